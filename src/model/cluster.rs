@@ -1,0 +1,160 @@
+//! What the API server last said. A value outlives the connection; `Api::stale_since` tells its age.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+
+use ipnetwork::IpNetwork;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Observed, Protocol, Uptime};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cluster {
+    pub api: Api,
+    /// This node. `None`: the API says that there is no such Node.
+    pub node: Observed<Option<Node>>,
+    /// The pods on this node.
+    pub pods: Observed<Vec<Pod>>,
+    /// When the request for the last complete list of them was sent.
+    pub pods_listed_at: Option<Uptime>,
+    pub service_cidrs: Observed<Vec<IpNetwork>>,
+    /// The Service that has a pod nameserver's address, else the one that serves cluster DNS.
+    /// `None`: the API says that there is none.
+    pub dns_service: Observed<Option<Service>>,
+    /// The pods that the DNS Service selects; read only while it has no ready endpoint.
+    pub dns_pods: Observed<Vec<Pod>>,
+    /// Without its endpoints, which grow with the cluster.
+    pub canary_service: Observed<Option<Service>>,
+    /// The latest failure of each pod here that has no sandbox yet, for a few of them.
+    pub sandbox_failures: Vec<SandboxFailure>,
+    pub peers: Observed<Vec<Peer>>,
+    /// Fresh reads of what stands behind the addresses that fail, taken before anything is blamed.
+    pub rechecks: BTreeMap<IpAddr, Recheck>,
+    /// The Services among the user's targets, by `namespace/name`.
+    pub target_services: BTreeMap<String, Observed<Option<Service>>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Api {
+    /// The `kubernetes` Service. `None` outside a cluster.
+    pub service: Option<SocketAddr>,
+    /// The API servers' own addresses: from the EndpointSlice, else remembered, configured or discovered.
+    pub servers: Vec<SocketAddr>,
+    /// Since when the API has not answered, so that everything in [`Cluster`] may be out of date.
+    pub stale_since: Option<Uptime>,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub name: String,
+    pub created: Option<Timestamp>,
+    pub zone: Option<String>,
+    /// `InternalIP`s in their order, or the `ExternalIP`s of a node that has none.
+    pub addresses: Vec<IpAddr>,
+    pub pod_cidrs: Vec<IpNetwork>,
+    pub max_pods: Option<u64>,
+    pub ready: bool,
+    /// The Ready condition's message while it is not true.
+    pub not_ready_reason: Option<String>,
+    /// Being deleted, shut down, or tainted for removal by an autoscaler. A cordon alone is not leaving.
+    pub leaving: bool,
+    /// Such as `containerd://1.7.2`.
+    pub runtime: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Pod {
+    /// `namespace/name`.
+    pub name: String,
+    pub created: Option<Timestamp>,
+    pub addresses: Vec<IpAddr>,
+    pub host_network: bool,
+    pub phase: Phase,
+    pub ready: bool,
+    pub terminating: bool,
+    /// Why it is not running, as kubectl would put it: `CrashLoopBackOff (OOMKilled)`, `Unschedulable: ...`.
+    pub trouble: Option<String>,
+    /// This release's canary.
+    pub canary: bool,
+    /// The `NO_PROXY` of each container whose spec sets an HTTPS proxy (empty if unset), where the spec holds
+    /// the values. The proxy's URL may hold a password, so it is never kept.
+    pub no_proxy: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    /// Succeeded or failed.
+    Finished,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    /// `namespace/name`.
+    pub name: String,
+    /// Empty for a headless Service.
+    pub addresses: Vec<IpAddr>,
+    pub ports: Vec<ServicePort>,
+    /// The selector as `kubectl -l` takes it.
+    pub selector: String,
+    pub endpoints: Observed<Vec<Endpoint>>,
+    /// There are too many endpoints to watch, so they may be minutes old.
+    pub polled: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ServicePort {
+    pub name: String,
+    pub protocol: Protocol,
+    pub port: u16,
+    /// The port on the endpoints, as the EndpointSlices give it.
+    pub endpoint_port: Option<u16>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub address: IpAddr,
+    /// Ready and not terminating.
+    pub ready: bool,
+    /// Terminating but still serving: kube-proxy falls back on these.
+    pub draining: bool,
+    pub node: Option<String>,
+    /// `namespace/name`.
+    pub pod: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SandboxFailure {
+    /// `namespace/name`.
+    pub pod: String,
+    pub message: String,
+    pub count: u32,
+}
+
+/// Another node in this node's part of the mesh.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Peer {
+    pub node: Node,
+    pub canary_addresses: Vec<IpAddr>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recheck {
+    /// When the reads were sent.
+    pub at: Uptime,
+    /// The pod still has this address, is ready, is not terminating and has not just restarted, and its Node is
+    /// Ready and not leaving. For a node's own address, only the Node counts.
+    pub should_answer: bool,
+    pub node: Option<Node>,
+}

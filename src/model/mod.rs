@@ -1,0 +1,26 @@
+//! Plain data that every other module shares. Nothing here touches a socket, a file or a clock.
+//!
+//! These types are the snapshot file format: a field that is added needs `#[serde(default)]`, and
+//! any other change needs a new [`SNAPSHOT_FORMAT`] with a migration.
+
+mod cluster;
+mod cni;
+mod family;
+mod host;
+mod observed;
+mod policy;
+mod probe;
+mod report;
+mod snapshot;
+mod uptime;
+
+pub use cluster::*;
+pub use cni::*;
+pub use family::*;
+pub use host::*;
+pub use observed::*;
+pub use policy::*;
+pub use probe::*;
+pub use report::*;
+pub use snapshot::*;
+pub use uptime::*;

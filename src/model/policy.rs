@@ -1,0 +1,93 @@
+//! The settings that bear on the verdict. They travel in the snapshot, so a replay judges as the agent did.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Family, Severity, Vantage};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Policy {
+    pub findings: BTreeMap<String, FindingOverride>,
+    #[serde(with = "humantime_serde")]
+    pub leak_grace: Duration,
+    pub nearly_full_percent: u8,
+    /// Bridges without lease files whose ports are counted as a pool.
+    pub counted_bridges: Vec<String>,
+    /// Names outside the cluster that must resolve.
+    pub external_names: Vec<String>,
+    /// The responders' port, where the mesh is on.
+    pub mesh_port: Option<u16>,
+    pub targets: Vec<Target>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            findings: BTreeMap::new(),
+            leak_grace: Duration::from_secs(120),
+            nearly_full_percent: 90,
+            counted_bridges: vec!["docker0".into()],
+            external_names: Vec::new(),
+            mesh_port: None,
+            targets: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FindingOverride {
+    pub ignore: bool,
+    pub severity: Option<Severity>,
+    #[serde(with = "humantime_serde")]
+    pub hold: Option<Duration>,
+}
+
+/// One of the user's own targets.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// Unique; the `target` label and the finding's subject. It never holds a query string or a password.
+    pub name: String,
+    pub kind: TargetKind,
+    pub severity: Severity,
+    pub vantage: Vantage,
+    /// Probe only this family.
+    pub family: Option<Family>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TargetKind {
+    /// A name that must resolve.
+    Dns {
+        name: String,
+    },
+    Tcp {
+        host: TargetHost,
+        port: u16,
+    },
+    Http {
+        host: TargetHost,
+        port: u16,
+        tls: bool,
+        /// With its query, which may hold a secret, so snapshots leave it out.
+        #[serde(skip)]
+        path: String,
+    },
+    /// `service` is `namespace/name`; `port` is a number or a port's name.
+    Service {
+        service: String,
+        port: String,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum TargetHost {
+    Address(IpAddr),
+    Name(String),
+}

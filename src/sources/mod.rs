@@ -1,0 +1,1 @@
+//! Everything that the agent reads: the kernel, the node's files and the API server.
