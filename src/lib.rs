@@ -3,5 +3,6 @@
 
 mod clock;
 mod config;
+mod listen;
 mod model;
 mod sources;
