@@ -1,0 +1,75 @@
+{{/* At most 55 characters, which leaves room for a suffix such as "-canary". */}}
+{{- define "nodenet.fullname" -}}
+{{- $name := default .Chart.Name .Values.nameOverride -}}
+{{- $full := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) -}}
+{{- default $full .Values.fullnameOverride | replace "." "-" | trunc 55 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "nodenet.serviceAccount" -}}
+{{- if .Values.serviceAccount.create -}}
+{{- default (include "nodenet.fullname" .) .Values.serviceAccount.name -}}
+{{- else -}}
+{{- required "serviceAccount.name is needed when serviceAccount.create is false" .Values.serviceAccount.name -}}
+{{- end -}}
+{{- end }}
+
+{{/* Takes (list $ component). The name is fixed because `nodenet cluster` finds agents by it. */}}
+{{- define "nodenet.selector" -}}
+app.kubernetes.io/name: nodenet
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ component extraLabels...). The chart's own labels win, so selectors always match. */}}
+{{- define "nodenet.labels" -}}
+{{- $root := first . -}}
+{{- $labels := include "nodenet.selector" (slice . 0 2) | fromYaml -}}
+{{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- $_ = set $labels "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- range append (slice . 2) $root.Values.commonLabels -}}
+{{- $labels = merge $labels . -}}
+{{- end -}}
+{{- toYaml $labels -}}
+{{- end }}
+
+{{- define "nodenet.image" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+image: "{{ .repository }}@{{ .digest }}"
+{{- else -}}
+image: "{{ .repository }}:{{ default $.Chart.AppVersion .tag }}"
+{{- end }}
+imagePullPolicy: {{ .pullPolicy }}
+{{- end -}}
+{{- end }}
+
+{{/* Takes (list $ values), where values is .Values.agent or .Values.canary. */}}
+{{- define "nodenet.placement" -}}
+{{- $values := last . -}}
+# A Service link such as NODENET_PORT=tcp://... would be read as a setting.
+enableServiceLinks: false
+terminationGracePeriodSeconds: 5
+nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 2 }}
+{{- with $values.tolerations }}
+tolerations: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with $values.affinity }}
+affinity: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with (first .).Values.imagePullSecrets }}
+imagePullSecrets: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the uid. */}}
+{{- define "nodenet.confinement" -}}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  runAsUser: {{ . }}
+  runAsGroup: {{ . }}
+  runAsNonRoot: {{ ne (int .) 0 }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}

@@ -1,0 +1,24 @@
+{{/* The agent's settings file. */}}
+{{- define "nodenet.settings" -}}
+{{- $values := .Values -}}
+{{- $name := include "nodenet.fullname" . -}}
+{{- $paths := include "nodenet.hostPaths" . | fromYaml -}}
+{{- if eq (int $values.port) (int $values.mesh.port) -}}
+{{- fail (printf "port and mesh.port are both %d: the agent listens on each" (int $values.port)) -}}
+{{- end -}}
+{{- $settings := pick $values "port" "interval" "probeTimeout" "kubeProxyPort" "log" "api" "dns" "pool" "mesh" "targets" "findings" | deepCopy -}}
+{{- $_ := set $settings "hostRoot" "/host" -}}
+{{- $_ = set $settings "restrictRoutes" $values.security.restrictRoutes -}}
+{{- $_ = set $settings "canary" (dict "enabled" $values.canary.enabled) -}}
+{{- $_ = set $settings.api "readPods" $values.security.readPods -}}
+{{- with $paths.cniConf }}{{ $_ = set $settings "cni" (dict "confDir" .) }}{{ end -}}
+{{- with $paths.resolvConf }}{{ $_ = set $settings "nodeResolvConf" . }}{{ end -}}
+{{- if not $values.dns.service }}{{ $_ = unset $settings.dns "service" }}{{ end -}}
+{{- if and $values.canary.enabled $values.canary.service.enabled -}}
+{{- $_ = set $settings.canary "service" (printf "%s-canary" $name) -}}
+{{- end -}}
+{{- if $values.mesh.enabled -}}
+{{- $_ = set $settings.mesh "service" (printf "%s-peers" $name) -}}
+{{- end -}}
+{{- toYaml $settings -}}
+{{- end }}

@@ -1,0 +1,61 @@
+{{- $name := include "nodenet.fullname" . -}}
+{{- $labels := include "nodenet.labels" (list . "agent") -}}
+{{- $subjects := list (dict "kind" "ServiceAccount" "name" (include "nodenet.serviceAccount" .) "namespace" .Release.Namespace) -}}
+{{- if .Values.serviceAccount.create }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "nodenet.serviceAccount" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- $labels | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+automountServiceAccountToken: false
+{{- end }}
+{{- if .Values.rbac.create }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, services], verbs: [get, list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  {{- if .Values.security.readPods }}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: {{- toYaml $subjects | nindent 2 }}
+{{- if .Values.api.events }}
+---
+# A Node has no namespace, so its Events go in `default`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}-events
+  namespace: default
+  labels: {{- $labels | nindent 4 }}
+rules:
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-events
+  namespace: default
+  labels: {{- $labels | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-events}
+subjects: {{- toYaml $subjects | nindent 2 }}
+{{- end }}
+{{- end }}
