@@ -1,0 +1,47 @@
+# `test`, `demo` and `scoreboard` need Linux and root, and install what else they need.
+
+LAB_TOOLS ?= /opt/lab/k8s
+LAB_LINTERS ?= /opt/lab/lint
+export LAB_TOOLS LAB_LINTERS
+export PATH := $(PATH):$(LAB_TOOLS)/bin:$(LAB_LINTERS)/bin:$(LAB_LINTERS)/deny/bin:/usr/sbin
+
+# Found by their first line, so that a new script cannot escape the linter.
+SOURCES = $(shell find . \( -name target -o -name .git -o -name '.*_cache' \) -prune -o -type f -print)
+SHELL_SCRIPTS = $(shell awk 'FNR == 1 && /^\#(!.*sh$$| shellcheck)/ { print FILENAME } { nextfile }' $(SOURCES))
+LAB_PYTHON = $(wildcard tests/lab/*.py)
+
+.NOTPARALLEL:
+.PHONY: test setup lint plain-tests cluster-tests demo scoreboard snapshots
+
+test: setup lint plain-tests cluster-tests
+
+setup:
+	tests/lab/setup
+
+lint:
+	cargo fmt --check
+	cargo check --locked
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo deny check licenses bans sources
+	helm lint --strict chart
+	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
+	ruff check --no-cache --line-length 120 $(LAB_PYTHON)
+	ruff format --no-cache --line-length 120 --check $(LAB_PYTHON)
+	mypy --strict --cache-dir target/mypy $(LAB_PYTHON)
+
+plain-tests:
+	cargo test --locked
+
+cluster-tests:
+	cargo test --locked --test cluster -- --ignored
+
+demo:
+	tests/lab/setup --lab-only
+	cargo build --locked
+	tests/lab/demo $(or $(CARGO_TARGET_DIR),target)/debug/nodenet
+
+scoreboard: setup
+	LAB_SCOREBOARD=target/scoreboard.md cargo test --locked --test cluster -- --include-ignored catalogue::
+
+snapshots: setup
+	LAB_RECORD=tests/snapshots cargo test --locked --test cluster -- --include-ignored catalogue:: --skip long-churn

@@ -1,0 +1,15 @@
+//! Runs tests against the lab of tests/lab, one cluster at a time.
+
+mod agent;
+mod command;
+mod lab;
+mod poll;
+mod runner;
+pub mod shape;
+
+pub use agent::{Finding, Report};
+pub use command::output;
+pub use lab::Lab;
+pub use poll::{PATIENCE, eventually, throughout};
+pub use runner::{Test, run};
+pub use shape::Shape;
