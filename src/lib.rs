@@ -5,4 +5,6 @@ mod clock;
 mod config;
 mod listen;
 mod model;
+mod report;
+mod server;
 mod sources;

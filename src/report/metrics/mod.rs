@@ -1,0 +1,78 @@
+//! Prometheus metrics. Gauges are made afresh from the report on each scrape, so none can go stale.
+
+mod gauges;
+mod probe_counters;
+mod probe_labels;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+use prometheus::core::Collector;
+use prometheus::process_collector::ProcessCollector;
+use prometheus::proto::{MetricFamily, MetricType};
+use prometheus::{Registry, TextEncoder};
+
+use self::probe_counters::ProbeCounters;
+use crate::model::{Attempt, ProbeId, Report};
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// The most series that a node has, beside those of the user's targets.
+const SERIES_BUDGET: usize = 400;
+
+pub struct Metrics {
+    probes: ProbeCounters,
+    /// What outlives a scrape: the probes' counters and the process's own.
+    lasting: Registry,
+}
+
+impl Metrics {
+    #[expect(clippy::expect_used, reason = "names and labels are constants")]
+    pub fn new() -> Self {
+        let build = || {
+            let lasting = Registry::new();
+            lasting.register(Box::new(ProcessCollector::for_self()))?;
+            prometheus::Result::Ok(Self { probes: ProbeCounters::register(&lasting)?, lasting })
+        };
+        build().expect("metric names are valid and unique")
+    }
+
+    pub fn record(&mut self, probe: &ProbeId, attempt: &Attempt) {
+        self.probes.record(probe, attempt);
+    }
+
+    pub fn render(&mut self, report: &Report, last_round: Option<Timestamp>) -> prometheus::Result<String> {
+        self.probes.forget_idle();
+        let mut families = self.lasting.gather();
+        let current = Registry::new();
+        gauges::verdict(&current, report, last_round)?;
+        gauges::probes(&current, report)?;
+        gauges::pools(&current, report)?;
+        gauges::families(&current, report)?;
+        families.extend(current.gather());
+
+        // Only findings and targets have no small bound of their own, and targets are outside the budget.
+        let room = SERIES_BUDGET.saturating_sub(families.iter().map(series_count).sum());
+        let open_ended = Registry::new();
+        gauges::findings(&open_ended, report, room)?;
+        gauges::targets(&open_ended, report)?;
+        families.extend(open_ended.gather());
+
+        families.sort_by(|a, b| a.name().cmp(b.name()));
+        TextEncoder::new().encode_to_string(&families)
+    }
+}
+
+fn series_count(family: &MetricFamily) -> usize {
+    let each = match family.get_field_type() {
+        // Also `+Inf`, the sum and the count.
+        MetricType::HISTOGRAM => probe_counters::BUCKETS.len() + 3,
+        _ => 1,
+    };
+    family.get_metric().len() * each
+}
+
+fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}

@@ -1,0 +1,114 @@
+use std::time::Duration;
+
+use strum::IntoEnumIterator;
+
+use super::*;
+use crate::model::*;
+use crate::report::samples;
+
+fn probe_id(kind: ProbeKind, vantage: Vantage, family: Family, protocol: Protocol) -> ProbeId {
+    ProbeId { kind, vantage, family: Some(family), protocol, address: None, name: String::new(), node: None }
+}
+
+fn attempt(reason: Option<Reason>) -> Attempt {
+    let failure = reason.map(|reason| Failure { reason, detail: String::new(), resolving: false });
+    Attempt { micros: 400, failure, learnt: None }
+}
+
+fn series(metrics: &mut Metrics, report: &Report) -> Vec<String> {
+    let text = metrics.render(report, Some(report.time)).unwrap();
+    text.lines().filter(|line| !line.starts_with('#')).map(String::from).collect()
+}
+
+/// Every kind of probe, from everywhere, over two protocols, has passed and has failed for every reason.
+fn worst_outage() -> (Metrics, Report) {
+    let (mut metrics, mut report) = (Metrics::new(), samples::failing());
+    for kind in ProbeKind::iter() {
+        let protocols = match kind {
+            ProbeKind::ApiService | ProbeKind::ApiEndpoint => [Protocol::Tcp, Protocol::Https],
+            _ => [Protocol::Udp, Protocol::Tcp],
+        };
+        for vantage in [Vantage::Host, Vantage::Pod] {
+            for (family, protocol) in Family::ALL.into_iter().flat_map(|family| protocols.map(|p| (family, p))) {
+                for reason in Reason::iter().map(Some).chain([None]) {
+                    metrics.record(&probe_id(kind, vantage, family, protocol), &attempt(reason));
+                }
+                report.probes.push(ProbeReport { family: Some(family), protocol, ..samples::probe(kind, vantage, 8) });
+            }
+        }
+    }
+    report.checks = Check::iter().map(|check| (check, Status::Failing)).collect();
+    let layers = [Layer::Node, Layer::Bridge, Layer::Route, Layer::PodCidr, Layer::Pod, Layer::Service];
+    let present = layers.map(|layer| (layer, true));
+    report.families =
+        Family::ALL.map(|family| FamilyReport { family, expected: Some(true), present: present.into() }).into();
+    let pool = |n| Pool { cidr: format!("10.{n}.0.0/24"), leaked: Some(1), ..report.pools[0].clone() };
+    report.pools = (0..100).map(pool).collect();
+    let finding = |n: u32| Finding {
+        subject: format!("w{}", n % 10),
+        ..samples::finding(&format!("cause-{}", n / 10), Severity::Critical)
+    };
+    report.findings = (0..500).map(finding).collect();
+    (metrics, report)
+}
+
+#[test]
+fn the_worst_outage_stays_within_the_budget_and_still_names_causes() {
+    let (mut metrics, report) = worst_outage();
+    let mut series = series(&mut metrics, &report);
+    series.retain(|line| !line.starts_with("nodenet_target_success"));
+    assert!(series.len() <= 400, "{} series", series.len());
+    for cause in 0..6 {
+        let id = format!("id=\"cause-{cause}\"");
+        assert!(series.iter().any(|line| line.starts_with("nodenet_finding{") && line.contains(&id)), "no {id}");
+    }
+}
+
+#[test]
+fn names_and_labels_are_the_public_ones() {
+    let mut metrics = Metrics::new();
+    let cache = probe_id(ProbeKind::DnsNameserver, Vantage::Pod, Family::Ipv4, Protocol::Udp);
+    metrics.record(&cache, &attempt(None));
+    metrics.record(&cache, &attempt(Some(Reason::Timeout)));
+    let mut report = samples::failing();
+    report.probes.push(ProbeReport { target: "db".into(), ..samples::probe(ProbeKind::Target, Vantage::Pod, 0) });
+    let series = series(&mut metrics, &report);
+    for line in [
+        "nodenet_healthy 0",
+        "nodenet_last_round_timestamp_seconds 1767323050",
+        r#"nodenet_check_status{check="dns",status="failing"} 1"#,
+        r#"nodenet_check_status{check="dns",status="healthy"} 0"#,
+        r#"nodenet_finding{family="ipv4",id="ip-forwarding-off",level="critical",scope="node",subject=""} 1"#,
+        r#"nodenet_probe_success{family="ipv4",probe="dns_service",protocol="udp",vantage="host"} 1"#,
+        r#"nodenet_probe_success{family="ipv4",probe="dns_service",protocol="udp",vantage="pod"} 0"#,
+        r#"nodenet_probes_total{family="ipv4",probe="dns_service",protocol="udp",result="fail",vantage="pod"} 1"#,
+        r#"nodenet_probe_errors_total{probe="dns_service",reason="timeout"} 1"#,
+        r#"nodenet_probe_duration_seconds_bucket{probe="dns_service",vantage="pod",le="0.001"} 1"#,
+        r#"nodenet_target_success{family="ipv4",target="db"} 1"#,
+        r#"nodenet_pool_capacity_addresses{cidr="10.244.11.0/24",family="ipv4"} 253"#,
+    ] {
+        assert!(series.iter().any(|found| found == line), "no {line} in {series:#?}");
+    }
+    assert!(!series.iter().any(|line| line.starts_with("nodenet_pool_leaked")), "an unknown figure has a series");
+}
+
+#[tokio::test(start_paused = true)]
+async fn series_leave_with_their_finding_or_probe() {
+    let (mut metrics, outage) = worst_outage();
+    series(&mut metrics, &outage);
+    tokio::time::advance(probe_counters::FORGET_AFTER + Duration::from_secs(1)).await;
+    metrics.record(&probe_id(ProbeKind::DnsService, Vantage::Host, Family::Ipv4, Protocol::Udp), &attempt(None));
+    for line in series(&mut metrics, &samples::healthy()) {
+        let is_stale =
+            ["nodenet_finding", "vantage=\"pod\"", "ipv6", "probe=\"peer\""].iter().any(|s| line.contains(s));
+        assert!(!is_stale, "{line}");
+    }
+}
+
+#[test]
+fn outside_text_stays_inside_its_label() {
+    for line in series(&mut Metrics::new(), &samples::hostile()) {
+        assert!(line.starts_with("nodenet_") || line.starts_with("process_"), "{line}");
+        assert!(!line.contains(char::is_control), "{line:?}");
+    }
+}

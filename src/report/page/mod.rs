@@ -1,0 +1,190 @@
+//! The report as one self-contained page. Every state has a mark and a word as well as a colour.
+
+mod matrix;
+
+use std::collections::BTreeSet;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::style::{status_of, status_words};
+use super::{plain, text};
+use crate::model::{Finding, Pool, Report, Status};
+
+/// The page has no script and fetches nothing, so neither may anything that slips into it.
+pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+
+pub fn render(report: &Report) -> String {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                link rel="icon" href="data:,";
+                title { (plain(&report.node)) ": " (report.verdict) " · nodenet" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                (verdict(report))
+                main {
+                    @for found in &report.findings { (finding(found)) }
+                    (notes(report))
+                    (matrix::render(&report.probes))
+                    div.columns { (pools(&report.pools)) (families(report)) }
+                    (timeline(report))
+                }
+                // Relative links also work below the API server's proxy path.
+                footer {
+                    "nodenet " (plain(&report.version))
+                    @for route in ["healthz?verbose", "status", "metrics", "snapshot"] {
+                        " · " a href=(route) { "/" (route) }
+                    }
+                }
+            }
+        }
+    }
+    .into_string()
+}
+
+fn mark(status: Status) -> &'static str {
+    match status {
+        Status::Healthy => "✓",
+        Status::Degraded => "▲",
+        Status::Failing => "✕",
+        Status::Unknown => "?",
+        Status::NotApplicable => "–",
+    }
+}
+
+fn state(status: Status, words: &str) -> Markup {
+    html! { span class={ "state " (status) } { (mark(status)) " " (plain(words)) } }
+}
+
+fn verdict(report: &Report) -> Markup {
+    html! {
+        header class=(report.verdict) {
+            h1 { (state(report.verdict, status_words(report.verdict))) " " span.node { (plain(&report.node)) } }
+            p.quiet {
+                "As of " time { (report.time) }
+                @if let Some(url) = &report.api_url { " · API server " code { (plain(url)) } }
+            }
+            ul.checks {
+                @for (check, status) in &report.checks { li { b { (check) } " " (state(*status, status_words(*status))) } }
+            }
+        }
+    }
+}
+
+fn finding(finding: &Finding) -> Markup {
+    let status = status_of(finding.severity);
+    html! {
+        article class=(status) {
+            h2 { (state(status, finding.severity.into())) " " (text::name(finding)) }
+            p.summary { (plain(&finding.summary)) }
+            ul { @for line in &finding.evidence { li { (plain(line)) } } }
+            p.next { b { "Next: " } code { (plain(&finding.next_step)) } }
+            p.quiet {
+                "Since " time { (finding.since) } " · " (finding.scope) " scope"
+                @if !finding.explains.is_empty() { " · explains " (plain(&finding.explains.join(", "))) }
+                " · runbook: " code { "nodenet explain " (plain(&finding.id)) }
+            }
+        }
+    }
+}
+
+fn notes(report: &Report) -> Markup {
+    html! {
+        @if !(report.notes.is_empty() && report.ignored.is_empty()) {
+            section #notes {
+                h2 { "Notes" }
+                ul {
+                    @for note in &report.notes {
+                        li { @if let Some(check) = note.check { b { (check) ": " } } (plain(&note.text)) }
+                    }
+                    @for finding in &report.ignored {
+                        li { b { "Ignored: " (text::name(finding)) ". " } (plain(&finding.summary)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn pools(pools: &[Pool]) -> Markup {
+    html! {
+        section #pools {
+            h2 { "Address pools" }
+            @if pools.is_empty() { p.quiet { "No pool is counted here." } }
+            @for pool in pools {
+                p.pool {
+                    span { code { (plain(&pool.cidr)) } " " span.quiet { (plain(&pool.source)) } }
+                    span { (text::pool_usage(pool)) }
+                }
+                @if let (Some(capacity @ 1..), Some(used)) = (pool.capacity, pool.used) {
+                    @let width = |part: u64| format!("width:{:.1}%", 100.0 * part.min(capacity) as f64 / capacity as f64);
+                    @let leaked = pool.leaked.unwrap_or(0).min(used);
+                    div.bar role="img" aria-label=(text::pool_usage(pool)) {
+                        div.held style=(width(used - leaked)) {}
+                        div.leaked style=(width(leaked)) {}
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn families(report: &Report) -> Markup {
+    let layers: BTreeSet<_> = report.families.iter().flat_map(|family| family.present.keys()).collect();
+    let answer = |known: Option<bool>| known.map_or("unknown", |yes| if yes { "yes" } else { "no" });
+    html! {
+        @if !report.families.is_empty() {
+            section #families {
+                h2 { "Address families" }
+                div.scroll { table {
+                    tr { td {} th scope="col" { "expected" } @for layer in &layers { th scope="col" { (layer) } } }
+                    @for family in &report.families {
+                        tr {
+                            th scope="row" { (family.family) }
+                            td { (answer(family.expected)) }
+                            @for layer in &layers { td { (answer(family.present.get(layer).copied())) } }
+                        }
+                    }
+                } }
+            }
+        }
+    }
+}
+
+fn timeline(report: &Report) -> Markup {
+    html! {
+        section #timeline {
+            h2 { "Timeline" }
+            @if report.timeline.is_empty() { p.quiet { "Nothing has changed since the agent started." } }
+            table {
+                @for entry in report.timeline.iter().rev() {
+                    tr { td { time { (entry.time) } } th scope="row" { (entry.kind) } td.wide { (plain(&entry.text)) } }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::samples;
+
+    #[test]
+    fn outside_text_stays_text() {
+        let page = render(&samples::hostile());
+        assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains('\x1b'));
+    }
+
+    #[test]
+    fn a_pool_of_unknown_use_has_no_bar() {
+        let mut report = samples::healthy();
+        assert!(render(&report).contains("width:0.8%"));
+        report.pools[0].used = None;
+        assert!(!render(&report).contains("class=\"bar\""));
+    }
+}

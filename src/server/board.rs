@@ -1,0 +1,136 @@
+//! Where the agent leaves its results for the server. Nothing is rendered until it is asked for.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use strum::IntoEnumIterator;
+use tokio::time::Instant;
+
+use crate::clock;
+use crate::config::Settings;
+use crate::model::{Attempt, Check, Note, ProbeId, REPORT_SCHEMA, Report, Snapshot, Status};
+use crate::report::metrics::Metrics;
+use crate::report::page;
+
+/// What a round may spend beside its probes: a slow `/readyz`, and a source that has hung.
+const ROUND_ALLOWANCE: Duration = Duration::from_secs(10);
+
+pub struct Board {
+    node: String,
+    stale_after: Duration,
+    progress: Mutex<Progress>,
+    metrics: Mutex<Metrics>,
+}
+
+struct Progress {
+    /// When the last report came; before the first, when the loop last turned.
+    at: Instant,
+    latest: Option<Arc<Edition>>,
+}
+
+/// One report, and each rendering of it that somebody has asked for. Slow clients share these bytes.
+pub struct Edition {
+    pub report: Report,
+    snapshot: Option<Arc<Snapshot>>,
+    report_json: OnceLock<Option<Bytes>>,
+    snapshot_json: OnceLock<Option<Bytes>>,
+    page: OnceLock<Bytes>,
+}
+
+impl Board {
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            node: settings.node_name.clone(),
+            stale_after: (settings.interval.saturating_mul(3))
+                .saturating_add(settings.probe_timeout.saturating_mul(5))
+                .saturating_add(ROUND_ALLOWANCE),
+            progress: Mutex::new(Progress { at: Instant::now(), latest: None }),
+            metrics: Mutex::new(Metrics::new()),
+        })
+    }
+
+    pub fn publish(&self, snapshot: Arc<Snapshot>, report: Report) {
+        *lock(&self.progress) = Progress { at: Instant::now(), latest: Some(Edition::new(report, Some(snapshot))) };
+    }
+
+    /// The loop is turning. Once it has made a report, only the next report proves that.
+    pub fn beat(&self) {
+        let mut progress = lock(&self.progress);
+        if progress.latest.is_none() {
+            progress.at = Instant::now();
+        }
+    }
+
+    pub fn record(&self, probe: &ProbeId, attempt: &Attempt) {
+        lock(&self.metrics).record(probe, attempt);
+    }
+
+    pub(super) fn has_reported(&self) -> bool {
+        lock(&self.progress).latest.is_some()
+    }
+
+    /// Why the agent counts as stuck, if it does.
+    pub(super) fn why_stuck(&self) -> Option<String> {
+        let idle = lock(&self.progress).at.elapsed();
+        (idle > self.stale_after).then(|| format!("the agent has finished no round for {} s", idle.as_secs()))
+    }
+
+    /// The last report while it is fresh; otherwise one that says that nothing is known.
+    pub(super) fn current(&self) -> Arc<Edition> {
+        if let Some(reason) = self.why_stuck() {
+            return self.unknown(reason);
+        }
+        let latest = lock(&self.progress).latest.clone();
+        latest.unwrap_or_else(|| self.unknown("the agent has not finished its first round".into()))
+    }
+
+    pub(super) fn metrics(&self) -> prometheus::Result<String> {
+        let last_round = lock(&self.progress).latest.as_ref().map(|edition| edition.report.time);
+        let current = self.current();
+        lock(&self.metrics).render(&current.report, last_round)
+    }
+
+    fn unknown(&self, reason: String) -> Arc<Edition> {
+        let report = Report {
+            schema: REPORT_SCHEMA,
+            node: self.node.clone(),
+            verdict: Status::Unknown,
+            checks: Check::iter().map(|check| (check, Status::Unknown)).collect(),
+            time: clock::now(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            notes: vec![Note { check: None, text: reason }],
+            ..Report::default()
+        };
+        Edition::new(report, None)
+    }
+}
+
+impl Edition {
+    fn new(report: Report, snapshot: Option<Arc<Snapshot>>) -> Arc<Self> {
+        let (report_json, snapshot_json, page) = Default::default();
+        Arc::new(Self { report, snapshot, report_json, snapshot_json, page })
+    }
+
+    pub fn report_json(&self) -> Option<Bytes> {
+        self.report_json.get_or_init(|| json(&self.report)).clone()
+    }
+
+    pub fn snapshot_json(&self) -> Option<Bytes> {
+        self.snapshot_json.get_or_init(|| json(self.snapshot.as_ref()?)).clone()
+    }
+
+    pub fn page(&self) -> Bytes {
+        self.page.get_or_init(|| page::render(&self.report).into()).clone()
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Option<Bytes> {
+    let mut json = serde_json::to_vec(value).ok()?;
+    json.push(b'\n');
+    Some(json.into())
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,135 @@
+//! The agent's HTTP server.
+
+mod board;
+mod routes;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinHandle;
+
+pub use self::board::Board;
+use self::routes::Access;
+use crate::config::Settings;
+use crate::listen::{self, Connections};
+
+/// For each address, so that no crowd on the node's address can push the kubelet off loopback.
+const MOST_CONNECTIONS: usize = 256;
+
+/// A browser on localhost sends the cookies of every other local site.
+const LARGEST_REQUEST: usize = 16 * 1024;
+
+/// A connection serves one request, within a little more than Prometheus's default scrape timeout.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(15);
+
+const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "cannot listen on {address}: {cause}; free the port or choose another with the setting `port` (--port, NODENET_PORT)"
+)]
+pub struct Error {
+    address: SocketAddr,
+    cause: io::Error,
+}
+
+/// Serves until it is dropped.
+pub struct Server {
+    board: Arc<Board>,
+    port: u16,
+    restrict_routes: bool,
+    /// `None` where listening failed and has been logged.
+    listeners: BTreeMap<IpAddr, Option<Listener>>,
+}
+
+struct Listener(JoinHandle<Infallible>);
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Server {
+    pub fn start(settings: &Settings, board: Arc<Board>) -> Result<Self, Error> {
+        let mut server =
+            Self { board, port: settings.port, restrict_routes: settings.restrict_routes, listeners: BTreeMap::new() };
+        for &address in LOOPBACK.iter().chain(&settings.node_addresses) {
+            if !server.listeners.contains_key(&address) {
+                let listener = server.listen(address)?;
+                server.listeners.insert(address, listener);
+            }
+        }
+        Ok(server)
+    }
+
+    /// Adds the Node's addresses, and retries those that failed. One that the Node has lost stays open, since the
+    /// pod's address, which Prometheus scrapes, may lag behind.
+    pub fn listen_on(&mut self, addresses: &[IpAddr]) {
+        for &address in addresses {
+            let known = self.listeners.get(&address);
+            if known.is_some_and(Option::is_some) {
+                continue;
+            }
+            let listener = self.listen(address).unwrap_or_else(|error| {
+                if known.is_none() {
+                    tracing::warn!("{error}");
+                }
+                None
+            });
+            self.listeners.insert(address, listener);
+        }
+    }
+
+    fn listen(&self, address: IpAddr) -> Result<Option<Listener>, Error> {
+        let address = SocketAddr::new(address, self.port);
+        match listen::tcp(address) {
+            Ok(socket) => {
+                tracing::info!(%address, "serving HTTP");
+                let restricted = self.restrict_routes && !address.ip().is_loopback();
+                let access = if restricted { Access::HealthAndMetrics } else { Access::Full };
+                Ok(Some(Listener(tokio::spawn(accept_clients(socket, self.board.clone(), access)))))
+            }
+            Err(cause) if address.is_ipv6() && listen::family_is_missing(&cause) => Ok(None),
+            Err(cause) => Err(Error { address, cause }),
+        }
+    }
+}
+
+async fn accept_clients(socket: TcpListener, board: Arc<Board>, access: Access) -> Infallible {
+    let mut connections = Connections::new(MOST_CONNECTIONS);
+    loop {
+        let (stream, _) = listen::accept(&socket).await;
+        connections.spawn(tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, board.clone(), access)));
+    }
+}
+
+async fn serve(stream: TcpStream, board: Arc<Board>, access: Access) {
+    // A client that says nothing is given no buffers.
+    if stream.readable().await.is_err() {
+        return;
+    }
+    let service = service_fn(move |request: http::Request<_>| {
+        let response = routes::answer(&board, request.method(), request.uri(), access);
+        std::future::ready(Ok::<_, Infallible>(response.map(Full::new)))
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .header_read_timeout(None)
+        .max_buf_size(LARGEST_REQUEST)
+        .max_header_size(LARGEST_REQUEST)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Err(error) = Box::pin(connection).await {
+        tracing::debug!(%error, "an HTTP connection failed");
+    }
+}
