@@ -116,6 +116,51 @@ podMonitor:
   relabelings: []
   metricRelabelings: []
 
+# docs/alerts.md describes these.
+alerts:
+  prometheusRule:
+    enabled: false
+    namespace: ""
+    labels: {}
+  # The same rules as a plain file, for a Prometheus without the operator.
+  configMap:
+    enabled: false
+    namespace: ""
+    labels: {}
+  # Selects the agents' series, which need a `node` label.
+  selector: job="nodenet"
+  # Where people can read this project's docs folder; runbook links start with it.
+  docsUrl: docs
+  interval: ""
+  labels: {}
+  disabled: []
+  critical:
+    for: 3m
+    labels: {severity: critical}
+  warning:
+    for: 15m
+    labels: {severity: warning}
+  # A finding counts for this long after it was last scraped.
+  bridge: 1m
+  # A cause on this many nodes, or on most of them, is one alert.
+  widespreadNodes: 3
+  poolForecast: {level: warning, for: 30m, window: 1h, hours: 4, rising: 15m, minUsedPercent: 50}
+  # expectedNodes is a query with a series for each node. Empty: kube-state-metrics' nodes, if agents run on all.
+  agentAbsent: {level: warning, for: 10m, expectedNodes: ""}
+  agentStuck: {level: warning, for: 5m, window: 3m}
+  verdictUnknown: {level: warning, for: 15m}
+  scrapesLost: {level: critical, for: 5m}
+  heartbeat:
+    enabled: false
+    labels: {severity: none}
+
+dashboards:
+  # ConfigMaps for Grafana's sidecar.
+  enabled: false
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
 test:
   # How long `helm test` waits for every node to be healthy.
   wait: 2m

@@ -1,0 +1,27 @@
+# Any Debian-based image with Rust and gcc. The build is native, so it serves amd64 and arm64 alike.
+ARG BUILDER=rust:1.95-bookworm
+
+FROM ${BUILDER} AS build
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY src src
+COPY docs/runbooks docs/runbooks
+# A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
+# --target keeps those flags off build scripts and procedural macros.
+# The cached build may be newer than these sources, hence the touch.
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/src/target,sharing=locked \
+    target="$(rustc --print host-tuple)" && \
+    touch src/lib.rs src/main.rs && \
+    RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
+    cargo build --release --locked --bin nodenet --target "$target" && \
+    cp "target/$target/release/nodenet" /nodenet
+
+FROM scratch
+LABEL org.opencontainers.image.title="nodenet" \
+      org.opencontainers.image.description="Says what is broken in a Kubernetes node's network, why, and what to do" \
+      org.opencontainers.image.licenses="Apache-2.0"
+COPY --from=build /nodenet /nodenet
+USER 65532:65532
+ENTRYPOINT ["/nodenet"]
+CMD ["agent"]
