@@ -1,0 +1,154 @@
+//! `nodenet check`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::output::{self, worse};
+use super::wait::Wait;
+use super::{Failure, local_agent, runtime};
+use crate::config::{self, Settings, SettingsArgs};
+use crate::model::{Check, Note, ProbeKind, REPORT_SCHEMA, Report, Severity, Status, Target, Vantage};
+use crate::report::style;
+use crate::report::text::Text;
+use crate::{agent, diagnose};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    verdict: output::Verdict,
+    /// Keep asking for this long, such as 5m, until the exit code would be 0
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    wait: Option<Duration>,
+    /// Also probe this from here: a DNS name, host:port, a URL or namespace/service:port; may be repeated
+    #[arg(short, long)]
+    target: Vec<String>,
+    /// What a failing --target counts as
+    #[arg(long, value_name = "SEVERITY", default_value = "critical", value_parser = severity())]
+    target_severity: Severity,
+    #[command(flatten)]
+    settings: SettingsArgs,
+    /// The agent knows the targets of its file and variables, but not those of `--targets`.
+    #[arg(skip)]
+    pub targets_setting_is_flag: bool,
+}
+
+fn severity() -> impl TypedValueParser<Value = Severity> {
+    PossibleValuesParser::new(["critical", "warning"])
+        .map(|word| if word == "critical" { Severity::Critical } else { Severity::Warning })
+}
+
+pub fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let mut settings = args.settings.load()?;
+    let mut one_offs = if args.targets_setting_is_flag { std::mem::take(&mut settings.targets) } else { Vec::new() };
+    for text in &args.target {
+        one_offs.push(Target { severity: args.target_severity, ..config::parse_target(text)? });
+    }
+    one_offs.iter_mut().for_each(|target| target.vantage = Vantage::Host);
+    settings.targets.retain(|configured| one_offs.iter().all(|target| target.name != configured.name));
+    settings.targets.extend(one_offs.iter().cloned());
+    config::check_targets(&settings.targets)?;
+
+    runtime::command(async {
+        let objection = |report: &Report| {
+            let text = style::stripped(Text { report, check: None, verbose: false });
+            text.lines().next().filter(|_| !args.verdict.accepts(report.verdict)).map(String::from)
+        };
+        let report = Wait::new(args.wait).until(async || judge(&settings, &one_offs).await, objection).await;
+        args.verdict.give(report.verdict, Text { report: &report, check: None, verbose: args.verdict.verbose }, &report)
+    })
+}
+
+async fn judge(settings: &Settings, one_offs: &[Target]) -> Report {
+    let mut report = match local_agent::get(settings.port, "/status", parse_report).await {
+        Ok(Some(report)) if one_offs.is_empty() => return report,
+        Ok(Some(report)) => {
+            let mut alone = Settings { targets: one_offs.to_vec(), ..settings.clone() };
+            (alone.canary.enabled, alone.mesh.enabled) = (false, false);
+            return with_targets_of(report, look(alone).await);
+        }
+        unanswered => {
+            let mut report = look(settings.clone()).await;
+            let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
+            report.notes.insert(0, Note { check: None, text: format!("{why}, so this is a single look") });
+            report
+        }
+    };
+    if !one_offs.is_empty() {
+        report.verdict = worse(report.verdict, targets_status(&report));
+    }
+    report
+}
+
+async fn look(settings: Settings) -> Report {
+    diagnose::diagnose(&agent::look_once(settings).await)
+}
+
+pub fn parse_report(json: &[u8]) -> Result<Report, String> {
+    match serde_json::from_slice::<Report>(json) {
+        Ok(report) if report.schema == REPORT_SCHEMA => Ok(report),
+        Ok(report) => Err(format!("the report has schema {}, and this nodenet reads {REPORT_SCHEMA}", report.schema)),
+        Err(error) => Err(format!("not a report: {error}")),
+    }
+}
+
+fn targets_status(report: &Report) -> Status {
+    report.checks.get(&Check::Targets).copied().unwrap_or(Status::NotApplicable)
+}
+
+/// The agent's report, with what a look from here found of the one-off targets and nothing else.
+fn with_targets_of(mut report: Report, look: Report) -> Report {
+    let status = targets_status(&look);
+    let had_nothing_to_judge = report.checks.values().all(|check| *check == Status::NotApplicable);
+    report.verdict = if had_nothing_to_judge { status } else { worse(report.verdict, status) };
+    report.checks.insert(Check::Targets, worse(targets_status(&report), status));
+
+    for (ours, theirs) in [(&mut report.findings, look.findings), (&mut report.ignored, look.ignored)] {
+        for found in theirs.into_iter().filter(|finding| finding.checks.contains(&Check::Targets)) {
+            let key = (&found.id, &found.family, &found.subject);
+            match ours.iter_mut().find(|known| (&known.id, &known.family, &known.subject) == key) {
+                Some(known) => known.severity = known.severity.min(found.severity),
+                None => ours.push(found),
+            }
+        }
+        ours.sort_by_key(|finding| finding.severity);
+    }
+    report.notes.extend(look.notes.into_iter().filter(|note| note.check == Some(Check::Targets)));
+    let of_targets = [ProbeKind::Target, ProbeKind::TargetEndpoint];
+    report.probes.extend(look.probes.into_iter().filter(|probe| of_targets.contains(&probe.probe)));
+    report
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Finding;
+    use crate::report::samples;
+
+    fn look_with(targets: Status) -> Report {
+        let mut look = samples::failing();
+        look.checks.insert(Check::Targets, targets);
+        if targets == Status::Failing {
+            let failing = samples::finding("target-failing", Severity::Critical);
+            look.findings.push(Finding { checks: vec![Check::Targets], ..failing });
+        }
+        look
+    }
+
+    #[test]
+    fn only_the_targets_of_a_look_join_the_agents_report() {
+        let merged = with_targets_of(samples::healthy(), look_with(Status::Failing));
+        assert_eq!((merged.verdict, merged.checks[&Check::Dns]), (Status::Failing, Status::Healthy));
+        assert_eq!(merged.findings.iter().map(|finding| &finding.id).collect::<Vec<_>>(), ["target-failing"]);
+    }
+
+    #[test]
+    fn a_good_target_hides_nothing_and_an_unprobed_one_is_not_healthy() {
+        let mut stuck = Report { verdict: Status::Unknown, ..samples::healthy() };
+        stuck.checks.values_mut().for_each(|status| *status = Status::Unknown);
+        assert_eq!(with_targets_of(stuck, look_with(Status::Healthy)).verdict, Status::Unknown);
+        assert_eq!(with_targets_of(samples::failing(), look_with(Status::Healthy)).verdict, Status::Failing);
+        assert_eq!(with_targets_of(samples::healthy(), look_with(Status::Unknown)).verdict, Status::Unknown);
+    }
+}

@@ -1,0 +1,108 @@
+//! One agent's report, through the API server's pod proxy.
+
+use std::collections::BTreeMap;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+
+use super::api::{Api, Reply};
+use super::inventory::Agent;
+use super::summary::Answer;
+use crate::cli::check::parse_report;
+use crate::model::{Check, Finding, Report, Status};
+
+pub async fn fetch(api: &Api, agent: &Agent) -> Answer {
+    try_fetch(api, agent).await.unwrap_or_else(Answer::Silent)
+}
+
+async fn try_fetch(api: &Api, Agent { namespace, pod, port, .. }: &Agent) -> Result<Answer, String> {
+    let get = async |route| api.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}:{port}/proxy/{route}")).await;
+    let status = get("status").await?;
+    let restricted = status.status == StatusCode::FORBIDDEN && status.api_message().is_none();
+    let report = if restricted {
+        let (health, metrics) = (get("healthz").await?, body(get("metrics").await?)?);
+        from_open_routes(&String::from_utf8_lossy(&health.body), &String::from_utf8_lossy(&metrics))
+            .ok_or_else(|| format!("/healthz gives no verdict: {}", health.complaint()))?
+    } else {
+        parse_report(&body(status)?)?
+    };
+    // Thousands of reports are held at once, and the summary has no use for the bulk of each.
+    let report = Report { probes: Vec::new(), timeline: Vec::new(), ..report };
+    Ok(Answer::Report { report: Box::new(report), restricted })
+}
+
+fn body(reply: Reply) -> Result<bytes::Bytes, String> {
+    if reply.status.is_success() { Ok(reply.body) } else { Err(reply.complaint()) }
+}
+
+/// What an agent with `restrictRoutes` gives away: the verdict from `/healthz`, the rest from `/metrics`.
+fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
+    let mut report = Report { verdict: word(health.split_once(':')?.0)?, ..Report::default() };
+    for (name, mut labels, value) in metrics.lines().filter_map(sample) {
+        let mut label = |name| labels.remove(name).unwrap_or_default();
+        match name {
+            "nodenet_check_status" if value == 1 => {
+                report.checks.extend(word::<Check>(&label("check")).zip(word::<Status>(&label("status"))));
+            }
+            "nodenet_finding_since_timestamp_seconds" => report.findings.push(Finding {
+                id: label("id"),
+                severity: word(&label("level"))?,
+                scope: word(&label("scope"))?,
+                family: label("family"),
+                subject: label("subject"),
+                since: Timestamp::from_second(value).ok()?,
+                summary: String::new(),
+                evidence: Vec::new(),
+                next_step: String::new(),
+                explains: Vec::new(),
+                checks: Vec::new(),
+                change: None,
+            }),
+            _ => {}
+        }
+    }
+    report.findings.sort_by_key(|finding| finding.severity);
+    Some(report)
+}
+
+fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
+    T::deserialize(StrDeserializer::<Error>::new(text)).ok()
+}
+
+/// A labelled, whole-numbered line of our own metrics. Its label values are quoted just as JSON's strings are.
+fn sample(line: &str) -> Option<(&str, BTreeMap<&str, String>, i64)> {
+    let (name, mut rest) = line.split_once('{')?;
+    let mut labels = BTreeMap::new();
+    loop {
+        let (label, quoted) = rest.split_once('=')?;
+        let mut strings = serde_json::Deserializer::from_str(quoted).into_iter();
+        labels.insert(label, strings.next()?.ok()?);
+        let after = quoted.get(strings.byte_offset()..)?;
+        match after.strip_prefix(',') {
+            Some(more) => rest = more,
+            None => return Some((name, labels, after.strip_prefix("} ")?.parse().ok()?)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::metrics::Metrics;
+    use crate::report::text::Text;
+    use crate::report::{samples, style};
+
+    #[test]
+    fn the_open_routes_give_the_verdict_checks_and_causes() {
+        let mut report = samples::failing();
+        report.findings[0].subject = r#"a "b", c=\d} 1"#.into();
+        let health = style::stripped(Text { report: &report, check: None, verbose: false });
+        let read = from_open_routes(&health, &Metrics::new().render(&report, None).unwrap()).unwrap();
+        assert_eq!((read.verdict, &read.checks), (report.verdict, &report.checks));
+        let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone(), finding.severity, finding.since);
+        assert_eq!(read.findings.iter().map(key).collect::<Vec<_>>(), [key(&report.findings[0])]);
+        assert_eq!(from_open_routes("error: no endpoints", ""), None);
+    }
+}

@@ -1,0 +1,130 @@
+//! GET requests to the API server, each bounded in time and size.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::StatusCode;
+use http_body_util::{BodyExt, Limited};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use serde::Deserialize;
+
+use crate::cli::failure::{Failure, root_cause};
+
+/// Far above a page of pods or a report.
+const LARGEST_BODY: usize = 32 << 20;
+
+/// How often a request is sent again when the API server sheds load.
+const THROTTLED_RETRIES: u32 = 3;
+
+pub struct Api {
+    client: kube::Client,
+    timeout: Duration,
+    /// Without any user name or password.
+    pub server: String,
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    pub body: Bytes,
+}
+
+impl Api {
+    pub async fn connect(file: Option<&Path>, context: Option<String>, timeout: Duration) -> Result<Self, Failure> {
+        let mut config = configure(file, context).await.map_err(Failure::Usage)?;
+        // kube would retry for minutes the very 503 that says that an agent is silent.
+        config.default_retry = false;
+        let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+        let server = format!("{}://{}", config.cluster_url.scheme_str().unwrap_or("https"), server.unwrap_or_default());
+        // A credential plugin runs here, and may wait on its user; a signal must still end us.
+        let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(|error| describe(&error)));
+        let client = client.await.unwrap_or_else(|error| Err(error.to_string()));
+        let client = client.map_err(|cause| Failure::Usage(format!("cannot make a client for {server}: {cause}")))?;
+        Ok(Self { client, timeout, server })
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Reply, String> {
+        self.send(http::Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?).await
+    }
+
+    pub async fn send(&self, request: http::Request<Vec<u8>>) -> Result<Reply, String> {
+        for retry in 0..THROTTLED_RETRIES {
+            match self.send_once(request.clone()).await? {
+                Reply { status: StatusCode::TOO_MANY_REQUESTS, .. } => {
+                    tokio::time::sleep(Duration::from_millis(fastrand::u64(500..1000) << retry)).await;
+                }
+                reply => return Ok(reply),
+            }
+        }
+        self.send_once(request).await
+    }
+
+    async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Reply, String> {
+        let exchange = async {
+            let response = self.client.send(request.map(Into::into)).await.map_err(|error| describe(&error))?;
+            let status = response.status();
+            let body = Limited::new(response.into_body(), LARGEST_BODY).collect().await;
+            Ok(Reply { status, body: body.map_err(|error| root_cause(&*error))?.to_bytes() })
+        };
+        let late = |_| format!("no answer in {}", humantime::format_duration(self.timeout));
+        tokio::time::timeout(self.timeout, exchange).await.map_err(late)?
+    }
+}
+
+impl Reply {
+    /// The message, where the body is the API server's own refusal and not something that it passed on.
+    pub fn api_message(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Status {
+            message: String,
+        }
+        serde_json::from_slice::<Status>(&self.body).ok().map(|status| status.message)
+    }
+
+    pub fn complaint(&self) -> String {
+        self.api_message().unwrap_or_else(|| {
+            let text = String::from_utf8_lossy(&self.body);
+            let first_line: String = text.lines().next().unwrap_or_default().chars().take(200).collect();
+            format!("{} {first_line}", self.status).trim_end().to_owned()
+        })
+    }
+}
+
+async fn configure(file: Option<&Path>, context: Option<String>) -> Result<kube::Config, String> {
+    let nothing_named = file.is_none() && context.is_none() && std::env::var_os("KUBECONFIG").is_none();
+    let kubeconfig = match file.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+        Ok(kubeconfig) => kubeconfig,
+        Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)) if nothing_named => {
+            return kube::Config::incluster().map_err(|error| {
+                format!("~/.kube/config cannot be read, and this is no pod with a service account ({error}); use --kubeconfig")
+            });
+        }
+        Err(error) => return Err(kubeconfig_trouble(&error)),
+    };
+    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+    kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| kubeconfig_trouble(&error))
+}
+
+/// The parser goes on to quote the lines around a mistake, and they may hold a token or a key.
+fn kubeconfig_trouble(error: &KubeconfigError) -> String {
+    format!("kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())
+}
+
+fn describe(error: &kube::Error) -> String {
+    use kube::client::AuthError::AuthExecRun;
+    match error {
+        // kube's own words for these quote the proxy's password, and the plugin's variables and output.
+        kube::Error::ProxyProtocolDisabled { proxy_url, .. } | kube::Error::ProxyProtocolUnsupported { proxy_url } => {
+            format!("the proxy at {} is of a kind that is not supported", proxy_url.host().unwrap_or_default())
+        }
+        kube::Error::Auth(AuthExecRun { status, out, .. }) => {
+            format!("the credential plugin failed ({status}) {}", String::from_utf8_lossy(&out.stderr).trim())
+        }
+        kube::Error::Auth(error) => error.to_string(),
+        error => root_cause(error),
+    }
+}

@@ -1,0 +1,110 @@
+//! Every node's answer, grouped by cause. `-o json` prints this, so field names are public.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cli::output::worse;
+use crate::model::{Check, Finding, REPORT_SCHEMA, Report, Scope, Severity, Status};
+
+pub enum Answer {
+    Report { report: Box<Report>, restricted: bool },
+    Missing(String),
+    Silent(String),
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    schema: u32,
+    pub verdict: Status,
+    /// Worst and widest first.
+    pub causes: Vec<Cause>,
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub id: String,
+    pub severity: Severity,
+    scope: Scope,
+    pub since: Timestamp,
+    pub nodes: BTreeSet<String>,
+    pub subjects: BTreeSet<String>,
+    /// The worst and earliest of its findings, and that one's node.
+    #[serde(skip)]
+    pub example: (String, Finding),
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    pub node: String,
+    pub verdict: Status,
+    pub agent: AgentState,
+    /// Why there is no report.
+    pub reason: Option<String>,
+    checks: BTreeMap<Check, Status>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentState {
+    Answered,
+    /// It answered, but without evidence.
+    Restricted,
+    Missing,
+    Silent,
+}
+
+impl Summary {
+    pub fn of(answers: BTreeMap<String, Answer>) -> Self {
+        let nodes: Vec<_> = answers.into_iter().map(|(name, answer)| Node::of(name, answer)).collect();
+        let verdict = nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown);
+        Self { schema: REPORT_SCHEMA, verdict, causes: causes(&nodes), nodes }
+    }
+}
+
+impl Node {
+    fn of(node: String, answer: Answer) -> Self {
+        let (agent, reason, report) = match answer {
+            Answer::Report { report, restricted: false } => (AgentState::Answered, None, *report),
+            Answer::Report { report, restricted: true } => (AgentState::Restricted, None, *report),
+            Answer::Missing(reason) => (AgentState::Missing, Some(reason), Report::default()),
+            Answer::Silent(reason) => (AgentState::Silent, Some(reason), Report::default()),
+        };
+        let Report { verdict, checks, findings, notes, .. } = report;
+        let applies = |check: Check| checks.get(&check) != Some(&Status::NotApplicable);
+        let notes = notes.into_iter().filter(|note| note.check.is_none_or(applies)).map(|note| note.text).collect();
+        Self { node, verdict, agent, reason, checks, findings, notes }
+    }
+}
+
+fn causes(nodes: &[Node]) -> Vec<Cause> {
+    let mut findings: Vec<_> =
+        nodes.iter().flat_map(|node| node.findings.iter().map(|finding| (&node.node, finding))).collect();
+    findings.sort_by_key(|(_, finding)| (finding.severity, finding.since));
+    let mut by_id = BTreeMap::new();
+    for (node, finding) in findings {
+        let cause = by_id.entry(&finding.id).or_insert_with(|| Cause {
+            id: finding.id.clone(),
+            severity: finding.severity,
+            scope: finding.scope,
+            since: finding.since,
+            nodes: BTreeSet::new(),
+            subjects: BTreeSet::new(),
+            example: (node.clone(), finding.clone()),
+        });
+        cause.since = cause.since.min(finding.since);
+        cause.nodes.insert(node.clone());
+        cause.subjects.extend(Some(finding.subject.clone()).filter(|subject| !subject.is_empty()));
+    }
+    // What a node suffers from another node comes after that node's own fault, however many suffer it.
+    let names: BTreeSet<_> = nodes.iter().map(|node| &node.node).collect();
+    let blames_a_node = |cause: &Cause| cause.subjects.iter().any(|subject| names.contains(subject));
+    let mut causes: Vec<_> = by_id.into_values().collect();
+    causes.sort_by_key(|cause| (cause.severity, blames_a_node(cause), Reverse(cause.nodes.len())));
+    causes
+}

@@ -1,0 +1,128 @@
+//! The command line.
+
+mod check;
+mod cluster;
+mod explain;
+mod failure;
+mod local_agent;
+mod output;
+mod replay;
+mod runtime;
+mod wait;
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::failure::Failure;
+use crate::config::{Settings, SettingsArgs};
+use crate::{agent, canary, logging};
+
+/// Says what is broken in a Kubernetes node's network, why, and what to do
+#[derive(Parser)]
+#[command(name = "nodenet", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Give this node's verdict: from its agent if one answers, else by looking
+    #[command(after_help = output::EXIT_CODES)]
+    Check(check::Args),
+    /// Give every node's verdict, grouped by cause
+    #[command(after_help = output::EXIT_CODES)]
+    Cluster(cluster::Args),
+    /// Print a finding's runbook, or list them all
+    Explain(explain::Args),
+    /// Print what the agent sees, as JSON without secrets
+    Snapshot(SettingsArgs),
+    /// Give the verdict on a saved snapshot
+    #[command(after_help = output::EXIT_CODES)]
+    Diagnose(replay::Args),
+    /// Watch this node and serve its report (the host-network DaemonSet)
+    Agent(SettingsArgs),
+    /// Probe from a pod for this node's agent (the pod-network DaemonSet)
+    Canary(SettingsArgs),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    run(parse(std::env::args_os().collect())).unwrap_or_else(|failure| failure.report())
+}
+
+fn parse(mut words: Vec<OsString>) -> Command {
+    let is_plugin = words.first().is_some_and(|program| Path::new(program).ends_with("kubectl-nodenet"));
+    if is_plugin && !words.get(1).is_some_and(is_top_level) {
+        words.insert(1, "cluster".into());
+    }
+    let matches = Cli::command().get_matches_from(words);
+    let mut command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    if let (Command::Check(args), Some((_, flags))) = (&mut command, matches.subcommand()) {
+        args.targets_setting_is_flag = flags.contains_id("targets");
+    }
+    command
+}
+
+fn is_top_level(word: &OsString) -> bool {
+    word.to_str().is_some_and(|word| Command::has_subcommand(word) || matches!(word, "help" | "--version" | "-V"))
+}
+
+fn run(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Check(args) => check::run(&args),
+        Command::Cluster(args) => cluster::run(&args),
+        Command::Explain(args) => explain::run(&args),
+        Command::Snapshot(settings) => replay::save(settings.load()?),
+        Command::Diagnose(args) => replay::run(&args),
+        Command::Agent(settings) => serve(settings.load()?, agent::run),
+        Command::Canary(settings) => serve(settings.load()?, canary::run),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nodenet", &mut script);
+            output::print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        }
+    }
+}
+
+fn serve<E: std::error::Error>(
+    settings: Settings,
+    daemon: impl AsyncFnOnce(Settings) -> Result<Infallible, E>,
+) -> Result<ExitCode, Failure> {
+    logging::start(&settings.log);
+    Ok(match runtime::until_signal(daemon(settings))? {
+        Ok(Err(error)) => {
+            tracing::error!("{error}");
+            ExitCode::FAILURE
+        }
+        Err(signal) => {
+            tracing::info!("stopping on {signal}");
+            ExitCode::SUCCESS
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn the_kubectl_plugin_means_cluster_unless_it_names_another_command() {
+        let parsed = |line: &str| parse(line.split(' ').map(OsString::from).collect());
+        assert!(matches!(parsed("/bin/kubectl-nodenet"), Command::Cluster(_)));
+        assert!(matches!(parsed("kubectl-nodenet -n check"), Command::Cluster(_)));
+        assert!(matches!(parsed("kubectl-nodenet cluster"), Command::Cluster(_)));
+        assert!(matches!(parsed("kubectl-nodenet explain"), Command::Explain(_)));
+    }
+}

@@ -1,0 +1,50 @@
+//! One thread, and a prompt end on a signal.
+
+use std::process::ExitCode;
+
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::Failure;
+
+/// A read that hangs keeps its thread for ever; sources wait on one each, so a few leave room for the rest.
+const BLOCKING_THREADS: usize = 8;
+
+/// Those threads only read files and parse input of bounded depth.
+const BLOCKING_STACK: usize = 1024 * 1024;
+
+#[derive(Debug, Clone, Copy, strum::Display)]
+pub enum Signal {
+    #[strum(to_string = "SIGINT")]
+    Interrupt = 2,
+    #[strum(to_string = "SIGTERM")]
+    Terminate = 15,
+}
+
+/// The work's result, or the signal that ended it. As a container's first process we get no default handlers.
+pub fn until_signal<T>(work: impl Future<Output = T>) -> Result<Result<T, Signal>, Failure> {
+    let cannot_start = |error| Failure::Unknown(format!("cannot start the runtime: {error}"));
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .thread_stack_size(BLOCKING_STACK)
+        .build()
+        .map_err(cannot_start)?;
+    let work = Box::pin(work);
+    let outcome = runtime.block_on(async {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        Ok(tokio::select! {
+            biased;
+            _ = interrupt.recv() => Err(Signal::Interrupt),
+            _ = terminate.recv() => Err(Signal::Terminate),
+            result = work => Ok(result),
+        })
+    });
+    // Dropping the runtime would wait for a read that hangs.
+    runtime.shutdown_background();
+    outcome.map_err(cannot_start)
+}
+
+/// Runs a command that ends by itself. A signal gives the exit code that a shell would.
+pub fn command(work: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
+    until_signal(work)?.unwrap_or_else(|signal| Ok((128 + signal as u8).into()))
+}

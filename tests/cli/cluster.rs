@@ -1,0 +1,107 @@
+//! `nodenet cluster`, where it takes a large or a failing API server. tests/cluster runs it against a real one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::thread::sleep;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::check::FAILING_REPORT;
+use crate::machine::{Machine, Process};
+use crate::scripted::Scripted;
+
+fn machine_with_kubeconfig() -> Machine {
+    let machine = Machine::bare();
+    let kubeconfig = json!({
+        "current-context": "here",
+        "contexts": [{"name": "here", "context": {"cluster": "here", "user": "me", "namespace": "mine"}}],
+        "clusters": [{"name": "here", "cluster": {
+            "server": format!("http://{}", machine.port.address()), "insecure-skip-tls-verify": true}}],
+        "users": [{"name": "me", "user": {}}],
+    });
+    machine.write("home/.kube/config", kubeconfig.to_string());
+    machine
+}
+
+fn node(number: usize) -> Value {
+    json!({"metadata": {"name": format!("n{number}"), "labels": {"kubernetes.io/os": "linux"}}})
+}
+
+fn pod(number: usize) -> Value {
+    json!({"metadata": {"name": format!("agent-{number}"), "namespace": "mine"},
+           "spec": {"nodeName": format!("n{number}")}, "status": {"phase": "Running"}})
+}
+
+fn page(path: &str, total: usize, item: fn(usize) -> Value) -> (u16, String) {
+    let parameter = |name| path.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());
+    let start = parameter("continue=").unwrap_or(0);
+    let end = total.min(start + parameter("limit=").unwrap());
+    let next = if end < total { end.to_string() } else { String::new() };
+    (200, json!({"metadata": {"continue": next}, "items": (start..end).map(item).collect::<Vec<_>>()}).to_string())
+}
+
+#[test]
+fn a_large_cluster_is_paged_and_asked_a_few_nodes_at_a_time() {
+    let machine = machine_with_kubeconfig();
+    let (in_flight, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let most_seen = most.clone();
+    let _api = Scripted::serve(&machine.port, move |path| match path.split('?').next().unwrap() {
+        "/api/v1/nodes" => page(path, 1100, node),
+        "/api/v1/pods" => page(path, 1100, pod),
+        _ => {
+            most.fetch_max(in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
+            sleep(Duration::from_millis(5));
+            in_flight.fetch_sub(1, SeqCst);
+            (200, FAILING_REPORT.into())
+        }
+    });
+    let cluster = machine.run(&["cluster", "--concurrency", "4"]).exits(1).prints("ip-forwarding-off: all 1100 nodes");
+    assert_eq!(cluster.stderr, "");
+    assert!((2..=4).contains(&most_seen.load(SeqCst)));
+}
+
+#[test]
+fn throttling_is_waited_out_and_a_refusal_to_look_everywhere_is_worked_around() {
+    let machine = machine_with_kubeconfig();
+    let node_lists = AtomicUsize::new(0);
+    let _api = Scripted::serve(&machine.port, move |path| match path.split('?').next().unwrap() {
+        "/api/v1/nodes" if node_lists.fetch_add(1, SeqCst) == 0 => (429, String::new()),
+        "/api/v1/nodes" => page(path, 1, node),
+        "/api/v1/namespaces/mine/pods" => page(path, 1, pod),
+        _ => (403, json!({"kind": "Status", "message": "you may not \x1b[2J"}).to_string()),
+    });
+    machine.run(&["cluster"]).exits(3).prints("agent silent: 1 node (n0)").prints("you may not \u{fffd}[2J");
+    machine.run(&["cluster", "-n", "other"]).exits(3).complains("cannot list agent pods").complains("you may not");
+}
+
+#[test]
+fn api_only_waits_for_readiness_and_then_for_apps() {
+    let machine = machine_with_kubeconfig();
+    machine.run(&["cluster", "--api-only"]).exits(1).prints("Connection refused");
+    machine.run(&["cluster"]).exits(3).complains("Connection refused");
+
+    let requests = AtomicUsize::new(0);
+    let _api = Scripted::serve(&machine.port, move |path| match (path, requests.fetch_add(1, SeqCst)) {
+        ("/readyz", 0) => (500, "[+]ping ok\n[-]etcd failed: reason withheld\n".into()),
+        ("/readyz", _) => (200, "ok".into()),
+        (_, 2) => (404, String::new()),
+        _ => (200, json!({"resources": [{"name": "daemonsets"}]}).to_string()),
+    });
+    let waited = machine.run(&["cluster", "--api-only", "--wait", "1m"]).exits(0).prints("is ready and serves apps/v1");
+    waited.complains("waiting: /readyz: not ready: etcd").complains("waiting: /apis/apps/v1: 404");
+}
+
+#[test]
+fn trouble_with_the_kubeconfig_is_named_without_its_secrets() {
+    Machine::bare().run(&["cluster"]).exits(2).complains("--kubeconfig");
+    let machine = machine_with_kubeconfig();
+    machine.run(&["cluster", "--context", "elsewhere"]).exits(2).complains("elsewhere");
+    machine.run(&["cluster", "--kubeconfig", "absent"]).exits(2).complains("absent");
+
+    machine.write("broken", "users:\n- name: me\n  user:\n    token: hunter2\n   oops: [\n");
+    let broken = machine.run(&["cluster", "--kubeconfig", "broken"]).exits(2).complains("line 5");
+    let proxy = format!("ftp://me:hunter2@{}", machine.port.address());
+    let proxied = Process::start(machine.command(&["cluster"]).env("HTTPS_PROXY", proxy)).finish().exits(2);
+    assert!(!broken.stderr.contains("hunter2") && !proxied.complains("proxy").stderr.contains("hunter2"));
+}

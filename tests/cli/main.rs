@@ -1,0 +1,10 @@
+//! The binary as its users run it. Nothing here needs root or a cluster, or sends a packet off loopback.
+
+mod agent;
+mod check;
+mod cluster;
+mod crowds;
+mod machine;
+mod replay;
+mod scripted;
+mod usage;
