@@ -1,3 +1,1 @@
-fn main() -> std::process::ExitCode {
-    nodenet::main()
-}
+fn main() {}
