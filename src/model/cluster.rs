@@ -1,6 +1,6 @@
 //! What the API server last said. A value outlives the connection; `Api::stale_since` tells its age.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 
 use ipnetwork::IpNetwork;
@@ -46,6 +46,8 @@ pub struct Api {
     /// Since when the API has not answered, so that everything in [`Cluster`] may be out of date.
     pub stale_since: Option<Uptime>,
     pub error: Option<String>,
+    /// One sentence for each permission that RBAC denied when it was last needed.
+    pub denied: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -1,0 +1,127 @@
+//! Where the API server may be, without DNS and without kube-proxy.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+
+use super::credentials::read_bounded;
+
+/// More API servers than any real control plane has.
+pub const MAX_SERVERS: usize = 16;
+const REMEMBERED_FILE: &str = "api-servers";
+/// The API server's usual port, and microk8s's.
+const USUAL_PORTS: [u16; 2] = [6443, 16443];
+
+/// What the kubelet's variables say.
+#[derive(Debug, Default, PartialEq)]
+pub struct Environment {
+    pub in_cluster: bool,
+    pub service: Option<SocketAddr>,
+    /// `KUBERNETES_SERVICE_HOST`, where it was pointed at another address than the Service's.
+    pub redirect: Option<SocketAddr>,
+}
+
+impl Environment {
+    pub fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let address = |host: &str, port: &str| {
+            let ip = variable(host)?.trim_matches(['[', ']']).parse().ok()?;
+            Some(SocketAddr::new(ip, variable(port).and_then(|port| port.parse().ok()).unwrap_or(443)))
+        };
+        let host = address("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT");
+        let service = address("KUBERNETES_PORT_443_TCP_ADDR", "KUBERNETES_PORT_443_TCP_PORT").or(host);
+        Self {
+            in_cluster: variable("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty()),
+            service,
+            redirect: host.filter(|_| host != service),
+        }
+    }
+}
+
+pub fn remembered(state_dir: &Path) -> Vec<SocketAddr> {
+    let text = read_bounded(&state_dir.join(REMEMBERED_FILE)).unwrap_or_default();
+    text.lines().filter_map(|line| line.parse().ok()).take(MAX_SERVERS).collect()
+}
+
+pub fn remember(state_dir: &Path, servers: &[SocketAddr]) -> io::Result<()> {
+    let draft = state_dir.join(format!("{REMEMBERED_FILE}.new"));
+    fs::write(&draft, servers.iter().map(|server| format!("{server}\n")).collect::<String>())?;
+    fs::rename(draft, state_dir.join(REMEMBERED_FILE))
+}
+
+/// The far ends of this node's connections that look like the kubelet's. The certificate decides which are real.
+pub fn discover(proc_dir: &Path) -> Vec<SocketAddr> {
+    const MAX_SOCKETS: usize = 100_000;
+    const MAX_GUESSES: usize = 4;
+    let tables = ["net/tcp", "net/tcp6"].into_iter().filter_map(|table| File::open(proc_dir.join(table)).ok());
+    let lines = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok).take(MAX_SOCKETS));
+    let remotes = lines.filter_map(|line| established_remote(&line));
+    let likely: BTreeSet<_> = remotes.filter(|remote| USUAL_PORTS.contains(&remote.port())).collect();
+    likely.into_iter().take(MAX_GUESSES).collect()
+}
+
+fn established_remote(line: &str) -> Option<SocketAddr> {
+    const ESTABLISHED: &str = "01";
+    let mut fields = line.split_whitespace().skip(2);
+    let (address, port) = fields.next()?.split_once(':')?;
+    if fields.next()? != ESTABLISHED {
+        return None;
+    }
+    // The kernel prints each 32-bit word of the address as a number in the machine's byte order.
+    let mut bytes = Vec::new();
+    for start in (0..address.len()).step_by(8) {
+        bytes.extend(u32::from_str_radix(address.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
+    }
+    let ip = match <[u8; 4]>::try_from(bytes.as_slice()) {
+        Ok(v4) => IpAddr::from(v4),
+        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
+    };
+    Some(SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn environment(variables: &[(&str, &str)]) -> Environment {
+        Environment::read(|name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string()))
+    }
+
+    #[test]
+    fn the_service_is_found_though_the_host_variable_is_a_name_or_another_address() {
+        assert_eq!(environment(&[]), Environment::default());
+        let v6 = environment(&[("KUBERNETES_SERVICE_HOST", "fd00:96::1")]);
+        assert_eq!((v6.service, v6.redirect), ("[fd00:96::1]:443".parse().ok(), None));
+
+        let link = ("KUBERNETES_PORT_443_TCP_ADDR", "10.96.0.1");
+        let named = environment(&[("KUBERNETES_SERVICE_HOST", "api.example"), link]);
+        assert_eq!((named.service, named.redirect), ("10.96.0.1:443".parse().ok(), None));
+        let moved = environment(&[("KUBERNETES_SERVICE_HOST", "192.0.2.1"), ("KUBERNETES_SERVICE_PORT", "6443"), link]);
+        assert_eq!((moved.service, moved.redirect), (named.service, "192.0.2.1:6443".parse().ok()));
+    }
+
+    #[test]
+    fn servers_are_remembered() {
+        let dir = tempfile::tempdir().unwrap();
+        assert_eq!(remembered(dir.path()), []);
+        let servers = ["192.0.2.1:6443".parse().unwrap(), "[2001:db8::1]:443".parse().unwrap()];
+        remember(dir.path(), &servers).unwrap();
+        assert_eq!(remembered(dir.path()), servers);
+    }
+
+    #[test]
+    #[cfg(target_endian = "little")]
+    fn only_established_connections_to_the_usual_ports_are_guessed() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::create_dir(dir.path().join("net")).unwrap();
+        let v4 = "  sl  local_address rem_address   st\n\
+            0: 0B0200C0:A1B2 010200C0:192B 01 0\n\
+            1: 0B0200C0:A1B3 020200C0:192B 02 0\n\
+            2: 0B0200C0:A1B4 030200C0:01BB 01 0\n";
+        let v6 = "0: B80D0120000000000000000002000000:A1B2 B80D0120000000000000000001000000:403B 01 0\n";
+        fs::write(dir.path().join("net/tcp"), v4).unwrap();
+        fs::write(dir.path().join("net/tcp6"), v6).unwrap();
+        assert_eq!(discover(dir.path()), ["192.0.2.1:6443".parse().unwrap(), "[2001:db8::1]:16443".parse().unwrap()]);
+    }
+}

@@ -1,0 +1,172 @@
+//! Requests to the API server, each bounded in time and memory.
+//!
+//! kube builds them, but its client does not send them: it buffers answers whole, and logs one that it cannot parse,
+//! which for a pod would print its environment.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::{HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use kube::core::params::{GetParams, PostParams, WatchParams};
+use serde::Deserialize;
+use tokio::time::{sleep, timeout};
+
+use super::context::Context;
+use super::error::Error;
+use super::link::Link;
+use super::pacing::{Backoff, up_to};
+use super::query::{Kind, Query, split_name};
+use super::split::Splitter;
+use super::wire::Object;
+use super::{credentials, dial};
+
+/// For the answer to start, and for each further part of it.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// 1,000 large pods fit several times over.
+const MAX_ANSWER_BYTES: usize = 128 << 20;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
+
+/// Is given each object of an answer.
+pub type Each<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<(), Error> + Send);
+type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
+
+pub struct Listed {
+    pub version: String,
+    pub bytes: usize,
+}
+
+impl Context {
+    pub async fn list(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
+        read_list(self.send("list", query.kind, query.request().list(&query.params)).await?, each).await
+    }
+
+    pub async fn list_metadata(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
+        read_list(self.send("list", query.kind, query.request().list_metadata(&query.params)).await?, each).await
+    }
+
+    /// Reads `namespace/name` from the server's cache, and adds the answer's size to `bytes`. `None`: it is gone.
+    pub async fn get<T: Object>(&self, name: &str, bytes: &mut usize) -> Result<Option<T::Slim>, Error> {
+        let (namespace, name) = split_name(name);
+        let request = Query::new(T::KIND, namespace).request().get(name, &GetParams::any());
+        let body = match self.send("get", T::KIND, request).await {
+            Err(Error::NotFound) => return Ok(None),
+            other => other?,
+        };
+        let mut found = None;
+        *bytes += read(body, &mut Splitter::stream(), &mut |object| {
+            found = Some(T::parse(object)?.slim());
+            Ok(())
+        })
+        .await?;
+        found.map(Some).ok_or_else(|| Error::Malformed("it is empty".into()))
+    }
+
+    pub async fn watch(&self, query: &Query, version: &str, lifetime: Duration) -> Result<Incoming, Error> {
+        let params = WatchParams {
+            label_selector: query.params.label_selector.clone(),
+            field_selector: query.params.field_selector.clone(),
+            timeout: u32::try_from(lifetime.as_secs()).ok(),
+            ..WatchParams::default()
+        };
+        self.send("watch", query.kind, query.request().watch(&params, version)).await
+    }
+
+    pub async fn create(&self, query: &Query, object: Vec<u8>) -> Result<(), Error> {
+        let body = self.send("create", query.kind, query.request().create(&PostParams::default(), object)).await?;
+        read(body, &mut Splitter::stream(), &mut |_| Ok(())).await.map(drop)
+    }
+
+    /// Waits until it is worth asking again after `error`.
+    pub async fn pause_after(&self, error: &Error, backoff: &mut Backoff) {
+        let mut link = self.link.subscribe();
+        // Lets the connection's task see a failure that this request saw first.
+        sleep(Duration::from_millis(50)).await;
+        if matches!(*link.borrow(), Link::Down(_)) {
+            // Reconnecting is itself backed off, so there is no need to wait twice.
+            let _ = link.wait_for(|link| matches!(link, Link::Up(_))).await;
+            return sleep(up_to(Duration::from_millis(500))).await;
+        }
+        let asked = match error {
+            Error::Throttled { retry_after } => *retry_after,
+            // Only an upgrade of the API server changes these.
+            Error::NotFound | Error::Unsupported => Duration::from_secs(600),
+            _ => Duration::ZERO,
+        };
+        sleep(asked + backoff.next(self.nodes())).await;
+    }
+
+    async fn send(&self, verb: &str, kind: Kind, request: Built) -> Result<Incoming, Error> {
+        let link =
+            self.link.subscribe().wait_for(|link| !matches!(link, Link::Starting)).await.map(|link| link.clone());
+        let mut connection = match link {
+            Ok(Link::Up(connection)) => connection,
+            Ok(Link::Down(error)) => return Err(error),
+            Ok(Link::Starting) | Err(_) => return Err(Error::Timeout),
+        };
+        let request = request.ok().and_then(|request| self.address_and_sign(request)).ok_or(Error::Unsupported)?;
+        let response = timeout(PATIENCE, connection.sender.send_request(request)).await?;
+        let response = response.inspect_err(|_| connection.broken.notify_one())?;
+
+        let permission = format!("{verb} {}", kind.plural);
+        let status = response.status().as_u16();
+        if matches!(status, 200..300 | 403 | 404) {
+            self.note_permission(&permission, status == 403);
+        }
+        match status {
+            200..300 => Ok(response.into_body()),
+            400 => Err(Error::Unsupported),
+            401 => Err(Error::Unauthorized),
+            403 => Err(Error::Forbidden(permission)),
+            404 => Err(Error::NotFound),
+            410 => Err(Error::Expired),
+            429 => Err(Error::Throttled { retry_after: retry_after(&response) }),
+            _ => Err(Error::Status(status)),
+        }
+    }
+
+    fn address_and_sign(&self, request: Request<Vec<u8>>) -> Option<Request<Full<Bytes>>> {
+        let mut request = request.map(Full::from);
+        *request.uri_mut() = format!("https://{}{}", dial::SERVER_NAME, request.uri()).parse().ok()?;
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("nodenet/", env!("CARGO_PKG_VERSION"))));
+        if let Some(token) = credentials::read_token(&self.settings.api.credentials_dir)
+            && let Ok(mut bearer) = HeaderValue::try_from(format!("Bearer {token}"))
+        {
+            bearer.set_sensitive(true);
+            headers.insert(AUTHORIZATION, bearer);
+        }
+        Some(request)
+    }
+}
+
+fn retry_after(response: &Response<Incoming>) -> Duration {
+    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(1)).min(MAX_RETRY_AFTER)
+}
+
+async fn read_list(body: Incoming, each: Each<'_>) -> Result<Listed, Error> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        metadata: super::wire::Meta,
+    }
+    let mut splitter = Splitter::list();
+    let bytes = read(body, &mut splitter, each).await?;
+    let envelope: Envelope = serde_json::from_slice(splitter.envelope())?;
+    Ok(Listed { version: envelope.metadata.resource_version, bytes })
+}
+
+async fn read(mut body: Incoming, splitter: &mut Splitter, each: Each<'_>) -> Result<usize, Error> {
+    let mut bytes = 0;
+    while let Some(frame) = timeout(PATIENCE, body.frame()).await? {
+        let chunk = frame?.into_data().unwrap_or_default();
+        bytes += chunk.len();
+        if bytes > MAX_ANSWER_BYTES {
+            return Err(Error::Malformed("it is larger than 128 MB".into()));
+        }
+        splitter.feed(&chunk, each)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,158 @@
+//! What the API tasks share: the picture of the cluster that they fill in, the connection and the agent's wishes.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::watch;
+
+use super::Wishes;
+use super::error::Error;
+use super::link::Link;
+use super::pacing::Budget;
+use super::wire::Backend;
+use crate::clock;
+use crate::config::Settings;
+use crate::model::{Cluster, Observed, Uptime};
+
+pub struct Context {
+    pub settings: Settings,
+    pub cluster: watch::Sender<Cluster>,
+    pub wishes: watch::Sender<Wishes>,
+    pub link: watch::Sender<Link>,
+    /// Shared by all Services that are too large to watch, however many the user names.
+    pub service_polls: Arc<Mutex<Budget>>,
+    /// What stands behind the addresses that are probed, by the name of the task that knows.
+    backends: Mutex<BTreeMap<String, Vec<Backend>>>,
+    outages: Mutex<BTreeMap<usize, (Uptime, Error)>>,
+    next_outage: AtomicUsize,
+    /// 0 until it is known.
+    nodes: AtomicUsize,
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether the first read has neither answered nor failed.
+pub fn is_unread<T>(observed: &Observed<T>) -> bool {
+    observed.why_unknown() == Observed::<()>::default().why_unknown()
+}
+
+/// Makes a value from one that was observed, or passes on why it was not.
+pub fn derive<T, U>(observed: &Observed<T>, make: impl FnOnce(&T) -> U) -> Observed<U> {
+    match observed {
+        Observed::Present(value) => Observed::Present(make(value)),
+        Observed::NotApplicable(reason) => Observed::NotApplicable(reason.clone()),
+        Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
+    }
+}
+
+/// Stores `value` and says whether that changed anything.
+pub fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
+    let changed = *place != value;
+    if changed {
+        *place = value;
+    }
+    changed
+}
+
+impl Context {
+    pub fn new(settings: &Settings, cluster: Cluster) -> Arc<Self> {
+        Arc::new(Self {
+            settings: settings.clone(),
+            cluster: watch::Sender::new(cluster),
+            wishes: watch::Sender::default(),
+            link: watch::Sender::new(Link::Starting),
+            service_polls: Arc::new(Mutex::new(Budget::new(200.0, 128e3))),
+            backends: Mutex::default(),
+            outages: Mutex::default(),
+            next_outage: AtomicUsize::new(0),
+            nodes: AtomicUsize::new(0),
+        })
+    }
+
+    pub fn read<T>(&self, look: impl FnOnce(&Cluster) -> T) -> T {
+        look(&self.cluster.borrow())
+    }
+
+    /// Sets one field, and wakes the agent only if it differs.
+    pub fn set<T: PartialEq>(&self, field: impl FnOnce(&mut Cluster) -> &mut T, value: T) {
+        self.cluster.send_if_modified(|cluster| replace(field(cluster), value));
+    }
+
+    /// A rough size of the cluster, which decides how widely retries and Events are spread.
+    pub fn nodes(&self) -> usize {
+        self.nodes.load(Ordering::Relaxed)
+    }
+
+    pub fn set_nodes(&self, nodes: usize) {
+        self.nodes.store(nodes, Ordering::Relaxed);
+    }
+
+    pub fn set_backends(&self, owner: &str, backends: Vec<Backend>) {
+        lock(&self.backends).insert(owner.to_owned(), backends);
+    }
+
+    pub fn backend(&self, address: IpAddr) -> Option<Backend> {
+        lock(&self.backends).values().flatten().find(|backend| backend.endpoint.address == address).cloned()
+    }
+
+    /// Keeps the list of missing permissions current.
+    pub fn note_permission(&self, permission: &str, denied: bool) {
+        let text = Error::Forbidden(permission.to_owned()).to_string();
+        self.cluster.send_if_modified(|cluster| {
+            let changed = if denied { cluster.api.denied.insert(text) } else { cluster.api.denied.remove(&text) };
+            match (changed, denied) {
+                (true, true) => tracing::warn!(permission, "RBAC denies a permission"),
+                (true, false) => tracing::info!(permission, "RBAC grants the permission again"),
+                (false, _) => {}
+            }
+            changed
+        });
+    }
+
+    fn update_outages(&self, update: impl FnOnce(&mut BTreeMap<usize, (Uptime, Error)>)) {
+        let mut outages = lock(&self.outages);
+        update(&mut outages);
+        // The connection has the lowest number, and its failure explains the watches'.
+        let error = outages.values().next().map(|(_, error)| error.to_string());
+        self.cluster.send_if_modified(|cluster| {
+            let api = &mut cluster.api;
+            match (api.stale_since, &error) {
+                (None, Some(error)) => tracing::warn!(error, "the API is away; keeping what it last said"),
+                (Some(_), None) => tracing::info!("the API answers again"),
+                _ => {}
+            }
+            let since = outages.values().map(|(since, _)| api.stale_since.unwrap_or(*since)).min();
+            replace(&mut api.stale_since, since) | replace(&mut api.error, error)
+        });
+    }
+}
+
+/// One task's claim that what it keeps is out of date. The API is stale while any task claims so.
+pub struct Outage {
+    context: Arc<Context>,
+    id: usize,
+}
+
+impl Outage {
+    pub fn new(context: &Arc<Context>) -> Self {
+        Self { context: context.clone(), id: context.next_outage.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    pub fn note(&mut self, error: &Error) {
+        self.context.update_outages(|outages| drop(outages.insert(self.id, (clock::uptime(), error.clone()))));
+    }
+
+    pub fn end(&mut self) {
+        self.context.update_outages(|outages| drop(outages.remove(&self.id)));
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,126 @@
+//! Opens a verified TLS connection to whichever of the API server's addresses answers first.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+pub const SERVER_NAME: &str = "kubernetes.default.svc";
+/// Long enough for a healthy handshake, short enough that a silent ClusterIP barely delays the first verdict.
+const STAGGER: Duration = Duration::from_millis(300);
+/// Allows for two lost SYNs.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// Tries `candidates` in order, starting the next as soon as one fails or is slow.
+pub async fn first_to_answer(
+    candidates: &[SocketAddr],
+    service: Option<SocketAddr>,
+    ca_pem: &str,
+) -> Result<(SocketAddr, TlsStream<TcpStream>), String> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem.as_bytes()).flatten());
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let chain = WebPkiServerVerifier::builder_with_provider(roots.into(), provider)
+        .build()
+        .map_err(|_| "the service account's ca.crt holds no certificate")?;
+
+    let mut waiting = candidates.iter().copied();
+    let mut attempts = FuturesUnordered::new();
+    let mut failures = Vec::new();
+    loop {
+        if let Some(address) = waiting.next() {
+            let addresses = [Some(address), service].into_iter().flatten().map(|known| known.ip().into()).collect();
+            let verifier = AnyApiName { chain: chain.clone(), addresses };
+            attempts.push(async move { (address, timeout(ATTEMPT_TIMEOUT, handshake(address, verifier)).await) });
+        }
+        tokio::select! {
+            finished = attempts.next() => match finished {
+                Some((address, Ok(Ok(stream)))) => return Ok((address, stream)),
+                Some((address, Ok(Err(error)))) => failures.push(format!("{address}: {error}")),
+                Some((address, Err(_))) => failures.push(format!("{address}: timed out")),
+                None => break,
+            },
+            () = sleep(STAGGER), if waiting.len() > 0 => {}
+        }
+    }
+    if failures.is_empty() {
+        return Err("no address of the API server is known: set api.addresses".into());
+    }
+    failures.sort();
+    Err(format!("cannot reach the API server ({})", failures.join("; ")))
+}
+
+async fn handshake(address: SocketAddr, verifier: AnyApiName) -> io::Result<TlsStream<TcpStream>> {
+    let mut config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.resumption = rustls::client::Resumption::disabled();
+    let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
+    let tcp = TcpStream::connect(address).await?;
+    tcp.set_nodelay(true)?;
+    let stream = TlsConnector::from(Arc::new(config)).connect(name, tcp).await?;
+    match stream.get_ref().1.alpn_protocol() {
+        Some(b"h2") => Ok(stream),
+        _ => Err(io::Error::other("it does not offer HTTP/2")),
+    }
+}
+
+/// Full verification against the cluster's CA, under any of the API server's names. A certificate that lacks one of
+/// them is a fault to report, and the report needs the API.
+#[derive(Debug)]
+struct AnyApiName {
+    chain: Arc<WebPkiServerVerifier>,
+    addresses: Vec<ServerName<'static>>,
+}
+
+impl ServerCertVerifier for AnyApiName {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let verify = |name: &ServerName| self.chain.verify_server_cert(certificate, intermediates, name, ocsp, now);
+        verify(name).or_else(|error| self.addresses.iter().find_map(|address| verify(address).ok()).ok_or(error))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.chain.verify_tls12_signature(message, certificate, signature)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        self.chain.verify_tls13_signature(message, certificate, signature)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.chain.supported_verify_schemes()
+    }
+}

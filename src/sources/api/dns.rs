@@ -1,0 +1,199 @@
+//! Finds the DNS Service by what pods are given, and says what its pods are doing when none is ready.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::context::{Context, derive, is_unread};
+use super::credentials::read_bounded;
+use super::feed::{any_changed, changed};
+use super::mirror::{self, Mirror};
+use super::pacing::{about, slowing, spread};
+use super::query::{PODS, Query, SERVICES, split_name};
+use super::services::Joiner;
+use super::wire::{Object, PodObject, ServiceFacts, ServiceObject};
+use crate::model::{Cluster, Observed, Service};
+
+/// The agent's and the canary's resolv.conf hold three each at most.
+const MAX_NAMESERVERS: usize = 6;
+const MAX_PODS: u32 = 10;
+
+type Services = Observed<BTreeMap<String, ServiceFacts>>;
+
+pub async fn follow_service(context: Arc<Context>) {
+    let configured = context.settings.dns.service.as_deref();
+    let query = configured.map_or_else(|| Query::new(SERVICES, "kube-system"), |name| Query::named(SERVICES, name));
+    let mut usual = mirror::start::<ServiceObject>(&context, query);
+    let mut by_address: BTreeMap<IpAddr, Mirror<ServiceFacts>> = BTreeMap::new();
+    let mut joiner = Joiner::new(&context, "dns".into());
+    let mut wishes = context.wishes.subscribe();
+    let mut nameservers = own_nameservers(&context);
+    loop {
+        tokio::select! {
+            () = usual.changed() => {}
+            () = any_changed(by_address.values_mut()) => {}
+            () = joiner.changed() => {}
+            () = changed(&mut wishes) => {
+                let wished = &wishes.borrow().nameservers;
+                if wished.is_empty() || *wished == nameservers {
+                    continue;
+                }
+                nameservers.clone_from(wished);
+            }
+        }
+        let usual = usual.get();
+        if is_unread(&usual.objects) {
+            continue;
+        }
+        // Most clusters need no search of all namespaces.
+        let search = with_address(&[&usual.objects], &nameservers).is_none();
+        by_address.retain(|address, _| search && nameservers.contains(address));
+        for &address in nameservers.iter().take(MAX_NAMESERVERS).filter(|_| search) {
+            let query = Query::new(SERVICES, "").fields(format!("spec.clusterIP={address}"));
+            by_address.entry(address).or_insert_with(|| mirror::start::<ServiceObject>(&context, query));
+        }
+        let searched: Vec<_> = by_address.values().map(Mirror::get).collect();
+        let searched: Vec<_> = searched.iter().map(|mirrored| &mirrored.objects).collect();
+        if !searched.iter().any(|services| is_unread(services))
+            && let Some(service) = joiner.join(choose(&usual.objects, &searched, &nameservers, configured))
+        {
+            context.set(|cluster| &mut cluster.dns_service, service);
+        }
+    }
+}
+
+/// Stands in until the first round says what pods are given.
+fn own_nameservers(context: &Context) -> Vec<IpAddr> {
+    let text = read_bounded(&context.settings.resolv_conf).unwrap_or_default();
+    let parsed = hickory_resolver::system_conf::parse_resolv_conf(text);
+    parsed.map(|(config, _)| config.name_servers().iter().map(|server| server.ip).collect()).unwrap_or_default()
+}
+
+fn with_address<'a>(reads: &[&'a Services], nameservers: &[IpAddr]) -> Option<&'a ServiceFacts> {
+    let all = || reads.iter().filter_map(|services| services.get()).flat_map(BTreeMap::values);
+    nameservers.iter().find_map(|nameserver| all().find(|facts| facts.service.addresses.contains(nameserver)))
+}
+
+/// `usual` holds the configured Service, or else those of kube-system. A search that the API server does not support
+/// (before 1.31) finds nothing.
+fn choose(
+    usual: &Services,
+    searched: &[&Services],
+    nameservers: &[IpAddr],
+    configured: Option<&str>,
+) -> Observed<Option<Service>> {
+    let reads = [&[usual], searched].concat();
+    let serves_dns =
+        |service: &Service| !service.addresses.is_empty() && service.ports.iter().any(|port| port.port == 53);
+    let by_convention = || {
+        let candidates = usual.get()?.values().filter(|facts| configured.is_some() || serves_dns(&facts.service));
+        candidates.min_by_key(|facts| !facts.labelled_dns)
+    };
+    if let Some(facts) = with_address(&reads, nameservers).or_else(by_convention) {
+        return Observed::Present(Some(facts.service.clone()));
+    }
+    derive(reads.into_iter().find(|services| services.why_unknown().is_some()).unwrap_or(usual), |_| None)
+}
+
+pub async fn follow_pods(context: Arc<Context>) {
+    let mut cluster = context.cluster.subscribe();
+    loop {
+        let wanted = pods_to_explain(&cluster.borrow_and_update());
+        let read = async {
+            match &wanted {
+                Some((namespace, selector)) => poll_pods(&context, namespace, selector).await,
+                None => {
+                    let reason = "read only while the DNS Service selects pods and none is ready";
+                    context.set(|cluster| &mut cluster.dns_pods, Observed::NotApplicable(reason.into()));
+                    std::future::pending().await
+                }
+            }
+        };
+        tokio::select! {
+            () = read => {}
+            _ = cluster.wait_for(|cluster| pods_to_explain(cluster) != wanted) => {}
+        }
+    }
+}
+
+/// The namespace and selector of a DNS Service that has no ready endpoint.
+fn pods_to_explain(cluster: &Cluster) -> Option<(String, String)> {
+    let service = cluster.dns_service.get()?.as_ref()?;
+    let unserved = !service.endpoints.get()?.iter().any(|endpoint| endpoint.ready);
+    (unserved && !service.selector.is_empty()).then(|| (split_name(&service.name).0.into(), service.selector.clone()))
+}
+
+async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
+    let query = Query::new(PODS, namespace).labels(selector.to_owned()).limit(MAX_PODS);
+    context.set(|cluster| &mut cluster.dns_pods, Observed::default());
+    // Every agent sees the last endpoint go in the same instant.
+    sleep(super::pacing::up_to(spread(context.nodes(), 100))).await;
+    for repeats in 0.. {
+        let mut pods = Vec::new();
+        let mut keep = |object: &[u8]| {
+            if pods.len() < MAX_PODS as usize {
+                pods.push(PodObject::parse(object)?.slim().pod);
+            }
+            Ok(())
+        };
+        match context.list(&query, &mut keep).await {
+            Ok(_) => context.set(|cluster| &mut cluster.dns_pods, Observed::Present(pods)),
+            Err(error) => _ = context.cluster.send_if_modified(|cluster| error.mark(&mut cluster.dns_pods)),
+        }
+        let pause = slowing(repeats / 2, Duration::from_secs(2), Duration::from_secs(30));
+        sleep(pause.max(about(spread(context.nodes(), 50)))).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::wire::slim;
+    use super::*;
+
+    /// Each is `namespace/name`, its ClusterIP, its port and its `k8s-app` label.
+    fn services(listed: &[(&str, &str, u16, &str)]) -> Services {
+        let facts = listed.iter().map(|&(key, address, port, app)| {
+            let (namespace, name) = split_name(key);
+            let object = json!({
+                "metadata": {"namespace": namespace, "name": name, "labels": {"k8s-app": app}},
+                "spec": {"clusterIPs": [address], "ports": [{"port": port, "protocol": "UDP"}]},
+            });
+            (key.to_owned(), slim::<ServiceObject>(object))
+        });
+        Observed::Present(facts.collect())
+    }
+
+    fn chosen(usual: &Services, searched: &Services, nameserver: &str) -> Observed<Option<String>> {
+        let found = choose(usual, &[searched], &[nameserver.parse().unwrap()], None);
+        derive(&found, |service| service.as_ref().map(|service| service.name.clone()))
+    }
+
+    #[test]
+    fn the_nameservers_address_decides_and_convention_comes_second() {
+        let system = services(&[
+            ("kube-system/a-headless", "None", 53, "kube-dns"),
+            ("kube-system/another", "10.96.0.7", 53, ""),
+            ("kube-system/coredns", "10.96.0.10", 53, "kube-dns"),
+        ]);
+        let elsewhere = services(&[("dns/main", "10.96.0.53", 53, "")]);
+        let named = |name: &str| Observed::Present(Some(name.to_owned()));
+        assert_eq!(chosen(&system, &elsewhere, "10.96.0.53"), named("dns/main"));
+        assert_eq!(chosen(&system, &services(&[]), "10.96.0.7"), named("kube-system/another"));
+        assert_eq!(chosen(&system, &services(&[]), "169.254.20.10"), named("kube-system/coredns"));
+    }
+
+    #[test]
+    fn it_is_missing_only_when_no_read_failed() {
+        let system = services(&[("kube-system/metrics", "10.96.0.9", 443, "")]);
+        let denied = Observed::Unknown("denied".into());
+        assert_eq!(chosen(&system, &services(&[]), "10.96.0.10"), Observed::Present(None));
+        assert_eq!(chosen(&system, &Observed::NotApplicable("too old".into()), "10.96.0.10"), Observed::Present(None));
+        assert_eq!(chosen(&system, &denied, "10.96.0.10").why_unknown(), Some("denied"));
+        assert_eq!(chosen(&denied, &services(&[]), "10.96.0.10").why_unknown(), Some("denied"));
+    }
+}

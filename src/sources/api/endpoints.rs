@@ -1,0 +1,251 @@
+//! A Service's endpoints at a cost that does not grow with it: watched while they are few, else sampled now and then.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep};
+
+use super::context::{Context, derive, lock, replace};
+use super::error::Error;
+use super::feed::Feed;
+use super::mirror;
+use super::pacing::{Backoff, Budget, about, up_to};
+use super::query::Query;
+use super::wire::{Backend, Object, Slice, SliceObject};
+use crate::model::{Cluster, Observed};
+
+const MAX_SAMPLE: usize = 100;
+/// The controller's default.
+const ENDPOINTS_PER_SLICE: usize = 100;
+/// A Service with no more slices than this is read whole.
+const MAX_SLICES_READ: usize = 4;
+const MAX_SLICE_NAMES: usize = 1000;
+const NAMES_LIFETIME: Duration = Duration::from_secs(1800);
+const ROUTINE_POLL: Duration = Duration::from_secs(30);
+const URGENT_POLL: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Endpoints {
+    pub backends: Vec<Backend>,
+    pub ports: BTreeMap<String, u16>,
+    /// `backends` is a sample, and may be minutes old.
+    pub polled: bool,
+    /// How many there are; an estimate if not every slice was read.
+    pub total: usize,
+}
+
+pub struct Plan {
+    /// `namespace/name`.
+    pub service: String,
+    /// Each change sends a whole slice to every agent, so a larger Service is polled.
+    pub watch_up_to: usize,
+    /// How many address families a sample should cover.
+    pub families: usize,
+    pub budget: Arc<Mutex<Budget>>,
+}
+
+pub fn follow(context: &Arc<Context>, plan: Plan) -> Feed<Observed<Endpoints>> {
+    let query = Query::slices_of(&plan.service);
+    Feed::spawn(|output| {
+        Follower { context: context.clone(), plan, query, output, names: None, order: RandomState::new() }.run()
+    })
+}
+
+struct Follower {
+    context: Arc<Context>,
+    plan: Plan,
+    query: Query,
+    output: watch::Sender<Observed<Endpoints>>,
+    /// The slices' names, and when they were listed.
+    names: Option<(Vec<String>, Instant)>,
+    /// Gives each agent its own sample, and the same one from poll to poll.
+    order: RandomState,
+}
+
+impl Follower {
+    async fn run(mut self) {
+        let mut backoff = Backoff::default();
+        loop {
+            let mut bytes = 0;
+            let polled = self.poll(&mut bytes).await;
+            if !polled.as_ref().is_ok_and(|endpoints| !endpoints.polled) {
+                lock(&self.plan.budget).spend(bytes);
+            }
+            match polled {
+                Ok(endpoints) => {
+                    backoff.reset();
+                    let few = !endpoints.polled;
+                    self.output.send_if_modified(|output| replace(output, Observed::Present(endpoints)));
+                    if few {
+                        self.watch_while_few().await;
+                    }
+                    self.wait_for_next_poll().await;
+                }
+                Err(error) => {
+                    self.output.send_if_modified(|output| error.mark(output));
+                    self.context.pause_after(&error, &mut backoff).await;
+                }
+            }
+        }
+    }
+
+    async fn watch_while_few(&mut self) {
+        self.names = None;
+        let mut slices = mirror::start::<SliceObject>(&self.context, self.query.clone());
+        loop {
+            slices.changed().await;
+            let current =
+                derive(&slices.get().objects, |slices| self.merge(slices.values().cloned().collect(), slices.len()));
+            let many = current.get().is_some_and(|endpoints| endpoints.polled);
+            self.output.send_if_modified(|output| replace(output, current));
+            if many {
+                return;
+            }
+        }
+    }
+
+    async fn poll(&mut self, bytes: &mut usize) -> Result<Endpoints, Error> {
+        let mut names = self.slice_names(bytes).await?;
+        let mut slices = Vec::new();
+        if names.len() <= MAX_SLICES_READ {
+            let mut count = 0;
+            let mut keep = |object: &[u8]| {
+                count += 1;
+                if slices.len() < MAX_SLICES_READ {
+                    slices.push(SliceObject::parse(object)?.slim());
+                }
+                Ok(())
+            };
+            *bytes += self.context.list(&self.query.clone().cached(), &mut keep).await?.bytes;
+            if count > MAX_SLICES_READ {
+                self.names = None;
+            }
+            return Ok(self.merge(slices, count));
+        }
+
+        fastrand::shuffle(&mut names);
+        for name in names.iter().take(MAX_SLICES_READ) {
+            match self.context.get::<SliceObject>(name, bytes).await? {
+                Some(slice) => slices.push(slice),
+                None => self.names = None,
+            }
+            if ready_families(&slices) >= self.plan.families {
+                break;
+            }
+        }
+        if ready_families(&slices) == 0 {
+            // Only all of the slices can show that no endpoint is ready.
+            let mut keep_ready = |object: &[u8]| {
+                let slice = SliceObject::parse(object)?.slim();
+                if ready_families(&slices) == 0 && slice.backends.iter().any(|backend| backend.endpoint.ready) {
+                    slices.push(slice);
+                }
+                Ok(())
+            };
+            *bytes += self.context.list(&self.query.clone().cached(), &mut keep_ready).await?.bytes;
+        }
+        Ok(self.merge(slices, names.len()))
+    }
+
+    async fn slice_names(&mut self, bytes: &mut usize) -> Result<Vec<String>, Error> {
+        if let Some((names, _)) = self.names.as_ref().filter(|(_, listed)| listed.elapsed() < NAMES_LIFETIME) {
+            return Ok(names.clone());
+        }
+        let mut names = Vec::new();
+        let mut keep = |object: &[u8]| {
+            if names.len() < MAX_SLICE_NAMES {
+                names.push(SliceObject::parse(object)?.meta().key());
+            }
+            Ok(())
+        };
+        *bytes += self.context.list_metadata(&self.query.clone().cached(), &mut keep).await?.bytes;
+        self.names = Some((names.clone(), Instant::now()));
+        Ok(names)
+    }
+
+    /// Joins the slices that were read, out of `existing`.
+    fn merge(&self, slices: Vec<Slice>, existing: usize) -> Endpoints {
+        let unread = existing.saturating_sub(slices.len());
+        let mut merged = Endpoints::default();
+        for slice in slices {
+            merged.backends.extend(slice.backends);
+            merged.ports.extend(slice.ports);
+        }
+        // An address can be in two slices while it moves, or while a new pod has a terminating one's.
+        merged.backends.sort_by_key(|backend| (backend.endpoint.address, !backend.endpoint.ready));
+        merged.backends.dedup_by_key(|backend| backend.endpoint.address);
+        merged.total = merged.backends.len() + unread * ENDPOINTS_PER_SLICE;
+        merged.polled = merged.total > self.plan.watch_up_to;
+        if merged.backends.len() > MAX_SAMPLE {
+            let failing = &self.context.wishes.borrow().failing;
+            merged.backends.sort_by_cached_key(|Backend { endpoint, .. }| {
+                let rank = self.order.hash_one((&endpoint.pod, endpoint.pod.is_none().then_some(endpoint.address)));
+                (!endpoint.ready, !failing.contains_key(&endpoint.address), rank)
+            });
+            merged.backends.truncate(MAX_SAMPLE);
+            merged.backends.sort_by_key(|backend| backend.endpoint.address);
+        }
+        merged.backends.shrink_to_fit();
+        merged
+    }
+
+    /// Drops the endpoints that turn out to be gone meanwhile, and ends early when few are left.
+    async fn wait_for_next_poll(&self) {
+        let mut cluster = self.context.cluster.subscribe();
+        let ready_at_first = self.ready_count();
+        let started = Instant::now();
+        let (routine, urgent, offset) = (about(ROUTINE_POLL), about(URGENT_POLL), up_to(ROUTINE_POLL));
+        let mut dropped = 0;
+        loop {
+            let gone = gone_addresses(&cluster.borrow_and_update());
+            self.output.send_if_modified(|output| {
+                let Observed::Present(Endpoints { backends, .. }) = output else { return false };
+                let before = backends.len();
+                backends.retain(|backend| !(backend.endpoint.ready && gone.contains(&backend.endpoint.address)));
+                dropped += before - backends.len();
+                if backends.len() < before && !backends.iter().any(|backend| backend.endpoint.ready) {
+                    *output = Observed::Unknown("the endpoints that were read are gone; reading them again".into());
+                    return true;
+                }
+                backends.len() < before
+            });
+            let wait = {
+                let budget = lock(&self.plan.budget);
+                // One that is gone is ordinary churn; five suggest that the whole sample is old.
+                if dropped >= ready_at_first.min(5) {
+                    budget.until_available().max(urgent.saturating_sub(started.elapsed()))
+                } else if budget.until_full().is_zero() {
+                    routine.saturating_sub(started.elapsed())
+                } else {
+                    budget.until_full() + offset
+                }
+            };
+            if wait.is_zero() {
+                return;
+            }
+            tokio::select! {
+                () = sleep(wait) => {}
+                () = super::feed::changed(&mut cluster) => {}
+            }
+        }
+    }
+
+    fn ready_count(&self) -> usize {
+        let output = self.output.borrow();
+        output.get().map_or(0, |endpoints| endpoints.backends.iter().filter(|backend| backend.endpoint.ready).count())
+    }
+}
+
+fn ready_families(slices: &[Slice]) -> usize {
+    let ready = slices.iter().flat_map(|slice| &slice.backends).filter(|backend| backend.endpoint.ready);
+    ready.map(|backend| backend.endpoint.address.is_ipv4()).collect::<BTreeSet<_>>().len()
+}
+
+/// The addresses that a recheck found no reason to expect an answer from.
+pub fn gone_addresses(cluster: &Cluster) -> Vec<IpAddr> {
+    cluster.rechecks.iter().filter(|(_, recheck)| !recheck.should_answer).map(|(address, _)| *address).collect()
+}

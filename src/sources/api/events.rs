@@ -1,0 +1,144 @@
+//! Writes an Event on the Node when a finding opens or closes.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use super::context::{Context, lock};
+use super::error::Error;
+use super::pacing::{Backoff, Budget, spread, up_to};
+use super::query::{EVENTS, Query};
+use super::wire::clip;
+use crate::model::Finding;
+
+const MAX_QUEUED: usize = 32;
+const BURST: f64 = 20.0;
+const PER_MINUTE: f64 = 1.0;
+/// When every node has Events to write, each waits half the spread on average, so together they write 20 a second.
+const FLEET_PER_SECOND: u32 = 10;
+/// Assumed where the mesh is off, which leaves the cluster's size unknown.
+const ASSUMED_NODES: usize = 500;
+
+#[derive(Default)]
+pub struct Outbox {
+    queue: Mutex<VecDeque<Value>>,
+    filled: Notify,
+}
+
+impl Outbox {
+    /// Drops the oldest when full, because the newest say how things stand.
+    pub fn push(&self, event: Value) {
+        let mut queue = lock(&self.queue);
+        if queue.len() == MAX_QUEUED {
+            queue.pop_front();
+        }
+        queue.push_back(event);
+        self.filled.notify_one();
+    }
+
+    /// The next Event, once this node's rate and the whole cluster's allow it.
+    async fn next(&self, budget: &mut Budget, nodes: impl Fn() -> usize) -> Value {
+        loop {
+            if lock(&self.queue).is_empty() {
+                self.filled.notified().await;
+                continue;
+            }
+            budget.available().await;
+            let nodes = if nodes() == 0 { ASSUMED_NODES } else { nodes() };
+            sleep(up_to(spread(nodes, FLEET_PER_SECOND))).await;
+            if let Some(event) = lock(&self.queue).pop_front() {
+                budget.spend(1);
+                return event;
+            }
+        }
+    }
+}
+
+fn node_budget() -> Budget {
+    Budget::new(PER_MINUTE / 60.0, BURST - 1.0)
+}
+
+pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Value {
+    let about = [&finding.family, &finding.subject].into_iter().filter(|part| !part.is_empty());
+    let name = about.fold(finding.id.clone(), |name, part| format!("{name} {part}"));
+    let (kind, reason, message) = if opened {
+        ("Warning", "NetworkFindingOpened", format!("{name}: {} Next: {}", finding.summary, finding.next_step))
+    } else {
+        ("Normal", "NetworkFindingClosed", format!("{name} has cleared."))
+    };
+    json!({
+        "apiVersion": "v1",
+        "kind": "Event",
+        // A fixed name makes a retry harmless.
+        "metadata": {"name": format!("{}.{:016x}", node.get(..200).unwrap_or(node), fastrand::u64(..))},
+        // `kubectl describe node` looks for the node's name in the uid, as the kubelet writes it.
+        "involvedObject": {"kind": "Node", "name": node, "uid": node},
+        "type": kind,
+        "reason": reason,
+        "message": clip(&message),
+        "source": {"component": "nodenet", "host": node},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    })
+}
+
+pub async fn deliver(context: Arc<Context>, outbox: Arc<Outbox>) {
+    // The API takes Events about a Node only here and in kube-system.
+    let query = Query::new(EVENTS, "default");
+    let mut budget = node_budget();
+    loop {
+        let event = outbox.next(&mut budget, || context.nodes()).await.to_string();
+        let mut backoff = Backoff::default();
+        while let Err(error) = context.create(&query, event.clone().into_bytes()).await {
+            if !error.is_passing() || matches!(error, Error::Status(400..500)) {
+                break;
+            }
+            context.pause_after(&error, &mut backoff).await;
+            sleep(up_to(spread(context.nodes(), FLEET_PER_SECOND))).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::future::join_all;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flapping_node_writes_a_burst_and_then_one_a_minute() {
+        let (outbox, mut budget, started) = (Outbox::default(), node_budget(), Instant::now());
+        (0..100).for_each(|number| outbox.push(json!(number)));
+        let mut written = Vec::new();
+        for _ in 0..MAX_QUEUED {
+            written.push((outbox.next(&mut budget, || 1).await, started.elapsed().as_secs()));
+        }
+        assert_eq!(written[0].0, json!(68), "the oldest are dropped");
+        assert!(written[19].1 < 3, "{written:?}");
+        assert_eq!(written[31], (json!(99), 12 * 60));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn five_thousand_nodes_failing_at_once_are_no_flood() {
+        fastrand::seed(1);
+        let started = Instant::now();
+        let node = || async {
+            let outbox = Outbox::default();
+            outbox.push(Value::Null);
+            outbox.next(&mut node_budget(), || 5000).await;
+            started.elapsed().as_secs() as usize
+        };
+        let mut per_second = [0; 501];
+        for second in join_all((0..5000).map(|_| node())).await {
+            per_second[second] += 1;
+        }
+        assert!(per_second.iter().all(|&count| count <= 25), "{per_second:?}");
+    }
+}

@@ -1,0 +1,202 @@
+//! What the API server says, kept current in the background at a cost that is flat in the cluster's size.
+//!
+//! `link` keeps one connection, `client` sends requests over it and `mirror` keeps watched objects. On these stand
+//! the tasks that each fill a part of [`Cluster`]: `own`, `dns`, `services`, `peers`, `rechecks` and `sandbox`.
+
+mod addresses;
+mod client;
+mod context;
+mod credentials;
+mod dial;
+mod dns;
+mod endpoints;
+mod error;
+mod events;
+mod feed;
+mod link;
+mod mirror;
+mod own;
+mod pacing;
+mod peers;
+mod query;
+mod rechecks;
+mod roster;
+mod sandbox;
+mod services;
+mod split;
+mod wire;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use addresses::Environment;
+use context::{Context, is_unread};
+pub use credentials::Credentials;
+use events::Outbox;
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::clock;
+use crate::config::Settings;
+use crate::model::{Api, Cluster, Finding, Observed, TargetKind, Uptime};
+
+const OUTSIDE: &str = "not running in a cluster";
+const NO_POD_READS: &str = "pod reads are switched off (api.readPods)";
+
+/// What the last round found that needs the API.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Wishes {
+    /// What pods are given, by which the DNS Service is found.
+    pub nameservers: Vec<IpAddr>,
+    /// The addresses that fail, and since when.
+    pub failing: BTreeMap<IpAddr, Uptime>,
+    /// A lease looks leaked, and a dead watch must be ruled out.
+    pub fresh_pod_list: bool,
+}
+
+pub struct ApiSource {
+    context: Arc<Context>,
+    changes: watch::Receiver<Cluster>,
+    outbox: Arc<Outbox>,
+    /// Empty outside a cluster.
+    tasks: JoinSet<()>,
+}
+
+impl ApiSource {
+    /// Returns at once. Outside a cluster nothing is sent.
+    pub fn start(settings: &Settings) -> Self {
+        Self::start_in(settings, Environment::read(|name| std::env::var(name).ok()))
+    }
+
+    fn start_in(settings: &Settings, environment: Environment) -> Self {
+        let in_cluster = environment.in_cluster || !settings.api.addresses.is_empty();
+        let cluster = if in_cluster { unread_cluster(settings, &environment) } else { no_cluster(settings) };
+        let context = Context::new(settings, cluster);
+        let mut source =
+            Self { changes: context.cluster.subscribe(), context, outbox: Arc::default(), tasks: JoinSet::new() };
+        if in_cluster {
+            source.start_tasks(&environment);
+        }
+        source
+    }
+
+    fn start_tasks(&mut self, environment: &Environment) {
+        let context = || self.context.clone();
+        let settings = &self.context.settings;
+        let mut spawn = |task: BoxFuture<'static, ()>| drop(self.tasks.spawn(task));
+        let in_release = |name: &str| format!("{}/{name}", settings.namespace);
+
+        spawn(Box::pin(link::maintain(context(), environment.redirect)));
+        spawn(Box::pin(own::follow_node(context())));
+        spawn(Box::pin(own::follow_api_servers(context())));
+        spawn(Box::pin(own::follow_service_cidrs(context())));
+        spawn(Box::pin(dns::follow_service(context())));
+        spawn(Box::pin(rechecks::follow(context())));
+        if environment.service.is_none() {
+            spawn(Box::pin(own::find_api_service(context())));
+        }
+        if settings.api.read_pods {
+            spawn(Box::pin(own::follow_pods(context())));
+            spawn(Box::pin(dns::follow_pods(context())));
+        }
+        if settings.api.events {
+            spawn(Box::pin(events::deliver(context(), self.outbox.clone())));
+        }
+        if let Some(name) = &settings.canary.service {
+            spawn(Box::pin(services::follow_canary(context(), in_release(name))));
+        }
+        if let Some(name) = settings.mesh.service.as_ref().filter(|_| settings.mesh.enabled) {
+            spawn(Box::pin(peers::follow(context(), in_release(name))));
+        }
+        for name in target_services(settings, &Observed::<()>::default()).into_keys() {
+            spawn(Box::pin(services::follow_target(context(), name)));
+        }
+    }
+
+    pub fn cluster(&self) -> Cluster {
+        self.context.read(Cluster::clone)
+    }
+
+    /// Resolves when [`Self::cluster`] has changed since this last resolved. Cancel-safe.
+    pub async fn changed(&mut self) {
+        feed::changed(&mut self.changes).await;
+    }
+
+    /// Resolves once each first read has answered or failed.
+    pub async fn settled(&self) {
+        let settled = |cluster: &Cluster| {
+            let services = [&cluster.dns_service, &cluster.canary_service];
+            !(is_unread(&cluster.node)
+                || is_unread(&cluster.pods)
+                || is_unread(&cluster.service_cidrs)
+                || is_unread(&cluster.peers)
+                || services.into_iter().chain(cluster.target_services.values()).any(is_unread))
+        };
+        let _ = self.context.cluster.subscribe().wait_for(settled).await;
+    }
+
+    pub fn credentials(&self) -> Option<Credentials> {
+        (!self.tasks.is_empty()).then(|| Credentials::read(&self.context.settings.api.credentials_dir))?
+    }
+
+    pub fn wish(&self, wishes: Wishes) {
+        self.context.wishes.send_replace(wishes);
+    }
+
+    pub fn report_event(&self, finding: &Finding, opened: bool) {
+        let settings = &self.context.settings;
+        if settings.api.events && !self.tasks.is_empty() {
+            self.outbox.push(events::event(&settings.node_name, finding, opened, clock::now()));
+        }
+    }
+}
+
+fn target_services<T: Clone>(settings: &Settings, state: &T) -> BTreeMap<String, T> {
+    let services = settings.targets.iter().filter_map(|target| match &target.kind {
+        TargetKind::Service { service, .. } => Some((service.clone(), state.clone())),
+        _ => None,
+    });
+    services.collect()
+}
+
+fn unread_cluster(settings: &Settings, environment: &Environment) -> Cluster {
+    let remembered = addresses::remembered(&settings.state_dir);
+    let servers = if remembered.is_empty() { settings.api.addresses.clone() } else { remembered };
+    let mut cluster = Cluster {
+        api: Api { service: environment.service, servers, ..Api::default() },
+        target_services: target_services(settings, &Observed::default()),
+        ..Cluster::default()
+    };
+    if !settings.api.read_pods {
+        cluster.pods = Observed::Unknown(NO_POD_READS.into());
+        cluster.dns_pods = Observed::Unknown(NO_POD_READS.into());
+    }
+    if settings.canary.service.is_none() {
+        cluster.canary_service = Observed::NotApplicable("the canaries have no Service (canary.service)".into());
+    }
+    if !settings.mesh.enabled {
+        cluster.peers = Observed::NotApplicable("the mesh is switched off (mesh.enabled)".into());
+    } else if settings.mesh.service.is_none() {
+        cluster.peers = Observed::NotApplicable("no Service lists the peers (mesh.service)".into());
+    }
+    cluster
+}
+
+fn no_cluster(settings: &Settings) -> Cluster {
+    fn outside<T>() -> Observed<T> {
+        Observed::NotApplicable(OUTSIDE.into())
+    }
+    Cluster {
+        node: outside(),
+        pods: outside(),
+        service_cidrs: outside(),
+        dns_service: outside(),
+        dns_pods: outside(),
+        canary_service: outside(),
+        peers: outside(),
+        target_services: target_services(settings, &outside()),
+        ..Cluster::default()
+    }
+}

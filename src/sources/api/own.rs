@@ -1,0 +1,111 @@
+//! The watches that every agent has: its Node, its pods, the API servers' addresses and the Service ranges.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::sleep;
+
+use super::context::{Context, derive};
+use super::pacing::{Backoff, about};
+use super::query::{NODES, PODS, Query, SERVICE_CIDRS, split_name};
+use super::wire::{NodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
+use super::{addresses, mirror, sandbox};
+use crate::model::Pod;
+
+const API_SERVICE: &str = "default/kubernetes";
+/// A consistent list makes an older API server read every pod in the cluster from etcd.
+const CONFIRM_INTERVAL: Duration = Duration::from_secs(30);
+
+pub async fn follow_node(context: Arc<Context>) {
+    let mut nodes = mirror::start::<NodeObject>(&context, Query::named(NODES, &context.settings.node_name));
+    loop {
+        nodes.changed().await;
+        context.set(|cluster| &mut cluster.node, derive(&nodes.get().objects, |nodes| nodes.values().next().cloned()));
+    }
+}
+
+pub async fn follow_pods(context: Arc<Context>) {
+    let query = Query::new(PODS, "").fields(format!("spec.nodeName={}", context.settings.node_name));
+    let confirm = Arc::new(Notify::new());
+    let mut pods = mirror::start_confirmable::<PodObject>(&context, query, confirm.clone());
+    let stuck = tokio::sync::watch::Sender::default();
+    let to_pod = |facts: &PodFacts| Pod {
+        canary: facts.pod.canary && split_name(&facts.pod.name).0 == context.settings.namespace,
+        ..facts.pod.clone()
+    };
+    let publish = async {
+        loop {
+            pods.changed().await;
+            let mirrored = pods.get();
+            let listed = derive(&mirrored.objects, |pods| pods.values().map(to_pod).collect());
+            context.set(|cluster| &mut cluster.pods, listed);
+            context.set(|cluster| &mut cluster.pods_listed_at, mirrored.confirmed_at);
+            sandbox::note_waiting(&stuck, mirrored.objects.get().into_iter().flat_map(|pods| pods.values()));
+        }
+    };
+    tokio::join!(publish, confirm_when_wished(&context, &confirm), sandbox::follow(&context, stuck.subscribe()));
+}
+
+async fn confirm_when_wished(context: &Context, confirm: &Notify) {
+    let mut wishes = context.wishes.subscribe();
+    while wishes.wait_for(|wishes| wishes.fresh_pod_list).await.is_ok() {
+        confirm.notify_one();
+        sleep(about(CONFIRM_INTERVAL.max(super::pacing::spread(context.nodes(), 10)))).await;
+    }
+}
+
+pub async fn follow_service_cidrs(context: Arc<Context>) {
+    let mut ranges = mirror::start::<ServiceCidrObject>(&context, Query::new(SERVICE_CIDRS, ""));
+    loop {
+        ranges.changed().await;
+        let cidrs = derive(&ranges.get().objects, |ranges| {
+            // The default range comes first, because its order is the cluster's order of families.
+            let others = ranges.iter().filter(|(name, _)| *name != "kubernetes").map(|(_, cidrs)| cidrs);
+            ranges.get("kubernetes").into_iter().chain(others).flatten().copied().collect()
+        });
+        context.set(|cluster| &mut cluster.service_cidrs, cidrs);
+    }
+}
+
+pub async fn follow_api_servers(context: Arc<Context>) {
+    let state_dir = &context.settings.state_dir;
+    let mut slices = mirror::start::<SliceObject>(&context, Query::slices_of(API_SERVICE));
+    loop {
+        slices.changed().await;
+        let listed = derive(&slices.get().objects, |slices| api_servers(slices.values()));
+        // The last API server removes itself as it stops, and that is when its address is needed.
+        let Some(servers) = listed.get().filter(|servers| !servers.is_empty()) else { continue };
+        context.set(|cluster| &mut cluster.api.servers, servers.clone());
+        if *servers != addresses::remembered(state_dir)
+            && let Err(error) = addresses::remember(state_dir, servers)
+        {
+            tracing::warn!(%error, dir = %state_dir.display(), "cannot remember the API servers' addresses (stateDir)");
+        }
+    }
+}
+
+fn api_servers<'a>(slices: impl Iterator<Item = &'a Slice>) -> Vec<SocketAddr> {
+    let servers = slices.flat_map(|slice| {
+        let ready = slice.backends.iter().filter(|backend| backend.endpoint.ready);
+        ready.filter_map(|backend| Some(SocketAddr::new(backend.endpoint.address, *slice.ports.values().next()?)))
+    });
+    servers.take(addresses::MAX_SERVERS).collect()
+}
+
+/// For platforms that put a name in the kubelet's variables.
+pub async fn find_api_service(context: Arc<Context>) {
+    let mut backoff = Backoff::default();
+    loop {
+        match context.get::<ServiceObject>(API_SERVICE, &mut 0).await {
+            Ok(found) => {
+                let address = found.and_then(|facts| {
+                    Some(SocketAddr::new(*facts.service.addresses.first()?, facts.service.ports.first()?.port))
+                });
+                return context.set(|cluster| &mut cluster.api.service, address);
+            }
+            Err(error) => context.pause_after(&error, &mut backoff).await,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! Which objects to ask for.
+
+use kube::core::Request;
+use kube::core::params::ListParams;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Kind {
+    prefix: &'static str,
+    pub plural: &'static str,
+}
+
+pub const NODES: Kind = Kind { prefix: "/api/v1", plural: "nodes" };
+pub const PODS: Kind = Kind { prefix: "/api/v1", plural: "pods" };
+pub const SERVICES: Kind = Kind { prefix: "/api/v1", plural: "services" };
+pub const EVENTS: Kind = Kind { prefix: "/api/v1", plural: "events" };
+pub const SLICES: Kind = Kind { prefix: "/apis/discovery.k8s.io/v1", plural: "endpointslices" };
+pub const SERVICE_CIDRS: Kind = Kind { prefix: "/apis/networking.k8s.io/v1", plural: "servicecidrs" };
+
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub kind: Kind,
+    namespace: Option<String>,
+    pub params: ListParams,
+}
+
+/// Splits `namespace/name`; the namespace of a cluster-scoped object is empty.
+pub fn split_name(name: &str) -> (&str, &str) {
+    name.split_once('/').unwrap_or(("", name))
+}
+
+impl Query {
+    /// Across all namespaces if `namespace` is empty.
+    pub fn new(kind: Kind, namespace: &str) -> Self {
+        Self { kind, namespace: (!namespace.is_empty()).then(|| namespace.to_owned()), params: ListParams::default() }
+    }
+
+    /// The one object `namespace/name`, or `name`.
+    pub fn named(kind: Kind, name: &str) -> Self {
+        let (namespace, name) = split_name(name);
+        Self::new(kind, namespace).fields(format!("metadata.name={name}"))
+    }
+
+    /// The EndpointSlices of the Service `namespace/name`.
+    pub fn slices_of(service: &str) -> Self {
+        let (namespace, name) = split_name(service);
+        Self::new(SLICES, namespace).labels(format!("kubernetes.io/service-name={name}"))
+    }
+
+    pub fn fields(mut self, selector: String) -> Self {
+        self.params.field_selector = Some(selector);
+        self
+    }
+
+    pub fn labels(mut self, selector: String) -> Self {
+        self.params.label_selector = Some(selector);
+        self
+    }
+
+    pub fn limit(mut self, limit: u32) -> Self {
+        self.params.limit = Some(limit);
+        self
+    }
+
+    /// Lets the API server answer from its cache, which spares etcd and works while etcd does not.
+    pub fn cached(self) -> Self {
+        self.not_older_than("0")
+    }
+
+    pub fn not_older_than(mut self, version: &str) -> Self {
+        self.params = self.params.at(version).matching(kube::core::params::VersionMatch::NotOlderThan);
+        self
+    }
+
+    pub fn request(&self) -> Request {
+        let Kind { prefix, plural } = self.kind;
+        Request::new(match &self.namespace {
+            Some(namespace) => format!("{prefix}/namespaces/{namespace}/{plural}"),
+            None => format!("{prefix}/{plural}"),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Finds out why pods here get no sandbox. Only an Event says so, and Events are too many to watch.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
+
+use super::context::{Context, replace};
+use super::error::Error;
+use super::feed::changed;
+use super::pacing::{about, slowing, spread};
+use super::query::{EVENTS, Query, split_name};
+use super::wire::{PodFacts, clip};
+use crate::model::{Phase, SandboxFailure};
+
+const MAX_PODS: usize = 3;
+const MAX_EVENTS: u32 = 25;
+/// Most pods have a sandbox by then.
+const FIRST_LOOK: Duration = Duration::from_secs(3);
+const SLOWEST_LOOK: Duration = Duration::from_secs(60);
+
+/// Pods without a sandbox: `namespace/name` by uid.
+type Waiting = BTreeMap<String, String>;
+
+pub fn note_waiting<'a>(waiting: &watch::Sender<Waiting>, pods: impl Iterator<Item = &'a PodFacts>) {
+    let stuck = pods.filter(|PodFacts { pod, has_sandbox, .. }| {
+        pod.phase == Phase::Pending && !has_sandbox && !pod.host_network && !pod.terminating
+    });
+    let stuck = stuck.map(|facts| (facts.uid.clone(), facts.pod.name.clone())).collect();
+    waiting.send_if_modified(|waiting| replace(waiting, stuck));
+}
+
+struct Inquiry {
+    uid: String,
+    pod: String,
+    looks: u32,
+    due: Instant,
+    failure: Option<SandboxFailure>,
+}
+
+pub async fn follow(context: &Context, mut waiting: watch::Receiver<Waiting>) {
+    let mut inquiries = Vec::new();
+    loop {
+        choose(&mut inquiries, &waiting.borrow_and_update());
+        let failures = inquiries.iter().filter_map(|inquiry| inquiry.failure.clone()).collect();
+        context.set(|cluster| &mut cluster.sandbox_failures, failures);
+
+        let Some(inquiry) = inquiries.iter_mut().min_by_key(|inquiry| inquiry.due) else {
+            changed(&mut waiting).await;
+            continue;
+        };
+        tokio::select! {
+            () = changed(&mut waiting) => continue,
+            () = sleep_until(inquiry.due) => {}
+        }
+        if let Ok(failure) = latest_failure(context, &inquiry.pod, &inquiry.uid).await {
+            inquiry.failure = failure;
+        }
+        inquiry.looks += 1;
+        // Events have no cache in the API server, so each look is a read of etcd.
+        let pause = slowing(inquiry.looks, FIRST_LOOK, SLOWEST_LOOK).max(about(spread(context.nodes(), 25)));
+        inquiry.due = Instant::now() + pause;
+    }
+}
+
+/// Drops the pods that no longer wait, and fills their places.
+fn choose(inquiries: &mut Vec<Inquiry>, waiting: &Waiting) {
+    inquiries.retain(|inquiry| waiting.contains_key(&inquiry.uid));
+    let mut others: Vec<_> =
+        waiting.iter().filter(|(uid, _)| inquiries.iter().all(|known| known.uid != **uid)).collect();
+    fastrand::shuffle(&mut others);
+    // A pod that waits for something else, such as a volume, must not keep its place from others for ever.
+    if inquiries.len() == MAX_PODS && !others.is_empty() {
+        inquiries.retain(|inquiry| inquiry.failure.is_some() || inquiry.looks < 5);
+    }
+    for (uid, pod) in others.into_iter().take(MAX_PODS - inquiries.len()) {
+        let due = Instant::now() + about(FIRST_LOOK);
+        inquiries.push(Inquiry { uid: uid.clone(), pod: pod.clone(), looks: 0, due, failure: None });
+    }
+}
+
+async fn latest_failure(context: &Context, pod: &str, uid: &str) -> Result<Option<SandboxFailure>, Error> {
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct Event {
+        message: String,
+        count: u32,
+        last_timestamp: Option<Timestamp>,
+    }
+    let selector = format!("involvedObject.uid={uid},reason=FailedCreatePodSandBox");
+    let query = Query::new(EVENTS, split_name(pod).0).fields(selector).limit(MAX_EVENTS);
+    let (mut latest, mut count) = (None::<Event>, 0_u32);
+    let mut tally = |object: &[u8]| {
+        let event: Event = serde_json::from_slice(object)?;
+        // Each message names another sandbox, so repeats are mostly Events of their own.
+        count = count.saturating_add(event.count.max(1));
+        if latest.as_ref().is_none_or(|latest| latest.last_timestamp <= event.last_timestamp) {
+            latest = Some(event);
+        }
+        Ok(())
+    };
+    context.list(&query, &mut tally).await?;
+    Ok(latest.map(|event| SandboxFailure { pod: pod.to_owned(), message: clip(&event.message), count }))
+}

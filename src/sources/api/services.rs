@@ -1,0 +1,93 @@
+//! Services that are known by name: the canaries' and the user's targets.
+
+use std::sync::Arc;
+
+use super::context::{Context, derive, is_unread, replace};
+use super::endpoints::{self, Endpoints, Plan};
+use super::feed::{Feed, any_changed};
+use super::mirror;
+use super::query::{Query, SERVICES};
+use super::wire::{ServiceFacts, ServiceObject};
+use crate::model::{Observed, Service};
+
+const WATCH_UP_TO: usize = 100;
+
+pub async fn follow_canary(context: Arc<Context>, name: String) {
+    let mut services = mirror::start::<ServiceObject>(&context, Query::named(SERVICES, &name));
+    let without_endpoints = |facts: &ServiceFacts| Service {
+        endpoints: Observed::NotApplicable("they grow with the cluster".into()),
+        ..facts.service.clone()
+    };
+    loop {
+        services.changed().await;
+        let service = derive(&services.get().objects, |services| services.get(&name).map(without_endpoints));
+        context.set(|cluster| &mut cluster.canary_service, service);
+    }
+}
+
+pub async fn follow_target(context: Arc<Context>, name: String) {
+    let mut services = mirror::start::<ServiceObject>(&context, Query::named(SERVICES, &name));
+    let mut joiner = Joiner::new(&context, format!("target {name}"));
+    loop {
+        tokio::select! {
+            () = services.changed() => {}
+            () = joiner.changed() => {}
+        }
+        let found = derive(&services.get().objects, |services| services.get(&name).map(|facts| facts.service.clone()));
+        if let Some(service) = joiner.join(found) {
+            context.cluster.send_if_modified(|cluster| {
+                cluster.target_services.get_mut(&name).is_some_and(|known| replace(known, service))
+            });
+        }
+    }
+}
+
+/// Adds the endpoints to a Service, following whichever Service it was last given.
+pub struct Joiner {
+    context: Arc<Context>,
+    owner: String,
+    followed: Option<(String, Feed<Observed<Endpoints>>)>,
+}
+
+impl Joiner {
+    pub fn new(context: &Arc<Context>, owner: String) -> Self {
+        Self { context: context.clone(), owner, followed: None }
+    }
+
+    pub async fn changed(&mut self) {
+        any_changed(self.followed.as_mut().map(|(_, feed)| feed)).await;
+    }
+
+    /// `None` until the first read of the endpoints has answered or failed.
+    pub fn join(&mut self, found: Observed<Option<Service>>) -> Option<Observed<Option<Service>>> {
+        let Observed::Present(Some(mut service)) = found else {
+            self.followed = None;
+            self.context.set_backends(&self.owner, Vec::new());
+            return Some(found);
+        };
+        self.followed.take_if(|(name, _)| *name != service.name);
+        let (_, feed) = self.followed.get_or_insert_with(|| {
+            let plan = Plan {
+                service: service.name.clone(),
+                watch_up_to: WATCH_UP_TO,
+                families: service.addresses.len().max(1),
+                budget: self.context.service_polls.clone(),
+            };
+            (service.name.clone(), endpoints::follow(&self.context, plan))
+        });
+        let observed = feed.get();
+        if is_unread(&observed) {
+            return None;
+        }
+        service.endpoints =
+            derive(&observed, |endpoints| endpoints.backends.iter().map(|backend| backend.endpoint.clone()).collect());
+        if let Some(endpoints) = observed.get() {
+            service.polled = endpoints.polled;
+            for port in &mut service.ports {
+                port.endpoint_port = endpoints.ports.get(&port.name).copied();
+            }
+            self.context.set_backends(&self.owner, endpoints.backends.clone());
+        }
+        Some(Observed::Present(Some(service)))
+    }
+}

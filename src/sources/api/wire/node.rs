@@ -1,0 +1,144 @@
+use serde::Deserialize;
+
+use super::{Condition, Meta, Object, clip};
+use crate::model::Node;
+use crate::sources::api::query::{Kind, NODES};
+
+const LEAVING_TAINTS: [&str; 5] = [
+    "ToBeDeletedByClusterAutoscaler",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "node.cloudprovider.kubernetes.io/shutdown",
+    "node.kubernetes.io/out-of-service",
+];
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeObject {
+    metadata: Meta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    #[serde(rename = "podCIDRs")]
+    pod_cidrs: Vec<String>,
+    taints: Vec<Taint>,
+}
+
+#[derive(Deserialize)]
+struct Taint {
+    key: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    addresses: Vec<Address>,
+    allocatable: Allocatable,
+    conditions: Vec<Condition>,
+    node_info: NodeInfo,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    r#type: String,
+    address: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Allocatable {
+    pods: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeInfo {
+    container_runtime_version: String,
+}
+
+impl Object for NodeObject {
+    const KIND: Kind = NODES;
+    type Slim = Node;
+
+    fn meta(&self) -> &Meta {
+        &self.metadata
+    }
+
+    fn slim(self) -> Node {
+        let Self { metadata, spec, status } = self;
+        let of_type = |wanted: &str| -> Vec<_> {
+            let matching = status.addresses.iter().filter(|address| address.r#type == wanted);
+            matching.filter_map(|address| address.address.parse().ok()).collect()
+        };
+        let internal = of_type("InternalIP");
+        let condition = Condition::find(&status.conditions, "Ready");
+        let not_ready_reason = condition.filter(|ready| !ready.holds()).map(|ready| clip(&ready.message));
+        Node {
+            created: metadata.creation_timestamp,
+            zone: metadata.label("topology.kubernetes.io/zone").map(str::to_owned),
+            addresses: if internal.is_empty() { of_type("ExternalIP") } else { internal },
+            pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
+            max_pods: count(&status.allocatable.pods),
+            ready: condition.is_some_and(Condition::holds),
+            leaving: metadata.deletion_timestamp.is_some()
+                || spec.taints.iter().any(|taint| LEAVING_TAINTS.contains(&taint.key.as_str()))
+                || not_ready_reason.as_ref().is_some_and(|reason| reason.contains("node is shutting down")),
+            not_ready_reason,
+            runtime: status.node_info.container_runtime_version,
+            name: metadata.name,
+        }
+    }
+}
+
+/// The API writes 1000 as `1k`.
+fn count(quantity: &str) -> Option<u64> {
+    match quantity.strip_suffix('k') {
+        Some(thousands) => thousands.parse::<u64>().ok()?.checked_mul(1000),
+        None => quantity.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::slim;
+    use super::*;
+
+    #[test]
+    fn a_node_keeps_its_address_order_ranges_and_limit() {
+        let node = slim::<NodeObject>(json!({
+            "metadata": {"name": "w1", "labels": {"topology.kubernetes.io/zone": "a"}},
+            "spec": {"podCIDRs": ["fd00::/64", "10.244.0.0/24"], "taints": [{"key": "node.kubernetes.io/unschedulable"}]},
+            "status": {
+                "addresses": [
+                    {"type": "Hostname", "address": "w1"},
+                    {"type": "InternalIP", "address": "2001:db8::1"},
+                    {"type": "ExternalIP", "address": "203.0.113.1"},
+                    {"type": "InternalIP", "address": "192.0.2.1"},
+                ],
+                "allocatable": {"pods": "1k"},
+                "conditions": [{"type": "Ready", "status": "True", "message": "fine"}],
+            },
+        }));
+        assert_eq!(json!(node.addresses), json!(["2001:db8::1", "192.0.2.1"]));
+        assert_eq!(json!(node.pod_cidrs), json!(["fd00::/64", "10.244.0.0/24"]));
+        assert_eq!((node.max_pods, node.zone.as_deref()), (Some(1000), Some("a")));
+        assert_eq!((node.ready, node.not_ready_reason, node.leaving), (true, None, false));
+    }
+
+    #[test]
+    fn a_node_is_leaving_when_deleted_scaled_down_or_shutting_down() {
+        for object in [
+            json!({"metadata": {"deletionTimestamp": "2026-01-02T03:04:05Z"}}),
+            json!({"spec": {"taints": [{"key": "ToBeDeletedByClusterAutoscaler"}]}}),
+            json!({"status": {"conditions": [{"type": "Ready", "status": "False", "message": "node is shutting down"}]}}),
+        ] {
+            assert!(slim::<NodeObject>(object.clone()).leaving, "{object}");
+        }
+    }
+}
