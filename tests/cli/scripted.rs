@@ -32,7 +32,8 @@ impl Scripted {
 
 fn reply(mut stream: &TcpStream, answer: &impl Fn(&str) -> (u16, String)) -> Option<()> {
     stream.set_read_timeout(Some(PATIENCE)).ok()?;
-    let head: Vec<_> = BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<_> =
+        BufReader::new(stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let (status, body) = answer(head.first()?.split(' ').nth(1)?);
     let response = format!("HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len());
     stream.write_all(response.as_bytes()).ok()

@@ -47,7 +47,8 @@ fn completions_know_the_flags_and_the_findings() {
 fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     let machine = Machine::new();
     machine.fill_pool();
-    for (arguments, code) in [(&["explain"][..], 0), (&["completions", "bash"], 0), (&["snapshot"], 0), (&["check"], 1)] {
+    for (arguments, code) in [(&["explain"][..], 0), (&["completions", "bash"], 0), (&["snapshot"], 0), (&["check"], 1)]
+    {
         let (_, closed) = std::io::pipe().unwrap();
         let status = machine.command(arguments).stdout(closed.try_clone().unwrap()).stderr(closed).status().unwrap();
         assert_eq!(status.code(), Some(code), "{arguments:?}");

@@ -100,6 +100,15 @@ fn is_chosen(name: &str) -> bool {
     std::env::var("LAB_ONLY").ok().is_none_or(|filters| filters.split_whitespace().any(|filter| name.contains(filter)))
 }
 
+/// `LAB_PART=2/3` keeps every third test, so that several labs can share a run.
+fn keep_own_part(tests: &mut Vec<Test>) {
+    let Ok(text) = std::env::var("LAB_PART") else { return };
+    let numbers: Vec<usize> = text.split('/').filter_map(|number| number.parse().ok()).collect();
+    let [part, parts] = numbers[..] else { panic!("LAB_PART must be such as 2/3, not {text}") };
+    let mut turns = (1..=parts).cycle();
+    tests.retain(|_| turns.next() == Some(part));
+}
+
 /// `--ignored` runs all but the slow tests, and `--include-ignored` runs those too.
 pub fn run(mut tests: Vec<Test>) -> ExitCode {
     let mut arguments = Arguments::from_args();
@@ -107,6 +116,7 @@ pub fn run(mut tests: Vec<Test>) -> ExitCode {
     arguments.test_threads = Some(1);
     tests.retain(|test| is_chosen(&test.name));
     tests.sort_by_key(|test| (test.shape.name, test.values));
+    keep_own_part(&mut tests);
 
     let clusters = Arc::new(Mutex::new(Clusters::default()));
     let trial = |test: Test| {

@@ -72,5 +72,5 @@ daemon() {
   shift 2
   # Go programs spend much of their idle time collecting garbage; memory is the cheaper of the two here.
   echo "echo \$\$ >$STATE/$node/$name.pid; GOGC=300 exec ${*@Q} \"\$@\"" >"$STATE/$node/$name.sh"
-  start "$node" "$name"
+  [[ $name == "${WITHOUT:-}" ]] || start "$node" "$name"
 }

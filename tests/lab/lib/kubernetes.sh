@@ -97,7 +97,7 @@ END
  "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"}, "imageGCHighThresholdPercent": 100}
 END
   daemon "$node" kubelet kubelet --config "$STATE/$node/kubelet.json" --kubeconfig "$KUBECONFIG" \
-    --housekeeping-interval 60s --node-ip "${NODE_IPS:-$(each "198.51.100.$i" "fd00:1::$i")}"
+    --housekeeping-interval 60s --node-ip "$(each "198.51.100.$i" "fd00:1::$i")"
   daemon "$node" kube-proxy kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode "$PROXY" --oom-score-adj 0 \
     --cluster-cidr "$(each 10.244.0.0/16 fd00:244::/56)" --conntrack-max-per-core 0
 }

@@ -1,10 +1,11 @@
 # shellcheck shell=bash
 # The switch, the nodes' links, and the routes or tunnels between their pods.
 
-# The switch is the nodes' default gateway, and forwards nothing.
+# The switch is the nodes' default gateway, and routes nothing. Its forward hook sees all that it bridges.
 create_switch() {
   ip netns add "$LAB-switch"
-  net switch sysctl -qw net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0
+  net switch sysctl -qw net.ipv4.ip_forward=0 net.ipv6.conf.all.forwarding=0 \
+    net.bridge.bridge-nf-call-iptables=1 net.bridge.bridge-nf-call-ip6tables=1
   net switch ip -batch - <<END
 link set lo up
 link add br0 type bridge
@@ -26,7 +27,7 @@ upstream() {
 }
 
 plug_in() {
-  local node=$1 i peer
+  local node=$1 i
   i=$(number "$node")
   ip netns add "$LAB-$node"
   net switch ip -batch - <<END
@@ -37,12 +38,19 @@ route replace fd00:244:0:$i::/64 via fd00:1::$i
 END
   net "$node" sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 \
     net.bridge.bridge-nf-call-iptables=1 net.bridge.bridge-nf-call-ip6tables=1
-  {
-    printf 'link set %s up\n' lo eth0
-    ! has_family 4 || printf '%s\n' "addr add 198.51.100.$i/24 dev eth0" "route add default via 198.51.100.1"
-    ! has_family 6 || printf '%s\n' "addr add fd00:1::$i/64 dev eth0 nodad" "route add default via fd00:1::1"
-  } | net "$node" ip -batch -
+  net "$node" ip link set lo up
+  net "$node" ip link set eth0 up
   [[ $NETWORK != vxlan ]] || create_tunnels "$node" "$i"
+  rewire "$node"
+}
+
+rewire() {
+  local node=$1 i peer
+  i=$(number "$node")
+  {
+    ! has_family 4 || printf '%s\n' "addr replace 198.51.100.$i/24 dev eth0" "route replace default via 198.51.100.1"
+    ! has_family 6 || printf '%s\n' "addr replace fd00:1::$i/64 dev eth0 nodad" "route replace default via fd00:1::1"
+  } | net "$node" ip -batch -
   for peer in $(nodes); do
     [[ $peer != "$node" ]] || continue
     route_pods "$node" "$(number "$peer")"

@@ -1,0 +1,105 @@
+//! What happens on a healthy cluster on an ordinary day.
+
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::quiet::{Quiet, quiet};
+use super::step::*;
+
+const LONG_CHURN: Duration = Duration::from_secs(600);
+
+const SHORT_JOBS: &str = "
+apiVersion: batch/v1
+kind: Job
+metadata: {name: short, labels: {app: short}}
+spec:
+  completions: 12
+  parallelism: 4
+  template:
+    spec:
+      restartPolicy: Never
+      tolerations: [{operator: Exists}]
+      containers: [{name: short, image: 'localhost/busybox:lab', command: [/bin/true]}]
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: short-on-the-host, labels: {app: short}}
+spec:
+  completions: 3
+  parallelism: 3
+  template:
+    spec:
+      restartPolicy: Never
+      hostNetwork: true
+      containers: [{name: short, image: 'localhost/busybox:lab', command: [/bin/sleep, '3']}]
+";
+
+fn roll_dns() -> Step {
+    sequence([kubectl("-n kube-system rollout restart deployment/coredns"), dns_settles()])
+}
+
+fn roll_nodenet() -> Step {
+    let finished: Step = Box::new(|lab| lab.wait_for_rollout("agent").and(lab.wait_for_rollout("canary")));
+    sequence([kubectl("-n nodenet rollout restart daemonset"), finished])
+}
+
+fn run_short_pods() -> Step {
+    sequence([
+        Box::new(|lab| lab.apply(SHORT_JOBS)),
+        start_pods("w1", 3, json!([])),
+        kubectl("wait --for condition=Complete jobs -l app=short --timeout 180s"),
+        delete_pods(),
+    ])
+}
+
+fn delete_short_pods() -> Step {
+    kubectl("delete jobs -l app=short")
+}
+
+/// The taint makes kube-proxy's `/healthz` fail on purpose.
+fn drain() -> Step {
+    sequence([
+        kubectl("taint node w2 ToBeDeletedByClusterAutoscaler=now:NoSchedule"),
+        kubectl("drain w2 --ignore-daemonsets --force --timeout 90s"),
+    ])
+}
+
+fn undrain() -> Step {
+    sequence([kubectl("taint node w2 ToBeDeletedByClusterAutoscaler-"), kubectl("uncordon w2"), roll_dns()])
+}
+
+fn restart_kube_proxy() -> Step {
+    sequence([cluster("stop w1 kube-proxy"), cluster("start w1 kube-proxy")])
+}
+
+fn join_and_leave() -> Step {
+    sequence([join(&[]), pod_runs("w3", "canary"), healthy(), kubectl("drain w3 --ignore-daemonsets --force"), leave()])
+}
+
+fn everything_in_turn() -> Step {
+    let steps = [
+        sequence([run_short_pods(), delete_short_pods()]),
+        roll_dns(),
+        restart_kube_proxy(),
+        roll_nodenet(),
+        sequence([drain(), undrain()]),
+        join_and_leave(),
+    ];
+    Box::new(move |lab| {
+        let start = Instant::now();
+        steps.iter().cycle().take_while(|_| start.elapsed() < LONG_CHURN).try_for_each(|step| step(lab))
+    })
+}
+
+pub fn all() -> Vec<Quiet> {
+    vec![
+        quiet("churn::dns-rollout").quick().during(roll_dns()),
+        quiet("churn::nodenet-rollout").during(roll_nodenet()),
+        quiet("churn::kube-proxy-restart").during(restart_kube_proxy()),
+        quiet("churn::short-finished-and-host-network-pods").during(run_short_pods()).after(delete_short_pods()),
+        quiet("churn::drain").during(drain()).after(undrain()),
+        quiet("churn::node-joins-and-leaves").during(join_and_leave()),
+        quiet("churn::ten-minutes-of-everything").during(everything_in_turn()),
+    ]
+}

@@ -1,0 +1,25 @@
+//! The faults, by the check that they upset. Most are caused on cp, which hosts no DNS replica.
+
+mod api;
+mod dns;
+mod dualstack;
+mod peers;
+mod pool;
+mod service;
+mod targets;
+mod together;
+
+use super::expectation::{Expected, Others, everywhere, on};
+use super::fault::{Fault, fault};
+use super::shapes::*;
+use super::step::*;
+
+const CP: &[&str] = &["cp"];
+const W1: &[&str] = &["w1"];
+const W2: &[&str] = &["w2"];
+const W3: &[&str] = &["w3"];
+
+pub fn all() -> Vec<Fault> {
+    let groups = [dns::all, service::all, api::all, pool::all, dualstack::all, peers::all, together::all, targets::all];
+    groups.into_iter().flat_map(|group| group()).collect()
+}

@@ -1,0 +1,29 @@
+//! Every fault that the lab can cause and every healthy set-up that it can build. The one list serves the cluster
+//! tests, the scoreboard and the recorded snapshots.
+
+mod churn;
+mod expectation;
+mod fault;
+mod faults;
+mod healthy;
+mod overrides;
+mod quiet;
+mod recording;
+mod scoreboard;
+mod shapes;
+mod step;
+
+use std::process::ExitCode;
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    let quiet = healthy::all().into_iter().chain(churn::all()).map(quiet::Quiet::into_test);
+    quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
+}
+
+pub fn print_scoreboard() -> ExitCode {
+    let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
+    let set_ups: Vec<_> = healthy::all().iter().chain(&churn::all()).map(|quiet| quiet.name).collect();
+    scoreboard::print(&faults, &set_ups)
+}
