@@ -31,6 +31,7 @@ lint:
 
 plain-tests:
 	cargo test --locked
+	tests/install
 
 cluster-tests:
 	cargo test --locked --test cluster -- --ignored

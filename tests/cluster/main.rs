@@ -1,8 +1,11 @@
 //! Tests on a real cluster. They need root, so they run only with `--ignored`; see docs/testing.md.
 
 mod catalogue;
+mod commands;
 mod harness;
 mod lab_itself;
+mod page;
+mod survival;
 
 use std::process::ExitCode;
 
@@ -13,7 +16,10 @@ fn main() -> ExitCode {
     let modules = [
         // One line for each module of tests.
         catalogue::tests(),
+        commands::tests(),
         lab_itself::tests(),
+        page::tests(),
+        survival::tests(),
     ];
     harness::run(modules.into_iter().flatten().collect())
 }

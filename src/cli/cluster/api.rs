@@ -117,12 +117,16 @@ fn kubeconfig_trouble(error: &KubeconfigError) -> String {
 fn describe(error: &kube::Error) -> String {
     use kube::client::AuthError::AuthExecRun;
     match error {
-        // kube's own words for these quote the proxy's password, and the plugin's variables and output.
+        // kube's own words for these quote the proxy's password, and the plugin's standard output.
         kube::Error::ProxyProtocolDisabled { proxy_url, .. } | kube::Error::ProxyProtocolUnsupported { proxy_url } => {
             format!("the proxy at {} is of a kind that is not supported", proxy_url.host().unwrap_or_default())
         }
-        kube::Error::Auth(AuthExecRun { status, out, .. }) => {
-            format!("the credential plugin failed ({status}) {}", String::from_utf8_lossy(&out.stderr).trim())
+        kube::Error::Auth(AuthExecRun { cmd, out }) => {
+            format!(
+                "the credential plugin {cmd} failed ({}) {}",
+                out.status,
+                String::from_utf8_lossy(&out.stderr).trim()
+            )
         }
         kube::Error::Auth(error) => error.to_string(),
         error => root_cause(error),
