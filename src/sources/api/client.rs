@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, RETRY_AFTER, USER_AGENT};
+use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -43,8 +43,13 @@ impl Context {
         read_list(self.send("list", query.kind, query.request().list(&query.params)).await?, each).await
     }
 
-    pub async fn list_metadata(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
-        read_list(self.send("list", query.kind, query.request().list_metadata(&query.params)).await?, each).await
+    /// Lists as `kubectl get` does, which is a quarter of the size of the objects' metadata. `each` is given the
+    /// columns' definitions and then the rows.
+    pub async fn list_table(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
+        let mut request = query.request().list(&query.params).map_err(|_| Error::Unsupported)?;
+        *request.uri_mut() = format!("{}&includeObject=None", request.uri()).parse().map_err(|_| Error::Unsupported)?;
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json;as=Table;g=meta.k8s.io;v=v1"));
+        read_list(self.send("list", query.kind, Ok(request)).await?, each).await
     }
 
     /// Reads `namespace/name` from the server's cache, and adds the answer's size to `bytes`. `None`: it is gone.

@@ -13,7 +13,7 @@ use super::link::Link;
 use super::pacing::Budget;
 use super::wire::Backend;
 use crate::clock;
-use crate::config::Settings;
+use crate::config::{Mesh, Settings};
 use crate::model::{Cluster, Observed, Uptime};
 
 pub struct Context {
@@ -21,8 +21,10 @@ pub struct Context {
     pub cluster: watch::Sender<Cluster>,
     pub wishes: watch::Sender<Wishes>,
     pub link: watch::Sender<Link>,
-    /// Shared by all Services that are too large to watch, however many the user names.
-    pub service_polls: Arc<Mutex<Budget>>,
+    /// For sampling the DNS Service and the peers, which is most of a large cluster's traffic.
+    pub sampling: Arc<Mutex<Budget>>,
+    /// Shared by the user's Services that are too large to watch, however many there are.
+    pub target_sampling: Arc<Mutex<Budget>>,
     /// What stands behind the addresses that are probed, by the name of the task that knows.
     backends: Mutex<BTreeMap<String, Vec<Backend>>>,
     outages: Mutex<BTreeMap<usize, (Uptime, Error)>>,
@@ -58,6 +60,16 @@ pub fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
     changed
 }
 
+/// 300 bytes a second with the default mesh; more peers or a faster rotation need more.
+fn sampling_budget(mesh: &Mesh) -> Budget {
+    const SLICES_PER_SECOND: f64 = 100.0;
+    const SLICES_AT_START: f64 = 60e3;
+    /// About what a Node and a Pod weigh together.
+    const PEER: f64 = 18e3;
+    let rotating = PEER / mesh.rotation.as_secs_f64().clamp(0.1, 90.0);
+    Budget::new(SLICES_PER_SECOND + rotating, SLICES_AT_START + PEER * mesh.peers.max(5) as f64)
+}
+
 impl Context {
     pub fn new(settings: &Settings, cluster: Cluster) -> Arc<Self> {
         Arc::new(Self {
@@ -65,7 +77,8 @@ impl Context {
             cluster: watch::Sender::new(cluster),
             wishes: watch::Sender::default(),
             link: watch::Sender::new(Link::Starting),
-            service_polls: Arc::new(Mutex::new(Budget::new(200.0, 128e3))),
+            sampling: Arc::new(Mutex::new(sampling_budget(&settings.mesh))),
+            target_sampling: Arc::new(Mutex::new(Budget::new(200.0, 128e3))),
             backends: Mutex::default(),
             outages: Mutex::default(),
             next_outage: AtomicUsize::new(0),

@@ -28,7 +28,7 @@ pub async fn follow_service(context: Arc<Context>) {
     let query = configured.map_or_else(|| Query::new(SERVICES, "kube-system"), |name| Query::named(SERVICES, name));
     let mut usual = mirror::start::<ServiceObject>(&context, query);
     let mut by_address: BTreeMap<IpAddr, Mirror<ServiceFacts>> = BTreeMap::new();
-    let mut joiner = Joiner::new(&context, "dns".into());
+    let mut joiner = Joiner::new(&context, "dns".into(), &context.sampling);
     let mut wishes = context.wishes.subscribe();
     let mut nameservers = own_nameservers(&context);
     loop {

@@ -6,6 +6,8 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
@@ -14,7 +16,7 @@ use super::error::Error;
 use super::feed::Feed;
 use super::mirror;
 use super::pacing::{Backoff, Budget, about, up_to};
-use super::query::Query;
+use super::query::{Query, split_name};
 use super::wire::{Backend, Object, Slice, SliceObject};
 use crate::model::{Cluster, Observed};
 
@@ -23,8 +25,12 @@ const MAX_SAMPLE: usize = 100;
 const ENDPOINTS_PER_SLICE: usize = 100;
 /// A Service with no more slices than this is read whole.
 const MAX_SLICES_READ: usize = 4;
+/// Slices read in search of a ready endpoint of each family.
+const MAX_TRIES: usize = 4;
 const MAX_SLICE_NAMES: usize = 1000;
 const NAMES_LIFETIME: Duration = Duration::from_secs(1800);
+/// Others that share the budget may delay a routine poll, but not beyond this.
+const OVERDUE: Duration = Duration::from_secs(900);
 const ROUTINE_POLL: Duration = Duration::from_secs(30);
 const URGENT_POLL: Duration = Duration::from_secs(3);
 
@@ -55,13 +61,20 @@ pub fn follow(context: &Arc<Context>, plan: Plan) -> Feed<Observed<Endpoints>> {
     })
 }
 
+#[derive(Clone)]
+struct SliceName {
+    /// `namespace/name`.
+    name: String,
+    ipv6: bool,
+}
+
 struct Follower {
     context: Arc<Context>,
     plan: Plan,
     query: Query,
     output: watch::Sender<Observed<Endpoints>>,
     /// The slices' names, and when they were listed.
-    names: Option<(Vec<String>, Instant)>,
+    names: Option<(Vec<SliceName>, Instant)>,
     /// Gives each agent its own sample, and the same one from poll to poll.
     order: RandomState,
 }
@@ -128,20 +141,25 @@ impl Follower {
         }
 
         fastrand::shuffle(&mut names);
-        for name in names.iter().take(MAX_SLICES_READ) {
-            match self.context.get::<SliceObject>(name, bytes).await? {
-                Some(slice) => slices.push(slice),
-                None => self.names = None,
-            }
-            if ready_families(&slices) >= self.plan.families {
+        let mut tries = 0;
+        for SliceName { name, ipv6 } in &names {
+            let covered = ready_families(&slices);
+            if covered.len() >= self.plan.families || tries == MAX_TRIES {
                 break;
             }
+            if !covered.contains(ipv6) {
+                tries += 1;
+                match self.context.get::<SliceObject>(name, bytes).await? {
+                    Some(slice) => slices.push(slice),
+                    None => self.names = None,
+                }
+            }
         }
-        if ready_families(&slices) == 0 {
+        if ready_families(&slices).is_empty() {
             // Only all of the slices can show that no endpoint is ready.
             let mut keep_ready = |object: &[u8]| {
                 let slice = SliceObject::parse(object)?.slim();
-                if ready_families(&slices) == 0 && slice.backends.iter().any(|backend| backend.endpoint.ready) {
+                if ready_families(&slices).is_empty() && slice.backends.iter().any(|backend| backend.endpoint.ready) {
                     slices.push(slice);
                 }
                 Ok(())
@@ -151,18 +169,25 @@ impl Follower {
         Ok(self.merge(slices, names.len()))
     }
 
-    async fn slice_names(&mut self, bytes: &mut usize) -> Result<Vec<String>, Error> {
+    async fn slice_names(&mut self, bytes: &mut usize) -> Result<Vec<SliceName>, Error> {
+        #[derive(Deserialize)]
+        struct Row {
+            #[serde(default)]
+            cells: Vec<Value>,
+        }
         if let Some((names, _)) = self.names.as_ref().filter(|(_, listed)| listed.elapsed() < NAMES_LIFETIME) {
             return Ok(names.clone());
         }
+        let namespace = split_name(&self.plan.service).0;
         let mut names = Vec::new();
         let mut keep = |object: &[u8]| {
-            if names.len() < MAX_SLICE_NAMES {
-                names.push(SliceObject::parse(object)?.meta().key());
+            let Row { cells } = serde_json::from_slice(object)?;
+            if let Some(Value::String(name)) = cells.first().filter(|_| names.len() < MAX_SLICE_NAMES) {
+                names.push(SliceName { name: format!("{namespace}/{name}"), ipv6: cells.contains(&"IPv6".into()) });
             }
             Ok(())
         };
-        *bytes += self.context.list_metadata(&self.query.clone().cached(), &mut keep).await?.bytes;
+        *bytes += self.context.list_table(&self.query.clone().cached(), &mut keep).await?.bytes;
         self.names = Some((names.clone(), Instant::now()));
         Ok(names)
     }
@@ -216,7 +241,7 @@ impl Follower {
             let wait = {
                 let budget = lock(&self.plan.budget);
                 // One that is gone is ordinary churn; five suggest that the whole sample is old.
-                if dropped >= ready_at_first.min(5) {
+                if dropped >= ready_at_first.min(5) || started.elapsed() > OVERDUE {
                     budget.until_available().max(urgent.saturating_sub(started.elapsed()))
                 } else if budget.until_full().is_zero() {
                     routine.saturating_sub(started.elapsed())
@@ -240,9 +265,10 @@ impl Follower {
     }
 }
 
-fn ready_families(slices: &[Slice]) -> usize {
+/// For each family that has a ready endpoint, whether it is IPv6.
+fn ready_families(slices: &[Slice]) -> BTreeSet<bool> {
     let ready = slices.iter().flat_map(|slice| &slice.backends).filter(|backend| backend.endpoint.ready);
-    ready.map(|backend| backend.endpoint.address.is_ipv4()).collect::<BTreeSet<_>>().len()
+    ready.map(|backend| backend.endpoint.address.is_ipv6()).collect()
 }
 
 /// The addresses that a recheck found no reason to expect an answer from.

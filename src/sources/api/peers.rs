@@ -1,24 +1,22 @@
 //! Keeps a few peers, found among the endpoints of the canaries' headless Service, so that no agent lists all Nodes.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::context::{Context, derive};
+use super::context::{Context, derive, lock};
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
 use super::error::Error;
 use super::feed::changed;
-use super::pacing::{Backoff, Budget, about};
+use super::pacing::{Backoff, about};
 use super::roster::{self, Member};
 use super::wire::{Backend, NodeObject, PodObject};
 use crate::model::{Endpoint, Observed};
 
 /// Ten dual-stack nodes. Above that, a rollout would send every agent more than polling does.
 const WATCH_UP_TO: usize = 20;
-/// About what a Node and a Pod weigh together.
-const BYTES_PER_PEER: f64 = 20e3;
 /// How long a node that turned out unfit is passed over: briefly where there are few others.
 const PASS_OVER_AMONG_FEW: Duration = Duration::from_secs(5);
 const PASS_OVER_AMONG_MANY: Duration = Duration::from_secs(300);
@@ -27,17 +25,13 @@ pub async fn follow(context: Arc<Context>, service: String) {
     let mesh = &context.settings.mesh;
     // A Pod gives the addresses of both families; without pod reads, the slices must.
     let families = if context.settings.api.read_pods { 1 } else { 2 };
-    let budget = Arc::new(Mutex::new(Budget::new(120.0, 100e3)));
+    let budget = context.sampling.clone();
     let mut listing = endpoints::follow(&context, Plan { service, watch_up_to: WATCH_UP_TO, families, budget });
     let mut cluster = context.cluster.subscribe();
     let mut peers = Peers {
         context: &context,
         members: Vec::new(),
         passed_over: BTreeMap::new(),
-        budget: Budget::new(
-            BYTES_PER_PEER / mesh.rotation.as_secs_f64().clamp(0.1, 90.0),
-            2.0 * BYTES_PER_PEER * mesh.peers.max(5) as f64,
-        ),
         rotate_at: Instant::now() + about(mesh.rotation),
     };
     let mut backoff = Backoff::default();
@@ -78,14 +72,14 @@ struct Peers<'a> {
     members: Vec<Member>,
     /// Nodes not to choose, and until when.
     passed_over: BTreeMap<String, Instant>,
-    budget: Budget,
+
     rotate_at: Instant,
 }
 
 impl Peers<'_> {
     fn next_look(&self) -> Instant {
         let now = Instant::now();
-        let wait = self.budget.until_available();
+        let wait = lock(&self.context.sampling).until_available();
         if !wait.is_zero() {
             return now + wait;
         }
@@ -99,7 +93,7 @@ impl Peers<'_> {
         if !self.members.is_empty() || self.context.read(|cluster| cluster.peers.get().is_some()) {
             self.publish();
         }
-        while self.budget.until_available().is_zero() {
+        while lock(&self.context.sampling).until_available().is_zero() {
             let full = self.members.len() >= mesh.peers;
             let due = Instant::now() >= self.rotate_at;
             if full && !due {
@@ -180,7 +174,7 @@ impl Peers<'_> {
         let name = canary.first().and_then(|backend| backend.endpoint.node.clone()).unwrap_or_default();
         let mut bytes = 0;
         let member = read_member(self.context, &name, canary, endpoints.polled, &mut bytes).await;
-        self.budget.spend(bytes);
+        lock(&self.context.sampling).spend(bytes);
         if member == Ok(None) {
             self.pass_over(name, endpoints);
         }

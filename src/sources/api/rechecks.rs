@@ -15,7 +15,7 @@ use super::feed::changed;
 use super::pacing::{Budget, about, slowing};
 use super::wire::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
 use crate::clock;
-use crate::model::{Node, Recheck, Uptime};
+use crate::model::{Endpoint, Node, Recheck, Uptime};
 
 const MAX_ADDRESSES: usize = 64;
 const MAX_AT_ONCE: usize = 32;
@@ -86,28 +86,18 @@ async fn recheck(context: &Context, cases: Vec<&mut Case>, budget: &mut Budget) 
         by_node.entry(case.backend.endpoint.node.clone()).or_default().push(case);
     }
     let thrifty = !budget.until_available().is_zero();
-    let reads = by_node.into_iter().map(|(node, cases)| recheck_node(context, node, cases, at, thrifty));
+    let reads = by_node.into_values().map(|cases| recheck_node(context, cases, at, thrifty));
     budget.spend(join_all(reads).await.into_iter().sum());
 }
 
 /// Returns the bytes read.
-async fn recheck_node(
-    context: &Context,
-    name: Option<String>,
-    cases: Vec<&mut Case>,
-    at: Uptime,
-    thrifty: bool,
-) -> usize {
-    let mut reader = Reader { context, bytes: 0, pods: BTreeMap::new() };
-    let node = match &name {
-        Some(name) => context.get::<NodeObject>(name, &mut reader.bytes).await,
-        None => Ok(None),
-    };
+async fn recheck_node(context: &Context, cases: Vec<&mut Case>, at: Uptime, thrifty: bool) -> usize {
+    let mut reader = Reader { context, bytes: 0, node: None, pods: BTreeMap::new() };
     let repeats = cases.iter().map(|case| case.repeats).min().unwrap_or(0);
     let mut pause = if thrifty { about(THRIFTY_REPEAT) } else { slowing(repeats, FIRST_REPEAT, LAST_REPEAT) };
     for case in cases {
-        match reader.judge(&case.backend, &node).await {
-            Ok(should_answer) => case.result = Some(Recheck { at, should_answer, node: node.clone().ok().flatten() }),
+        match reader.judge(&case.backend).await {
+            Ok((should_answer, node)) => case.result = Some(Recheck { at, should_answer, node }),
             Err(Error::Throttled { retry_after }) => pause = pause.max(retry_after),
             // With no connection nothing was sent, so trying again soon costs the API server nothing.
             Err(Error::Unreachable(_)) => pause = about(FIRST_REPEAT),
@@ -119,35 +109,59 @@ async fn recheck_node(
     reader.bytes
 }
 
+/// Reads for the addresses of one node. A pod and a node have one in each family, and are read once.
 struct Reader<'a> {
     context: &'a Context,
     bytes: usize,
-    /// A pod has an address in each family, and is read once.
+    node: Option<Result<Option<Node>, Error>>,
     pods: BTreeMap<String, Result<Option<PodFacts>, Error>>,
 }
 
 impl Reader<'_> {
-    async fn judge(&mut self, backend: &Backend, node: &Result<Option<Node>, Error>) -> Result<bool, Error> {
-        let address = backend.endpoint.address;
-        let node = node.as_ref().map_err(Error::clone)?;
-        if backend.endpoint.node.is_some() && !node.as_ref().is_some_and(|node| node.ready && !node.leaving) {
-            return Ok(false);
-        }
-        let Some(slice) = &backend.slice else {
-            return Ok(node.as_ref().is_some_and(|node| node.addresses.contains(&address)));
-        };
-        if let Some(name) = backend.endpoint.pod.as_ref().filter(|_| self.context.settings.api.read_pods) {
-            if !self.pods.contains_key(name) {
-                self.pods.insert(name.clone(), self.context.get::<PodObject>(name, &mut self.bytes).await);
-            }
-            match &self.pods[name] {
-                Ok(facts) => return Ok(facts.as_ref().is_some_and(|facts| serves(facts, address, Timestamp::now()))),
+    /// Whether it should answer, and its Node.
+    async fn judge(&mut self, backend: &Backend) -> Result<(bool, Option<Node>), Error> {
+        let Endpoint { address, node, pod, .. } = &backend.endpoint;
+        let mut serving = None;
+        if let Some(name) = pod.as_ref().filter(|_| self.context.settings.api.read_pods) {
+            match self.pod(name).await {
+                // The usual case in a rollout, which makes it worth sparing the larger read.
+                Ok(None) => return Ok((false, None)),
+                Ok(Some(facts)) => serving = Some(serves(&facts, *address, Timestamp::now())),
                 Err(Error::Forbidden(_)) => {}
-                Err(error) => return Err(error.clone()),
+                Err(error) => return Err(error),
             }
         }
-        let slice = self.context.get::<SliceObject>(slice, &mut self.bytes).await?.unwrap_or_default();
-        Ok(slice.backends.iter().any(|listed| listed.endpoint.address == address && listed.endpoint.ready))
+        let found = match node {
+            Some(name) => self.node(name).await?,
+            None => None,
+        };
+        if node.is_some() && !found.as_ref().is_some_and(|node| node.ready && !node.leaving) {
+            return Ok((false, found));
+        }
+        let serving = match (serving, &backend.slice) {
+            (Some(serving), _) => serving,
+            (None, None) => found.as_ref().is_some_and(|node| node.addresses.contains(address)),
+            (None, Some(slice)) => {
+                let slice = self.context.get::<SliceObject>(slice, &mut self.bytes).await?.unwrap_or_default();
+                slice.backends.iter().any(|listed| listed.endpoint.address == *address && listed.endpoint.ready)
+            }
+        };
+        Ok((serving, found))
+    }
+
+    async fn pod(&mut self, name: &str) -> Result<Option<PodFacts>, Error> {
+        if let Some(read) = self.pods.get(name) {
+            return read.clone();
+        }
+        let read = self.context.get::<PodObject>(name, &mut self.bytes).await;
+        self.pods.entry(name.to_owned()).or_insert(read).clone()
+    }
+
+    async fn node(&mut self, name: &str) -> Result<Option<Node>, Error> {
+        if let Some(read) = &self.node {
+            return read.clone();
+        }
+        self.node.insert(self.context.get::<NodeObject>(name, &mut self.bytes).await).clone()
     }
 }
 

@@ -1,11 +1,12 @@
 //! Services that are known by name: the canaries' and the user's targets.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::context::{Context, derive, is_unread, replace};
 use super::endpoints::{self, Endpoints, Plan};
 use super::feed::{Feed, any_changed};
 use super::mirror;
+use super::pacing::Budget;
 use super::query::{Query, SERVICES};
 use super::wire::{ServiceFacts, ServiceObject};
 use crate::model::{Observed, Service};
@@ -27,7 +28,7 @@ pub async fn follow_canary(context: Arc<Context>, name: String) {
 
 pub async fn follow_target(context: Arc<Context>, name: String) {
     let mut services = mirror::start::<ServiceObject>(&context, Query::named(SERVICES, &name));
-    let mut joiner = Joiner::new(&context, format!("target {name}"));
+    let mut joiner = Joiner::new(&context, format!("target {name}"), &context.target_sampling);
     loop {
         tokio::select! {
             () = services.changed() => {}
@@ -46,12 +47,13 @@ pub async fn follow_target(context: Arc<Context>, name: String) {
 pub struct Joiner {
     context: Arc<Context>,
     owner: String,
+    budget: Arc<Mutex<Budget>>,
     followed: Option<(String, Feed<Observed<Endpoints>>)>,
 }
 
 impl Joiner {
-    pub fn new(context: &Arc<Context>, owner: String) -> Self {
-        Self { context: context.clone(), owner, followed: None }
+    pub fn new(context: &Arc<Context>, owner: String, budget: &Arc<Mutex<Budget>>) -> Self {
+        Self { context: context.clone(), owner, budget: budget.clone(), followed: None }
     }
 
     pub async fn changed(&mut self) {
@@ -71,7 +73,7 @@ impl Joiner {
                 service: service.name.clone(),
                 watch_up_to: WATCH_UP_TO,
                 families: service.addresses.len().max(1),
-                budget: self.context.service_polls.clone(),
+                budget: self.budget.clone(),
             };
             (service.name.clone(), endpoints::follow(&self.context, plan))
         });
