@@ -42,7 +42,9 @@ demo:
 	tests/lab/demo $(or $(CARGO_TARGET_DIR),target)/debug/nodenet
 
 scoreboard: setup
-	LAB_SCOREBOARD=target/scoreboard.md cargo test --locked --test cluster -- --include-ignored catalogue::
+	tests/lab/scoreboard target/scoreboard
 
+# Records the snapshots that tests/replay.rs replays.
 snapshots: setup
-	LAB_RECORD=tests/snapshots cargo test --locked --test cluster -- --include-ignored catalogue:: --skip long-churn
+	rm -rf tests/snapshots
+	LAB_RECORD=tests/snapshots tests/lab/scoreboard target/scoreboard

@@ -44,7 +44,7 @@ pub fn all() -> Vec<Quiet> {
     let bracketed = || reports("/api_url", json!("https://[fd00:96::1]:443"));
     let accept_pods = "iptables -A FORWARD -s 10.244.0.0/16 -j ACCEPT; iptables -A FORWARD -d 10.244.0.0/16 -j ACCEPT";
     let ipvs_addresses =
-        "for address in 10.96.7.1/32 10.96.7.2/32 fd00:96::701/128; do ip addr add $address dev kube-ipvs0; done";
+        "for address in 10.96.0.1/32 10.96.0.10/32 fd00:96::a/128; do ip addr add $address dev kube-ipvs0; done";
     vec![
         quiet("healthy::dual-stack-iptables").quick().confirm(covers(BOTH)),
         quiet("healthy::dual-stack-nftables-vxlan").shape(&OVERLAY).quick().confirm(covers(BOTH)),
@@ -70,7 +70,9 @@ pub fn all() -> Vec<Quiet> {
         quiet("healthy::idle-docker0-kube-ipvs0-and-forward-drop-with-accept-rules")
             .quick()
             .during(add_docker0("cp", 0))
-            .during(sh("cp", format!("ip link add kube-ipvs0 type dummy; {ipvs_addresses}")))
+            // A bridge with no ports stands in where the kernel has no dummy links.
+            .during(sh("cp", "ip link add kube-ipvs0 type dummy || ip link add kube-ipvs0 type bridge"))
+            .during(sh("cp", ipvs_addresses))
             .during(sh("cp", format!("{accept_pods}; iptables -P FORWARD DROP")))
             .after(sh("cp", format!("iptables -P FORWARD ACCEPT; {}", accept_pods.replace("-A", "-D"))))
             .after(sh("cp", "ip link del kube-ipvs0"))

@@ -104,11 +104,14 @@ END
 
 # With two workers the replicas run there, so that the workers depend on cp for nothing but the API.
 install_dns() {
-  local tolerated=node-role.kubernetes.io/control-plane
+  local node tolerated=node-role.kubernetes.io/control-plane
   (($(nodes | wc -l) < 3)) || tolerated=none
   sed -e "s/DNS_ADDRESSES/$(json_list "$(dns_addresses)")/; s/DNS_ADDRESS/$(dns_addresses | cut -d, -f1)/" \
     -e "s/DNS_SERVICE/$DNS_SERVICE/; s/DOMAIN/$DOMAIN/; s|TOLERATED|$tolerated|" \
     "$HERE/coredns.yaml" >"$STATE/coredns.yaml"
   kube apply --validate=false -f "$STATE/coredns.yaml" >/dev/null
   kube -n kube-system rollout status deployment/coredns --timeout 240s >/dev/null
+  for node in $(nodes); do wait_for "cluster DNS on $node" resolves_on "$node"; done
 }
+
+resolves_on() { net "$1" dig +tries=1 +time=1 "@$(dns_addresses | cut -d, -f1)" "kubernetes.default.svc.$DOMAIN"; }
