@@ -1,0 +1,76 @@
+//! The YAML settings file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use super::error::unknown;
+use super::table::{Shape, TABLE};
+use super::yaml::{self, Misread, Node};
+use super::{Error, Settings, findings, target};
+
+/// As much as a ConfigMap holds.
+const LARGEST: usize = 1 << 20;
+
+pub fn load(path: &Path, settings: &mut Settings) -> Result<(), Error> {
+    let name = path.display().to_string();
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(LARGEST as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error(format!("config: cannot read {name}: {error}")))?;
+    apply(&name, &bytes, settings)
+}
+
+pub fn apply(name: &str, bytes: &[u8], settings: &mut Settings) -> Result<(), Error> {
+    if bytes.len() > LARGEST {
+        return Err(Error("the file is larger than 1 MiB".into()).at(name));
+    }
+    decode(bytes)
+        .and_then(|text| yaml::parse(&text))
+        .and_then(|document| apply_section("", &document, settings))
+        .map_err(|Misread { line, error }| error.at(&format!("{name}, line {line}")))
+}
+
+/// YAML allows UTF-16, which Windows PowerShell writes by default.
+fn decode(bytes: &[u8]) -> Result<String, Misread> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| Misread { line: 1, error: Error("not valid UTF-16".into()) })
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| Misread {
+            line: rest[..error.valid_up_to()].split(|&byte| byte == b'\n').count() as u64,
+            error: Error("not valid UTF-8; save the file in that encoding".into()),
+        }),
+    }
+}
+
+fn apply_section(section: &str, node: &Node, settings: &mut Settings) -> Result<(), Misread> {
+    let sections = || TABLE.iter().filter_map(|setting| Some(setting.key.split_once('.')?.0));
+    for (name, node) in node.entries(if section.is_empty() { "the file" } else { section })? {
+        let key = if section.is_empty() { name.clone() } else { format!("{section}.{name}") };
+        match TABLE.iter().find(|setting| setting.key == key) {
+            Some(_) if node.is_null() => {}
+            Some(setting) => {
+                let text = match setting.shape {
+                    Shape::List(_) => {
+                        let items = node.items(&key)?.iter().map(|item| item.text(&key));
+                        items.collect::<Result<Vec<_>, _>>()?.join(",")
+                    }
+                    _ => node.text(&key)?.to_owned(),
+                };
+                setting.apply(settings, &text).map_err(|error| node.blame(error))?;
+            }
+            None if key == "targets" => settings.targets = target::from_yaml(node)?,
+            None if key == "findings" => settings.findings = findings::from_yaml(node)?,
+            None if sections().any(|section| section == key) => apply_section(&key, node, settings)?,
+            None => {
+                let known = TABLE.iter().map(|setting| setting.key).chain(sections()).chain(["targets", "findings"]);
+                return Err(node.blame(unknown("key", &key, known)));
+            }
+        }
+    }
+    Ok(())
+}
