@@ -1,5 +1,6 @@
 //! Tests on a real cluster. They need root, so they run only with `--ignored`; see docs/testing.md.
 
+mod api;
 mod catalogue;
 mod commands;
 mod harness;
@@ -15,6 +16,7 @@ fn main() -> ExitCode {
     }
     let modules = [
         // One line for each module of tests.
+        api::tests(),
         catalogue::tests(),
         commands::tests(),
         lab_itself::tests(),

@@ -1,0 +1,12 @@
+//! The agent and the API server: surviving its faults, writing Events, and the cost of a large cluster.
+
+mod bare_agent;
+mod events;
+mod scale;
+mod survival;
+
+use crate::harness::Test;
+
+pub fn tests() -> Vec<Test> {
+    [survival::tests(), events::tests(), scale::tests()].into_iter().flatten().collect()
+}
