@@ -11,7 +11,7 @@ SHELL_SCRIPTS = $(shell awk 'FNR == 1 && /^\#(!.*sh$$| shellcheck)/ { print FILE
 LAB_PYTHON = $(wildcard tests/lab/*.py)
 
 .NOTPARALLEL:
-.PHONY: test setup lint plain-tests cluster-tests demo scoreboard snapshots
+.PHONY: scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
 
 test: setup lint plain-tests cluster-tests
 
@@ -48,3 +48,12 @@ scoreboard: setup
 snapshots: setup
 	rm -rf tests/snapshots
 	LAB_RECORD=tests/snapshots tests/lab/scoreboard target/scoreboard
+
+# Takes half an hour. LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
+scale: HOST = $(shell rustc --print host-tuple)
+scale:
+	tests/lab/setup --lab-only
+	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
+		cargo build --release --locked --bin nodenet --target $(HOST)
+	LAB_BINARY=$(abspath $(or $(LAB_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/nodenet)) \
+		cargo test --locked --test cluster -- --include-ignored scale::

@@ -95,6 +95,12 @@ impl Context {
         self.cluster.send_if_modified(|cluster| replace(field(cluster), value));
     }
 
+    pub fn reconnect(&self) {
+        if let Link::Up(connection) = &*self.link.borrow() {
+            connection.broken.notify_one();
+        }
+    }
+
     /// A rough size of the cluster, which decides how widely retries and Events are spread.
     pub fn nodes(&self) -> usize {
         self.nodes.load(Ordering::Relaxed)

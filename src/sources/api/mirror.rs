@@ -27,6 +27,8 @@ use crate::model::{Observed, Uptime};
 const WATCH_LIFETIME: Duration = Duration::from_secs(240);
 /// A watch that ends sooner is not reopened at once.
 const HEALTHY_WATCH: Duration = Duration::from_secs(10);
+/// After so many server errors in a row, another API server may do better.
+const ERRORS_BEFORE_RECONNECTING: u32 = 6;
 /// Finished pods can pile up on a node, but not this far.
 const MAX_OBJECTS: usize = 20_000;
 
@@ -77,12 +79,19 @@ struct Follower {
 impl Follower {
     async fn run(mut self, confirm: Arc<Notify>) {
         let mut backoff = Backoff::default();
+        let mut server_errors = 0;
         loop {
             let started = Instant::now();
             let result = self.follow(&confirm).await;
             let lasted = started.elapsed() > HEALTHY_WATCH && result != Err(Error::Timeout);
             if lasted {
                 backoff.reset();
+            }
+            server_errors =
+                if matches!(result, Err(Error::Timeout | Error::Status(500..))) { server_errors + 1 } else { 0 };
+            if server_errors == ERRORS_BEFORE_RECONNECTING {
+                server_errors = 0;
+                self.context.reconnect();
             }
             match result {
                 Ok(()) if lasted || self.next == Step::ListConsistently => {}

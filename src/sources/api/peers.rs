@@ -10,16 +10,17 @@ use super::context::{Context, derive, lock};
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
 use super::error::Error;
 use super::feed::changed;
-use super::pacing::{Backoff, about};
+use super::pacing::{Backoff, about, slowing};
 use super::roster::{self, Member};
 use super::wire::{Backend, NodeObject, PodObject};
 use crate::model::{Endpoint, Observed};
 
 /// Ten dual-stack nodes. Above that, a rollout would send every agent more than polling does.
 const WATCH_UP_TO: usize = 20;
-/// How long a node that turned out unfit is passed over: briefly where there are few others.
-const PASS_OVER_AMONG_FEW: Duration = Duration::from_secs(5);
-const PASS_OVER_AMONG_MANY: Duration = Duration::from_secs(300);
+/// A node that turned out unfit is passed over for longer each time, and for long at once where there are many others.
+const SHORTEST_PASS_OVER: Duration = Duration::from_secs(4);
+const LONGEST_PASS_OVER: Duration = Duration::from_secs(300);
+const MANY_ENDPOINTS: usize = 100;
 
 pub async fn follow(context: Arc<Context>, service: String) {
     let mesh = &context.settings.mesh;
@@ -70,8 +71,8 @@ struct Peers<'a> {
     context: &'a Context,
     /// Oldest first.
     members: Vec<Member>,
-    /// Nodes not to choose, and until when.
-    passed_over: BTreeMap<String, Instant>,
+    /// Nodes not to choose: until when, and how many times in a row.
+    passed_over: BTreeMap<String, (Instant, u32)>,
 
     rotate_at: Instant,
 }
@@ -83,12 +84,13 @@ impl Peers<'_> {
         if !wait.is_zero() {
             return now + wait;
         }
-        self.passed_over.values().copied().fold(self.rotate_at, Instant::min).max(now + Duration::from_millis(100))
+        let pardons = self.passed_over.values().map(|(until, _)| *until).filter(|until| *until > now);
+        pardons.fold(self.rotate_at, Instant::min).max(now + Duration::from_millis(100))
     }
 
     async fn update(&mut self, endpoints: &Endpoints) -> Result<(), Error> {
         let mesh = &self.context.settings.mesh;
-        self.passed_over.retain(|_, until| *until > Instant::now());
+        self.passed_over.retain(|_, (until, _)| until.elapsed() < LONGEST_PASS_OVER);
         self.drop_departed(endpoints);
         if !self.members.is_empty() || self.context.read(|cluster| cluster.peers.get().is_some()) {
             self.publish();
@@ -146,14 +148,16 @@ impl Peers<'_> {
     }
 
     fn pass_over(&mut self, node: String, endpoints: &Endpoints) {
-        let time = if endpoints.total > 100 { PASS_OVER_AMONG_MANY } else { PASS_OVER_AMONG_FEW };
-        self.passed_over.insert(node, Instant::now() + about(time));
+        let times = self.passed_over.get(&node).map_or(1, |(_, times)| times + 1);
+        let first = if endpoints.total > MANY_ENDPOINTS { LONGEST_PASS_OVER } else { SHORTEST_PASS_OVER };
+        self.passed_over.insert(node, (Instant::now() + slowing(times, first, LONGEST_PASS_OVER), times));
     }
 
     fn pick(&self, endpoints: &Endpoints) -> Option<Vec<Backend>> {
         let mut candidates = roster::canaries(&endpoints.backends, &self.context.settings.node_name);
         candidates.retain(|&node, _| {
-            !self.passed_over.contains_key(node) && self.members.iter().all(|member| member.node.name != node)
+            self.passed_over.get(node).is_none_or(|(until, _)| *until <= Instant::now())
+                && self.members.iter().all(|member| member.node.name != node)
         });
         let own_zone = self.context.read(|cluster| cluster.node.get()?.as_ref()?.zone.clone());
         roster::pick(candidates.into_values().collect(), own_zone.as_deref())
@@ -175,8 +179,10 @@ impl Peers<'_> {
         let mut bytes = 0;
         let member = read_member(self.context, &name, canary, endpoints.polled, &mut bytes).await;
         lock(&self.context.sampling).spend(bytes);
-        if member == Ok(None) {
-            self.pass_over(name, endpoints);
+        match member {
+            Ok(Some(_)) => drop(self.passed_over.remove(&name)),
+            Ok(None) => self.pass_over(name, endpoints),
+            Err(_) => {}
         }
         member
     }
