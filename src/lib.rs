@@ -3,6 +3,7 @@
 
 mod clock;
 mod config;
+mod diagnose;
 mod listen;
 mod model;
 mod report;

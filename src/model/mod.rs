@@ -5,6 +5,7 @@
 
 mod cluster;
 mod cni;
+mod derived;
 mod family;
 mod host;
 mod observed;

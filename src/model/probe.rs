@@ -1,6 +1,6 @@
 //! Probes and what became of them.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
@@ -25,7 +25,7 @@ pub enum ProbeKind {
     DnsWildcard,
     /// The PTR of the `kubernetes` Service, which shows the zone that is served.
     DnsZone,
-    /// Another port of a replica; a refusal passes, since it shows that the pod is reached.
+    /// Another port of a replica, which shows whether the pod is reached at all.
     ReplicaPod,
     /// The `kubernetes` ClusterIP: a connection (TCP), or a handshake and `/readyz` (HTTPS).
     ApiService,
@@ -33,7 +33,7 @@ pub enum ProbeKind {
     ApiEndpoint,
     /// The Service in front of this node's canary.
     CanaryService,
-    /// The canary's own address.
+    /// A canary's own address, from the host: this node's, or a peer's.
     CanaryPod,
     KubeProxy,
     /// Pod to pod or host to host, by the vantage.
@@ -150,6 +150,7 @@ pub struct ProbeId {
 pub struct ProbeResult {
     #[serde(flatten)]
     pub id: ProbeId,
+    /// When the run began.
     pub at: Uptime,
     pub sent: u32,
     pub failed: u32,
@@ -164,7 +165,7 @@ pub struct ProbeResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Uptime>,
     pub ever_passed: bool,
-    /// The latest runs, oldest first, for rates of loss.
+    /// The latest runs, oldest first, for rates of loss; empty while none of them lost anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Tally>,
 }
@@ -178,6 +179,19 @@ pub struct Tally {
     pub slow: u32,
 }
 
+impl ProbeKind {
+    /// Whether it fails on some healthy clusters, so that its failure alone means nothing.
+    pub fn is_informational(self) -> bool {
+        matches!(self, Self::KubeProxy | Self::ReplicaPod | Self::DnsZone | Self::CanaryPod)
+    }
+
+    /// Whether every workload depends on what it tests.
+    pub fn is_essential(self) -> bool {
+        use ProbeKind::*;
+        matches!(self, DnsNameserver | DnsService | DnsReplica | DnsSearch | ApiService | ApiEndpoint | CanaryService)
+    }
+}
+
 impl ProbeResult {
     pub fn passed(&self) -> bool {
         self.failed == 0
@@ -185,6 +199,15 @@ impl ProbeResult {
 
     pub fn all_failed(&self) -> bool {
         self.sent > 0 && self.failed >= self.sent
+    }
+
+    /// Every try failed, and nothing shows that one arrived.
+    pub fn silent(&self) -> bool {
+        self.all_failed() && self.reason().is_some_and(Reason::is_silence)
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.id.address.map(|address| address.ip())
     }
 
     pub fn reason(&self) -> Option<Reason> {

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -38,9 +39,12 @@ pub struct History {
     pub had_pod_routes: BTreeSet<Family>,
     /// The families in which other nodes' pods have answered by way of the default route.
     pub default_route_carried_pods: BTreeSet<Family>,
-    pub had_default_route: BTreeSet<Family>,
     pub had_cni_config: bool,
     pub had_kube_proxy: bool,
+    /// When a live pod last held each address that is still leased, within the leak grace period.
+    pub last_held: BTreeMap<IpAddr, Uptime>,
+    /// Since when each pod address has been shared, or in use without a lease.
+    pub address_in_doubt: BTreeMap<IpAddr, Uptime>,
     /// Oldest first.
     pub timeline: Vec<TimelineEntry>,
 }
@@ -52,6 +56,8 @@ pub struct Onset {
     pub subject: String,
     pub uptime: Uptime,
     pub time: Timestamp,
+    /// It was confirmed, and has outlasted its hold time.
+    pub open: bool,
     /// The change just before it.
     pub change: Option<TimelineEntry>,
 }

@@ -1,0 +1,49 @@
+//! Telling lasting loss from a lost packet.
+
+use std::time::Duration;
+
+use super::selection::Probes;
+use crate::model::{Tally, Uptime};
+
+/// How far back runs count.
+pub const LOSS_WINDOW: Duration = Duration::from_secs(45);
+/// A rollout loses packets for a second or two; this is well beyond that.
+const LEAST_SPAN: Duration = Duration::from_secs(12);
+/// With this long since the last loss, it is over.
+const QUIET: Duration = Duration::from_secs(12);
+const LEAST_RUNS: usize = 4;
+const LEAST_PERCENT: u64 = 3;
+
+pub struct Loss {
+    pub sent: u64,
+    pub lost: u64,
+    pub slow: u64,
+    pub over: Duration,
+}
+
+impl Loss {
+    /// The loss of these probes together, if it is lasting.
+    pub fn lasting(probes: &Probes, now: Uptime) -> Option<Self> {
+        // A burst that is lost whole is an outage, which other rules name.
+        let counts = |run: &&Tally| now.since(run.at) <= LOSS_WINDOW && (run.sent == 1 || run.failed < run.sent);
+        let runs = || probes.iter().flat_map(|probe| &probe.recent).filter(counts);
+        let mut bad_seconds: Vec<u64> =
+            runs().filter(|run| run.failed > 0 || run.slow > 0).map(|run| run.at.0 / 1000).collect();
+        bad_seconds.sort_unstable();
+        bad_seconds.dedup();
+        let (first, last) = (Uptime(bad_seconds.first()? * 1000), Uptime(bad_seconds.last()? * 1000));
+        let sum = |field: fn(&Tally) -> u32| runs().map(|run| u64::from(field(run))).sum();
+        let loss = Self {
+            sent: sum(|run| run.sent),
+            lost: sum(|run| run.failed),
+            slow: sum(|run| run.slow),
+            over: now.since(first),
+        };
+        let lasting = bad_seconds.len() >= LEAST_RUNS && last.since(first) >= LEAST_SPAN && now.since(last) <= QUIET;
+        (lasting && loss.percent() >= LEAST_PERCENT).then_some(loss)
+    }
+
+    pub fn percent(&self) -> u64 {
+        (self.lost + self.slow) * 100 / self.sent.max(1)
+    }
+}

@@ -1,0 +1,78 @@
+//! Keeping the short history that rules need.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use crate::model::{Family, Host, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
+
+pub const CONNTRACK_DROPS: &str = "conntrack_drop";
+pub const CONNTRACK_INSERT_FAILURES: &str = "conntrack_insert_failed";
+
+pub fn neighbour_overflows(family: Family) -> String {
+    format!("{}_table_fulls", family.label())
+}
+
+/// Brings the snapshot's history up to date with its observations, before it is diagnosed.
+pub fn remember(snapshot: &mut Snapshot, host_before: &Host) {
+    let before = counters(host_before);
+    for (name, value) in counters(&snapshot.host) {
+        if before.get(&name).is_some_and(|earlier| value > *earlier) {
+            snapshot.history.counters_rose.insert(name, snapshot.uptime);
+        }
+    }
+    snapshot.history.had_cni_config |=
+        snapshot.network().is_some() && snapshot.own_node().is_none_or(|node| node.ready);
+    snapshot.history.had_kube_proxy |=
+        snapshot.probes.iter().any(|probe| probe.id.kind == ProbeKind::KubeProxy && !probe.silent());
+    remember_routes(snapshot);
+    remember_addresses(snapshot);
+}
+
+fn counters(host: &Host) -> BTreeMap<String, u64> {
+    let conntrack = host.conntrack.get().into_iter().flat_map(|conntrack| {
+        [(CONNTRACK_DROPS, conntrack.dropped), (CONNTRACK_INSERT_FAILURES, conntrack.insert_failed)]
+    });
+    let neighbours =
+        host.neighbour_tables.items().iter().map(|table| (neighbour_overflows(table.family), table.table_fulls));
+    conntrack.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(neighbours).collect()
+}
+
+fn remember_routes(snapshot: &mut Snapshot) {
+    for probe in &snapshot.probes {
+        let to_remote_pod =
+            matches!((probe.id.kind, probe.id.vantage), (ProbeKind::DnsReplica, _) | (ProbeKind::Peer, Vantage::Pod))
+                && probe.id.node.as_ref().is_some_and(|node| *node != snapshot.node);
+        let Some(address) = probe.ip().filter(|_| to_remote_pod && probe.passed()) else { continue };
+        if let Some(RouteLookup::Found(route)) = snapshot.host.routes.get(&address).and_then(|route| route.get()) {
+            let history = &mut snapshot.history;
+            match route.destination.prefix() {
+                0 => history.default_route_carried_pods.insert(Family::of(address)),
+                _ => history.had_pod_routes.insert(Family::of(address)),
+            };
+        }
+    }
+}
+
+fn remember_addresses(snapshot: &mut Snapshot) {
+    let (now, grace) = (snapshot.uptime, snapshot.policy.leak_grace);
+    let held: Vec<IpAddr> = snapshot.live_pods().flat_map(|pod| pod.addresses.iter().copied()).collect();
+    let mut last_held = std::mem::take(&mut snapshot.history.last_held);
+    last_held.extend(held.into_iter().map(|address| (address, now)));
+    last_held.retain(|address, when| now.since(*when) < grace && is_leased(snapshot, *address) == Some(true));
+    snapshot.history.last_held = last_held;
+
+    let mut seen = BTreeSet::new();
+    let running = snapshot.live_pods().filter(|pod| pod.phase == Phase::Running && !pod.terminating);
+    let in_doubt = running
+        .flat_map(|pod| &pod.addresses)
+        .filter(|address| !seen.insert(**address) || is_leased(snapshot, **address) == Some(false));
+    let since = |address: &IpAddr| (*address, snapshot.history.address_in_doubt.get(address).copied().unwrap_or(now));
+    snapshot.history.address_in_doubt = in_doubt.map(since).collect();
+}
+
+/// `None` where host-local does not manage the address, or its leases are unknown.
+pub fn is_leased(snapshot: &Snapshot, address: IpAddr) -> Option<bool> {
+    let leases = snapshot.cni.leases.get()?;
+    let managed = snapshot.range_sets().iter().any(|set| set.can_lease(address));
+    managed.then(|| leases.binary_search_by_key(&address, |lease| lease.address).is_ok())
+}

@@ -1,0 +1,148 @@
+//! Counting each address pool: its capacity, what is used, and what is leaked.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnetwork::IpNetwork;
+
+use crate::model::{Family, Lease, Link, Pool, Range, RangeSet, Snapshot};
+
+/// The kernel refuses a bridge's 1,024th port.
+pub const MOST_BRIDGE_PORTS: u64 = 1023;
+/// The largest whole number that JSON readers and Prometheus hold exactly.
+const MOST_REPORTED: u64 = 1 << 53;
+/// Allows for whole-second timestamps, and for the API server's clock being a little ahead of the node's.
+const CLOCK_SLACK_SECONDS: i64 = 5;
+
+pub struct PoolCount {
+    pub family: Family,
+    pub cidr: String,
+    pub capacity: u64,
+    pub used: Option<u64>,
+    pub leaks: Option<Leaks>,
+    /// The bridge whose ports were counted, where there were no leases to count.
+    pub counted_bridge: Option<String>,
+    /// Kubernetes pods draw on it, as opposed to Docker's own containers.
+    pub serves_pods: bool,
+}
+
+#[derive(Default)]
+pub struct Leaks {
+    /// No pod can hold these.
+    pub certain: Vec<IpAddr>,
+    /// How many more are leaked, among leases of which starting pods may hold some.
+    pub among_doubtful: u64,
+    /// Some lease is newer than the last full pod list.
+    pub unconfirmed: bool,
+}
+
+impl Leaks {
+    pub fn total(&self) -> u64 {
+        self.certain.len() as u64 + self.among_doubtful
+    }
+}
+
+impl PoolCount {
+    pub fn leaked(&self) -> Option<u64> {
+        self.leaks.as_ref().map(Leaks::total)
+    }
+
+    pub fn report(&self) -> Pool {
+        Pool {
+            family: self.family,
+            cidr: self.cidr.clone(),
+            capacity: Some(self.capacity),
+            used: self.used,
+            leaked: self.leaked(),
+            source: self.counted_bridge.clone().unwrap_or_else(|| "host-local".into()),
+        }
+    }
+}
+
+pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
+    let mut pools: Vec<PoolCount> = snapshot.range_sets().iter().filter_map(|set| leased_pool(snapshot, set)).collect();
+    let pod_bridge = snapshot.pod_bridge().map(|bridge| bridge.index);
+    let counted_by_leases = !pools.is_empty();
+    for bridge in snapshot.policy.counted_bridges.iter().filter_map(|name| snapshot.link(name)) {
+        let serves_pods = Some(bridge.index) == pod_bridge;
+        if !(serves_pods && counted_by_leases) {
+            pools.extend(bridge.addresses.iter().map(|address| bridge_pool(bridge, address.cidr, serves_pods)));
+        }
+    }
+    // Two sets may share a subnet, and the name is a metric label.
+    let mut names = BTreeSet::new();
+    for (index, pool) in pools.iter_mut().enumerate() {
+        if !names.insert(pool.cidr.clone()) {
+            pool.cidr = format!("{}#{index}", pool.cidr);
+        }
+    }
+    pools
+}
+
+fn reported(capacity: u128) -> u64 {
+    u64::try_from(capacity).unwrap_or(u64::MAX).min(MOST_REPORTED)
+}
+
+fn network_of(cidr: IpNetwork) -> String {
+    format!("{}/{}", cidr.network(), cidr.prefix())
+}
+
+fn bridge_pool(bridge: &Link, address: IpNetwork, serves_pods: bool) -> PoolCount {
+    PoolCount {
+        family: Family::of(address.ip()),
+        cidr: network_of(address),
+        capacity: reported(Range { gateway: address.ip(), ..Range::whole(address) }.capacity()),
+        used: Some(bridge.ports.into()),
+        leaks: None,
+        counted_bridge: Some(bridge.name.clone()),
+        serves_pods,
+    }
+}
+
+fn leased_pool(snapshot: &Snapshot, set: &RangeSet) -> Option<PoolCount> {
+    let mut subnets: Vec<String> = set.0.iter().map(|range| network_of(range.subnet)).collect();
+    subnets.dedup();
+    let leases: Option<Vec<&Lease>> =
+        snapshot.cni.leases.get().map(|leases| leases.iter().filter(|lease| set.can_lease(lease.address)).collect());
+    Some(PoolCount {
+        family: set.family()?,
+        cidr: subnets.join(","),
+        capacity: reported(set.capacity()),
+        used: leases.as_ref().map(|leases| leases.len() as u64),
+        leaks: leases.and_then(|leases| leaks(snapshot, &leases)),
+        counted_bridge: None,
+        serves_pods: true,
+    })
+}
+
+fn leaks(snapshot: &Snapshot, leases: &[&Lease]) -> Option<Leaks> {
+    snapshot.cluster.pods.get().filter(|_| snapshot.cluster.api.stale_since.is_none())?;
+    let held: BTreeSet<IpAddr> = snapshot.live_pods().flat_map(|pod| pod.addresses.iter().copied()).collect();
+    let starting: Vec<i64> = snapshot
+        .live_pods()
+        .filter(|pod| pod.addresses.is_empty())
+        .map(|pod| pod.created.map_or(i64::MIN, |created| created.as_second() - CLOCK_SLACK_SECONDS))
+        .collect();
+    let oldest_starting = starting.iter().min();
+    let seconds_ago = |seconds: u64| snapshot.taken.as_second().saturating_sub_unsigned(seconds);
+    let old_enough = seconds_ago(snapshot.policy.leak_grace.as_secs());
+    // A pod exists before its lease does, so a list taken after the lease was written would have shown the holder.
+    let listed = snapshot.cluster.pods_listed_at.map(|at| seconds_ago(snapshot.uptime.since(at).as_secs() + 1));
+
+    let mut leaks = Leaks::default();
+    let mut doubtful: u64 = 0;
+    for lease in leases {
+        // The sandbox of a pod that has finished or was deleted by force takes a while to go.
+        if held.contains(&lease.address) || snapshot.history.last_held.contains_key(&lease.address) {
+            continue;
+        }
+        match lease.modified? {
+            written if written > old_enough => {}
+            written if listed.is_none_or(|listed| written >= listed) => leaks.unconfirmed = true,
+            written if oldest_starting.is_some_and(|created| written >= *created) => doubtful += 1,
+            _ => leaks.certain.push(lease.address),
+        }
+    }
+    leaks.among_doubtful = doubtful.saturating_sub(starting.len() as u64);
+    Some(leaks)
+}

@@ -1,0 +1,159 @@
+//! Facts that follow from a snapshot, on which the plan and the rules must agree.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnetwork::IpNetwork;
+
+use super::{
+    CniConfig, Family, HostLocal, Ipam, Link, Network, Node, Phase, Pod, RangeSet, ResolvConf, Service, Snapshot,
+};
+
+impl Snapshot {
+    pub fn in_cluster(&self) -> bool {
+        self.cluster.api.service.is_some()
+    }
+
+    pub fn own_node(&self) -> Option<&Node> {
+        self.cluster.node.get()?.as_ref()
+    }
+
+    pub fn pod_cidrs(&self) -> &[IpNetwork] {
+        self.own_node().map_or(&[], |node| &node.pod_cidrs)
+    }
+
+    pub fn dns_service(&self) -> Option<&Service> {
+        self.cluster.dns_service.get()?.as_ref()
+    }
+
+    pub fn canary_service(&self) -> Option<&Service> {
+        self.cluster.canary_service.get()?.as_ref()
+    }
+
+    pub fn network(&self) -> Option<&Network> {
+        match self.cni.config.get()? {
+            CniConfig::Active(network) => Some(network),
+            _ => None,
+        }
+    }
+
+    pub fn host_local(&self) -> Option<&HostLocal> {
+        match &self.network()?.ipam {
+            Ipam::HostLocal(host_local) => Some(host_local),
+            Ipam::Other(_) => None,
+        }
+    }
+
+    pub fn range_sets(&self) -> &[RangeSet] {
+        self.host_local().map_or(&[], |host_local| host_local.range_sets.items())
+    }
+
+    pub fn link(&self, name: &str) -> Option<&Link> {
+        self.host.links.items().iter().find(|link| link.name == name)
+    }
+
+    pub fn pod_bridge(&self) -> Option<&Link> {
+        self.link(self.network()?.bridge.as_deref()?)
+    }
+
+    /// The links that hold one of the Node's addresses or carry a default route.
+    pub fn uplinks(&self) -> impl Iterator<Item = &Link> {
+        let node_addresses = self.own_node().map_or(&[][..], |node| &node.addresses);
+        self.host.links.items().iter().filter(move |link| {
+            link.addresses.iter().any(|address| node_addresses.contains(&address.cidr.ip()))
+                || self.host.default_routes.items().iter().any(|route| route.link == Some(link.index))
+        })
+    }
+
+    /// The link that holds this address. IPVS mode's dummy holds every ClusterIP, and does not count.
+    pub fn link_holding(&self, ip: IpAddr) -> Option<&Link> {
+        let holds = |link: &&Link| link.addresses.iter().any(|address| address.cidr.ip() == ip);
+        self.host.links.items().iter().filter(|link| link.name != "kube-ipvs0").find(holds)
+    }
+
+    pub fn sysctl(&self, name: &str) -> Option<i64> {
+        self.host.sysctls.get(name)?.get().copied()
+    }
+
+    /// The pods that have, or are about to get, an address of their own.
+    pub fn live_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.cluster.pods.items().iter().filter(|pod| !pod.host_network && pod.phase != Phase::Finished)
+    }
+
+    /// What pods are given: the canary's resolv.conf, else the agent's.
+    pub fn pod_resolver(&self) -> Option<&ResolvConf> {
+        self.canary.pod().and_then(|pod| pod.resolver.get()).or(self.host.resolver.get())
+    }
+
+    pub fn nameservers(&self) -> &[IpAddr] {
+        self.pod_resolver().map_or(&[], |resolver| &resolver.nameservers)
+    }
+
+    /// The families of the cluster's Service ranges, or of its Services where the API has no ranges to give.
+    pub fn service_families(&self) -> BTreeSet<Family> {
+        let ranges = self.cluster.service_cidrs.items().iter().map(IpNetwork::ip);
+        let services = [self.dns_service(), self.canary_service()].into_iter().flatten();
+        let addresses = services.flat_map(|service| service.addresses.iter().copied());
+        ranges.chain(addresses).chain(self.cluster.api.service.map(|api| api.ip())).map(Family::of).collect()
+    }
+
+    /// The families that the cluster declares.
+    pub fn expected_families(&self) -> BTreeSet<Family> {
+        let mut families = self.service_families();
+        families.extend(self.pod_cidrs().iter().map(|cidr| Family::of(cidr.ip())));
+        families
+    }
+
+    /// The families that pods on this node use, by the most direct evidence at hand.
+    pub fn pod_families(&self) -> BTreeSet<Family> {
+        let canary = self.canary.pod().into_iter().flat_map(|pod| &pod.addresses).map(|ip| Family::of(*ip));
+        let candidates: [BTreeSet<Family>; 4] = [
+            canary.collect(),
+            self.range_sets().iter().filter_map(RangeSet::family).collect(),
+            self.live_pods().flat_map(|pod| &pod.addresses).map(|ip| Family::of(*ip)).collect(),
+            self.expected_families(),
+        ];
+        let mut families = candidates.into_iter().find(|families| !families.is_empty()).unwrap_or_default();
+        // A stock CNI config hands out both families, whatever the cluster routes.
+        let expected = self.expected_families();
+        families.retain(|family| expected.is_empty() || expected.contains(family));
+        families
+    }
+}
+
+impl ResolvConf {
+    /// The cluster domain, which kubelet writes as `svc.<domain>` followed by `<domain>`.
+    pub fn cluster_domain(&self) -> Option<&str> {
+        let domains = self.search.iter().filter_map(|entry| entry.strip_prefix("svc."));
+        domains.into_iter().find(|domain| self.search.iter().any(|entry| entry == domain))
+    }
+
+    /// The search domains that pods inherit from the node.
+    pub fn inherited_domains(&self) -> impl Iterator<Item = &str> {
+        let cluster = self.cluster_domain();
+        let is_clusters = move |entry: &str| {
+            cluster
+                .and_then(|domain| entry.strip_suffix(domain))
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with("svc."))
+        };
+        self.search.iter().map(String::as_str).filter(move |entry| !is_clusters(entry))
+    }
+}
+
+impl Link {
+    pub fn addresses_in(&self, family: Family) -> impl Iterator<Item = IpNetwork> {
+        self.addresses.iter().map(|address| address.cidr).filter(move |cidr| Family::of(cidr.ip()) == family)
+    }
+}
+
+impl Service {
+    pub fn ready_endpoints(&self, family: Family) -> impl Iterator<Item = &super::Endpoint> {
+        self.endpoints.items().iter().filter(move |endpoint| endpoint.ready && Family::of(endpoint.address) == family)
+    }
+
+    /// The port with this number or name, TCP for preference.
+    pub fn port(&self, wanted: &str) -> Option<&super::ServicePort> {
+        let matching = self.ports.iter().filter(|port| port.name == wanted || wanted.parse() == Ok(port.port));
+        matching.min_by_key(|port| port.protocol != super::Protocol::Tcp)
+    }
+}
