@@ -1,3 +1,11 @@
 //! Everything that the agent reads: the kernel, the node's files and the API server.
 
 pub mod api;
+
+pub mod cni;
+mod files;
+pub mod host;
+mod netlink;
+pub mod own_pod;
+pub mod resolv_conf;
+mod worker;

@@ -1,0 +1,91 @@
+//! Which file in the config folder wins.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use super::conf::Conf;
+use super::json::Object;
+use super::{Failure, network};
+use crate::model::{CniConfig, Node, Observed};
+use crate::sources::files::NodeFiles;
+
+/// Real folders hold a handful.
+const MOST_ENTRIES: usize = 1000;
+const CHART_VALUE: &str = "hostPaths.cniConf";
+
+pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>) -> Observed<CniConfig> {
+    let missing = || Observed::Present(CniConfig::Missing { folder: folder.display().to_string() });
+    let paths = match candidates(files, folder) {
+        Ok(paths) => paths,
+        Err(error) if error.kind() == ErrorKind::NotFound && files.sees_everything() => {
+            let not_a_node = || Observed::NotApplicable(format!("{} does not exist", folder.display()));
+            return node.map_or_else(not_a_node, |_| missing());
+        }
+        Err(error) => return Observed::Unknown(files.explain(folder, &error, CHART_VALUE)),
+    };
+    // containerd fails on a broken first file; CRI-O goes on to the next.
+    let skips_broken = node.is_some_and(|node| node.runtime.starts_with("cri-o"));
+    let mut first_broken = None;
+    let mut winner = None;
+    for path in &paths {
+        match load(files, path) {
+            Err(Failure::Invalid(reason)) if skips_broken => _ = first_broken.get_or_insert((path, Err(reason.into()))),
+            conf => {
+                winner = Some((path, conf));
+                break;
+            }
+        }
+    }
+    let Some((path, conf)) = winner.or(first_broken) else { return missing() };
+    let file = path.display().to_string();
+    let conf = conf.and_then(|conf| if is_multus(&conf) { behind_multus(files, conf, &paths) } else { Ok(conf) });
+    match conf.and_then(|conf| network::resolve(files, &file, &conf, node)) {
+        Ok(network) => Observed::Present(CniConfig::Active(network)),
+        Err(Failure::Invalid(reason)) => Observed::Present(CniConfig::Invalid { file, reason }),
+        Err(Failure::Unknown(reason)) => Observed::Unknown(reason),
+    }
+}
+
+/// In the runtime's order, which is bytewise.
+fn candidates(files: &NodeFiles, folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut names = Vec::new();
+    for (index, entry) in files.folder(folder)?.0.read_dir()?.enumerate() {
+        if index >= MOST_ENTRIES {
+            return Err(io::Error::other(format!("it holds more than {MOST_ENTRIES} files")));
+        }
+        let entry = entry?;
+        let name = entry.file_name();
+        let is_config = [".conf", ".conflist", ".json"].iter().any(|end| name.to_string_lossy().ends_with(end));
+        if is_config && !entry.file_type()?.is_dir() {
+            names.push(name);
+        }
+    }
+    names.sort();
+    Ok(names.into_iter().map(|name| folder.join(name)).collect())
+}
+
+fn load(files: &NodeFiles, path: &Path) -> Result<Conf, Failure> {
+    let bytes = files.read(path).map_err(|error| Failure::Unknown(files.explain(path, &error, CHART_VALUE)))?;
+    Ok(Conf::parse(&path.to_string_lossy(), &bytes)?)
+}
+
+fn is_multus(conf: &Conf) -> bool {
+    matches!(conf.kind.as_str(), "multus" | "multus-shim")
+}
+
+/// The cluster network that Multus delegates to; Multus itself where that is defined in the API.
+fn behind_multus(files: &NodeFiles, multus: Conf, paths: &[PathBuf]) -> Result<Conf, Failure> {
+    let settings = Object::new(&multus.plugin, "multus")?;
+    let wanted = settings.text("clusterNetwork")?;
+    if let (None, Some(delegate)) = (wanted, settings.list("delegates")?.first()) {
+        let conf = if delegate.get("plugins").is_some() { Conf::of_list(delegate) } else { Conf::of_plugin(delegate) };
+        return Ok(conf.map_err(|cause| format!("Multus's delegate: {cause}"))?);
+    }
+    // A path is the one inside Multus's own container, so only its last part is compared.
+    let is_wanted = |path: &Path, conf: &Conf| {
+        wanted.is_none_or(|wanted| conf.name == wanted || Path::new(wanted).file_name() == path.file_name())
+    };
+    let delegate =
+        paths.iter().find_map(|path| load(files, path).ok().filter(|conf| !is_multus(conf) && is_wanted(path, conf)));
+    Ok(delegate.unwrap_or(multus))
+}

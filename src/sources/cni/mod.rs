@@ -1,0 +1,74 @@
+//! The active CNI network and its leases, read as the runtime and the plugins read them.
+
+pub mod conf;
+pub mod flannel;
+mod folder;
+pub mod host_local;
+mod json;
+mod leases;
+mod network;
+
+use std::path::{Path, PathBuf};
+
+use self::leases::LeaseReader;
+use super::files::NodeFiles;
+use super::worker::Worker;
+use crate::config::Settings;
+use crate::model::{Cni, CniConfig, Ipam, Network, Node, Observed};
+
+pub struct CniReader {
+    worker: Worker<Reader>,
+}
+
+struct Reader {
+    files: NodeFiles,
+    conf_dir: PathBuf,
+    leases: LeaseReader,
+}
+
+impl CniReader {
+    pub fn new(settings: &Settings) -> Self {
+        let (root, conf_dir) = (settings.host_root.clone(), settings.cni.conf_dir.clone());
+        let reader =
+            |activity| Reader { files: NodeFiles::new(root, activity), conf_dir, leases: LeaseReader::default() };
+        Self { worker: Worker::start("cni", reader) }
+    }
+
+    pub async fn read(&mut self, node: Option<&Node>) -> Cni {
+        let node = node.cloned();
+        self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
+            config: Observed::Unknown(reason.clone()),
+            leases: Observed::Unknown(reason),
+        })
+    }
+}
+
+impl Reader {
+    fn read(&mut self, node: Option<&Node>) -> Cni {
+        let config = folder::read(&self.files, &self.conf_dir, node);
+        let leases = match &config {
+            Observed::Present(CniConfig::Active(Network { ipam, .. })) => match ipam {
+                Ipam::HostLocal(ipam) => self.leases.read(&self.files, Path::new(&ipam.lease_folder)),
+                Ipam::Other(name) => Observed::NotApplicable(format!("addresses come from {name}, not host-local")),
+            },
+            Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
+            _ => Observed::NotApplicable("no CNI network is active".into()),
+        };
+        Cni { config, leases }
+    }
+}
+
+/// Why a config yields no network.
+#[derive(Debug, PartialEq)]
+pub enum Failure {
+    /// The runtime or a plugin would refuse it.
+    Invalid(String),
+    /// This process cannot tell.
+    Unknown(String),
+}
+
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self::Invalid(reason)
+    }
+}

@@ -1,0 +1,136 @@
+//! Reads the kernel on the worker thread, and keeps what no event has touched.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::procfs;
+use crate::model::{Host, Link, Observed};
+use crate::sources::netlink::{Client, links, neighbours, routes};
+use crate::sources::worker::Activity;
+
+/// The net under changes that raise no event.
+const FULL_REFRESH: Duration = Duration::from_secs(60);
+/// The dump has a message for each pod's link, so tables that are far from full are read less often.
+const NEIGHBOUR_REFRESH: Duration = Duration::from_secs(14);
+const TUNNEL_KINDS: [&str; 8] = ["vxlan", "geneve", "ipip", "ip6tnl", "gre", "ip6gre", "wireguard", "tun"];
+
+#[derive(Clone, Copy, Default)]
+pub struct Stale {
+    pub links: bool,
+    pub routes: bool,
+}
+
+impl Stale {
+    pub const ALL: Self = Self { links: true, routes: true };
+}
+
+pub struct Question {
+    pub pod_bridge: Option<String>,
+    pub node_addresses: Vec<IpAddr>,
+    pub route_to: BTreeSet<IpAddr>,
+    pub stale: Stale,
+}
+
+pub struct Kernel {
+    proc_dir: PathBuf,
+    activity: Activity,
+    client: Client,
+    known: Host,
+    refreshed: Option<Instant>,
+    neighbours_read: Option<Instant>,
+}
+
+impl Kernel {
+    pub fn new(proc_dir: PathBuf, activity: Activity) -> Self {
+        let (client, known) = Default::default();
+        Self { proc_dir, activity, client, known, refreshed: None, neighbours_read: None }
+    }
+
+    pub fn read(&mut self, question: &Question) -> Host {
+        self.activity.set("the kernel's tables over netlink");
+        let mut stale = question.stale;
+        if self.refreshed.is_none_or(|at| at.elapsed() > FULL_REFRESH) {
+            self.refreshed = Some(Instant::now());
+            stale = Stale::ALL;
+        }
+        self.read_routes(&question.route_to, stale.routes);
+        if stale.links || self.known.links.get().is_none() {
+            self.read_links(question);
+        }
+        self.read_neighbours();
+
+        self.activity.set(&self.proc_dir.to_string_lossy());
+        let watched = self.known.links.items().iter().filter(|link| {
+            question.pod_bridge.as_ref() == Some(&link.name)
+                || self.is_uplink(link, question)
+                || TUNNEL_KINDS.contains(&link.kind.as_str())
+        });
+        Host {
+            sysctls: procfs::sysctls(&self.proc_dir, watched.map(|link| link.name.as_str())),
+            conntrack: procfs::conntrack(&self.proc_dir),
+            ..self.known.clone()
+        }
+    }
+
+    fn read_routes(&mut self, route_to: &BTreeSet<IpAddr>, stale: bool) {
+        if stale || self.known.default_routes.get().is_none() {
+            self.known.default_routes = observed("routes", routes::defaults(&mut self.client));
+        }
+        let known = &mut self.known.routes;
+        known.retain(|address, lookup| !stale && lookup.get().is_some() && route_to.contains(address));
+        for &address in route_to {
+            known.entry(address).or_insert_with(|| observed("routes", routes::look_up(&mut self.client, address)));
+        }
+    }
+
+    fn read_links(&mut self, question: &Question) {
+        // An uplink that is a veth stays in view when it loses its addresses.
+        let listed: BTreeSet<u32> = self.known.links.items().iter().map(|link| link.index).collect();
+        let links = links::dump(&mut self.client).map(|dump| {
+            let matters = |link: &Link| {
+                !links::looks_like_pod_end(link) || listed.contains(&link.index) || self.is_uplink(link, question)
+            };
+            let mut links: Vec<Link> = dump.into_iter().map(|it| it.link).filter(matters).collect();
+            links.shrink_to_fit();
+            links
+        });
+        self.known.links = observed("links", links);
+    }
+
+    fn read_neighbours(&mut self) {
+        let tables = self.known.neighbour_tables.get();
+        let roomy = tables.is_some_and(|tables| tables.iter().all(|table| table.entries * 2 < table.limit));
+        if !roomy || self.neighbours_read.is_none_or(|at| at.elapsed() > NEIGHBOUR_REFRESH) {
+            self.neighbours_read = Some(Instant::now());
+            self.known.neighbour_tables = observed("neighbour tables", neighbours::dump(&mut self.client));
+        }
+    }
+
+    fn is_uplink(&self, link: &Link, question: &Question) -> bool {
+        link.addresses.iter().any(|address| question.node_addresses.contains(&address.cidr.ip()))
+            || self.known.default_routes.items().iter().any(|route| route.link == Some(link.index))
+    }
+}
+
+fn observed<T>(what: &str, result: io::Result<T>) -> Observed<T> {
+    result.map_err(|error| format!("cannot read {what} over netlink: {error}")).into()
+}
+
+/// The kernel's part of a [`Host`] when the thread does not answer.
+pub fn unknown(reason: &str, route_to: &BTreeSet<IpAddr>) -> Host {
+    fn unknown<T>(reason: &str) -> Observed<T> {
+        Observed::Unknown(reason.into())
+    }
+    Host {
+        links: unknown(reason),
+        default_routes: unknown(reason),
+        routes: route_to.iter().map(|&address| (address, unknown(reason))).collect(),
+        sysctls: BTreeMap::from(procfs::NODE_SYSCTLS.map(|name| (name.to_owned(), unknown(reason)))),
+        conntrack: unknown(reason),
+        neighbour_tables: unknown(reason),
+        ..Host::default()
+    }
+}

@@ -1,0 +1,107 @@
+//! The node's kernel state and resolver settings.
+
+mod changes;
+mod kernel;
+pub mod procfs;
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use self::changes::Changes;
+use self::kernel::{Kernel, Question, Stale};
+use super::files::NodeFiles;
+use super::netlink::events::Subscription;
+use super::resolv_conf::ResolvConfReader;
+use super::worker::Worker;
+use crate::config::Settings;
+use crate::model::{Host, Observed, TimelineKind};
+
+pub struct HostReader {
+    kernel: Worker<Kernel>,
+    /// Each has its own thread, so that a hang on the node's disk leaves the pods' nameservers known.
+    own_resolver: Worker<ResolvConfReader>,
+    node_resolver: Worker<ResolvConfReader>,
+    /// Without it, nothing is cached. Opening it is tried again at each read.
+    subscription: Option<Subscription>,
+    /// The subscription holds more than was drained.
+    backlog: bool,
+    changes: Changes,
+}
+
+impl HostReader {
+    pub fn new(settings: &Settings) -> Self {
+        let Settings { proc_dir, host_root, resolv_conf, node_resolv_conf, .. } = settings.clone();
+        Self {
+            kernel: Worker::start("kernel", |activity| Kernel::new(proc_dir, activity)),
+            own_resolver: Worker::start("resolver", |activity| ResolvConfReader::own(resolv_conf, activity)),
+            node_resolver: Worker::start("node-resolver", |activity| {
+                ResolvConfReader::new(NodeFiles::new(host_root, activity), node_resolv_conf)
+            }),
+            subscription: None,
+            backlog: false,
+            changes: Changes::default(),
+        }
+    }
+
+    pub async fn read(
+        &mut self,
+        pod_bridge: Option<&str>,
+        node_addresses: &[IpAddr],
+        route_to: &BTreeSet<IpAddr>,
+    ) -> Host {
+        self.drain();
+        if self.subscription.is_none() || self.backlog {
+            self.subscription = self.subscription.take().or_else(|| Subscription::open().ok());
+            self.changes.stale = Stale::ALL;
+        }
+        let question = Question {
+            pod_bridge: pod_bridge.map(str::to_owned),
+            node_addresses: node_addresses.to_vec(),
+            route_to: route_to.clone(),
+            stale: self.changes.stale,
+        };
+        let (kernel, resolver, node_resolver) = tokio::join!(
+            self.kernel.run(move |kernel| kernel.read(&question)),
+            self.own_resolver.run(ResolvConfReader::read),
+            self.node_resolver.run(ResolvConfReader::read),
+        );
+        let host = match kernel {
+            Ok(host) => {
+                self.changes.start_from(&host, route_to);
+                host
+            }
+            Err(reason) => kernel::unknown(&reason, route_to),
+        };
+        Host {
+            resolver: resolver.unwrap_or_else(Observed::Unknown),
+            node_resolver: node_resolver.unwrap_or_else(Observed::Unknown),
+            ..host
+        }
+    }
+
+    /// Resolves when the node's network has changed in a way that bears on the last `read`. Cancel-safe.
+    pub async fn changed(&mut self) -> Vec<(TimelineKind, String)> {
+        loop {
+            if let Some(notes) = self.changes.take() {
+                return notes;
+            }
+            match &mut self.subscription {
+                None => std::future::pending().await,
+                Some(_) if self.backlog => tokio::task::yield_now().await,
+                Some(subscription) => {
+                    if subscription.next(|event| self.changes.note(event)).await.is_err() {
+                        self.subscription = None;
+                    }
+                }
+            }
+            self.drain();
+        }
+    }
+
+    fn drain(&mut self) {
+        match self.subscription.as_mut().map(|subscription| subscription.drain(|event| self.changes.note(event))) {
+            Some(Ok(drained)) => self.backlog = !drained,
+            _ => self.subscription = None,
+        }
+    }
+}

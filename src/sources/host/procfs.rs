@@ -1,0 +1,68 @@
+//! Sysctls and connection tracking, from procfs.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::model::{Conntrack, Observed};
+use crate::sources::files::{excerpt, read_bounded};
+
+pub const NODE_SYSCTLS: [&str; 6] = [
+    "net.ipv4.ip_forward",
+    "net.ipv6.conf.all.forwarding",
+    "net.ipv6.conf.all.disable_ipv6",
+    "net.ipv6.conf.default.disable_ipv6",
+    "net.bridge.bridge-nf-call-iptables",
+    "net.bridge.bridge-nf-call-ip6tables",
+];
+const LINK_SYSCTLS: [(&str, &str); 3] = [("ipv4", "forwarding"), ("ipv6", "disable_ipv6"), ("ipv6", "accept_ra")];
+/// A node has a few uplinks and tunnels, but some overlays make a tunnel for each peer.
+const MOST_LINKS: usize = 32;
+
+pub fn sysctls<'a>(proc_dir: &Path, links: impl Iterator<Item = &'a str>) -> BTreeMap<String, Observed<i64>> {
+    let node = NODE_SYSCTLS.map(|name| (name.to_owned(), name.replace('.', "/")));
+    // A link's name may hold a dot, so the path is not derived from the dotted name.
+    let per_link = links.take(MOST_LINKS).flat_map(|link| {
+        LINK_SYSCTLS
+            .map(|(family, key)| (format!("net.{family}.conf.{link}.{key}"), format!("net/{family}/conf/{link}/{key}")))
+    });
+    node.into_iter().chain(per_link).map(|(name, path)| (name, sysctl(proc_dir, &path))).collect()
+}
+
+fn sysctl<T: std::str::FromStr>(proc_dir: &Path, key: &str) -> Observed<T> {
+    let path = proc_dir.join("sys").join(key);
+    match read_bounded(&path) {
+        Ok(bytes) => {
+            let text = String::from_utf8_lossy(&bytes);
+            text.trim().parse().map_err(|_| format!("{} holds {}, not a number", path.display(), excerpt(&text))).into()
+        }
+        // Without procfs, every key would seem to be one that the kernel lacks.
+        Err(error) if error.kind() == ErrorKind::NotFound && proc_dir.join("sys/net").is_dir() => {
+            Observed::NotApplicable(format!("the kernel has no {}", key.replace('/', ".")))
+        }
+        Err(error) => Observed::Unknown(format!("cannot read {}: {error}", path.display())),
+    }
+}
+
+pub fn conntrack(proc_dir: &Path) -> Observed<Conntrack> {
+    let entries = sysctl(proc_dir, "net/netfilter/nf_conntrack_count");
+    match (entries, sysctl(proc_dir, "net/netfilter/nf_conntrack_max")) {
+        (Observed::Present(entries), Observed::Present(limit)) => {
+            let statistics = read_bounded(&proc_dir.join("net/stat/nf_conntrack")).unwrap_or_default();
+            let statistics = String::from_utf8_lossy(&statistics);
+            let total = |column| column_total(&statistics, column);
+            let dropped = total("drop").map(|dropped| dropped.saturating_add(total("early_drop").unwrap_or(0)));
+            Observed::Present(Conntrack { entries, limit, dropped, insert_failed: total("insert_failed") })
+        }
+        (Observed::Unknown(reason), _) | (_, Observed::Unknown(reason)) => Observed::Unknown(reason),
+        _ => Observed::NotApplicable("the kernel is not tracking connections".into()),
+    }
+}
+
+/// The file is hexadecimal, with a row for each CPU; its columns differ between kernels.
+pub fn column_total(statistics: &str, column: &str) -> Option<u64> {
+    let mut rows = statistics.lines().filter(|row| !row.trim().is_empty());
+    let index = rows.next()?.split_ascii_whitespace().position(|name| name == column)?;
+    let values = rows.map(|row| u64::from_str_radix(row.split_ascii_whitespace().nth(index)?, 16).ok());
+    values.reduce(|total, value| Some(total?.saturating_add(value?)))?
+}

@@ -1,0 +1,101 @@
+//! resolv.conf. glibc's rules choose the lines that count, and hickory reads those.
+//!
+//! hickory alone would accept lines that glibc skips, refuse the file for one bad search domain, and drop
+//! `ndots` after an option that it does not know.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use hickory_resolver::proto::rr::Name;
+use hickory_resolver::system_conf::parse_resolv_conf;
+
+use super::files::{NodeFiles, excerpt};
+use super::worker::Activity;
+use crate::model::{Observed, ResolvConf};
+
+/// glibc's `MAXNS`.
+const MOST_NAMESERVERS: usize = 3;
+/// Kubelet allows 32.
+const MOST_SEARCH_DOMAINS: usize = 64;
+const HIGHEST_NDOTS: u8 = 15;
+
+pub struct ResolvConfReader {
+    files: NodeFiles,
+    path: PathBuf,
+    /// The file hardly ever changes, so it is parsed only when it does.
+    last: Option<(Vec<u8>, Observed<ResolvConf>)>,
+}
+
+impl ResolvConfReader {
+    pub fn new(files: NodeFiles, path: PathBuf) -> Self {
+        Self { files, path, last: None }
+    }
+
+    /// For a path in this process, rather than on the node.
+    pub fn own(path: PathBuf, activity: Activity) -> Self {
+        Self::new(NodeFiles::new("/".into(), activity), path)
+    }
+
+    pub fn read(&mut self) -> Observed<ResolvConf> {
+        match (self.files.read(&self.path), &self.last) {
+            (Err(error), _) => Observed::Unknown(self.files.explain(&self.path, &error, "hostPaths.resolvConf")),
+            (Ok(bytes), Some((known, parsed))) if bytes == *known => parsed.clone(),
+            (Ok(bytes), _) => {
+                let parsed = parse(&bytes).map_err(|cause| format!("{}: {cause}", self.path.display())).into();
+                self.last.insert((bytes, parsed)).1.clone()
+            }
+        }
+    }
+}
+
+pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {
+    let text = String::from_utf8_lossy(bytes);
+    let (mut nameservers, mut search, mut ndots) = (Vec::new(), Vec::new(), 1);
+    let mut first_skipped = None;
+    for (line, number) in text.lines().zip(1..) {
+        let (keyword, rest) = line.split_once([' ', '\t']).unwrap_or((line, ""));
+        let mut words = rest.split_ascii_whitespace().take_while(|word| !word.starts_with(['#', ';'])).peekable();
+        let mut skip =
+            |cause| _ = first_skipped.get_or_insert_with(|| format!("line {number}, {}, {cause}", excerpt(line)));
+        match keyword {
+            "nameserver" => match words.next().and_then(|word| word.split('%').next()?.parse::<IpAddr>().ok()) {
+                Some(address) if nameservers.len() < MOST_NAMESERVERS => nameservers.push(address),
+                Some(_) => {}
+                None => skip("holds no IP address"),
+            },
+            "search" | "domain" if words.peek().is_some() => {
+                let limit = if keyword == "domain" { 1 } else { MOST_SEARCH_DOMAINS };
+                search = words.take(limit).filter(|word| is_domain(word)).collect();
+            }
+            "options" => {
+                ndots = words.filter_map(|word| word.strip_prefix("ndots:")).last().map_or(ndots, leading_number)
+            }
+            _ if line.trim_start_matches(['\u{feff}', ' ', '\t']).to_lowercase().starts_with("nameserver") => {
+                skip("is skipped by resolvers: the line must begin with `nameserver`, in lower case, and a space");
+            }
+            _ => {}
+        }
+    }
+    if nameservers.is_empty() {
+        return Err(first_skipped.map_or("no nameserver line".into(), |line| format!("no nameserver: {line}")));
+    }
+    let nameservers: String = nameservers.iter().map(|address| format!("nameserver {address}\n")).collect();
+    let kept = format!("{nameservers}search {}\noptions ndots:{ndots}\n", search.join(" "));
+    let (config, options) = parse_resolv_conf(kept).map_err(|error| error.to_string())?;
+    Ok(ResolvConf {
+        nameservers: config.name_servers().iter().map(|server| server.ip).collect(),
+        search: config.search().iter().map(|name| name.to_ascii().trim_end_matches('.').to_lowercase()).collect(),
+        ndots: u8::try_from(options.ndots).unwrap_or(HIGHEST_NDOTS),
+    })
+}
+
+fn is_domain(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+        && Name::from_str_relaxed(word).is_ok_and(|name| name.num_labels() > 0)
+}
+
+/// As `atoi`, capped as glibc caps `ndots`.
+fn leading_number(text: &str) -> u8 {
+    let digits = text.bytes().take_while(u8::is_ascii_digit);
+    digits.fold(0, |number, digit| (number * 10 + (digit - b'0')).min(HIGHEST_NDOTS))
+}
