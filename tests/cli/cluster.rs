@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::check::FAILING_REPORT;
-use crate::machine::{Machine, Process};
+use crate::machine::{Machine, Port, Process};
 use crate::scripted::Scripted;
 
 fn machine_with_kubeconfig() -> Machine {
@@ -90,6 +90,23 @@ fn api_only_waits_for_readiness_and_then_for_apps() {
     });
     let waited = machine.run(&["cluster", "--api-only", "--wait", "1m"]).exits(0).prints("is ready and serves apps/v1");
     waited.complains("waiting: /readyz: not ready: etcd").complains("waiting: /apis/apps/v1: 404");
+}
+
+#[test]
+fn the_proxy_variables_are_honoured() {
+    let (machine, proxy) = (machine_with_kubeconfig(), Port::claim());
+    let (asked, tunnels) = std::sync::mpsc::channel();
+    let _proxy = Scripted::serve(&proxy, move |destination| {
+        asked.send(destination.to_owned()).unwrap();
+        (502, String::new())
+    });
+    let run = |exempt| {
+        let variables = [("HTTPS_PROXY", &*format!("http://{}", proxy.address())), ("NO_PROXY", exempt)];
+        Process::start(machine.command(&["cluster", "--api-only"]).envs(variables)).finish().exits(1)
+    };
+    run("127.0.0.0/8").prints("Connection refused");
+    run("example.com");
+    assert_eq!(Vec::from_iter(tunnels.try_iter()), [machine.port.address()]);
 }
 
 #[test]
