@@ -12,8 +12,9 @@ LAB_PYTHON = $(wildcard tests/lab/*.py)
 
 .NOTPARALLEL:
 .PHONY: scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
+.PHONY: lint-monitoring chart-tests generate image
 
-test: setup lint plain-tests cluster-tests
+test: setup lint lint-monitoring plain-tests chart-tests cluster-tests
 
 setup:
 	tests/lab/setup
@@ -35,6 +36,26 @@ plain-tests:
 
 cluster-tests:
 	cargo test --locked --test cluster -- --ignored
+
+# The dashboards' source passes its linters, and the files made from it and from the alerts are current.
+lint-monitoring:
+	ruff check --no-cache --line-length 120 monitoring/dashboards
+	ruff format --no-cache --line-length 120 --check monitoring/dashboards
+	$(LAB_LINTERS)/bin/mypy --strict --cache-dir target/mypy monitoring/dashboards
+	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py target/dashboards
+	diff -r target/dashboards chart/dashboards
+	monitoring/render-rules | diff - monitoring/rules.yaml
+
+chart-tests:
+	cargo test --locked --test chart -- --ignored
+
+generate: setup
+	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
+	monitoring/render-rules >monitoring/rules.yaml
+
+image: setup
+	tests/image/build target/image
+	tests/image/run target/image
 
 demo:
 	tests/lab/setup --lab-only

@@ -37,7 +37,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- if .digest -}}
 image: "{{ .repository }}@{{ .digest }}"
 {{- else -}}
-image: "{{ .repository }}:{{ default $.Chart.AppVersion .tag }}"
+image: "{{ .repository }}:{{ default $.Chart.AppVersion .tag | toJson | trimAll "\"" }}"
 {{- end }}
 imagePullPolicy: {{ .pullPolicy }}
 {{- end -}}

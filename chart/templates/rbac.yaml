@@ -24,7 +24,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes, services], verbs: [get, list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
-  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [get, list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   {{- if .Values.security.readPods }}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
@@ -47,7 +47,7 @@ metadata:
   namespace: default
   labels: {{- $labels | nindent 4 }}
 rules:
-  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,91 @@
+"""The fleet dashboard. No panel has a line for each node, and lists of nodes are capped."""
+
+from grafana_foundation_sdk.builders import dashboard, stat, table
+from panels import (
+    GREY,
+    board,
+    check_tiles,
+    column,
+    failure_share,
+    graph,
+    latency,
+    listing,
+    now,
+    over_time,
+    sorted_by,
+    steps,
+    tile,
+)
+
+JOB = 'job="$job"'
+FINDING = f"nodenet_finding{{{JOB}}}"
+SINCE = f"1000 * nodenet_finding_since_timestamp_seconds{{{JOB}}}"
+SERVING = f"nodenet_healthy{{{JOB}}} == 1"
+CRITICAL = f'nodenet_finding{{{JOB}, level="critical"}}'
+UNKNOWN = f"up{{{JOB}}} unless on (node) ({SERVING}) unless on (node) {CRITICAL}"
+
+
+def node_count(title: str, description: str, nodes: str, colour: str) -> stat.Panel:
+    # Zero only while Prometheus knows some agent; otherwise "no data".
+    query = now(f"count(group by (node) ({nodes})) or 0 * count(up{{{JOB}}})")
+    return tile(title, description, query).thresholds(steps(GREY, (1, colour))).span(3)
+
+
+def causes() -> table.Panel:
+    values = {
+        "nodes": f"count by (id, level) (group by (id, level, node) ({FINDING}))",
+        "since": f"min by (id, level) ({SINCE})",
+    }
+    panel = listing("Why, and since when", "no finding reported", ["level", "id"], values).span(9)
+    return sorted_by(panel, "level", descending=False).description("`nodenet explain ID` prints a cause's runbook.")
+
+
+def places() -> table.Panel:
+    labels = ["node", "level", "id", "family", "subject"]
+    newest = f"topk by (level) (50, min by ({', '.join(labels)}) ({SINCE}))"
+    panel = listing("Where (the newest 50 of each level)", "no finding reported", labels, {"since": newest}).span(11)
+    return sorted_by(panel, "level", descending=False)
+
+
+def fullest_pools() -> table.Panel:
+    def figure(name: str) -> str:
+        return f"max by (node, cidr) (nodenet_pool_{name}_addresses{{{JOB}}})"
+
+    fullest = f"topk(15, {figure('used')} / {figure('capacity')})"
+    values = {"full": fullest} | {name: f"{figure(name)} and {fullest}" for name in ["used", "capacity", "leaked"]}
+    panel = listing("The 15 fullest pools", "no pool can be counted", ["node", "cidr"], values)
+    return sorted_by(column(panel, "full", unit="percentunit", decimals=0), "full", descending=True)
+
+
+def families() -> table.Panel:
+    layers = f"nodenet_family_present{{{JOB}}} and on (node, family) nodenet_family_expected{{{JOB}}} == 1"
+    values = {
+        "nodes with it": f"sum by (family, layer) ({layers})",
+        "nodes without": f"sum by (family, layer) (1 - ({layers}))",
+    }
+    return listing("The families that the cluster declares", "unknown", ["family", "layer"], values)
+
+
+def build() -> dashboard.Dashboard:
+    silent = listing("Unknown or silent", "none known", ["node"], {"scraped": f"topk(50, max by (node) ({UNKNOWN}))"})
+    by_cause = over_time(f"count by (id) (group by (id, node) ({FINDING}))", "{{id}}")
+    targets = over_time(f"sum by (target) (1 - min by (target, node) (nodenet_target_success{{{JOB}}}))", "{{target}}")
+    return (
+        board("nodenet-fleet", "nodenet / Fleet", "nodenet-node", "Node")
+        .with_panel(node_count("Failing", "Nodes with a critical finding.", CRITICAL, "red"))
+        .with_panel(node_count("Degraded", "Nodes with only warnings.", f"{SERVING} and on (node) {FINDING}", "orange"))
+        .with_panel(node_count("Unknown", "Nodes whose agent is silent or can judge nothing.", UNKNOWN, "purple"))
+        .with_panel(node_count("Healthy", "Nodes with no finding.", f"{SERVING} unless on (node) {FINDING}", "green"))
+        .with_panel(check_tiles("Each check, on its worst node", JOB).span(12))
+        .with_panel(causes())
+        .with_panel(places())
+        .with_panel(column(silent.span(4), "scraped", unit="bool_yes_no"))
+        .with_panel(latency("DNS latency", JOB, "dns_service"))
+        .with_panel(latency("Service latency (the API's ClusterIP)", JOB, "api_service"))
+        .with_panel(latency("Latency between nodes", JOB, "peer"))
+        .with_panel(fullest_pools())
+        .with_panel(families())
+        .with_panel(graph("Nodes by cause", "none", by_cause).no_value("no finding reported"))
+        .with_panel(failure_share(JOB))
+        .with_panel(graph("Nodes that fail each target", "none", targets).no_value("no target configured"))
+    )

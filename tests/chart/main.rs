@@ -1,0 +1,7 @@
+//! The chart, its alerts and its dashboards. Tests that need helm or promtool run with `--ignored`.
+
+mod alerts;
+mod dashboards;
+mod helm;
+mod rendering;
+mod values;

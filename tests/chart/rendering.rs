@@ -1,0 +1,148 @@
+//! What the chart renders.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::helm::{EVERYTHING, Release, items, template, text};
+
+fn host_paths(pod: &Value) -> Vec<&str> {
+    items(&pod["spec"]["volumes"]).iter().filter_map(|volume| volume["hostPath"]["path"].as_str()).collect()
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn renders_the_same_every_time() -> Result<()> {
+    let first = template("nodenet", EVERYTHING)?;
+    for _ in 0..3 {
+        assert_eq!(first, template("nodenet", EVERYTHING)?);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn both_pods_are_confined_and_run_on_every_linux_node() -> Result<()> {
+    let release = Release::with("")?;
+    for component in ["agent", "canary"] {
+        let pod = &release.pod(component)["spec"];
+        assert_eq!(pod["tolerations"], json!([{"operator": "Exists"}]));
+        assert_eq!(pod["nodeSelector"], json!({"kubernetes.io/os": "linux"}));
+        assert_eq!((&pod["enableServiceLinks"], &pod["hostPID"]), (&json!(false), &Value::Null));
+        let container = &pod["containers"][0];
+        let context = &container["securityContext"];
+        assert_eq!(context["capabilities"], json!({"drop": ["ALL"]}));
+        assert_eq!((&context["readOnlyRootFilesystem"], &context["privileged"]), (&json!(true), &Value::Null));
+        assert_eq!(context["seccompProfile"]["type"], "RuntimeDefault");
+        for mount in items(&container["volumeMounts"]) {
+            assert_eq!(mount["readOnly"] != true, component == "agent" && mount["name"] == "state", "{mount}");
+        }
+    }
+    let canary = &release.pod("canary")["spec"];
+    assert_eq!(canary["automountServiceAccountToken"], false);
+    assert_eq!(canary["containers"][0]["securityContext"]["runAsNonRoot"], true);
+    assert_eq!(release.get("PriorityClass", text(&canary["priorityClassName"]))["preemptionPolicy"], "Never");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_agent_may_write_only_events() -> Result<()> {
+    let release = Release::with("")?;
+    for rule in items(&release.get("ClusterRole", "nodenet")["rules"]) {
+        assert!(items(&rule["verbs"]).iter().all(|verb| ["get", "list", "watch"].contains(&text(verb))), "{rule}");
+    }
+    let writes = json!([{"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}]);
+    assert_eq!(release.get("Role", "nodenet-events")["rules"], writes);
+    assert!(Release::with("api: {events: false}")?.find("Role", "nodenet-events").is_none());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_platform_chooses_the_folders_and_each_can_be_overridden() -> Result<()> {
+    let (conf, data, flannel) = ("/etc/cni/net.d", "/var/lib/cni", "/run/flannel");
+    let microk8s = ["/var/snap/microk8s/current/args/cni-network", data, "/var/snap/microk8s/common/run/flannel"];
+    let cases: [(&str, &[&str]); 9] = [
+        ("platform: kubeadm", &[conf, data, flannel]),
+        ("platform: k3s", &["/var/lib/rancher/k3s/agent/etc/cni/net.d", data, flannel]),
+        ("platform: rke2", &[conf, data, flannel]),
+        ("platform: kind", &[conf, "/run/cni-ipam-state"]),
+        ("platform: gke", &[conf, data]),
+        ("platform: eks", &[conf, data]),
+        ("platform: microk8s", &microk8s),
+        ("platform: talos", &[conf, data, flannel]),
+        ("{platform: k3s, hostPaths: {cniConf: /opt/net.d/, flannel: none}}", &["/opt/net.d", data]),
+    ];
+    for (values, folders) in cases {
+        let release = Release::with(values)?;
+        assert_eq!(host_paths(release.pod("agent")), [&["/run/nodenet"], folders, &["/etc/resolv.conf"]].concat());
+        assert_eq!(release.settings()?["cni"]["confDir"], folders[0]);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn a_changed_setting_restarts_the_agent_alone() -> Result<()> {
+    let (before, after) = (Release::with("")?, Release::with("interval: 7s")?);
+    assert_ne!(before.pod("agent"), after.pod("agent"));
+    assert_eq!(before.pod("canary"), after.pod("canary"));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_agent_is_told_only_of_services_that_exist() -> Result<()> {
+    let cases = [
+        ("", true, true),
+        ("canary: {enabled: false}", false, true),
+        ("canary: {service: {enabled: false}}", false, true),
+        ("mesh: {enabled: false}", true, false),
+    ];
+    for (values, canary, peers) in cases {
+        let release = Release::with(values)?;
+        let settings = release.settings()?;
+        for (section, name, wanted) in [("canary", "nodenet-canary", canary), ("mesh", "nodenet-peers", peers)] {
+            assert_eq!(release.find("Service", name).is_some(), wanted, "{name} with {values}");
+            assert_eq!(settings[section]["service"].as_str(), wanted.then_some(name), "{values}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn images_and_labels_follow_the_values() -> Result<()> {
+    let digest = format!("sha256:{}", "ab".repeat(32));
+    let release = Release::with(&format!(
+        "image: {{repository: team/nodenet, tag: unused, digest: '{digest}'}}
+imagePullSecrets: [{{name: pull}}]
+commonLabels: {{team: net, app.kubernetes.io/name: other}}
+agent: {{nodeSelector: {{pool: a}}}}
+podMonitor: {{enabled: true, labels: {{release: stack}}}}"
+    ))?;
+    for component in ["agent", "canary"] {
+        let pod = release.pod(component);
+        assert_eq!(pod["spec"]["containers"][0]["image"], format!("team/nodenet@{digest}"));
+        assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "pull"}]));
+        assert_eq!(pod["spec"]["nodeSelector"]["pool"], "a");
+        let labels = &pod["metadata"]["labels"];
+        assert_eq!((text(&labels["team"]), text(&labels["app.kubernetes.io/name"])), ("net", "nodenet"));
+    }
+    assert_eq!(release.get("PodMonitor", "nodenet")["metadata"]["labels"]["release"], "stack");
+    let numeric = Release::with("image: {tag: 20260102}")?;
+    assert_eq!(numeric.pod("agent")["spec"]["containers"][0]["image"], "nodenet:20260102");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_longest_release_name_gives_valid_service_names() -> Result<()> {
+    let release = Release::named(&format!("a.{}", "b".repeat(51)), "")?;
+    let services: Vec<_> = release.0.iter().filter(|object| object["kind"] == "Service").collect();
+    assert_eq!(services.len(), 2);
+    for name in services.iter().map(|service| text(&service["metadata"]["name"])) {
+        assert!(name.len() <= 63 && !name.contains('.'), "{name}");
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! The values: bad ones are refused, good ones reach the agent, and all are documented.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::helm::{ROOT, Release, file_of, template};
+
+#[test]
+#[ignore = "needs helm"]
+fn bad_values_are_refused_by_name() {
+    let too_many = format!("targets: [{}]", (0..51).map(|n| format!("t{n}.example,")).collect::<String>());
+    let cases = [
+        ("canery: {enabled: false}", "canery"),
+        ("platform: openshift", "platform"),
+        ("port: 70000", "port"),
+        ("port: 9978", "mesh.port"),
+        ("interval: 5", "interval"),
+        ("image: {digest: abc}", "digest"),
+        ("hostPaths: {cniConf: etc/cni}", "cniConf"),
+        ("hostPaths: {cniData: /var/lib/}", "hostPaths.cniData"),
+        ("api: {addresses: ['fd00::1:6443']}", "addresses"),
+        ("findings: {dns-lossy: {severity: fatal}}", "severity"),
+        ("targets: [{name: db}]", "target"),
+        ("agent: {maxUnavailable: 0%}", "maxUnavailable"),
+        ("alerts: {critical: {for: soon}}", "for"),
+        ("serviceAccount: {create: false}", "serviceAccount.name"),
+        (&too_many, "targets"),
+    ];
+    for (values, key) in cases {
+        let error = template("nodenet", values).expect_err(values).to_string();
+        assert!(error.contains(key), "{values}: {error}");
+    }
+}
+
+/// Runs in an empty network namespace, since `check` would probe the targets.
+fn refusal_by_the_binary(values: &str) -> Result<Option<String>> {
+    let file = file_of(Release::with(values)?.settings_file())?;
+    let mut check = Command::new("unshare");
+    check.args(["--map-root-user", "--net", env!("CARGO_BIN_EXE_nodenet"), "check", "-o", "json", "--config"]);
+    let output = check.arg(file.path()).output()?;
+    let reported = serde_json::from_slice::<Value>(&output.stdout).is_ok_and(|report| report["schema"] == 1);
+    Ok((!reported).then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
+}
+
+#[test]
+#[ignore = "needs helm and unshare"]
+fn the_binary_accepts_the_rendered_settings() -> Result<()> {
+    let everything = "
+api: {addresses: ['192.0.2.1:6443', '[fd00::1]:6443'], events: false}
+dns: {service: dns/coredns, externalNames: [upstream.example]}
+log: {format: json, level: debug}
+mesh: {peers: 20, rotation: 2m}
+security: {readPods: false, nonRoot: true, restrictRoutes: true}
+findings: {pool-too-small: {ignore: true}, packet-loss: {severity: critical, hold: 2m}}
+targets: [shop/db:5432, '[fd00::2]:80', {target: 'http://192.0.2.2/', name: site, severity: critical, vantage: host}]";
+    for values in ["", "{canary: {enabled: false}, mesh: {enabled: false}}", "hostPaths: {cniConf: none}", everything] {
+        assert_eq!(refusal_by_the_binary(values)?, None, "{values}");
+    }
+    let refusal = refusal_by_the_binary("findings: {dns-losy: {ignore: true}}")?;
+    assert!(refusal.as_ref().is_some_and(|text| text.contains("dns-losy")), "{refusal:?}");
+    Ok(())
+}
+
+/// Stops at maps whose keys are the user's own.
+fn value_names(schema: &Value, prefix: &str) -> Vec<String> {
+    let Some(properties) = schema["properties"].as_object() else { return vec![prefix.to_owned()] };
+    let below = |(key, schema): (&String, &Value)| value_names(schema, format!("{prefix}.{key}").trim_matches('.'));
+    properties.iter().flat_map(below).collect()
+}
+
+#[test]
+fn every_value_is_documented() -> Result<()> {
+    let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}"));
+    let docs = read("docs/install.md")? + &read("docs/alerts.md")? + &read("docs/dashboards.md")?;
+    let mut missing = value_names(&serde_json::from_str(&read("chart/values.schema.json")?)?, "");
+    // `global` and `enabled` belong to a parent chart.
+    missing.retain(|name| !["global", "enabled"].contains(&name.as_str()));
+    missing.retain(|name| {
+        let shared = name.split_once('.').filter(|(first, _)| ["agent", "canary"].contains(first));
+        let in_shared_table = shared.is_some_and(|(_, rest)| docs.contains(&format!("| `{rest}` |")));
+        !(in_shared_table || docs.contains(&format!("`{name}`")) || docs.contains(&format!("`{name}.")))
+    });
+    assert!(missing.is_empty(), "{missing:?}");
+    Ok(())
+}
