@@ -22,7 +22,7 @@ groups:
         expr: |-
           (max by (node) (up{job="nodenet"}) or 0 * max by (node) (kube_node_info{os_image!~"Windows.*", node!~"fargate-.*|virtual-.*"})) == 0
           and on () max(up{job="nodenet"}) == 1
-          unless on (node) label_replace(nodenet:finding:about_peer, "node", "$1", "subject", "(.+)")
+          unless on (node) label_replace(group by (subject) (nodenet:finding:about_peer), "node", "$1", "subject", "(.+)")
       # By change and not by age, so that a node's wrong clock does not matter.
       - record: nodenet:finding:own
         labels: {id: agent-stuck, level: warning, scope: agent}

@@ -35,7 +35,7 @@ Each reads those above it, so they share a group with the alerts and keep this o
   expr: |-
     (max by (node) ({{ $up }}){{ with $expected }} or 0 * max by (node) ({{ . }}){{ end }}) == 0
     and on () max({{ $up }}) == 1
-    unless on (node) label_replace(nodenet:finding:about_peer, "node", "$1", "subject", "(.+)")
+    unless on (node) label_replace(group by (subject) (nodenet:finding:about_peer), "node", "$1", "subject", "(.+)")
 # By change and not by age, so that a node's wrong clock does not matter.
 - record: nodenet:finding:own
   labels: {id: agent-stuck, level: {{ $alerts.agentStuck.level }}, scope: agent}

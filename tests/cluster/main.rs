@@ -5,6 +5,7 @@ mod catalogue;
 mod commands;
 mod harness;
 mod lab_itself;
+mod operations;
 mod page;
 mod survival;
 
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         catalogue::tests(),
         commands::tests(),
         lab_itself::tests(),
+        operations::tests(),
         page::tests(),
         survival::tests(),
     ];

@@ -1,0 +1,22 @@
+//! What operators do with a release: watch it, follow its runbooks, harden, upgrade and remove it.
+
+mod monitoring;
+mod panels;
+mod prometheus;
+mod release;
+mod runbooks;
+
+use crate::harness::{Test, shape::STANDARD};
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::new("operations::one-fault-is-one-notification-and-shows-on-the-dashboards", &STANDARD, monitoring::run)
+            .values("targets: [default/kubernetes:443]"),
+        Test::new("operations::runbook-commands-run", &STANDARD, runbooks::confirm_commands_run),
+        Test::new("operations::the-leak-runbook-frees-only-leaks", &STANDARD, runbooks::leak_is_mended),
+        Test::new("operations::security-options-hold", &STANDARD, release::security_options_hold)
+            .values("security: {readPods: false, nonRoot: true, restrictRoutes: true}"),
+        Test::new("operations::an-upgrade-passes-a-broken-node", &STANDARD, release::upgrade_passes_a_broken_node),
+        Test::new("operations::helm-test-passes-and-uninstall-is-clean", &STANDARD, release::test_and_uninstall),
+    ]
+}

@@ -1,0 +1,70 @@
+//! The runbooks' commands, taken from the files and run on node w1.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::harness::{Lab, PATIENCE, eventually};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks");
+const LEASES: &str = "/var/lib/cni/networks/lab";
+
+/// The shell blocks under a heading.
+fn commands(runbook: &Path, heading: &str) -> Result<String> {
+    let text = fs::read_to_string(runbook)?;
+    let section = text.split("\n## ").find(|section| section.starts_with(heading)).context("no such section")?;
+    let script: String = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    ensure!(!script.is_empty(), "{} has no command under {heading}", runbook.display());
+    Ok(script)
+}
+
+pub fn confirm_commands_run(lab: &Lab) -> Result<()> {
+    let replica = lab.sh(
+        "cp",
+        "kubectl -n kube-system get pods -l k8s-app=kube-dns -o json |
+         jq -r 'first(.items[] | select(.metadata.deletionTimestamp | not)).status.podIP'",
+    )?;
+    // As typed into a terminal, where only a pipe's last command counts.
+    let setting = format!(
+        "set +o pipefail; NODE=w1 NS=nodenet DNS=10.96.0.10 REPLICA={replica} API=198.51.100.10:6443 LEASES={LEASES}
+         DOMAIN=upstream.example PEER=w2 PEER_ADDRESS=198.51.100.12 PEER_POD=10.244.12.1 MTU=1500"
+    );
+    let mut failures = Vec::new();
+    for entry in fs::read_dir(FOLDER)? {
+        let script = commands(&entry?.path(), "Confirm it")?;
+        failures.extend(lab.sh("w1", &format!("{setting}\n{script}")).err());
+    }
+    ensure!(failures.is_empty(), "{failures:#?}");
+    Ok(())
+}
+
+pub fn leak_is_mended(lab: &Lab) -> Result<()> {
+    let leases = || lab.sh("w1", &format!("ls {LEASES}"));
+    let in_use = leases()?;
+    let _clean = lab.undo(|lab| lab.sh("w1", &format!("rm -rf {LEASES}.leaked.* {LEASES}/10.244.11.24?")));
+    // The live leases are aged too, so that only the runtime and the namespaces can vouch for them.
+    lab.sh(
+        "w1",
+        &format!(
+            r"cd {LEASES}; printf 'gone\r\neth0' | tee 10.244.11.240 >fd00:244:0:11::f0; : >10.244.11.241
+              touch -d '1 hour ago' *; printf 'starting\r\neth0' >10.244.11.242"
+        ),
+    )?;
+    eventually("the leak is named", PATIENCE, || {
+        let report = lab.report("w1")?;
+        ensure!(report.ids().contains(&"pool-leaked"), "{:?}", report.ids());
+        Ok(())
+    })?;
+
+    let fix = format!("LEASES={LEASES}\n{}", commands(&Path::new(FOLDER).join("pool-leaked.md"), "Fix it")?);
+    let before = leases()?;
+    let no_runtime = lab.sh("w1", &format!("export CONTAINERD_ADDRESS=/run/absent.sock\n{fix}"));
+    ensure!(no_runtime.is_err() && leases()? == before, "it went on without the runtime");
+    lab.sh("w1", &fix)?;
+    let moved = lab.sh("w1", &format!("LC_ALL=C ls {LEASES}.leaked.*"))?;
+    ensure!(moved == "10.244.11.240\n10.244.11.241\nfd00:244:0:11::f0", "it moved {moved}");
+    lab.sh("w1", &format!("rm {LEASES}/10.244.11.242"))?;
+    ensure!(leases()? == in_use);
+    lab.wait_healthy()
+}
