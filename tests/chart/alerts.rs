@@ -31,8 +31,8 @@ fn the_cases_pass() -> Result<()> {
 
 #[test]
 #[ignore = "needs promtool"]
-fn the_plain_configuration_is_valid() -> Result<()> {
-    output(Command::new("promtool").args(["check", "config", "monitoring/prometheus.yaml"])).map(drop)
+fn the_plain_rules_pass_promtool() -> Result<()> {
+    output(Command::new("promtool").args(["check", "rules", "--lint-fatal", "monitoring/rules.yaml"])).map(drop)
 }
 
 #[test]

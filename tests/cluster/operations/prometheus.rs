@@ -35,8 +35,7 @@ impl<'a> Stack<'a> {
         let mut config: Value = serde_saphyr::from_str(&fs::read_to_string(format!("{MONITORING}/prometheus.yaml"))?)?;
         config["global"] = json!({"scrape_interval": "2s", "evaluation_interval": "2s"});
         config["alerting"] = json!({"alertmanagers": [{"static_configs": [{"targets": [ALERTMANAGER]}]}]});
-        config["scrape_configs"][0]["kubernetes_sd_configs"][0]["kubeconfig_file"] =
-            json!(lab.state.join("admin.conf"));
+        replace_discovery(lab, &mut config["scrape_configs"][0])?;
         fs::write(format!("{path}/prometheus.yaml"), config.to_string())?;
         // No grouping, so every alert is a notification of its own and the rules alone must make it one.
         let routing = json!({
@@ -103,6 +102,19 @@ impl<'a> Stack<'a> {
             stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")?;
         }
     }
+}
+
+/// Debian builds Prometheus without Kubernetes discovery, so this lists the job's pods and labels them as that would.
+fn replace_discovery(lab: &Lab, job: &mut Value) -> Result<()> {
+    let discovery = job.as_object_mut().and_then(|job| job.remove("kubernetes_sd_configs")).context("no discovery")?;
+    let selector = discovery[0]["selectors"][0]["label"].as_str().context("no selector")?;
+    let targets = r#"[.items[] | . as $pod | .spec.containers[].ports[] | {
+        targets: ["\($pod.status.podIP):\(.containerPort)"],
+        labels: {__meta_kubernetes_pod_node_name: $pod.spec.nodeName, __meta_kubernetes_pod_container_port_name: .name}
+    }]"#;
+    let found = lab.sh("cp", &format!("kubectl get pods -A -l {selector} -o json | jq '{targets}'"))?;
+    job["static_configs"] = serde_json::from_str(&found)?;
+    Ok(())
 }
 
 impl Drop for Stack<'_> {
