@@ -32,6 +32,7 @@ lint:
 
 plain-tests:
 	cargo test --locked
+	cargo test --locked --lib -- --ignored real_plugin
 	tests/install
 
 cluster-tests:

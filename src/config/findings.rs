@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::error::unknown;
 use super::value;
 use super::yaml::{Misread, Node};
+use crate::diagnose::catalogue;
 use crate::model::FindingOverride;
 
 const LONGEST_HOLD: Duration = Duration::from_secs(24 * 60 * 60);
@@ -13,7 +14,10 @@ const LONGEST_HOLD: Duration = Duration::from_secs(24 * 60 * 60);
 pub fn from_yaml(node: &Node) -> Result<BTreeMap<String, FindingOverride>, Misread> {
     let mut changes = BTreeMap::new();
     for (id, node) in node.entries("findings")? {
-        //IDCHECK
+        let ids = || catalogue().map(|rule| rule.id);
+        if !ids().any(|known| known == id) {
+            return Err(node.blame(unknown("finding", id, ids()).at("findings")));
+        }
         let mut change = FindingOverride::default();
         for (name, node) in node.entries(&format!("findings.{id}"))? {
             let key = format!("findings.{id}.{name}");

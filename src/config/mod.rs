@@ -7,6 +7,8 @@ mod findings;
 mod settings;
 mod table;
 mod target;
+#[cfg(test)]
+mod tests;
 mod value;
 mod yaml;
 

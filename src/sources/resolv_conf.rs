@@ -99,3 +99,54 @@ fn leading_number(text: &str) -> u8 {
     let digits = text.bytes().take_while(u8::is_ascii_digit);
     digits.fold(0, |number, digit| (number * 10 + (digit - b'0')).min(HIGHEST_NDOTS))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const POD: &str = include_str!("../../fuzz/seeds/resolv_conf/pod");
+
+    fn read(text: &str) -> ResolvConf {
+        parse(text.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn kubelets_file_reads_the_same_however_it_was_saved() {
+        let expected = ResolvConf {
+            nameservers: vec!["10.96.0.10".parse().unwrap(), "fd00:96::a".parse().unwrap()],
+            search: ["web.svc.cluster.local", "svc.cluster.local", "cluster.local"].map(String::from).into(),
+            ndots: 5,
+        };
+        for saved in [
+            POD.to_owned(),
+            POD.replace('\n', "\r\n"),
+            POD.replace(' ', "\t"),
+            POD.replace('\n', " # note\n"),
+            POD.trim_end().into(),
+            format!("\u{feff}{POD}"),
+            POD.replace("cluster.local", "Cluster.LOCAL."),
+            POD.replace("search ", "search . bad..name ").replace("edns0", "unheard-of"),
+            format!("; old\nsearch old.example\nnameserver nonsense\nlookup file bind\n{POD}"),
+        ] {
+            assert_eq!(read(&saved), expected, "{saved:?}");
+        }
+        assert_eq!(parse(&[b"# caf\xe9\n", POD.as_bytes()].concat()), Ok(expected));
+    }
+
+    #[test]
+    fn glibcs_limits_and_precedence_hold() {
+        let conf = read(&format!("{POD}nameserver fe80::1%eth0\nnameserver 10.0.0.4\ndomain a b\noptions ndots:999"));
+        assert_eq!((conf.nameservers.len(), conf.search, conf.ndots), (3, vec!["a".to_owned()], 15));
+        assert_eq!(read("nameserver ::1").ndots, 1);
+        assert_eq!(read("nameserver ::1\n search indented\nSEARCH upper").search, [""; 0]);
+    }
+
+    #[test]
+    fn without_a_nameserver_the_skipped_line_is_named() {
+        for line in ["NAMESERVER 10.0.0.1", " nameserver 10.0.0.1", "\u{feff}nameserver 10.0.0.1", "nameserver dns"] {
+            let cause = parse(format!("search a\n{line}\n").as_bytes()).unwrap_err();
+            assert!(cause.starts_with("no nameserver: line 2"), "{cause}");
+        }
+        assert_eq!(parse(b"").unwrap_err(), "no nameserver line");
+    }
+}

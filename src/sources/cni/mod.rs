@@ -4,9 +4,11 @@ pub mod conf;
 pub mod flannel;
 mod folder;
 pub mod host_local;
-mod json;
+pub mod json;
 mod leases;
 mod network;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 

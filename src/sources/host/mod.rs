@@ -3,6 +3,8 @@
 mod changes;
 mod kernel;
 pub mod procfs;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
