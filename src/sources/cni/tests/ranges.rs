@@ -105,7 +105,7 @@ fn compare_with_plugin(mut ipam: Value) {
     ipam["dataDir"] = json!(disk.path("/var/lib/cni/networks"));
     disk.write("/input", json!({"cniVersion": "1.0.0", "name": "pods", "ipam": ipam}).to_string());
     let add = |pod: &u32| {
-        let mut plugin = Command::new(format!("{tools}/bin/host-local"));
+        let mut plugin = Command::new(format!("{tools}/lib/cni/host-local"));
         plugin.envs([("CNI_COMMAND", "ADD"), ("CNI_NETNS", "/none"), ("CNI_IFNAME", "eth0"), ("CNI_PATH", "/none")]);
         plugin.env("CNI_CONTAINERID", format!("pod{pod}")).stdin(fs::File::open(disk.path("/input")).unwrap());
         let output = plugin.output().expect("host-local is installed by `make setup`");

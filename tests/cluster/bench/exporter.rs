@@ -1,0 +1,91 @@
+//! An agent and prometheus-blackbox-exporter, side by side on one node, making the same probes.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::client::Client;
+use super::process::Process;
+use super::{NODE, print_figure, window};
+use crate::api::bare_agent::sum;
+use crate::harness::{Lab, PATIENCE, eventually};
+
+/// Of each kind, every five seconds.
+const PROBES: usize = 12;
+const ROUND: Duration = Duration::from_secs(5);
+const NAME: &str = "kubernetes.default.svc.cluster.local.";
+const DNS: &str = "10.96.0.10:53";
+const AGENT: &str = "127.0.0.1:9987";
+const EXPORTER: &str = "127.0.0.1:9115";
+
+fn start_both(lab: &Lab) -> Result<()> {
+    let folder = lab.state.join("bench");
+    fs::create_dir_all(&folder)?;
+    let file = |name: &str, text: String| {
+        fs::write(folder.join(name), text).map(|()| folder.join(name).display().to_string())
+    };
+    let modules = json!({"modules": {
+        "dns": {"prober": "dns", "dns": {"query_name": NAME, "query_type": "A", "preferred_ip_protocol": "ip4"}},
+        "tcp": {"prober": "tcp", "tcp": {"preferred_ip_protocol": "ip4"}},
+    }});
+    let modules = format!("--config.file={}", file("exporter.yaml", modules.to_string())?);
+    let listen = format!("--web.listen-address={EXPORTER}");
+    lab.cluster(&["daemon", NODE, "exporter", "prometheus-blackbox-exporter", &modules, &listen])?;
+
+    // Outside a cluster, an agent probes its targets and nothing else.
+    let target = |(target, name)| json!({"target": target, "name": name, "vantage": "host", "family": "ipv4"});
+    let targets = (0..PROBES).flat_map(|number| [(NAME, format!("dns-{number}")), (DNS, format!("tcp-{number}"))]);
+    let settings = json!({
+        "port": 9987, "mesh": {"enabled": false}, "stateDir": folder,
+        "resolvConf": file("resolv.conf", "nameserver 10.96.0.10\n".into())?,
+        "targets": targets.map(target).collect::<Vec<_>>(),
+    });
+    let settings = file("agent.yaml", settings.to_string())?;
+    lab.cluster(&["daemon", NODE, "twin", &Lab::binary(), "agent", "--config", &settings])?;
+    eventually("both answer", PATIENCE, || {
+        ensure!(lab.http(NODE, AGENT, "/readyz")?.0 == 200 && lab.http(NODE, EXPORTER, "/-/healthy")?.0 == 200);
+        Ok(())
+    })
+}
+
+pub fn compare(lab: &Lab) -> Result<()> {
+    let _stop = ["twin", "exporter"].map(|name| lab.undo(move |lab| lab.cluster(&["stop", NODE, name])));
+    start_both(lab)?;
+    let (agent, exporter) = (Process::of_daemon(lab, NODE, "twin")?, Process::of_daemon(lab, NODE, "exporter")?);
+    let agent_probes =
+        || anyhow::Ok(sum(&lab.http(NODE, AGENT, "/metrics")?.1, "nodenet_probes_total", &[r#"result="ok""#]));
+    let mut client = Client::connect(lab, NODE, EXPORTER)?;
+    // The exporter probes only when it is scraped. Its scrapes come together, which is the cheapest for it.
+    let mut exporter_round = || {
+        for module in ["dns", "tcp"].repeat(PROBES) {
+            let metrics = client.get(&format!("/probe?module={module}&target={DNS}"))?;
+            ensure!(String::from_utf8_lossy(&metrics).contains("\nprobe_success 1"), "its {module} probe failed");
+        }
+        Ok(())
+    };
+    exporter_round()?;
+
+    let rounds = (window().as_secs() / ROUND.as_secs()) as u32;
+    let (probes_before, first, start) = (agent_probes()?, (agent.usage()?, exporter.usage()?), Instant::now());
+    for round in 1..=rounds {
+        exporter_round()?;
+        if round % 3 == 0 {
+            agent_probes()?;
+        }
+        sleep((start + ROUND * round).saturating_duration_since(Instant::now()));
+    }
+    let last = (agent.usage()?, exporter.usage()?);
+    let probes = (agent_probes()? - probes_before, f64::from(rounds) * 2.0 * PROBES as f64);
+    ensure!((probes.0 / probes.1 - 1.0).abs() < 0.15, "they made different numbers of probes: {probes:?}");
+
+    let cpu = (last.0.millicores_since(&first.0), last.1.millicores_since(&first.1));
+    print_figure(&format!("Agent CPU, {} probes", probes.0), cpu.0, "millicores", None);
+    print_figure(&format!("Exporter CPU, {} probes", probes.1), cpu.1, "millicores", None);
+    print_figure("CPU for a probe, agent to exporter", (cpu.0 / probes.0) / (cpu.1 / probes.1), "", Some(0.2));
+    print_figure("Exporter RSS", last.1.rss_mb, "MB", None);
+    print_figure("RSS, agent to exporter", last.0.rss_mb / last.1.rss_mb, "", None);
+    Ok(())
+}
