@@ -11,7 +11,7 @@ SHELL_SCRIPTS = $(shell awk 'FNR == 1 && /^\#(!.*sh$$| shellcheck)/ { print FILE
 LAB_PYTHON = $(wildcard tests/lab/*.py)
 
 .NOTPARALLEL:
-.PHONY: scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
+.PHONY: bench fuzz soak scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
 .PHONY: lint-monitoring chart-tests generate image
 
 test: setup lint lint-monitoring plain-tests chart-tests cluster-tests
@@ -71,11 +71,13 @@ snapshots: setup
 	rm -rf tests/snapshots
 	LAB_RECORD=tests/snapshots tests/lab/scoreboard target/scoreboard
 
-# Takes half an hour. LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
-scale: HOST = $(shell rustc --print host-tuple)
-scale:
-	tests/lab/setup --lab-only
+# These take 10 to 30 minutes each. LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
+bench scale soak: HOST = $(shell rustc --print host-tuple)
+bench scale soak: setup
 	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
 		cargo build --release --locked --bin nodenet --target $(HOST)
 	LAB_BINARY=$(abspath $(or $(LAB_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/nodenet)) \
-		cargo test --locked --test cluster -- --include-ignored scale::
+		cargo test --locked --test cluster -- --include-ignored $@::
+
+fuzz:
+	fuzz/run

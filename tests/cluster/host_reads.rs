@@ -21,7 +21,8 @@ while True:
 time.sleep(120)
 ";
 
-const ADD_LINKS: &str = "for i in {1..200}; do echo link add storm$i group 77 up type veth peer name peer$i; done | ip -batch -";
+const ADD_LINKS: &str =
+    "for i in {1..200}; do echo link add storm$i group 77 up type veth peer name peer$i; done | ip -batch -";
 const REMOVE_LINKS: &str = "ip link del group 77";
 
 pub fn tests() -> Vec<Test> {
@@ -59,7 +60,9 @@ fn file_hangs(lab: &Lab) -> Result<()> {
 }
 
 fn netlink_overrun(lab: &Lab) -> Result<()> {
-    let lost = || Ok::<u64, anyhow::Error>(lab.sh("w1", "awk '$2 == 0 { n += $9 } END { print n }' /proc/net/netlink")?.parse()?);
+    let lost = || {
+        Ok::<u64, anyhow::Error>(lab.sh("w1", "awk '$2 == 0 { n += $9 } END { print n }' /proc/net/netlink")?.parse()?)
+    };
     let lost_before = lost()?;
     let mend = lab.undo(|lab| lab.sh("w1", &format!("ip link del docker0; {REMOVE_LINKS}")));
     {

@@ -1,9 +1,11 @@
 //! Tests on a real cluster. They need root, so they run only with `--ignored`; see docs/testing.md.
 
 mod api;
+mod bench;
 mod catalogue;
 mod commands;
 mod harness;
+mod host_reads;
 mod lab_itself;
 mod operations;
 mod page;
@@ -18,8 +20,10 @@ fn main() -> ExitCode {
     let modules = [
         // One line for each module of tests.
         api::tests(),
+        bench::tests(),
         catalogue::tests(),
         commands::tests(),
+        host_reads::tests(),
         lab_itself::tests(),
         operations::tests(),
         page::tests(),

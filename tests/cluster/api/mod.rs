@@ -1,6 +1,6 @@
 //! The agent and the API server: surviving its faults, writing Events, and the cost of a large cluster.
 
-mod bare_agent;
+pub mod bare_agent;
 mod events;
 mod scale;
 mod survival;

@@ -24,9 +24,8 @@ const EXPORTER: &str = "127.0.0.1:9115";
 fn start_both(lab: &Lab) -> Result<()> {
     let folder = lab.state.join("bench");
     fs::create_dir_all(&folder)?;
-    let file = |name: &str, text: String| {
-        fs::write(folder.join(name), text).map(|()| folder.join(name).display().to_string())
-    };
+    let file =
+        |name: &str, text: String| fs::write(folder.join(name), text).map(|()| folder.join(name).display().to_string());
     let modules = json!({"modules": {
         "dns": {"prober": "dns", "dns": {"query_name": NAME, "query_type": "A", "preferred_ip_protocol": "ip4"}},
         "tcp": {"prober": "tcp", "tcp": {"preferred_ip_protocol": "ip4"}},

@@ -23,9 +23,7 @@ fn address(number: u32) -> String {
 
 fn create_node_and_pods(lab: &Lab) -> Result<()> {
     let list = |items: Vec<Value>| json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string();
-    let pod = |number: u32, key: &str, value: Value| {
-        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("web-{number}")}, key: value})
-    };
+    let pod = |number: u32, key: &str, value: Value| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": format!("web-{number}")}, key: value});
     let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": NODE}, "spec": {"podCIDRs": [RANGE]}});
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default"}});
     let spec = json!({"nodeName": NODE, "containers": [{"name": "web", "image": "web"}]});

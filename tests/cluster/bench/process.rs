@@ -55,7 +55,13 @@ impl<'a> Process<'a> {
         let [nanoseconds, rss, private, descriptors] = figures[..].try_into()?;
         let megabytes = |kibibytes: f64| kibibytes * 1024.0 / 1e6;
         let cpu_seconds = nanoseconds / 1e9;
-        Ok(Usage { at: Instant::now(), cpu_seconds, rss_mb: megabytes(rss), private_mb: megabytes(private), descriptors })
+        Ok(Usage {
+            at: Instant::now(),
+            cpu_seconds,
+            rss_mb: megabytes(rss),
+            private_mb: megabytes(private),
+            descriptors,
+        })
     }
 
     /// In seconds since the machine booted.

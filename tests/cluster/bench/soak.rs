@@ -29,8 +29,15 @@ const FAULTS: [(&str, &str); 6] = [
     ),
 ];
 
-const COLUMNS: [&str; 7] =
-    ["Agent RSS, MB", "Agent heap, MB", "Agent descriptors", "Canary RSS, MB", "Canary heap, MB", "Canary descriptors", "Series"];
+const COLUMNS: [&str; 7] = [
+    "Agent RSS, MB",
+    "Agent heap, MB",
+    "Agent descriptors",
+    "Canary RSS, MB",
+    "Canary heap, MB",
+    "Canary descriptors",
+    "Series",
+];
 
 pub fn run(lab: &Lab) -> Result<()> {
     let (agent, canary) = (Process::of_chart(lab, NODE, "agent")?, Process::of_chart(lab, NODE, "canary")?);
