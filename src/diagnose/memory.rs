@@ -12,14 +12,18 @@ pub fn neighbour_overflows(family: Family) -> String {
     format!("{}_table_fulls", family.label())
 }
 
-/// Brings the snapshot's history up to date with its observations, before it is diagnosed.
-pub fn remember(snapshot: &mut Snapshot, host_before: &Host) {
+/// Notes which counters have risen since the reading before.
+pub fn remember_counters(snapshot: &mut Snapshot, host_before: &Host) {
     let before = counters(host_before);
     for (name, value) in counters(&snapshot.host) {
         if before.get(&name).is_some_and(|earlier| value > *earlier) {
             snapshot.history.counters_rose.insert(name, snapshot.uptime);
         }
     }
+}
+
+/// Brings the snapshot's history up to date with its observations, before it is diagnosed.
+pub fn remember(snapshot: &mut Snapshot) {
     snapshot.history.had_cni_config |=
         snapshot.network().is_some() && snapshot.own_node().is_none_or(|node| node.ready);
     snapshot.history.had_kube_proxy |=

@@ -24,8 +24,7 @@ use std::time::Duration;
 use crate::model::{Onset, ProbeId, Report, Snapshot};
 use case::Case;
 pub use loss::LOSS_WINDOW;
-pub use memory::remember;
-pub use rule::Rule;
+pub use memory::{remember, remember_counters};
 pub use rules::catalogue;
 
 /// A report, and what the next round needs to know.

@@ -8,7 +8,6 @@ use crate::model::{Check, Family, Scope, Severity};
 
 pub struct Rule {
     pub id: &'static str,
-    pub title: &'static str,
     pub scope: Scope,
     /// The checks that it always affects; the probes that it covers add theirs.
     pub checks: &'static [Check],
@@ -27,7 +26,6 @@ impl Rule {
     /// The usual values, for a definition to start from.
     pub(super) const USUAL: Self = Self {
         id: "",
-        title: "",
         scope: Scope::Node,
         checks: &[],
         // Long enough for a second look, which weeds out a fault that began or ended in mid-round.

@@ -104,6 +104,7 @@ fn general_notes(case: &Case) -> Vec<String> {
         let error = case.cluster.api.error.as_deref().unwrap_or("no answer");
         notes.push(format!("what is known of the cluster is {} old: {error}", words::span(case.age(since))));
     }
+    notes.extend(case.cluster.api.denied.iter().cloned());
     if case.cluster.node == Observed::Present(None) {
         notes.push(format!("the API has no Node named {}", case.node));
     }

@@ -12,7 +12,6 @@ use crate::model::{Check, Family, Ipam, Link, Observed, ProbeKind, RangeSet, Rou
 
 pub static IPV6_DISABLED: Rule = Rule {
     id: "ipv6-disabled",
-    title: "IPv6 is expected but disabled",
     checks: &[Check::Dualstack],
     explains: &["node-isolated"],
     causes: &[
@@ -58,7 +57,6 @@ fn ipv6_disabled<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static IPV6_ADDRESS_DUPLICATE: Rule = Rule {
     id: "ipv6-address-duplicate",
-    title: "Another machine has one of this node's IPv6 addresses",
     checks: &[Check::Dualstack],
     explains: &["node-isolated"],
     causes: &["node-address-family-missing"],
@@ -98,7 +96,6 @@ fn ipv6_address_duplicate<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static IPV6_DEFAULT_ROUTE_LOST: Rule = Rule {
     id: "ipv6-default-route-lost",
-    title: "The IPv6 default route is gone, and forwarding stops it coming back",
     checks: &[Check::Dualstack],
     explains: &["service-route-missing", "pod-route-missing"],
     suspect: ipv6_default_route_lost,
@@ -150,7 +147,6 @@ fn ipam_ignores_pod_cidr(case: &Case) -> bool {
 
 pub static POD_CIDR_FAMILY_MISSING: Rule = Rule {
     id: "pod-cidr-family-missing",
-    title: "The cluster is dual-stack, but this node's pod CIDRs are not",
     checks: &[Check::Dualstack],
     causes: &["pod-address-family-missing"],
     suspect: pod_cidr_family_missing,
@@ -174,7 +170,6 @@ fn pod_cidr_family_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static NODE_ADDRESS_FAMILY_MISSING: Rule = Rule {
     id: "node-address-family-missing",
-    title: "The node has pod CIDRs of two families, but addresses of one",
     checks: &[Check::Dualstack],
     suspect: node_address_family_missing,
     ..Rule::USUAL
@@ -197,7 +192,6 @@ fn node_address_family_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static POD_ADDRESS_FAMILY_MISSING: Rule = Rule {
     id: "pod-address-family-missing",
-    title: "Pods get addresses of one family on a dual-stack node",
     checks: &[Check::Dualstack],
     suspect: pod_address_family_missing,
     ..Rule::USUAL
@@ -238,13 +232,8 @@ fn pod_address_family_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     wanted.iter().filter(|_| wanted.len() == 2).filter_map(suspicion).collect()
 }
 
-pub static FAMILY_ORDER_MISMATCH: Rule = Rule {
-    id: "family-order-mismatch",
-    title: "Node, pods and Services disagree on the first family",
-    checks: &[Check::Dualstack],
-    suspect: family_order_mismatch,
-    ..Rule::USUAL
-};
+pub static FAMILY_ORDER_MISMATCH: Rule =
+    Rule { id: "family-order-mismatch", checks: &[Check::Dualstack], suspect: family_order_mismatch, ..Rule::USUAL };
 
 fn family_order_mismatch<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let (Some(api), Some(node)) = (case.cluster.api.service, case.own_node()) else { return Vec::new() };
@@ -269,7 +258,6 @@ fn family_order_mismatch<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static CIDR_OVERLAP: Rule = Rule {
     id: "cidr-overlap",
-    title: "A pod or Service range overlaps a host network or resolver",
     checks: &[Check::Dualstack],
     explains: &["dns-upstream-failing"],
     suspect: cidr_overlap,

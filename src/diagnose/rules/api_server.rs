@@ -28,7 +28,6 @@ fn same_servers<'a>(case: &Case<'a>, failing: &Probes<'a>) -> Probes<'a> {
 
 pub static APISERVER_UNREACHABLE: Rule = Rule {
     id: "apiserver-unreachable",
-    title: "An API server's own address does not answer",
     scope: Scope::Cluster,
     checks: &[Check::Service],
     explains: &["apiserver-not-ready", "peer-node-unreachable"],
@@ -81,7 +80,6 @@ fn apiserver_unreachable<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static APISERVER_NOT_READY: Rule = Rule {
     id: "apiserver-not-ready",
-    title: "An API server answers, but is not ready",
     scope: Scope::Cluster,
     checks: &[Check::Service],
     suspect: apiserver_not_ready,
@@ -113,7 +111,6 @@ fn apiserver_not_ready<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static APISERVER_CERT_INVALID: Rule = Rule {
     id: "apiserver-cert-invalid",
-    title: "Pods cannot trust the API server's certificate",
     scope: Scope::Cluster,
     checks: &[Check::Service],
     suspect: apiserver_cert_invalid,

@@ -10,16 +10,13 @@ use crate::diagnose::memory::is_leased;
 use crate::diagnose::pools::PoolCount;
 use crate::diagnose::rule::{Rule, Suspicion};
 use crate::diagnose::words::{excerpt, kubectl_name, list, span};
-use crate::model::{
-    Canary, Check, CniConfig, Family, Network, Phase, Pod, ProbeKind, RangeSource, SandboxFailure, Vantage,
-};
+use crate::model::{Canary, Check, CniConfig, Family, Phase, Pod, ProbeKind, RangeSource, SandboxFailure, Vantage};
 
 /// A CNI's installer may take its file away for a moment while it rewrites it.
 const REWRITE: Duration = Duration::from_secs(4);
 
 pub static POD_CIDR_MISSING: Rule = Rule {
     id: "pod-cidr-missing",
-    title: "The IPAM needs a pod CIDR, and the Node has none",
     checks: &[Check::Pool],
     hold: REWRITE,
     causes: &["cni-not-ready", "canary-missing"],
@@ -29,26 +26,22 @@ pub static POD_CIDR_MISSING: Rule = Rule {
 
 fn pod_cidr_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let lacks_cidr = case.own_node().is_some_and(|node| node.pod_cidrs.is_empty());
-    let needs_cidr = case.host_local().is_some_and(|host_local| match host_local.source {
-        RangeSource::PodCidr => true,
-        // flannel can also take its subnets from etcd.
-        RangeSource::Flannel => {
-            host_local.range_sets.get().is_none() && case.live_pods().all(|pod| pod.addresses.is_empty())
-        }
-        RangeSource::Config | RangeSource::Fixed => false,
-    });
-    let suspicion = |network: &Network| {
-        Suspicion::critical("This node has no pod CIDR, so its CNI has no addresses to give.")
-            .fact("the Node's spec.podCIDRs is empty")
-            .fact(format!("{} takes its ranges from it", network.file))
-            .next_step("check that kube-controller-manager has --allocate-node-cidrs and a --cluster-cidr with room left: kubectl get events -A --field-selector reason=CIDRNotAvailable")
+    let needs_cidr = case.host_local().is_some_and(|host_local| host_local.source == RangeSource::PodCidr);
+    let file = match case.cni.config.get() {
+        Some(CniConfig::Active(network)) if needs_cidr => &network.file,
+        // flannel writes its subnet file only once the Node has a pod CIDR.
+        Some(CniConfig::Invalid { file, reason }) if reason.contains("subnet.env") => file,
+        _ => return Vec::new(),
     };
-    case.network().filter(|_| lacks_cidr && needs_cidr).map(suspicion).into_iter().collect()
+    let suspicion = Suspicion::critical("This node has no pod CIDR, so its CNI has no addresses to give.")
+        .fact("the Node's spec.podCIDRs is empty")
+        .fact(format!("{file} takes its ranges from it"))
+        .next_step("check that kube-controller-manager has --allocate-node-cidrs and a --cluster-cidr with room left: kubectl get events -A --field-selector reason=CIDRNotAvailable");
+    if lacks_cidr { vec![suspicion] } else { Vec::new() }
 }
 
 pub static POOL_CIDR_MISMATCH: Rule = Rule {
     id: "pool-cidr-mismatch",
-    title: "The bridge, CNI config or pods disagree with the Node's pod CIDR",
     checks: &[Check::Pool],
     explains: &["node-isolated"],
     causes: &["cni-not-ready", "canary-missing"],
@@ -115,7 +108,6 @@ fn pool_cidr_mismatch<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static CNI_NOT_READY: Rule = Rule {
     id: "cni-not-ready",
-    title: "New pods get no network",
     checks: &[Check::Pool],
     hold: REWRITE,
     causes: &["canary-missing"],
@@ -181,7 +173,6 @@ fn cni_not_ready<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static POD_ADDRESS_DUPLICATE: Rule = Rule {
     id: "pod-address-duplicate",
-    title: "Two pods share an address, or one has no lease",
     checks: &[Check::Pool],
     explains: &["forward-blocked", "service-rules-stale"],
     suspect: pod_address_duplicate,
@@ -233,7 +224,6 @@ fn pod_address_duplicate<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static CANARY_MISSING: Rule = Rule {
     id: "canary-missing",
-    title: "The canary has not connected, so nothing is probed from a pod",
     checks: &[Check::Dns, Check::Service],
     // Longer than a rollout takes to replace one.
     hold: Duration::from_secs(30),

@@ -33,7 +33,6 @@ fn is_node_cache(case: &Case, probe: &ProbeResult) -> bool {
 
 pub static DNS_NODE_CACHE_DOWN: Rule = Rule {
     id: "dns-node-cache-down",
-    title: "The DNS cache on this node does not answer",
     checks: &[Check::Dns],
     explains: &["service-rules-stale", "kube-proxy-down", "dns-nameserver-wrong"],
     suspect: dns_node_cache_down,
@@ -67,7 +66,6 @@ fn dns_node_cache_down<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static DNS_SERVICE_MISSING: Rule = Rule {
     id: "dns-service-missing",
-    title: "The cluster has no DNS Service",
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &["dns-wrong-answer", "dns-domain-mismatch"],
@@ -90,7 +88,6 @@ fn dns_service_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static DNS_NO_ENDPOINTS: Rule = Rule {
     id: "dns-no-endpoints",
-    title: "The DNS Service has no ready pod",
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &["dns-wrong-answer"],
@@ -153,7 +150,6 @@ fn pod_states(case: &Case, service: &Service, all_empty: bool) -> Vec<String> {
 
 pub static DNS_NAMESERVER_WRONG: Rule = Rule {
     id: "dns-nameserver-wrong",
-    title: "Pods are given a nameserver that is not cluster DNS",
     checks: &[Check::Dns],
     explains: &["dns-domain-mismatch", "dns-wrong-answer"],
     suspect: dns_nameserver_wrong,
@@ -193,7 +189,6 @@ fn dns_nameserver_wrong<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static DNS_DOMAIN_MISMATCH: Rule = Rule {
     id: "dns-domain-mismatch",
-    title: "Pods search a domain that cluster DNS does not serve",
     checks: &[Check::Dns],
     explains: &["dns-wrong-answer", "dns-search-hijacked"],
     suspect: dns_domain_mismatch,
@@ -225,7 +220,6 @@ fn dns_domain_mismatch<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static DNS_WRONG_ANSWER: Rule = Rule {
     id: "dns-wrong-answer",
-    title: "Cluster DNS replies, but not with the right address",
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &["dns-replica-failing"],
@@ -251,13 +245,8 @@ fn dns_wrong_answer<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     vec![suspicion]
 }
 
-pub static DNS_SEARCH_HIJACKED: Rule = Rule {
-    id: "dns-search-hijacked",
-    title: "A wildcard under a search domain captures outside names",
-    checks: &[Check::Dns],
-    suspect: dns_search_hijacked,
-    ..Rule::USUAL
-};
+pub static DNS_SEARCH_HIJACKED: Rule =
+    Rule { id: "dns-search-hijacked", checks: &[Check::Dns], suspect: dns_search_hijacked, ..Rule::USUAL };
 
 fn dns_search_hijacked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |probe: &'a ProbeResult| {

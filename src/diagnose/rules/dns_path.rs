@@ -25,7 +25,6 @@ fn same_way<'a>(case: &Case<'a>, probe: &ProbeResult) -> Probes<'a> {
 
 pub static DNS_PORT_BLOCKED: Rule = Rule {
     id: "dns-port-blocked",
-    title: "Port 53 is blocked on the way to cluster DNS",
     checks: &[Check::Dns],
     explains: &["dns-replica-failing"],
     suspect: dns_port_blocked,
@@ -93,7 +92,6 @@ fn dns_port_blocked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static DNS_REPLICA_FAILING: Rule = Rule {
     id: "dns-replica-failing",
-    title: "A ready DNS replica does not answer",
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &["dns-lossy", "dns-upstream-failing", "target-failing"],
@@ -135,14 +133,8 @@ fn dns_replica_failing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     places.into_iter().map(suspicion).collect()
 }
 
-pub static DNS_LOSSY: Rule = Rule {
-    id: "dns-lossy",
-    title: "A lasting share of DNS queries is lost or slow",
-    checks: &[Check::Dns],
-    is_rate: true,
-    suspect: dns_lossy,
-    ..Rule::USUAL
-};
+pub static DNS_LOSSY: Rule =
+    Rule { id: "dns-lossy", checks: &[Check::Dns], is_rate: true, suspect: dns_lossy, ..Rule::USUAL };
 
 fn dns_lossy<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |family: Family| {
@@ -191,7 +183,6 @@ fn dns_lossy<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static DNS_UPSTREAM_FAILING: Rule = Rule {
     id: "dns-upstream-failing",
-    title: "Cluster names resolve, but outside ones do not",
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &["target-failing"],

@@ -14,7 +14,6 @@ fn forwarded_failures<'a>(case: &Case<'a>, family: Family) -> Probes<'a> {
 
 pub static IP_FORWARDING_OFF: Rule = Rule {
     id: "ip-forwarding-off",
-    title: "Forwarding is off for a family that pods use",
     checks: &[Check::Service],
     explains: &["forward-blocked"],
     suspect: ip_forwarding_off,
@@ -66,7 +65,6 @@ fn forwarding_keys_off(case: &Case, family: Family, probes_fail: bool) -> Vec<St
 
 pub static BRIDGE_NETFILTER_OFF: Rule = Rule {
     id: "bridge-netfilter-off",
-    title: "Bridged traffic skips netfilter, so Services with a local backend fail",
     checks: &[Check::Service],
     explains: &["forward-blocked"],
     suspect: bridge_netfilter_off,
@@ -107,7 +105,6 @@ fn bridge_netfilter_off<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static FORWARD_BLOCKED: Rule = Rule {
     id: "forward-blocked",
-    title: "The host gets through, but its pods do not",
     checks: &[Check::Service],
     explains: &["peer-pods-unreachable", "hairpin-off"],
     suspect: forward_blocked,
@@ -182,13 +179,8 @@ fn is_general(case: &Case, probes: &Probes, blocked: &Probes) -> bool {
     !others_answer && !direct.nodes().iter().all(|node| case.admits_fault(node))
 }
 
-pub static HAIRPIN_OFF: Rule = Rule {
-    id: "hairpin-off",
-    title: "A pod cannot reach itself through a Service",
-    checks: &[Check::Service],
-    suspect: hairpin_off,
-    ..Rule::USUAL
-};
+pub static HAIRPIN_OFF: Rule =
+    Rule { id: "hairpin-off", checks: &[Check::Service], suspect: hairpin_off, ..Rule::USUAL };
 
 fn hairpin_off<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let port = case.canary.pod().and_then(|canary| canary.host_link);

@@ -8,7 +8,6 @@ use crate::model::{Check, NeighbourTable};
 
 pub static CONNTRACK_FULL: Rule = Rule {
     id: "conntrack-full",
-    title: "The connection tracking table is full, or nearly",
     checks: &[Check::Service],
     explains: &["node-isolated"],
     suspect: conntrack_full,
@@ -47,7 +46,6 @@ fn conntrack_full<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static NEIGHBOUR_TABLE_FULL: Rule = Rule {
     id: "neighbour-table-full",
-    title: "The neighbour table is full, or nearly",
     checks: &[Check::Service],
     explains: &["node-isolated"],
     suspect: neighbour_table_full,

@@ -52,7 +52,6 @@ fn sole<'a>(nodes: &[&'a str]) -> &'a str {
 
 pub static NODE_ISOLATED: Rule = Rule {
     id: "node-isolated",
-    title: "This node reaches no other machine",
     checks: &[Check::Service],
     explains: &[
         "service-route-missing",
@@ -102,7 +101,6 @@ fn node_isolated<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static POD_ROUTE_MISSING: Rule = Rule {
     id: "pod-route-missing",
-    title: "This node has no route to another node's pods",
     checks: &[Check::Peers],
     explains: &["peer-pods-unreachable"],
     suspect: pod_route_missing,
@@ -186,7 +184,6 @@ fn pod_route_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static PEER_NODE_UNREACHABLE: Rule = Rule {
     id: "peer-node-unreachable",
-    title: "Another node is Ready, but does not answer",
     checks: &[Check::Peers],
     // A node that is switched off stays Ready for up to 55 s.
     hold: Duration::from_secs(60),
@@ -242,7 +239,6 @@ fn peer_node_unreachable<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static PEER_PODS_UNREACHABLE: Rule = Rule {
     id: "peer-pods-unreachable",
-    title: "Another node answers, but its pods do not",
     checks: &[Check::Peers],
     // A canary that is stopping is silent for a moment before the API knows of it.
     hold: Duration::from_secs(2),
@@ -335,7 +331,6 @@ fn pods_unreachable<'a>(
 
 pub static MTU_BLACKHOLE: Rule = Rule {
     id: "mtu-blackhole",
-    title: "Small packets pass, but full-size ones vanish",
     checks: &[Check::Peers],
     explains: &["apiserver-unreachable"],
     suspect: mtu_blackhole,
@@ -390,7 +385,6 @@ fn mtu_blackhole<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static PACKET_LOSS: Rule = Rule {
     id: "packet-loss",
-    title: "A lasting share of packets to other nodes is lost",
     checks: &[Check::Peers],
     explains: &["dns-lossy"],
     is_rate: true,

@@ -91,7 +91,6 @@ fn leak_list(case: &Case, subject: &str) -> Option<String> {
 
 pub static POOL_EXHAUSTED: Rule = Rule {
     id: "pool-exhausted",
-    title: "No pod address is left",
     checks: &[Check::Pool],
     causes: &["cni-not-ready", "canary-missing", "pool-leaked", "pool-nearly-full", "pool-too-small"],
     suspect: pool_exhausted,
@@ -118,13 +117,8 @@ fn pool_exhausted<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
         .collect()
 }
 
-pub static POOL_NEARLY_FULL: Rule = Rule {
-    id: "pool-nearly-full",
-    title: "Few pod addresses are left",
-    checks: &[Check::Pool],
-    suspect: pool_nearly_full,
-    ..Rule::USUAL
-};
+pub static POOL_NEARLY_FULL: Rule =
+    Rule { id: "pool-nearly-full", checks: &[Check::Pool], suspect: pool_nearly_full, ..Rule::USUAL };
 
 fn pool_nearly_full<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |supply: &Supply| {
@@ -141,13 +135,8 @@ fn pool_nearly_full<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     supplies(case).iter().filter_map(suspicion).collect()
 }
 
-pub static POOL_TOO_SMALL: Rule = Rule {
-    id: "pool-too-small",
-    title: "The node accepts more pods than it has addresses",
-    checks: &[Check::Pool],
-    suspect: pool_too_small,
-    ..Rule::USUAL
-};
+pub static POOL_TOO_SMALL: Rule =
+    Rule { id: "pool-too-small", checks: &[Check::Pool], suspect: pool_too_small, ..Rule::USUAL };
 
 fn pool_too_small<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let Some(most_pods) = case.own_node().and_then(|node| node.max_pods) else { return Vec::new() };
@@ -169,7 +158,6 @@ fn pool_too_small<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static POOL_LEAKED: Rule = Rule {
     id: "pool-leaked",
-    title: "Addresses are leased to pods that no longer exist",
     checks: &[Check::Pool],
     causes: &["pool-nearly-full"],
     suspect: pool_leaked,

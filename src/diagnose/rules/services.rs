@@ -16,7 +16,6 @@ const CLUSTER_IPS: [ProbeKind; 3] = [DnsService, ApiService, CanaryService];
 
 pub static SERVICE_ROUTE_MISSING: Rule = Rule {
     id: "service-route-missing",
-    title: "The host has no route for the Service range",
     checks: &[Check::Service],
     explains: &["kube-proxy-down", "service-rules-stale"],
     suspect: service_route_missing,
@@ -117,7 +116,6 @@ fn proxy_is_down(case: &Case) -> bool {
 
 pub static KUBE_PROXY_DOWN: Rule = Rule {
     id: "kube-proxy-down",
-    title: "ClusterIPs fail, and kube-proxy is not running",
     checks: &[Check::Service],
     explains: &["dns-port-blocked", "hairpin-off"],
     suspect: kube_proxy_down,
@@ -148,7 +146,6 @@ fn kube_proxy_down<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 
 pub static SERVICE_RULES_STALE: Rule = Rule {
     id: "service-rules-stale",
-    title: "A ClusterIP fails though its endpoints answer",
     checks: &[Check::Service],
     // kube-proxy normally follows an endpoint change within a second or two.
     hold: Duration::from_secs(3),
@@ -179,13 +176,8 @@ fn service_rules_stale<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     vec![about_cluster_ips(case, broken, suspicion).facts(or_firewall)]
 }
 
-pub static PROXY_CAPTURES_CLUSTER: Rule = Rule {
-    id: "proxy-captures-cluster",
-    title: "Pods send their API requests to an HTTP proxy",
-    checks: &[Check::Service],
-    suspect: proxy_captures_cluster,
-    ..Rule::USUAL
-};
+pub static PROXY_CAPTURES_CLUSTER: Rule =
+    Rule { id: "proxy-captures-cluster", checks: &[Check::Service], suspect: proxy_captures_cluster, ..Rule::USUAL };
 
 fn proxy_captures_cluster<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let Some(api) = case.cluster.api.service else { return Vec::new() };

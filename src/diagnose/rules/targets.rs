@@ -7,13 +7,8 @@ use crate::model::{
     self, Canary, Check, Failure, Observed, ProbeKind, Protocol, Reason, Severity, TargetKind, Vantage,
 };
 
-pub static TARGET_FAILING: Rule = Rule {
-    id: "target-failing",
-    title: "A configured target fails",
-    checks: &[Check::Targets],
-    suspect: target_failing,
-    ..Rule::USUAL
-};
+pub static TARGET_FAILING: Rule =
+    Rule { id: "target-failing", checks: &[Check::Targets], suspect: target_failing, ..Rule::USUAL };
 
 fn target_failing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |target: &model::Target| {

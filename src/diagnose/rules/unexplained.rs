@@ -9,7 +9,6 @@ use crate::diagnose::selection::Probes;
 /// Raised by [`unexplained`] after every other rule has spoken.
 pub static UNEXPLAINED_FAILURE: Rule = Rule {
     id: "unexplained-failure",
-    title: "Probes keep failing, and no rule says why",
     // Gives watches and slow probes time to bring the evidence that another rule needs.
     hold: Duration::from_secs(7),
     ..Rule::USUAL

@@ -1,0 +1,92 @@
+//! The bounded record of what changed, and when.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use crate::model::{CniConfig, Finding, Ipam, Observed, Service, Snapshot, TimelineEntry, TimelineKind};
+
+/// Of each kind, so that a storm of route changes does not push the findings out.
+const MOST_OF_A_KIND: usize = 20;
+
+pub fn note(timeline: &mut Vec<TimelineEntry>, time: Timestamp, kind: TimelineKind, text: String) {
+    if timeline.iter().filter(|entry| entry.kind == kind).count() >= MOST_OF_A_KIND
+        && let Some(oldest) = timeline.iter().position(|entry| entry.kind == kind)
+    {
+        timeline.remove(oldest);
+    }
+    timeline.push(TimelineEntry { time, kind, text });
+}
+
+/// The findings in `these` that are not in `those`.
+pub fn difference<'a>(these: &'a [Finding], those: &'a [Finding]) -> impl Iterator<Item = &'a Finding> {
+    these.iter().filter(|one| !those.iter().any(|other| (&one.id, &one.subject) == (&other.id, &other.subject)))
+}
+
+/// What differs between two snapshots, among the things that netlink does not announce.
+pub fn changes(before: &Snapshot, now: &Snapshot) -> Vec<(TimelineKind, String)> {
+    let mut changes = Vec::new();
+    if before.cluster.api.servers != now.cluster.api.servers && !before.cluster.api.servers.is_empty() {
+        let servers: Vec<String> = now.cluster.api.servers.iter().map(ToString::to_string).collect();
+        changes.push((TimelineKind::Endpoints, format!("the API servers are now {}", servers.join(", "))));
+    }
+    if let (Observed::Present(before), Observed::Present(now)) = (&before.cluster.dns_service, &now.cluster.dns_service)
+    {
+        changes.extend(dns_change(before.as_ref(), now.as_ref()).map(|text| (TimelineKind::Endpoints, text)));
+    }
+    if let (Observed::Present(before), Observed::Present(now)) = (&before.cni.config, &now.cni.config)
+        && before != now
+    {
+        changes.push((TimelineKind::Cni, describe_config(now)));
+    }
+    let changed: Vec<String> = now
+        .host
+        .sysctls
+        .iter()
+        .filter_map(|(name, value)| Some((name, before.sysctl(name)?, *value.get()?)))
+        .filter(|(_, was, is)| was != is)
+        .map(|(name, was, is)| format!("{name} went from {was} to {is}"))
+        .collect();
+    // A global switch sets each interface's too; it sorts after them, and so is the one that a finding cites.
+    changes.extend(changed.into_iter().map(|text| (TimelineKind::Sysctl, text)));
+    changes
+}
+
+fn dns_change(before: Option<&Service>, now: Option<&Service>) -> Option<String> {
+    let ready = |service: &Service| -> Option<BTreeSet<String>> {
+        let ready = service.endpoints.get()?.iter().filter(|endpoint| endpoint.ready);
+        Some(ready.map(|endpoint| endpoint.pod.clone().unwrap_or_else(|| endpoint.address.to_string())).collect())
+    };
+    match (before, now) {
+        (Some(before), None) => Some(format!("the DNS Service {} was deleted", before.name)),
+        (None, Some(now)) => Some(format!("the DNS Service {} was created", now.name)),
+        (Some(before), Some(now)) if !now.polled && before.endpoints != now.endpoints => {
+            let (was, is) = (ready(before)?, ready(now)?);
+            let (gained, lost) = (is.difference(&was).count(), was.difference(&is).count());
+            (was != is).then(|| {
+                format!(
+                    "the ready endpoints of {} went from {} to {} ({gained} new, {lost} gone)",
+                    now.name,
+                    was.len(),
+                    is.len()
+                )
+            })
+        }
+        _ => None,
+    }
+}
+
+fn describe_config(config: &CniConfig) -> String {
+    match config {
+        CniConfig::Missing { folder } => format!("the CNI config was removed from {folder}"),
+        CniConfig::Invalid { file, .. } => format!("{file} became invalid"),
+        CniConfig::Active(network) => {
+            let sets = match &network.ipam {
+                Ipam::HostLocal(host_local) => host_local.range_sets.items(),
+                Ipam::Other(_) => &[],
+            };
+            let subnets = sets.iter().flat_map(|set| &set.0).take(4).map(|range| format!(", {}", range.subnet));
+            format!("the CNI config changed: {}{}", network.file, subnets.collect::<String>())
+        }
+    }
+}

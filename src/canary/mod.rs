@@ -1,0 +1,99 @@
+//! The canary: an ordinary pod that runs the agent's probes from the pod network, and answers other nodes'.
+
+pub mod wire;
+
+use std::convert::Infallible;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::UnixStream;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval_at, sleep};
+
+use crate::config::Settings;
+use crate::listen;
+use crate::model::CanaryPod;
+use crate::probes::Prober;
+use crate::probes::responder::Responder;
+use crate::sources::own_pod;
+use wire::{ToAgent, ToCanary};
+
+/// Short, so that an agent that has just started has both vantages for its first verdict.
+const RECONNECT: Duration = Duration::from_millis(250);
+const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
+/// Above any real plan; it only bounds what a broken agent could ask for.
+const MOST_JOBS: usize = 2048;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot listen on port {port} (the setting mesh.port): {source}")]
+pub struct Error {
+    port: u16,
+    source: io::Error,
+}
+
+pub async fn run(settings: Settings) -> Result<Infallible, Error> {
+    let port = settings.mesh.port;
+    let mut responder = Responder::default();
+    for any in [IpAddr::from(Ipv4Addr::UNSPECIFIED), Ipv6Addr::UNSPECIFIED.into()] {
+        match responder.listen_on(SocketAddr::new(any, port)) {
+            Err(source) if !listen::family_is_missing(&source) => return Err(Error { port, source }),
+            _ => {}
+        }
+    }
+    let path = wire::socket_path(&settings.state_dir);
+    let prober = Arc::new(Prober::default());
+    let mut last_error = String::new();
+    loop {
+        let Err(error) = match UnixStream::connect(&path).await {
+            Ok(stream) => serve(stream, &settings, &prober, &mut last_error).await,
+            Err(error) => Err(error),
+        };
+        if error.to_string() != last_error {
+            last_error = error.to_string();
+            tracing::warn!(socket = %path.display(), %error, "waiting for the agent");
+        }
+        sleep(RECONNECT).await;
+    }
+}
+
+async fn serve(
+    stream: UnixStream,
+    settings: &Settings,
+    prober: &Arc<Prober>,
+    last_error: &mut String,
+) -> io::Result<Infallible> {
+    let (mut reader, mut writer) = wire::split(stream);
+    let mut described = own_pod::read(settings).await;
+    writer.send(&[ToAgent::Hello { pod: described.clone() }]).await?;
+    let mut describe = interval_at(Instant::now() + DESCRIBE_EVERY, DESCRIBE_EVERY);
+    let mut jobs = JoinSet::new();
+    loop {
+        tokio::select! {
+            message = reader.next(), if jobs.len() < MOST_JOBS => match message? {
+                ToCanary::Trust { cluster_ca } => {
+                    prober.trust(&cluster_ca, None);
+                    last_error.clear();
+                    tracing::info!("probing for the agent");
+                }
+                ToCanary::Run { job, request } => {
+                    let prober = prober.clone();
+                    jobs.spawn(async move { ToAgent::Done { job, attempts: prober.run(&request).await } });
+                }
+                ToCanary::Unknown => {}
+            },
+            Some(first) = jobs.join_next() => {
+                let finished = std::iter::once(first).chain(std::iter::from_fn(|| jobs.try_join_next()));
+                writer.send(&finished.flatten().collect::<Vec<_>>()).await?;
+            }
+            _ = describe.tick() => {
+                let pod = own_pod::read(settings).await;
+                if pod != (CanaryPod { age_seconds: pod.age_seconds, ..described }) {
+                    writer.send(&[ToAgent::Hello { pod: pod.clone() }]).await?;
+                }
+                described = pod;
+            }
+        }
+    }
+}

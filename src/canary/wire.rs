@@ -1,0 +1,88 @@
+//! The messages between agent and canary: one JSON object a line, over a Unix socket.
+//!
+//! The two may be a version apart during a rollout, so unknown messages and fields are passed over.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+use crate::model::{Attempt, CanaryPod};
+use crate::probes::Request;
+
+/// Room for a CA bundle of many certificates.
+const LONGEST_LINE: usize = 256 * 1024;
+/// The other end reads at once unless it is frozen.
+const WRITE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+
+pub fn socket_path(state_dir: &Path) -> PathBuf {
+    state_dir.join("agent.sock")
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "message", rename_all = "snake_case")]
+pub enum ToCanary {
+    Trust {
+        cluster_ca: String,
+    },
+    Run {
+        job: u64,
+        request: Request,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "message", rename_all = "snake_case")]
+pub enum ToAgent {
+    /// The first message, sent again when anything in it changes.
+    Hello {
+        pod: CanaryPod,
+    },
+    Done {
+        job: u64,
+        attempts: Vec<Attempt>,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+pub fn decode<T: DeserializeOwned>(line: &str) -> io::Result<T> {
+    serde_json::from_str(line)
+        .map_err(|error| io::Error::other(format!("a message that this version cannot read: {error}")))
+}
+
+pub struct Reader(FramedRead<OwnedReadHalf, LinesCodec>);
+pub struct Writer(OwnedWriteHalf);
+
+pub fn split(stream: UnixStream) -> (Reader, Writer) {
+    let (read, write) = stream.into_split();
+    (Reader(FramedRead::new(read, LinesCodec::new_with_max_length(LONGEST_LINE))), Writer(write))
+}
+
+impl Reader {
+    /// Cancel-safe.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let line = self.0.next().await.ok_or_else(|| io::Error::other("the connection was closed"))?;
+        decode(&line.map_err(io::Error::other)?)
+    }
+}
+
+impl Writer {
+    /// In one write, which wakes the other process once.
+    pub async fn send(&mut self, messages: &[impl Serialize]) -> io::Result<()> {
+        let mut bytes = Vec::new();
+        for message in messages {
+            serde_json::to_writer(&mut bytes, message)?;
+            bytes.push(b'\n');
+        }
+        tokio::time::timeout(WRITE_TIMEOUT, self.0.write_all(&bytes)).await?
+    }
+}

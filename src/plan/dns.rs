@@ -1,0 +1,190 @@
+//! The DNS probes. Their cadences keep a healthy dual-stack node under 15 queries a round.
+
+use std::net::{IpAddr, SocketAddr};
+
+use super::{Cadence, Plan, in_view, probe_of};
+use crate::model::ProbeKind::{self, *};
+use crate::model::{Endpoint, Family, Learnt, ProbeId, Protocol, ResolvConf, Service};
+use crate::probes::{Action, Question};
+
+const DNS_PORT: u16 = 53;
+/// CoreDNS's metrics port.
+const OTHER_PORT: u16 = 9153;
+const ROUTINE_REPLICAS: usize = 2;
+const MOST_REPLICAS: usize = 6;
+/// The host's probes, which matter less than a pod's, come round once in this many rounds.
+const SLOW: usize = 6;
+const MOST_INHERITED_DOMAINS: usize = 6;
+
+pub fn plan(plan: &mut Plan) {
+    let snapshot = plan.snapshot;
+    let Some(api) = snapshot.cluster.api.service.map(|api| api.ip()) else { return };
+    let name = format!("kubernetes.default.svc.{}", cluster_domain(plan));
+    let mut asker = Asker { plan, name, api };
+    let service = snapshot.dns_service();
+    let service_addresses = service.map_or(&[][..], |service| &service.addresses);
+
+    for nameserver in snapshot.nameservers().iter().filter(|ip| !service_addresses.contains(ip)) {
+        asker.ask(DnsNameserver, (*nameserver, DNS_PORT).into(), None, |is_main, protocol| match (protocol, is_main) {
+            (Protocol::Udp, true) => Cadence::ALWAYS,
+            (_, true) => Cadence::every(SLOW / 2, 1),
+            (Protocol::Udp, false) => Cadence::every(SLOW, 2),
+            _ => Cadence::InTrouble,
+        });
+    }
+    if let Some(service) = service {
+        for (turn, address) in service.addresses.iter().enumerate() {
+            asker.service(service, *address, turn);
+        }
+        for (turn, family) in Family::ALL.into_iter().enumerate() {
+            asker.replicas(service, family, turn);
+        }
+    }
+    let zone_server = service_addresses.first().or(snapshot.nameservers().first());
+    if let Some(server) = zone_server {
+        asker.once(DnsZone, *server, String::new(), String::new(), Question::ZoneOf(api), Cadence::InTrouble);
+    }
+    if let Some(resolver) = snapshot.pod_resolver() {
+        asker.as_a_workload(resolver);
+    }
+}
+
+/// What pods are told; failing that, what DNS says that it serves.
+fn cluster_domain<'a>(plan: &Plan<'a>) -> &'a str {
+    let served = plan.snapshot.probes.iter().find_map(|probe| match &probe.learnt {
+        Some(Learnt::Name(zone)) => Some(zone.as_str()),
+        _ => None,
+    });
+    let told = plan.snapshot.pod_resolver().and_then(ResolvConf::cluster_domain);
+    told.or(plan.snapshot.host.resolver.get().and_then(ResolvConf::cluster_domain))
+        .or(served)
+        .unwrap_or("cluster.local")
+}
+
+struct Asker<'p, 'a> {
+    plan: &'p mut Plan<'a>,
+    /// The `kubernetes` Service's name, and the address that it must have.
+    name: String,
+    api: IpAddr,
+}
+
+impl Asker<'_, '_> {
+    /// Asks a server for the known name, from each vantage, over UDP and TCP.
+    fn ask(
+        &mut self,
+        kind: ProbeKind,
+        server: SocketAddr,
+        node: Option<&str>,
+        cadence: impl Fn(bool, Protocol) -> Cadence,
+    ) {
+        for vantage in self.plan.vantages(Family::of(server.ip())) {
+            for protocol in [Protocol::Udp, Protocol::Tcp] {
+                let id = ProbeId { name: self.name.clone(), ..probe_of(kind, vantage, protocol, server, node) };
+                let action =
+                    Action::Dns { server, protocol, name: self.name.clone(), question: Question::HasAddress(self.api) };
+                self.plan.add(id, action, cadence(vantage == self.plan.main_vantage(), protocol));
+            }
+        }
+    }
+
+    fn once(
+        &mut self,
+        kind: ProbeKind,
+        server: IpAddr,
+        label: String,
+        name: String,
+        question: Question,
+        cadence: Cadence,
+    ) {
+        let server = SocketAddr::new(server, DNS_PORT);
+        let id = ProbeId { name: label, ..probe_of(kind, self.plan.main_vantage(), Protocol::Udp, server, None) };
+        self.plan.add(id, Action::Dns { server, protocol: Protocol::Udp, name, question }, cadence);
+    }
+
+    fn service(&mut self, service: &Service, address: IpAddr, turn: usize) {
+        // An address that pods are not given, with nothing behind it, is of no concern to them.
+        let is_empty =
+            service.endpoints.get().is_some() && service.ready_endpoints(Family::of(address)).next().is_none();
+        if is_empty && !self.plan.snapshot.nameservers().contains(&address) {
+            return;
+        }
+        self.ask(DnsService, (address, DNS_PORT).into(), None, |is_main, protocol| match (protocol, is_main) {
+            (Protocol::Udp, _) => Cadence::ALWAYS,
+            (_, true) => Cadence::every(2, turn),
+            _ => Cadence::every(SLOW, turn + 4),
+        });
+    }
+
+    fn replicas(&mut self, service: &Service, family: Family, family_turn: usize) {
+        let port_of = |wanted: &dyn Fn(u16) -> bool| {
+            service.ports.iter().find(|port| wanted(port.port)).and_then(|port| port.endpoint_port)
+        };
+        let port = port_of(&|port| port == DNS_PORT).unwrap_or(DNS_PORT);
+        let other_port = port_of(&|port| port != DNS_PORT).unwrap_or(OTHER_PORT);
+        let ready: Vec<&Endpoint> = service.ready_endpoints(family).collect();
+        let start = if ready.len() > ROUTINE_REPLICAS {
+            self.plan.context.round / SLOW as u64 * ROUTINE_REPLICAS as u64
+        } else {
+            0
+        };
+        let chosen = in_view(&ready, start, MOST_REPLICAS, |replica| self.plan.is_failing(DnsReplica, replica.address));
+        for (index, replica) in chosen.into_iter().enumerate() {
+            let node = replica.node.as_deref();
+            self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {
+                let turn = family_turn + usize::from(protocol == Protocol::Tcp);
+                match (index < ROUTINE_REPLICAS, is_main) {
+                    (false, _) => Cadence::InTrouble,
+                    (true, true) => Cadence::every(2, turn),
+                    (true, false) => Cadence::every(SLOW, turn + index * 3),
+                }
+            });
+            let address = SocketAddr::new(replica.address, other_port);
+            for vantage in self.plan.vantages(family) {
+                self.plan.add(
+                    probe_of(ReplicaPod, vantage, Protocol::Tcp, address, node),
+                    Action::Connect { address },
+                    Cadence::InTrouble,
+                );
+            }
+        }
+    }
+
+    fn as_a_workload(&mut self, resolver: &ResolvConf) {
+        const SHORT_NAME: &str = "kubernetes.default";
+        let snapshot = self.plan.snapshot;
+        let Some(server) = resolver.nameservers.first().copied() else { return };
+        for vantage in self.plan.vantages(Family::of(server)) {
+            let id = ProbeId {
+                address: None,
+                name: SHORT_NAME.into(),
+                ..probe_of(DnsSearch, vantage, Protocol::Udp, (server, DNS_PORT).into(), None)
+            };
+            let action = Action::Search { resolver: resolver.clone(), name: SHORT_NAME.into(), expected: self.api };
+            let cadence =
+                if vantage == self.plan.main_vantage() { Cadence::every(SLOW / 2, 0) } else { Cadence::every(SLOW, 1) };
+            self.plan.add(id, action, cadence);
+        }
+
+        for (turn, name) in snapshot.policy.external_names.iter().enumerate() {
+            self.once(DnsUpstream, server, name.clone(), name.clone(), Question::Exists, Cadence::every(2, turn));
+        }
+        if snapshot.policy.external_names.is_empty() {
+            self.once(
+                DnsUpstream,
+                server,
+                "the root's NS records".into(),
+                ".".into(),
+                Question::Nameservers,
+                Cadence::every(2, 0),
+            );
+        }
+
+        let inherited: Vec<&str> = resolver.inherited_domains().take(MOST_INHERITED_DOMAINS).collect();
+        for (turn, domain) in inherited.iter().enumerate() {
+            // Every node makes up the same name for ten seconds, so the cache spares the upstream but does not go stale.
+            let name = format!("nodenet-absent-{}.{domain}", snapshot.taken.as_second() / 10 % 1000);
+            let cadence = Cadence::every(2 * inherited.len(), 2 * turn + 1);
+            self.once(DnsWildcard, server, (*domain).into(), name, Question::IsAbsent(Family::of(self.api)), cadence);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Opening sockets. Each try has its own, so that it gets a fresh port and a fresh choice of backend.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::client::Resumption;
+use rustls::pki_types::ServerName;
+use rustls::{CertificateError, ClientConfig, RootCertStore};
+use tokio::net::{TcpStream, UdpSocket};
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+
+use super::{failure, io_failure, within};
+use crate::model::{Failure, Reason};
+use crate::tls;
+
+/// Connected, so that an ICMP refusal is reported and a reply from another address is not taken.
+pub async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
+    let any: SocketAddr =
+        if address.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
+    let socket = UdpSocket::bind(any).await?;
+    socket.connect(address).await?;
+    Ok(socket)
+}
+
+pub async fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Failure> {
+    let connect = async {
+        let stream = TcpStream::connect(address).await?;
+        // Closing with a reset leaves no TIME_WAIT behind, and the API server does not log it as a failed handshake.
+        stream.set_zero_linger()?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    };
+    within(timeout, Reason::Timeout, async { connect.await.map_err(io_failure) }).await
+}
+
+pub async fn secure(
+    tcp: TcpStream,
+    name: ServerName<'static>,
+    roots: RootCertStore,
+    timeout: Duration,
+) -> Result<TlsStream<TcpStream>, Failure> {
+    let builder = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions();
+    let builder = builder.map_err(|error| failure(Reason::Local, error.to_string()))?;
+    let mut config = builder.with_root_certificates(roots).with_no_client_auth();
+    // A resumed session would not show the certificate.
+    config.resumption = Resumption::disabled();
+    match tokio::time::timeout(timeout, TlsConnector::from(Arc::new(config)).connect(name, tcp)).await {
+        Ok(handshake) => handshake.map_err(handshake_failure),
+        Err(_) => Err(failure(Reason::Tls, "no answer in time")),
+    }
+}
+
+fn handshake_failure(error: io::Error) -> Failure {
+    match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)) => {
+            failure(Reason::Certificate, "its issuer is not trusted")
+        }
+        Some(rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext { expected, presented })) => {
+            let bare = |name: &String| {
+                name.split_once('(').map_or(name.as_str(), |(_, rest)| rest).trim_matches(['"', ')']).to_owned()
+            };
+            let names: Vec<String> = presented.iter().take(12).map(bare).collect();
+            failure(Reason::Certificate, format!("it lacks {}, and names {}", expected.to_str(), names.join(", ")))
+        }
+        Some(rustls::Error::InvalidCertificate(flaw)) => failure(Reason::Certificate, flaw.to_string()),
+        _ => failure(Reason::Tls, error.to_string()),
+    }
+}

@@ -1,0 +1,160 @@
+//! One DNS query on one socket. A resolver's own retries would hide the very loss that this is to find.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use hickory_resolver::proto::op::{Message, MessageType, Query, ResponseCode};
+use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Outcome, Question, connect, failure, io_failure, within};
+use crate::model::{Failure, Family, Learnt, Protocol, Reason};
+
+/// Above the 512 bytes that a server may send without EDNS, to be lenient.
+const LARGEST_DATAGRAM: usize = 1500;
+/// Stray datagrams that one try puts up with.
+const MOST_STRAYS: usize = 16;
+
+pub async fn ask(
+    server: SocketAddr,
+    protocol: Protocol,
+    name: &str,
+    question: &Question,
+    timeout: Duration,
+) -> Outcome {
+    let query = query(name, question)?;
+    let mut reply = match protocol {
+        Protocol::Udp => over_udp(server, &query, timeout).await?,
+        _ => over_tcp(server, &query, timeout).await?,
+    };
+    // An outside name may rightly have a long answer; the cluster's one address never does.
+    if reply.metadata.truncation && matches!(question, Question::HasAddress(_)) && reply.answers.is_empty() {
+        reply = over_tcp(server, &query, timeout)
+            .await
+            .map_err(|_| failure(Reason::Malformed, "truncated, and TCP fails"))?;
+    }
+    judge(&reply, question)
+}
+
+pub fn record_type(family: Family) -> RecordType {
+    match family {
+        Family::Ipv4 => RecordType::A,
+        Family::Ipv6 => RecordType::AAAA,
+    }
+}
+
+pub fn query(name: &str, question: &Question) -> Result<Message, Failure> {
+    let unsendable = |error| failure(Reason::Local, format!("{name} is not a DNS name: {error}"));
+    let (mut name, kind) = match question {
+        Question::ZoneOf(address) => (Name::from(*address), RecordType::PTR),
+        Question::HasAddress(address) => {
+            (Name::from_ascii(name).map_err(unsendable)?, record_type(Family::of(*address)))
+        }
+        Question::IsAbsent(family) => (Name::from_ascii(name).map_err(unsendable)?, record_type(*family)),
+        Question::Exists => (Name::from_ascii(name).map_err(unsendable)?, RecordType::A),
+        Question::Nameservers => (Name::from_ascii(name).map_err(unsendable)?, RecordType::NS),
+    };
+    name.set_fqdn(true);
+    let mut message = Message::query();
+    message.metadata.recursion_desired = true;
+    message.add_query(Query::query(name, kind));
+    Ok(message)
+}
+
+fn encode(query: &Message) -> Result<Vec<u8>, Failure> {
+    query.to_vec().map_err(|error| failure(Reason::Local, error.to_string()))
+}
+
+/// The reply in these bytes, if it is one and answers this query.
+pub fn reply_to(query: &Message, bytes: &[u8]) -> Result<Message, Failure> {
+    let reply = Message::from_vec(bytes).map_err(|_| failure(Reason::Malformed, "not a DNS message"))?;
+    // A server that rejects a query may leave the question out.
+    let same_question = reply.queries == query.queries
+        || (reply.queries.is_empty() && reply.metadata.response_code != ResponseCode::NoError);
+    if reply.metadata.message_type == MessageType::Response && reply.metadata.id == query.metadata.id && same_question {
+        Ok(reply)
+    } else {
+        Err(failure(Reason::Malformed, "a reply to another question"))
+    }
+}
+
+async fn over_udp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
+    let deadline = Instant::now() + timeout;
+    let socket = connect::udp(server).await.map_err(io_failure)?;
+    socket.send(&encode(query)?).await.map_err(io_failure)?;
+    let mut buffer = [0; LARGEST_DATAGRAM];
+    let mut so_far = failure(Reason::Timeout, "");
+    // As a stub resolver does, wait on past what is not the answer.
+    for _ in 0..MOST_STRAYS {
+        let Ok(received) = timeout_at(deadline, socket.recv(&mut buffer)).await else { break };
+        match reply_to(query, &buffer[..received.map_err(io_failure)?]) {
+            Ok(reply) => return Ok(reply),
+            Err(stray) => so_far = stray,
+        }
+    }
+    Err(so_far)
+}
+
+async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
+    let bytes = encode(query)?;
+    let length = u16::try_from(bytes.len()).unwrap_or(u16::MAX);
+    let mut stream = connect::tcp(server, timeout).await?;
+    let exchange = async {
+        stream.write_all(&[&length.to_be_bytes(), &bytes[..]].concat()).await?;
+        let mut reply = vec![0; stream.read_u16().await?.into()];
+        stream.read_exact(&mut reply).await?;
+        Ok(reply)
+    };
+    reply_to(query, &within(timeout, Reason::NoReply, async { exchange.await.map_err(io_failure) }).await?)
+}
+
+pub fn addresses(records: &[Record]) -> Vec<IpAddr> {
+    records.iter().filter_map(|record| record.data.ip_addr()).collect()
+}
+
+pub fn code_failure(code: ResponseCode) -> Failure {
+    match code {
+        ResponseCode::NXDomain => failure(Reason::Nxdomain, ""),
+        ResponseCode::ServFail => failure(Reason::Servfail, ""),
+        ResponseCode::Refused => failure(Reason::DnsRefused, ""),
+        ResponseCode::NoError => failure(Reason::WrongAnswer, "no address"),
+        other => failure(Reason::WrongAnswer, other.to_string()),
+    }
+}
+
+pub fn expect_only(found: &[IpAddr], expected: IpAddr) -> Outcome {
+    match found.iter().find(|address| **address != expected) {
+        Some(other) => Err(failure(Reason::WrongAnswer, other.to_string())),
+        None if found.is_empty() => Err(code_failure(ResponseCode::NoError)),
+        None => Ok(None),
+    }
+}
+
+pub fn judge(reply: &Message, question: &Question) -> Outcome {
+    let found = addresses(&reply.answers);
+    match (question, reply.metadata.response_code) {
+        (Question::IsAbsent(_), _) => found
+            .first()
+            .map_or(Ok(None), |address| Err(failure(Reason::WrongAnswer, format!("resolves to {address}")))),
+        (Question::Nameservers, ResponseCode::NoError | ResponseCode::NXDomain)
+        | (Question::Exists, ResponseCode::NoError) => Ok(None),
+        (Question::HasAddress(expected), ResponseCode::NoError) => expect_only(&found, *expected),
+        (Question::ZoneOf(_), ResponseCode::NoError) => {
+            let zone = |record: &Record| {
+                let RData::PTR(name) = &record.data else { return None };
+                Some(
+                    name.to_lowercase()
+                        .to_ascii()
+                        .strip_prefix("kubernetes.default.svc.")?
+                        .trim_end_matches('.')
+                        .to_owned(),
+                )
+            };
+            let zone =
+                reply.answers.iter().find_map(zone).ok_or_else(|| failure(Reason::WrongAnswer, "no cluster name"))?;
+            Ok(Some(Learnt::Name(zone)))
+        }
+        (_, code) => Err(code_failure(code)),
+    }
+}

@@ -1,0 +1,109 @@
+//! What to probe. Requests cross the socket to the canary, which may be one version apart: add, never change.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{BURST, BURST_GAP, api_server, mtu, target};
+use crate::model::{Family, Protocol, ResolvConf, TargetHost};
+
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub action: Action,
+    pub tries: u32,
+    /// For each step that takes one round trip.
+    pub timeout_ms: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Action {
+    /// Exactly one query.
+    Dns {
+        server: SocketAddr,
+        protocol: Protocol,
+        name: String,
+        question: Question,
+    },
+    /// A lookup through the search list.
+    Search {
+        resolver: ResolvConf,
+        name: String,
+        expected: IpAddr,
+    },
+    Connect {
+        address: SocketAddr,
+    },
+    /// A plain HTTP request that must give 200.
+    Get {
+        address: SocketAddr,
+        path: String,
+    },
+    /// A new TLS connection to the `kubernetes` ClusterIP, and `/readyz`; with `judge`, its status counts.
+    ApiHandshake {
+        address: SocketAddr,
+        judge: bool,
+    },
+    /// `/readyz` on a kept connection, whose certificate must name `service` as pods need it to.
+    ApiReady {
+        address: SocketAddr,
+        service: IpAddr,
+    },
+    Echo {
+        address: SocketAddr,
+        protocol: Protocol,
+    },
+    PathMtu {
+        address: SocketAddr,
+    },
+    Target(TargetRequest),
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// The name must have this address.
+    HasAddress(IpAddr),
+    /// The name must exist.
+    Exists,
+    /// The name must not have an address.
+    IsAbsent(Family),
+    /// The name's NS records, or word that there are none, must come from beyond cluster DNS.
+    Nameservers,
+    /// Learn the cluster domain from the reverse record of the `kubernetes` Service at this address.
+    ZoneOf(IpAddr),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TargetRequest {
+    pub host: TargetHost,
+    pub family: Family,
+    pub resolver: ResolvConf,
+    /// Without one, resolving is all.
+    pub port: Option<u16>,
+    /// Without one, connecting is all.
+    pub path: Option<String>,
+    pub tls: bool,
+}
+
+impl Request {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_millis(self.timeout_ms).min(LONGEST_TIMEOUT)
+    }
+
+    pub fn longest(&self) -> Duration {
+        let timeout = self.timeout();
+        BURST_GAP * BURST
+            + match self.action {
+                Action::ApiHandshake { .. } | Action::ApiReady { .. } => api_server::longest(timeout),
+                Action::PathMtu { .. } => mtu::longest(timeout),
+                Action::Target(_) => target::longest(timeout),
+                _ => timeout * 2,
+            }
+    }
+}

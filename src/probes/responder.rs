@@ -1,0 +1,72 @@
+//! Answering other nodes' probes.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::task::JoinSet;
+
+use super::echo;
+use super::mtu::LARGEST_PACKET;
+use crate::listen::{self, Connections};
+
+/// A peer's burst is 8 connections, each over in a round trip.
+const MOST_CONNECTIONS: usize = 128;
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Answers on every address that it was given, until it is dropped.
+#[derive(Default)]
+pub struct Responder {
+    at_fault: Arc<AtomicBool>,
+    addresses: Vec<SocketAddr>,
+    tasks: JoinSet<()>,
+}
+
+impl Responder {
+    pub fn listen_on(&mut self, address: SocketAddr) -> io::Result<()> {
+        if !self.addresses.contains(&address) {
+            let (udp, tcp) = (listen::udp(address)?, listen::tcp(address)?);
+            self.tasks.spawn(answer_datagrams(udp, self.at_fault.clone()));
+            self.tasks.spawn(answer_connections(tcp, self.at_fault.clone()));
+            self.addresses.push(address);
+        }
+        Ok(())
+    }
+
+    pub fn admit_fault(&self, at_fault: bool) {
+        self.at_fault.store(at_fault, Ordering::Relaxed);
+    }
+}
+
+async fn answer_datagrams(socket: UdpSocket, at_fault: Arc<AtomicBool>) {
+    let mut buffer = vec![0; LARGEST_PACKET as usize];
+    loop {
+        // An error concerns one datagram, and its sender counts it as lost.
+        if let Ok((length, sender)) = socket.recv_from(&mut buffer).await
+            && echo::answer(&mut buffer[..length], at_fault.load(Ordering::Relaxed))
+        {
+            let _ = socket.send_to(&buffer[..length], sender).await;
+        }
+    }
+}
+
+async fn answer_connections(listener: TcpListener, at_fault: Arc<AtomicBool>) {
+    let mut connections = Connections::new(MOST_CONNECTIONS);
+    loop {
+        let (stream, _) = listen::accept(&listener).await;
+        connections.spawn(tokio::time::timeout(CLIENT_TIMEOUT, answer_one(stream, at_fault.load(Ordering::Relaxed))));
+    }
+}
+
+async fn answer_one(mut stream: TcpStream, at_fault: bool) -> io::Result<()> {
+    let mut packet = [0; echo::HEADER];
+    stream.read_exact(&mut packet).await?;
+    if echo::answer(&mut packet, at_fault) {
+        stream.write_all(&packet).await?;
+    }
+    Ok(())
+}

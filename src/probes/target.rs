@@ -1,0 +1,53 @@
+//! Probing a user's target phase by phase: resolve, connect, TLS, status.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use rustls::pki_types::ServerName;
+
+use super::http::{Connection, Stream, status_failure};
+use super::{Outcome, TargetRequest, Trust, connect, failure, lookup};
+use crate::model::{Failure, Reason, TargetHost};
+use crate::tls;
+
+/// A target may be far away, so each phase gets this many timeouts.
+const PATIENCE: u32 = 3;
+const PHASES: u32 = 4;
+
+pub fn longest(timeout: Duration) -> Duration {
+    timeout * PATIENCE * PHASES
+}
+
+pub(super) async fn probe(target: &TargetRequest, trust: &Trust, timeout: Duration) -> Outcome {
+    let timeout = timeout * PATIENCE;
+    let ip = match &target.host {
+        TargetHost::Address(ip) => *ip,
+        TargetHost::Name(name) => {
+            let found = lookup::resolve(&target.resolver, name, target.family, timeout).await;
+            let found = found.map_err(|failure| Failure { resolving: true, ..failure })?;
+            fastrand::choice(found).ok_or_else(|| failure(Reason::WrongAnswer, "no address"))?
+        }
+    };
+    let Some(port) = target.port else { return Ok(None) };
+    let address = SocketAddr::new(ip, port);
+    let tcp = connect::tcp(address, timeout).await?;
+    let Some(path) = &target.path else { return Ok(None) };
+
+    let (name, host) = match &target.host {
+        TargetHost::Address(ip) => (Ok(ServerName::from(*ip)), address.to_string()),
+        TargetHost::Name(name) if port == if target.tls { 443 } else { 80 } => {
+            (ServerName::try_from(name.clone()), name.clone())
+        }
+        TargetHost::Name(name) => (ServerName::try_from(name.clone()), format!("{name}:{port}")),
+    };
+    let stream: Box<dyn Stream> = if target.tls {
+        let mut roots = tls::roots(&trust.cluster_ca);
+        roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
+        let name = name.map_err(|error| failure(Reason::Tls, error.to_string()))?;
+        Box::new(connect::secure(tcp, name, roots, timeout).await?)
+    } else {
+        Box::new(tcp)
+    };
+    let status = Connection::over(stream, host).await?.status(path, timeout).await?;
+    if status.is_success() || status.is_redirection() { Ok(None) } else { Err(status_failure(status)) }
+}
