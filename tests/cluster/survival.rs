@@ -33,6 +33,7 @@ pub fn tests() -> Vec<Test> {
             &shape::STANDARD,
             canary_frozen_then_killed,
         ),
+        Test::new("survival::canary-of-another-version", &shape::STANDARD, versions_apart),
         Test::new("survival::crowds-and-floods", &shape::STANDARD, crowds_and_floods),
         Test::new("survival::wall-clock-jumps", &shape::STANDARD, clock_jumps),
     ]
@@ -108,6 +109,32 @@ fn canary_frozen_then_killed(lab: &Lab) -> Result<()> {
     wait_for_both_vantages(lab, "w2")
 }
 
+fn versions_apart(lab: &Lab) -> Result<()> {
+    let mend = lab.undo(|lab| {
+        lab.cluster(&["stop", "cp", "other-version"])?;
+        lab.sh("cp", "cd /run/nodenet; rm -f incompatible; mv real.sock agent.sock")
+    });
+    lab.sh("cp", "cd /run/nodenet; mv agent.sock real.sock")?;
+    let relay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/other_version.py");
+    lab.cluster(&["daemon", "cp", "other-version", "python3", relay])?;
+    restarted(lab, "cp", "canary")?;
+    eventually("the later canary is accepted", PATIENCE, || {
+        ensure!(lab.get("cp", "/snapshot")?.1.contains("99.0.0"));
+        Ok(())
+    })?;
+    wait_for_both_vantages(lab, "cp")?;
+
+    lab.sh("cp", "touch /run/nodenet/incompatible")?;
+    eventually("the report says why pods are not probed", PATIENCE, || {
+        let (_, health) = lab.get("cp", "/healthz")?;
+        ensure!(health.starts_with("degraded") && health.contains("this version cannot read"), "{health}");
+        Ok(())
+    })?;
+    blames_no_network(lab, &["cp"])?;
+    drop(mend);
+    wait_for_both_vantages(lab, "cp")
+}
+
 fn crowds_and_floods(lab: &Lab) -> Result<()> {
     let limit = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
@@ -154,14 +181,17 @@ fn crowd(address: SocketAddr, opening: &[u8]) -> Result<Vec<TcpStream>> {
 }
 
 fn flood(responders: &[SocketAddr]) -> Result<usize> {
-    let socket = UdpSocket::bind("0.0.0.0:0")?;
+    let (noise, probes) = (UdpSocket::bind("0.0.0.0:0")?, UdpSocket::bind("0.0.0.0:0")?);
+    let probe = b"nodnet\0\0........";
     let (start, mut sent) = (Instant::now(), 0);
-    for address in responders.iter().cycle().take(2_000_000).take_while(|_| start.elapsed() < WHILE) {
-        sent += usize::from(socket.send_to(&[b'?'; 1200][..sent % 1200], address).is_ok());
+    for address in responders.iter().cycle().take(1_000_000).take_while(|_| start.elapsed() < WHILE) {
+        sent += usize::from(noise.send_to(&[b'?'; 1200][..sent % 1200], address).is_ok());
+        sent += usize::from(probes.send_to(probe, address).is_ok());
     }
-    ensure!(sent > 10_000, "only {sent} datagrams were sent");
-    socket.set_nonblocking(true)?;
-    ensure!(socket.recv(&mut [0]).is_err(), "a responder answered what was no probe");
+    noise.set_nonblocking(true)?;
+    ensure!(noise.recv(&mut [0]).is_err(), "a responder answered what was no probe");
+    probes.set_read_timeout(Some(WHILE))?;
+    ensure!(probes.recv(&mut [0; 1500])? == probe.len(), "a reply differs in size from its probe");
     Ok(sent)
 }
 
