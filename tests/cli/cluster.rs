@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::thread::sleep;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::check::FAILING_REPORT;
-use crate::machine::{Machine, Port, Process};
+use crate::machine::{Machine, Port, Process, eventually};
 use crate::scripted::Scripted;
 
 fn machine_with_kubeconfig() -> Machine {
@@ -107,6 +108,23 @@ fn the_proxy_variables_are_honoured() {
     run("127.0.0.0/8").prints("Connection refused");
     run("example.com");
     assert_eq!(Vec::from_iter(tunnels.try_iter()), [machine.port.address()]);
+}
+
+#[test]
+fn a_signal_ends_it_while_a_credential_plugin_blocks() {
+    let machine = machine_with_kubeconfig();
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Always",
+                        "command": "/bin/sh", "args": ["-c", "echo password: >&2; read password"]});
+    let kubeconfig = std::fs::read_to_string(machine.path("home/.kube/config")).unwrap();
+    machine.write("home/.kube/config", kubeconfig.replace("{}", &json!({"exec": plugin}).to_string()));
+    let (keyboard, _never_typed) = std::io::pipe().unwrap();
+    let cluster = Process::start(machine.command(&["cluster"]).stdin(keyboard));
+    eventually("the plugin asks", || cluster.stderr().contains("password:"));
+
+    let asked = Instant::now();
+    cluster.signal(Signal::TERM);
+    cluster.finish().exits(143);
+    assert!(asked.elapsed() < Duration::from_secs(2));
 }
 
 #[test]
