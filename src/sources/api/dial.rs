@@ -9,13 +9,15 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::pem::PemObject;
+
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+use crate::tls;
 
 pub const SERVER_NAME: &str = "kubernetes.default.svc";
 /// Long enough for a healthy handshake, short enough that a silent ClusterIP barely delays the first verdict.
@@ -29,10 +31,7 @@ pub async fn first_to_answer(
     service: Option<SocketAddr>,
     ca_pem: &str,
 ) -> Result<(SocketAddr, TlsStream<TcpStream>), String> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca_pem.as_bytes()).flatten());
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let chain = WebPkiServerVerifier::builder_with_provider(roots.into(), provider)
+    let chain = WebPkiServerVerifier::builder_with_provider(tls::roots(ca_pem).into(), tls::provider())
         .build()
         .map_err(|_| "the service account's ca.crt holds no certificate")?;
 
@@ -63,7 +62,7 @@ pub async fn first_to_answer(
 }
 
 async fn handshake(address: SocketAddr, verifier: AnyApiName) -> io::Result<TlsStream<TcpStream>> {
-    let mut config = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let mut config = ClientConfig::builder_with_provider(tls::provider())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .dangerous()
