@@ -25,11 +25,12 @@ pub fn run(lab: &Lab) -> Result<()> {
         panels.shows("fleet/Failing/A", &[], "0")?;
         panels.shows("node/Verdict/A", &[], "1")?;
         panels.shows("fleet/The 15 fullest pools/C", &[("node", "w1"), ("cidr", "10.244.11.0/24")], "253")?;
+        let alerts = stack.query("ALERTS")?;
+        ensure!(alerts.is_empty(), "pending on a healthy cluster: {alerts:?}");
         ensure!(!panels.empty_queries().iter().any(|query| query.contains("DNS latency")), "no latency yet");
         Ok(panels)
     })?;
     check_metrics_are_clean(lab)?;
-    ensure!(stack.query("ALERTS")?.is_empty(), "an alert is pending on a healthy cluster");
 
     let broken = break_dns(lab, &mut stack)?;
     eventually("the one alert is resolved", PATIENCE, || {

@@ -15,9 +15,20 @@ pub fn security_options_hold(lab: &Lab) -> Result<()> {
         )
     };
     ensure!(may_list("nodes")? == "yes" && may_list("pods")? == "no");
-    let report = lab.report("w1")?;
-    let pool = &report.rest["pools"][0];
-    ensure!(pool["used"].as_u64() > Some(0) && pool["leaked"].is_null(), "leaks must be unknown: {pool}");
+    let mode = lab.sh("w1", "stat -c %a /etc/cni/net.d; chmod 700 /etc/cni/net.d")?;
+    let _restore = lab.undo(|lab| lab.sh("w1", &format!("chmod {mode} /etc/cni/net.d")));
+    eventually("a folder that only root may read makes the pool unknown", PATIENCE, || {
+        let report = lab.report("w1")?;
+        ensure!(report.checks["pool"] == "unknown" && report.findings.is_empty(), "{report:?}");
+        Ok(())
+    })?;
+    lab.sh("w1", "chmod 755 /etc/cni/net.d")?;
+    let report = eventually("the pool is counted, and its leaks are unknown", PATIENCE, || {
+        let report = lab.report("w1")?;
+        let pool = &report.rest["pools"][0];
+        ensure!(pool["used"].as_u64() > Some(0) && pool["leaked"].is_null(), "{pool}");
+        Ok(report)
+    })?;
 
     let status = lab.sh("w1", "grep -E '^(Uid|CapEff)' /proc/$(pgrep -of '^/nodenet agent')/status")?;
     ensure!(status.contains("Uid:\t65533\t65533") && status.contains("CapEff:\t0000000000000000"), "{status}");
