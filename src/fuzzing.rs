@@ -1,7 +1,14 @@
-//! What must hold for any input to our parsers. The targets in fuzz/ and the seeded tests below both call these.
+//! What must hold for any input to our parsers and wire formats. The targets in fuzz/ and the seeded tests below both call these.
 
+use std::net::IpAddr;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::canary::wire::{self, ToAgent, ToCanary};
 use crate::config::{self, Settings};
-use crate::model::{RangeSet, TargetKind};
+use crate::model::{Family, RangeSet, TargetKind};
+use crate::probes::{self, Question};
 use crate::sources::cni::conf::Conf;
 use crate::sources::cni::json::Object;
 use crate::sources::cni::{flannel, host_local};
@@ -61,6 +68,43 @@ pub fn conntrack(input: &[u8]) {
     assert!(procfs::column_total(&statistics, "drop").is_none() || statistics.contains("drop"));
 }
 
+/// The responder answers only requests, and nothing that it sends is answered again.
+pub fn echo(input: &[u8]) {
+    let mut packet = input.to_vec();
+    if !probes::echo::answer(&mut packet, false) {
+        return assert_eq!(packet, input);
+    }
+    let request = input.first_chunk().expect("a request has a header");
+    assert!(probes::echo::read_reply(request, &packet).is_ok() && probes::echo::read_reply(request, input).is_err());
+    assert!(!probes::echo::answer(&mut packet, false));
+}
+
+pub fn canary_link(input: &[u8]) {
+    fn survives_the_wire<T: Serialize + DeserializeOwned + PartialEq>(line: &str) -> Option<T> {
+        let message: T = wire::decode(line).ok()?;
+        let again = serde_json::to_string(&message).unwrap();
+        assert!(!again.contains('\n') && wire::decode::<T>(&again).is_ok_and(|again| again == message));
+        Some(message)
+    }
+    let line = String::from_utf8_lossy(input);
+    survives_the_wire::<ToAgent>(&line);
+    if let Some(ToCanary::Run { request, .. }) = survives_the_wire(&line) {
+        assert!(request.longest() >= request.timeout());
+    }
+}
+
+pub fn dns_reply(input: &[u8]) {
+    let expected = IpAddr::from([10, 96, 0, 1]);
+    for question in [Question::HasAddress(expected), Question::ZoneOf(expected), Question::IsAbsent(Family::Ipv4)] {
+        let mut query = probes::dns::query("kubernetes.default.svc.cluster.local", &question).unwrap();
+        query.metadata.id = 1;
+        let Ok(reply) = probes::dns::reply_to(&query, input) else { continue };
+        if probes::dns::judge(&reply, &question).is_ok() && question == Question::HasAddress(expected) {
+            assert!(probes::dns::addresses(&reply.answers).contains(&expected));
+        }
+    }
+}
+
 #[cfg(test)]
 pub mod tests {
     use std::fs;
@@ -109,4 +153,5 @@ pub mod tests {
     }
 
     survives_mutated_seeds!(settings, target, cni_config, flannel_subnet, resolv_conf, conntrack);
+    survives_mutated_seeds!(echo, canary_link, dns_reply);
 }

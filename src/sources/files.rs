@@ -137,3 +137,14 @@ pub fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
 pub fn excerpt(text: &str) -> String {
     format!("{:?}", text.chars().take(80).collect::<String>())
 }
+
+/// Why a file of lines may seem to have none, as the end of a message.
+pub fn encoding_hint(bytes: &[u8]) -> &'static str {
+    if bytes.contains(&0) {
+        "; it holds NUL bytes, as UTF-16 does"
+    } else if bytes.contains(&b'\r') && !bytes.contains(&b'\n') {
+        "; line 1 is the whole file, because a carriage return alone ends no line"
+    } else {
+        ""
+    }
+}

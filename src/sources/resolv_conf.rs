@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use hickory_resolver::proto::rr::Name;
 use hickory_resolver::system_conf::parse_resolv_conf;
 
-use super::files::{NodeFiles, excerpt};
+use super::files::{NodeFiles, encoding_hint, excerpt};
 use super::worker::Activity;
 use crate::model::{Observed, ResolvConf};
 
@@ -77,7 +77,8 @@ pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {
         }
     }
     if nameservers.is_empty() {
-        return Err(first_skipped.map_or("no nameserver line".into(), |line| format!("no nameserver: {line}")));
+        let cause = first_skipped.map_or("no nameserver line".into(), |line| format!("no nameserver: {line}"));
+        return Err(cause + encoding_hint(bytes));
     }
     let nameservers: String = nameservers.iter().map(|address| format!("nameserver {address}\n")).collect();
     let kept = format!("{nameservers}search {}\noptions ndots:{ndots}\n", search.join(" "));
@@ -147,6 +148,7 @@ mod tests {
             let cause = parse(format!("search a\n{line}\n").as_bytes()).unwrap_err();
             assert!(cause.starts_with("no nameserver: line 2"), "{cause}");
         }
+        assert!(parse(POD.replace('\n', "\r").as_bytes()).unwrap_err().contains("carriage return"));
         assert_eq!(parse(b"").unwrap_err(), "no nameserver line");
     }
 }

@@ -4,7 +4,7 @@ use ipnetwork::IpNetwork;
 
 use super::host_local::{parse_cidr, whole};
 use crate::model::RangeSet;
-use crate::sources::files::excerpt;
+use crate::sources::files::{encoding_hint, excerpt};
 
 pub const DEFAULT_SUBNET_FILE: &str = "/run/flannel/subnet.env";
 const KEYS: [&str; 2] = ["FLANNEL_SUBNET", "FLANNEL_IPV6_SUBNET"];
@@ -27,7 +27,7 @@ pub fn range_sets(bytes: &[u8]) -> Result<Vec<RangeSet>, String> {
     }
     let sets: Vec<_> = ranges.into_iter().flatten().map(|range| RangeSet(vec![range])).collect();
     if sets.is_empty() {
-        return Err(format!("no {} line{}", KEYS.join(" or "), near_miss.unwrap_or_default()));
+        return Err(format!("no {} line{}{}", KEYS.join(" or "), near_miss.unwrap_or_default(), encoding_hint(bytes)));
     }
     Ok(sets)
 }

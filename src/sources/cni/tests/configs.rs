@@ -116,6 +116,7 @@ fn flannels_subnet_file_is_read_as_its_plugin_reads_it() {
         ("FLANNEL_SUBNET=10.244.1.1/31\n", &["line 1", "too small"]),
         ("\u{feff}FLANNEL_SUBNET=10.244.1.1/24", &["skips line 1", "feff"]),
         ("export flannel_subnet=10.244.1.1/24", &["skips line 1"]),
+        ("FLANNEL_MTU=1450\rFLANNEL_SUBNET=10.244.1.1/24\r", &["carriage return"]),
         ("", &["no FLANNEL_SUBNET"]),
     ] {
         disk.write(SUBNET_FILE, saved);
