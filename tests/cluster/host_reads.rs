@@ -21,6 +21,10 @@ while True:
 time.sleep(120)
 ";
 
+/// Fails unless the agent is gone, or only waits to be reaped, two seconds after SIGTERM.
+const END_AGENT: &str = "id=$(pgrep -of '^/nodenet agent'); kill $id
+    for _ in {1..20}; do sleep 0.1; [[ -e /proc/$id/exe ]] || exit 0; done; exit 1";
+
 const ADD_LINKS: &str =
     "for i in {1..200}; do echo link add storm$i group 77 up type veth peer name peer$i; done | ip -batch -";
 const REMOVE_LINKS: &str = "ip link del group 77";
@@ -36,10 +40,14 @@ fn threads(lab: &Lab) -> Result<usize> {
     Ok(lab.sh("w1", "ls /proc/$(pgrep -of '^/nodenet agent')/task")?.lines().count())
 }
 
+fn hold_cni_config(lab: &Lab) -> Result<impl Drop> {
+    lab.cluster(&["daemon", "w1", "holder", "python3", "-c", HOLD_CNI_CONFIG])?;
+    Ok(lab.undo(|lab| lab.cluster(&["stop", "w1", "holder"])))
+}
+
 fn file_hangs(lab: &Lab) -> Result<()> {
     let threads_before = threads(lab)?;
-    lab.cluster(&["daemon", "w1", "holder", "python3", "-c", HOLD_CNI_CONFIG])?;
-    let release = lab.undo(|lab| lab.cluster(&["stop", "w1", "holder"]));
+    let release = hold_cni_config(lab)?;
     let only_the_pool_is_unknown = || {
         let report = lab.report("w1")?;
         let notes = report.rest["notes"].to_string();
@@ -56,7 +64,11 @@ fn file_hangs(lab: &Lab) -> Result<()> {
     eventually("the pool is counted again", PATIENCE, || {
         ensure!(lab.report("w1")?.checks["pool"] == "healthy");
         Ok(())
-    })
+    })?;
+
+    let _release = hold_cni_config(lab)?;
+    eventually("it hangs again", PATIENCE, only_the_pool_is_unknown)?;
+    lab.sh("w1", END_AGENT).context("a stuck read delays SIGTERM").map(drop)
 }
 
 fn netlink_overrun(lab: &Lab) -> Result<()> {
