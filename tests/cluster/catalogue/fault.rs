@@ -181,7 +181,7 @@ impl Fault {
         })?;
         row.named = Some(start.elapsed().as_secs_f64());
         throughout("the cause stays named", LINGER, || expectation.check_named(&look()?))?;
-        eventually("the other nodes agree", PATIENCE, || expectation.check_others(&look()?))?;
+        eventually("the other nodes agree", self.deadline(), || expectation.check_others(&look()?))?;
         first_wrong?;
         step::run(lab, &self.confirm)?;
 

@@ -17,7 +17,6 @@ check_shape() {
 watch_owner() {
   echo $$ >"$STATE/watcher.pid"
   while [[ -e /proc/$1 ]]; do sleep 1; done
-  rm "$STATE/watcher.pid"
   down
 }
 
@@ -33,7 +32,7 @@ up() {
   mkdir -p "$STATE/images"
   save_shape
   trap abandon EXIT
-  trap 'trap - EXIT; down; exit 130' INT TERM
+  trap 'trap - EXIT; down 2>/dev/null; exit 130' INT TERM
   [[ -z ${OWNER:-} ]] || setsid -f "$SELF" watch-owner "$OWNER" </dev/null >/dev/null 2>&1
   create_switch
   for node in $NODES; do power_on "$node"; done
@@ -73,10 +72,16 @@ leave() {
   power_off "$1"
 }
 
+# A second Ctrl-C must not stop it halfway, and the watcher may be at the same work.
 down() {
-  local node
-  [[ ! -s $STATE/watcher.pid ]] || end_process "$(<"$STATE/watcher.pid")" watch-owner
+  local node lock watcher
+  trap '' INT TERM PIPE
+  [[ -d $STATE ]] || return 0
+  exec {lock}<"$STATE"
+  flock "$lock"
   for node in $(nodes); do power_off "$node"; done
   remove_namespace switch
+  watcher=$(cat "$STATE/watcher.pid" 2>/dev/null || true)
+  [[ -z $watcher || $watcher == "$$" ]] || end_process "$watcher" watch-owner
   rm -rf "$STATE"
 }

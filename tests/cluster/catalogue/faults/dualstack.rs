@@ -17,6 +17,7 @@ fn node_ips(name: &'static str, id: &'static str, addresses: &str) -> Fault {
 fn ipv6_disabled(name: &'static str, interface: &str) -> Fault {
     let set = |value| format!("sysctl -w net.ipv6.conf.{interface}.disable_ipv6={value}");
     fault(name, on(CP, "ipv6-disabled").critical().quoting("disable_ipv6"))
+        .others(Others::MayName("cp"))
         .shell("cp", set(1), set(0))
         .mend(sh("cp", "ip addr replace fd00:244:0:10::1/64 dev cni0 nodad"))
         .mend(cluster("rewire cp"))

@@ -87,11 +87,9 @@ pub fn all() -> Vec<Fault> {
         fault("pool::leaked-ipv6", on(W1, "pool-leaked").warning().ipv6().quoting("fd00:244:0:11::901"))
             .cause(write_leases("w1", "fd00:244:0:11::", "900..902", "-1 hour"))
             .mend(remove_leases("w1")),
-        fault("pool::bridge-readdressed", on(CP, "pool-cidr-mismatch").critical().ipv4().quoting("10.244.99.")).shell(
-            "cp",
-            readdress(10, 99),
-            readdress(99, 10),
-        ),
+        fault("pool::bridge-readdressed", on(CP, "pool-cidr-mismatch").critical().ipv4().quoting("10.244.99."))
+            .others(Others::MayName("cp"))
+            .shell("cp", readdress(10, 99), readdress(99, 10)),
         fault("pool::config-has-another-range", on(CP, "pool-cidr-mismatch").ipv4().quoting("10.244.99."))
             .cni_config("cp", r#".plugins[0].ipam.ranges[0][0].subnet = "10.244.99.0/24""#),
         fault("pool::cni-config-moved-away", on(CP, "cni-not-ready").critical()).shell(
@@ -129,6 +127,7 @@ pub fn all() -> Vec<Fault> {
             format!("mv /run/leases/* {LEASES}; rmdir /run/leases"),
         ),
         fault("pool::address-given-twice", on(CP, "pod-address-duplicate").critical())
+            .others(Others::MayName("cp"))
             .cause(sequence([offer_the_canarys_address(), start_pods("cp", 1, json!([])), pods_run()]))
             .mend(sequence([delete_pods(), replace_pod("cp", "canary")])),
     ]

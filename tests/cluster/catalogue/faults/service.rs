@@ -19,6 +19,11 @@ fn kube_proxy_frozen(name: &'static str) -> Fault {
     fault(name, on(CP, "service-rules-stale").critical()).cause(cluster("signal cp kube-proxy STOP"))
 }
 
+/// The other nodes probe cp's pods, so they notice too.
+fn cuts_off_pods(name: &'static str, expected: Expected) -> Fault {
+    fault(name, expected).others(Others::MustName("cp"))
+}
+
 pub fn all() -> Vec<Fault> {
     let forwarding_off = || on(CP, "ip-forwarding-off").critical();
     let blocked = || on(CP, "forward-blocked").critical();
@@ -28,31 +33,34 @@ pub fn all() -> Vec<Fault> {
     ]);
     let hairpin = |mode| format!("echo {mode} | tee /sys/class/net/cni0/brif/*/hairpin_mode");
     vec![
-        fault("service::forwarding-off", forwarding_off().ipv4().quoting("net.ipv4.ip_forward"))
+        cuts_off_pods("service::forwarding-off", forwarding_off().ipv4().quoting("net.ipv4.ip_forward"))
             .quick()
             .sysctl_off("cp", "net.ipv4.ip_forward"),
-        fault("service::forwarding-off-for-ipv6", forwarding_off().ipv6())
+        cuts_off_pods("service::forwarding-off-for-ipv6", forwarding_off().ipv6())
             .sysctl_off("cp", "net.ipv6.conf.all.forwarding"),
-        fault("service::forwarding-off-on-the-bridge", forwarding_off().ipv4().quoting("cni0"))
+        cuts_off_pods("service::forwarding-off-on-the-bridge", forwarding_off().ipv4().quoting("cni0"))
             .sysctl_off("cp", "net.ipv4.conf.cni0.forwarding"),
-        fault("service::forwarding-off-on-the-uplink", forwarding_off().ipv4().quoting("eth0"))
+        cuts_off_pods("service::forwarding-off-on-the-uplink", forwarding_off().ipv4().quoting("eth0"))
             .sysctl_off("cp", "net.ipv4.conf.eth0.forwarding"),
-        fault("service::forwarding-off-with-ptp", forwarding_off().ipv4())
+        cuts_off_pods("service::forwarding-off-with-ptp", forwarding_off().ipv4())
             .shape(&UNCONVENTIONAL)
-            .others(Others::MayName("cp"))
             .sysctl_off("cp", "net.ipv4.ip_forward"),
-        fault("service::forward-policy-drop", blocked().ipv4()).quick().shell(
+        cuts_off_pods("service::forward-policy-drop", blocked().ipv4()).shell(
             "cp",
             "iptables -P FORWARD DROP",
             "iptables -P FORWARD ACCEPT",
         ),
-        fault("service::forward-rejected-in-another-table", blocked()).firewall("cp", "forward", "reject"),
-        fault("service::forward-dropped-for-ipv6", blocked().ipv6()).shell(
+        fault("service::forward-policy-drop-leaves-workers-healthy-without-the-mesh", blocked().ipv4())
+            .quick()
+            .before(deploy("mesh: {enabled: false}"))
+            .shell("cp", "iptables -P FORWARD DROP", "iptables -P FORWARD ACCEPT"),
+        cuts_off_pods("service::forward-rejected-in-another-table", blocked()).firewall("cp", "forward", "reject"),
+        cuts_off_pods("service::forward-dropped-for-ipv6", blocked().ipv6()).shell(
             "cp",
             "ip6tables -I FORWARD -j DROP",
             "ip6tables -D FORWARD -j DROP",
         ),
-        fault("service::pods-dropped-after-routing", blocked().ipv4()).firewall(
+        cuts_off_pods("service::pods-dropped-after-routing", blocked().ipv4()).firewall(
             "cp",
             "postrouting",
             "ip saddr 10.244.10.0/24 oifname eth0 drop",
@@ -93,6 +101,10 @@ pub fn all() -> Vec<Fault> {
         fault("service::pod-with-a-proxy", on(W1, "proxy-captures-cluster").warning())
             .cause(start_pods("w1", 1, proxy))
             .mend(delete_pods()),
+        fault("service::host-cannot-reach-its-own-pods", on(CP, "unexplained-failure").critical().ipv4())
+            // The last resort waits for the evidence that another rule might need.
+            .bound(25)
+            .firewall("cp", "output", "ip daddr 10.244.10.0/24 drop"),
         fault("service::canary-cannot-start", on(CP, "canary-missing").warning().quoting("ErrImageNeverPull"))
             .bound(45)
             .cause(sh("cp", format!("{IMAGES} tag $({CANARY_IMAGE}) kept:aside; {IMAGES} rm $({CANARY_IMAGE})")))
