@@ -47,10 +47,14 @@ pub fn family_is_missing(error: &io::Error) -> bool {
         || error.raw_os_error() == Some(rustix::io::Errno::AFNOSUPPORT.raw_os_error())
 }
 
-/// The next client. Errors are waited out, and earlier clients get their turn first.
+/// The next client; errors are waited out.
 pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     loop {
-        tokio::task::yield_now().await;
+        // Tokio gives a task 128 steps a turn, so four a client makes batches of 32: enough to clear a backlog
+        // during a flood elsewhere, and too few to evict clients that have not had their turn.
+        for _ in 0..3 {
+            tokio::task::coop::consume_budget().await;
+        }
         match listener.accept().await {
             Ok(client) => return client,
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}

@@ -114,9 +114,11 @@ fn versions_apart(lab: &Lab) -> Result<()> {
         lab.cluster(&["stop", "cp", "other-version"])?;
         lab.sh("cp", "cd /run/nodenet; rm -f incompatible; mv real.sock agent.sock")
     });
-    lab.sh("cp", "cd /run/nodenet; mv agent.sock real.sock")?;
     let relay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/other_version.py");
     lab.cluster(&["daemon", "cp", "other-version", "python3", relay])?;
+    eventually("the relay is in place", PATIENCE, || {
+        lab.sh("cp", "cd /run/nodenet; [[ -e real.sock && ! -e relay.sock ]]")
+    })?;
     restarted(lab, "cp", "canary")?;
     eventually("the later canary is accepted", PATIENCE, || {
         ensure!(lab.get("cp", "/snapshot")?.1.contains("99.0.0"));

@@ -1,7 +1,7 @@
 """Stands between a node's agent and its canary, so that each seems to the other to be of a later version.
 
-The agent's own socket must have been renamed to real.sock. While a file named `incompatible` lies beside it,
-messages change in a way that no version could follow.
+It takes the place of the agent's socket, which becomes real.sock. While a file named `incompatible` lies beside
+them, messages change in a way that no version could follow.
 """
 
 import json
@@ -27,8 +27,11 @@ def relay(source: socket.socket, sink: socket.socket) -> None:
 
 
 os.chdir("/run/nodenet")
-listener = socket.create_server("agent.sock", family=socket.AF_UNIX)
-os.chmod("agent.sock", 0o666)
+listener = socket.create_server("relay.sock", family=socket.AF_UNIX)
+os.chmod("relay.sock", 0o666)
+# The agent makes its socket again if the name is ever missing.
+os.link("agent.sock", "real.sock")
+os.rename("relay.sock", "agent.sock")
 os.setuid(CANARY_UID)
 while True:
     with listener.accept()[0] as canary, socket.socket(socket.AF_UNIX) as agent:

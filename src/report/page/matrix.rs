@@ -20,6 +20,7 @@ pub fn render(probes: &[ProbeReport]) -> Markup {
             h2 { "Probes" }
             @if probes.is_empty() { p.quiet { "Nothing was probed." } } @else {
                 div.scroll { table {
+                    caption.quiet { "✓ passed · ▲ some tries lost · ✕ failed · – failed, which is no fault by itself · empty: not probed" }
                     tr {
                         th scope="col" { "Target" }
                         @for (vantage, family) in &columns {

@@ -86,7 +86,7 @@ fn finding(finding: &Finding) -> Markup {
             p.quiet {
                 "Since " time { (finding.since) } " · " (finding.scope) " scope"
                 @if !finding.explains.is_empty() { " · explains " (plain(&finding.explains.join(", "))) }
-                " · runbook: " code { "nodenet explain " (plain(&finding.id)) }
+                " · runbook: " code.command { "nodenet explain " (plain(&finding.id)) }
             }
         }
     }
