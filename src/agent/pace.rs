@@ -97,3 +97,36 @@ impl Pace {
         (on_the_beat, asked)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep_until;
+
+    use super::*;
+
+    /// The looks in ten minutes of being asked for this one without pause.
+    async fn looks_under_a_storm_of(look: Look) -> Vec<(bool, Option<Look>)> {
+        let mut pace = Pace::new(Duration::from_secs(5));
+        let end = Instant::now() + Duration::from_secs(600);
+        let mut looks = Vec::new();
+        while Instant::now() < end {
+            pace.ask(look);
+            sleep_until(pace.due()).await;
+            looks.push(pace.begin());
+        }
+        looks
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_storm_of_kernel_events_adds_few_rounds_and_loses_none() {
+        let looks = looks_under_a_storm_of(Look::Extra).await;
+        assert!((110..=134).contains(&looks.iter().filter(|(on_the_beat, _)| *on_the_beat).count()));
+        assert!((4..=10).contains(&looks.iter().filter(|(_, look)| *look == Some(Look::Extra)).count()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspicion_that_never_settles_at_most_doubles_the_rounds() {
+        let looks = looks_under_a_storm_of(Look::Confirm).await;
+        assert!((100..=133).contains(&looks.iter().filter(|(_, look)| *look == Some(Look::Confirm)).count()));
+    }
+}

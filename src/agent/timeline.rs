@@ -90,3 +90,19 @@ fn describe_config(config: &CniConfig) -> String {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_storm_of_one_kind_pushes_out_only_its_own() {
+        let mut timeline = Vec::new();
+        note(&mut timeline, Timestamp::UNIX_EPOCH, TimelineKind::Opened, "a finding".into());
+        for route in 0..1000 {
+            note(&mut timeline, Timestamp::UNIX_EPOCH, TimelineKind::Route, route.to_string());
+        }
+        let texts: Vec<&str> = timeline.iter().map(|entry| entry.text.as_str()).collect();
+        assert_eq!((texts.len(), texts[0], texts[1], texts[20]), (21, "a finding", "980", "999"));
+    }
+}

@@ -9,8 +9,8 @@ use super::rules::{self, catalogue};
 use super::selection::Probes;
 use crate::model::{Onset, Scope, TimelineEntry, TimelineKind};
 
-/// A cause that is held longer than this lets its symptoms show meanwhile, so that real harm is not kept quiet.
-pub const SHORT_HOLD: Duration = Duration::from_secs(15);
+/// A cause whose own hold is longer than this lets its symptoms show meanwhile, so that real harm is not kept quiet.
+const SHORT_HOLD: Duration = Duration::from_secs(15);
 /// A change older than this is unlikely to be what broke things.
 const RECENT_CHANGE_SECONDS: i64 = 30;
 
@@ -19,7 +19,9 @@ pub struct Cause<'a> {
     pub rule: &'static Rule,
     pub suspicion: Suspicion<'a>,
     pub onset: Onset,
-    pub hold: Duration,
+    /// It is held for long, and on purpose, rather than only to be confirmed.
+    pub held_long: bool,
+    hides_while_held: bool,
     pub hold_left: Duration,
     pub ignored: bool,
     pub explains: BTreeSet<&'static str>,
@@ -69,7 +71,9 @@ fn weigh<'a>(case: &Case<'a>, rule: &'static Rule, mut suspicion: Suspicion<'a>)
     let excused_as_new = rule.scope == Scope::Node && case.is_joining();
     onset.open |= case.history.single_look || (confirmed && hold_left.is_zero() && !excused_as_new);
     let hold_left = if excused_as_new { Duration::MAX } else { hold_left };
-    Cause { rule, suspicion, onset, hold, hold_left, ignored: wishes.ignore, explains: BTreeSet::new() }
+    let held_long = hold > SHORT_HOLD;
+    let hides_while_held = !held_long || wishes.hold.is_some();
+    Cause { rule, suspicion, onset, held_long, hides_while_held, hold_left, ignored: wishes.ignore, explains: BTreeSet::new() }
 }
 
 fn change_just_before(case: &Case) -> Option<TimelineEntry> {
@@ -96,7 +100,7 @@ fn hide_behind<'a>(causes: &mut [Cause<'a>], symptom: &Cause<'a>) -> bool {
 fn could_explain(cause: &Cause, symptom: &Cause) -> bool {
     let (one, other) = (&cause.suspicion, &symptom.suspicion);
     // An open finding stays until its cause opens, so that the verdict has no gap.
-    let in_force = cause.onset.open || (cause.hold <= SHORT_HOLD && !symptom.onset.open);
+    let in_force = cause.onset.open || (cause.hides_while_held && !symptom.onset.open);
     let follows = if other.shown_by.none() {
         // With no probe to tie the two together, only a direct symptom in the same place counts.
         let same_family = one.family.is_none() || other.family.is_none() || one.family == other.family;

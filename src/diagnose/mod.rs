@@ -15,7 +15,7 @@ mod rules;
 mod selection;
 mod status;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod words;
 
 use std::collections::BTreeSet;

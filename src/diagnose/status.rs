@@ -6,7 +6,7 @@ use std::time::Duration;
 use strum::IntoEnumIterator;
 
 use super::case::Case;
-use super::judge::{Cause, SHORT_HOLD};
+use super::judge::Cause;
 use super::words;
 use crate::model::ProbeKind::*;
 use crate::model::{
@@ -74,7 +74,7 @@ pub fn checks(case: &Case, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
 }
 
 fn awaits_a_cause(case: &Case, causes: &[Cause], check: Check) -> bool {
-    let settled = |cause: &&Cause| cause.onset.open || cause.ignored || cause.hold > SHORT_HOLD;
+    let settled = |cause: &&Cause| cause.onset.open || cause.ignored || cause.held_long;
     case.probes.dead().iter().any(|probe| {
         probe.id.kind.is_essential()
             && check_of(probe.id.kind) == Some(check)

@@ -1,1 +1,0 @@
-//! Rules against hand-built snapshots.
