@@ -80,6 +80,8 @@ impl Ledger {
             let own = if is_fresh { Effort::Bursts } else { Effort::Everything };
             let beside = if is_fresh { Effort::Everything } else { Effort::Routine };
             match result.id.kind {
+                // The server was reached and said what is wrong, so the network needs no closer look.
+                _ if matches!(result.reason(), Some(Reason::Status | Reason::Certificate)) => Efforts::default(),
                 kind if kind.is_essential() => Efforts {
                     core: own,
                     mesh: own,
@@ -155,7 +157,10 @@ impl Ledger {
             at,
             sent: count(&|_| true),
             failed: count(&|attempt| attempt.failure.is_some()),
-            slow: count(&|attempt| attempt.failure.is_none() && u128::from(attempt.micros) > slow.as_micros()),
+            // A peer's late echo shows a busy CPU rather than a bad network.
+            slow: count(&|attempt| {
+                id.kind != Peer && attempt.failure.is_none() && u128::from(attempt.micros) > slow.as_micros()
+            }),
         };
         let last = self.results.remove(&id);
         let changed = last.as_ref().is_none_or(|last| last.passed() != (tally.failed == 0));

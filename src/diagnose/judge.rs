@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::case::Case;
-use super::rule::{Rule, Suspicion};
+use super::rule::{Hides, Rule, Suspicion};
 use super::rules::{self, catalogue};
 use super::selection::Probes;
 use crate::model::{Onset, Scope, TimelineEntry, TimelineKind};
@@ -12,7 +12,7 @@ use crate::model::{Onset, Scope, TimelineEntry, TimelineKind};
 /// A cause whose own hold is longer than this lets its symptoms show meanwhile, so that real harm is not kept quiet.
 const SHORT_HOLD: Duration = Duration::from_secs(15);
 /// A change older than this is unlikely to be what broke things.
-const RECENT_CHANGE_SECONDS: i64 = 30;
+const RECENT_CHANGE_SECONDS: i64 = 15;
 
 /// A suspicion that nothing else explains.
 pub struct Cause<'a> {
@@ -73,7 +73,16 @@ fn weigh<'a>(case: &Case<'a>, rule: &'static Rule, mut suspicion: Suspicion<'a>)
     let hold_left = if excused_as_new { Duration::MAX } else { hold_left };
     let held_long = hold > SHORT_HOLD;
     let hides_while_held = !held_long || wishes.hold.is_some();
-    Cause { rule, suspicion, onset, held_long, hides_while_held, hold_left, ignored: wishes.ignore, explains: BTreeSet::new() }
+    Cause {
+        rule,
+        suspicion,
+        onset,
+        held_long,
+        hides_while_held,
+        hold_left,
+        ignored: wishes.ignore,
+        explains: BTreeSet::new(),
+    }
 }
 
 fn change_just_before(case: &Case) -> Option<TimelineEntry> {
@@ -112,5 +121,10 @@ fn could_explain(cause: &Cause, symptom: &Cause) -> bool {
     } else {
         other.shown_by.iter().any(|probe| one.covers.contains(probe)) && rules::can_explain(cause.rule, symptom.rule.id)
     };
-    one.hides && in_force && follows
+    let may_hide = match one.hides {
+        Hides::All => true,
+        Hides::SameSubject => one.subject == other.subject,
+        Hides::Nothing => false,
+    };
+    may_hide && in_force && follows
 }

@@ -12,7 +12,9 @@ const LEAST_SPAN: Duration = Duration::from_secs(12);
 /// With this long since the last loss, it is over.
 const QUIET: Duration = Duration::from_secs(12);
 const LEAST_RUNS: usize = 4;
-const LEAST_PERCENT: u64 = 3;
+const LEAST_LOST_PERCENT: u64 = 3;
+/// A busy node answers late now and then, so slowness must be far more common to count.
+const LEAST_SLOW_PERCENT: u64 = 20;
 
 pub struct Loss {
     pub sent: u64,
@@ -40,7 +42,8 @@ impl Loss {
             over: now.since(first),
         };
         let lasting = bad_seconds.len() >= LEAST_RUNS && last.since(first) >= LEAST_SPAN && now.since(last) <= QUIET;
-        (lasting && loss.percent() >= LEAST_PERCENT).then_some(loss)
+        let much = loss.lost * 100 >= loss.sent * LEAST_LOST_PERCENT || loss.percent() >= LEAST_SLOW_PERCENT;
+        (lasting && much).then_some(loss)
     }
 
     pub fn percent(&self) -> u64 {

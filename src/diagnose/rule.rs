@@ -40,6 +40,14 @@ impl Rule {
 /// In a summary, this becomes "IPv4", "IPv6" or "IPv4 and IPv6" once the families' suspicions are merged.
 pub const FAMILIES: &str = "\u{1}";
 
+/// Which of the findings that its rule explains a suspicion may hide.
+#[derive(Debug, Clone, Copy)]
+pub enum Hides {
+    All,
+    SameSubject,
+    Nothing,
+}
+
 #[derive(Debug, Clone)]
 pub struct Suspicion<'a> {
     pub severity: Severity,
@@ -54,8 +62,7 @@ pub struct Suspicion<'a> {
     pub covers: Probes<'a>,
     /// In place of the rule's; zero also skips confirmation.
     pub hold: Option<Duration>,
-    /// Whether it may hide the findings that its rule explains.
-    pub hides: bool,
+    pub hides: Hides,
     pub hurts_peers: bool,
 }
 
@@ -79,7 +86,7 @@ impl<'a> Suspicion<'a> {
             shown_by: Probes::default(),
             covers: Probes::default(),
             hold: None,
-            hides: true,
+            hides: Hides::All,
             hurts_peers: false,
         }
     }
@@ -123,9 +130,13 @@ impl<'a> Suspicion<'a> {
         self
     }
 
-    pub fn hides_if(mut self, hides: bool) -> Self {
+    pub fn hides(mut self, hides: Hides) -> Self {
         self.hides = hides;
         self
+    }
+
+    pub fn hides_if(self, hides: bool) -> Self {
+        self.hides(if hides { Hides::All } else { Hides::Nothing })
     }
 
     /// Marks a fault of this node that makes other nodes' probes fail; the responder tells them so.

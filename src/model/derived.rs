@@ -44,6 +44,10 @@ impl Snapshot {
         }
     }
 
+    pub fn ipam_ignores_pod_cidr(&self) -> bool {
+        self.network().is_some_and(|network| matches!(network.ipam, Ipam::Other(_)))
+    }
+
     pub fn range_sets(&self) -> &[RangeSet] {
         self.host_local().map_or(&[], |host_local| host_local.range_sets.items())
     }

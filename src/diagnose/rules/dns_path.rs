@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::diagnose::case::Case;
-use crate::diagnose::loss::Loss;
+use crate::diagnose::loss::{LOSS_WINDOW, Loss};
 use crate::diagnose::memory::CONNTRACK_INSERT_FAILURES;
 use crate::diagnose::rule::{FAMILIES, Rule, Suspicion};
 use crate::diagnose::selection::Probes;
@@ -42,11 +42,14 @@ fn answers_otherwise(case: &Case, probe: &ProbeResult) -> bool {
         .over(probe.id.protocol)
         .filter(|replica| replica.id.family == probe.id.family);
     match probe.id.kind {
-        // A closed port's refusal shows that the pod is reached, unless everything is refused alike.
+        // A closed port's refusal shows that the pod is reached, unless a firewall is rejecting. Its refusals are
+        // rate-limited, so they show as a mix of refusals and timeouts.
         DnsReplica => {
             let other_port = same_way.of(&[ReplicaPod]);
-            let refuses_otherwise =
-                other_port.because(&[Reason::Refused]).any() && probe.reason() != Some(Reason::Refused);
+            let family = case.probes.filter(|other| other.id.family == probe.id.family);
+            let other_ports = family.of(&[ReplicaPod]).filter(|other| other.ip() == probe.ip());
+            let refuses_otherwise = other_ports.all(|other| other.reason() == Some(Reason::Refused))
+                && family.of(&[DnsService, DnsReplica]).because(&[Reason::Refused]).none();
             port_53.any_passed() || (port_53.all_silent() && (other_port.any_passed() || refuses_otherwise))
         }
         DnsService => {
@@ -145,6 +148,12 @@ fn dns_lossy<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
             .over(Protocol::Udp)
             .filter(|probe| !probe.recent.is_empty());
         let loss = Loss::lasting(&probes, case.uptime)?;
+        // Loss between nodes may be the cause, and can take a little longer to count as lasting.
+        let peer_losses =
+            case.probes.of(&[Peer]).iter().flat_map(|probe| &probe.recent).filter(|run| run.failed > 0).count();
+        if peer_losses > 1 && loss.over < LOSS_WINDOW * 3 / 4 {
+            return None;
+        }
         let races = case
             .host
             .conntrack

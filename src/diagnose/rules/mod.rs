@@ -1,12 +1,14 @@
 //! The catalogue of findings.
 
-mod addressing;
 mod api_server;
 mod cni;
 mod dns_config;
 mod dns_path;
+mod dual_stack;
 mod forwarding;
+mod ipv6;
 mod kernel_tables;
+mod overlap;
 mod peers;
 mod pool;
 mod services;
@@ -19,15 +21,17 @@ pub use unexplained::{UNEXPLAINED_FAILURE, unexplained};
 
 /// Every cause stands before its symptoms. Findings of one severity are reported in this order.
 static CATALOGUE: &[&Rule] = &[
-    &addressing::IPV6_DISABLED,
-    &addressing::IPV6_ADDRESS_DUPLICATE,
+    &ipv6::IPV6_DISABLED,
+    &ipv6::IPV6_ADDRESS_DUPLICATE,
     &kernel_tables::CONNTRACK_FULL,
     &kernel_tables::NEIGHBOUR_TABLE_FULL,
     &cni::POD_CIDR_MISSING,
     &cni::POOL_CIDR_MISMATCH,
     &cni::POD_ADDRESS_DUPLICATE,
+    &dual_stack::POD_CIDR_FAMILY_MISSING,
+    &dual_stack::POD_ADDRESS_FAMILY_MISSING,
     &peers::NODE_ISOLATED,
-    &addressing::IPV6_DEFAULT_ROUTE_LOST,
+    &ipv6::IPV6_DEFAULT_ROUTE_LOST,
     &services::SERVICE_ROUTE_MISSING,
     &forwarding::IP_FORWARDING_OFF,
     &forwarding::BRIDGE_NETFILTER_OFF,
@@ -53,17 +57,15 @@ static CATALOGUE: &[&Rule] = &[
     &dns_path::DNS_REPLICA_FAILING,
     &peers::PACKET_LOSS,
     &dns_path::DNS_LOSSY,
-    &addressing::CIDR_OVERLAP,
+    &overlap::CIDR_OVERLAP,
     &dns_path::DNS_UPSTREAM_FAILING,
     &dns_config::DNS_SEARCH_HIJACKED,
     &forwarding::HAIRPIN_OFF,
     &pool::POOL_LEAKED,
     &pool::POOL_NEARLY_FULL,
     &pool::POOL_TOO_SMALL,
-    &addressing::POD_CIDR_FAMILY_MISSING,
-    &addressing::NODE_ADDRESS_FAMILY_MISSING,
-    &addressing::POD_ADDRESS_FAMILY_MISSING,
-    &addressing::FAMILY_ORDER_MISMATCH,
+    &dual_stack::NODE_ADDRESS_FAMILY_MISSING,
+    &dual_stack::FAMILY_ORDER_MISMATCH,
     &services::PROXY_CAPTURES_CLUSTER,
     &cni::CANARY_MISSING,
     &targets::TARGET_FAILING,

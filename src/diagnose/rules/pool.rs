@@ -2,7 +2,7 @@
 
 use crate::diagnose::case::Case;
 use crate::diagnose::pools::{MOST_BRIDGE_PORTS, PoolCount};
-use crate::diagnose::rule::{Rule, Suspicion};
+use crate::diagnose::rule::{Hides, Rule, Suspicion};
 use crate::diagnose::words::{count, list, span};
 use crate::model::{Check, Family, Link};
 
@@ -105,10 +105,14 @@ fn pool_exhausted<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
             "All {} {} of {} are in use, so new {who} cannot start.",
             supply.capacity, supply.unit, supply.subject
         );
-        supply.describe(case, Suspicion::critical(summary)).facts(leak_list(case, supply.subject)).facts(
-            (supply.serves_pods && waiting > 0)
-                .then(|| format!("{} for an address", count(waiting, "pod waits", "pods wait"))),
-        )
+        supply
+            .describe(case, Suspicion::critical(summary))
+            .hides(if supply.serves_pods { Hides::All } else { Hides::SameSubject })
+            .facts(leak_list(case, supply.subject))
+            .facts(
+                (supply.serves_pods && waiting > 0)
+                    .then(|| format!("{} for an address", count(waiting, "pod waits", "pods wait"))),
+            )
     };
     supplies(case)
         .iter()
@@ -167,8 +171,8 @@ pub static POOL_LEAKED: Rule = Rule {
 fn pool_leaked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |(pool, supply): (&PoolCount, &Supply)| {
         let leaks = pool.leaks.as_ref().filter(|leaks| leaks.total() > 0)?;
-        let summary = format!("{} of {} leased to no pod.", count(leaks.total(), "address", "addresses"), pool.cidr);
-        let summary = summary.replace(" leased", if leaks.total() == 1 { " is leased" } else { " are leased" });
+        let summary =
+            format!("In {}, {} leased to no pod.", pool.cidr, count(leaks.total(), "address is", "addresses are"));
         let doubtful = (leaks.among_doubtful > 0).then(|| {
             format!(
                 "{} more cannot be named, since starting pods may hold some of the newer leases",

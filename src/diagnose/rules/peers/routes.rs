@@ -1,0 +1,93 @@
+//! This node's routes to other nodes' pods.
+
+use std::net::IpAddr;
+
+use super::{groups, machine_answers, node_named, on_nodes, peer_hosts, sole, to_remote_pods};
+use crate::diagnose::case::Case;
+use crate::diagnose::rule::{FAMILIES, Rule, Suspicion};
+use crate::diagnose::words::list;
+use crate::model::ProbeKind::*;
+use crate::model::{Check, Family, ProbeResult, RouteLookup};
+
+pub static POD_ROUTE_MISSING: Rule = Rule {
+    id: "pod-route-missing",
+    checks: &[Check::Peers],
+    explains: &["peer-pods-unreachable"],
+    suspect: pod_route_missing,
+    ..Rule::USUAL
+};
+
+/// What is wrong with the route that this probe takes, if anything.
+fn route_fault(case: &Case, probe: &ProbeResult) -> Option<String> {
+    let (ip, family) = (probe.ip()?, probe.id.family?);
+    let route = match case.route_of(probe)? {
+        RouteLookup::Local => return Some(format!("{ip} is taken for one of this node's own addresses")),
+        RouteLookup::Unusable(why) => return Some(format!("the route lookup for {ip} finds {why}")),
+        RouteLookup::Found(route) => route,
+    };
+    let link = case.host.links.items().iter().find(|link| Some(link.index) == route.link);
+    if route.destination.prefix() == 0 {
+        // In a cloud the default route is the way to other nodes' pods.
+        let had_own = case.history.had_pod_routes.contains(&family);
+        let doubt = if had_own { "" } else { "; if the gateway is meant to route pods, the fault is there" };
+        let is_usual = !had_own && case.history.default_route_carried_pods.contains(&family);
+        return (!is_usual).then(|| format!("only the default route matches {ip}{doubt}"));
+    }
+    let owner = node_named(case, probe.id.node.as_deref()?)?;
+    let is_direct = link.is_some_and(|link| case.uplinks().any(|uplink| uplink.index == link.index));
+    let is_for_that_node = owner.pod_cidrs.contains(&route.destination)
+        && owner.addresses.iter().any(|address| Family::of(*address) == family);
+    let is_link_local = |gateway| matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local());
+    let gateway = route.gateway.filter(|gateway| {
+        is_direct && is_for_that_node && !owner.addresses.contains(gateway) && !is_link_local(*gateway)
+    })?;
+    Some(format!("{} is routed to {gateway}, which is not an address of {}", route.destination, owner.name))
+}
+
+fn pod_route_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
+    let mut suspicions = Vec::new();
+    for family in Family::ALL {
+        let pods = to_remote_pods(case, family);
+        let telling = pods.of(&[Peer, DnsReplica]);
+        let is_unrouted = |node: &&str| {
+            let there = telling.on_node(node);
+            let hosts = peer_hosts(case, family).on_node(node);
+            let node_is_up = hosts.none() || machine_answers(&hosts) || !hosts.ever_passed();
+            // Without a route of its own to lose, a mesh port that never answered may simply be filtered.
+            let has_worked =
+                there.ever_passed() || there.of(&[DnsReplica]).any() || case.history.had_pod_routes.contains(&family);
+            let no_way = there.iter().any(|probe| matches!(case.route_of(probe), Some(RouteLookup::Unusable(_))));
+            pods.on_node(node).all_silent()
+                && node_is_up
+                && (has_worked || no_way)
+                && there.all(|probe| case.may_blame(probe) && route_fault(case, probe).is_some())
+        };
+        for nodes in groups(telling.nodes().into_iter().filter(is_unrouted).collect(), true) {
+            let failing = on_nodes(&telling, &nodes);
+            let in_family = |ip: &IpAddr| Family::of(*ip) == family;
+            let by_hand = node_named(case, nodes[0]).and_then(|node| {
+                let range = node.pod_cidrs.iter().find(|range| in_family(&range.ip()))?;
+                Some(format!(
+                    "; with direct routes: ip route replace {range} via {}",
+                    node.addresses.iter().copied().find(in_family)?
+                ))
+            });
+            let suspicion = Suspicion::critical(format!(
+                "This node has no usable {FAMILIES} route to the pods on {}.",
+                list(&nodes, 3)
+            ))
+            .family(family)
+            .subject(sole(&nodes))
+            .facts(nodes.iter().take(3).filter_map(|node| route_fault(case, failing.on_node(node).first()?)))
+            .facts(case.quote(&failing))
+            .next_step(format!(
+                "restart the CNI's pod on this node, which writes the routes{}",
+                by_hand.unwrap_or_default()
+            ))
+            .shown_by(failing)
+            .covers(on_nodes(&pods, &nodes));
+            suspicions.push(suspicion.hurts_peers());
+        }
+    }
+    suspicions
+}
