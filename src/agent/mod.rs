@@ -62,7 +62,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     }
 }
 
-/// One thorough look, for a command. It listens nowhere and writes nothing.
+/// One thorough look, for a command. It listens nowhere and sends no Events.
 pub async fn look_once(mut settings: Settings) -> Snapshot {
     settings.canary.enabled = false;
     settings.mesh.enabled = false;
@@ -129,11 +129,12 @@ impl Agent {
         let opened = timeline::difference(&report.findings, &self.findings).map(|finding| (finding, true));
         for (finding, is_open) in closed.chain(opened) {
             let (id, subject) = (finding.id.as_str(), report::plain(&finding.subject));
+            let named = (!subject.is_empty()).then_some(&*subject);
             let (kind, text) = if is_open {
-                tracing::warn!(id, %subject, severity = %finding.severity, "opened: {}", report::plain(&finding.summary));
+                tracing::warn!(id, subject = named, severity = %finding.severity, "opened: {}", report::plain(&finding.summary));
                 (TimelineKind::Opened, format!("{id}: {}", finding.summary))
             } else {
-                tracing::info!(id, %subject, "closed");
+                tracing::info!(id, subject = named, "closed");
                 (TimelineKind::Closed, format!("{id} {subject}").trim_end().to_owned())
             };
             timeline::note(&mut self.observer.snapshot.history.timeline, report.time, kind, text);

@@ -39,16 +39,9 @@ pub fn changes(before: &Snapshot, now: &Snapshot) -> Vec<(TimelineKind, String)>
     {
         changes.push((TimelineKind::Cni, describe_config(now)));
     }
-    let changed: Vec<String> = now
-        .host
-        .sysctls
-        .iter()
-        .filter_map(|(name, value)| Some((name, before.sysctl(name)?, *value.get()?)))
-        .filter(|(_, was, is)| was != is)
-        .map(|(name, was, is)| format!("{name} went from {was} to {is}"))
-        .collect();
-    // A global switch sets each interface's too; it sorts after them, and so is the one that a finding cites.
-    changes.extend(changed.into_iter().map(|text| (TimelineKind::Sysctl, text)));
+    let sysctls = now.host.sysctls.iter().filter_map(|(name, value)| Some((name, before.sysctl(name)?, *value.get()?)));
+    let changed = sysctls.filter(|(_, was, is)| was != is);
+    changes.extend(changed.map(|(name, was, is)| (TimelineKind::Sysctl, format!("{name} went from {was} to {is}"))));
     changes
 }
 

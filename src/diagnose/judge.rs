@@ -60,7 +60,7 @@ fn weigh<'a>(case: &Case<'a>, rule: &'static Rule, mut suspicion: Suspicion<'a>)
         uptime: case.uptime,
         time: case.taken,
         open: false,
-        change: change_just_before(case),
+        change: change_just_before(case, &suspicion),
     });
     let hold_left = hold.saturating_sub(case.age(onset.uptime));
     let failed_again = suspicion
@@ -85,10 +85,18 @@ fn weigh<'a>(case: &Case<'a>, rule: &'static Rule, mut suspicion: Suspicion<'a>)
     }
 }
 
-fn change_just_before(case: &Case) -> Option<TimelineEntry> {
-    let is_change = |entry: &&TimelineEntry| !matches!(entry.kind, TimelineKind::Opened | TimelineKind::Closed);
-    let change = case.history.timeline.iter().rfind(is_change)?;
-    (0..=RECENT_CHANGE_SECONDS).contains(&(case.taken.as_second() - change.time.as_second())).then(|| change.clone())
+/// Of the recent changes, the one that has most names and addresses in common with the suspicion, else the last.
+fn change_just_before(case: &Case, suspicion: &Suspicion) -> Option<TimelineEntry> {
+    let is_recent_change = |entry: &&TimelineEntry| {
+        let age = case.taken.as_second() - entry.time.as_second();
+        !matches!(entry.kind, TimelineKind::Opened | TimelineKind::Closed) && (0..=RECENT_CHANGE_SECONDS).contains(&age)
+    };
+    let is_mentioned = |word: &&str| {
+        word.contains(['.', '/', ':'])
+            && suspicion.evidence.iter().chain([&suspicion.summary]).any(|line| line.contains(word))
+    };
+    let in_common = |entry: &&TimelineEntry| entry.text.split([' ', ',']).filter(is_mentioned).count();
+    case.history.timeline.iter().filter(is_recent_change).max_by_key(in_common).cloned()
 }
 
 /// Files the symptom under the causes that account for it, if there are any.

@@ -1,5 +1,6 @@
 //! Telling lasting loss from a lost packet.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::selection::Probes;
@@ -29,21 +30,17 @@ impl Loss {
         // A burst that is lost whole is an outage, which other rules name.
         let counts = |run: &&Tally| now.since(run.at) <= LOSS_WINDOW && (run.sent == 1 || run.failed < run.sent);
         let runs = || probes.iter().flat_map(|probe| &probe.recent).filter(counts);
-        let mut bad_seconds: Vec<u64> =
-            runs().filter(|run| run.failed > 0 || run.slow > 0).map(|run| run.at.0 / 1000).collect();
-        bad_seconds.sort_unstable();
-        bad_seconds.dedup();
-        let (first, last) = (Uptime(bad_seconds.first()? * 1000), Uptime(bad_seconds.last()? * 1000));
-        let sum = |field: fn(&Tally) -> u32| runs().map(|run| u64::from(field(run))).sum();
-        let loss = Self {
-            sent: sum(|run| run.sent),
-            lost: sum(|run| run.failed),
-            slow: sum(|run| run.slow),
-            over: now.since(first),
+        let sum = |field: fn(&Tally) -> u32| runs().map(|run| u64::from(field(run))).sum::<u64>();
+        let sent = sum(|run| run.sent);
+        // Judged apart, so that one lost burst and a few late answers do not add up to something lasting.
+        let began = |bad: fn(&Tally) -> u32, least_percent: u64| {
+            let seconds: BTreeSet<u64> = runs().filter(|run| bad(run) > 0).map(|run| run.at.0 / 1000).collect();
+            let (first, last) = (Uptime(seconds.first()? * 1000), Uptime(seconds.last()? * 1000));
+            let lasting = seconds.len() >= LEAST_RUNS && last.since(first) >= LEAST_SPAN && now.since(last) <= QUIET;
+            (lasting && sum(bad) * 100 >= sent * least_percent).then_some(first)
         };
-        let lasting = bad_seconds.len() >= LEAST_RUNS && last.since(first) >= LEAST_SPAN && now.since(last) <= QUIET;
-        let much = loss.lost * 100 >= loss.sent * LEAST_LOST_PERCENT || loss.percent() >= LEAST_SLOW_PERCENT;
-        (lasting && much).then_some(loss)
+        let began = began(|run| run.failed, LEAST_LOST_PERCENT).or(began(|run| run.slow, LEAST_SLOW_PERCENT))?;
+        Some(Self { sent, lost: sum(|run| run.failed), slow: sum(|run| run.slow), over: now.since(began) })
     }
 
     pub fn percent(&self) -> u64 {

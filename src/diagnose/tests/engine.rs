@@ -19,6 +19,15 @@ fn ids_are_unique_and_causes_stand_before_their_symptoms() {
     }
 }
 
+#[test]
+fn the_docs_list_every_finding_with_its_scope() {
+    let docs = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/findings.md")).unwrap();
+    for rule in catalogue() {
+        let row = docs.lines().find(|row| row.starts_with(&format!("| [`{0}`](runbooks/{0}.md)", rule.id)));
+        assert_eq!(row.map(|row| row.contains('†')), Some(rule.scope == Scope::Cluster), "{}", rule.id);
+    }
+}
+
 fn forwarding_off() -> Scene {
     let mut scene = Scene::running();
     scene.sysctl("net.ipv4.ip_forward", 0);
