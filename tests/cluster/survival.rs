@@ -152,13 +152,16 @@ fn crowds_and_floods(lab: &Lab) -> Result<()> {
         let crowd = |address| crowd(address, if http.contains(&address) { half_a_request.as_bytes() } else { b"?" });
         http.into_iter().chain(responders).map(crowd).collect::<Result<Vec<_>>>()
     })?;
+    let get_through = || {
+        ensure!(lab.get("w1", "/livez")?.0 == 200 && lab.get("w1", "/readyz")?.0 == 200);
+        ensure!(lab.http("cp", "198.51.100.11:9977", "/metrics")?.0 == 200);
+        Ok(())
+    };
+    // They all came at once, and a debug build with a pod's share of a busy machine takes a while to accept them.
+    eventually("the crowds are let in", WHILE, get_through)?;
     thread::scope(|scope| {
         let flooding = scope.spawn(|| lab.in_network("w2", || flood(&responders)));
-        throughout("the kubelet and Prometheus get through", WHILE, || {
-            ensure!(lab.get("w1", "/livez")?.0 == 200 && lab.get("w1", "/readyz")?.0 == 200);
-            ensure!(lab.http("cp", "198.51.100.11:9977", "/metrics")?.0 == 200);
-            Ok(())
-        })?;
+        throughout("the kubelet and Prometheus get through", WHILE, get_through)?;
         flooding.join().ok().context("the flood panicked")?.map(|sent| print!("[{sent} datagrams] "))
     })?;
 
