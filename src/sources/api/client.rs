@@ -27,6 +27,8 @@ use super::{credentials, dial};
 const PATIENCE: Duration = Duration::from_secs(10);
 /// 1,000 large pods fit several times over.
 const MAX_ANSWER_BYTES: usize = 128 << 20;
+/// An API server takes requests before it has loaded its roles, and denies them.
+const RBAC_WARM_UP: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// Is given each object of an answer.
@@ -117,6 +119,9 @@ impl Context {
 
         let permission = format!("{verb} {}", kind.plural);
         let status = response.status().as_u16();
+        if status == 403 && connection.opened.elapsed() < RBAC_WARM_UP && self.was_granted(&permission) {
+            return Err(Error::Starting);
+        }
         if matches!(status, 200..300 | 403 | 404) {
             self.note_permission(&permission, status == 403);
         }

@@ -1,6 +1,6 @@
 //! What the API tasks share: the picture of the cluster that they fill in, the connection and the agent's wishes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -29,6 +29,8 @@ pub struct Context {
     backends: Mutex<BTreeMap<String, Vec<Backend>>>,
     outages: Mutex<BTreeMap<usize, (Uptime, Error)>>,
     next_outage: AtomicUsize,
+    /// The permissions that worked when they were last needed.
+    granted: Mutex<BTreeSet<String>>,
     /// 0 until it is known.
     nodes: AtomicUsize,
 }
@@ -82,6 +84,7 @@ impl Context {
             backends: Mutex::default(),
             outages: Mutex::default(),
             next_outage: AtomicUsize::new(0),
+            granted: Mutex::default(),
             nodes: AtomicUsize::new(0),
         })
     }
@@ -118,8 +121,17 @@ impl Context {
         lock(&self.backends).values().flatten().find(|backend| backend.endpoint.address == address).cloned()
     }
 
+    pub fn was_granted(&self, permission: &str) -> bool {
+        lock(&self.granted).contains(permission)
+    }
+
     /// Keeps the list of missing permissions current.
     pub fn note_permission(&self, permission: &str, denied: bool) {
+        if denied {
+            lock(&self.granted).remove(permission);
+        } else {
+            lock(&self.granted).insert(permission.to_owned());
+        }
         let text = Error::Forbidden(permission.to_owned()).to_string();
         self.cluster.send_if_modified(|cluster| {
             let changed = if denied { cluster.api.denied.insert(text) } else { cluster.api.denied.remove(&text) };

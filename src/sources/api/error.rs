@@ -13,6 +13,8 @@ pub enum Error {
     Unauthorized,
     #[error("RBAC denies the agent permission to {0}")]
     Forbidden(String),
+    #[error("the API server denies what it allowed before, as it does while it starts (403)")]
+    Starting,
     #[error("the API server does not serve it")]
     NotFound,
     #[error("the API server does not support the request")]

@@ -16,6 +16,10 @@ use super::wire::clip;
 use crate::model::Finding;
 
 const MAX_QUEUED: usize = 32;
+/// An API server that is starting denies everything for a moment.
+const MAX_REFUSALS: u32 = 5;
+/// An earlier try got through.
+const CONFLICT: u16 = 409;
 const BURST: f64 = 20.0;
 const PER_MINUTE: f64 = 1.0;
 /// When every node has Events to write, each waits half the spread on average, so together they write 20 a second.
@@ -94,8 +98,12 @@ pub async fn deliver(context: Arc<Context>, outbox: Arc<Outbox>) {
     loop {
         let event = outbox.next(&mut budget, || context.nodes()).await.to_string();
         let mut backoff = Backoff::default();
+        let mut refusals = 0;
         while let Err(error) = context.create(&query, event.clone().into_bytes()).await {
-            if !error.is_passing() || matches!(error, Error::Status(400..500)) {
+            refusals += u32::from(!error.is_passing() || matches!(error, Error::Status(400..500)));
+            if refusals == MAX_REFUSALS
+                || matches!(error, Error::NotFound | Error::Unsupported | Error::Status(CONFLICT))
+            {
                 break;
             }
             context.pause_after(&error, &mut backoff).await;

@@ -39,6 +39,7 @@ pub struct Connection {
     pub sender: http2::SendRequest<Full<Bytes>>,
     /// Told when a request cannot be sent. A server that is draining keeps the connection but takes no new request.
     pub broken: Arc<Notify>,
+    pub opened: Instant,
 }
 
 pub async fn maintain(context: Arc<Context>, redirect: Option<SocketAddr>) {
@@ -48,14 +49,13 @@ pub async fn maintain(context: Arc<Context>, redirect: Option<SocketAddr>) {
     loop {
         let error = match connect(&context, redirect).await {
             Ok((connection, closed)) => {
-                let opened = Instant::now();
                 context.link.send_replace(Link::Up(connection.clone()));
                 outage.end();
                 tokio::select! {
                     _ = closed => {}
                     () = connection.broken.notified() => {}
                 }
-                if opened.elapsed() > STABLE_AFTER {
+                if connection.opened.elapsed() > STABLE_AFTER {
                     backoff.reset();
                 }
                 Error::Unreachable("the connection to the API server broke".into())
@@ -106,5 +106,5 @@ async fn connect(
     let Ok(Ok((sender, closed))) = timeout(PING_TIMEOUT, builder.handshake(TokioIo::new(stream))).await else {
         return Err(format!("cannot reach the API server ({address}: HTTP/2 did not start)"));
     };
-    Ok((Connection { sender, broken: Arc::default() }, closed))
+    Ok((Connection { sender, broken: Arc::default(), opened: Instant::now() }, closed))
 }

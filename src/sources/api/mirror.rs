@@ -111,8 +111,16 @@ impl Follower {
         } else {
             self.outage.end();
         }
-        if !matches!(error, Error::Unreachable(_) | Error::Timeout | Error::Throttled { .. } | Error::Unauthorized) {
-            self.next = Step::List;
+        match error {
+            Error::Unreachable(_)
+            | Error::Timeout
+            | Error::Throttled { .. }
+            | Error::Unauthorized
+            | Error::Starting => {}
+            _ => {
+                tracing::debug!(objects = self.query.kind.plural, %error, "listing again");
+                self.next = Step::List;
+            }
         }
     }
 

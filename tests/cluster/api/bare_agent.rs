@@ -40,6 +40,7 @@ impl<'a> BareAgent<'a> {
         let search = "nodenet.svc.cluster.local svc.cluster.local cluster.local";
         fs::write(folder.join("resolv.conf"), format!("nameserver 10.96.0.10\nsearch {search}\noptions ndots:5\n"))?;
         fs::copy(lab.state.join("pki/ca.crt"), folder.join("ca.crt"))?;
+        fs::write(lab.state.join(node).join("agent.log"), "")?;
         let agent = Self { lab, node, folder };
         agent.issue_token(&[])?;
         lab.sh(node, "rm -rf /run/nodenet; mkdir /run/nodenet")?;

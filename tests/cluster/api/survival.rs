@@ -24,7 +24,7 @@ pub fn tests() -> Vec<Test> {
 fn install(lab: &Lab) -> Result<BareAgent<'_>> {
     wait_for_api(lab)?;
     set_zone(lab, "first")?;
-    BareAgent::install(lab, "cp", "canary.enabled=false,interval=1s")
+    BareAgent::install(lab, "cp", "canary.enabled=false,interval=1s,log.level=debug")
 }
 
 fn running(lab: &Lab) -> Result<BareAgent<'_>> {
@@ -111,8 +111,7 @@ fn killed_and_the_watch_expires(lab: &Lab) -> Result<()> {
     }
     set_zone(lab, "second")?;
     sees_zone(&agent, "second")?;
-    let own_node = [r#"verb="LIST""#, r#"resource="nodes""#, r#"scope="resource""#, r#"code="200""#];
-    ensure!(api_metric(lab, "apiserver_request_total", &own_node)? >= 1.0, "the Node was not listed again");
+    ensure!(agent.log()?.contains("the watch has expired"), "no watch expired, so this test showed nothing");
     Ok(())
 }
 
