@@ -3,6 +3,7 @@
 //! kube builds them, but its client does not send them: it buffers answers whole, and logs one that it cannot parse,
 //! which for a pod would print its environment.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -119,6 +120,7 @@ impl Context {
 
         let permission = format!("{verb} {}", kind.plural);
         let status = response.status().as_u16();
+        connection.token_rejected.store(status == 401, Ordering::Relaxed);
         if status == 403 && connection.opened.elapsed() < RBAC_WARM_UP && self.was_granted(&permission) {
             return Err(Error::Starting);
         }

@@ -30,6 +30,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub fn broken_connection() -> Self {
+        Self::Unreachable("the connection to the API server broke".into())
+    }
+
     /// Whether what was read before is still the best knowledge, because asking again may well succeed.
     pub fn is_passing(&self) -> bool {
         !matches!(self, Self::Forbidden(_) | Self::NotFound | Self::Unsupported)
@@ -56,7 +60,7 @@ impl From<serde_json::Error> for Error {
 
 impl From<hyper::Error> for Error {
     fn from(_: hyper::Error) -> Self {
-        Self::Unreachable("the connection to the API server broke".into())
+        Self::broken_connection()
     }
 }
 
