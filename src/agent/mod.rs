@@ -5,6 +5,8 @@ mod ledger;
 mod observer;
 mod pace;
 mod runner;
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 use std::convert::Infallible;

@@ -22,6 +22,7 @@ pub struct Cause<'a> {
     /// It is held for long, and on purpose, rather than only to be confirmed.
     pub held_long: bool,
     hides_while_held: bool,
+    was_open: bool,
     pub hold_left: Duration,
     pub ignored: bool,
     pub explains: BTreeSet<&'static str>,
@@ -69,6 +70,7 @@ fn weigh<'a>(case: &Case<'a>, rule: &'static Rule, mut suspicion: Suspicion<'a>)
         .any(|probe| probe.at >= onset.uptime && probe.failing_since.is_some_and(|since| since < probe.at));
     let confirmed = failed_again || suspicion.shown_by.none() || rule.is_rate || hold.is_zero();
     let excused_as_new = rule.scope == Scope::Node && case.is_joining();
+    let was_open = onset.open;
     onset.open |= case.history.single_look || (confirmed && hold_left.is_zero() && !excused_as_new);
     let hold_left = if excused_as_new { Duration::MAX } else { hold_left };
     let held_long = hold > SHORT_HOLD;
@@ -79,6 +81,7 @@ fn weigh<'a>(case: &Case<'a>, rule: &'static Rule, mut suspicion: Suspicion<'a>)
         onset,
         held_long,
         hides_while_held,
+        was_open,
         hold_left,
         ignored: wishes.ignore,
         explains: BTreeSet::new(),
@@ -117,7 +120,7 @@ fn hide_behind<'a>(causes: &mut [Cause<'a>], symptom: &Cause<'a>) -> bool {
 fn could_explain(cause: &Cause, symptom: &Cause) -> bool {
     let (one, other) = (&cause.suspicion, &symptom.suspicion);
     // An open finding stays until its cause opens, so that the verdict has no gap.
-    let in_force = cause.onset.open || (cause.hides_while_held && !symptom.onset.open);
+    let in_force = cause.onset.open || (cause.hides_while_held && !symptom.was_open);
     let follows = if other.shown_by.none() {
         // With no probe to tie the two together, only a direct symptom in the same place counts.
         let same_family = one.family.is_none() || other.family.is_none() || one.family == other.family;

@@ -15,7 +15,7 @@ mod rules;
 mod selection;
 mod status;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod words;
 
 use std::collections::BTreeSet;

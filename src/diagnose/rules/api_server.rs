@@ -65,12 +65,14 @@ fn apiserver_unreachable<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     } else {
         "silence means that the machine is down, or that the network or a firewall cuts this node off from it"
     };
-    let suspicion = Suspicion::critical_if(critical, summary)
-        .subject(silent_node.unwrap_or_default())
+    // A frozen server has by now let both /readyz and a new handshake run out of time.
+    let is_frozen =
+        down.because(&[Reason::Tls]).iter().any(|probe| probe.failing_since.is_some_and(|since| since < probe.at));
+    let suspicion = Suspicion::critical_if(critical, summary).subject(silent_node.unwrap_or_default())
         .facts(case.quote(&down))
         .fact(reading)
         .next_step("on the control-plane node: crictl ps -a --name kube-apiserver, then crictl logs on it; if it runs, check the firewall in between")
-        .hold((!critical).then_some(RESTART))
+        .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
         .covers(same_servers(case, &down))
         .covers(case.probes.of(&[DnsNameserver]).losing().filter(|_| case.cluster.dns_service.get().is_none() && blind))
         .covers(silent_node.map(|node| case.probes.on_node(node).losing()).unwrap_or_default())

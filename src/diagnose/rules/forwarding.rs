@@ -136,7 +136,9 @@ fn forward_blocked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
 }
 
 fn host_gets_through(probes: &Probes, from_pod: &ProbeResult) -> bool {
-    let mut host = probes.iter().filter(|probe| probe.id.vantage == Vantage::Host);
+    // A pass from before the failure began is nothing to compare with.
+    let mut host =
+        probes.iter().filter(|probe| probe.id.vantage == Vantage::Host && Some(probe.at) >= from_pod.failing_since);
     match from_pod.id.kind {
         Peer => host.any(|probe| probe.id.kind == CanaryPod && probe.ip() == from_pod.ip() && !probe.silent()),
         ReplicaPod => {

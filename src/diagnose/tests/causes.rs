@@ -163,3 +163,17 @@ fn a_failure_that_fits_no_rule_is_still_reported() {
     scene.fail(Reason::WrongAnswer, |id| id.kind == DnsSearch && from_a_pod(id));
     assert_eq!(sole_finding(scene.after(10)), ("unexplained-failure".into(), Severity::Critical));
 }
+
+#[test]
+fn a_pass_from_before_the_fault_is_not_compared_with_a_failure() {
+    let mut scene = Scene::running();
+    let earlier = scene.snapshot.probes.clone();
+    scene.fail(Reason::Timeout, |id| to_cluster_ip(id) || id.kind == KubeProxy);
+    scene.after(5);
+    let is_hosts_handshake =
+        |id: &ProbeId| (id.kind, id.protocol, id.vantage) == (ApiService, Protocol::Https, Vantage::Host);
+    scene.snapshot.probes.retain(|probe| !is_hosts_handshake(&probe.id));
+    scene.snapshot.probes.extend(earlier.into_iter().filter(|probe| is_hosts_handshake(&probe.id)));
+    let suspected: Vec<String> = examine(&scene.snapshot).onsets.into_iter().map(|onset| onset.id).collect();
+    assert_eq!(suspected, ["kube-proxy-down"]);
+}

@@ -4,4 +4,4 @@ mod causes;
 mod engine;
 mod properties;
 mod quiet;
-mod scene;
+pub mod scene;
