@@ -142,10 +142,11 @@ pub fn remove_leases(node: &'static str) -> Step {
 /// Docker's bridge, with a /28 and this many containers' ports.
 pub fn add_docker0(node: &'static str, ports: u32) -> Step {
     let script = format!(
-        "ip link add docker0 up type bridge; ip addr add 172.17.0.1/28 dev docker0
+        "ip link add docker0 up type bridge
         for n in $(seq {ports}); do
           echo link add dock$n group 17 master docker0 up type veth peer name dock$n-in; echo link set dock$n-in up
-        done | ip -batch -"
+        done | ip -batch -
+        ip addr add 172.17.0.1/28 dev docker0"
     );
     sh(node, script)
 }

@@ -104,7 +104,7 @@ pub fn all() -> Vec<Fault> {
         fault("service::host-cannot-reach-its-own-pods", on(CP, "unexplained-failure").critical().ipv4())
             // The last resort waits for the evidence that another rule might need.
             .bound(25)
-            .firewall("cp", "output", "ip daddr 10.244.10.0/24 drop"),
+            .firewall("cp", "output", "ip daddr 10.244.10.0/24 ct direction original drop"),
         fault("service::canary-cannot-start", on(CP, "canary-missing").warning().quoting("ErrImageNeverPull"))
             .bound(45)
             .cause(sh("cp", format!("{IMAGES} tag $({CANARY_IMAGE}) kept:aside; {IMAGES} rm $({CANARY_IMAGE})")))
