@@ -206,14 +206,17 @@ fn pod_address_duplicate<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let to_shared = case.probes.filter(|probe| shared.iter().any(|(address, _)| probe.ip() == Some(*address)));
     let canary_shares =
         case.canary.pod().is_some_and(|canary| shared.iter().any(|(address, _)| canary.addresses.contains(address)));
+    let mut families = shared.iter().chain(&unleased).map(|(address, _)| Family::of(*address));
+    let family = families.next().filter(|first| families.all(|other| other == *first));
     let suspicion = Suspicion::critical_if(!shared.is_empty(), summary)
+        .family(family)
         .facts(shared.iter().take(5).map(|(address, pods)| format!("{address} belongs to {}", list(pods, 4))))
         .facts(
             unleased.iter().take(5).map(|(address, pods)| format!("{address} of {} has no lease file", list(pods, 1))),
         )
         .next_step(format!(
             "kubectl delete pod {}, and the others named, then find what removed the lease files",
-            list(pods.iter().map(|pod| kubectl_name(pod)).take(1), 1)
+            kubectl_name(pods.first().copied().unwrap_or_default())
         ))
         .covers(to_shared)
         .covers(case.probes.losing().filter(|probe| {

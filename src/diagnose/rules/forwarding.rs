@@ -119,6 +119,10 @@ fn forward_blocked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
             return None;
         }
         let firewall = if family == Family::Ipv4 { "iptables" } else { "ip6tables" };
+        // Traffic for this node's own API server is not forwarded.
+        let only_to_this_node = blocked.all(|probe| matches!(probe.id.kind, ApiService | ApiEndpoint))
+            && case.remote().of(&[ApiEndpoint]).none();
+        let chain = if only_to_this_node { "INPUT" } else { "FORWARD" };
         let nodes = case.remote().filter(|probe| blocked.contains(probe)).nodes();
         let far_side =
             nodes.first().filter(|_| nodes.len() == 1 && probes.from(Vantage::Pod).of(&[CanaryService]).all_passed());
@@ -127,7 +131,7 @@ fn forward_blocked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
             .facts(case.quote(&blocked))
             .fact("a firewall rule on the node fits, and so does a NetworkPolicy on the canary")
             .facts(far_side.map(|node| format!("so does {node} having no route back to this node's pods")))
-            .next_step(format!("{firewall} -S FORWARD; nft list ruleset | grep -E 'drop|reject'; kubectl get networkpolicy -A"))
+            .next_step(format!("{firewall} -S {chain}; nft list ruleset | grep -E 'drop|reject'; kubectl get networkpolicy -A"))
             .shown_by(blocked)
             .covers(forwarded_failures(case, family));
         Some(if far_side.is_some() { suspicion } else { suspicion.hurts_peers() })
