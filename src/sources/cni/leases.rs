@@ -16,7 +16,7 @@ const MOST_ENTRIES: usize = 131_072;
 /// A folder's times are coarse, so a second change just after a scan can leave them as they were.
 const SETTLING: Duration = Duration::from_millis(1100);
 /// Touching a lease does not change its folder.
-const FULL_REFRESH: Duration = Duration::from_secs(60);
+const FULL_REFRESH: Duration = Duration::from_secs(9);
 
 /// Scans the folder only when it has changed.
 #[derive(Default)]
