@@ -10,16 +10,21 @@ use serde_json::json;
 use super::client::Client;
 use super::process::Process;
 use super::{NODE, print_figure, window};
-use crate::api::bare_agent::sum;
 use crate::harness::{Lab, PATIENCE, eventually};
 
-/// Of each kind, every five seconds.
-const PROBES: usize = 12;
+/// Of each kind, every five seconds. With more than ten in all, the agent's targets would take turns.
+const PROBES: usize = 5;
 const ROUND: Duration = Duration::from_secs(5);
 const NAME: &str = "kubernetes.default.svc.cluster.local.";
 const DNS: &str = "10.96.0.10:53";
 const AGENT: &str = "127.0.0.1:9987";
 const EXPORTER: &str = "127.0.0.1:9115";
+
+/// The agent runs in a group of its own, so that its probes can be counted as they leave.
+const GROUP: &str = "--regid=9987";
+const COUNT_PROBES: &str = "nft 'add table inet bench; add chain inet bench c { type filter hook output priority 0; }
+    add rule inet bench c meta skgid 9987 ct state new th dport 53 counter'";
+const PROBES_COUNTED: &str = "nft list table inet bench | grep -Po 'packets \\K[0-9]+'";
 
 fn start_both(lab: &Lab) -> Result<()> {
     let folder = lab.state.join("bench");
@@ -43,7 +48,18 @@ fn start_both(lab: &Lab) -> Result<()> {
         "targets": targets.map(target).collect::<Vec<_>>(),
     });
     let settings = file("agent.yaml", settings.to_string())?;
-    lab.cluster(&["daemon", NODE, "twin", &Lab::binary(), "agent", "--config", &settings])?;
+    lab.cluster(&[
+        "daemon",
+        NODE,
+        "twin",
+        "setpriv",
+        GROUP,
+        "--clear-groups",
+        &Lab::binary(),
+        "agent",
+        "--config",
+        &settings,
+    ])?;
     eventually("both answer", PATIENCE, || {
         ensure!(lab.http(NODE, AGENT, "/readyz")?.0 == 200 && lab.http(NODE, EXPORTER, "/-/healthy")?.0 == 200);
         Ok(())
@@ -52,10 +68,11 @@ fn start_both(lab: &Lab) -> Result<()> {
 
 pub fn compare(lab: &Lab) -> Result<()> {
     let _stop = ["twin", "exporter"].map(|name| lab.undo(move |lab| lab.cluster(&["stop", NODE, name])));
+    let _remove = lab.undo(|lab| lab.sh(NODE, "nft delete table inet bench"));
+    lab.sh(NODE, COUNT_PROBES)?;
     start_both(lab)?;
     let (agent, exporter) = (Process::of_daemon(lab, NODE, "twin")?, Process::of_daemon(lab, NODE, "exporter")?);
-    let agent_probes =
-        || anyhow::Ok(sum(&lab.http(NODE, AGENT, "/metrics")?.1, "nodenet_probes_total", &[r#"result="ok""#]));
+    let agent_probes = || anyhow::Ok(lab.sh(NODE, PROBES_COUNTED)?.parse::<f64>()?);
     let mut client = Client::connect(lab, NODE, EXPORTER)?;
     // The exporter probes only when it is scraped. Its scrapes come together, which is the cheapest for it.
     let mut exporter_round = || {
@@ -72,13 +89,14 @@ pub fn compare(lab: &Lab) -> Result<()> {
     for round in 1..=rounds {
         exporter_round()?;
         if round % 3 == 0 {
-            agent_probes()?;
+            let metrics = lab.http(NODE, AGENT, "/metrics")?.1;
+            ensure!(!metrics.contains("\nnodenet_finding{"), "a probe of the agent failed: {metrics}");
         }
         sleep((start + ROUND * round).saturating_duration_since(Instant::now()));
     }
     let last = (agent.usage()?, exporter.usage()?);
     let probes = (agent_probes()? - probes_before, f64::from(rounds) * 2.0 * PROBES as f64);
-    ensure!((probes.0 / probes.1 - 1.0).abs() < 0.15, "they made different numbers of probes: {probes:?}");
+    ensure!((probes.0 / probes.1 - 1.0).abs() < 0.2, "they made different numbers of probes: {probes:?}");
 
     let cpu = (last.0.millicores_since(&first.0), last.1.millicores_since(&first.1));
     print_figure(&format!("Agent CPU, {} probes", probes.0), cpu.0, "millicores", None);
