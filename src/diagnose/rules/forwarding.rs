@@ -1,11 +1,16 @@
 //! The way from a pod, over the bridge, and through the node.
 
+use std::time::Duration;
+
 use crate::diagnose::case::Case;
 use crate::diagnose::rule::{FAMILIES, Rule, Suspicion};
 use crate::diagnose::selection::Probes;
 use crate::diagnose::words::is_twin;
 use crate::model::ProbeKind::*;
 use crate::model::{Check, Family, Observed, ProbeResult, Protocol, Reason, Vantage};
+
+/// Where the fault may be another node's, its agent gets this long to say so.
+const FAR_SIDE_PATIENCE: Duration = Duration::from_secs(4);
 
 /// What fails when this node does not forward: pods' traffic, and that of a DNS replica here to its upstream.
 fn forwarded_failures<'a>(case: &Case<'a>, family: Family) -> Probes<'a> {
@@ -123,20 +128,25 @@ fn forward_blocked<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
         let only_to_this_node = blocked.all(|probe| matches!(probe.id.kind, ApiService | ApiEndpoint))
             && case.remote().of(&[ApiEndpoint]).none();
         let chain = if only_to_this_node { "INPUT" } else { "FORWARD" };
-        let nodes = case.remote().filter(|probe| blocked.contains(probe)).nodes();
-        let far_side =
-            nodes.first().filter(|_| nodes.len() == 1 && probes.from(Vantage::Pod).of(&[CanaryService]).all_passed());
+        let direct = not_through_a_service(&blocked);
+        let nodes = direct.nodes();
+        let far_side = nodes.first().filter(|_| nodes.len() == 1 && direct.without(&case.remote()).none());
         let suspicion = Suspicion::critical(format!("Pods on this node cannot reach the cluster over {FAMILIES}, though the host can: something drops their traffic."))
             .family(family)
             .facts(case.quote(&blocked))
             .fact("a firewall rule on the node fits, and so does a NetworkPolicy on the canary")
             .facts(far_side.map(|node| format!("so does {node} having no route back to this node's pods")))
             .next_step(format!("{firewall} -S {chain}; nft list ruleset | grep -E 'drop|reject'; kubectl get networkpolicy -A"))
-            .shown_by(blocked)
+            .hold(far_side.map(|_| FAR_SIDE_PATIENCE)).shown_by(blocked)
             .covers(forwarded_failures(case, family));
         Some(if far_side.is_some() { suspicion } else { suspicion.hurts_peers() })
     };
     Family::ALL.into_iter().filter_map(suspicion).collect()
+}
+
+/// The canary's Service counts as direct, since its one backend is known.
+fn not_through_a_service<'a>(probes: &Probes<'a>) -> Probes<'a> {
+    probes.filter(|probe| !matches!(probe.id.kind, DnsService | ApiService | DnsNameserver))
 }
 
 fn host_gets_through(probes: &Probes, from_pod: &ProbeResult) -> bool {
@@ -174,7 +184,7 @@ fn is_general(case: &Case, probes: &Probes, blocked: &Probes) -> bool {
     if only_one_replica && from_pod.of(&[DnsReplica, CanaryService, Peer]).any_passed() {
         return false;
     }
-    let direct = blocked.filter(|probe| !matches!(probe.id.kind, DnsService | ApiService | DnsNameserver));
+    let direct = not_through_a_service(blocked);
     let each_on_a_silent_peer = direct.all(|probe| {
         probe.id.node.as_ref().is_some_and(|node| *node != case.node && from_pod.of(&[Peer]).on_node(node).all_silent())
     });

@@ -177,3 +177,17 @@ fn a_pass_from_before_the_fault_is_not_compared_with_a_failure() {
     let suspected: Vec<String> = examine(&scene.snapshot).onsets.into_iter().map(|onset| onset.id).collect();
     assert_eq!(suspected, ["kube-proxy-down"]);
 }
+
+#[test]
+fn with_one_peer_the_blame_goes_by_that_peers_own_word() {
+    let mut scene = Scene::healthy();
+    present(&mut scene.snapshot.cluster.peers).remove(0);
+    scene.after(2);
+    scene.fail(Reason::Timeout, |id| on(id, "w2") && (from_a_pod(id) || id.kind != Peer));
+    assert_eq!(sole_finding(scene.after(5)), ("peer-pods-unreachable".into(), Severity::Warning));
+    assert_eq!(sole_finding(scene.after(10)), ("peer-pods-unreachable".into(), Severity::Critical));
+    for probe in scene.snapshot.probes.iter_mut().filter(|probe| probe.id.kind == Peer && probe.passed()) {
+        probe.learnt = Some(Learnt::PeerAtFault);
+    }
+    assert_eq!(sole_finding(examine(&scene.snapshot).report), ("peer-pods-unreachable".into(), Severity::Warning));
+}

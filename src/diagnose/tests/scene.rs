@@ -109,10 +109,12 @@ fn cluster() -> Cluster {
     }
 }
 
+/// How the network treats a probe: the reason for which it fails, and in how many of 8 tries.
+type Treatment = Box<dyn Fn(&ProbeId) -> Option<(Reason, u32)>>;
+
 pub struct Scene {
     pub snapshot: Snapshot,
-    /// How the network treats a probe: the reason for which it fails, and in how many of 8 tries.
-    network: Box<dyn Fn(&ProbeId) -> Option<(Reason, u32)>>,
+    network: Treatment,
 }
 
 impl Scene {

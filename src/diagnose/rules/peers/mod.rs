@@ -37,7 +37,7 @@ fn node_named<'a>(case: &'a Case, name: &str) -> Option<&'a Node> {
 }
 
 /// One group for all the nodes where they are all that we see, since the fault is then on our side; else one each.
-fn groups<'a>(failing: BTreeSet<&'a str>, is_everyone: bool) -> Vec<Vec<&'a str>> {
+fn groups(failing: BTreeSet<&str>, is_everyone: bool) -> Vec<Vec<&str>> {
     if is_everyone && failing.len() > 1 {
         vec![failing.into_iter().collect()]
     } else {

@@ -158,7 +158,10 @@ fn pods_unreachable<'a>(
     let workloads = there.of(&[DnsReplica, TargetEndpoint]).from(Vantage::Pod);
     let only_our_port = workloads.all_passed() || (!silent.ever_passed() && workloads.silent().none());
     let lost = if only_our_port { lost.of(&[Peer, PeerMtu, CanaryPod]) } else { lost };
-    let critical = case.loses_dns_or_api(&lost) || (is_everyone && !only_our_port);
+    // A lone peer gets two rounds in which to own up, before this node calls itself failing.
+    let is_ours =
+        is_everyone && (nodes.len() > 1 || silent.all(|probe| case.failing_for(probe) >= Duration::from_secs(10)));
+    let critical = case.loses_dns_or_api(&lost) || (is_ours && !only_our_port);
     let port = case.policy.mesh_port.unwrap_or_default();
     let whom = list(nodes, 3);
     let (summary, step) = if only_our_port {
