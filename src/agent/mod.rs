@@ -98,7 +98,7 @@ impl Agent {
         let (on_the_beat, asked) = self.pace.begin();
         let round = match asked {
             _ if on_the_beat => Some(self.observer.next_round()),
-            Some(Look::Extra | Look::Confirm) => Some(self.observer.round()),
+            Some(Look::Confirm) => Some(self.observer.round()),
             _ => None,
         };
         let at_least = if asked == Some(Look::Confirm) { Efforts::THOROUGH } else { Efforts::default() };
@@ -168,7 +168,7 @@ impl Agent {
                     for (kind, text) in changes {
                         timeline::note(&mut observer.snapshot.history.timeline, clock::now(), kind, text);
                     }
-                    self.pace.ask(Look::Extra);
+                    self.pace.ask(Look::Sooner);
                 }
                 () = observer.api.changed() => self.pace.ask(Look::News),
                 () = observer.canary.changed() => self.pace.ask(Look::News),

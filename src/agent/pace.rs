@@ -16,8 +16,8 @@ const EXTRA_GAP: Duration = Duration::from_secs(1);
 pub enum Look {
     /// Read the sources again, and run only new probes.
     News,
-    /// The kernel's state changed: run this round's probes again.
-    Extra,
+    /// The kernel's state changed: bring the next round forward.
+    Sooner,
     /// Run everything, to confirm a suspicion.
     Confirm,
 }
@@ -46,7 +46,7 @@ pub struct Pace {
     last_look: Instant,
     last_probing: Instant,
     early: Option<(Instant, Look)>,
-    extras: Allowance,
+    advances: Allowance,
     confirmations: Allowance,
 }
 
@@ -59,8 +59,8 @@ impl Pace {
             last_look: now,
             last_probing: now,
             early: None,
-            // On a large cluster routes change all the time; this keeps a healthy node within its budget of queries.
-            extras: Allowance { period: interval * 24, burst: 4, whole_at: now },
+            // Whatever the kernel does, a healthy node stays near its budget of queries.
+            advances: Allowance { period: interval * 8, burst: 10, whole_at: now },
             confirmations: Allowance { period: interval, burst: 12, whole_at: now },
         }
     }
@@ -76,7 +76,7 @@ impl Pace {
         let now = Instant::now();
         self.early = Some(match look {
             Look::Confirm if self.confirmations.take(now) => (self.last_probing + EXTRA_GAP, look),
-            Look::Extra if self.extras.take(now) => ((self.last_probing + EXTRA_GAP).max(now + SETTLE), look),
+            Look::Sooner if self.advances.take(now) => ((self.last_probing + EXTRA_GAP).max(now + SETTLE), look),
             _ => (self.early.map_or((self.last_look + NEWS_GAP).max(now + SETTLE), |(at, _)| at), Look::News),
         });
     }
@@ -84,8 +84,8 @@ impl Pace {
     /// Starts the look that is due: whether it is a round on the beat, and what was asked for beside.
     pub fn begin(&mut self) -> (bool, Option<Look>) {
         let now = Instant::now();
-        let on_the_beat = now >= self.next_round;
         let asked = self.early.take().map(|(_, look)| look);
+        let on_the_beat = now >= self.next_round || asked == Some(Look::Sooner);
         if on_the_beat {
             // The jitter keeps nodes that started together from probing together.
             self.next_round = now + self.interval.mul_f64(0.9 + fastrand::f64() * 0.2);
@@ -119,9 +119,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_storm_of_kernel_events_adds_few_rounds_and_loses_none() {
-        let looks = looks_under_a_storm_of(Look::Extra).await;
-        assert!((110..=134).contains(&looks.iter().filter(|(on_the_beat, _)| *on_the_beat).count()));
-        assert!((4..=10).contains(&looks.iter().filter(|(_, look)| *look == Some(Look::Extra)).count()));
+        let looks = looks_under_a_storm_of(Look::Sooner).await;
+        assert!((120..=150).contains(&looks.iter().filter(|(on_the_beat, _)| *on_the_beat).count()));
+        assert!((20..=25).contains(&looks.iter().filter(|(_, look)| *look == Some(Look::Sooner)).count()));
     }
 
     #[tokio::test(start_paused = true)]

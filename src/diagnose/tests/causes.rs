@@ -191,3 +191,14 @@ fn with_one_peer_the_blame_goes_by_that_peers_own_word() {
     }
     assert_eq!(sole_finding(examine(&scene.snapshot).report), ("peer-pods-unreachable".into(), Severity::Warning));
 }
+
+#[test]
+fn a_missing_route_is_named_before_the_slower_probes_have_met_it() {
+    let mut scene = Scene::running();
+    for pod in all("10.244.12.2 10.244.12.3") {
+        scene.snapshot.host.routes.insert(pod, Observed::Present(RouteLookup::Unusable("no route".into())));
+    }
+    let to_its_pods = |id: &ProbeId| id.address.is_some_and(|address| address.to_string().starts_with("10.244.12."));
+    scene.fail(Reason::Unreachable, move |id| to_its_pods(id) && id.kind != PeerMtu);
+    assert_eq!(sole_finding(scene.after(5)), ("pod-route-missing".into(), Severity::Critical));
+}

@@ -57,7 +57,8 @@ fn pod_route_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
             let has_worked =
                 there.ever_passed() || there.of(&[DnsReplica]).any() || case.history.had_pod_routes.contains(&family);
             let no_way = there.iter().any(|probe| matches!(case.route_of(probe), Some(RouteLookup::Unusable(_))));
-            pods.on_node(node).all_silent()
+            there.all_silent()
+                && pods.on_node(node).of(&[CanaryPod]).reached().none()
                 && node_is_up
                 && (has_worked || no_way)
                 && there.all(|probe| case.may_blame(probe) && route_fault(case, probe).is_some())
