@@ -121,7 +121,7 @@ pub fn all() -> Vec<Fault> {
             .mend(sh("w3", format!("sed 's/244.12/244.13/; s/:12:/:13:/' {config_of_w2} >{CNI_CONFIG}")))
             .mend(replace_pod("w3", "canary"))
             .after(leave()),
-        fault("pool::lease-deleted", on(CP, "pod-address-duplicate").warning().ipv4()).shell(
+        fault("pool::lease-deleted", on(CP, "pod-address-duplicate").warning().quoting("10.244.10.")).shell(
             "cp",
             format!("mkdir /run/leases; mv {LEASES}/10.* /run/leases"),
             format!("mv /run/leases/* {LEASES}; rmdir /run/leases"),

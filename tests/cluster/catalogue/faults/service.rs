@@ -107,9 +107,12 @@ pub fn all() -> Vec<Fault> {
             .firewall("cp", "output", "ip daddr 10.244.10.0/24 ct direction original drop"),
         fault("service::canary-cannot-start", on(CP, "canary-missing").warning().quoting("ErrImageNeverPull"))
             .bound(45)
-            .cause(sh("cp", format!("{IMAGES} tag $({CANARY_IMAGE}) kept:aside; {IMAGES} rm $({CANARY_IMAGE})")))
+            .cause(sh("cp", format!("{IMAGES} rm $({CANARY_IMAGE})")))
             .cause(delete_pod("cp", "canary"))
-            .mend(sh("cp", format!("{IMAGES} tag kept:aside $({CANARY_IMAGE}); {IMAGES} rm kept:aside")))
+            .mend(sh(
+                "cp",
+                format!(r#"for archive in "${{KUBECONFIG%/*}}"/images/*.tar; do {IMAGES} import "$archive"; done"#),
+            ))
             .mend(replace_pod("cp", "canary")),
     ]
 }
