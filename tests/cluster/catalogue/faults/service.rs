@@ -101,10 +101,10 @@ pub fn all() -> Vec<Fault> {
         fault("service::pod-with-a-proxy", on(W1, "proxy-captures-cluster").warning())
             .cause(start_pods("w1", 1, proxy))
             .mend(delete_pods()),
-        fault("service::host-cannot-reach-its-own-pods", on(CP, "unexplained-failure").critical().ipv4())
+        fault("service::udp-from-the-host-to-its-canary-dropped", on(CP, "unexplained-failure").critical().ipv4())
             // The last resort waits for the evidence that another rule might need.
             .bound(25)
-            .firewall("cp", "output", "ip daddr 10.244.10.0/24 ct direction original drop"),
+            .firewall("cp", "output", "ip daddr 10.244.10.0/24 udp dport 9978 drop"),
         fault("service::canary-cannot-start", on(CP, "canary-missing").warning().quoting("ErrImageNeverPull"))
             .bound(45)
             .cause(sh("cp", format!("{IMAGES} rm $({CANARY_IMAGE})")))
