@@ -37,7 +37,7 @@ pub struct Args {
     /// The kubeconfig's context [default: its current one]
     #[arg(long)]
     context: Option<String>,
-    /// [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
+    /// The kubeconfig to use [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
     /// Keep asking for this long, such as 5m, until the exit code would be 0
