@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::diagnose::LOSS_WINDOW;
 use crate::model::ProbeKind::*;
-use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime};
+use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime, Vantage};
 use crate::plan::{Cadence, Planned};
 use crate::probes::BURST;
 
@@ -196,6 +196,12 @@ impl Ledger {
         };
         self.results.insert(id, result);
         changed
+    }
+
+    /// Takes back the slow answers of the runs that began then.
+    pub fn forget_slowness(&mut self, vantage: Vantage, at: Uptime) {
+        let results = self.results.values_mut().filter(|result| result.id.vantage == vantage);
+        results.filter_map(|result| result.recent.last_mut()).filter(|run| run.at == at).for_each(|run| run.slow = 0);
     }
 
     pub fn forget_losses(&mut self, probes: &BTreeSet<ProbeId>) {

@@ -1,6 +1,6 @@
 //! Running planned probes from both vantages, and gathering their results.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,6 +30,8 @@ pub struct Runner {
     /// When each probe that is under way began.
     running: BTreeMap<ProbeId, Uptime>,
     tasks: JoinSet<(ProbeId, Vec<Attempt>)>,
+    /// The vantages whose other probes were late too, in the run that is under way.
+    lagging: BTreeSet<Vantage>,
 }
 
 impl Runner {
@@ -42,6 +44,7 @@ impl Runner {
             recorder,
             running: BTreeMap::new(),
             tasks: JoinSet::new(),
+            lagging: BTreeSet::new(),
         }
     }
 
@@ -70,6 +73,10 @@ impl Runner {
         while self.running.keys().any(|id| !is_slow(id)) {
             self.next_result().await;
         }
+        // On a busy node the prober itself waits for the CPU, which must not pass for slow DNS.
+        for vantage in std::mem::take(&mut self.lagging) {
+            self.ledger.forget_slowness(vantage, now);
+        }
         while self.running.values().any(|began| *began == now) && timeout_at(grace, self.next_result()).await.is_ok() {}
     }
 
@@ -97,6 +104,15 @@ impl Runner {
         match self.tasks.join_next().await {
             Some(Ok((id, attempts))) => {
                 attempts.iter().for_each(|attempt| (self.recorder)(&id, attempt));
+                let is_late = |attempt: &Attempt| {
+                    attempt.failure.is_none() && Duration::from_micros(attempt.micros) > self.timeout / 4
+                };
+                if matches!(id.kind, ProbeKind::ApiService | ProbeKind::CanaryService)
+                    && !is_slow(&id)
+                    && attempts.iter().any(is_late)
+                {
+                    self.lagging.insert(id.vantage);
+                }
                 let began = self.running.remove(&id).unwrap_or_default();
                 self.ledger.record(id, began, &attempts, self.timeout / 2)
             }
