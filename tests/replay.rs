@@ -1,0 +1,79 @@
+//! Replays the snapshots recorded on the lab through `nodenet diagnose`. `make snapshots` records them anew.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use libtest_mimic::{Arguments, Trial};
+use serde::Deserialize;
+
+/// The limits behind these are machine-wide, so the lab cannot cause them; the rules' own tests cover them.
+const NOT_ON_THE_LAB: [&str; 2] = ["conntrack-full", "neighbour-table-full"];
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Gist {
+    verdict: String,
+    findings: Vec<Finding>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Finding {
+    id: String,
+    severity: String,
+    family: String,
+    subject: String,
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.sort();
+    Ok(paths)
+}
+
+fn replay(snapshot: &Path, expected: &Gist) -> Result<()> {
+    let diagnose =
+        || Command::new(env!("CARGO_BIN_EXE_nodenet")).args(["diagnose", "-o", "json"]).arg(snapshot).output();
+    let output = diagnose()?;
+    let given: Gist =
+        serde_json::from_slice(&output.stdout).with_context(|| String::from_utf8_lossy(&output.stderr).into_owned())?;
+    ensure!(given == *expected, "expected {expected:#?}\ngot {given:#?}");
+    ensure!(output.status.code() == Some((expected.verdict == "failing").into()), "{}", output.status);
+    ensure!(diagnose()?.stdout == output.stdout, "a second replay differs");
+    Ok(())
+}
+
+fn every_finding_is_recorded(runbooks: &Path, recorded: &BTreeSet<String>) -> Result<()> {
+    let runbooks = entries(runbooks)?;
+    let ids = runbooks.iter().filter_map(|path| path.file_stem()?.to_str());
+    let is_finding = |id: &&str| !["README", "ipv6-client-fails"].contains(id);
+    let missing: Vec<_> = ids.filter(is_finding).filter(|id| !recorded.contains(*id)).collect();
+    ensure!(missing == NOT_ON_THE_LAB, "no snapshot gives {missing:?}");
+    Ok(())
+}
+
+fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Trial {
+    Trial::test(name, move || test().map_err(|error| format!("{error:#}").into()))
+}
+
+fn main() -> Result<std::process::ExitCode> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let snapshots = root.join("tests/snapshots");
+    let mut trials = Vec::new();
+    let mut recorded = BTreeSet::new();
+    for group in entries(&snapshots)? {
+        for case in entries(&group)? {
+            let expected: BTreeMap<String, Gist> = serde_json::from_slice(&fs::read(case.join("expected.json"))?)?;
+            for (node, gist) in expected {
+                recorded.extend(gist.findings.iter().map(|finding| finding.id.clone()));
+                let name = format!("{}/{node}", case.strip_prefix(&snapshots)?.display());
+                let snapshot = case.join(format!("{node}.json"));
+                trials.push(trial(name, move || replay(&snapshot, &gist)));
+            }
+        }
+    }
+    let runbooks = root.join("docs/runbooks");
+    trials.push(trial("every-finding-is-recorded".into(), move || every_finding_is_recorded(&runbooks, &recorded)));
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}
