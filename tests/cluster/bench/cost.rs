@@ -1,12 +1,13 @@
 //! The chart's two pods with default settings.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::client::Client;
 use super::process::Process;
 use super::{AGENT_ADDRESS, NODE, print_figure, window};
 use crate::harness::{Lab, PATIENCE, eventually};
@@ -54,18 +55,28 @@ pub fn latency(lab: &Lab) -> Result<()> {
     print_latencies(lab, "every probe failing")
 }
 
+/// From connecting to the last byte; the agent closes each connection after one answer.
+fn time_request(path: &str) -> Result<f64> {
+    let (start, mut answer) = (Instant::now(), Vec::new());
+    let mut stream = TcpStream::connect(AGENT_ADDRESS)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: node\r\nconnection: close\r\n\r\n").as_bytes())?;
+    stream.read_to_end(&mut answer)?;
+    ensure!(answer.starts_with(b"HTTP/1.1 200") || answer.starts_with(b"HTTP/1.1 503"), "no answer to {path}");
+    Ok(start.elapsed().as_secs_f64() * 1e3)
+}
+
 /// The requests are spread over several rounds of probes.
 fn print_latencies(lab: &Lab, state: &str) -> Result<()> {
-    let mut client = Client::connect(lab, NODE, AGENT_ADDRESS)?;
     let mut routes = [("/metrics", Vec::new()), ("/healthz", Vec::new())];
-    for _ in 0..1000 {
-        for (path, times) in &mut routes {
+    lab.in_network(NODE, || {
+        for turn in 0..2000 {
+            let (path, times) = &mut routes[turn % 2];
             sleep(Duration::from_millis(7));
-            let start = Instant::now();
-            client.get(path)?;
-            times.push(start.elapsed().as_secs_f64() * 1e3);
+            times.push(time_request(path)?);
         }
-    }
+        Ok(())
+    })?;
     for (path, mut times) in routes {
         times.sort_by(f64::total_cmp);
         print_figure(&format!("{path}, {state}: median"), times[times.len() / 2], "ms", None);

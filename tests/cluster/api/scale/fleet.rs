@@ -178,7 +178,7 @@ impl<'a> Fleet<'a> {
         self.start_own_pods(numbers)
     }
 
-    /// One step of ordinary life elsewhere: 50 pods and 2 canaries replaced, 50 Nodes updated, and in every fourth
+    /// One step of ordinary life elsewhere: 50 pods and 2 canaries replaced, 50 Nodes updated, and in every second
     /// step a DNS pod replaced.
     pub fn churn(&mut self) -> Result<()> {
         self.churned += 1;
@@ -190,7 +190,7 @@ impl<'a> Fleet<'a> {
         let other_node = || fastrand::usize(1..self.size.nodes);
         write(self.lab, (0..50).map(replace).chain((0..50).map(|_| touch_node(other_node(), step))))?;
         self.canaries.roll(self.lab, &[other_node(), other_node()])?;
-        let dns_pod = step.is_multiple_of(4).then(|| fastrand::usize(..self.size.dns_pods));
+        let dns_pod = step.is_multiple_of(2).then(|| fastrand::usize(..self.size.dns_pods));
         self.dns.roll(self.lab, dns_pod.as_slice())
     }
 

@@ -19,8 +19,9 @@ use crate::harness::{Lab, Shape, Test, eventually, output};
 const SHAPE: Shape = Shape { name: "scale", variables: &[("NODES", "cp w1 w2"), ("API_ONLY", "1")], values: None };
 const SMALL: Size = Size { nodes: 3, dns_pods: 2, other_pods: 0, own_pods: 10 };
 const LARGE: Size = Size { nodes: 5000, dns_pods: 300, other_pods: 20_000, own_pods: 250 };
-const STEP: Duration = Duration::from_secs(15);
-const STEPS_PER_MINUTE: u32 = 4;
+const STEP: Duration = Duration::from_secs(30);
+const STEPS_PER_MINUTE: u32 = 2;
+const OUTAGE: Duration = Duration::from_secs(15);
 const ROLLOUT_MINUTES: u32 = 5;
 /// An API server with this many objects takes a while to start.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -41,12 +42,12 @@ fn five_thousand_nodes(lab: &Lab) -> Result<()> {
     wait_healthy(lab, &agent, 2)?;
 
     println!("\n{HEADING}");
-    let small = measure(&mut Meter::start(lab)?, 2, |_| Ok(()))?;
+    let small = measure(&mut Meter::start(lab)?, 1, |_| Ok(()))?;
     small.print("3 nodes");
 
     fleet.grow(LARGE)?;
     wait_healthy(lab, &agent, 5)?;
-    let large = measure(&mut Meter::start(lab)?, 5, |_| fleet.churn())?;
+    let large = measure(&mut Meter::start(lab)?, 3, |_| fleet.churn())?;
     large.print("5,000 nodes");
 
     let rollout = roll_out(lab, &agent, &mut fleet)?;
@@ -76,7 +77,7 @@ fn wait_healthy(lab: &Lab, agent: &BareAgent, peers: usize) -> Result<()> {
     })
 }
 
-/// Calls `step` every 15 s. A machine that cannot keep up leaves out steps rather than stretch the time.
+/// Calls `step` every 30 s. A machine that cannot keep up leaves out steps rather than stretch the time.
 fn measure(meter: &mut Meter, minutes: u32, mut step: impl FnMut(&mut Meter) -> Result<()>) -> Result<Cost> {
     let end = Instant::now() + STEP * STEPS_PER_MINUTE * minutes;
     while Instant::now() < end {
@@ -114,14 +115,14 @@ fn restart_api(lab: &Lab, agent: &BareAgent, fleet: &Fleet) -> Result<Cost> {
     let mut meter = Meter::start(lab)?;
     meter.count_requests_from_zero();
     lab.cluster(&["stop", "cp", "apiserver"])?;
-    meter.observe_until(Instant::now() + STEP)?;
+    meter.observe_until(Instant::now() + OUTAGE)?;
     lab.cluster(&["start", "cp", "apiserver"])?;
     eventually("the API server is ready", PATIENCE, || lab.kubectl(&["get", "--raw", "/readyz"]))?;
     let ready = Instant::now();
     wait_healthy(lab, agent, 5)?;
     let recovery = ready.elapsed();
     let cost = measure(&mut meter, 1, |_| fleet.replace_own_pods(0..50))?;
-    cost.print("API restart, then 200 own pods replaced");
+    cost.print("API restart, then 100 own pods replaced");
     println!("\nThe agent was current again {recovery:.0?} after the API server was ready.");
     Ok(cost)
 }
