@@ -192,7 +192,10 @@ fn is_general(case: &Case, probes: &Probes, blocked: &Probes) -> bool {
         return true;
     }
     let others_answer = case.remote().filter(|probe| from_pod.contains(probe)).of(&[Peer, DnsReplica]).any_passed();
-    !others_answer && !direct.nodes().iter().all(|node| case.admits_fault(node))
+    // Where the host cannot reach a node's pods either, that node's replies to pods here are lost between the two.
+    let is_beyond_this_node =
+        |node: &str| case.admits_fault(node) || probes.of(&[CanaryPod]).on_node(node).all_silent();
+    !others_answer && !direct.nodes().into_iter().all(is_beyond_this_node)
 }
 
 pub static HAIRPIN_OFF: Rule =

@@ -202,3 +202,16 @@ fn a_missing_route_is_named_before_the_slower_probes_have_met_it() {
     scene.fail(Reason::Unreachable, move |id| to_its_pods(id) && id.kind != PeerMtu);
     assert_eq!(sole_finding(scene.after(5)), ("pod-route-missing".into(), Severity::Critical));
 }
+
+#[test]
+fn api_replies_lost_in_a_blocked_tunnel_are_not_blamed_on_forwarding() {
+    let mut scene = Scene::running();
+    let to_remote_pods = |id: &ProbeId| {
+        (on(id, "cp") || on(id, "w2"))
+            && id.kind != ApiEndpoint
+            && (from_a_pod(id) || !matches!(id.kind, Peer | PeerMtu))
+    };
+    scene.fail(Reason::Timeout, to_remote_pods);
+    scene.fail(Reason::Timeout, |id| from_a_pod(id) && matches!(id.kind, ApiEndpoint | ApiService));
+    assert_eq!(sole_finding(scene.after(8)), ("peer-pods-unreachable".into(), Severity::Critical));
+}
