@@ -164,6 +164,9 @@ fn host_gets_through(probes: &Probes, from_pod: &ProbeResult) -> bool {
             };
             dns_fails_too && host.any(|probe| is_twin(&probe.id, &from_pod.id) && differs(probe))
         }
+        // One try through a Service may meet a bad backend by chance. The bursts to the same address speak for these.
+        DnsSearch => false,
+        ApiService if from_pod.id.protocol == Protocol::Https => false,
         kind if kind.is_essential() => host.any(|probe| is_twin(&probe.id, &from_pod.id) && !probe.silent()),
         _ => false,
     }

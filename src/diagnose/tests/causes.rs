@@ -215,3 +215,13 @@ fn api_replies_lost_in_a_blocked_tunnel_are_not_blamed_on_forwarding() {
     scene.fail(Reason::Timeout, |id| from_a_pod(id) && matches!(id.kind, ApiEndpoint | ApiService));
     assert_eq!(sole_finding(scene.after(8)), ("peer-pods-unreachable".into(), Severity::Critical));
 }
+
+#[test]
+fn a_single_try_that_meets_a_bad_backend_is_no_sign_of_blocked_forwarding() {
+    for unlucky in [(DnsSearch, Protocol::Udp), (ApiService, Protocol::Https)] {
+        let mut scene = Scene::running();
+        scene.fail(Reason::Timeout, move |id| from_a_pod(id) && (id.kind, id.protocol) == unlucky);
+        assert_eq!(ids(&scene.after(4)), [""; 0], "{unlucky:?}");
+        assert!(!examine(&scene.snapshot).at_fault);
+    }
+}
