@@ -1,9 +1,10 @@
 //! Faults of a real API server. There is no kube-proxy here, so the agent must also find the server's own address.
 
 use std::fs;
+use std::process::{ChildStdin, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::bare_agent::{BareAgent, api_metric, classify_requests};
@@ -128,6 +129,26 @@ fn frozen(lab: &Lab) -> Result<()> {
     sees_zone(&agent, "second")
 }
 
+/// Even a level with no seats serves one request at a time. This starts one whose body comes only when it is dropped.
+fn hold_the_last_seat(lab: &Lab) -> Result<ChildStdin> {
+    const AS_THE_AGENT: &str = "--as=system:serviceaccount:nodenet:nodenet";
+    let counts = |metric: &str| {
+        let name = format!("apiserver_flowcontrol_{metric}");
+        ensure!(api_metric(lab, &name, &[r#"priority_level="no-seats""#])? >= 1.0, "{name} is 0");
+        Ok(())
+    };
+    eventually("the level is in force", PATIENCE, || {
+        lab.kubectl(&[AS_THE_AGENT, "get", "nodes"])?;
+        counts("dispatched_requests_total")
+    })?;
+    let mut post = lab.command(&["kubectl", AS_THE_AGENT, "create", "--raw=/api/v1/namespaces/default/events", "-f-"]);
+    let mut child = post.stdin(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let body = child.stdin.take().context("no pipe")?;
+    std::thread::spawn(move || child.wait());
+    eventually("the seat is taken", PATIENCE, || counts("current_executing_requests"))?;
+    Ok(body)
+}
+
 fn throttling(lab: &Lab) -> Result<()> {
     let agent = install(lab)?;
     let no_seats = json!({
@@ -142,6 +163,7 @@ fn throttling(lab: &Lab) -> Result<()> {
         let _mend = lab.undo(|lab| lab.kubectl(&["delete", "flowschema", "nodenet"]));
         lab.apply(&no_seats.to_string())?;
         classify_requests(lab, "no-seats")?;
+        let _holder = hold_the_last_seat(lab)?;
         let (before, started) = (rejected()?, Instant::now());
         agent.start()?;
         says_stale(&agent, "429")?;
