@@ -8,7 +8,6 @@ COPY src src
 COPY docs/runbooks docs/runbooks
 COPY link/order.ld link/
 # A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
-# A panic aborts and the binary has no symbols, so unwind tables would only add to the image.
 # order.ld puts the code that the two daemons run side by side, which saves more.
 # --target keeps those flags off build scripts and procedural macros.
 # The cached build may be newer than these sources, hence the touch.
@@ -16,7 +15,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
     target="$(rustc --print host-tuple)" && \
     touch src/lib.rs src/main.rs && \
-    RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no" \
+    RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
     cargo rustc --release --locked --bin nodenet --target "$target" -- -C link-arg=-Tlink/order.ld && \
     cp "target/$target/release/nodenet" /nodenet
 

@@ -74,7 +74,7 @@ snapshots: setup
 # These take 10 to 30 minutes each. LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
 bench scale soak: HOST = $(shell rustc --print host-tuple)
 bench scale soak: setup
-	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C force-unwind-tables=no" \
+	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
 		cargo rustc --release --locked --bin nodenet --target $(HOST) -- -C link-arg=-Tlink/order.ld
 	LAB_BINARY=$(abspath $(or $(LAB_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/nodenet)) \
 		cargo test --locked --test cluster -- --include-ignored $@::
