@@ -7,6 +7,7 @@ mod cli;
 mod clock;
 mod config;
 mod diagnose;
+mod encoding;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod listen;

@@ -11,7 +11,7 @@ use super::{Failure, local_agent, output, runtime};
 use crate::config::Settings;
 use crate::model::{SNAPSHOT_FORMAT, Snapshot};
 use crate::report::text::Text;
-use crate::{agent, diagnose};
+use crate::{agent, diagnose, encoding};
 
 /// Several times a snapshot with a full /16 of leases.
 pub const LARGEST_SNAPSHOT: usize = 32 << 20;
@@ -58,8 +58,9 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(json)
 }
 
-fn parse(json: &[u8]) -> Result<Snapshot, String> {
-    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
+    let text = encoding::decode(bytes).map_err(|error| format!("not a snapshot: {error}"))?;
+    let json = text.as_bytes();
     let format = format_of(json)?;
     if format != u64::from(SNAPSHOT_FORMAT) {
         return Err(format!(

@@ -8,6 +8,7 @@ use super::error::unknown;
 use super::table::{Shape, TABLE};
 use super::yaml::{self, Misread, Node};
 use super::{Error, Settings, findings, target};
+use crate::encoding;
 
 /// As much as a ConfigMap holds.
 const LARGEST: usize = 1 << 20;
@@ -25,26 +26,11 @@ pub fn apply(name: &str, bytes: &[u8], settings: &mut Settings) -> Result<(), Er
     if bytes.len() > LARGEST {
         return Err(Error("the file is larger than 1 MiB".into()).at(name));
     }
-    decode(bytes)
+    encoding::decode(bytes)
+        .map_err(|error| Misread { line: error.line, error: Error(error.to_string()) })
         .and_then(|text| yaml::parse(&text))
         .and_then(|document| apply_section("", &document, settings))
         .map_err(|Misread { line, error }| error.at(&format!("{name}, line {line}")))
-}
-
-/// YAML allows UTF-16, which Windows PowerShell writes by default.
-fn decode(bytes: &[u8]) -> Result<String, Misread> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).map_err(|_| Misread { line: 1, error: Error("not valid UTF-16".into()) })
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).map(str::to_owned).map_err(|error| Misread {
-            line: rest[..error.valid_up_to()].split(|&byte| byte == b'\n').count() as u64,
-            error: Error("not valid UTF-8; save the file in that encoding".into()),
-        }),
-    }
 }
 
 fn apply_section(section: &str, node: &Node, settings: &mut Settings) -> Result<(), Misread> {

@@ -31,6 +31,14 @@ fn a_single_look_can_be_piped_in() {
 }
 
 #[test]
+fn a_snapshot_that_powershell_saved_opens() {
+    let machine = Machine::new();
+    let text = format!("\u{feff}{}", machine.run(&["snapshot"]).exits(0).stdout);
+    let file = machine.write("saved.json", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    machine.run(&["diagnose", &file]).exits(0).prints("healthy: node n1");
+}
+
+#[test]
 fn what_is_no_snapshot_is_refused_with_the_cause() {
     let machine = Machine::new();
     let snapshot = machine.run(&["snapshot"]).exits(0).stdout;
