@@ -17,6 +17,17 @@ const LEAST_LOST_PERCENT: u64 = 3;
 /// A busy node answers late now and then, so slowness must be far more common to count.
 const LEAST_SLOW_PERCENT: u64 = 20;
 
+/// A burst that is lost whole is an outage, which other rules name.
+fn runs<'a>(probes: &'a Probes, now: Uptime) -> impl Iterator<Item = &'a Tally> {
+    let counts = move |run: &&Tally| now.since(run.at) <= LOSS_WINDOW && (run.sent == 1 || run.failed < run.sent);
+    probes.iter().flat_map(|probe| &probe.recent).filter(counts)
+}
+
+/// The seconds in which some run had such tries.
+pub fn seconds_with(probes: &Probes, now: Uptime, bad: fn(&Tally) -> u32) -> BTreeSet<u64> {
+    runs(probes, now).filter(|run| bad(run) > 0).map(|run| run.at.0 / 1000).collect()
+}
+
 pub struct Loss {
     pub sent: u64,
     pub lost: u64,
@@ -27,14 +38,11 @@ pub struct Loss {
 impl Loss {
     /// The loss of these probes together, if it is lasting.
     pub fn lasting(probes: &Probes, now: Uptime) -> Option<Self> {
-        // A burst that is lost whole is an outage, which other rules name.
-        let counts = |run: &&Tally| now.since(run.at) <= LOSS_WINDOW && (run.sent == 1 || run.failed < run.sent);
-        let runs = || probes.iter().flat_map(|probe| &probe.recent).filter(counts);
-        let sum = |field: fn(&Tally) -> u32| runs().map(|run| u64::from(field(run))).sum::<u64>();
+        let sum = |field: fn(&Tally) -> u32| runs(probes, now).map(|run| u64::from(field(run))).sum::<u64>();
         let sent = sum(|run| run.sent);
         // Judged apart, so that one lost burst and a few late answers do not add up to something lasting.
         let began = |bad: fn(&Tally) -> u32, least_percent: u64| {
-            let seconds: BTreeSet<u64> = runs().filter(|run| bad(run) > 0).map(|run| run.at.0 / 1000).collect();
+            let seconds = seconds_with(probes, now, bad);
             let (first, last) = (Uptime(seconds.first()? * 1000), Uptime(seconds.last()? * 1000));
             let lasting = seconds.len() >= LEAST_RUNS && last.since(first) >= LEAST_SPAN && now.since(last) <= QUIET;
             (lasting && sum(bad) * 100 >= sent * least_percent).then_some(first)

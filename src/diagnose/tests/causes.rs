@@ -225,3 +225,17 @@ fn a_single_try_that_meets_a_bad_backend_is_no_sign_of_blocked_forwarding() {
         assert!(!examine(&scene.snapshot).at_fault);
     }
 }
+
+#[test]
+fn a_stray_loss_to_another_peer_does_not_shift_the_blame_for_lasting_loss() {
+    let mut scene = Scene::running();
+    scene.lose(Reason::Timeout, 3, |id| id.kind == Peer && on(id, "w2"));
+    scene.after(1);
+    scene.mend();
+    scene.lose(Reason::Timeout, 1, |id| id.kind == Peer && on(id, "cp"));
+    let report = scene.after(15);
+    assert_eq!((ids(&report), report.findings[0].subject.as_str()), (vec!["packet-loss"], "cp"));
+    scene.lose(Reason::Timeout, 1, |id| id.kind == Peer);
+    let report = scene.after(20);
+    assert_eq!((ids(&report), report.findings[0].subject.as_str()), (vec!["packet-loss"], ""));
+}

@@ -2,7 +2,7 @@
 
 use super::{groups, on_nodes, sole};
 use crate::diagnose::case::Case;
-use crate::diagnose::loss::Loss;
+use crate::diagnose::loss::{Loss, seconds_with};
 use crate::diagnose::rule::{Rule, Suspicion};
 use crate::diagnose::words::{list, span};
 use crate::model::ProbeKind::*;
@@ -79,7 +79,11 @@ pub static PACKET_LOSS: Rule = Rule {
 fn packet_loss<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let peers = case.probes.of(&[Peer]).over(Protocol::Udp);
     let lossy = peers.filter(|probe| !probe.all_failed() && probe.recent.iter().any(|run| run.failed > 0));
-    let is_everyone = lossy.nodes().len() * 2 > peers.nodes().len();
+    // A stray loss to a second peer does not make one peer's fault this node's own.
+    let how_often = |node: &str| seconds_with(&lossy.on_node(node), case.uptime, |run| run.failed).len();
+    let worst = lossy.nodes().into_iter().map(how_often).max().unwrap_or_default();
+    let alike = lossy.nodes().into_iter().filter(|node| how_often(node) * 2 > worst).count();
+    let is_everyone = alike * 2 > peers.nodes().len();
     let suspicion = |nodes: Vec<&str>| {
         let probes = on_nodes(&lossy, &nodes);
         let loss = Loss::lasting(&probes, case.uptime)?;
