@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::harness::Lab;
+use crate::harness::{Lab, PATIENCE, eventually};
 
 pub struct Process<'a> {
     lab: &'a Lab,
@@ -36,8 +36,11 @@ impl<'a> Process<'a> {
 
     /// One that `cluster daemon` started.
     pub fn of_daemon(lab: &'a Lab, node: &'a str, name: &str) -> Result<Self> {
-        let id = std::fs::read_to_string(lab.state.join(node).join(format!("{name}.pid")))?;
-        Ok(Self { lab, node, id: id.trim().into() })
+        let file = lab.state.join(node).join(format!("{name}.pid"));
+        eventually(&format!("{name} runs"), PATIENCE, || {
+            let process = Self { lab, node, id: std::fs::read_to_string(&file)?.trim().into() };
+            process.usage().map(|_| process)
+        })
     }
 
     fn figures(&self, script: &str) -> Result<Vec<f64>> {
