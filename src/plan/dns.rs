@@ -127,15 +127,18 @@ impl Asker<'_, '_> {
         } else {
             0
         };
-        let chosen = in_view(&ready, start, MOST_REPLICAS, |replica| self.plan.is_failing(DnsReplica, replica.address));
+        // A peer that is merely being replaced is no reason to ask more replicas.
+        let in_trouble = self.plan.snapshot.probes.iter().any(|probe| probe.id.kind.is_essential() && !probe.passed());
+        let most = if in_trouble { MOST_REPLICAS } else { ROUTINE_REPLICAS };
+        let chosen = in_view(&ready, start, most, |replica| self.plan.is_failing(DnsReplica, replica.address));
         for (index, replica) in chosen.into_iter().enumerate() {
             let node = replica.node.as_deref();
             self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {
                 let turn = family_turn + usize::from(protocol == Protocol::Tcp);
                 match (index < ROUTINE_REPLICAS, is_main) {
                     (false, _) => Cadence::InTrouble,
-                    (true, true) => Cadence::every(2, turn),
-                    (true, false) => Cadence::every(SLOW, turn + index * 3),
+                    (true, true) if protocol == Protocol::Udp => Cadence::every(2, turn),
+                    (true, _) => Cadence::every(SLOW, turn + index * 3),
                 }
             });
             let address = SocketAddr::new(replica.address, other_port);
