@@ -10,7 +10,7 @@ use crate::model::{Family, Lease, Link, Pool, Range, RangeSet, Snapshot};
 /// The kernel refuses a bridge's 1,024th port.
 pub const MOST_BRIDGE_PORTS: u64 = 1023;
 /// The largest whole number that JSON readers and Prometheus hold exactly.
-const MOST_REPORTED: u64 = 1 << 53;
+pub const MOST_REPORTED: u64 = 1 << 53;
 /// Allows for whole-second timestamps, and for the API server's clock being a little ahead of the node's.
 const CLOCK_SLACK_SECONDS: i64 = 5;
 

@@ -119,7 +119,10 @@ pub fn quote(probes: &Probes, all: &Probes) -> Vec<String> {
     }
     ranked.sort_by_key(|(rank, probe)| (probe.id.kind.is_informational(), *rank));
     let line = |(_, probe): &(usize, &ProbeResult)| {
-        let outcomes: Vec<String> = all.iter().filter(|other| is_twin(&probe.id, &other.id)).map(outcome).collect();
+        let twins = all.filter(|other| is_twin(&probe.id, &other.id));
+        // A pass from before the failure began would suggest a difference between the vantages.
+        let began = twins.iter().filter_map(|twin| twin.failing_since).min();
+        let outcomes: Vec<String> = twins.iter().filter(|twin| Some(twin.at) >= began).map(outcome).collect();
         format!("{} ({}) {}", target(&probe.id), role(&probe.id), outcomes.join(", "))
     };
     ranked.iter().take(MOST_QUOTED).map(line).collect()

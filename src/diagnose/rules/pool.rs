@@ -1,7 +1,7 @@
 //! Pools that are empty, filling, too small or leaking.
 
 use crate::diagnose::case::Case;
-use crate::diagnose::pools::{MOST_BRIDGE_PORTS, PoolCount};
+use crate::diagnose::pools::{MOST_BRIDGE_PORTS, MOST_REPORTED, PoolCount};
 use crate::diagnose::rule::{Hides, Rule, Suspicion};
 use crate::diagnose::words::{count, list, span};
 use crate::model::{Check, Family, Link};
@@ -75,10 +75,11 @@ impl Supply<'_> {
                 case.node
             ),
         };
+        let of_all = if self.capacity < MOST_REPORTED { format!(" of {}", self.capacity) } else { String::new() };
         suspicion
             .family(self.family)
             .subject(self.subject)
-            .facts(self.used.map(|used| format!("{used} of {} {} are in use{counted}", self.capacity, self.unit)))
+            .facts(self.used.map(|used| format!("{used}{of_all} {} are in use{counted}", self.unit)))
             .facts(leaked)
             .next_step(step)
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::diagnose::case::Case;
 use crate::diagnose::rule::{Rule, Suspicion};
 use crate::diagnose::selection::Probes;
+use crate::diagnose::words::is_twin;
 
 /// Raised by [`unexplained`] after every other rule has spoken.
 pub static UNEXPLAINED_FAILURE: Rule = Rule {
@@ -18,7 +19,10 @@ pub fn unexplained<'a>(case: &Case<'a>, covered: &Probes<'a>) -> Option<Suspicio
     let failing = case.probes.filter(|probe| probe.id.kind.is_essential()).dead().without(covered);
     failing.any().then(|| {
         let working = case.probes.filter(|probe| probe.id.kind.is_essential() && probe.passed());
-        let differing = working.filter(|good| failing.iter().any(|bad| bad.id.kind == good.id.kind || bad.ip() == good.ip()));
+        // A failing probe is already quoted beside its twin.
+        let differing = working
+            .filter(|good| !failing.iter().any(|bad| is_twin(&bad.id, &good.id)))
+            .filter(|good| failing.iter().any(|bad| bad.id.kind == good.id.kind || bad.ip() == good.ip()));
         Suspicion::critical("Probes keep failing on this node, and no known cause fits.")
             .family(failing.sole_family())
             .facts(case.quote(&failing))

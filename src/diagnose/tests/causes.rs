@@ -239,3 +239,13 @@ fn a_stray_loss_to_another_peer_does_not_shift_the_blame_for_lasting_loss() {
     let report = scene.after(20);
     assert_eq!((ids(&report), report.findings[0].subject.as_str()), (vec!["packet-loss"], ""));
 }
+
+#[test]
+fn a_pass_from_before_the_fault_is_not_quoted_beside_a_failure() {
+    let mut scene = Scene::running();
+    scene.fail(Reason::Certificate, |id| id.kind == ApiService && id.protocol == Protocol::Https && from_a_pod(id));
+    assert!(scene.after(5).findings[0].evidence[0].contains("answers from the host"));
+    scene.snapshot.probes.iter_mut().filter(|probe| probe.passed()).for_each(|probe| probe.at = Uptime(0));
+    let evidence = &examine(&scene.snapshot).report.findings[0].evidence[0];
+    assert!(evidence.ends_with("HTTPS) has a bad certificate from a pod"), "{evidence}");
+}
