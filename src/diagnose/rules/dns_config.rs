@@ -68,21 +68,25 @@ pub static DNS_SERVICE_MISSING: Rule = Rule {
     id: "dns-service-missing",
     scope: Scope::Cluster,
     checks: &[Check::Dns],
-    explains: &["dns-wrong-answer", "dns-domain-mismatch"],
+    explains: &["dns-wrong-answer", "dns-domain-mismatch", "dns-port-blocked"],
     suspect: dns_service_missing,
     ..Rule::USUAL
 };
 
 fn dns_service_missing<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     let nameservers = pods_nameservers(case);
-    if case.cluster.dns_service != Observed::Present(None) || !nameservers.over(Protocol::Udp).all_dead() {
+    // A query that reuses the port of an earlier one can still follow its conntrack entry to a replica.
+    let udp = nameservers.over(Protocol::Udp);
+    let is_silent = nameservers.dead().any() && udp.all(|probe| probe.failed * 2 > probe.sent);
+    if case.cluster.dns_service != Observed::Present(None) || !is_silent {
         return Vec::new();
     }
     let suspicion = Suspicion::critical("Pods cannot resolve names: cluster DNS is not installed, or its Service was deleted.")
         .fact(format!("no Service has the address {}, and none in kube-system serves port 53", list(case.nameservers(), 3)))
         .facts(case.quote(&nameservers))
         .next_step("kubectl -n kube-system get service,deployment -l k8s-app=kube-dns; to install it: kubeadm init phase addon coredns")
-        .shown_by(nameservers.dead());
+        .shown_by(nameservers.dead())
+        .covers(nameservers);
     vec![suspicion]
 }
 

@@ -249,3 +249,15 @@ fn a_pass_from_before_the_fault_is_not_quoted_beside_a_failure() {
     let evidence = &examine(&scene.snapshot).report.findings[0].evidence[0];
     assert!(evidence.ends_with("HTTPS) has a bad certificate from a pod"), "{evidence}");
 }
+
+#[test]
+fn a_stray_answer_does_not_close_dns_service_missing() {
+    let mut scene = Scene::running();
+    scene.snapshot.cluster.dns_service = Observed::Present(None);
+    scene.fail(Reason::Timeout, |id| matches!(id.kind, DnsNameserver | DnsSearch | DnsUpstream | DnsZone));
+    assert_eq!(ids(&scene.after(3)), ["dns-service-missing"]);
+    scene.lose(Reason::Timeout, 7, |id| (id.kind, id.protocol) == (DnsNameserver, Protocol::Udp) && from_a_pod(id));
+    for _ in 0..20 {
+        assert_eq!(ids(&scene.after(1)), ["dns-service-missing"]);
+    }
+}
