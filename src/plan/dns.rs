@@ -168,8 +168,10 @@ impl Asker<'_, '_> {
             self.plan.add(id, action, cadence);
         }
 
+        // Some name is asked in every round, since a failure here is critical and takes seconds to show.
+        let rounds = snapshot.policy.external_names.len().min(2);
         for (turn, name) in snapshot.policy.external_names.iter().enumerate() {
-            self.once(DnsUpstream, server, name.clone(), name.clone(), Question::Exists, Cadence::every(2, turn));
+            self.once(DnsUpstream, server, name.clone(), name.clone(), Question::Exists, Cadence::every(rounds, turn));
         }
         if snapshot.policy.external_names.is_empty() {
             self.once(
