@@ -6,6 +6,7 @@ mod meter;
 mod objects;
 
 use std::process::Command;
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -22,6 +23,8 @@ const LARGE: Size = Size { nodes: 5000, dns_pods: 300, other_pods: 20_000, own_p
 const STEP: Duration = Duration::from_secs(30);
 const STEPS_PER_MINUTE: u32 = 2;
 const OUTAGE: Duration = Duration::from_secs(15);
+/// The first probes can meet a kube-proxy that has no rules yet, and a loss is followed by bursts for 20 s.
+const AFTER_A_LOSS: Duration = Duration::from_secs(25);
 const ROLLOUT_MINUTES: u32 = 5;
 /// An API server with this many objects takes a while to start.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -40,6 +43,7 @@ fn five_thousand_nodes(lab: &Lab) -> Result<()> {
     fleet.grow(SMALL)?;
     agent.start()?;
     wait_healthy(lab, &agent, 2)?;
+    sleep(AFTER_A_LOSS);
 
     println!("\n{HEADING}");
     let small = measure(&mut Meter::start(lab)?, 1, |_| Ok(()))?;

@@ -121,12 +121,14 @@ pub fn all() -> Vec<Fault> {
             .mend(sh("w3", format!("sed 's/244.12/244.13/; s/:12:/:13:/' {config_of_w2} >{CNI_CONFIG}")))
             .mend(replace_pod("w3", "canary"))
             .after(leave()),
-        fault("pool::lease-deleted", on(CP, "pod-address-duplicate").warning().quoting("10.244.10.")).shell(
+        // These two have a grace period of 8 s.
+        fault("pool::lease-deleted", on(CP, "pod-address-duplicate").warning().quoting("10.244.10.")).bound(20).shell(
             "cp",
             format!("mkdir /run/leases; mv {LEASES}/10.* /run/leases"),
             format!("mv /run/leases/* {LEASES}; rmdir /run/leases"),
         ),
         fault("pool::address-given-twice", on(CP, "pod-address-duplicate").critical())
+            .bound(20)
             .others(Others::MayName("cp"))
             .cause(sequence([offer_the_canarys_address(), start_pods("cp", 1, json!([])), pods_run()]))
             .mend(sequence([delete_pods(), replace_pod("cp", "canary")])),
