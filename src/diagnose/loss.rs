@@ -17,10 +17,14 @@ const LEAST_LOST_PERCENT: u64 = 3;
 /// A busy node answers late now and then, so slowness must be far more common to count.
 const LEAST_SLOW_PERCENT: u64 = 20;
 
-/// A burst that is lost whole is an outage, which other rules name.
+/// A burst that is lost whole is an outage, which other rules name, and the runs on either side are its edges.
 fn runs<'a>(probes: &'a Probes, now: Uptime) -> impl Iterator<Item = &'a Tally> {
-    let counts = move |run: &&Tally| now.since(run.at) <= LOSS_WINDOW && (run.sent == 1 || run.failed < run.sent);
-    probes.iter().flat_map(|probe| &probe.recent).filter(counts)
+    let is_outage = |run: &Tally| run.sent > 1 && run.failed == run.sent;
+    let apart_from_outages = probes.iter().flat_map(move |probe| {
+        let near = |index: usize| probe.recent.iter().take(index + 2).skip(index.saturating_sub(1));
+        probe.recent.iter().enumerate().filter(move |(index, _)| !near(*index).any(is_outage)).map(|(_, run)| run)
+    });
+    apart_from_outages.filter(move |run| now.since(run.at) <= LOSS_WINDOW)
 }
 
 /// The seconds in which some run had such tries.

@@ -261,3 +261,20 @@ fn a_stray_answer_does_not_close_dns_service_missing() {
         assert_eq!(ids(&scene.after(1)), ["dns-service-missing"]);
     }
 }
+
+#[test]
+fn the_edges_of_an_outage_are_no_lasting_loss_and_a_lucky_peer_does_not_end_one() {
+    let mut scene = Scene::running();
+    for (tries, seconds) in [(3, 1), (8, 1), (3, 1), (0, 7), (1, 10)] {
+        scene.mend();
+        scene.lose(Reason::Timeout, tries, move |id| tries > 0 && id.kind == Peer);
+        assert_eq!(ids(&scene.after(seconds)), [""; 0]);
+    }
+    assert_eq!(ids(&scene.after(4)), ["packet-loss"]);
+    scene.mend();
+    scene.lose(Reason::Timeout, 1, |id| id.kind == Peer && on(id, "w2"));
+    for _ in 0..20 {
+        let report = scene.after(1);
+        assert_eq!((ids(&report), report.findings[0].subject.as_str()), (vec!["packet-loss"], ""));
+    }
+}

@@ -82,7 +82,11 @@ fn packet_loss<'a>(case: &Case<'a>) -> Vec<Suspicion<'a>> {
     // A stray loss to a second peer does not make one peer's fault this node's own.
     let how_often = |node: &str| seconds_with(&lossy.on_node(node), case.uptime, |run| run.failed).len();
     let worst = lossy.nodes().into_iter().map(how_often).max().unwrap_or_default();
-    let alike = lossy.nodes().into_iter().filter(|node| how_often(node) * 2 > worst).count();
+    // Once it is known to be, a peer's lucky spell does not undo that.
+    let is_known_as_ours =
+        case.history.onsets.iter().any(|onset| onset.id == PACKET_LOSS.id && onset.open && onset.subject.is_empty());
+    let least = if is_known_as_ours { 0 } else { worst / 2 };
+    let alike = lossy.nodes().into_iter().filter(|node| how_often(node) > least).count();
     let is_everyone = alike * 2 > peers.nodes().len();
     let suspicion = |nodes: Vec<&str>| {
         let probes = on_nodes(&lossy, &nodes);
