@@ -6,7 +6,7 @@ export LAB_TOOLS LAB_LINTERS
 export PATH := $(PATH):$(LAB_TOOLS)/bin:$(LAB_LINTERS)/bin:$(LAB_LINTERS)/deny/bin:/usr/sbin
 
 # Found by their first line, so that a new script cannot escape the linter.
-SOURCES = $(shell find . \( -name target -o -name .git -o -name '.*_cache' \) -prune -o -type f -print)
+SOURCES = $(shell find . \( -name target -o -name corpus -o -name .git -o -name '.*_cache' \) -prune -o -type f -print)
 SHELL_SCRIPTS = $(shell awk 'FNR == 1 && /^\#(!.*sh$$| shellcheck)/ { print FILENAME } { nextfile }' $(SOURCES))
 LAB_PYTHON = $(wildcard tests/lab/*.py)
 
