@@ -3,7 +3,6 @@
 //! kube builds them, but its client does not send them: it buffers answers whole, and logs one that it cannot parse,
 //! which for a pod would print its environment.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -111,16 +110,19 @@ impl Context {
             self.link.subscribe().wait_for(|link| !matches!(link, Link::Starting)).await.map(|link| link.clone());
         let mut connection = match link {
             Ok(Link::Up(connection)) => connection,
-            Ok(Link::Down(error)) => return Err(error),
+            Ok(Link::Down(error)) => return Err(self.cause_of(error)),
             Ok(Link::Starting) | Err(_) => return Err(Error::Timeout),
         };
         let request = request.ok().and_then(|request| self.address_and_sign(request)).ok_or(Error::Unsupported)?;
         let response = timeout(PATIENCE, connection.sender.send_request(request)).await?;
-        let response = response.inspect_err(|_| connection.broken.notify_one())?;
+        let response = response.map_err(|_| {
+            connection.broken.notify_one();
+            self.cause_of(Error::Broken)
+        })?;
 
         let permission = format!("{verb} {}", kind.plural);
         let status = response.status().as_u16();
-        connection.token_rejected.store(status == 401, Ordering::Relaxed);
+        self.note_token(status == 401);
         if status == 403 && connection.opened.elapsed() < RBAC_WARM_UP && self.was_granted(&permission) {
             return Err(Error::Starting);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
@@ -29,6 +29,8 @@ pub struct Context {
     backends: Mutex<BTreeMap<String, Vec<Backend>>>,
     outages: Mutex<BTreeMap<usize, (Uptime, Error)>>,
     next_outage: AtomicUsize,
+    /// The last answer, on whichever connection, was 401.
+    token_rejected: AtomicBool,
     /// The permissions that worked when they were last needed.
     granted: Mutex<BTreeSet<String>>,
     /// 0 until it is known.
@@ -84,6 +86,7 @@ impl Context {
             backends: Mutex::default(),
             outages: Mutex::default(),
             next_outage: AtomicUsize::new(0),
+            token_rejected: AtomicBool::new(false),
             granted: Mutex::default(),
             nodes: AtomicUsize::new(0),
         })
@@ -121,6 +124,20 @@ impl Context {
         lock(&self.backends).values().flatten().find(|backend| backend.endpoint.address == address).cloned()
     }
 
+    pub fn note_token(&self, rejected: bool) {
+        if self.token_rejected.swap(rejected, Ordering::Relaxed) != rejected {
+            self.update_outages(|_| {});
+        }
+    }
+
+    /// The server closes a connection on which it answers 401, and the close is often seen before the answer.
+    pub fn cause_of(&self, error: Error) -> Error {
+        match error {
+            Error::Broken if self.token_rejected.load(Ordering::Relaxed) => Error::Unauthorized,
+            other => other,
+        }
+    }
+
     pub fn was_granted(&self, permission: &str) -> bool {
         lock(&self.granted).contains(permission)
     }
@@ -148,7 +165,7 @@ impl Context {
         let mut outages = lock(&self.outages);
         update(&mut outages);
         // The connection has the lowest number, and its failure explains the watches'.
-        let error = outages.values().next().map(|(_, error)| error.to_string());
+        let error = outages.values().next().map(|(_, error)| self.cause_of(error.clone()).to_string());
         self.cluster.send_if_modified(|cluster| {
             let api = &mut cluster.api;
             match (api.stale_since, &error) {
@@ -185,5 +202,30 @@ impl Outage {
 impl Drop for Outage {
     fn drop(&mut self) {
         self.end();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rejected_token_is_the_reason_though_the_close_was_seen_first() {
+        let context = Context::new(&Settings::default(), Cluster::default());
+        let reason = || context.read(|cluster| cluster.api.error.clone());
+        let mut link = Outage::new(&context);
+        link.note(&Error::Broken);
+        context.note_token(true);
+        assert_eq!(reason(), Some(Error::Unauthorized.to_string()));
+
+        link.end();
+        link.note(&Error::Broken);
+        assert_eq!(reason(), Some(Error::Unauthorized.to_string()), "on the next connection");
+        link.note(&Error::Unreachable("refused".into()));
+        assert_eq!(reason().as_deref(), Some("refused"));
+
+        context.note_token(false);
+        link.note(&Error::Broken);
+        assert_eq!(reason(), Some(Error::Broken.to_string()));
     }
 }

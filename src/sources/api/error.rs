@@ -7,6 +7,8 @@ use crate::model::Observed;
 pub enum Error {
     #[error("{0}")]
     Unreachable(String),
+    #[error("the connection to the API server broke")]
+    Broken,
     #[error("the API server did not answer in time")]
     Timeout,
     #[error("the API server rejects the agent's token (401)")]
@@ -30,10 +32,6 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn broken_connection() -> Self {
-        Self::Unreachable("the connection to the API server broke".into())
-    }
-
     /// Whether what was read before is still the best knowledge, because asking again may well succeed.
     pub fn is_passing(&self) -> bool {
         !matches!(self, Self::Forbidden(_) | Self::NotFound | Self::Unsupported)
@@ -60,7 +58,7 @@ impl From<serde_json::Error> for Error {
 
 impl From<hyper::Error> for Error {
     fn from(_: hyper::Error) -> Self {
-        Self::broken_connection()
+        Self::Broken
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -40,8 +39,6 @@ pub struct Connection {
     pub sender: http2::SendRequest<Full<Bytes>>,
     /// Told when a request cannot be sent. A server that is draining keeps the connection but takes no new request.
     pub broken: Arc<Notify>,
-    /// The server closes a connection on which it has answered 401, and the report should give that reason.
-    pub token_rejected: Arc<AtomicBool>,
     pub opened: Instant,
 }
 
@@ -61,11 +58,7 @@ pub async fn maintain(context: Arc<Context>, redirect: Option<SocketAddr>) {
                 if connection.opened.elapsed() > STABLE_AFTER {
                     backoff.reset();
                 }
-                if connection.token_rejected.load(Ordering::Relaxed) {
-                    Error::Unauthorized
-                } else {
-                    Error::broken_connection()
-                }
+                Error::Broken
             }
             Err(reason) => Error::Unreachable(reason),
         };
@@ -113,5 +106,5 @@ async fn connect(
     let Ok(Ok((sender, closed))) = timeout(PING_TIMEOUT, builder.handshake(TokioIo::new(stream))).await else {
         return Err(format!("cannot reach the API server ({address}: HTTP/2 did not start)"));
     };
-    Ok((Connection { sender, broken: Arc::default(), token_rejected: Arc::default(), opened: Instant::now() }, closed))
+    Ok((Connection { sender, broken: Arc::default(), opened: Instant::now() }, closed))
 }

@@ -113,6 +113,7 @@ impl Follower {
         }
         match error {
             Error::Unreachable(_)
+            | Error::Broken
             | Error::Timeout
             | Error::Throttled { .. }
             | Error::Unauthorized

@@ -100,7 +100,7 @@ async fn recheck_node(context: &Context, cases: Vec<&mut Case>, at: Uptime, thri
             Ok((should_answer, node)) => case.result = Some(Recheck { at, should_answer, node }),
             Err(Error::Throttled { retry_after }) => pause = pause.max(retry_after),
             // With no connection nothing was sent, so trying again soon costs the API server nothing.
-            Err(Error::Unreachable(_)) => pause = about(FIRST_REPEAT),
+            Err(Error::Unreachable(_) | Error::Broken) => pause = about(FIRST_REPEAT),
             Err(_) => {}
         }
         case.repeats += 1;

@@ -203,6 +203,12 @@ fn rotated_token_and_ca(lab: &Lab) -> Result<()> {
 
     fs::write(agent.folder.join("ca.crt"), ca.pem() + &fs::read_to_string(agent.folder.join("ca.crt"))?)?;
     says_stale(&agent, "401")?;
+    // The server closes each connection after its 401, which must not become the reason.
+    throughout("the agent keeps naming the token", Duration::from_secs(10), || {
+        let api = &agent.view()?["api"];
+        ensure!(api["error"].as_str().is_some_and(|text| text.contains("401")), "{api}");
+        Ok(())
+    })?;
     agent.issue_token(&[])?;
     sees_zone(&agent, "second")?;
 
