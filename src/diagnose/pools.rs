@@ -9,8 +9,6 @@ use crate::model::{Family, Lease, Link, Pool, Range, RangeSet, Snapshot};
 
 /// The kernel refuses a bridge's 1,024th port.
 pub const MOST_BRIDGE_PORTS: u64 = 1023;
-/// The largest whole number that JSON readers and Prometheus hold exactly.
-pub const MOST_REPORTED: u64 = 1 << 53;
 /// Allows for whole-second timestamps, and for the API server's clock being a little ahead of the node's.
 const CLOCK_SLACK_SECONDS: i64 = 5;
 
@@ -80,7 +78,7 @@ pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
 }
 
 fn reported(capacity: u128) -> u64 {
-    u64::try_from(capacity).unwrap_or(u64::MAX).min(MOST_REPORTED)
+    u64::try_from(capacity).unwrap_or(u64::MAX).min(Pool::MOST_REPORTED)
 }
 
 fn network_of(cidr: IpNetwork) -> String {

@@ -133,6 +133,11 @@ pub struct Pool {
     pub source: String,
 }
 
+impl Pool {
+    /// The largest whole number that JSON readers and Prometheus hold exactly.
+    pub const MOST_REPORTED: u64 = 1 << 53;
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     pub check: Option<Check>,

@@ -157,8 +157,7 @@ pub fn explanation(finding: &Finding) -> impl Display {
 pub fn pool_usage(pool: &Pool) -> String {
     let figure = |value: Option<u64>| match value {
         None => "unknown".into(),
-        // Reports stop counting where JSON's numbers do.
-        Some(value) if value >= 1 << 53 => "2^53 or more".into(),
+        Some(value) if value >= Pool::MOST_REPORTED => "2^53 or more".into(),
         Some(value) => value.to_string(),
     };
     format!("{} used of {}, {} leaked", figure(pool.used), figure(pool.capacity), figure(pool.leaked))

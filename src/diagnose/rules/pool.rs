@@ -1,10 +1,10 @@
 //! Pools that are empty, filling, too small or leaking.
 
 use crate::diagnose::case::Case;
-use crate::diagnose::pools::{MOST_BRIDGE_PORTS, MOST_REPORTED, PoolCount};
+use crate::diagnose::pools::{MOST_BRIDGE_PORTS, PoolCount};
 use crate::diagnose::rule::{Hides, Rule, Suspicion};
 use crate::diagnose::words::{count, list, span};
-use crate::model::{Check, Family, Link};
+use crate::model::{Check, Family, Link, Pool};
 
 /// Anything that pods use up: a range set's addresses, or a bridge's ports.
 struct Supply<'a> {
@@ -75,7 +75,7 @@ impl Supply<'_> {
                 case.node
             ),
         };
-        let of_all = if self.capacity < MOST_REPORTED { format!(" of {}", self.capacity) } else { String::new() };
+        let of_all = if self.capacity < Pool::MOST_REPORTED { format!(" of {}", self.capacity) } else { String::new() };
         suspicion
             .family(self.family)
             .subject(self.subject)
