@@ -92,6 +92,8 @@ pub struct NeighbourTable {
     pub table_fulls: u64,
 }
 
+pub const DNS_PORT: u16 = 53;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ResolvConf {

@@ -4,10 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::model::ProbeKind::{self, *};
-use crate::model::{Endpoint, Family, Learnt, ProbeId, Protocol, ResolvConf, Service};
+use crate::model::{DNS_PORT, Endpoint, Family, Learnt, ProbeId, Protocol, ResolvConf, Service};
 use crate::probes::{Action, Question};
 
-const DNS_PORT: u16 = 53;
 /// CoreDNS's metrics port.
 const OTHER_PORT: u16 = 9153;
 const ROUTINE_REPLICAS: usize = 2;

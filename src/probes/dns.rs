@@ -30,11 +30,27 @@ pub async fn ask(
     };
     // An outside name may rightly have a long answer; the cluster's one address never does.
     if reply.metadata.truncation && matches!(question, Question::HasAddress(_)) && reply.answers.is_empty() {
-        reply = over_tcp(server, &query, timeout)
-            .await
-            .map_err(|_| failure(Reason::Malformed, "truncated, and TCP fails"))?;
+        reply = again_over_tcp(server, &query, timeout).await?;
     }
     judge(&reply, question)
+}
+
+/// The addresses that one server gives for an absolute name, over TCP if the answer is too long for UDP.
+pub async fn addresses_of(
+    server: SocketAddr,
+    name: &str,
+    family: Family,
+    timeout: Duration,
+) -> Result<Vec<IpAddr>, Failure> {
+    let query = message(parse_name(name)?, record_type(family));
+    let mut reply = over_udp(server, &query, timeout).await?;
+    if reply.metadata.truncation {
+        reply = again_over_tcp(server, &query, timeout).await?;
+    }
+    match reply.metadata.response_code {
+        ResponseCode::NoError => Ok(addresses(&reply.answers)),
+        code => Err(code_failure(code)),
+    }
 }
 
 pub fn record_type(family: Family) -> RecordType {
@@ -45,21 +61,25 @@ pub fn record_type(family: Family) -> RecordType {
 }
 
 pub fn query(name: &str, question: &Question) -> Result<Message, Failure> {
-    let unsendable = |error| failure(Reason::Local, format!("{name} is not a DNS name: {error}"));
-    let (mut name, kind) = match question {
-        Question::ZoneOf(address) => (Name::from(*address), RecordType::PTR),
-        Question::HasAddress(address) => {
-            (Name::from_ascii(name).map_err(unsendable)?, record_type(Family::of(*address)))
-        }
-        Question::IsAbsent(family) => (Name::from_ascii(name).map_err(unsendable)?, record_type(*family)),
-        Question::Exists => (Name::from_ascii(name).map_err(unsendable)?, RecordType::A),
-        Question::Nameservers => (Name::from_ascii(name).map_err(unsendable)?, RecordType::NS),
-    };
+    Ok(match question {
+        Question::ZoneOf(address) => message(Name::from(*address), RecordType::PTR),
+        Question::HasAddress(address) => message(parse_name(name)?, record_type(Family::of(*address))),
+        Question::IsAbsent(family) => message(parse_name(name)?, record_type(*family)),
+        Question::Exists => message(parse_name(name)?, RecordType::A),
+        Question::Nameservers => message(parse_name(name)?, RecordType::NS),
+    })
+}
+
+fn parse_name(name: &str) -> Result<Name, Failure> {
+    Name::from_ascii(name).map_err(|error| failure(Reason::Local, format!("{name} is not a DNS name: {error}")))
+}
+
+fn message(mut name: Name, kind: RecordType) -> Message {
     name.set_fqdn(true);
     let mut message = Message::query();
     message.metadata.recursion_desired = true;
     message.add_query(Query::query(name, kind));
-    Ok(message)
+    message
 }
 
 fn encode(query: &Message) -> Result<Vec<u8>, Failure> {
@@ -107,6 +127,10 @@ async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Res
         Ok(reply)
     };
     reply_to(query, &within(timeout, Reason::NoReply, async { exchange.await.map_err(io_failure) }).await?)
+}
+
+async fn again_over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
+    over_tcp(server, query, timeout).await.map_err(|_| failure(Reason::Malformed, "truncated, and TCP fails"))
 }
 
 pub fn addresses(records: &[Record]) -> Vec<IpAddr> {

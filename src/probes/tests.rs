@@ -1,6 +1,6 @@
 //! Probes against servers on loopback that misbehave as real ones cannot be made to.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -45,22 +45,24 @@ fn bytes(message: Message) -> Vec<u8> {
     message.to_vec().unwrap()
 }
 
+/// Answers one query with these datagrams.
+async fn answer(socket: &UdpSocket, replies: impl Fn(&Message) -> Vec<Vec<u8>>) {
+    let mut buffer = [0; 512];
+    let (length, client) = socket.recv_from(&mut buffer).await.unwrap();
+    for datagram in replies(&Message::from_vec(&buffer[..length]).unwrap()) {
+        socket.send_to(&datagram, client).await.unwrap();
+    }
+}
+
 /// Asks a server that sends back these datagrams.
 async fn ask_dns(timeout_ms: u64, replies: fn(&Message) -> Vec<Vec<u8>>) -> Option<Reason> {
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let server = socket.local_addr().unwrap();
-    let serve = async {
-        let mut buffer = [0; 512];
-        let (length, client) = socket.recv_from(&mut buffer).await.unwrap();
-        for datagram in replies(&Message::from_vec(&buffer[..length]).unwrap()) {
-            socket.send_to(&datagram, client).await.unwrap();
-        }
-    };
     let question = Question::HasAddress([10, 96, 0, 1].into());
     let action =
         Action::Dns { server, protocol: Protocol::Udp, name: "kubernetes.default.svc.cluster.local".into(), question };
     let prober = Prober::default();
-    let (attempt, ()) = tokio::join!(once(&prober, action, timeout_ms), serve);
+    let (attempt, ()) = tokio::join!(once(&prober, action, timeout_ms), answer(&socket, replies));
     assert!(socket.try_recv(&mut [0; 512]).is_err(), "a second query would hide loss");
     reason(&attempt)
 }
@@ -112,14 +114,71 @@ async fn dns_waits_past_strays_and_ignores_duplicates() {
     assert_eq!(ask_dns(PATIENT, noisy).await, None);
 }
 
+fn truncated(query: &Message) -> Vec<Vec<u8>> {
+    let mut reply = reply(query, ResponseCode::NoError, None);
+    reply.metadata.truncation = true;
+    vec![bytes(reply)]
+}
+
 #[tokio::test]
 async fn a_truncated_answer_without_tcp_is_no_answer() {
-    let truncated = |query: &Message| {
-        let mut reply = reply(query, ResponseCode::NoError, None);
-        reply.metadata.truncation = true;
-        vec![bytes(reply)]
-    };
     assert_eq!(ask_dns(BRIEF, truncated).await, Some(Reason::Malformed));
+}
+
+async fn look_up(servers: &[SocketAddr]) -> Result<Vec<IpAddr>, Reason> {
+    let found = lookup::ask_in_turn(servers, "db.example.", Family::Ipv4, Duration::from_millis(PATIENT)).await;
+    found.map_err(|failure| failure.reason)
+}
+
+/// Looks an absolute name up on servers that answer with these codes.
+async fn look_up_on(codes: [ResponseCode; 2]) -> Result<Vec<IpAddr>, Reason> {
+    let sockets = join_all(codes.map(|_| async { UdpSocket::bind("127.0.0.1:0").await.unwrap() })).await;
+    let servers: Vec<_> = sockets.iter().map(|socket| socket.local_addr().unwrap()).collect();
+    let serve = async {
+        for (socket, code) in sockets.iter().zip(codes) {
+            let address = (code == ResponseCode::NoError).then_some([10, 96, 0, 1]);
+            answer(socket, |query| vec![bytes(reply(query, code, address))]).await;
+        }
+        std::future::pending().await
+    };
+    tokio::select! {
+        found = look_up(&servers) => found,
+        never = serve => never,
+    }
+}
+
+#[tokio::test]
+async fn an_absolute_name_goes_to_the_next_server_only_after_a_failure() {
+    use ResponseCode::*;
+    let found = Ok(vec![IpAddr::from([10, 96, 0, 1])]);
+    assert_eq!(look_up_on([NoError, NXDomain]).await, found);
+    assert_eq!(look_up_on([ServFail, NoError]).await, found);
+    assert_eq!(look_up_on([Refused, NoError]).await, found);
+    assert_eq!(look_up_on([NXDomain, NoError]).await, Err(Reason::Nxdomain));
+    assert_eq!(look_up_on([ServFail, Refused]).await, Err(Reason::Servfail));
+}
+
+#[tokio::test]
+async fn a_long_answer_for_an_absolute_name_comes_over_tcp() {
+    // No other test uses this address, so the port is free for TCP too.
+    let socket = UdpSocket::bind("127.99.1.1:0").await.unwrap();
+    let server = socket.local_addr().unwrap();
+    let listener = TcpListener::bind(server).await.unwrap();
+    let serve = async {
+        answer(&socket, truncated).await;
+        let (mut stream, _) = listener.accept().await.unwrap();
+        let mut query = vec![0; stream.read_u16().await.unwrap().into()];
+        stream.read_exact(&mut query).await.unwrap();
+        let reply = bytes(right(&Message::from_vec(&query).unwrap()));
+        stream.write_u16(reply.len().try_into().unwrap()).await.unwrap();
+        stream.write_all(&reply).await.unwrap();
+        std::future::pending().await
+    };
+    let found = tokio::select! {
+        found = look_up(std::slice::from_ref(&server)) => found,
+        never = serve => never,
+    };
+    assert_eq!(found, Ok(vec![IpAddr::from([10, 96, 0, 1])]));
 }
 
 /// A responder on a loopback address of its own, so that tests cannot meet.

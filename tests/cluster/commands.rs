@@ -121,8 +121,9 @@ fn check_on_a_node(lab: &Lab) -> Result<()> {
 
     // In the agent's pod it has the cluster's DNS and API, and must leave the agent and its canary alone.
     let in_pod = "kubectl -n nodenet exec daemonset/nodenet-agent -- /nodenet check";
-    let targets = "-t kubernetes.default -t default/kubernetes:443";
+    let targets = "-t kubernetes.default -t kubernetes.default.svc.cluster.local.:443 -t default/kubernetes:443";
     expect(lab.command(&words(&format!("{in_pod} {targets}"))), 0, &["healthy: node", "targets healthy"])?;
+    expect(lab.command(&words(&format!("{in_pod} -t absent.default.svc.cluster.local."))), 1, &["NXDOMAIN"])?;
     expect(lab.command(&words(&format!("{in_pod} --port 9976"))), 0, &["single look", "dns healthy"])?;
     lab.check_healthy()
 }

@@ -15,7 +15,7 @@ use super::pacing::{about, slowing, spread};
 use super::query::{PODS, Query, SERVICES, split_name};
 use super::services::Joiner;
 use super::wire::{Object, PodObject, ServiceFacts, ServiceObject};
-use crate::model::{Cluster, Observed, Service};
+use crate::model::{Cluster, DNS_PORT, Observed, Service};
 
 /// The agent's and the canary's resolv.conf hold three each at most.
 const MAX_NAMESERVERS: usize = 6;
@@ -87,7 +87,7 @@ fn choose(
 ) -> Observed<Option<Service>> {
     let reads = [&[usual], searched].concat();
     let serves_dns =
-        |service: &Service| !service.addresses.is_empty() && service.ports.iter().any(|port| port.port == 53);
+        |service: &Service| !service.addresses.is_empty() && service.ports.iter().any(|port| port.port == DNS_PORT);
     let by_convention = || {
         let candidates = usual.get()?.values().filter(|facts| configured.is_some() || serves_dns(&facts.service));
         candidates.min_by_key(|facts| !facts.labelled_dns)
