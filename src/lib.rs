@@ -2,21 +2,21 @@
 #![cfg_attr(not(test), deny(clippy::disallowed_types))]
 
 mod agent;
+mod analysis;
 mod canary;
 mod cli;
 mod clock;
 mod config;
 mod diagnose;
 mod encoding;
+mod engine;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 mod listen;
 mod logging;
 mod model;
-mod plan;
 mod probes;
-mod report;
-mod server;
+mod sinks;
 mod sources;
 mod tls;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::diagnose::LOSS_WINDOW;
+use crate::engine::plan::{Cadence, Planned};
 use crate::model::ProbeKind::*;
 use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime, Vantage};
-use crate::plan::{Cadence, Planned};
 use crate::probes::BURST;
 
 /// A failure older than this has been named; going on with bursts would only add to an outage's load.

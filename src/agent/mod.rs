@@ -20,8 +20,8 @@ use tokio::time::sleep_until;
 use crate::config::Settings;
 use crate::model::{Finding, Report, Snapshot, Status, TimelineKind};
 use crate::probes::responder::Responder;
-use crate::server::{self, Board, Server};
-use crate::{clock, diagnose, listen, report};
+use crate::sinks::http::{self as server, ReportCache, Server};
+use crate::{clock, diagnose, listen, sinks};
 use ledger::Efforts;
 use observer::Observer;
 use pace::{Look, Pace};
@@ -41,21 +41,21 @@ pub enum Error {
 }
 
 pub async fn run(settings: Settings) -> Result<Infallible, Error> {
-    let board = Board::new(&settings);
-    let server = Server::start(&settings, board.clone())?;
-    let recorder = board.clone();
+    let cache = ReportCache::new(&settings);
+    let server = Server::start(&settings, cache.clone())?;
+    let recorder = cache.clone();
     let mut agent = Agent {
         observer: Observer::start(&settings, Box::new(move |probe, attempt| recorder.record(probe, attempt))),
         pace: Pace::new(settings.interval),
         responder: Responder::default(),
-        board,
+        cache,
         server,
         findings: Vec::new(),
         verdict: None,
     };
     agent.respond_on(&settings.node_addresses)?;
     tracing::info!(node = settings.node_name, port = settings.port, version = env!("CARGO_PKG_VERSION"), "started");
-    agent.board.beat();
+    agent.cache.beat();
     agent.observer.settle(START_PATIENCE).await;
     loop {
         agent.look().await;
@@ -87,7 +87,7 @@ struct Agent {
     observer: Observer,
     pace: Pace,
     responder: Responder,
-    board: Arc<Board>,
+    cache: Arc<ReportCache>,
     server: Server,
     findings: Vec<Finding>,
     verdict: Option<Status>,
@@ -116,7 +116,7 @@ impl Agent {
         self.observer.snapshot.history.onsets = diagnosis.onsets;
         self.announce(&diagnosis.report);
         diagnosis.report.timeline.clone_from(&self.observer.snapshot.history.timeline);
-        self.board.publish(self.observer.share(), diagnosis.report);
+        self.cache.publish(self.observer.share(), diagnosis.report);
 
         let addresses = self.observer.snapshot.own_node().map(|node| node.addresses.clone()).unwrap_or_default();
         self.server.listen_on(&addresses);
@@ -130,10 +130,10 @@ impl Agent {
         let closed = timeline::difference(&self.findings, &report.findings).map(|finding| (finding, false));
         let opened = timeline::difference(&report.findings, &self.findings).map(|finding| (finding, true));
         for (finding, is_open) in closed.chain(opened) {
-            let (id, subject) = (finding.id.as_str(), report::plain(&finding.subject));
+            let (id, subject) = (finding.id.as_str(), sinks::plain(&finding.subject));
             let named = (!subject.is_empty()).then_some(&*subject);
             let (kind, text) = if is_open {
-                tracing::warn!(id, subject = named, severity = %finding.severity, "opened: {}", report::plain(&finding.summary));
+                tracing::warn!(id, subject = named, severity = %finding.severity, "opened: {}", sinks::plain(&finding.summary));
                 (TimelineKind::Opened, format!("{id}: {}", finding.summary))
             } else {
                 tracing::info!(id, subject = named, "closed");

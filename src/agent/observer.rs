@@ -12,9 +12,9 @@ use super::ledger::Efforts;
 use super::runner::{Recorder, Runner};
 use super::timeline;
 use crate::config::Settings;
-use crate::model::{Host, ProbeKind, SNAPSHOT_FORMAT, Snapshot, Uptime};
-use crate::plan::{self, Planned};
-use crate::sources::api::{ApiSource, Wishes};
+use crate::engine::plan::{self, Planned};
+use crate::model::{ApiQueries, Host, ProbeKind, SNAPSHOT_FORMAT, Snapshot, Uptime};
+use crate::sources::api::ApiSource;
 use crate::sources::cni::CniReader;
 use crate::sources::host::HostReader;
 use crate::{clock, diagnose};
@@ -38,7 +38,7 @@ impl Observer {
             format: SNAPSHOT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             node: settings.node_name.clone(),
-            policy: settings.policy(),
+            policy: settings.for_diagnosis(),
             ..Snapshot::default()
         };
         Self {
@@ -152,7 +152,7 @@ impl Observer {
                 failing.entry(ip).and_modify(|latest| *latest = since.max(*latest)).or_insert(since);
             }
         }
-        self.api.wish(Wishes {
+        self.api.query(ApiQueries {
             nameservers: self.snapshot.nameservers().to_vec(),
             failing,
             fresh_pod_list: self.wants_pod_list,

@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout_at};
 use super::canary_link::CanaryLink;
 use super::ledger::{Efforts, Ledger, is_slow};
 use crate::clock;
+use crate::engine::plan::Planned;
 use crate::model::{Attempt, ProbeId, ProbeKind, Uptime, Vantage};
-use crate::plan::Planned;
 use crate::probes::{Prober, Request};
 
 /// How long a round waits for slow probes, which on a healthy node is long enough. Later ones report by themselves.

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::ledger::{Efforts, Ledger};
 use crate::diagnose::tests::scene::{Scene, all, present};
+use crate::engine::plan::{Context, plan};
 use crate::model::ProbeKind::*;
 use crate::model::{Attempt, Canary, Endpoint, Observed, ProbeId, Protocol, Reason, Snapshot, Uptime};
-use crate::plan::{Context, plan};
 use crate::probes::failure;
 
 const ROUNDS: u32 = 120;

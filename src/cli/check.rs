@@ -10,8 +10,8 @@ use super::wait::Wait;
 use super::{Failure, local_agent, runtime};
 use crate::config::{self, Settings, SettingsArgs};
 use crate::model::{Check, Note, ProbeKind, REPORT_SCHEMA, Report, Severity, Status, Target, Vantage};
-use crate::report::style;
-use crate::report::text::Text;
+use crate::sinks::style;
+use crate::sinks::text::Text;
 use crate::{agent, diagnose};
 
 #[derive(clap::Args)]
@@ -124,7 +124,7 @@ fn with_targets_of(mut report: Report, look: Report) -> Report {
 mod tests {
     use super::*;
     use crate::model::Finding;
-    use crate::report::samples;
+    use crate::sinks::samples;
 
     fn look_with(targets: Status) -> Report {
         let mut look = samples::failing();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 
 use super::{Failure, output};
-use crate::report::style;
+use crate::sinks::style;
 
 macro_rules! runbooks {
     ($($id:literal),* $(,)?) => {

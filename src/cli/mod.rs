@@ -1,5 +1,6 @@
 //! The command line.
 
+mod api;
 mod check;
 mod cluster;
 mod explain;

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Failure;
 use crate::model::Status;
-use crate::report::plain;
+use crate::sinks::plain;
 
 const FAILING: u8 = 1;
 pub const BAD_USAGE: u8 = 2;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Failure, local_agent, output, runtime};
 use crate::config::Settings;
 use crate::model::{SNAPSHOT_FORMAT, Snapshot};
-use crate::report::text::Text;
+use crate::sinks::text::Text;
 use crate::{agent, diagnose, encoding};
 
 /// Several times a snapshot with a full /16 of leases.

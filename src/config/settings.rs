@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::model::{FindingOverride, Policy, Target};
+use crate::model::{DiagnosisSettings, FindingOverride, Target};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Settings {
@@ -106,7 +106,7 @@ pub struct Mesh {
 
 impl Default for Settings {
     fn default() -> Self {
-        let policy = Policy::default();
+        let policy = DiagnosisSettings::default();
         Self {
             node_name: rustix::system::uname().nodename().to_string_lossy().to_lowercase(),
             node_addresses: Vec::new(),
@@ -144,8 +144,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn policy(&self) -> Policy {
-        Policy {
+    pub fn for_diagnosis(&self) -> DiagnosisSettings {
+        DiagnosisSettings {
             findings: self.findings.clone(),
             leak_grace: self.pool.leak_grace,
             nearly_full_percent: self.pool.nearly_full_percent,

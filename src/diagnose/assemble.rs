@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use super::case::Case;
 use super::judge::Cause;
 use super::rule::FAMILIES;
-use super::{families, pools, status, words};
+use super::{families, status, words};
+use crate::analysis::ipam;
 use crate::model::{Finding, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
 /// Subjects are metric labels, so their number is bounded.
@@ -22,7 +23,7 @@ pub fn report(case: &Case, causes: &[Cause]) -> Report {
         verdict: status::verdict(case, &checks, &findings),
         checks,
         findings,
-        pools: case.pools.iter().map(pools::PoolCount::report).collect(),
+        pools: case.pools.iter().map(ipam::PoolCount::report).collect(),
         time: case.taken,
         version: case.version.clone(),
         ignored: merged(causes.iter().filter(|cause| cause.onset.open && cause.ignored)),
@@ -81,6 +82,9 @@ fn finding(group: &[&Cause]) -> Option<Finding> {
         explains: explains.into_iter().map(String::from).collect(),
         checks: checks.into_iter().collect(),
         change: onset.change.clone(),
+        path: Vec::new(),
+        flapping: false,
+        unverifiable: false,
     })
 }
 

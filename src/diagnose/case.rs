@@ -3,9 +3,9 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use super::pools::{self, PoolCount};
 use super::selection::Probes;
 use super::words;
+use crate::analysis::ipam::{self, PoolCount};
 use crate::model::ProbeKind::*;
 use crate::model::{Family, Learnt, ProbeResult, Protocol, Reason, Recheck, RouteLookup, Snapshot, Uptime, Vantage};
 
@@ -36,7 +36,7 @@ impl<'a> Case<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let all: Probes = snapshot.probes.iter().collect();
         let excused = all.failing().filter(|probe| is_excused(snapshot, &all, probe));
-        Self { snapshot, probes: all.without(&excused), excused, pools: pools::count(snapshot) }
+        Self { snapshot, probes: all.without(&excused), excused, pools: ipam::count(snapshot) }
     }
 
     pub fn age(&self, since: Uptime) -> Duration {

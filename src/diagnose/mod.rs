@@ -9,7 +9,6 @@ mod families;
 mod judge;
 mod loss;
 mod memory;
-mod pools;
 mod rule;
 mod rules;
 mod selection;

@@ -176,7 +176,7 @@ fn pool(case: &Case) -> (Status, Vec<String>) {
         Observed::Present(CniConfig::Missing { folder }) => {
             (Status::Unknown, Some(format!("no CNI config in {folder}; {WRONG_FOLDER}")))
         }
-        Observed::Unknown(reason) => (Status::Unknown, unknown("the CNI config is", Some(reason))),
+        config => (Status::Unknown, unknown("the CNI config is", config.why_unknown())),
     };
     let counted_from_netlink = status == Status::NotApplicable && !case.pools.is_empty();
     (if counted_from_netlink { Status::Healthy } else { status }, note.into_iter().collect())
@@ -196,7 +196,9 @@ fn peers(case: &Case) -> (Status, Vec<String>) {
     match &case.cluster.peers {
         Observed::NotApplicable(_) => (Status::NotApplicable, Vec::new()),
         _ if case.policy.mesh_port.is_none() => (Status::NotApplicable, Vec::new()),
-        Observed::Unknown(reason) => (Status::Unknown, vec![format!("the peers are unknown: {reason}")]),
+        peers @ (Observed::Unknown(_) | Observed::Pending) => {
+            (Status::Unknown, unknown("the peers are", peers.why_unknown()).into_iter().collect())
+        }
         Observed::Present(peers) if peers.is_empty() => {
             (Status::NotApplicable, vec!["no other node has a canary".into()])
         }

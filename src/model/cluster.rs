@@ -160,3 +160,14 @@ pub struct Recheck {
     pub should_answer: bool,
     pub node: Option<Node>,
 }
+
+/// What the last round found that needs the API.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ApiQueries {
+    /// What pods are given, by which the DNS Service is found.
+    pub nameservers: Vec<IpAddr>,
+    /// The addresses that fail, and since when.
+    pub failing: BTreeMap<IpAddr, Uptime>,
+    /// A lease looks leaked, and a dead watch must be ruled out.
+    pub fresh_pod_list: bool,
+}

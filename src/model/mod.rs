@@ -6,10 +6,10 @@
 mod cluster;
 mod cni;
 mod derived;
+mod diagnosis_settings;
 mod family;
 mod host;
 mod observed;
-mod policy;
 mod probe;
 mod report;
 mod snapshot;
@@ -17,10 +17,10 @@ mod uptime;
 
 pub use cluster::*;
 pub use cni::*;
+pub use diagnosis_settings::*;
 pub use family::*;
 pub use host::*;
 pub use observed::*;
-pub use policy::*;
 pub use probe::*;
 pub use report::*;
 pub use snapshot::*;

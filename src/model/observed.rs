@@ -3,12 +3,43 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 /// Something that the agent looked for. Both kinds of absence carry the reason, in words for the report.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", from = "Saved<T>")]
 pub enum Observed<T> {
     Present(T),
     NotApplicable(String),
+    /// It could not be read.
     Unknown(String),
+    /// The first read has neither answered nor failed.
+    #[default]
+    #[serde(rename = "unknown", serialize_with = "not_read_yet")]
+    Pending,
+}
+
+/// Snapshot format 1 spells `Pending` as `Unknown` with this reason.
+const NOT_READ_YET: &str = "not read yet";
+
+fn not_read_yet<S: serde::Serializer>(serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(NOT_READ_YET)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Saved<T> {
+    Present(T),
+    NotApplicable(String),
+    Unknown(String),
+}
+
+impl<T> From<Saved<T>> for Observed<T> {
+    fn from(saved: Saved<T>) -> Self {
+        match saved {
+            Saved::Present(value) => Self::Present(value),
+            Saved::NotApplicable(reason) => Self::NotApplicable(reason),
+            Saved::Unknown(reason) if reason == NOT_READ_YET => Self::Pending,
+            Saved::Unknown(reason) => Self::Unknown(reason),
+        }
+    }
 }
 
 impl<T> Observed<T> {
@@ -22,7 +53,22 @@ impl<T> Observed<T> {
     pub fn why_unknown(&self) -> Option<&str> {
         match self {
             Self::Unknown(reason) => Some(reason),
+            Self::Pending => Some(NOT_READ_YET),
             _ => None,
+        }
+    }
+
+    pub fn is_pending(&self) -> bool {
+        matches!(self, Self::Pending)
+    }
+
+    /// Makes a value from one that was observed, or passes on why it was not.
+    pub fn map<U>(&self, make: impl FnOnce(&T) -> U) -> Observed<U> {
+        match self {
+            Self::Present(value) => Observed::Present(make(value)),
+            Self::NotApplicable(reason) => Observed::NotApplicable(reason.clone()),
+            Self::Unknown(reason) => Observed::Unknown(reason.clone()),
+            Self::Pending => Observed::Pending,
         }
     }
 }
@@ -31,12 +77,6 @@ impl<T> Observed<Vec<T>> {
     /// The items, or none where they were not observed.
     pub fn items(&self) -> &[T] {
         self.get().map_or(&[], Vec::as_slice)
-    }
-}
-
-impl<T> Default for Observed<T> {
-    fn default() -> Self {
-        Self::Unknown("not read yet".into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! The verdict as `/status` serves it. Field names are public.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -118,6 +119,69 @@ pub struct Finding {
     /// The change just before it, which the evidence also cites.
     #[serde(default)]
     pub change: Option<TimelineEntry>,
+    /// For a finding that comes from probes, the hops of one failing probe, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<PathHop>,
+    /// The fault keeps coming and going, so the finding stays open between its outages.
+    #[serde(default)]
+    pub flapping: bool,
+    /// The evidence can no longer be read, so the finding stays as it was last seen.
+    #[serde(default)]
+    pub unverifiable: bool,
+}
+
+/// One piece of the network on a probe's path.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PathHop {
+    pub hop: HopKind,
+    /// For people, such as "forwarding on w2".
+    pub name: String,
+    pub state: HopState,
+    /// The node that the hop is on. For `route`, `tunnel` and `network`, the node that it leads to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// The ClusterIP of a `service_nat`, or the address of a `backend`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum HopKind {
+    /// The canary's own network stack and link.
+    Pod,
+    /// A node's own network stack, with its input and output firewall.
+    Host,
+    Bridge,
+    ServiceNat,
+    Forwarding,
+    Route,
+    Tunnel,
+    Uplink,
+    /// Whatever lies between two nodes.
+    Network,
+    /// The pod or process that answers.
+    Backend,
+    /// The resolver that cluster DNS forwards to.
+    Upstream,
+    /// One that a later release has added.
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum HopState {
+    /// A probe of the same class has passed over it.
+    Clear,
+    /// Evidence beside the probes shows that packets stop here.
+    Broken,
+    /// Packets stop here, or at another hop that is marked the same.
+    Suspect,
+    /// No probe tells.
+    Unseen,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

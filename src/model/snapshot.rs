@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Canary, Cluster, Cni, Family, Host, Policy, ProbeResult, Uptime};
+use super::{Canary, Cluster, Cni, DiagnosisSettings, Family, Host, ProbeResult, Uptime};
 
 pub const SNAPSHOT_FORMAT: u32 = 1;
 
@@ -16,7 +16,7 @@ pub struct Snapshot {
     pub node: String,
     pub taken: Timestamp,
     pub uptime: Uptime,
-    pub policy: Policy,
+    pub policy: DiagnosisSettings,
     pub host: Host,
     pub cni: Cni,
     pub cluster: Cluster,

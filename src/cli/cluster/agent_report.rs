@@ -7,9 +7,9 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::api::{Api, Reply};
 use super::inventory::Agent;
 use super::summary::Answer;
+use crate::cli::api::{Api, Reply};
 use crate::cli::check::parse_report;
 use crate::model::{Check, Finding, Report, Status};
 
@@ -59,6 +59,9 @@ fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 explains: Vec::new(),
                 checks: Vec::new(),
                 change: None,
+                path: Vec::new(),
+                flapping: false,
+                unverifiable: false,
             }),
             _ => {}
         }
@@ -90,9 +93,9 @@ fn sample(line: &str) -> Option<(&str, BTreeMap<&str, String>, i64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::metrics::Metrics;
-    use crate::report::text::Text;
-    use crate::report::{samples, style};
+    use crate::sinks::metrics::Metrics;
+    use crate::sinks::text::Text;
+    use crate::sinks::{samples, style};
 
     #[test]
     fn the_open_routes_give_the_verdict_checks_and_causes() {

@@ -5,9 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 
-use super::api::{Api, Reply};
+use crate::cli::api::{Api, Reply};
 use crate::model::{REPORT_SCHEMA, Status};
-use crate::report::{plain, style};
+use crate::sinks::{plain, style};
 
 #[derive(Serialize)]
 pub struct Readiness {

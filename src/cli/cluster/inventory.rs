@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Args;
-use super::api::Api;
 use crate::cli::Failure;
+use crate::cli::api::Api;
 use crate::config::Settings;
 
 const AGENTS: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=agent";

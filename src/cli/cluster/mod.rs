@@ -1,7 +1,6 @@
 //! `nodenet cluster`: every agent's verdict, fetched through the API server.
 
 mod agent_report;
-mod api;
 mod api_readiness;
 mod inventory;
 mod progress;
@@ -14,12 +13,12 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use self::api::Api;
 use self::inventory::Agent;
 use self::progress::Progress;
 use self::summary::{Answer, Summary};
 use super::wait::Wait;
 use super::{Failure, output, runtime};
+use crate::cli::api::Api;
 
 #[derive(clap::Args)]
 pub struct Args {

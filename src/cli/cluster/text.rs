@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::summary::{AgentState, Cause, Node, Summary};
 use crate::model::Status;
-use crate::report::{plain, style, text};
+use crate::sinks::{plain, style, text};
 
 /// Longer lists are cut, unless `--verbose`.
 const MOST_LISTED: usize = 10;
@@ -115,7 +115,7 @@ mod tests {
     use super::super::summary::Answer;
     use super::*;
     use crate::model::{Finding, Report, Severity};
-    use crate::report::samples;
+    use crate::sinks::samples;
 
     fn answered(report: Report) -> Answer {
         Answer::Report { report: Box::new(report), restricted: false }

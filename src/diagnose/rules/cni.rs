@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use ipnetwork::IpNetwork;
 
+use crate::analysis::ipam::PoolCount;
 use crate::diagnose::case::Case;
 use crate::diagnose::memory::is_leased;
-use crate::diagnose::pools::PoolCount;
 use crate::diagnose::rule::{Rule, Suspicion};
 use crate::diagnose::words::{excerpt, kubectl_name, list, span};
 use crate::model::{Canary, Check, CniConfig, Family, Phase, Pod, ProbeKind, RangeSource, SandboxFailure, Vantage};

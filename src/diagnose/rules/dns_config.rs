@@ -146,6 +146,7 @@ fn pod_states(case: &Case, service: &Service, all_empty: bool) -> Vec<String> {
             }
             states.iter().take(4).map(|(state, pods)| format!("{}: {state}", count(pods, "pod", "pods"))).collect()
         }
+        Observed::Pending => Vec::new(),
         Observed::Unknown(reason) | Observed::NotApplicable(reason) => {
             vec![format!("its pods' state is unknown: {reason}")]
         }

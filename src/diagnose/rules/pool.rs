@@ -1,7 +1,7 @@
 //! Pools that are empty, filling, too small or leaking.
 
+use crate::analysis::ipam::{MOST_BRIDGE_PORTS, PoolCount};
 use crate::diagnose::case::Case;
-use crate::diagnose::pools::{MOST_BRIDGE_PORTS, PoolCount};
 use crate::diagnose::rule::{Hides, Rule, Suspicion};
 use crate::diagnose::words::{count, list, span};
 use crate::model::{Check, Family, Link, Pool};

@@ -100,6 +100,7 @@ pub fn why_unprobed(case: &Case, target: &model::Target) -> String {
         {
             "only TCP ports can be probed".into()
         }
+        Some(Observed::Pending) => "the Service has not been read yet".into(),
         Some(Observed::Present(_)) => "the Service has no address to probe".into(),
         None => "a Service can be found only from inside a cluster".into(),
     }

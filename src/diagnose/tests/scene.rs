@@ -6,8 +6,8 @@ use std::str::FromStr;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::diagnose::{examine, remember};
+use crate::engine::plan::{self, Context};
 use crate::model::*;
-use crate::plan::{self, Context};
 
 pub fn parse<T: FromStr<Err: std::fmt::Debug>>(text: &str) -> T {
     text.parse().unwrap()
@@ -146,7 +146,7 @@ impl Scene {
         let snapshot = Snapshot {
             node: "w1".into(),
             taken: parse("2026-01-02T03:04:05Z"),
-            policy: Policy { mesh_port: Some(9978), ..Policy::default() },
+            policy: DiagnosisSettings { mesh_port: Some(9978), ..DiagnosisSettings::default() },
             host: host(&resolver),
             cni: Cni { config: Observed::Present(CniConfig::Active(network)), leases: Observed::Present(Vec::new()) },
             cluster: cluster(),

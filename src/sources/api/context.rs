@@ -1,4 +1,4 @@
-//! What the API tasks share: the picture of the cluster that they fill in, the connection and the agent's wishes.
+//! What the API tasks share: the picture of the cluster that they fill in, the connection and the agent's queries.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -7,19 +7,18 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::watch;
 
-use super::Wishes;
 use super::error::Error;
 use super::link::Link;
 use super::pacing::Budget;
 use super::wire::Backend;
 use crate::clock;
 use crate::config::{Mesh, Settings};
-use crate::model::{Cluster, Observed, Uptime};
+use crate::model::{ApiQueries, Cluster, Uptime};
 
 pub struct Context {
     pub settings: Settings,
     pub cluster: watch::Sender<Cluster>,
-    pub wishes: watch::Sender<Wishes>,
+    pub queries: watch::Sender<ApiQueries>,
     pub link: watch::Sender<Link>,
     /// For sampling the DNS Service and the peers, which is most of a large cluster's traffic.
     pub sampling: Arc<Mutex<Budget>>,
@@ -39,20 +38,6 @@ pub struct Context {
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Whether the first read has neither answered nor failed.
-pub fn is_unread<T>(observed: &Observed<T>) -> bool {
-    observed.why_unknown() == Observed::<()>::default().why_unknown()
-}
-
-/// Makes a value from one that was observed, or passes on why it was not.
-pub fn derive<T, U>(observed: &Observed<T>, make: impl FnOnce(&T) -> U) -> Observed<U> {
-    match observed {
-        Observed::Present(value) => Observed::Present(make(value)),
-        Observed::NotApplicable(reason) => Observed::NotApplicable(reason.clone()),
-        Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
-    }
 }
 
 /// Stores `value` and says whether that changed anything.
@@ -79,7 +64,7 @@ impl Context {
         Arc::new(Self {
             settings: settings.clone(),
             cluster: watch::Sender::new(cluster),
-            wishes: watch::Sender::default(),
+            queries: watch::Sender::default(),
             link: watch::Sender::new(Link::Starting),
             sampling: Arc::new(Mutex::new(sampling_budget(&settings.mesh))),
             target_sampling: Arc::new(Mutex::new(Budget::new(200.0, 128e3))),

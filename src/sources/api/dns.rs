@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::context::{Context, derive, is_unread};
+use super::context::Context;
 use super::credentials::read_bounded;
 use super::feed::{any_changed, changed};
 use super::mirror::{self, Mirror};
@@ -29,23 +29,23 @@ pub async fn follow_service(context: Arc<Context>) {
     let mut usual = mirror::start::<ServiceObject>(&context, query);
     let mut by_address: BTreeMap<IpAddr, Mirror<ServiceFacts>> = BTreeMap::new();
     let mut joiner = Joiner::new(&context, "dns".into(), &context.sampling);
-    let mut wishes = context.wishes.subscribe();
+    let mut queries = context.queries.subscribe();
     let mut nameservers = own_nameservers(&context);
     loop {
         tokio::select! {
             () = usual.changed() => {}
             () = any_changed(by_address.values_mut()) => {}
             () = joiner.changed() => {}
-            () = changed(&mut wishes) => {
-                let wished = &wishes.borrow().nameservers;
-                if wished.is_empty() || *wished == nameservers {
+            () = changed(&mut queries) => {
+                let asked = &queries.borrow().nameservers;
+                if asked.is_empty() || *asked == nameservers {
                     continue;
                 }
-                nameservers.clone_from(wished);
+                nameservers.clone_from(asked);
             }
         }
         let usual = usual.get();
-        if is_unread(&usual.objects) {
+        if usual.objects.is_pending() {
             continue;
         }
         // Most clusters need no search of all namespaces.
@@ -57,7 +57,7 @@ pub async fn follow_service(context: Arc<Context>) {
         }
         let searched: Vec<_> = by_address.values().map(Mirror::get).collect();
         let searched: Vec<_> = searched.iter().map(|mirrored| &mirrored.objects).collect();
-        if !searched.iter().any(|services| is_unread(services))
+        if !searched.iter().any(|services| services.is_pending())
             && let Some(service) = joiner.join(choose(&usual.objects, &searched, &nameservers, configured))
         {
             context.set(|cluster| &mut cluster.dns_service, service);
@@ -95,7 +95,7 @@ fn choose(
     if let Some(facts) = with_address(&reads, nameservers).or_else(by_convention) {
         return Observed::Present(Some(facts.service.clone()));
     }
-    derive(reads.into_iter().find(|services| services.why_unknown().is_some()).unwrap_or(usual), |_| None)
+    Observed::map(reads.into_iter().find(|services| services.why_unknown().is_some()).unwrap_or(usual), |_| None)
 }
 
 pub async fn follow_pods(context: Arc<Context>) {
@@ -170,7 +170,7 @@ mod tests {
 
     fn chosen(usual: &Services, searched: &Services, nameserver: &str) -> Observed<Option<String>> {
         let found = choose(usual, &[searched], &[nameserver.parse().unwrap()], None);
-        derive(&found, |service| service.as_ref().map(|service| service.name.clone()))
+        Observed::map(&found, |service| service.as_ref().map(|service| service.name.clone()))
     }
 
     #[test]

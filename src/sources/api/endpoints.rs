@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::context::{Context, derive, lock, replace};
+use super::context::{Context, lock, replace};
 use super::error::Error;
 use super::feed::Feed;
 use super::mirror;
@@ -111,8 +111,9 @@ impl Follower {
         let mut slices = mirror::start::<SliceObject>(&self.context, self.query.clone());
         loop {
             slices.changed().await;
-            let current =
-                derive(&slices.get().objects, |slices| self.merge(slices.values().cloned().collect(), slices.len()));
+            let current = Observed::map(&slices.get().objects, |slices| {
+                self.merge(slices.values().cloned().collect(), slices.len())
+            });
             let many = current.get().is_some_and(|endpoints| endpoints.polled);
             self.output.send_if_modified(|output| replace(output, current));
             if many {
@@ -206,7 +207,7 @@ impl Follower {
         merged.total = merged.backends.len() + unread * ENDPOINTS_PER_SLICE;
         merged.polled = merged.total > self.plan.watch_up_to;
         if merged.backends.len() > MAX_SAMPLE {
-            let failing = &self.context.wishes.borrow().failing;
+            let failing = &self.context.queries.borrow().failing;
             merged.backends.sort_by_cached_key(|Backend { endpoint, .. }| {
                 let rank = self.order.hash_one((&endpoint.pod, endpoint.pod.is_none().then_some(endpoint.address)));
                 (!endpoint.ready, !failing.contains_key(&endpoint.address), rank)

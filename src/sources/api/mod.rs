@@ -27,11 +27,10 @@ mod split;
 mod wire;
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use addresses::Environment;
-use context::{Context, is_unread};
+use context::Context;
 pub use credentials::Credentials;
 use events::Outbox;
 use futures_util::future::BoxFuture;
@@ -40,21 +39,10 @@ use tokio::task::JoinSet;
 
 use crate::clock;
 use crate::config::Settings;
-use crate::model::{Api, Cluster, Finding, Observed, TargetKind, Uptime};
+use crate::model::{Api, ApiQueries, Cluster, Finding, Observed, TargetKind};
 
 const OUTSIDE: &str = "not running in a cluster";
 const NO_POD_READS: &str = "pod reads are switched off (api.readPods)";
-
-/// What the last round found that needs the API.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Wishes {
-    /// What pods are given, by which the DNS Service is found.
-    pub nameservers: Vec<IpAddr>,
-    /// The addresses that fail, and since when.
-    pub failing: BTreeMap<IpAddr, Uptime>,
-    /// A lease looks leaked, and a dead watch must be ruled out.
-    pub fresh_pod_list: bool,
-}
 
 pub struct ApiSource {
     context: Arc<Context>,
@@ -128,11 +116,11 @@ impl ApiSource {
     pub async fn settled(&self) {
         let settled = |cluster: &Cluster| {
             let services = [&cluster.dns_service, &cluster.canary_service];
-            !(is_unread(&cluster.node)
-                || is_unread(&cluster.pods)
-                || is_unread(&cluster.service_cidrs)
-                || is_unread(&cluster.peers)
-                || services.into_iter().chain(cluster.target_services.values()).any(is_unread))
+            !(cluster.node.is_pending()
+                || cluster.pods.is_pending()
+                || cluster.service_cidrs.is_pending()
+                || cluster.peers.is_pending()
+                || services.into_iter().chain(cluster.target_services.values()).any(Observed::is_pending))
         };
         let _ = self.context.cluster.subscribe().wait_for(settled).await;
     }
@@ -141,8 +129,8 @@ impl ApiSource {
         (!self.tasks.is_empty()).then(|| Credentials::read(&self.context.settings.api.credentials_dir))?
     }
 
-    pub fn wish(&self, wishes: Wishes) {
-        self.context.wishes.send_replace(wishes);
+    pub fn query(&self, queries: ApiQueries) {
+        self.context.queries.send_replace(queries);
     }
 
     pub fn report_event(&self, finding: &Finding, opened: bool) {

@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::context::{Context, derive};
+use super::context::Context;
 use super::pacing::{Backoff, about};
 use super::query::{NODES, PODS, Query, SERVICE_CIDRS, split_name};
 use super::wire::{NodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 use super::{addresses, mirror, sandbox};
-use crate::model::Pod;
+use crate::model::{Observed, Pod};
 
 const API_SERVICE: &str = "default/kubernetes";
 /// A consistent list makes an older API server read every pod in the cluster from etcd.
@@ -22,7 +22,10 @@ pub async fn follow_node(context: Arc<Context>) {
     let mut nodes = mirror::start::<NodeObject>(&context, Query::named(NODES, &context.settings.node_name));
     loop {
         nodes.changed().await;
-        context.set(|cluster| &mut cluster.node, derive(&nodes.get().objects, |nodes| nodes.values().next().cloned()));
+        context.set(
+            |cluster| &mut cluster.node,
+            Observed::map(&nodes.get().objects, |nodes| nodes.values().next().cloned()),
+        );
     }
 }
 
@@ -39,7 +42,7 @@ pub async fn follow_pods(context: Arc<Context>) {
         loop {
             pods.changed().await;
             let mirrored = pods.get();
-            let listed = derive(&mirrored.objects, |pods| pods.values().map(to_pod).collect());
+            let listed = Observed::map(&mirrored.objects, |pods| pods.values().map(to_pod).collect());
             context.set(|cluster| &mut cluster.pods, listed);
             context.set(|cluster| &mut cluster.pods_listed_at, mirrored.confirmed_at);
             sandbox::note_waiting(&stuck, mirrored.objects.get().into_iter().flat_map(|pods| pods.values()));
@@ -49,8 +52,8 @@ pub async fn follow_pods(context: Arc<Context>) {
 }
 
 async fn confirm_when_wished(context: &Context, confirm: &Notify) {
-    let mut wishes = context.wishes.subscribe();
-    while wishes.wait_for(|wishes| wishes.fresh_pod_list).await.is_ok() {
+    let mut queries = context.queries.subscribe();
+    while queries.wait_for(|queries| queries.fresh_pod_list).await.is_ok() {
         confirm.notify_one();
         sleep(about(CONFIRM_INTERVAL.max(super::pacing::spread(context.nodes(), 10)))).await;
     }
@@ -60,7 +63,7 @@ pub async fn follow_service_cidrs(context: Arc<Context>) {
     let mut ranges = mirror::start::<ServiceCidrObject>(&context, Query::new(SERVICE_CIDRS, ""));
     loop {
         ranges.changed().await;
-        let cidrs = derive(&ranges.get().objects, |ranges| {
+        let cidrs = Observed::map(&ranges.get().objects, |ranges| {
             // The default range comes first, because its order is the cluster's order of families.
             let others = ranges.iter().filter(|(name, _)| *name != "kubernetes").map(|(_, cidrs)| cidrs);
             ranges.get("kubernetes").into_iter().chain(others).flatten().copied().collect()
@@ -74,7 +77,7 @@ pub async fn follow_api_servers(context: Arc<Context>) {
     let mut slices = mirror::start::<SliceObject>(&context, Query::slices_of(API_SERVICE));
     loop {
         slices.changed().await;
-        let listed = derive(&slices.get().objects, |slices| api_servers(slices.values()));
+        let listed = Observed::map(&slices.get().objects, |slices| api_servers(slices.values()));
         // The last API server removes itself as it stops, and that is when its address is needed.
         let Some(servers) = listed.get().filter(|servers| !servers.is_empty()) else { continue };
         context.set(|cluster| &mut cluster.api.servers, servers.clone());

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::context::{Context, derive, lock};
+use super::context::{Context, lock};
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
 use super::error::Error;
 use super::feed::changed;
@@ -44,7 +44,7 @@ pub async fn follow(context: Arc<Context>, service: String) {
             () = sleep_until(peers.next_look()), if endpoints.get().is_some() => {}
         }
         let Some(endpoints) = endpoints.get() else {
-            context.set(|cluster| &mut cluster.peers, derive(&endpoints, |_| Vec::new()));
+            context.set(|cluster| &mut cluster.peers, Observed::map(&endpoints, |_| Vec::new()));
             continue;
         };
         context.set_nodes(estimate_nodes(&context, endpoints));
@@ -110,7 +110,7 @@ impl Peers<'_> {
             };
             let Some(member) = self.read(canary, endpoints).await? else { continue };
             if full {
-                let failing = &self.context.wishes.borrow().failing;
+                let failing = &self.context.queries.borrow().failing;
                 if let Some(place) = roster::next_to_leave(&self.members, |address| failing.contains_key(address)) {
                     self.members.remove(place);
                 }

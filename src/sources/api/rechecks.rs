@@ -36,11 +36,11 @@ struct Case {
 }
 
 pub async fn follow(context: Arc<Context>) {
-    let mut wishes = context.wishes.subscribe();
+    let mut queries = context.queries.subscribe();
     let mut cases = BTreeMap::new();
     let mut budget = Budget::new(500.0, 1e6);
     loop {
-        let failing = wishes.borrow_and_update().failing.clone();
+        let failing = queries.borrow_and_update().failing.clone();
         update_cases(&context, &mut cases, &failing);
         // Cases that are nearly due go along, because they often share a Node or a Pod.
         let horizon = Instant::now() + FIRST_REPEAT / 2;
@@ -56,7 +56,7 @@ pub async fn follow(context: Arc<Context>) {
         }
         let next = cases.values().map(|case| case.due).min();
         tokio::select! {
-            () = changed(&mut wishes) => {}
+            () = changed(&mut queries) => {}
             () = sleep_until(next.unwrap_or_else(Instant::now)), if next.is_some() => {}
         }
     }

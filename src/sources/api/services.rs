@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::context::{Context, derive, is_unread, replace};
+use super::context::{Context, replace};
 use super::endpoints::{self, Endpoints, Plan};
 use super::feed::{Feed, any_changed};
 use super::mirror;
@@ -21,7 +21,7 @@ pub async fn follow_canary(context: Arc<Context>, name: String) {
     };
     loop {
         services.changed().await;
-        let service = derive(&services.get().objects, |services| services.get(&name).map(without_endpoints));
+        let service = Observed::map(&services.get().objects, |services| services.get(&name).map(without_endpoints));
         context.set(|cluster| &mut cluster.canary_service, service);
     }
 }
@@ -34,7 +34,8 @@ pub async fn follow_target(context: Arc<Context>, name: String) {
             () = services.changed() => {}
             () = joiner.changed() => {}
         }
-        let found = derive(&services.get().objects, |services| services.get(&name).map(|facts| facts.service.clone()));
+        let found =
+            Observed::map(&services.get().objects, |services| services.get(&name).map(|facts| facts.service.clone()));
         if let Some(service) = joiner.join(found) {
             context.cluster.send_if_modified(|cluster| {
                 cluster.target_services.get_mut(&name).is_some_and(|known| replace(known, service))
@@ -78,11 +79,12 @@ impl Joiner {
             (service.name.clone(), endpoints::follow(&self.context, plan))
         });
         let observed = feed.get();
-        if is_unread(&observed) {
+        if observed.is_pending() {
             return None;
         }
-        service.endpoints =
-            derive(&observed, |endpoints| endpoints.backends.iter().map(|backend| backend.endpoint.clone()).collect());
+        service.endpoints = Observed::map(&observed, |endpoints| {
+            endpoints.backends.iter().map(|backend| backend.endpoint.clone()).collect()
+        });
         if let Some(endpoints) = observed.get() {
             service.polled = endpoints.polled;
             for port in &mut service.ports {

@@ -172,7 +172,7 @@ fn timeline(report: &Report) -> Markup {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::samples;
+    use crate::sinks::samples;
 
     #[test]
     fn outside_text_stays_text() {

@@ -10,7 +10,7 @@ use super::{Family, Severity, Vantage};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Policy {
+pub struct DiagnosisSettings {
     pub findings: BTreeMap<String, FindingOverride>,
     #[serde(with = "humantime_serde")]
     pub leak_grace: Duration,
@@ -24,7 +24,7 @@ pub struct Policy {
     pub targets: Vec<Target>,
 }
 
-impl Default for Policy {
+impl Default for DiagnosisSettings {
     fn default() -> Self {
         Self {
             findings: BTreeMap::new(),

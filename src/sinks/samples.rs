@@ -18,6 +18,9 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
         explains: vec!["forward-blocked".into()],
         checks: vec![Check::Dns, Check::Service],
         change: None,
+        path: Vec::new(),
+        flapping: false,
+        unverifiable: false,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The agent's HTTP server.
 
-mod board;
+mod report_cache;
 mod routes;
 
 use std::collections::BTreeMap;
@@ -17,7 +17,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
-pub use self::board::Board;
+pub use self::report_cache::ReportCache;
 use self::routes::Access;
 use crate::config::Settings;
 use crate::listen::{self, Connections};
@@ -44,7 +44,7 @@ pub struct Error {
 
 /// Serves until it is dropped.
 pub struct Server {
-    board: Arc<Board>,
+    cache: Arc<ReportCache>,
     port: u16,
     restrict_routes: bool,
     /// `None` where listening failed and has been logged.
@@ -60,9 +60,9 @@ impl Drop for Listener {
 }
 
 impl Server {
-    pub fn start(settings: &Settings, board: Arc<Board>) -> Result<Self, Error> {
+    pub fn start(settings: &Settings, cache: Arc<ReportCache>) -> Result<Self, Error> {
         let mut server =
-            Self { board, port: settings.port, restrict_routes: settings.restrict_routes, listeners: BTreeMap::new() };
+            Self { cache, port: settings.port, restrict_routes: settings.restrict_routes, listeners: BTreeMap::new() };
         for &address in LOOPBACK.iter().chain(&settings.node_addresses) {
             if !server.listeners.contains_key(&address) {
                 let listener = server.listen(address)?;
@@ -97,7 +97,7 @@ impl Server {
                 tracing::info!(%address, "serving HTTP");
                 let restricted = self.restrict_routes && !address.ip().is_loopback();
                 let access = if restricted { Access::HealthAndMetrics } else { Access::Full };
-                Ok(Some(Listener(tokio::spawn(accept_clients(socket, self.board.clone(), access)))))
+                Ok(Some(Listener(tokio::spawn(accept_clients(socket, self.cache.clone(), access)))))
             }
             Err(cause) if address.is_ipv6() && listen::family_is_missing(&cause) => Ok(None),
             Err(cause) => Err(Error { address, cause }),
@@ -105,21 +105,21 @@ impl Server {
     }
 }
 
-async fn accept_clients(socket: TcpListener, board: Arc<Board>, access: Access) -> Infallible {
+async fn accept_clients(socket: TcpListener, cache: Arc<ReportCache>, access: Access) -> Infallible {
     let mut connections = Connections::new(MOST_CONNECTIONS);
     loop {
         let (stream, _) = listen::accept(&socket).await;
-        connections.spawn(tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, board.clone(), access)));
+        connections.spawn(tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, cache.clone(), access)));
     }
 }
 
-async fn serve(stream: TcpStream, board: Arc<Board>, access: Access) {
+async fn serve(stream: TcpStream, cache: Arc<ReportCache>, access: Access) {
     // A client that says nothing is given no buffers.
     if stream.readable().await.is_err() {
         return;
     }
     let service = service_fn(move |request: http::Request<_>| {
-        let response = routes::answer(&board, request.method(), request.uri(), access);
+        let response = routes::answer(&cache, request.method(), request.uri(), access);
         std::future::ready(Ok::<_, Infallible>(response.map(Full::new)))
     });
     let connection = http1::Builder::new()

@@ -192,7 +192,7 @@ fn section(f: &mut Formatter, title: &str, lines: impl ExactSizeIterator<Item = 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::samples;
+    use crate::sinks::samples;
 
     fn render(report: &Report, check: Option<Check>, verbose: bool) -> String {
         style::stripped(Text { report, check, verbose })

@@ -1,13 +1,13 @@
-//! What each path answers. A request only ever reads the board.
+//! What each path answers. A request only ever reads the cache.
 
 use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::{Method, Response, StatusCode, Uri};
 
-use super::Board;
+use super::ReportCache;
 use crate::model::{Check, Status};
-use crate::report::text::Text;
-use crate::report::{metrics, page, style};
+use crate::sinks::text::Text;
+use crate::sinks::{metrics, page, style};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -17,32 +17,32 @@ pub enum Access {
     HealthAndMetrics,
 }
 
-pub fn answer(board: &Board, method: &Method, uri: &Uri, access: Access) -> Response<Bytes> {
+pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -> Response<Bytes> {
     if ![Method::GET, Method::HEAD].contains(method) {
         let mut response = line(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
         response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
         return response;
     }
     match uri.path() {
-        "/healthz" | "/healthz/" => health(board, None, uri),
-        "/livez" => match board.why_stuck() {
+        "/healthz" | "/healthz/" => health(cache, None, uri),
+        "/livez" => match cache.why_stuck() {
             None => line(StatusCode::OK, "ok"),
             Some(reason) => line(StatusCode::SERVICE_UNAVAILABLE, &reason),
         },
-        "/readyz" if board.has_reported() => line(StatusCode::OK, "ok"),
+        "/readyz" if cache.has_reported() => line(StatusCode::OK, "ok"),
         "/readyz" => line(StatusCode::SERVICE_UNAVAILABLE, "the agent has not finished its first round"),
-        "/metrics" => match board.metrics() {
+        "/metrics" => match cache.metrics() {
             Ok(text) => respond(StatusCode::OK, metrics::CONTENT_TYPE, text.into()),
             Err(error) => line(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
         },
         "/" | "/status" | "/snapshot" if access == Access::HealthAndMetrics => {
             line(StatusCode::FORBIDDEN, "restrictRoutes is set: this route is served on the node's loopback only")
         }
-        "/" => respond(StatusCode::OK, "text/html; charset=utf-8", board.current().page()),
-        "/status" => json(board.current().report_json()),
-        "/snapshot" => json(board.current().snapshot_json()),
+        "/" => respond(StatusCode::OK, "text/html; charset=utf-8", cache.current().page()),
+        "/status" => json(cache.current().report_json()),
+        "/snapshot" => json(cache.current().snapshot_json()),
         path => match path.strip_prefix("/healthz/").map(str::parse) {
-            Some(Ok(check)) => health(board, Some(check), uri),
+            Some(Ok(check)) => health(cache, Some(check), uri),
             Some(Err(_)) => {
                 line(StatusCode::NOT_FOUND, "the checks are dns, service, pool, dualstack, peers and targets")
             }
@@ -54,9 +54,9 @@ pub fn answer(board: &Board, method: &Method, uri: &Uri, access: Access) -> Resp
     }
 }
 
-fn health(board: &Board, check: Option<Check>, uri: &Uri) -> Response<Bytes> {
+fn health(cache: &ReportCache, check: Option<Check>, uri: &Uri) -> Response<Bytes> {
     let verbose = uri.query().unwrap_or_default().split('&').any(|pair| pair.split('=').next() == Some("verbose"));
-    let current = board.current();
+    let current = cache.current();
     let text = Text { report: &current.report, check, verbose };
     let status = match text.status() {
         Status::Failing | Status::Unknown => StatusCode::SERVICE_UNAVAILABLE,
@@ -98,69 +98,69 @@ mod tests {
     use super::*;
     use crate::config::Settings;
     use crate::model::Report;
-    use crate::report::samples;
+    use crate::sinks::samples;
 
-    fn board_with(report: Report) -> Arc<Board> {
-        let board = Board::new(&Settings::default());
-        board.publish(Arc::default(), report);
-        board
+    fn cache_with(report: Report) -> Arc<ReportCache> {
+        let cache = ReportCache::new(&Settings::default());
+        cache.publish(Arc::default(), report);
+        cache
     }
 
-    fn get(board: &Board, path: &str) -> (u16, String) {
-        let response = answer(board, &Method::GET, &path.parse().unwrap(), Access::Full);
+    fn get(cache: &ReportCache, path: &str) -> (u16, String) {
+        let response = answer(cache, &Method::GET, &path.parse().unwrap(), Access::Full);
         (response.status().as_u16(), String::from_utf8(response.into_body().into()).unwrap())
     }
 
-    fn codes<const N: usize>(board: &Board, paths: [&str; N]) -> [u16; N] {
-        paths.map(|path| get(board, path).0)
+    fn codes<const N: usize>(cache: &ReportCache, paths: [&str; N]) -> [u16; N] {
+        paths.map(|path| get(cache, path).0)
     }
 
     #[test]
     fn a_broken_network_fails_healthz_and_leaves_the_kubelets_routes_alone() {
-        let board = board_with(samples::failing());
-        assert_eq!(codes(&board, ["/healthz", "/healthz/dns"]), [503; 2]);
-        assert_eq!(codes(&board, ["/livez", "/readyz", "/status", "/", "/healthz/pool", "/healthz/peers"]), [200; 6]);
-        assert_eq!(codes(&board, ["/healthz/dsn", "/nothing"]), [404; 2]);
+        let cache = cache_with(samples::failing());
+        assert_eq!(codes(&cache, ["/healthz", "/healthz/dns"]), [503; 2]);
+        assert_eq!(codes(&cache, ["/livez", "/readyz", "/status", "/", "/healthz/pool", "/healthz/peers"]), [200; 6]);
+        assert_eq!(codes(&cache, ["/healthz/dsn", "/nothing"]), [404; 2]);
     }
 
     #[test]
     fn degraded_is_200() {
-        assert_eq!(get(&board_with(Report { verdict: Status::Degraded, ..samples::healthy() }), "/healthz").0, 200);
+        assert_eq!(get(&cache_with(Report { verdict: Status::Degraded, ..samples::healthy() }), "/healthz").0, 200);
     }
 
     #[test]
     fn before_the_first_round_the_agent_is_alive_and_knows_nothing() {
-        let board = Board::new(&Settings::default());
-        assert_eq!(codes(&board, ["/livez", "/readyz", "/healthz", "/snapshot"]), [200, 503, 503, 503]);
+        let cache = ReportCache::new(&Settings::default());
+        assert_eq!(codes(&cache, ["/livez", "/readyz", "/healthz", "/snapshot"]), [200, 503, 503, 503]);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_stuck_loop_fails_livez_and_its_old_results_are_withheld() {
-        let board = board_with(samples::healthy());
+        let cache = cache_with(samples::healthy());
         tokio::time::advance(Duration::from_secs(29)).await;
-        assert_eq!(codes(&board, ["/livez", "/healthz"]), [200; 2]);
+        assert_eq!(codes(&cache, ["/livez", "/healthz"]), [200; 2]);
 
         tokio::time::advance(Duration::from_secs(2)).await;
-        board.beat();
-        assert_eq!(codes(&board, ["/livez", "/healthz", "/healthz/pool", "/snapshot"]), [503; 4]);
+        cache.beat();
+        assert_eq!(codes(&cache, ["/livez", "/healthz", "/healthz/pool", "/snapshot"]), [503; 4]);
         for path in ["/healthz", "/status", "/"] {
-            let (_, body) = get(&board, path);
+            let (_, body) = get(&cache, path);
             assert!(body.contains("no round for 31 s") && !body.contains("10.244.11.0"), "{body}");
         }
-        let (_, metrics) = get(&board, "/metrics");
+        let (_, metrics) = get(&cache, "/metrics");
         assert!(metrics.contains("nodenet_healthy 0\n") && metrics.contains("round_timestamp_seconds 1767323050\n"));
         assert!(!metrics.contains("nodenet_probe_success") && !metrics.contains("nodenet_pool"), "{metrics}");
 
-        board.publish(Arc::default(), samples::healthy());
-        assert_eq!(codes(&board, ["/livez", "/healthz"]), [200; 2]);
+        cache.publish(Arc::default(), samples::healthy());
+        assert_eq!(codes(&cache, ["/livez", "/healthz"]), [200; 2]);
     }
 
     #[test]
     fn restricted_clients_get_only_health_and_metrics() {
-        let board = board_with(samples::healthy());
-        let code = |path: &str| answer(&board, &Method::GET, &path.parse().unwrap(), Access::HealthAndMetrics).status();
+        let cache = cache_with(samples::healthy());
+        let code = |path: &str| answer(&cache, &Method::GET, &path.parse().unwrap(), Access::HealthAndMetrics).status();
         assert_eq!(["/", "/status", "/snapshot"].map(code), [403; 3]);
         assert_eq!(["/metrics", "/healthz", "/healthz/dns", "/livez", "/readyz"].map(code), [200; 5]);
-        assert!(get(&board, "/healthz?verbose").1.contains("10.96.0.10:53"));
+        assert!(get(&cache, "/healthz?verbose").1.contains("10.96.0.10:53"));
     }
 }

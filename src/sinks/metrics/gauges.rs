@@ -9,7 +9,7 @@ use strum::IntoEnumIterator;
 use super::probe_labels::ProbeLabels;
 use super::registered;
 use crate::model::{Family, Pool, ProbeKind, Report, Status};
-use crate::report::plain;
+use crate::sinks::plain;
 
 /// A dual-stack node with Docker has four.
 const MOST_POOLS: usize = 8;

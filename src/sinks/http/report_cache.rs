@@ -10,13 +10,13 @@ use tokio::time::Instant;
 use crate::clock;
 use crate::config::Settings;
 use crate::model::{Attempt, Check, Note, ProbeId, REPORT_SCHEMA, Report, Snapshot, Status};
-use crate::report::metrics::Metrics;
-use crate::report::page;
+use crate::sinks::metrics::Metrics;
+use crate::sinks::page;
 
 /// What a round may spend beside its probes: a slow `/readyz`, and a source that has hung.
 const ROUND_ALLOWANCE: Duration = Duration::from_secs(10);
 
-pub struct Board {
+pub struct ReportCache {
     node: String,
     stale_after: Duration,
     progress: Mutex<Progress>,
@@ -38,7 +38,7 @@ pub struct Edition {
     page: OnceLock<Bytes>,
 }
 
-impl Board {
+impl ReportCache {
     pub fn new(settings: &Settings) -> Arc<Self> {
         Arc::new(Self {
             node: settings.node_name.clone(),

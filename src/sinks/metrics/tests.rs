@@ -4,7 +4,7 @@ use strum::IntoEnumIterator;
 
 use super::*;
 use crate::model::*;
-use crate::report::samples;
+use crate::sinks::samples;
 
 fn probe_id(kind: ProbeKind, vantage: Vantage, family: Family, protocol: Protocol) -> ProbeId {
     ProbeId { kind, vantage, family: Some(family), protocol, address: None, name: String::new(), node: None }

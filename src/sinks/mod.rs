@@ -1,5 +1,6 @@
-//! A [`Report`](crate::model::Report) as text, as metrics and as a page.
+//! A [`Report`](crate::model::Report) as text, metrics and a page, and the server that offers them.
 
+pub mod http;
 pub mod metrics;
 pub mod page;
 mod plain;

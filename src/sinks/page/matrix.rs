@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::state;
 use crate::model::{ProbeKind, ProbeReport, Status};
-use crate::report::{plain, text};
+use crate::sinks::{plain, text};
 
 pub fn render(probes: &[ProbeReport]) -> Markup {
     let column = |probe: &ProbeReport| (probe.vantage, probe.family);

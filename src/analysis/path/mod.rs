@@ -1,0 +1,1 @@
+//! The hops that a probe crosses.

@@ -1,0 +1,1 @@
+//! How a client meets a Service.
