@@ -21,8 +21,10 @@ hostPaths:
   cniData: ""
   flannel: ""
   resolvConf: ""
-  # The agent's own folder. Empty: /run/nodenet, or /dev/shm/nodenet with security.nonRoot.
+  # The folder of the canary's socket. Empty: /run/nodenet, or /dev/shm/nodenet with security.nonRoot.
   state: ""
+  # Where the agent saves what it remembers across restarts and reboots. Empty: nothing is saved.
+  data: /var/lib/nodenet
 
 port: 9977
 interval: 5s

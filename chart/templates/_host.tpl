@@ -20,6 +20,21 @@
 {{- default (ternary "/dev/shm/nodenet" "/run/nodenet" .Values.security.nonRoot) .Values.hostPaths.state | clean -}}
 {{- end }}
 
+{{/* Empty if nothing is saved. An upgrade with --reuse-values may bring no such key, and gets the default. */}}
+{{- define "nodenet.dataPath" -}}
+{{- $path := dig "data" "/var/lib/nodenet" .Values.hostPaths -}}
+{{- if and $path (ne $path "none") -}}
+{{- $path = clean $path -}}
+{{- if has $path (list "/" "/etc" "/run" "/var" "/var/run" "/var/lib") -}}
+{{- fail (printf "hostPaths.data is %s, which holds secrets or runtime sockets: name a folder below it" $path) -}}
+{{- end -}}
+{{- if hasPrefix (printf "%s/" (include "nodenet.statePath" .)) (printf "%s/" $path) -}}
+{{- fail (printf "hostPaths.data is %s, which the canary can read through hostPaths.state: name another folder" $path) -}}
+{{- end -}}
+{{- $path -}}
+{{- end -}}
+{{- end }}
+
 {{/*
 The kubelet makes a hostPath folder writable by root alone, but gives a subPath the mode of its parent.
 So a non-root agent gets a subPath of a folder that all may write to, and sees nothing else of that parent.

@@ -1,5 +1,6 @@
 {{- $name := include "nodenet.fullname" . -}}
 {{- $paths := include "nodenet.hostPaths" . | fromYaml -}}
+{{- $data := include "nodenet.dataPath" . -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -41,6 +42,11 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: NODENET_NODE_ADDRESSES
               valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
+            {{- if $data }}
+            {{- /* Not in the file: an older image would refuse the key, and ignores the variable. */}}
+            - name: NODENET_DATA_DIR
+              value: /var/lib/nodenet
+            {{- end }}
             {{- with .Values.agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -63,6 +69,10 @@ spec:
               mountPath: /etc/nodenet
               readOnly: true
             {{- include "nodenet.stateMount" . | nindent 12 }}
+            {{- if $data }}
+            - name: data
+              mountPath: /var/lib/nodenet
+            {{- end }}
             {{- range $key, $path := $paths }}
             - name: {{ kebabcase $key }}
               mountPath: {{ printf "/host%s" $path | quote }}
@@ -72,6 +82,10 @@ spec:
         - name: config
           configMap: {name: {{ $name }}}
         {{- include "nodenet.stateVolume" . | nindent 8 }}
+        {{- with $data }}
+        - name: data
+          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+        {{- end }}
         {{- range $key, $path := $paths }}
         - name: {{ kebabcase $key }}
           hostPath:

@@ -5,6 +5,8 @@ mod ledger;
 mod observer;
 mod pace;
 mod runner;
+#[allow(dead_code)]
+mod store;
 #[cfg(test)]
 mod tests;
 mod timeline;

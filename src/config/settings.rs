@@ -23,6 +23,8 @@ pub struct Settings {
     pub host_root: PathBuf,
     /// The agent's own folder: the canary's socket and the remembered API addresses.
     pub state_dir: PathBuf,
+    /// Where the agent saves what it remembers across restarts. `None`: nothing is saved.
+    pub data_dir: Option<PathBuf>,
     pub proc_dir: PathBuf,
     /// This process's own resolv.conf.
     pub resolv_conf: PathBuf,
@@ -117,6 +119,7 @@ impl Default for Settings {
             probe_timeout: Duration::from_secs(1),
             host_root: "/".into(),
             state_dir: "/run/nodenet".into(),
+            data_dir: None,
             proc_dir: "/proc".into(),
             resolv_conf: "/etc/resolv.conf".into(),
             node_resolv_conf: "/etc/resolv.conf".into(),

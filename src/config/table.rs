@@ -87,6 +87,8 @@ pub const TABLE: &[Setting] = table! {
         "Where the node's folders are mounted [default: /]";
     "stateDir", One("DIR"), state_dir = value::path,
         "The agent's own folder, with the canary's socket [default: /run/nodenet]";
+    "dataDir", One("DIR"), data_dir = |text| value::optional(text, value::path),
+        "Where the agent saves what it remembers across restarts; without it, nothing is saved";
     "procDir", One("DIR"), proc_dir = value::path,
         "Where procfs is mounted [default: /proc]";
     "resolvConf", One("FILE"), resolv_conf = value::path,

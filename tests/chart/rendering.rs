@@ -34,7 +34,8 @@ fn both_pods_are_confined_and_run_on_every_linux_node() -> Result<()> {
         assert_eq!((&context["readOnlyRootFilesystem"], &context["privileged"]), (&json!(true), &Value::Null));
         assert_eq!(context["seccompProfile"]["type"], "RuntimeDefault");
         for mount in items(&container["volumeMounts"]) {
-            assert_eq!(mount["readOnly"] != true, component == "agent" && mount["name"] == "state", "{mount}");
+            let own = ["state", "data"].contains(&text(&mount["name"]));
+            assert_eq!(mount["readOnly"] != true, component == "agent" && own, "{mount}");
         }
     }
     let canary = &release.pod("canary")["spec"];
@@ -75,8 +76,35 @@ fn a_platform_chooses_the_folders_and_each_can_be_overridden() -> Result<()> {
     ];
     for (values, folders) in cases {
         let release = Release::with(values)?;
-        assert_eq!(host_paths(release.pod("agent")), [&["/run/nodenet"], folders, &["/etc/resolv.conf"]].concat());
+        assert_eq!(
+            host_paths(release.pod("agent")),
+            [&["/run/nodenet", "/var/lib/nodenet"], folders, &["/etc/resolv.conf"]].concat()
+        );
         assert_eq!(release.settings()?["cni"]["confDir"], folders[0]);
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn only_the_agent_mounts_the_folder_for_saved_state() -> Result<()> {
+    for (values, folder) in [
+        ("", Some("/var/lib/nodenet")),
+        ("hostPaths: {data: /opt/nodenet/}", Some("/opt/nodenet")),
+        // As after an upgrade with --reuse-values from a release without the key.
+        ("hostPaths: {data: null}", Some("/var/lib/nodenet")),
+        ("hostPaths: {data: ''}", None),
+        ("hostPaths: {data: none}", None),
+    ] {
+        let release = Release::with(values)?;
+        let agent = &release.pod("agent")["spec"];
+        let named = |list: &Value, name: &str| items(list).iter().find(|item| item["name"] == name).cloned();
+        let path = named(&agent["volumes"], "data").map(|volume| volume["hostPath"]["path"].clone());
+        assert_eq!(path, folder.map(Value::from), "{values}");
+        let mount = named(&agent["containers"][0]["volumeMounts"], "data").map(|mount| mount["mountPath"].clone());
+        let setting = named(&agent["containers"][0]["env"], "NODENET_DATA_DIR").map(|it| it["value"].clone());
+        assert_eq!((mount.is_some(), &setting), (folder.is_some(), &mount), "{values}");
+        assert_eq!(host_paths(release.pod("canary")), ["/run/nodenet"]);
     }
     Ok(())
 }

@@ -21,6 +21,8 @@ fn bad_values_are_refused_by_name() {
         ("image: {digest: abc}", "digest"),
         ("hostPaths: {cniConf: etc/cni}", "cniConf"),
         ("hostPaths: {cniData: /var/lib/}", "hostPaths.cniData"),
+        ("hostPaths: {data: /var/lib/}", "hostPaths.data"),
+        ("hostPaths: {data: /run/nodenet/data}", "hostPaths.data"),
         ("api: {addresses: ['fd00::1:6443']}", "addresses"),
         ("findings: {dns-lossy: {severity: fatal}}", "severity"),
         ("targets: [{name: db}]", "target"),

@@ -93,6 +93,8 @@ pub fn test_and_uninstall(lab: &Lab) -> Result<()> {
         ensure!(left.is_empty(), "{node} still has {left}");
         let files = lab.sh(&node, "find /run /etc/cni /var/lib/cni -path '*nodenet*' -prune -print")?;
         ensure!(files == "/run/nodenet", "{node} still has {files}");
+        let saved = lab.sh(&node, "find /var/lib/nodenet ! -name 'state.json*'")?;
+        ensure!(saved == "/var/lib/nodenet", "{node} still has {saved}");
     }
     Ok(())
 }
