@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::expectation::{Expectation, Expected, Others, Reports};
 use super::recording;
+use super::repairs::Repair;
 use super::scoreboard::{self, FaultRow};
 use super::step::{self, CNI_CONFIG, Step, sh};
 use crate::harness::{Lab, PATIENCE, Shape, Test, eventually, shape, throughout};
@@ -148,13 +149,27 @@ impl Fault {
         step::run(lab, &self.before)?;
         lab.wait_healthy()?;
         let named = self.keeping_evidence(lab, step::run(lab, &self.cause).and_then(|()| self.watch(lab, row)));
-        let cleared = step::run_all(lab, &self.mend).and_then(|()| {
-            let start = Instant::now();
-            eventually("the finding clears", self.deadline(), || lab.check_healthy())?;
-            row.cleared = Some(start.elapsed().as_secs_f64());
-            Ok(())
-        });
+        let cleared = match Repair::of(self.name).filter(|_| named.is_ok()) {
+            Some(repair) => self.follow_runbook(lab, repair, row),
+            None => step::run_all(lab, &self.mend).and_then(|()| self.clears(lab, row)),
+        };
         named.and(cleared)
+    }
+
+    /// The runbook's commands alone must clear the finding. The fault's own mending then only tidies up.
+    fn follow_runbook(&self, lab: &Lab, repair: &Repair, row: &mut FaultRow) -> Result<()> {
+        let repaired = self.keeping_evidence(lab, repair.run(lab).and_then(|()| self.clears(lab, row)));
+        row.by_runbook = repaired.is_ok();
+        let mended = if repair.is_complete && repaired.is_ok() { Ok(()) } else { step::run_all(lab, &self.mend) };
+        let taken_back = repair.take_back(lab);
+        repaired.with_context(|| format!("the repair in {}.md", repair.runbook)).and(mended).and(taken_back)
+    }
+
+    fn clears(&self, lab: &Lab, row: &mut FaultRow) -> Result<()> {
+        let start = Instant::now();
+        eventually("the finding clears", self.deadline(), || lab.check_healthy())?;
+        row.cleared = Some(start.elapsed().as_secs_f64());
+        Ok(())
     }
 
     fn deadline(&self) -> Duration {

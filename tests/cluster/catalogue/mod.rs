@@ -9,6 +9,7 @@ mod healthy;
 mod overrides;
 mod quiet;
 mod recording;
+mod repairs;
 mod scoreboard;
 mod shapes;
 mod step;
@@ -18,6 +19,8 @@ use std::process::ExitCode;
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
+    let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
+    repairs::check(&faults).expect("every repair has its fault and its runbook's commands");
     let quiet = healthy::all().into_iter().chain(churn::all()).map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
 }

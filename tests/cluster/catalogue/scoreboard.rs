@@ -19,6 +19,8 @@ pub struct FaultRow {
     pub named: Option<f64>,
     pub cleared: Option<f64>,
     pub bound: u64,
+    /// The runbook's own commands cleared it.
+    pub by_runbook: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -74,7 +76,8 @@ pub fn print(faults: &[&str], set_ups: &[&str]) -> ExitCode {
             (false, _) => "**failed**",
         };
         let (named, cleared) = (seconds(row.named), seconds(row.cleared));
-        println!("| {name} | {} | {named} | {} | {cleared} | {result} |", row.given, row.bound);
+        let mended = if row.by_runbook { ", mended by its runbook" } else { "" };
+        println!("| {name} | {} | {named} | {} | {cleared} | {result}{mended} |", row.given, row.bound);
     }
     println!("\n| Healthy set-up | Watched (s) | Findings | Result |\n|---|--:|--:|---|");
     for (name, row) in set_ups.iter().zip(&quiet_rows) {
