@@ -13,6 +13,7 @@ mod observed;
 mod probe;
 mod report;
 mod snapshot;
+mod text;
 mod uptime;
 
 pub use cluster::*;
@@ -24,4 +25,5 @@ pub use observed::*;
 pub use probe::*;
 pub use report::*;
 pub use snapshot::*;
+pub use text::clip;
 pub use uptime::*;

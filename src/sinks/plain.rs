@@ -15,7 +15,8 @@ pub fn plain(text: &str) -> Cow<'_, str> {
 
 /// Control characters, line and paragraph separators, and the marks that change the direction of writing.
 fn steers(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]

@@ -8,13 +8,13 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::context::Context;
-use super::credentials::read_bounded;
-use super::feed::{any_changed, changed};
-use super::mirror::{self, Mirror};
-use super::pacing::{about, slowing, spread};
-use super::query::{PODS, Query, SERVICES, split_name};
 use super::services::Joiner;
 use super::wire::{Object, PodObject, ServiceFacts, ServiceObject};
+use crate::kube::backoff::{about, slowing, spread};
+use crate::kube::credentials::read_bounded;
+use crate::kube::feed::{any_changed, changed};
+use crate::kube::mirror::{self, Mirror};
+use crate::kube::query::{PODS, Query, SERVICES, split_name};
 use crate::model::{Cluster, DNS_PORT, Observed, Service};
 
 /// The agent's and the canary's resolv.conf hold three each at most.
@@ -26,7 +26,7 @@ type Services = Observed<BTreeMap<String, ServiceFacts>>;
 pub async fn follow_service(context: Arc<Context>) {
     let configured = context.settings.dns.service.as_deref();
     let query = configured.map_or_else(|| Query::new(SERVICES, "kube-system"), |name| Query::named(SERVICES, name));
-    let mut usual = mirror::start::<ServiceObject>(&context, query);
+    let mut usual = mirror::start::<ServiceObject>(&context.client, query);
     let mut by_address: BTreeMap<IpAddr, Mirror<ServiceFacts>> = BTreeMap::new();
     let mut joiner = Joiner::new(&context, "dns".into(), &context.sampling);
     let mut queries = context.queries.subscribe();
@@ -53,7 +53,7 @@ pub async fn follow_service(context: Arc<Context>) {
         by_address.retain(|address, _| search && nameservers.contains(address));
         for &address in nameservers.iter().take(MAX_NAMESERVERS).filter(|_| search) {
             let query = Query::new(SERVICES, "").fields(format!("spec.clusterIP={address}"));
-            by_address.entry(address).or_insert_with(|| mirror::start::<ServiceObject>(&context, query));
+            by_address.entry(address).or_insert_with(|| mirror::start::<ServiceObject>(&context.client, query));
         }
         let searched: Vec<_> = by_address.values().map(Mirror::get).collect();
         let searched: Vec<_> = searched.iter().map(|mirrored| &mirrored.objects).collect();
@@ -130,7 +130,7 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
     let query = Query::new(PODS, namespace).labels(selector.to_owned()).limit(MAX_PODS);
     context.set(|cluster| &mut cluster.dns_pods, Observed::default());
     // Every agent sees the last endpoint go in the same instant.
-    sleep(super::pacing::up_to(spread(context.nodes(), 100))).await;
+    sleep(crate::kube::backoff::up_to(spread(context.client.nodes(), 100))).await;
     for repeats in 0.. {
         let mut pods = Vec::new();
         let mut keep = |object: &[u8]| {
@@ -139,12 +139,12 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
             }
             Ok(())
         };
-        match context.list(&query, &mut keep).await {
+        match context.client.list(&query, &mut keep).await {
             Ok(_) => context.set(|cluster| &mut cluster.dns_pods, Observed::Present(pods)),
             Err(error) => _ = context.cluster.send_if_modified(|cluster| error.mark(&mut cluster.dns_pods)),
         }
         let pause = slowing(repeats / 2, Duration::from_secs(2), Duration::from_secs(30));
-        sleep(pause.max(about(spread(context.nodes(), 50)))).await;
+        sleep(pause.max(about(spread(context.client.nodes(), 50)))).await;
     }
 }
 

@@ -11,13 +11,13 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
-use super::context::{Context, lock, replace};
-use super::error::Error;
-use super::feed::Feed;
-use super::mirror;
-use super::pacing::{Backoff, Budget, about, up_to};
-use super::query::{Query, split_name};
+use super::context::Context;
 use super::wire::{Backend, Object, Slice, SliceObject};
+use crate::kube::backoff::{Backoff, Budget, about, up_to};
+use crate::kube::feed::{Feed, replace};
+use crate::kube::mirror;
+use crate::kube::query::{Query, split_name};
+use crate::kube::{Error, lock};
 use crate::model::{Cluster, Observed};
 
 const MAX_SAMPLE: usize = 100;
@@ -100,7 +100,7 @@ impl Follower {
                 }
                 Err(error) => {
                     self.output.send_if_modified(|output| error.mark(output));
-                    self.context.pause_after(&error, &mut backoff).await;
+                    self.context.client.pause_after(&error, &mut backoff).await;
                 }
             }
         }
@@ -108,7 +108,7 @@ impl Follower {
 
     async fn watch_while_few(&mut self) {
         self.names = None;
-        let mut slices = mirror::start::<SliceObject>(&self.context, self.query.clone());
+        let mut slices = mirror::start::<SliceObject>(&self.context.client, self.query.clone());
         loop {
             slices.changed().await;
             let current = Observed::map(&slices.get().objects, |slices| {
@@ -134,7 +134,7 @@ impl Follower {
                 }
                 Ok(())
             };
-            *bytes += self.context.list(&self.query.clone().cached(), &mut keep).await?.bytes;
+            *bytes += self.context.client.list(&self.query.clone().cached(), &mut keep).await?.bytes;
             if count > MAX_SLICES_READ {
                 self.names = None;
             }
@@ -150,7 +150,7 @@ impl Follower {
             }
             if !covered.contains(ipv6) {
                 tries += 1;
-                match self.context.get::<SliceObject>(name, bytes).await? {
+                match self.context.client.get::<SliceObject>(name, bytes).await? {
                     Some(slice) => slices.push(slice),
                     None => self.names = None,
                 }
@@ -165,7 +165,7 @@ impl Follower {
                 }
                 Ok(())
             };
-            *bytes += self.context.list(&self.query.clone().cached(), &mut keep_ready).await?.bytes;
+            *bytes += self.context.client.list(&self.query.clone().cached(), &mut keep_ready).await?.bytes;
         }
         Ok(self.merge(slices, names.len()))
     }
@@ -188,7 +188,7 @@ impl Follower {
             }
             Ok(())
         };
-        *bytes += self.context.list_table(&self.query.clone().cached(), &mut keep).await?.bytes;
+        *bytes += self.context.client.list_table(&self.query.clone().cached(), &mut keep).await?.bytes;
         self.names = Some((names.clone(), Instant::now()));
         Ok(names)
     }
@@ -255,7 +255,7 @@ impl Follower {
             }
             tokio::select! {
                 () = sleep(wait) => {}
-                () = super::feed::changed(&mut cluster) => {}
+                () = crate::kube::feed::changed(&mut cluster) => {}
             }
         }
     }

@@ -1,45 +1,35 @@
 //! What the API server says, kept current in the background at a cost that is flat in the cluster's size.
 //!
-//! `link` keeps one connection, `client` sends requests over it and `mirror` keeps watched objects. On these stand
-//! the tasks that each fill a part of [`Cluster`]: `own`, `dns`, `services`, `peers`, `rechecks` and `sandbox`.
+//! Each task fills a part of [`Cluster`] through [`crate::kube`]: `own`, `dns`, `services`, `peers`, `rechecks` and
+//! `sandbox`.
 
-mod addresses;
-mod client;
 mod context;
-mod credentials;
-mod dial;
 mod dns;
 mod endpoints;
-mod error;
-mod events;
-mod feed;
-mod link;
-mod mirror;
 mod own;
-mod pacing;
+mod peer_selection;
 mod peers;
-mod query;
 mod rechecks;
-mod roster;
 mod sandbox;
 mod services;
-mod split;
 mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use addresses::Environment;
 use context::Context;
-pub use credentials::Credentials;
-use events::Outbox;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::clock;
 use crate::config::Settings;
+use crate::kube::addresses::{self, Environment};
+use crate::kube::credentials::Credentials;
+use crate::kube::outbox::{self, Outbox};
+use crate::kube::{Client, Options, connection, feed};
 use crate::model::{Api, ApiQueries, Cluster, Finding, Observed, TargetKind};
+use crate::sinks::events;
 
 const OUTSIDE: &str = "not running in a cluster";
 const NO_POD_READS: &str = "pod reads are switched off (api.readPods)";
@@ -47,6 +37,7 @@ const NO_POD_READS: &str = "pod reads are switched off (api.readPods)";
 pub struct ApiSource {
     context: Arc<Context>,
     changes: watch::Receiver<Cluster>,
+    api_changes: watch::Receiver<Api>,
     outbox: Arc<Outbox>,
     /// Empty outside a cluster.
     tasks: JoinSet<()>,
@@ -60,10 +51,22 @@ impl ApiSource {
 
     fn start_in(settings: &Settings, environment: Environment) -> Self {
         let in_cluster = environment.in_cluster || !settings.api.addresses.is_empty();
-        let cluster = if in_cluster { unread_cluster(settings, &environment) } else { no_cluster(settings) };
-        let context = Context::new(settings, cluster);
-        let mut source =
-            Self { changes: context.cluster.subscribe(), context, outbox: Arc::default(), tasks: JoinSet::new() };
+        let mut cluster = if in_cluster { unread_cluster(settings, &environment) } else { no_cluster(settings) };
+        let options = Options {
+            credentials_dir: settings.api.credentials_dir.clone(),
+            proc_dir: settings.proc_dir.clone(),
+            preferred: environment.redirect,
+            configured: settings.api.addresses.clone(),
+        };
+        let client = Client::new(options, std::mem::take(&mut cluster.api));
+        let context = Context::new(settings, client, cluster);
+        let mut source = Self {
+            changes: context.cluster.subscribe(),
+            api_changes: context.client.status.subscribe(),
+            context,
+            outbox: Arc::default(),
+            tasks: JoinSet::new(),
+        };
         if in_cluster {
             source.start_tasks(&environment);
         }
@@ -76,7 +79,7 @@ impl ApiSource {
         let mut spawn = |task: BoxFuture<'static, ()>| drop(self.tasks.spawn(task));
         let in_release = |name: &str| format!("{}/{name}", settings.namespace);
 
-        spawn(Box::pin(link::maintain(context(), environment.redirect)));
+        spawn(Box::pin(connection::maintain(self.context.client.clone())));
         spawn(Box::pin(own::follow_node(context())));
         spawn(Box::pin(own::follow_api_servers(context())));
         spawn(Box::pin(own::follow_service_cidrs(context())));
@@ -90,7 +93,7 @@ impl ApiSource {
             spawn(Box::pin(dns::follow_pods(context())));
         }
         if settings.api.events {
-            spawn(Box::pin(events::deliver(context(), self.outbox.clone())));
+            spawn(Box::pin(outbox::deliver(self.context.client.clone(), self.outbox.clone())));
         }
         if let Some(name) = &settings.canary.service {
             spawn(Box::pin(services::follow_canary(context(), in_release(name))));
@@ -104,12 +107,15 @@ impl ApiSource {
     }
 
     pub fn cluster(&self) -> Cluster {
-        self.context.read(Cluster::clone)
+        Cluster { api: self.context.client.status.get(), ..self.context.read(Cluster::clone) }
     }
 
     /// Resolves when [`Self::cluster`] has changed since this last resolved. Cancel-safe.
     pub async fn changed(&mut self) {
-        feed::changed(&mut self.changes).await;
+        tokio::select! {
+            () = feed::changed(&mut self.changes) => {}
+            () = feed::changed(&mut self.api_changes) => {}
+        }
     }
 
     /// Resolves once each first read has answered or failed.

@@ -8,10 +8,11 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::context::Context;
-use super::pacing::{Backoff, about};
-use super::query::{NODES, PODS, Query, SERVICE_CIDRS, split_name};
+use super::sandbox;
 use super::wire::{NodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
-use super::{addresses, mirror, sandbox};
+use crate::kube::backoff::{Backoff, about};
+use crate::kube::query::{NODES, PODS, Query, SERVICE_CIDRS, split_name};
+use crate::kube::{addresses, mirror};
 use crate::model::{Observed, Pod};
 
 const API_SERVICE: &str = "default/kubernetes";
@@ -19,7 +20,7 @@ const API_SERVICE: &str = "default/kubernetes";
 const CONFIRM_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn follow_node(context: Arc<Context>) {
-    let mut nodes = mirror::start::<NodeObject>(&context, Query::named(NODES, &context.settings.node_name));
+    let mut nodes = mirror::start::<NodeObject>(&context.client, Query::named(NODES, &context.settings.node_name));
     loop {
         nodes.changed().await;
         context.set(
@@ -32,7 +33,7 @@ pub async fn follow_node(context: Arc<Context>) {
 pub async fn follow_pods(context: Arc<Context>) {
     let query = Query::new(PODS, "").fields(format!("spec.nodeName={}", context.settings.node_name));
     let confirm = Arc::new(Notify::new());
-    let mut pods = mirror::start_confirmable::<PodObject>(&context, query, confirm.clone());
+    let mut pods = mirror::start_confirmable::<PodObject>(&context.client, query, confirm.clone());
     let stuck = tokio::sync::watch::Sender::default();
     let to_pod = |facts: &PodFacts| Pod {
         canary: facts.pod.canary && split_name(&facts.pod.name).0 == context.settings.namespace,
@@ -55,12 +56,12 @@ async fn confirm_when_wished(context: &Context, confirm: &Notify) {
     let mut queries = context.queries.subscribe();
     while queries.wait_for(|queries| queries.fresh_pod_list).await.is_ok() {
         confirm.notify_one();
-        sleep(about(CONFIRM_INTERVAL.max(super::pacing::spread(context.nodes(), 10)))).await;
+        sleep(about(CONFIRM_INTERVAL.max(crate::kube::backoff::spread(context.client.nodes(), 10)))).await;
     }
 }
 
 pub async fn follow_service_cidrs(context: Arc<Context>) {
-    let mut ranges = mirror::start::<ServiceCidrObject>(&context, Query::new(SERVICE_CIDRS, ""));
+    let mut ranges = mirror::start::<ServiceCidrObject>(&context.client, Query::new(SERVICE_CIDRS, ""));
     loop {
         ranges.changed().await;
         let cidrs = Observed::map(&ranges.get().objects, |ranges| {
@@ -74,13 +75,13 @@ pub async fn follow_service_cidrs(context: Arc<Context>) {
 
 pub async fn follow_api_servers(context: Arc<Context>) {
     let state_dir = &context.settings.state_dir;
-    let mut slices = mirror::start::<SliceObject>(&context, Query::slices_of(API_SERVICE));
+    let mut slices = mirror::start::<SliceObject>(&context.client, Query::slices_of(API_SERVICE));
     loop {
         slices.changed().await;
         let listed = Observed::map(&slices.get().objects, |slices| api_servers(slices.values()));
         // The last API server removes itself as it stops, and that is when its address is needed.
         let Some(servers) = listed.get().filter(|servers| !servers.is_empty()) else { continue };
-        context.set(|cluster| &mut cluster.api.servers, servers.clone());
+        context.client.status.set_servers(servers.clone());
         if *servers != addresses::remembered(state_dir)
             && let Err(error) = addresses::remember(state_dir, servers)
         {
@@ -101,14 +102,14 @@ fn api_servers<'a>(slices: impl Iterator<Item = &'a Slice>) -> Vec<SocketAddr> {
 pub async fn find_api_service(context: Arc<Context>) {
     let mut backoff = Backoff::default();
     loop {
-        match context.get::<ServiceObject>(API_SERVICE, &mut 0).await {
+        match context.client.get::<ServiceObject>(API_SERVICE, &mut 0).await {
             Ok(found) => {
                 let address = found.and_then(|facts| {
                     Some(SocketAddr::new(*facts.service.addresses.first()?, facts.service.ports.first()?.port))
                 });
-                return context.set(|cluster| &mut cluster.api.service, address);
+                return context.client.status.set_service(address);
             }
-            Err(error) => context.pause_after(&error, &mut backoff).await,
+            Err(error) => context.client.pause_after(&error, &mut backoff).await,
         }
     }
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use super::context::{Context, lock};
+use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
-use super::error::Error;
-use super::feed::changed;
-use super::pacing::{Backoff, about, slowing};
-use super::roster::{self, Member};
+use super::peer_selection::{self, Member};
 use super::wire::{Backend, NodeObject, PodObject};
+use crate::kube::backoff::{Backoff, about, slowing};
+use crate::kube::feed::changed;
+use crate::kube::{Error, lock};
 use crate::model::{Endpoint, Observed};
 
 /// Ten dual-stack nodes. Above that, a rollout would send every agent more than polling does.
@@ -47,12 +47,12 @@ pub async fn follow(context: Arc<Context>, service: String) {
             context.set(|cluster| &mut cluster.peers, Observed::map(&endpoints, |_| Vec::new()));
             continue;
         };
-        context.set_nodes(estimate_nodes(&context, endpoints));
+        context.client.set_nodes(estimate_nodes(&context, endpoints));
         match peers.update(endpoints).await {
             Ok(()) => backoff.reset(),
             Err(error) => {
                 context.cluster.send_if_modified(|cluster| error.mark(&mut cluster.peers));
-                context.pause_after(&error, &mut backoff).await;
+                context.client.pause_after(&error, &mut backoff).await;
                 cluster.mark_changed();
             }
         }
@@ -111,7 +111,9 @@ impl Peers<'_> {
             let Some(member) = self.read(canary, endpoints).await? else { continue };
             if full {
                 let failing = &self.context.queries.borrow().failing;
-                if let Some(place) = roster::next_to_leave(&self.members, |address| failing.contains_key(address)) {
+                if let Some(place) =
+                    peer_selection::next_to_leave(&self.members, |address| failing.contains_key(address))
+                {
                     self.members.remove(place);
                 }
             }
@@ -139,7 +141,7 @@ impl Peers<'_> {
         }
         // A sample says nothing about the canaries that it leaves out.
         if !endpoints.polled {
-            let mut current = roster::canaries(&endpoints.backends, &self.context.settings.node_name);
+            let mut current = peer_selection::canaries(&endpoints.backends, &self.context.settings.node_name);
             self.members.retain_mut(|member| {
                 member.canary = current.remove(member.node.name.as_str()).unwrap_or_default();
                 !member.canary.is_empty()
@@ -154,13 +156,13 @@ impl Peers<'_> {
     }
 
     fn pick(&self, endpoints: &Endpoints) -> Option<Vec<Backend>> {
-        let mut candidates = roster::canaries(&endpoints.backends, &self.context.settings.node_name);
+        let mut candidates = peer_selection::canaries(&endpoints.backends, &self.context.settings.node_name);
         candidates.retain(|&node, _| {
             self.passed_over.get(node).is_none_or(|(until, _)| *until <= Instant::now())
                 && self.members.iter().all(|member| member.node.name != node)
         });
         let own_zone = self.context.read(|cluster| cluster.node.get()?.as_ref()?.zone.clone());
-        roster::pick(candidates.into_values().collect(), own_zone.as_deref())
+        peer_selection::pick(candidates.into_values().collect(), own_zone.as_deref())
     }
 
     /// Where every other node is a peer already, rotation only keeps their Nodes current.
@@ -198,7 +200,7 @@ async fn read_member(
     if let Some(listed) = canary.first().filter(|_| polled && context.settings.api.read_pods).cloned()
         && let Some(pod) = &listed.endpoint.pod
     {
-        match context.get::<PodObject>(pod, bytes).await {
+        match context.client.get::<PodObject>(pod, bytes).await {
             Ok(Some(facts)) if facts.pod.ready && !facts.pod.terminating => {
                 let at =
                     |&address| Backend { endpoint: Endpoint { address, ..listed.endpoint.clone() }, ..listed.clone() };
@@ -209,6 +211,6 @@ async fn read_member(
             Err(error) => return Err(error),
         }
     }
-    let node = context.get::<NodeObject>(node, bytes).await?;
+    let node = context.client.get::<NodeObject>(node, bytes).await?;
     Ok(node.filter(|node| node.ready && !node.leaving).map(|node| Member { node, canary }))
 }

@@ -10,11 +10,11 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
-use super::error::Error;
-use super::feed::changed;
-use super::pacing::{Budget, about, slowing};
 use super::wire::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
 use crate::clock;
+use crate::kube::Error;
+use crate::kube::backoff::{Budget, about, slowing};
+use crate::kube::feed::changed;
 use crate::model::{Endpoint, Node, Recheck, Uptime};
 
 const MAX_ADDRESSES: usize = 64;
@@ -142,7 +142,7 @@ impl Reader<'_> {
             (Some(serving), _) => serving,
             (None, None) => found.as_ref().is_some_and(|node| node.addresses.contains(address)),
             (None, Some(slice)) => {
-                let slice = self.context.get::<SliceObject>(slice, &mut self.bytes).await?.unwrap_or_default();
+                let slice = self.context.client.get::<SliceObject>(slice, &mut self.bytes).await?.unwrap_or_default();
                 slice.backends.iter().any(|listed| listed.endpoint.address == *address && listed.endpoint.ready)
             }
         };
@@ -153,7 +153,7 @@ impl Reader<'_> {
         if let Some(read) = self.pods.get(name) {
             return read.clone();
         }
-        let read = self.context.get::<PodObject>(name, &mut self.bytes).await;
+        let read = self.context.client.get::<PodObject>(name, &mut self.bytes).await;
         self.pods.entry(name.to_owned()).or_insert(read).clone()
     }
 
@@ -161,7 +161,7 @@ impl Reader<'_> {
         if let Some(read) = &self.node {
             return read.clone();
         }
-        self.node.insert(self.context.get::<NodeObject>(name, &mut self.bytes).await).clone()
+        self.node.insert(self.context.client.get::<NodeObject>(name, &mut self.bytes).await).clone()
     }
 }
 

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use super::context::{Context, replace};
-use super::error::Error;
-use super::feed::changed;
-use super::pacing::{about, slowing, spread};
-use super::query::{EVENTS, Query, split_name};
+use super::context::Context;
 use super::wire::{PodFacts, clip};
+use crate::kube::Error;
+use crate::kube::backoff::{about, slowing, spread};
+use crate::kube::feed::{changed, replace};
+use crate::kube::query::{EVENTS, Query, split_name};
 use crate::model::{Phase, SandboxFailure};
 
 const MAX_PODS: usize = 3;
@@ -61,7 +61,7 @@ pub async fn follow(context: &Context, mut waiting: watch::Receiver<Waiting>) {
         }
         inquiry.looks += 1;
         // Events have no cache in the API server, so each look is a read of etcd.
-        let pause = slowing(inquiry.looks, FIRST_LOOK, SLOWEST_LOOK).max(about(spread(context.nodes(), 25)));
+        let pause = slowing(inquiry.looks, FIRST_LOOK, SLOWEST_LOOK).max(about(spread(context.client.nodes(), 25)));
         inquiry.due = Instant::now() + pause;
     }
 }
@@ -102,6 +102,6 @@ async fn latest_failure(context: &Context, pod: &str, uid: &str) -> Result<Optio
         }
         Ok(())
     };
-    context.list(&query, &mut tally).await?;
+    context.client.list(&query, &mut tally).await?;
     Ok(latest.map(|event| SandboxFailure { pod: pod.to_owned(), message: clip(&event.message), count }))
 }

@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::context::{Context, replace};
+use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan};
-use super::feed::{Feed, any_changed};
-use super::mirror;
-use super::pacing::Budget;
-use super::query::{Query, SERVICES};
 use super::wire::{ServiceFacts, ServiceObject};
+use crate::kube::backoff::Budget;
+use crate::kube::feed::{Feed, any_changed, replace};
+use crate::kube::mirror;
+use crate::kube::query::{Query, SERVICES};
 use crate::model::{Observed, Service};
 
 const WATCH_UP_TO: usize = 100;
 
 pub async fn follow_canary(context: Arc<Context>, name: String) {
-    let mut services = mirror::start::<ServiceObject>(&context, Query::named(SERVICES, &name));
+    let mut services = mirror::start::<ServiceObject>(&context.client, Query::named(SERVICES, &name));
     let without_endpoints = |facts: &ServiceFacts| Service {
         endpoints: Observed::NotApplicable("they grow with the cluster".into()),
         ..facts.service.clone()
@@ -27,7 +27,7 @@ pub async fn follow_canary(context: Arc<Context>, name: String) {
 }
 
 pub async fn follow_target(context: Arc<Context>, name: String) {
-    let mut services = mirror::start::<ServiceObject>(&context, Query::named(SERVICES, &name));
+    let mut services = mirror::start::<ServiceObject>(&context.client, Query::named(SERVICES, &name));
     let mut joiner = Joiner::new(&context, format!("target {name}"), &context.target_sampling);
     loop {
         tokio::select! {

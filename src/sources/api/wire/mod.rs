@@ -6,53 +6,13 @@ mod node;
 mod pod;
 mod service;
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
 pub use node::NodeObject;
 pub use pod::{PodFacts, PodObject};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 pub use service::{Backend, ServiceCidrObject, ServiceFacts, ServiceObject, Slice, SliceObject};
 
-use super::error::Error;
-use super::query::Kind;
-
-pub trait Object: DeserializeOwned + 'static {
-    const KIND: Kind;
-    /// What is kept.
-    type Slim: PartialEq + Send + Sync + 'static;
-
-    fn meta(&self) -> &Meta;
-    fn slim(self) -> Self::Slim;
-
-    fn parse(json: &[u8]) -> Result<Self, Error> {
-        Ok(serde_json::from_slice(json)?)
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Meta {
-    pub name: String,
-    pub namespace: String,
-    pub uid: String,
-    pub resource_version: String,
-    pub creation_timestamp: Option<Timestamp>,
-    pub deletion_timestamp: Option<Timestamp>,
-    pub labels: BTreeMap<String, String>,
-}
-
-impl Meta {
-    /// `namespace/name`, or `name` for a cluster-scoped object.
-    pub fn key(&self) -> String {
-        if self.namespace.is_empty() { self.name.clone() } else { format!("{}/{}", self.namespace, self.name) }
-    }
-
-    fn label(&self, name: &str) -> Option<&str> {
-        self.labels.get(name).map(String::as_str)
-    }
-}
+pub use crate::kube::{Meta, Object};
+pub use crate::model::clip;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -70,16 +30,6 @@ impl Condition {
 
     fn holds(&self) -> bool {
         self.status == "True"
-    }
-}
-
-/// Shortens free text from the cluster to a length that suits a report and an Event.
-pub fn clip(text: &str) -> String {
-    const MAX_BYTES: usize = 600;
-    if text.len() <= MAX_BYTES {
-        text.to_owned()
-    } else {
-        format!("{}...", &text[..text.floor_char_boundary(MAX_BYTES)])
     }
 }
 

@@ -1,8 +1,8 @@
 use serde::Deserialize;
 
 use super::{Condition, Meta, Object, clip};
+use crate::kube::query::{Kind, NODES};
 use crate::model::Node;
-use crate::sources::api::query::{Kind, NODES};
 
 const LEAVING_TAINTS: [&str; 5] = [
     "ToBeDeletedByClusterAutoscaler",

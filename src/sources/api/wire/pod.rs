@@ -2,8 +2,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Condition, Meta, Object, clip};
+use crate::kube::query::{Kind, PODS};
 use crate::model::{Phase, Pod};
-use crate::sources::api::query::{Kind, PODS};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PodFacts {

@@ -4,8 +4,8 @@ use ipnetwork::IpNetwork;
 use serde::Deserialize;
 
 use super::{Meta, Object};
+use crate::kube::query::{Kind, SERVICE_CIDRS, SERVICES, SLICES};
 use crate::model::{Endpoint, Observed, Protocol, Service, ServicePort};
-use crate::sources::api::query::{Kind, SERVICE_CIDRS, SERVICES, SLICES};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceFacts {

@@ -1,6 +1,5 @@
 //! Keeps one HTTP/2 connection to the API server, which all watches and requests share.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,10 +10,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::context::{Context, Outage};
+use super::backoff::{Backoff, up_to};
+use super::client::Client;
 use super::error::Error;
-use super::pacing::{Backoff, up_to};
+use super::status::Outage;
 use super::{addresses, credentials, dial};
+use crate::model::Api;
 
 /// A watch is silent for minutes, so only pings tell a quiet server from a frozen one.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
@@ -28,7 +29,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(10);
 const START_JITTER: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
-pub enum Link {
+pub enum State {
     Starting,
     Up(Connection),
     Down(Error),
@@ -42,14 +43,14 @@ pub struct Connection {
     pub opened: Instant,
 }
 
-pub async fn maintain(context: Arc<Context>, redirect: Option<SocketAddr>) {
-    let mut outage = Outage::new(&context);
+pub async fn maintain(client: Arc<Client>) {
+    let mut outage = Outage::new(&client.status);
     let mut backoff = Backoff::default();
     sleep(up_to(START_JITTER)).await;
     loop {
-        let error = match connect(&context, redirect).await {
+        let error = match connect(&client).await {
             Ok((connection, closed)) => {
-                context.link.send_replace(Link::Up(connection.clone()));
+                client.connection.send_replace(State::Up(connection.clone()));
                 outage.end();
                 tokio::select! {
                     _ = closed => {}
@@ -63,29 +64,27 @@ pub async fn maintain(context: Arc<Context>, redirect: Option<SocketAddr>) {
             Err(reason) => Error::Unreachable(reason),
         };
         outage.note(&error);
-        context.link.send_replace(Link::Down(error));
-        sleep(backoff.next(context.nodes())).await;
+        client.connection.send_replace(State::Down(error));
+        sleep(backoff.next(client.nodes())).await;
     }
 }
 
-async fn connect(
-    context: &Context,
-    redirect: Option<SocketAddr>,
-) -> Result<(Connection, impl Future<Output = hyper::Result<()>> + use<>), String> {
-    let settings = &context.settings;
-    let ca_pem = credentials::read_ca(&settings.api.credentials_dir)?;
-    let (service, mut servers) = context.read(|cluster| (cluster.api.service, cluster.api.servers.clone()));
+async fn connect(client: &Client) -> Result<(Connection, impl Future<Output = hyper::Result<()>> + use<>), String> {
+    let options = &client.options;
+    let ca_pem = credentials::read_ca(&options.credentials_dir)?;
+    let Api { service, mut servers, .. } = client.status.get();
     fastrand::shuffle(&mut servers);
     let mut guesses = Vec::new();
     if servers.is_empty() {
-        let proc_dir = settings.proc_dir.clone();
+        let proc_dir = options.proc_dir.clone();
         let discovery = tokio::task::spawn_blocking(move || addresses::discover(&proc_dir));
         if let Ok(Ok(found)) = timeout(Duration::from_secs(1), discovery).await {
             guesses = found;
         }
     }
     let mut candidates = Vec::new();
-    for &address in redirect.iter().chain(&service).chain(&servers).chain(&settings.api.addresses).chain(&guesses) {
+    for &address in options.preferred.iter().chain(&service).chain(&servers).chain(&options.configured).chain(&guesses)
+    {
         if !candidates.contains(&address) {
             candidates.push(address);
         }
@@ -93,7 +92,7 @@ async fn connect(
 
     let (address, stream) = dial::first_to_answer(&candidates, service, &ca_pem).await?;
     if guesses.contains(&address) {
-        context.set(|cluster| &mut cluster.api.servers, vec![address]);
+        client.status.set_servers(vec![address]);
     }
     let mut builder = http2::Builder::new(TokioExecutor::new());
     builder

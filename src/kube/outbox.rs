@@ -1,19 +1,17 @@
-//! Writes an Event on the Node when a finding opens or closes.
+//! Delivers Events, at a rate that neither one node nor all of them together can turn into a flood.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use jiff::Timestamp;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::context::{Context, lock};
+use super::backoff::{Backoff, Budget, spread, up_to};
+use super::client::Client;
 use super::error::Error;
-use super::pacing::{Backoff, Budget, spread, up_to};
+use super::lock;
 use super::query::{EVENTS, Query};
-use super::wire::clip;
-use crate::model::Finding;
 
 const MAX_QUEUED: usize = 32;
 /// An API server that is starting denies everything for a moment.
@@ -66,48 +64,23 @@ fn node_budget() -> Budget {
     Budget::new(PER_MINUTE / 60.0, BURST - 1.0)
 }
 
-pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Value {
-    let about = [&finding.family, &finding.subject].into_iter().filter(|part| !part.is_empty());
-    let name = about.fold(finding.id.clone(), |name, part| format!("{name} {part}"));
-    let (kind, reason, message) = if opened {
-        ("Warning", "NetworkFindingOpened", format!("{name}: {} Next: {}", finding.summary, finding.next_step))
-    } else {
-        ("Normal", "NetworkFindingClosed", format!("{name} has cleared."))
-    };
-    json!({
-        "apiVersion": "v1",
-        "kind": "Event",
-        // A fixed name makes a retry harmless.
-        "metadata": {"name": format!("{}.{:016x}", node.get(..200).unwrap_or(node), fastrand::u64(..))},
-        // `kubectl describe node` looks for the node's name in the uid, as the kubelet writes it.
-        "involvedObject": {"kind": "Node", "name": node, "uid": node},
-        "type": kind,
-        "reason": reason,
-        "message": clip(&message),
-        "source": {"component": "nodenet", "host": node},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    })
-}
-
-pub async fn deliver(context: Arc<Context>, outbox: Arc<Outbox>) {
+pub async fn deliver(client: Arc<Client>, outbox: Arc<Outbox>) {
     // The API takes Events about a Node only here and in kube-system.
     let query = Query::new(EVENTS, "default");
     let mut budget = node_budget();
     loop {
-        let event = outbox.next(&mut budget, || context.nodes()).await.to_string();
+        let event = outbox.next(&mut budget, || client.nodes()).await.to_string();
         let mut backoff = Backoff::default();
         let mut refusals = 0;
-        while let Err(error) = context.create(&query, event.clone().into_bytes()).await {
+        while let Err(error) = client.create(&query, event.clone().into_bytes()).await {
             refusals += u32::from(!error.is_passing() || matches!(error, Error::Status(400..500)));
             if refusals == MAX_REFUSALS
                 || matches!(error, Error::NotFound | Error::Unsupported | Error::Status(CONFLICT))
             {
                 break;
             }
-            context.pause_after(&error, &mut backoff).await;
-            sleep(up_to(spread(context.nodes(), FLEET_PER_SECOND))).await;
+            client.pause_after(&error, &mut backoff).await;
+            sleep(up_to(spread(client.nodes(), FLEET_PER_SECOND))).await;
         }
     }
 }
@@ -115,6 +88,7 @@ pub async fn deliver(context: Arc<Context>, outbox: Arc<Outbox>) {
 #[cfg(test)]
 mod tests {
     use futures_util::future::join_all;
+    use serde_json::json;
     use tokio::time::Instant;
 
     use super::*;

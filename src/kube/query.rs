@@ -1,7 +1,7 @@
 //! Which objects to ask for.
 
-use kube::core::Request;
-use kube::core::params::ListParams;
+use ::kube::core::Request;
+use ::kube::core::params::ListParams;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Kind {
@@ -67,7 +67,7 @@ impl Query {
     }
 
     pub fn not_older_than(mut self, version: &str) -> Self {
-        self.params = self.params.at(version).matching(kube::core::params::VersionMatch::NotOlderThan);
+        self.params = self.params.at(version).matching(::kube::core::params::VersionMatch::NotOlderThan);
         self
     }
 

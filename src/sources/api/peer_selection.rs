@@ -1,4 +1,4 @@
-//! Which nodes this one probes. It decides; `peers` does the reading.
+//! Which nodes this one takes as its peers. It decides; `peers` does the reading.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

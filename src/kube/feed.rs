@@ -42,3 +42,12 @@ pub async fn any_changed<'a, T: Default + Send + Sync + 'a>(feeds: impl IntoIter
         futures_util::future::select_all(waits).await;
     }
 }
+
+/// Stores `value` and says whether that changed anything.
+pub fn replace<T: PartialEq>(place: &mut T, value: T) -> bool {
+    let changed = *place != value;
+    if changed {
+        *place = value;
+    }
+    changed
+}

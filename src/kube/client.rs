@@ -1,27 +1,33 @@
 //! Requests to the API server, each bounded in time and memory.
 //!
-//! kube builds them, but its client does not send them: it buffers answers whole, and logs one that it cannot parse,
+//! The `kube` crate builds them, but its client does not send them: it buffers answers whole, and logs one that it cannot parse,
 //! which for a pod would print its environment.
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use ::kube::core::params::{GetParams, PostParams, WatchParams};
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use kube::core::params::{GetParams, PostParams, WatchParams};
 use serde::Deserialize;
+use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use super::context::Context;
+use super::backoff::{Backoff, up_to};
+use super::connection::State;
 use super::error::Error;
-use super::link::Link;
-use super::pacing::{Backoff, up_to};
+use super::object::{Meta, Object};
 use super::query::{Kind, Query, split_name};
 use super::split::Splitter;
-use super::wire::Object;
+use super::status::Status;
 use super::{credentials, dial};
+use crate::model::Api;
 
 /// For the answer to start, and for each further part of it.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -33,14 +39,55 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// Is given each object of an answer.
 pub type Each<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<(), Error> + Send);
-type Built = Result<Request<Vec<u8>>, kube::core::request::Error>;
+type Built = Result<Request<Vec<u8>>, ::kube::core::request::Error>;
 
 pub struct Listed {
     pub version: String,
     pub bytes: usize,
 }
 
-impl Context {
+pub struct Options {
+    /// The folder with `token` and `ca.crt`.
+    pub credentials_dir: PathBuf,
+    /// Where to look for the kubelet's connections, when no server is known.
+    pub proc_dir: PathBuf,
+    /// Tried before the Service.
+    pub preferred: Option<SocketAddr>,
+    /// Tried after the servers that were learnt.
+    pub configured: Vec<SocketAddr>,
+}
+
+/// Requests wait until [`maintain`](super::connection::maintain) runs.
+pub struct Client {
+    pub status: Arc<Status>,
+    pub(super) options: Options,
+    pub(super) connection: watch::Sender<State>,
+    /// 0 until it is known.
+    nodes: AtomicUsize,
+}
+
+impl Client {
+    /// `api` holds the addresses that are known at the start.
+    pub fn new(options: Options, api: Api) -> Arc<Self> {
+        let connection = watch::Sender::new(State::Starting);
+        Arc::new(Self { status: Status::new(api), options, connection, nodes: AtomicUsize::new(0) })
+    }
+
+    /// A rough size of the cluster, which decides how widely retries and Events are spread.
+    pub fn nodes(&self) -> usize {
+        self.nodes.load(Ordering::Relaxed)
+    }
+
+    pub fn set_nodes(&self, nodes: usize) {
+        self.nodes.store(nodes, Ordering::Relaxed);
+    }
+
+    pub(super) fn reconnect(&self) {
+        if let State::Up(connection) = &*self.connection.borrow() {
+            connection.broken.notify_one();
+        }
+    }
+
     pub async fn list(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
         read_list(self.send("list", query.kind, query.request().list(&query.params)).await?, each).await
     }
@@ -88,12 +135,12 @@ impl Context {
 
     /// Waits until it is worth asking again after `error`.
     pub async fn pause_after(&self, error: &Error, backoff: &mut Backoff) {
-        let mut link = self.link.subscribe();
+        let mut state = self.connection.subscribe();
         // Lets the connection's task see a failure that this request saw first.
         sleep(Duration::from_millis(50)).await;
-        if matches!(*link.borrow(), Link::Down(_)) {
+        if matches!(*state.borrow(), State::Down(_)) {
             // Reconnecting is itself backed off, so there is no need to wait twice.
-            let _ = link.wait_for(|link| matches!(link, Link::Up(_))).await;
+            let _ = state.wait_for(|state| matches!(state, State::Up(_))).await;
             return sleep(up_to(Duration::from_millis(500))).await;
         }
         let asked = match error {
@@ -106,28 +153,32 @@ impl Context {
     }
 
     async fn send(&self, verb: &str, kind: Kind, request: Built) -> Result<Incoming, Error> {
-        let link =
-            self.link.subscribe().wait_for(|link| !matches!(link, Link::Starting)).await.map(|link| link.clone());
-        let mut connection = match link {
-            Ok(Link::Up(connection)) => connection,
-            Ok(Link::Down(error)) => return Err(self.cause_of(error)),
-            Ok(Link::Starting) | Err(_) => return Err(Error::Timeout),
+        let state = self
+            .connection
+            .subscribe()
+            .wait_for(|state| !matches!(state, State::Starting))
+            .await
+            .map(|state| state.clone());
+        let mut connection = match state {
+            Ok(State::Up(connection)) => connection,
+            Ok(State::Down(error)) => return Err(self.status.cause_of(error)),
+            Ok(State::Starting) | Err(_) => return Err(Error::Timeout),
         };
         let request = request.ok().and_then(|request| self.address_and_sign(request)).ok_or(Error::Unsupported)?;
         let response = timeout(PATIENCE, connection.sender.send_request(request)).await?;
         let response = response.map_err(|_| {
             connection.broken.notify_one();
-            self.cause_of(Error::Broken)
+            self.status.cause_of(Error::Broken)
         })?;
 
         let permission = format!("{verb} {}", kind.plural);
         let status = response.status().as_u16();
-        self.note_token(status == 401);
-        if status == 403 && connection.opened.elapsed() < RBAC_WARM_UP && self.was_granted(&permission) {
+        self.status.note_token(status == 401);
+        if status == 403 && connection.opened.elapsed() < RBAC_WARM_UP && self.status.was_granted(&permission) {
             return Err(Error::Starting);
         }
         if matches!(status, 200..300 | 403 | 404) {
-            self.note_permission(&permission, status == 403);
+            self.status.note_permission(&permission, status == 403);
         }
         match status {
             200..300 => Ok(response.into_body()),
@@ -146,7 +197,7 @@ impl Context {
         *request.uri_mut() = format!("https://{}{}", dial::SERVER_NAME, request.uri()).parse().ok()?;
         let headers = request.headers_mut();
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("nodenet/", env!("CARGO_PKG_VERSION"))));
-        if let Some(token) = credentials::read_token(&self.settings.api.credentials_dir)
+        if let Some(token) = credentials::read_token(&self.options.credentials_dir)
             && let Ok(mut bearer) = HeaderValue::try_from(format!("Bearer {token}"))
         {
             bearer.set_sensitive(true);
@@ -164,7 +215,7 @@ fn retry_after(response: &Response<Incoming>) -> Duration {
 async fn read_list(body: Incoming, each: Each<'_>) -> Result<Listed, Error> {
     #[derive(Deserialize)]
     struct Envelope {
-        metadata: super::wire::Meta,
+        metadata: Meta,
     }
     let mut splitter = Splitter::list();
     let bytes = read(body, &mut splitter, each).await?;

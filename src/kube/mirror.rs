@@ -1,6 +1,6 @@
 //! Keeps a copy of the objects that a query selects, by listing and then watching them.
 //!
-//! kube's watcher does not say when a broken watch is back, which `stale_since` needs, and it reopens one without
+//! The `kube` crate's watcher does not say when a broken watch is back, which `stale_since` needs, and it reopens one without
 //! jitter.
 
 use std::collections::BTreeMap;
@@ -13,13 +13,14 @@ use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::context::{Context, Outage, replace};
+use super::backoff::{Backoff, about};
+use super::client::Client;
 use super::error::Error;
-use super::feed::Feed;
-use super::pacing::{Backoff, about};
+use super::feed::{Feed, replace};
+use super::object::{Meta, Object};
 use super::query::Query;
 use super::split::Splitter;
-use super::wire::{Meta, Object};
+use super::status::Outage;
 use crate::clock;
 use crate::model::{Observed, Uptime};
 
@@ -47,16 +48,16 @@ impl<T> Default for Mirrored<T> {
     }
 }
 
-pub fn start<T: Object>(context: &Arc<Context>, query: Query) -> Mirror<T::Slim> {
-    start_confirmable::<T>(context, query, Arc::default())
+pub fn start<T: Object>(client: &Arc<Client>, query: Query) -> Mirror<T::Slim> {
+    start_confirmable::<T>(client, query, Arc::default())
 }
 
 /// Each notice on `confirm` causes one consistent list.
-pub fn start_confirmable<T: Object>(context: &Arc<Context>, query: Query, confirm: Arc<Notify>) -> Mirror<T::Slim> {
+pub fn start_confirmable<T: Object>(client: &Arc<Client>, query: Query, confirm: Arc<Notify>) -> Mirror<T::Slim> {
     Feed::spawn(|output| {
         let store = Box::new(Objects::<T> { output, listed: None });
-        let outage = Outage::new(context);
-        Follower { context: context.clone(), query, store, outage, version: "0".into(), next: Step::List }.run(confirm)
+        let outage = Outage::new(&client.status);
+        Follower { client: client.clone(), query, store, outage, version: "0".into(), next: Step::List }.run(confirm)
     })
 }
 
@@ -68,7 +69,7 @@ enum Step {
 }
 
 struct Follower {
-    context: Arc<Context>,
+    client: Arc<Client>,
     query: Query,
     store: Box<dyn Store>,
     outage: Outage,
@@ -91,14 +92,14 @@ impl Follower {
                 if matches!(result, Err(Error::Timeout | Error::Status(500..))) { server_errors + 1 } else { 0 };
             if server_errors == ERRORS_BEFORE_RECONNECTING {
                 server_errors = 0;
-                self.context.reconnect();
+                self.client.reconnect();
             }
             match result {
                 Ok(()) if lasted || self.next == Step::ListConsistently => {}
-                Ok(()) => sleep(backoff.next(self.context.nodes())).await,
+                Ok(()) => sleep(backoff.next(self.client.nodes())).await,
                 Err(error) => {
                     self.note_failure(&error);
-                    self.context.pause_after(&error, &mut backoff).await;
+                    self.client.pause_after(&error, &mut backoff).await;
                 }
             }
         }
@@ -131,7 +132,7 @@ impl Follower {
             self.list().await?;
         }
         let lifetime = about(WATCH_LIFETIME);
-        let watch = self.context.watch(&self.query, &self.version, lifetime).await;
+        let watch = self.client.watch(&self.query, &self.version, lifetime).await;
         // Showing a list that may not be watched would make the value come and go with each retry.
         if !matches!(watch, Err(Error::Forbidden(_))) {
             self.store.publish_list(confirmed_at);
@@ -155,7 +156,7 @@ impl Follower {
         // If this fails, perhaps because etcd is down or was restored, the next list takes whatever the cache has.
         (self.next, self.version) = (Step::List, "0".into());
         self.store.begin_list();
-        let listed = self.context.list(&query, &mut |object| self.store.add_listed(object)).await?;
+        let listed = self.client.list(&query, &mut |object| self.store.add_listed(object)).await?;
         (self.next, self.version) = (Step::Watch, listed.version);
         Ok(())
     }

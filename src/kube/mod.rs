@@ -1,0 +1,31 @@
+//! The agent's way to the API server. It knows nothing of what the objects mean.
+//!
+//! `connection` keeps one connection, `client` sends requests over it, `mirror` keeps watched objects and `status` says
+//! how fresh they are. `::kube` is the crate of the same name, which only builds the requests.
+
+pub mod addresses;
+pub mod backoff;
+mod client;
+pub mod connection;
+pub mod credentials;
+mod dial;
+mod error;
+pub mod feed;
+pub mod mirror;
+mod object;
+pub mod outbox;
+pub mod query;
+mod split;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use client::{Client, Options};
+pub use error::Error;
+pub use object::{Meta, Object};
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
