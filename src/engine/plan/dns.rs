@@ -151,15 +151,28 @@ impl Asker<'_, '_> {
         }
     }
 
+    /// The nameserver that a pod's lookups end on: the first that is not known to be silent.
+    fn answering(&self, resolver: &ResolvConf) -> Option<IpAddr> {
+        let is_silent = |server: IpAddr| {
+            self.plan.snapshot.probes.iter().any(|probe| {
+                matches!(probe.id.kind, DnsNameserver | DnsService)
+                    && (probe.id.vantage, probe.id.protocol) == (self.plan.main_vantage(), Protocol::Udp)
+                    && probe.ip() == Some(server)
+                    && probe.silent()
+            })
+        };
+        resolver.nameservers.iter().copied().find(|server| !is_silent(*server))
+    }
+
     fn as_a_workload(&mut self, resolver: &ResolvConf) {
         const SHORT_NAME: &str = "kubernetes.default";
         let snapshot = self.plan.snapshot;
-        let Some(server) = resolver.nameservers.first().copied() else { return };
-        for vantage in self.plan.vantages(Family::of(server)) {
+        let Some(first) = resolver.nameservers.first().copied() else { return };
+        for vantage in self.plan.vantages(Family::of(first)) {
             let id = ProbeId {
                 address: None,
                 name: SHORT_NAME.into(),
-                ..probe_of(DnsSearch, vantage, Protocol::Udp, (server, DNS_PORT).into(), None)
+                ..probe_of(DnsSearch, vantage, Protocol::Udp, (first, DNS_PORT).into(), None)
             };
             let action = Action::Search { resolver: resolver.clone(), name: SHORT_NAME.into(), expected: self.api };
             let cadence =
@@ -167,6 +180,7 @@ impl Asker<'_, '_> {
             self.plan.add(id, action, cadence);
         }
 
+        let server = self.answering(resolver).unwrap_or(first);
         // Some name is asked in every round, since a failure here is critical and takes seconds to show.
         let rounds = snapshot.policy.external_names.len().min(2);
         for (turn, name) in snapshot.policy.external_names.iter().enumerate() {

@@ -1,11 +1,12 @@
 //! Probes against servers on loopback that misbehave as real ones cannot be made to.
 
-use std::net::{IpAddr, SocketAddr};
+mod lookups;
+mod queries;
+
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hickory_resolver::proto::op::{Message, MessageType, Query, ResponseCode};
-use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
 use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, UdpSocket};
@@ -26,159 +27,6 @@ async fn once(prober: &Prober, action: Action, timeout_ms: u64) -> Attempt {
 
 fn reason(attempt: &Attempt) -> Option<Reason> {
     attempt.failure.as_ref().map(|failure| failure.reason)
-}
-
-fn reply(query: &Message, code: ResponseCode, address: Option<[u8; 4]>) -> Message {
-    let mut reply = query.clone();
-    reply.metadata.message_type = MessageType::Response;
-    reply.metadata.response_code = code;
-    let name = query.queries[0].name.clone();
-    reply.answers.extend(address.map(|ip| Record::from_rdata(name, 5, RData::A(std::net::Ipv4Addr::from(ip).into()))));
-    reply
-}
-
-fn right(query: &Message) -> Message {
-    reply(query, ResponseCode::NoError, Some([10, 96, 0, 1]))
-}
-
-fn bytes(message: Message) -> Vec<u8> {
-    message.to_vec().unwrap()
-}
-
-/// Answers one query with these datagrams.
-async fn answer(socket: &UdpSocket, replies: impl Fn(&Message) -> Vec<Vec<u8>>) {
-    let mut buffer = [0; 512];
-    let (length, client) = socket.recv_from(&mut buffer).await.unwrap();
-    for datagram in replies(&Message::from_vec(&buffer[..length]).unwrap()) {
-        socket.send_to(&datagram, client).await.unwrap();
-    }
-}
-
-/// Asks a server that sends back these datagrams.
-async fn ask_dns(timeout_ms: u64, replies: fn(&Message) -> Vec<Vec<u8>>) -> Option<Reason> {
-    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-    let server = socket.local_addr().unwrap();
-    let question = Question::HasAddress([10, 96, 0, 1].into());
-    let action =
-        Action::Dns { server, protocol: Protocol::Udp, name: "kubernetes.default.svc.cluster.local".into(), question };
-    let prober = Prober::default();
-    let (attempt, ()) = tokio::join!(once(&prober, action, timeout_ms), answer(&socket, replies));
-    assert!(socket.try_recv(&mut [0; 512]).is_err(), "a second query would hide loss");
-    reason(&attempt)
-}
-
-#[tokio::test]
-async fn dns_keeps_each_kind_of_answer_apart() {
-    use ResponseCode::*;
-    assert_eq!(ask_dns(PATIENT, |query| vec![bytes(right(query))]).await, None);
-    assert_eq!(ask_dns(PATIENT, |query| vec![bytes(reply(query, NXDomain, None))]).await, Some(Reason::Nxdomain));
-    assert_eq!(ask_dns(PATIENT, |query| vec![bytes(reply(query, ServFail, None))]).await, Some(Reason::Servfail));
-    assert_eq!(ask_dns(PATIENT, |query| vec![bytes(reply(query, Refused, None))]).await, Some(Reason::DnsRefused));
-    assert_eq!(ask_dns(PATIENT, |query| vec![bytes(reply(query, NoError, None))]).await, Some(Reason::WrongAnswer));
-    assert_eq!(
-        ask_dns(PATIENT, |query| vec![bytes(reply(query, NoError, Some([10, 0, 0, 9])))]).await,
-        Some(Reason::WrongAnswer)
-    );
-    assert_eq!(ask_dns(BRIEF, |_| Vec::new()).await, Some(Reason::Timeout));
-}
-
-fn to_another_question(query: &Message) -> Vec<u8> {
-    let mut reply = right(query);
-    reply.queries = vec![Query::query(Name::from_ascii("other.example.").unwrap(), RecordType::A)];
-    bytes(reply)
-}
-
-/// As the answer to an earlier query would be.
-fn late(query: &Message) -> Vec<u8> {
-    let mut reply = right(query);
-    reply.metadata.id ^= 1;
-    bytes(reply)
-}
-
-#[tokio::test]
-async fn dns_takes_no_stray_for_the_answer() {
-    let outcomes = tokio::join!(
-        ask_dns(BRIEF, |query| vec![to_another_question(query)]),
-        ask_dns(BRIEF, |query| vec![late(query)]),
-        ask_dns(BRIEF, |query| vec![bytes(right(query))[..20].to_vec(), Vec::new()]),
-        ask_dns(BRIEF, |query| vec![bytes(query.clone())]),
-    );
-    assert_eq!(<[_; 4]>::from(outcomes), [Some(Reason::Malformed); 4]);
-}
-
-#[tokio::test]
-async fn dns_waits_past_strays_and_ignores_duplicates() {
-    let noisy = |query: &Message| {
-        vec![vec![0xff; 40], late(query), to_another_question(query), bytes(right(query)), bytes(right(query))]
-    };
-    assert_eq!(ask_dns(PATIENT, noisy).await, None);
-}
-
-fn truncated(query: &Message) -> Vec<Vec<u8>> {
-    let mut reply = reply(query, ResponseCode::NoError, None);
-    reply.metadata.truncation = true;
-    vec![bytes(reply)]
-}
-
-#[tokio::test]
-async fn a_truncated_answer_without_tcp_is_no_answer() {
-    assert_eq!(ask_dns(BRIEF, truncated).await, Some(Reason::Malformed));
-}
-
-async fn look_up(servers: &[SocketAddr]) -> Result<Vec<IpAddr>, Reason> {
-    let found = lookup::ask_in_turn(servers, "db.example.", Family::Ipv4, Duration::from_millis(PATIENT)).await;
-    found.map_err(|failure| failure.reason)
-}
-
-/// Looks an absolute name up on servers that answer with these codes.
-async fn look_up_on(codes: [ResponseCode; 2]) -> Result<Vec<IpAddr>, Reason> {
-    let sockets = join_all(codes.map(|_| async { UdpSocket::bind("127.0.0.1:0").await.unwrap() })).await;
-    let servers: Vec<_> = sockets.iter().map(|socket| socket.local_addr().unwrap()).collect();
-    let serve = async {
-        for (socket, code) in sockets.iter().zip(codes) {
-            let address = (code == ResponseCode::NoError).then_some([10, 96, 0, 1]);
-            answer(socket, |query| vec![bytes(reply(query, code, address))]).await;
-        }
-        std::future::pending().await
-    };
-    tokio::select! {
-        found = look_up(&servers) => found,
-        never = serve => never,
-    }
-}
-
-#[tokio::test]
-async fn an_absolute_name_goes_to_the_next_server_only_after_a_failure() {
-    use ResponseCode::*;
-    let found = Ok(vec![IpAddr::from([10, 96, 0, 1])]);
-    assert_eq!(look_up_on([NoError, NXDomain]).await, found);
-    assert_eq!(look_up_on([ServFail, NoError]).await, found);
-    assert_eq!(look_up_on([Refused, NoError]).await, found);
-    assert_eq!(look_up_on([NXDomain, NoError]).await, Err(Reason::Nxdomain));
-    assert_eq!(look_up_on([ServFail, Refused]).await, Err(Reason::Servfail));
-}
-
-#[tokio::test]
-async fn a_long_answer_for_an_absolute_name_comes_over_tcp() {
-    // No other test uses this address, so the port is free for TCP too.
-    let socket = UdpSocket::bind("127.99.1.1:0").await.unwrap();
-    let server = socket.local_addr().unwrap();
-    let listener = TcpListener::bind(server).await.unwrap();
-    let serve = async {
-        answer(&socket, truncated).await;
-        let (mut stream, _) = listener.accept().await.unwrap();
-        let mut query = vec![0; stream.read_u16().await.unwrap().into()];
-        stream.read_exact(&mut query).await.unwrap();
-        let reply = bytes(right(&Message::from_vec(&query).unwrap()));
-        stream.write_u16(reply.len().try_into().unwrap()).await.unwrap();
-        stream.write_all(&reply).await.unwrap();
-        std::future::pending().await
-    };
-    let found = tokio::select! {
-        found = look_up(std::slice::from_ref(&server)) => found,
-        never = serve => never,
-    };
-    assert_eq!(found, Ok(vec![IpAddr::from([10, 96, 0, 1])]));
 }
 
 /// A responder on a loopback address of its own, so that tests cannot meet.
