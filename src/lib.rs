@@ -17,6 +17,8 @@ mod listen;
 mod logging;
 mod model;
 mod probes;
+#[cfg(test)]
+mod released;
 mod sinks;
 mod sources;
 mod tls;

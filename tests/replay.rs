@@ -1,4 +1,5 @@
-//! Replays the snapshots recorded on the lab through `nodenet diagnose`. `make snapshots` records them anew.
+//! Replays the snapshots recorded on the lab through `nodenet diagnose`: those that `make snapshots` records anew, and
+//! the frozen ones of each release.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -57,21 +58,48 @@ fn trial(name: String, test: impl FnOnce() -> Result<()> + Send + 'static) -> Tr
     Trial::test(name, move || test().map_err(|error| format!("{error:#}").into()))
 }
 
-fn main() -> Result<std::process::ExitCode> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let snapshots = root.join("tests/snapshots");
-    let mut trials = Vec::new();
-    let mut recorded = BTreeSet::new();
-    for group in entries(&snapshots)? {
+struct Recording {
+    name: String,
+    snapshot: PathBuf,
+    expected: Gist,
+}
+
+fn recordings(snapshots: &Path) -> Result<Vec<Recording>> {
+    let mut recordings = Vec::new();
+    for group in entries(snapshots)? {
         for case in entries(&group)? {
             let expected: BTreeMap<String, Gist> = serde_json::from_slice(&fs::read(case.join("expected.json"))?)?;
-            for (node, gist) in expected {
-                recorded.extend(gist.findings.iter().map(|finding| finding.id.clone()));
-                let name = format!("{}/{node}", case.strip_prefix(&snapshots)?.display());
-                let snapshot = case.join(format!("{node}.json"));
-                trials.push(trial(name, move || replay(&snapshot, &gist)));
+            for (node, expected) in expected {
+                let name = format!("{}/{node}", case.strip_prefix(snapshots)?.display());
+                recordings.push(Recording { name, snapshot: case.join(format!("{node}.json")), expected });
             }
         }
+    }
+    Ok(recordings)
+}
+
+fn released_trials(released: &Path) -> Result<Vec<Trial>> {
+    let mut corrections: BTreeMap<String, Gist> =
+        serde_json::from_slice(&fs::read(released.join("corrections.json"))?)?;
+    let mut trials = Vec::new();
+    for release in entries(released)?.iter().filter(|path| path.is_dir()) {
+        for Recording { name, snapshot, expected } in recordings(&release.join("snapshots"))? {
+            let name = format!("released/{}/{name}", release.strip_prefix(released)?.display());
+            let expected = corrections.remove(&name).unwrap_or(expected);
+            trials.push(trial(name, move || replay(&snapshot, &expected)));
+        }
+    }
+    ensure!(corrections.is_empty(), "corrections.json names no recording: {:?}", corrections.keys());
+    Ok(trials)
+}
+
+fn main() -> Result<std::process::ExitCode> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut trials = released_trials(&root.join("tests/released"))?;
+    let mut recorded = BTreeSet::new();
+    for Recording { name, snapshot, expected } in recordings(&root.join("tests/snapshots"))? {
+        recorded.extend(expected.findings.iter().map(|finding| finding.id.clone()));
+        trials.push(trial(name, move || replay(&snapshot, &expected)));
     }
     let runbooks = root.join("docs/runbooks");
     trials.push(trial("every-finding-is-recorded".into(), move || every_finding_is_recorded(&runbooks, &recorded)));

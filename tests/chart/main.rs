@@ -3,5 +3,6 @@
 mod alerts;
 mod dashboards;
 mod helm;
+mod released;
 mod rendering;
 mod values;

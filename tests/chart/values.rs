@@ -67,7 +67,7 @@ targets: [shop/db:5432, '[fd00::2]:80', {target: 'http://192.0.2.2/', name: site
 }
 
 /// Stops at maps whose keys are the user's own.
-fn value_names(schema: &Value, prefix: &str) -> Vec<String> {
+pub fn value_names(schema: &Value, prefix: &str) -> Vec<String> {
     let Some(properties) = schema["properties"].as_object() else { return vec![prefix.to_owned()] };
     let below = |(key, schema): (&String, &Value)| value_names(schema, format!("{prefix}.{key}").trim_matches('.'));
     properties.iter().flat_map(below).collect()

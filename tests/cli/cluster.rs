@@ -12,7 +12,7 @@ use crate::check::FAILING_REPORT;
 use crate::machine::{Machine, Port, Process, eventually};
 use crate::scripted::Scripted;
 
-fn machine_with_kubeconfig() -> Machine {
+pub fn machine_with_kubeconfig() -> Machine {
     let machine = Machine::bare();
     let kubeconfig = json!({
         "current-context": "here",
@@ -25,16 +25,16 @@ fn machine_with_kubeconfig() -> Machine {
     machine
 }
 
-fn node(number: usize) -> Value {
+pub fn node(number: usize) -> Value {
     json!({"metadata": {"name": format!("n{number}"), "labels": {"kubernetes.io/os": "linux"}}})
 }
 
-fn pod(number: usize) -> Value {
+pub fn pod(number: usize) -> Value {
     json!({"metadata": {"name": format!("agent-{number}"), "namespace": "mine"},
            "spec": {"nodeName": format!("n{number}")}, "status": {"phase": "Running"}})
 }
 
-fn page(path: &str, total: usize, item: fn(usize) -> Value) -> (u16, String) {
+pub fn page(path: &str, total: usize, item: fn(usize) -> Value) -> (u16, String) {
     let parameter = |name| path.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());
     let start = parameter("continue=").unwrap_or(0);
     let end = total.min(start + parameter("limit=").unwrap());

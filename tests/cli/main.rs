@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod crowds;
 mod machine;
+mod released;
 mod replay;
 mod scripted;
 mod usage;

@@ -92,6 +92,27 @@ fn names_and_labels_are_the_public_ones() {
     assert!(!series.iter().any(|line| line.starts_with("nodenet_pool_leaked")), "an unknown figure has a series");
 }
 
+#[test]
+fn the_released_metrics_keep_their_types_labels_and_values() {
+    let (mut metrics, mut report) = worst_outage();
+    report.findings[0] = Finding { scope: Scope::Cluster, ..samples::finding("dns-lossy", Severity::Warning) };
+    report.findings.truncate(2);
+    let text = metrics.render(&report, Some(report.time)).unwrap();
+    for row in crate::released::rows("metrics.txt") {
+        let (name, kind, labels) = (&row[0], &row[1], &row[2..]);
+        assert!(text.contains(&format!("# TYPE {name} {kind}\n")), "{name} is no {kind}");
+        let name = if kind == "histogram" { format!("{name}_count") } else { name.clone() };
+        let line = text.lines().find(|line| line.split(['{', ' ']).next() == Some(&name)).unwrap();
+        let found: Vec<_> = line.split(['{', ',']).filter_map(|label| Some(label.split_once('=')?.0)).collect();
+        assert_eq!(found, labels, "{name}");
+    }
+    for row in crate::released::rows("metric-labels.txt") {
+        for value in &row[1..] {
+            assert!(text.contains(&format!("{}=\"{value}\"", row[0])), "no {}={value}", row[0]);
+        }
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn series_leave_with_their_finding_or_probe() {
     let (mut metrics, outage) = worst_outage();

@@ -1,0 +1,166 @@
+# docs/install.md describes every value.
+
+image:
+  # Build the image and push it to a registry that your nodes can reach.
+  repository: nodenet
+  # Empty: the chart's appVersion.
+  tag: ""
+  # sha256:...; used instead of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+
+# kubeadm, k3s, rke2, kind, gke, eks, microk8s or talos. It chooses the hostPaths.
+platform: kubeadm
+# Empty: the platform's. "none": not mounted.
+hostPaths:
+  cniConf: ""
+  cniData: ""
+  flannel: ""
+  resolvConf: ""
+  # The agent's own folder. Empty: /run/nodenet, or /dev/shm/nodenet with security.nonRoot.
+  state: ""
+
+port: 9977
+interval: 5s
+probeTimeout: 1s
+kubeProxyPort: 10256
+log:
+  format: text
+  level: info
+api:
+  # The API servers' own addresses, such as 192.0.2.10:6443, for a first start without kube-proxy.
+  addresses: []
+  events: true
+dns:
+  # namespace/name, where the DNS Service cannot be found by its address.
+  service: ""
+  externalNames: []
+pool:
+  leakGrace: 2m
+  nearlyFullPercent: 90
+  bridges: [docker0]
+mesh:
+  enabled: true
+  peers: 5
+  port: 9978
+  rotation: 90s
+# For example: [shop/db:5432, {target: "https://example.com/", name: site, severity: critical}]
+targets: []
+# For example: {pool-too-small: {ignore: true}, packet-loss: {severity: critical, hold: 2m}}
+findings: {}
+
+security:
+  # false drops the permission to read pods.
+  readPods: true
+  # true runs the agent as uid 65533.
+  nonRoot: false
+  # true serves only /metrics and the health routes to clients off the node.
+  restrictRoutes: false
+
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  name: ""
+  annotations: {}
+
+agent:
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+    limits: {memory: 64Mi}
+  # The kubelet never evicts a critical pod under node pressure.
+  priorityClassName: system-node-critical
+  tolerations: [{operator: Exists}]
+  nodeSelector: {}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
+  # A percentage, so that on a large cluster a few broken nodes do not stall a rollout.
+  maxUnavailable: 25%
+
+canary:
+  enabled: true
+  service:
+    # Switch it off above 500 nodes: every kube-proxy pays for each change of its endpoints.
+    enabled: true
+  resources:
+    requests: {cpu: 2m, memory: 8Mi}
+    limits: {memory: 32Mi}
+  # Empty: a class of the chart's own, with this priority, that never preempts.
+  priorityClassName: ""
+  priority: 1000
+  tolerations: [{operator: Exists}]
+  nodeSelector: {}
+  affinity: {}
+  podLabels: {}
+  podAnnotations: {}
+  extraEnv: []
+  # Over half, so that one canary that cannot start stalls no rollout, even on two nodes.
+  maxUnavailable: 51%
+
+networkPolicy:
+  # Allows the canary's traffic in a namespace that denies by default.
+  enabled: false
+
+podMonitor:
+  enabled: false
+  # For Prometheus's podMonitorSelector, such as {release: kube-prometheus-stack}.
+  labels: {}
+  interval: 30s
+  scrapeTimeout: 10s
+  relabelings: []
+  metricRelabelings: []
+
+# docs/alerts.md describes these.
+alerts:
+  prometheusRule:
+    enabled: false
+    namespace: ""
+    labels: {}
+  # The same rules as a plain file, for a Prometheus without the operator.
+  configMap:
+    enabled: false
+    namespace: ""
+    labels: {}
+  # Selects the agents' series, which need a `node` label.
+  selector: job="nodenet"
+  # Where people can read this project's docs folder; runbook links start with it.
+  docsUrl: docs
+  interval: ""
+  labels: {}
+  disabled: []
+  critical:
+    for: 3m
+    labels: {severity: critical}
+  warning:
+    for: 15m
+    labels: {severity: warning}
+  # A finding counts for this long after it was last scraped.
+  bridge: 1m
+  # A cause on this many nodes, or on most of them, is one alert.
+  widespreadNodes: 3
+  poolForecast: {level: warning, for: 30m, window: 1h, hours: 4, rising: 15m, minUsedPercent: 50}
+  # expectedNodes is a query with a series for each node. Empty: kube-state-metrics' nodes, if agents run on all.
+  agentAbsent: {level: warning, for: 10m, expectedNodes: ""}
+  agentStuck: {level: warning, for: 5m, window: 3m}
+  verdictUnknown: {level: warning, for: 15m}
+  scrapesLost: {level: critical, for: 5m}
+  heartbeat:
+    enabled: false
+    labels: {severity: none}
+
+dashboards:
+  # ConfigMaps for Grafana's sidecar.
+  enabled: false
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  annotations: {}
+
+test:
+  # How long `helm test` waits for every node to be healthy.
+  wait: 2m
