@@ -6,9 +6,7 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY docs/runbooks docs/runbooks
-COPY link/order.ld link/
 # A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
-# order.ld puts the code that the two daemons run side by side, which saves more.
 # --target keeps those flags off build scripts and procedural macros.
 # The cached build may be newer than these sources, hence the touch.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
@@ -16,7 +14,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     target="$(rustc --print host-tuple)" && \
     touch src/lib.rs src/main.rs && \
     RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
-    cargo rustc --release --locked --bin nodenet --target "$target" -- -C link-arg=-Tlink/order.ld && \
+    cargo build --release --locked --bin nodenet --target "$target" && \
     cp "target/$target/release/nodenet" /nodenet
 
 FROM scratch

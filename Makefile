@@ -53,6 +53,7 @@ chart-tests:
 generate: setup
 	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
 	monitoring/render-rules >monitoring/rules.yaml
+	GENERATE=1 cargo test --locked --lib is_generated
 
 image: setup
 	tests/image/build target/image
@@ -75,7 +76,7 @@ snapshots: setup
 bench scale soak: HOST = $(shell rustc --print host-tuple)
 bench scale soak: setup
 	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
-		cargo rustc --release --locked --bin nodenet --target $(HOST) -- -C link-arg=-Tlink/order.ld
+		cargo build --release --locked --bin nodenet --target $(HOST)
 	LAB_BINARY=$(abspath $(or $(LAB_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/nodenet)) \
 		cargo test --locked --test cluster -- --include-ignored $@::
 

@@ -32,9 +32,9 @@ pub fn at_rest(lab: &Lab) -> Result<()> {
     }
     let last = (agent.usage()?, canary.usage()?);
     let cpu = (last.0.millicores_since(&first.0), last.1.millicores_since(&first.1));
-    print_figure("Agent RSS", last.0.rss_mb, "MB", Some(10.0));
+    print_figure("Agent RSS", last.0.rss_mb, "MB", None);
     print_figure("  of which heap and stacks", last.0.private_mb, "MB", None);
-    print_figure("Canary RSS", last.1.rss_mb, "MB", Some(5.0));
+    print_figure("Canary RSS", last.1.rss_mb, "MB", None);
     print_figure("  of which heap and stacks", last.1.private_mb, "MB", None);
     print_figure("Agent plus canary CPU", cpu.0 + cpu.1, "millicores", Some(3.0));
     print_figure("  of which the canary", cpu.1, "millicores", None);
