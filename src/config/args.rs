@@ -6,18 +6,21 @@ use std::path::Path;
 
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::table::{Shape, TABLE, flag, variable};
+use super::declare::{Shape, flag, variable};
+use super::settings::SETTINGS;
 use super::{Error, Settings, file, findings, target, yaml};
 
-/// The settings that are not in [`TABLE`].
+/// The settings that are not in [`SETTINGS`].
 const OTHERS: [(&str, Shape, &str); 3] = [
     ("config", Shape::One("FILE"), "A YAML file of settings; NODENET_* variables override it, and flags override both"),
     ("targets", Shape::List("TARGETS"), "Names, host:port, URLs or namespace/service:port to probe each round"),
     ("findings", Shape::One("YAML"), "Changes to findings, such as '{pool-too-small: {ignore: true}}'"),
 ];
 
-pub(super) fn all_settings() -> impl Iterator<Item = (&'static str, Shape, &'static str)> {
-    OTHERS.into_iter().chain(TABLE.iter().map(|setting| (setting.key, setting.shape, setting.help)))
+/// Each one's key, shape, meaning and default.
+pub(super) fn all_settings() -> impl Iterator<Item = (&'static str, Shape, &'static str, &'static str)> {
+    let others = OTHERS.into_iter().map(|(key, shape, meaning)| (key, shape, meaning, ""));
+    others.chain(SETTINGS.iter().map(|setting| (setting.key, setting.shape, setting.meaning, setting.default)))
 }
 
 /// The settings that were given as flags, by key.
@@ -47,7 +50,7 @@ impl SettingsArgs {
         if let Some(Given { text, .. }) = self.given("config", environment)? {
             file::load(Path::new(&text), &mut settings)?;
         }
-        for setting in TABLE {
+        for setting in SETTINGS {
             if let Some(Given { place, text }) = self.given(setting.key, environment)? {
                 setting.apply(&mut settings, &text).map_err(|error| error.at(&place))?;
             }
@@ -83,12 +86,15 @@ impl SettingsArgs {
 
 impl clap::Args for SettingsArgs {
     fn augment_args(command: Command) -> Command {
-        command.args(all_settings().map(|(key, shape, help)| {
+        command.args(all_settings().map(|(key, shape, meaning, default)| {
+            let help = if default.is_empty() { meaning.into() } else { format!("{meaning} [default: {default}]") };
             // Values are taken as text, so that every error is worded here and none repeats a password.
             let arg = Arg::new(key).long(flag(key)).help(help).help_heading("Settings").action(ArgAction::Append);
             match shape {
                 Shape::Switch => arg.value_name("BOOL").num_args(0..=1).default_missing_value("true"),
-                Shape::One(name) | Shape::List(name) => arg.value_name(name).allow_negative_numbers(true),
+                Shape::Number(name) | Shape::One(name) | Shape::List(name) => {
+                    arg.value_name(name).allow_negative_numbers(true)
+                }
             }
         }))
     }
@@ -105,7 +111,7 @@ impl clap::FromArgMatches for SettingsArgs {
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        for (key, shape, _) in all_settings() {
+        for (key, shape, ..) in all_settings() {
             let Some(mut values) = matches.get_many::<String>(key) else { continue };
             let text = match shape {
                 Shape::List(_) => values.map(String::as_str).collect::<Vec<_>>().join(","),

@@ -36,16 +36,25 @@ pub(super) fn quote(text: &str) -> String {
     format!("{short:?}{}", if short.len() < whole.len() { "..." } else { "" })
 }
 
-/// Names the nearest of `known`, which is compared without letter case or separators.
-pub(super) fn unknown<'a>(what: &str, given: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+/// The one of `known` that `given` is a slip for, compared without letter case or separators.
+fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
+    /// One slip in four letters, or two in seven.
+    const ALIKE: f64 = 0.7;
     let plain = |text: &str| text.chars().filter(|c| c.is_alphanumeric()).take(64).collect::<String>().to_lowercase();
-    let wanted = plain(given);
-    let likeness = |name: &str| {
-        let last_part = name.rsplit('.').next().unwrap_or(name);
-        let like = |text| strsim::normalized_damerau_levenshtein(&wanted, &plain(text));
-        like(name).max(0.95 * like(last_part))
+    let like = |name: &str| strsim::normalized_damerau_levenshtein(&plain(given), &plain(name));
+    let scored = known.iter().map(|name| (like(name).max(0.99 * name.rsplit('.').next().map_or(0.0, like)), *name));
+    scored.filter(|(likeness, _)| *likeness >= ALIKE).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// `name` is not among the `known` of its kind. `prefix` is put before both.
+pub(super) fn unknown<'a>(what: &str, prefix: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+    const MOST_LISTED: usize = 8;
+    let known: Vec<_> = known.into_iter().collect();
+    let hint = match nearest(name, &known) {
+        Some(nearest) => format!("did you mean {:?}?", format!("{prefix}{nearest}")),
+        None if known.len() <= MOST_LISTED => format!("expected one of {}", known.join(", ")),
+        None if what == "finding" => "`nodenet explain` lists them".into(),
+        None => "docs/settings.md lists them".into(),
     };
-    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let hint = nearest.map(|name| format!("; did you mean {name:?}?")).unwrap_or_default();
-    Error(format!("unknown {what} {}{hint}", quote(given)))
+    Error(format!("unknown {what} {}; {hint}", quote(&format!("{prefix}{name}"))))
 }

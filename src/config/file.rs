@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use super::declare::Shape;
 use super::error::unknown;
-use super::table::{Shape, TABLE};
+use super::settings::SETTINGS;
 use super::yaml::{self, Misread, Node};
 use super::{Error, Settings, findings, target};
 use crate::encoding;
@@ -34,10 +35,10 @@ pub fn apply(name: &str, bytes: &[u8], settings: &mut Settings) -> Result<(), Er
 }
 
 fn apply_section(section: &str, node: &Node, settings: &mut Settings) -> Result<(), Misread> {
-    let sections = || TABLE.iter().filter_map(|setting| Some(setting.key.split_once('.')?.0));
+    let sections = || SETTINGS.iter().filter_map(|setting| Some(setting.key.split_once('.')?.0));
     for (name, node) in node.entries(if section.is_empty() { "the file" } else { section })? {
         let key = if section.is_empty() { name.clone() } else { format!("{section}.{name}") };
-        match TABLE.iter().find(|setting| setting.key == key) {
+        match SETTINGS.iter().find(|setting| setting.key == key) {
             Some(_) if node.is_null() => {}
             Some(setting) => {
                 let text = match setting.shape {
@@ -45,6 +46,7 @@ fn apply_section(section: &str, node: &Node, settings: &mut Settings) -> Result<
                         let items = node.items(&key)?.iter().map(|item| item.text(&key));
                         items.collect::<Result<Vec<_>, _>>()?.join(",")
                     }
+                    Shape::Number(_) => node.number(&key)?.to_owned(),
                     _ => node.text(&key)?.to_owned(),
                 };
                 setting.apply(settings, &text).map_err(|error| node.blame(error))?;
@@ -53,8 +55,11 @@ fn apply_section(section: &str, node: &Node, settings: &mut Settings) -> Result<
             None if key == "findings" => settings.findings = findings::from_yaml(node)?,
             None if sections().any(|section| section == key) => apply_section(&key, node, settings)?,
             None => {
-                let known = TABLE.iter().map(|setting| setting.key).chain(sections()).chain(["targets", "findings"]);
-                return Err(node.blame(unknown("key", &key, known)));
+                let known = SETTINGS.iter().map(|setting| setting.key).chain(sections()).chain(["targets", "findings"]);
+                let section = key.split_once('.').filter(|(first, _)| sections().any(|section| section == *first));
+                let (prefix, name) = key.split_at(section.map_or(0, |(first, _)| first.len() + 1));
+                let known = known.filter_map(|known| known.strip_prefix(prefix));
+                return Err(node.blame(unknown("key", prefix, name, known)));
             }
         }
     }

@@ -16,24 +16,15 @@ pub fn from_yaml(node: &Node) -> Result<BTreeMap<String, FindingOverride>, Misre
     for (id, node) in node.entries("findings")? {
         let ids = || catalogue().map(|rule| rule.id);
         if !ids().any(|known| known == id) {
-            return Err(node.blame(unknown("finding", id, ids()).at("findings")));
+            return Err(node.blame(unknown("finding", "", id, ids()).at("findings")));
         }
-        let mut change = FindingOverride::default();
-        for (name, node) in node.entries(&format!("findings.{id}"))? {
-            let key = format!("findings.{id}.{name}");
-            match name.as_str() {
-                "ignore" | "severity" | "hold" if node.is_null() => {}
-                "ignore" => change.ignore = node.parse(&key, value::switch)?,
-                "severity" => change.severity = Some(node.parse(&key, value::severity)?),
-                "hold" => {
-                    change.hold = Some(node.parse(&key, |text| value::duration(text, Duration::ZERO, LONGEST_HOLD))?);
-                }
-                _ => {
-                    let error = unknown("key", name, ["ignore", "severity", "hold"]);
-                    return Err(node.blame(error.at(&format!("findings.{id}"))));
-                }
-            }
-        }
+        let key = format!("findings.{id}");
+        let [ignore, severity, hold] = node.fields(&key, ["ignore", "severity", "hold"])?;
+        let change = FindingOverride {
+            ignore: ignore.parse(value::switch)?.unwrap_or_default(),
+            severity: severity.parse(value::severity)?,
+            hold: hold.parse(|text| value::duration(text, Duration::ZERO, LONGEST_HOLD))?,
+        };
         changes.insert(id.clone(), change);
     }
     Ok(changes)

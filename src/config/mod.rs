@@ -1,11 +1,11 @@
 //! Settings, from flags, `NODENET_*` variables and a YAML file, in that order of precedence.
 
 mod args;
+mod declare;
 mod error;
 mod file;
 mod findings;
 mod settings;
-mod table;
 mod target;
 #[cfg(test)]
 mod tests;

@@ -1,149 +1,118 @@
-//! Every setting, under the name that the YAML file gives it.
+//! Every setting, declared once. After a change, `make generate` rewrites the table in docs/settings.md.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::declare::Shape::{List, Number, One, Switch};
+use super::declare::{Setting, default, settings};
+use super::value::{self, duration, list, number, optional};
 use crate::model::{DiagnosisSettings, FindingOverride, Target};
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Settings {
-    pub node_name: String,
-    /// Listened on beside loopback, until the Node gives its own.
-    pub node_addresses: Vec<IpAddr>,
-    /// The namespace of the release.
-    pub namespace: String,
-    pub port: u16,
-    /// Serve only `/metrics` and the health routes to clients that are not on loopback.
-    pub restrict_routes: bool,
-    pub interval: Duration,
-    pub probe_timeout: Duration,
-    /// Where the node's folders are mounted; paths on the node are read below it.
-    pub host_root: PathBuf,
-    /// The agent's own folder: the canary's socket and the remembered API addresses.
-    pub state_dir: PathBuf,
-    /// Where the agent saves what it remembers across restarts. `None`: nothing is saved.
-    pub data_dir: Option<PathBuf>,
-    pub proc_dir: PathBuf,
-    /// This process's own resolv.conf.
-    pub resolv_conf: PathBuf,
-    /// A path on the node.
-    pub node_resolv_conf: PathBuf,
-    pub kube_proxy_port: u16,
-    pub log: Log,
-    pub api: Api,
-    pub canary: Canary,
-    pub cni: Cni,
-    pub dns: Dns,
-    pub pool: Pool,
-    pub mesh: Mesh,
-    pub targets: Vec<Target>,
-    pub findings: BTreeMap<String, FindingOverride>,
+const fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct Log {
-    pub format: LogFormat,
-    pub level: tracing::Level,
+const fn minutes(count: u64) -> Duration {
+    Duration::from_secs(60 * count)
+}
+
+settings! {
+    {
+        /// The name of this Node
+        "nodeName" => node_name: String = value::HOST_NAME, One("NAME"), value::node_name;
+        /// Addresses to listen on beside loopback, until the Node gives its own
+        "nodeAddresses" => node_addresses: Vec<IpAddr> = "", List("ADDRESSES"), |text| list(text, value::address);
+        /// The namespace that nodenet is installed in
+        "namespace" => namespace: String = "default", One("NAME"), value::label;
+        /// The agent's HTTP port
+        "port" => port: u16 = "9977", Number("PORT"), value::port;
+        /// Serve only /metrics and the health routes off the node
+        "restrictRoutes" => restrict_routes: bool = "false", Switch, value::switch;
+        /// The time between rounds of probes; 50ms to 10m
+        "interval" => interval: Duration = "5s", One("DURATION"), |text| duration(text, millis(50), minutes(10));
+        /// How long a probe waits for its answer; 10ms to 1m
+        "probeTimeout" => probe_timeout: Duration = "1s", One("DURATION"),
+            |text| duration(text, millis(10), minutes(1));
+        /// Where the node's folders are mounted
+        "hostRoot" => host_root: PathBuf = "/", One("DIR"), value::path;
+        /// The folder of the canary's socket and the remembered API addresses
+        "stateDir" => state_dir: PathBuf = "/run/nodenet", One("DIR"), value::path;
+        /// Where the agent saves what it remembers across restarts; without it, nothing is saved
+        "dataDir" => data_dir: Option<PathBuf> = "", One("DIR"), |text| optional(text, value::path);
+        /// Where procfs is mounted
+        "procDir" => proc_dir: PathBuf = "/proc", One("DIR"), value::path;
+        /// This process's resolv.conf
+        "resolvConf" => resolv_conf: PathBuf = "/etc/resolv.conf", One("FILE"), value::path;
+        /// The node's resolv.conf, read below the host root
+        "nodeResolvConf" => node_resolv_conf: PathBuf = "/etc/resolv.conf", One("FILE"), value::node_path;
+        /// kube-proxy's health port
+        "kubeProxyPort" => kube_proxy_port: u16 = "10256", Number("PORT"), value::port;
+    }
+    log: Log {
+        /// text or json
+        "log.format" => format: LogFormat = "text", One("FORMAT"), value::log_format;
+        /// error, warn, info, debug or trace
+        "log.level" => level: tracing::Level = "info", One("LEVEL"), value::log_level;
+    }
+    api: Api {
+        /// The API servers' own address:port, for when the ClusterIP fails before they are learnt
+        "api.addresses" => addresses: Vec<SocketAddr> = "", List("ADDRESSES"), |text| list(text, value::socket_address);
+        /// Read pods from the API
+        "api.readPods" => read_pods: bool = "true", Switch, value::switch;
+        /// Write an Event on the Node when a finding opens or closes
+        "api.events" => events: bool = "true", Switch, value::switch;
+        /// The folder with token and ca.crt
+        "api.credentialsDir" => credentials_dir: PathBuf = "/var/run/secrets/kubernetes.io/serviceaccount", One("DIR"),
+            value::path;
+    }
+    canary: Canary {
+        /// Expect a canary on this node
+        "canary.enabled" => enabled: bool = "false", Switch, value::switch;
+        /// The only user that may connect to the agent's socket
+        "canary.uid" => uid: u32 = "65532", Number("UID"), |text| number(text, 0..=u32::MAX - 1);
+        /// The Service in front of the canaries
+        "canary.service" => service: Option<String> = "", One("NAME"), |text| optional(text, value::label);
+    }
+    cni: Cni {
+        /// The node's CNI config folder, read below the host root
+        "cni.confDir" => conf_dir: PathBuf = "/etc/cni/net.d", One("DIR"), value::node_path;
+    }
+    dns: Dns {
+        /// The DNS Service, where it cannot be found by its address or in kube-system
+        "dns.service" => service: Option<String> = "", One("NAMESPACE/NAME"), |text| optional(text, value::service);
+        /// Names outside the cluster that must resolve
+        "dns.externalNames" => external_names: Vec<String> = "", List("NAMES"), |text| list(text, value::dns_name);
+    }
+    pool: Pool {
+        /// How old a lease without a pod must be to count as leaked; up to 7 days
+        "pool.leakGrace" => leak_grace: Duration = "2m", One("DURATION"),
+            |text| duration(text, millis(0), minutes(7 * 24 * 60));
+        /// The use at which a pool is nearly full; 1 to 100
+        "pool.nearlyFullPercent" => nearly_full_percent: u8 = "90", Number("PERCENT"), |text| number(text, 1..=100);
+        /// Bridges without lease files whose ports are counted as a pool
+        "pool.bridges" => bridges: Vec<String> = "docker0", List("NAMES"), |text| list(text, value::link_name);
+    }
+    mesh: Mesh {
+        /// Probe other nodes
+        "mesh.enabled" => enabled: bool = "true", Switch, value::switch;
+        /// How many other nodes are probed at a time; 1 to 50
+        "mesh.peers" => peers: usize = "5", Number("COUNT"), |text| number(text, 1..=50);
+        /// The responders' UDP and TCP port
+        "mesh.port" => port: u16 = "9978", Number("PORT"), value::port;
+        /// The headless Service that lists the canaries
+        "mesh.service" => service: Option<String> = "", One("NAME"), |text| optional(text, value::label);
+        /// How often one peer is replaced; 1s to 1 day
+        "mesh.rotation" => rotation: Duration = "90s", One("DURATION"),
+            |text| duration(text, millis(1000), minutes(24 * 60));
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LogFormat {
     Text,
     Json,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Api {
-    /// The API servers' own addresses, for when the ClusterIP fails before they are learnt.
-    pub addresses: Vec<SocketAddr>,
-    pub read_pods: bool,
-    /// Write an Event on the Node when a finding opens or closes.
-    pub events: bool,
-    /// The folder with `token` and `ca.crt`.
-    pub credentials_dir: PathBuf,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Canary {
-    pub enabled: bool,
-    /// The only user that may connect to the socket.
-    pub uid: u32,
-    /// The name of the Service in front of the canaries, if there is one.
-    pub service: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Cni {
-    /// A path on the node.
-    pub conf_dir: PathBuf,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Dns {
-    /// `namespace/name`, where the DNS Service cannot be found by its address or in kube-system.
-    pub service: Option<String>,
-    pub external_names: Vec<String>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Pool {
-    pub leak_grace: Duration,
-    pub nearly_full_percent: u8,
-    pub bridges: Vec<String>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Mesh {
-    pub enabled: bool,
-    pub peers: usize,
-    /// The responders' port, UDP and TCP. The canary always listens on it, for its Service.
-    pub port: u16,
-    /// The name of the headless Service that lists the canaries.
-    pub service: Option<String>,
-    /// How often one peer is replaced.
-    pub rotation: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let policy = DiagnosisSettings::default();
-        Self {
-            node_name: rustix::system::uname().nodename().to_string_lossy().to_lowercase(),
-            node_addresses: Vec::new(),
-            namespace: "default".into(),
-            port: 9977,
-            restrict_routes: false,
-            interval: Duration::from_secs(5),
-            probe_timeout: Duration::from_secs(1),
-            host_root: "/".into(),
-            state_dir: "/run/nodenet".into(),
-            data_dir: None,
-            proc_dir: "/proc".into(),
-            resolv_conf: "/etc/resolv.conf".into(),
-            node_resolv_conf: "/etc/resolv.conf".into(),
-            kube_proxy_port: 10256,
-            log: Log { format: LogFormat::Text, level: tracing::Level::INFO },
-            api: Api {
-                addresses: Vec::new(),
-                read_pods: true,
-                events: true,
-                credentials_dir: "/var/run/secrets/kubernetes.io/serviceaccount".into(),
-            },
-            canary: Canary { enabled: false, uid: 65532, service: None },
-            cni: Cni { conf_dir: "/etc/cni/net.d".into() },
-            dns: Dns { service: None, external_names: Vec::new() },
-            pool: Pool {
-                leak_grace: policy.leak_grace,
-                nearly_full_percent: policy.nearly_full_percent,
-                bridges: policy.counted_bridges,
-            },
-            mesh: Mesh { enabled: true, peers: 5, port: 9978, service: None, rotation: Duration::from_secs(90) },
-            targets: Vec::new(),
-            findings: BTreeMap::new(),
-        }
-    }
 }
 
 impl Settings {

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use super::Error;
-use super::error::{quote, unknown};
+use super::error::quote;
 use super::value::{self, Parsed};
 use super::yaml::{Misread, Node};
 use crate::model::{Family, Severity, Target, TargetHost, TargetKind, Vantage};
@@ -55,27 +55,26 @@ pub fn from_yaml(node: &Node) -> Result<Vec<Target>, Misread> {
 }
 
 fn from_map(item: &Node) -> Result<Target, Misread> {
-    const KEYS: [&str; 5] = ["target", "name", "severity", "vantage", "family"];
-    let entries = item.entries("targets")?;
-    if let Some((name, node)) = entries.iter().find(|(name, _)| !KEYS.contains(&name.as_str())) {
-        return Err(node.blame(unknown("key", name, KEYS).at("targets")));
+    // A space after the colon turns `host:port` into a key with a value.
+    if let [(host, port)] = item.entries("targets")?
+        && let Ok(port) = port.text("targets")
+        && host != "name"
+        && host != "target"
+        && value::port(port).is_ok()
+    {
+        let joined = quote(&format!("{host}:{port}"));
+        return Err(item.blame(Error(format!("targets: write {joined}, with no space after the colon"))));
     }
-    let field = |wanted| entries.iter().find(|(name, node)| name == wanted && !node.is_null()).map(|(_, node)| node);
-    let target = field("target").ok_or_else(|| item.blame(Error("targets: an item has no `target`".into())))?;
-    let mut target = target.parse("targets.target", parse)?;
-    if let Some(node) = field("name") {
-        target.name = node.parse("targets.name", name)?;
-    }
-    if let Some(node) = field("severity") {
-        target.severity = node.parse("targets.severity", value::severity)?;
-    }
-    if let Some(node) = field("vantage") {
-        target.vantage = node.parse("targets.vantage", value::vantage)?;
-    }
-    if let Some(node) = field("family") {
-        target.family = Some(node.parse("targets.family", |text| family_for(&target.kind, text))?);
-    }
-    Ok(target)
+    let [target, own_name, severity, vantage, family] =
+        item.fields("targets", ["target", "name", "severity", "vantage", "family"])?;
+    let target = target.parse(parse)?.ok_or_else(|| item.blame(Error("targets: an item has no `target`".into())))?;
+    Ok(Target {
+        name: own_name.parse(name)?.unwrap_or(target.name),
+        severity: severity.parse(value::severity)?.unwrap_or(target.severity),
+        vantage: vantage.parse(value::vantage)?.unwrap_or(target.vantage),
+        family: family.parse(|text| family_for(&target.kind, text))?,
+        kind: target.kind,
+    })
 }
 
 fn name(text: &str) -> Parsed<String> {

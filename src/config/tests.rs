@@ -3,9 +3,9 @@ use std::time::Duration;
 use clap::Parser;
 
 use super::args::all_settings;
-use super::table::{TABLE, flag, variable};
+use super::declare::{flag, variable};
 use super::*;
-use crate::model::{Family, Severity, TargetHost, TargetKind, Vantage};
+use crate::model::{DiagnosisSettings, Family, Severity, TargetHost, TargetKind, Vantage};
 
 const FULL: &str = include_str!("../../fuzz/seeds/settings/full");
 
@@ -128,6 +128,37 @@ fn an_unknown_name_gets_the_nearest() {
 }
 
 #[test]
+fn a_name_that_is_like_none_gets_no_guess() {
+    for (text, hint) in [
+        ("replicas: 2", "lists them"),
+        ("image: nodenet", "lists them"),
+        ("canary: {foo: 1}", "expected one of enabled, uid, service"),
+        ("dns: {enabled: false}", "expected one of service, externalNames"),
+        ("findings: {dns-down: {ignore: true}}", "nodenet explain"),
+        ("findings: {dns-lossy: {mute: true}}", "expected one of ignore, severity, hold"),
+        ("targets:\n- db.example.org: 5432", "write \"db.example.org:5432\", with no space"),
+    ] {
+        let message = from_file(text).unwrap_err();
+        assert!(message.contains(hint) && !message.contains("did you mean"), "{message}");
+    }
+}
+
+#[test]
+fn a_name_stays_as_it_was_written_and_a_number_may_be_spelt_in_any_way() {
+    for name in ["1.10", "0x1F", "0o17", "4e21", "1e999", "1_000", "+1", "-0", "007", "True", "no", ".inf", ".NaN"] {
+        let block = format!("# é\ntargets:\n- target: a.example\n  name: {name} # note\n");
+        let aliased = format!("pool: {{bridges: [&n {name}]}}\ntargets: [{{target: a.example, name: *n}}]");
+        for text in [block.replace('\n', "\r\n"), format!("\u{feff}{block}"), block, aliased.clone()] {
+            assert_eq!(from_file(&text).unwrap().targets[0].name, name, "{text}");
+        }
+        assert_eq!(from_file(aliased).unwrap().pool.bridges, [name]);
+    }
+    for port in ["8000", "0x1F40", "8e+03", "8000.0", "8_000", "'8000'"] {
+        assert_eq!(from_file(format!("port: {port}")).unwrap().port, 8000);
+    }
+}
+
+#[test]
 fn input_past_the_limits_is_refused() {
     let targets = |count| format!("targets:\n{}", (0..count).map(|n| format!("- n{n}.example\n")).collect::<String>());
     assert_eq!(from_file(targets(50)).unwrap().targets.len(), 50);
@@ -136,6 +167,8 @@ fn input_past_the_limits_is_refused() {
     assert_refused(from_file(format!("port: {}", "[".repeat(100_000))), &["line 1"]);
     let laughs: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
     assert_refused(from_file(format!("a0: &a0 x\n{laughs}")), &["not valid YAML"]);
+    let echoes = format!("a: &a {}\nb: [{}]", "x".repeat(900_000), "*a,".repeat(3));
+    assert_refused(from_file(echoes), &["not valid YAML"]);
     assert_refused(load(&["--config", "/dev/zero"], &[]), &["1 MiB"]);
 }
 
@@ -190,24 +223,29 @@ fn no_message_or_name_repeats_a_secret() {
 }
 
 #[test]
-fn the_defaults_in_the_help_are_the_real_ones() {
-    for setting in TABLE.iter().filter(|setting| setting.key != "nodeName") {
-        let default = setting.help.split_once("[default: ").map_or("", |(_, rest)| rest.trim_end_matches(']'));
-        let mut settings = Settings::default();
-        setting.apply(&mut settings, default).unwrap();
-        assert_eq!(settings, Settings::default(), "{}", setting.key);
-    }
+fn diagnosis_has_the_same_defaults() {
+    assert_eq!(Settings::default().for_diagnosis().leak_grace, DiagnosisSettings::default().leak_grace);
+    assert_eq!(Settings::default().pool.nearly_full_percent, DiagnosisSettings::default().nearly_full_percent);
+    assert_eq!(Settings::default().pool.bridges, DiagnosisSettings::default().counted_bridges);
 }
 
 #[test]
-fn the_manual_lists_every_setting_with_its_default() {
-    let manual = include_str!("../../docs/settings.md");
-    for (key, _, help) in all_settings() {
-        let start = format!("| `{key}` | `--{}` | `{}` |", flag(key), variable(key));
-        let row = manual.lines().find(|line| line.starts_with(&start)).unwrap_or_else(|| panic!("no row {start}"));
-        let default = help.split_once("[default: ").map_or("", |(_, rest)| rest.trim_end_matches(']'));
-        assert!(row.contains(default), "{row} lacks {default}");
+fn the_manuals_table_of_settings_is_generated() {
+    const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
+    const HEAD: &str = "| Key | Flag | Variable | Default | Meaning |\n|---|---|---|---|---|\n";
+    let row = |(key, _, meaning, default): (&str, _, &str, &str)| {
+        let default =
+            if default.is_empty() || default == value::HOST_NAME { default.into() } else { format!("`{default}`") };
+        format!("| `{key}` | `--{}` | `{}` | {default} | {meaning} |\n", flag(key), variable(key))
+    };
+    let manual = std::fs::read_to_string(PATH).unwrap();
+    let (before, rest) = manual.split_once(HEAD).unwrap();
+    let after = rest.split_once("\n\n").unwrap().1;
+    let current = format!("{before}{HEAD}{}\n{after}", all_settings().map(row).collect::<String>());
+    if std::env::var_os("GENERATE").is_some() {
+        return std::fs::write(PATH, current).unwrap();
     }
+    assert!(manual == current, "run `GENERATE=1 cargo test --lib is_generated`, or `make generate`");
     let example = manual.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     assert_ne!(from_file(example).unwrap(), Settings::default());
 }

@@ -103,8 +103,14 @@ pub fn label(text: &str) -> Parsed<String> {
     if is_label(text) { Ok(text.into()) } else { Err(expected.into()) }
 }
 
+/// Stands for itself in `--help`. No Node can have this name.
+pub const HOST_NAME: &str = "the host's name";
+
 /// Kubelet too puts the host's name in lower case.
 pub fn node_name(text: &str) -> Parsed<String> {
+    if text == HOST_NAME {
+        return Ok(rustix::system::uname().nodename().to_string_lossy().to_lowercase());
+    }
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
     if (1..=253).contains(&text.len()) && text.bytes().all(allowed) {
         Ok(text.to_ascii_lowercase())

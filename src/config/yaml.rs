@@ -3,22 +3,35 @@
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::Spanned;
+use serde_saphyr::{Span, Spanned};
 
 use super::Error;
+use super::error::unknown;
+use super::value::Parsed;
 
 /// The deepest setting is three levels down.
 const DEEPEST: usize = 16;
 const MOST_NODES: usize = 20_000;
+/// With every alias written out.
+const MOST_TEXT: usize = 2 << 20;
 
 pub struct Node {
-    pub line: u64,
+    line: u64,
+    /// Where the value is in the text.
+    span: Span,
     value: Value,
 }
 
+/// A key of a map whose keys are fixed. It may be absent or null.
+pub struct Field<'a>(String, Option<&'a Node>);
+
 enum Value {
     Null,
-    Text(String),
+    /// YAML reads `1.10` as the number 1.1, and a name must stay as it was written.
+    Text {
+        written: String,
+        read: Option<String>,
+    },
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
 }
@@ -33,15 +46,21 @@ pub fn parse(text: &str) -> Result<Node, Misread> {
     let mut budget = serde_saphyr::Budget::default();
     budget.max_depth = DEEPEST;
     budget.max_nodes = MOST_NODES;
+    budget.max_total_scalar_bytes = MOST_TEXT;
+    budget.max_recorded_anchor_bytes = MOST_TEXT;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
     // A snippet could show a password in a URL.
     options.with_snippet = false;
-    // A name may be `no` or `007`.
     options.strict_booleans = true;
+    options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::PassThrough;
     options.leading_zero_numbers_as_strings = true;
     match serde_saphyr::from_str_with_options(text, options) {
-        Ok(value) => Ok(Node { line: 1, value }),
+        Ok(value) => {
+            let mut document = Node { line: 1, span: Span::default(), value };
+            document.restore_spelling(text);
+            Ok(document)
+        }
         Err(error) => Err(Misread {
             line: error.location().map_or(1, |location| location.line()),
             error: Error(format!(
@@ -52,14 +71,39 @@ pub fn parse(text: &str) -> Result<Node, Misread> {
     }
 }
 
+impl Field<'_> {
+    pub fn parse<T>(&self, parse: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>, Misread> {
+        self.1.map(|node| node.parse(&self.0, parse)).transpose()
+    }
+}
+
 impl Node {
+    fn new(line: u64, value: Spanned<Value>) -> Self {
+        Self { line, span: value.defined.span(), value: value.value }
+    }
+
+    fn restore_spelling(&mut self, text: &str) {
+        match &mut self.value {
+            Value::Text { written, read: Some(_) } => {
+                let place = self.span.byte_offset().zip(self.span.byte_len());
+                let spelling = place.and_then(|(start, length)| text.get(start as usize..(start + length) as usize));
+                if let Some(spelling) = spelling {
+                    *written = spelling.trim_matches(['"', '\'']).into();
+                }
+            }
+            Value::List(items) => items.iter_mut().for_each(|item| item.restore_spelling(text)),
+            Value::Map(entries) => entries.iter_mut().for_each(|(_, node)| node.restore_spelling(text)),
+            _ => {}
+        }
+    }
+
     pub fn blame(&self, error: Error) -> Misread {
         Misread { line: self.line, error }
     }
 
     fn expected(&self, key: &str, what: &str) -> Misread {
         self.blame(match &self.value {
-            Value::Text(text) => Error::bad_value(key, text, &format!("expected {what}")),
+            Value::Text { written: text, .. } => Error::bad_value(key, text, &format!("expected {what}")),
             Value::Null => Error(format!("{key}: expected {what}, found nothing")),
             Value::List(_) => Error(format!("{key}: expected {what}, found a list")),
             Value::Map(_) => Error(format!("{key}: expected {what}, found a map")),
@@ -72,12 +116,30 @@ impl Node {
 
     pub fn text(&self, key: &str) -> Result<&str, Misread> {
         match &self.value {
-            Value::Text(text) => Ok(text),
+            Value::Text { written, .. } => Ok(written),
             _ => Err(self.expected(key, "a single value")),
         }
     }
 
-    pub fn parse<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Misread> {
+    /// `0x50` and `80.0` are `80`.
+    pub fn number(&self, key: &str) -> Result<&str, Misread> {
+        match &self.value {
+            Value::Text { read: Some(number), .. } => Ok(number),
+            _ => self.text(key),
+        }
+    }
+
+    pub fn fields<const N: usize>(&self, key: &str, names: [&str; N]) -> Result<[Field<'_>; N], Misread> {
+        let entries = self.entries(key)?;
+        if let Some((name, node)) = entries.iter().find(|(name, _)| !names.contains(&name.as_str())) {
+            return Err(node.blame(unknown("key", "", name, names).at(key)));
+        }
+        let given =
+            |wanted| entries.iter().find(|(name, node)| name == wanted && !node.is_null()).map(|(_, node)| node);
+        Ok(names.map(|name| Field(format!("{key}.{name}"), given(name))))
+    }
+
+    pub fn parse<T>(&self, key: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<T, Misread> {
         let text = self.text(key)?;
         parse(text.trim()).map_err(|cause| self.blame(Error::bad_value(key, text, &cause)))
     }
@@ -87,7 +149,7 @@ impl Node {
         match &self.value {
             Value::List(items) => Ok(items),
             Value::Null => Ok(&[]),
-            Value::Text(_) => Ok(std::slice::from_ref(self)),
+            Value::Text { .. } => Ok(std::slice::from_ref(self)),
             Value::Map(_) => Err(self.expected(key, "a list")),
         }
     }
@@ -112,7 +174,7 @@ struct ValueVisitor;
 macro_rules! visit_as_text {
     ($($method:ident: $type:ty),+) => {
         $(fn $method<E>(self, value: $type) -> Result<Value, E> {
-            Ok(Value::Text(value.to_string()))
+            Ok(Value::Text { written: value.to_string(), read: Some(value.to_string()) })
         })+
     };
 }
@@ -124,7 +186,11 @@ impl<'de> Visitor<'de> for ValueVisitor {
         f.write_str("a setting")
     }
 
-    visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Text { written: text.into(), read: None })
+    }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
@@ -137,15 +203,15 @@ impl<'de> Visitor<'de> for ValueVisitor {
     fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = access.next_element::<Spanned<Value>>()? {
-            items.push(Node { line: item.referenced.line(), value: item.value });
+            items.push(Node::new(item.referenced.line(), item));
         }
         Ok(Value::List(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, value)) = access.next_entry::<Spanned<String>, Value>()? {
-            entries.push((key.value, Node { line: key.referenced.line(), value }));
+        while let Some((key, value)) = access.next_entry::<Spanned<String>, Spanned<Value>>()? {
+            entries.push((key.value, Node::new(key.referenced.line(), value)));
         }
         Ok(Value::Map(entries))
     }

@@ -1,13 +1,12 @@
-//! resolv.conf. glibc's rules choose the lines that count, and hickory reads those.
+//! resolv.conf, by glibc's rules.
 //!
-//! hickory alone would accept lines that glibc skips, refuse the file for one bad search domain, and drop
-//! `ndots` after an option that it does not know.
+//! hickory's reader would accept lines that glibc skips, refuse the file for one bad search domain, and drop `ndots`
+//! after an option that it does not know.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
 
 use hickory_resolver::proto::rr::Name;
-use hickory_resolver::system_conf::parse_resolv_conf;
 
 use super::files::{NodeFiles, encoding_hint, excerpt};
 use super::worker::Activity;
@@ -80,14 +79,8 @@ pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {
         let cause = first_skipped.map_or("no nameserver line".into(), |line| format!("no nameserver: {line}"));
         return Err(cause + encoding_hint(bytes));
     }
-    let nameservers: String = nameservers.iter().map(|address| format!("nameserver {address}\n")).collect();
-    let kept = format!("{nameservers}search {}\noptions ndots:{ndots}\n", search.join(" "));
-    let (config, options) = parse_resolv_conf(kept).map_err(|error| error.to_string())?;
-    Ok(ResolvConf {
-        nameservers: config.name_servers().iter().map(|server| server.ip).collect(),
-        search: config.search().iter().map(|name| name.to_ascii().trim_end_matches('.').to_lowercase()).collect(),
-        ndots: u8::try_from(options.ndots).unwrap_or(HIGHEST_NDOTS),
-    })
+    let search = search.iter().map(|domain| domain.trim_end_matches('.').to_lowercase()).collect();
+    Ok(ResolvConf { nameservers, search, ndots })
 }
 
 fn is_domain(word: &str) -> bool {

@@ -1,7 +1,5 @@
 //! One agent's report, through the API server's pod proxy.
 
-use std::collections::BTreeMap;
-
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -24,7 +22,7 @@ async fn try_fetch(api: &Api, Agent { namespace, pod, port, .. }: &Agent) -> Res
     let report = if restricted {
         let (health, metrics) = (get("healthz").await?, body(get("metrics").await?)?);
         from_open_routes(&String::from_utf8_lossy(&health.body), &String::from_utf8_lossy(&metrics))
-            .ok_or_else(|| format!("/healthz gives no verdict: {}", health.complaint()))?
+            .ok_or_else(|| format!("/healthz and /metrics give no verdict: {}", health.complaint()))?
     } else {
         parse_report(&body(status)?)?
     };
@@ -40,9 +38,12 @@ fn body(reply: Reply) -> Result<bytes::Bytes, String> {
 /// What an agent with `restrictRoutes` gives away: the verdict from `/healthz`, the rest from `/metrics`.
 fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
     let mut report = Report { verdict: word(health.split_once(':')?.0)?, ..Report::default() };
-    for (name, mut labels, value) in metrics.lines().filter_map(sample) {
-        let mut label = |name| labels.remove(name).unwrap_or_default();
-        match name {
+    let (_, families) = nom_openmetrics::parser::prometheus(metrics).ok()?;
+    for sample in families.iter().flat_map(|family| &family.samples) {
+        let label =
+            |name| sample.labels().iter().find(|it| it.name == name).map(|it| it.value.clone()).unwrap_or_default();
+        let value = sample.number() as i64;
+        match sample.name() {
             "nodenet_check_status" if value == 1 => {
                 report.checks.extend(word::<Check>(&label("check")).zip(word::<Status>(&label("status"))));
             }
@@ -74,22 +75,6 @@ fn word<T: DeserializeOwned>(text: &str) -> Option<T> {
     T::deserialize(StrDeserializer::<Error>::new(text)).ok()
 }
 
-/// A labelled, whole-numbered line of our own metrics. Its label values are quoted just as JSON's strings are.
-fn sample(line: &str) -> Option<(&str, BTreeMap<&str, String>, i64)> {
-    let (name, mut rest) = line.split_once('{')?;
-    let mut labels = BTreeMap::new();
-    loop {
-        let (label, quoted) = rest.split_once('=')?;
-        let mut strings = serde_json::Deserializer::from_str(quoted).into_iter();
-        labels.insert(label, strings.next()?.ok()?);
-        let after = quoted.get(strings.byte_offset()..)?;
-        match after.strip_prefix(',') {
-            Some(more) => rest = more,
-            None => return Some((name, labels, after.strip_prefix("} ")?.parse().ok()?)),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,7 +87,12 @@ mod tests {
         let mut report = samples::failing();
         report.findings[0].subject = r#"a "b", c=\d} 1"#.into();
         let health = style::stripped(Text { report: &report, check: None, verbose: false });
-        let read = from_open_routes(&health, &Metrics::new().render(&report, None).unwrap()).unwrap();
+        let mut metrics = Metrics::new();
+        let snapshot = include_str!("../../../tests/released/3e29454/snapshots/api/port-dropped/cp.json");
+        for probe in serde_json::from_str::<crate::model::Snapshot>(snapshot).unwrap().probes {
+            metrics.record(&probe.id, &crate::model::Attempt::default());
+        }
+        let read = from_open_routes(&health, &metrics.render(&report, None).unwrap()).unwrap();
         assert_eq!((read.verdict, &read.checks), (report.verdict, &report.checks));
         let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone(), finding.severity, finding.since);
         assert_eq!(read.findings.iter().map(key).collect::<Vec<_>>(), [key(&report.findings[0])]);
