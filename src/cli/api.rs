@@ -6,10 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
-use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 
 use crate::cli::failure::{Failure, root_cause};
+use crate::cli::kubeconfig;
 
 /// Far above a page of pods or a report.
 const LARGEST_BODY: usize = 32 << 20;
@@ -31,14 +32,22 @@ pub struct Reply {
 
 impl Api {
     pub async fn connect(file: Option<&Path>, context: Option<String>, timeout: Duration) -> Result<Self, Failure> {
-        let mut config = configure(file, context).await.map_err(Failure::Usage)?;
+        let mut config = kubeconfig::load(file, context).await.map_err(Failure::Usage)?;
         // kube would retry for minutes the very 503 that says that an agent is silent.
         config.default_retry = false;
         let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
         let server = format!("{}://{}", config.cluster_url.scheme_str().unwrap_or("https"), server.unwrap_or_default());
+        let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
         // A credential plugin runs here, and may wait on its user; a signal must still end us.
         let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(|error| describe(&error)));
-        let client = client.await.unwrap_or_else(|error| Err(error.to_string()));
+        let Ok(client) = tokio::time::timeout(timeout, client).await else {
+            end_children(rustix::process::getpid());
+            return Err(Failure::Unknown(format!(
+                "the credential plugin {plugin} did not finish in {}; log in with kubectl first, or raise --request-timeout",
+                humantime::format_duration(timeout)
+            )));
+        };
+        let client = client.unwrap_or_else(|error| Err(error.to_string()));
         let client = client.map_err(|cause| Failure::Usage(format!("cannot make a client for {server}: {cause}")))?;
         Ok(Self { client, timeout, server })
     }
@@ -94,24 +103,15 @@ impl Reply {
     }
 }
 
-async fn configure(file: Option<&Path>, context: Option<String>) -> Result<kube::Config, String> {
-    let nothing_named = file.is_none() && context.is_none() && std::env::var_os("KUBECONFIG").is_none();
-    let kubeconfig = match file.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-        Ok(kubeconfig) => kubeconfig,
-        Err(KubeconfigError::FindPath | KubeconfigError::ReadConfig(..)) if nothing_named => {
-            return kube::Config::incluster().map_err(|error| {
-                format!("~/.kube/config cannot be read, and this is no pod with a service account ({error}); use --kubeconfig")
-            });
-        }
-        Err(error) => return Err(kubeconfig_trouble(&error)),
-    };
-    let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
-    kube::Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(|error| kubeconfig_trouble(&error))
-}
-
-/// The parser goes on to quote the lines around a mistake, and they may hold a token or a key.
-fn kubeconfig_trouble(error: &KubeconfigError) -> String {
-    format!("kubeconfig: {}", error.to_string().lines().next().unwrap_or_default())
+/// kube gives no handle on a credential plugin, and one that is left running holds the caller's pipes open.
+fn end_children(parent: Pid) {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid())).into_iter().flatten().flatten();
+    let lists: Vec<_> =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();
+    for child in lists.join(" ").split_whitespace().filter_map(|number| Pid::from_raw(number.parse().ok()?)) {
+        end_children(child);
+        let _ = kill_process(child, Signal::TERM);
+    }
 }
 
 fn describe(error: &kube::Error) -> String {

@@ -5,10 +5,12 @@ mod check;
 mod cluster;
 mod explain;
 mod failure;
+mod kubeconfig;
 mod local_agent;
 mod output;
 mod replay;
 mod runtime;
+mod state_mount;
 mod wait;
 
 use std::convert::Infallible;
@@ -82,8 +84,11 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Explain(args) => explain::run(&args),
         Command::Snapshot(settings) => replay::save(settings.load()?),
         Command::Diagnose(args) => replay::run(&args),
-        Command::Agent(settings) => serve(settings.load()?, agent::run),
-        Command::Canary(settings) => serve(settings.load()?, canary::run),
+        Command::Agent(settings) => {
+            let settings = settings.load()?;
+            serve(settings.canary.enabled, settings, agent::run)
+        }
+        Command::Canary(settings) => serve(true, settings.load()?, canary::run),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "nodenet", &mut script);
@@ -93,12 +98,22 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
 }
 
 fn serve<E: std::error::Error>(
+    needs_socket: bool,
     settings: Settings,
     daemon: impl AsyncFnOnce(Settings) -> Result<Infallible, E>,
 ) -> Result<ExitCode, Failure> {
     logging::start(&settings.log);
-    Ok(match runtime::until_signal(daemon(settings))? {
-        Ok(Err(error)) => {
+    let folder = settings.state_dir.clone();
+    let until_failure = async {
+        tokio::select! {
+            Err(error) = daemon(settings) => error.to_string(),
+            () = state_mount::deleted(&folder), if needs_socket => {
+                format!("{} was deleted on the node; ending, so that a new container mounts it again", folder.display())
+            }
+        }
+    };
+    Ok(match runtime::until_signal(until_failure)? {
+        Ok(error) => {
             tracing::error!("{error}");
             ExitCode::FAILURE
         }

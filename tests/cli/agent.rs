@@ -46,6 +46,17 @@ fn it_listens_only_where_it_is_told_to() {
 }
 
 #[test]
+fn it_ends_when_the_folder_that_it_holds_is_deleted() {
+    let machine = Machine::new();
+    // A working directory outlives its name, as a mount does.
+    let mut command = machine.command(&["agent", "--canary-enabled", "--state-dir", "."]);
+    let agent = Process::start(command.current_dir(machine.path("state")));
+    eventually("the socket is made", || machine.path("state/agent.sock").exists());
+    std::fs::remove_dir_all(machine.path("state")).unwrap();
+    agent.finish().exits(1).complains("was deleted on the node");
+}
+
+#[test]
 fn sigterm_ends_it_within_two_seconds() {
     let machine = Machine::new();
     let agent = machine.agent(&[]);

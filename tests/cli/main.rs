@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod cluster;
 mod crowds;
+mod kubeconfig;
 mod machine;
 mod released;
 mod replay;

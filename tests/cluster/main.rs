@@ -7,6 +7,7 @@ mod commands;
 mod harness;
 mod host_reads;
 mod lab_itself;
+mod limits;
 mod operations;
 mod page;
 mod survival;
@@ -25,6 +26,7 @@ fn main() -> ExitCode {
         commands::tests(),
         host_reads::tests(),
         lab_itself::tests(),
+        limits::tests(),
         operations::tests(),
         page::tests(),
         survival::tests(),

@@ -48,15 +48,15 @@ pub struct Args {
     /// How many agents to ask at once
     #[arg(long, value_name = "COUNT", default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=256))]
     concurrency: u16,
-    /// How long one request may take
+    /// How long one request, or a credential plugin, may take
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
     request_timeout: Duration,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     runtime::command(async {
-        let api = Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?;
         let wait = Wait::new(args.wait);
+        let api = Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?;
         if args.api_only {
             let readiness = wait.until(async || api_readiness::ask(&api).await, |found| found.problem.clone()).await;
             return args.verdict.give(readiness.verdict, &readiness, &readiness);

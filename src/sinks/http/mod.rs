@@ -22,8 +22,12 @@ use self::routes::Access;
 use crate::config::Settings;
 use crate::listen::{self, Connections};
 
-/// For each address, so that no crowd on the node's address can push the kubelet off loopback.
-const MOST_CONNECTIONS: usize = 256;
+/// For each address, so that no crowd on the node's address can push the kubelet off loopback. Each holds up to
+/// 50 KiB, and four addresses' worth must fit the chart's memory limit beside the largest snapshot.
+const MOST_CONNECTIONS: usize = 64;
+
+/// What the kernel may queue for a client that does not read. It counts against the memory limit too.
+const MOST_UNSENT: u32 = 16 * 1024;
 
 /// A browser on localhost sends the cookies of every other local site.
 const LARGEST_REQUEST: usize = 16 * 1024;
@@ -118,6 +122,8 @@ async fn serve(stream: TcpStream, cache: Arc<ReportCache>, access: Access) {
     if stream.readable().await.is_err() {
         return;
     }
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT);
     let service = service_fn(move |request: http::Request<_>| {
         let response = routes::answer(&cache, request.method(), request.uri(), access);
         std::future::ready(Ok::<_, Infallible>(response.map(Full::new)))

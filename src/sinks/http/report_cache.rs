@@ -1,12 +1,13 @@
 //! Where the agent leaves its results for the server. Nothing is rendered until it is asked for.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
+use super::CONNECTION_LIFETIME;
 use crate::clock;
 use crate::config::Settings;
 use crate::model::{Attempt, Check, Note, ProbeId, REPORT_SCHEMA, Report, Snapshot, Status};
@@ -21,6 +22,20 @@ pub struct ReportCache {
     stale_after: Duration,
     progress: Mutex<Progress>,
     metrics: Mutex<Metrics>,
+    snapshot_json: Mutex<Option<Rendering>>,
+}
+
+/// The latest snapshot that was asked for, which can be megabytes.
+struct Rendering {
+    of: Weak<Edition>,
+    made: Instant,
+    json: Bytes,
+}
+
+impl Rendering {
+    fn is_being_sent(&self) -> bool {
+        !self.json.is_unique()
+    }
 }
 
 struct Progress {
@@ -34,7 +49,6 @@ pub struct Edition {
     pub report: Report,
     snapshot: Option<Arc<Snapshot>>,
     report_json: OnceLock<Option<Bytes>>,
-    snapshot_json: OnceLock<Option<Bytes>>,
     page: OnceLock<Bytes>,
 }
 
@@ -47,10 +61,12 @@ impl ReportCache {
                 .saturating_add(ROUND_ALLOWANCE),
             progress: Mutex::new(Progress { at: Instant::now(), latest: None }),
             metrics: Mutex::new(Metrics::new()),
+            snapshot_json: Mutex::default(),
         })
     }
 
     pub fn publish(&self, snapshot: Arc<Snapshot>, report: Report) {
+        lock(&self.snapshot_json).take_if(|last| !last.is_being_sent());
         *lock(&self.progress) = Progress { at: Instant::now(), latest: Some(Edition::new(report, Some(snapshot))) };
     }
 
@@ -91,6 +107,21 @@ impl ReportCache {
         lock(&self.metrics).render(&current.report, last_round)
     }
 
+    /// While one snapshot is being sent, later clients get that one too. Otherwise clients that do not read would hold
+    /// one for each round; this way there are never more than two.
+    pub(super) fn snapshot_json(&self) -> Option<Bytes> {
+        let current = self.current();
+        let snapshot = current.snapshot.as_ref()?;
+        let (mut last, of) = (lock(&self.snapshot_json), Arc::downgrade(&current));
+        last.take_if(|last| {
+            !(last.of.ptr_eq(&of) || last.is_being_sent() && last.made.elapsed() < CONNECTION_LIFETIME)
+        });
+        if last.is_none() {
+            *last = Some(Rendering { of, made: Instant::now(), json: json(snapshot)? });
+        }
+        last.as_ref().map(|last| last.json.clone())
+    }
+
     fn unknown(&self, reason: String) -> Arc<Edition> {
         let report = Report {
             schema: REPORT_SCHEMA,
@@ -108,16 +139,12 @@ impl ReportCache {
 
 impl Edition {
     fn new(report: Report, snapshot: Option<Arc<Snapshot>>) -> Arc<Self> {
-        let (report_json, snapshot_json, page) = Default::default();
-        Arc::new(Self { report, snapshot, report_json, snapshot_json, page })
+        let (report_json, page) = Default::default();
+        Arc::new(Self { report, snapshot, report_json, page })
     }
 
     pub fn report_json(&self) -> Option<Bytes> {
         self.report_json.get_or_init(|| json(&self.report)).clone()
-    }
-
-    pub fn snapshot_json(&self) -> Option<Bytes> {
-        self.snapshot_json.get_or_init(|| json(self.snapshot.as_ref()?)).clone()
     }
 
     pub fn page(&self) -> Bytes {
@@ -133,4 +160,24 @@ fn json(value: &impl serde::Serialize) -> Option<Bytes> {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn clients_that_do_not_read_share_one_snapshot_and_others_get_the_latest() {
+        let cache = ReportCache::new(&Settings::default());
+        let after_a_round = |node: &str| {
+            cache.publish(Arc::new(Snapshot { node: node.into(), ..Snapshot::default() }), Report::default());
+            cache.snapshot_json().unwrap()
+        };
+        let node = |json: Bytes| serde_json::from_slice::<Snapshot>(&json).unwrap().node;
+        assert_eq!([node(after_a_round("1")), node(after_a_round("2"))], ["1", "2"]);
+        let unread = after_a_round("3");
+        assert_eq!(after_a_round("4").as_ptr(), unread.as_ptr());
+        tokio::time::advance(CONNECTION_LIFETIME).await;
+        assert_eq!(node(after_a_round("5")), "5");
+    }
 }

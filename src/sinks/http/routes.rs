@@ -40,7 +40,7 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
         }
         "/" => respond(StatusCode::OK, "text/html; charset=utf-8", cache.current().page()),
         "/status" => json(cache.current().report_json()),
-        "/snapshot" => json(cache.current().snapshot_json()),
+        "/snapshot" => json(cache.snapshot_json()),
         path => match path.strip_prefix("/healthz/").map(str::parse) {
             Some(Ok(check)) => health(cache, Some(check), uri),
             Some(Err(_)) => {

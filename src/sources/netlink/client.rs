@@ -106,7 +106,13 @@ impl AsyncSocket for PacedSocket {
     }
 
     fn poll_recv_from<B: bytes::BufMut>(&self, _: &mut Context, buffer: &mut B) -> Poll<io::Result<SocketAddr>> {
-        self.paced(|socket| socket.recv_from(buffer, 0).map(|(_, from)| from))
+        self.paced(|socket| {
+            let mut datagram = Vec::with_capacity(buffer.chunk_mut().len());
+            let (_, from) = socket.recv_from(&mut datagram, 0)?;
+            super::names::make_utf8(&mut datagram);
+            buffer.put_slice(&datagram);
+            Ok(from)
+        })
     }
 
     fn poll_recv_from_full(&self, _: &mut Context) -> Poll<io::Result<(Vec<u8>, SocketAddr)>> {

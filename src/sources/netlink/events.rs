@@ -84,7 +84,8 @@ impl Subscription {
         Ok(false)
     }
 
-    fn hand_over(&self, received: io::Result<()>, each: &mut impl FnMut(Event)) -> io::Result<()> {
+    fn hand_over(&mut self, received: io::Result<()>, each: &mut impl FnMut(Event)) -> io::Result<()> {
+        super::names::make_utf8(&mut self.datagram);
         match received {
             Ok(()) => decode_datagram(&self.datagram, each),
             Err(error) if Errno::from_io_error(&error) == Some(Errno::NOBUFS) => each(Event::Lost),

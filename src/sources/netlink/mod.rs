@@ -3,6 +3,7 @@
 mod client;
 pub mod events;
 pub mod links;
+mod names;
 pub mod neighbours;
 pub mod routes;
 
