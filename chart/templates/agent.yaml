@@ -42,6 +42,9 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: NODENET_NODE_ADDRESSES
               valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
+            # Gives large blocks back at once. With the most leases, glibc would keep 10 MB of freed ones.
+            - name: GLIBC_TUNABLES
+              value: glibc.malloc.mmap_threshold=131072
             {{- if $data }}
             {{- /* Not in the file: an older image would refuse the key, and ignores the variable. */}}
             - name: NODENET_DATA_DIR

@@ -91,7 +91,9 @@ pub fn test_and_uninstall(lab: &Lab) -> Result<()> {
     for node in lab.nodes() {
         let left = lab.sh(&node, "pgrep -af '^/nodenet' || true; ss -Hlntu '( sport = :9977 or sport = :9978 )'")?;
         ensure!(left.is_empty(), "{node} still has {left}");
-        let files = lab.sh(&node, "find /run /etc/cni /var/lib/cni -path '*nodenet*' -prune -print")?;
+        // /run/layers holds the lab's own overlays.
+        let files = "find /run /etc/cni /var/lib/cni -path /run/layers -prune -o -path '*nodenet*' -prune -print";
+        let files = lab.sh(&node, files)?;
         ensure!(files == "/run/nodenet", "{node} still has {files}");
         let saved = lab.sh(&node, "find /var/lib/nodenet ! -name 'state.json*'")?;
         ensure!(saved == "/var/lib/nodenet", "{node} still has {saved}");
