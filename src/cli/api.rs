@@ -56,6 +56,10 @@ impl Api {
         self.client.default_namespace()
     }
 
+    pub fn client(&self) -> kube::Client {
+        self.client.clone()
+    }
+
     pub async fn get(&self, path: &str) -> Result<Reply, String> {
         self.send(http::Request::get(path).body(Vec::new()).map_err(|error| error.to_string())?).await
     }

@@ -12,6 +12,7 @@ mod replay;
 mod runtime;
 mod state_mount;
 mod wait;
+mod why;
 
 use std::convert::Infallible;
 use std::ffi::OsString;
@@ -40,6 +41,12 @@ enum Command {
     /// Give every node's verdict, grouped by cause
     #[command(after_help = output::EXIT_CODES)]
     Cluster(cluster::Args),
+    /// Say whether a pod can reach a destination, and what stops it
+    #[command(after_help = why::AFTER_HELP)]
+    Why(why::Args),
+    /// What `why --probe` runs in the client's pod
+    #[command(hide = true)]
+    WhyProbe(why::probe::in_pod::Args),
     /// Print a finding's runbook, or list them all
     Explain(explain::Args),
     /// Print what the agent sees, as JSON without secrets
@@ -81,6 +88,8 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Check(args) => check::run(&args),
         Command::Cluster(args) => cluster::run(&args),
+        Command::Why(args) => why::run(&args),
+        Command::WhyProbe(args) => why::probe::in_pod::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Snapshot(settings) => replay::save(settings.load()?),
         Command::Diagnose(args) => replay::run(&args),

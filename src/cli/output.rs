@@ -16,9 +16,16 @@ pub const UNKNOWN: u8 = 3;
 pub const EXIT_CODES: &str = "Exit codes: 0 healthy or degraded, 1 failing, 2 bad usage, 3 unknown.";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+pub enum Format {
     Text,
     Json,
+}
+
+impl Format {
+    /// For a command that has neither `--strict` nor `--verbose`.
+    pub fn give(self, status: Status, text: impl Display, data: &impl Serialize) -> Result<ExitCode, Failure> {
+        Verdict { output: self, strict: false, verbose: false }.give(status, text, data)
+    }
 }
 
 #[derive(clap::Args)]

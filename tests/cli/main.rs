@@ -10,3 +10,5 @@ mod released;
 mod replay;
 mod scripted;
 mod usage;
+mod why;
+mod why_files;

@@ -11,6 +11,7 @@ mod limits;
 mod operations;
 mod page;
 mod survival;
+mod why;
 
 use std::process::ExitCode;
 
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         operations::tests(),
         page::tests(),
         survival::tests(),
+        why::tests(),
     ];
     harness::run(modules.into_iter().flatten().collect())
 }

@@ -13,7 +13,7 @@ use crate::cli::Failure;
 use crate::cli::api::Api;
 use crate::config::Settings;
 
-const AGENTS: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=agent";
+pub const AGENTS: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=agent";
 const PAGE_SIZE: u32 = 500;
 
 /// Twenty times the largest supported cluster.

@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
-use self::inventory::Agent;
+pub use self::inventory::{AGENTS, Agent};
 use self::progress::Progress;
-use self::summary::{Answer, Summary};
+pub use self::summary::Answer;
+use self::summary::Summary;
 use super::wait::Wait;
 use super::{Failure, output, runtime};
 use crate::cli::api::Api;
@@ -86,7 +87,7 @@ async fn survey(api: &Api, args: &Args) -> Result<Summary, Failure> {
     Ok(Summary::of(answers.collect().await))
 }
 
-async fn ask(api: &Api, agent: Option<Agent>) -> Answer {
+pub async fn ask(api: &Api, agent: Option<Agent>) -> Answer {
     match agent {
         None => Answer::Missing("no agent pod is on the node".into()),
         Some(Agent { not_running: Some(why), .. }) => Answer::Missing(format!("the agent pod is not running: {why}")),

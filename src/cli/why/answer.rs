@@ -1,0 +1,192 @@
+//! The answer. `-o json` prints it, so field names are public.
+
+use serde::Serialize;
+
+const SCHEMA: u32 = 1;
+
+/// In the order that a connection meets them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    Files,
+    Client,
+    Name,
+    Service,
+    Egress,
+    Ingress,
+    Nodes,
+    Connect,
+    Backend,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Ok,
+    Warning,
+    Failed,
+    Unknown,
+    Skipped,
+    /// It was read as failed or unknown, and real packets showed otherwise.
+    Overruled,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Basis {
+    Read,
+    Probed,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Step {
+    #[serde(rename = "step")]
+    pub stage: Stage,
+    pub state: State,
+    pub source: Basis,
+    pub summary: String,
+    pub details: Vec<String>,
+    pub cause: Option<String>,
+    pub next_step: Option<String>,
+    /// YAML.
+    pub suggested_policy: Option<String>,
+    /// A connection that opens says nothing against it.
+    #[serde(skip)]
+    pub beyond_probes: bool,
+}
+
+impl Stage {
+    pub fn step(self, state: State, summary: impl Into<String>) -> Step {
+        Step {
+            stage: self,
+            state,
+            source: Basis::Read,
+            summary: summary.into(),
+            details: Vec::new(),
+            cause: None,
+            next_step: None,
+            suggested_policy: None,
+            beyond_probes: false,
+        }
+    }
+
+    pub fn ok(self, summary: impl Into<String>) -> Step {
+        self.step(State::Ok, summary)
+    }
+
+    pub fn unknown(self, summary: impl Into<String>) -> Step {
+        self.step(State::Unknown, summary)
+    }
+
+    pub fn failed(self, cause: &str, summary: impl Into<String>) -> Step {
+        self.step(State::Failed, summary).cause(cause)
+    }
+}
+
+impl Step {
+    pub fn cause(self, id: &str) -> Self {
+        Self { cause: Some(id.into()), ..self }
+    }
+
+    pub fn next(self, step: impl Into<String>) -> Self {
+        Self { next_step: Some(step.into()), ..self }
+    }
+
+    pub fn details(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.details.extend(lines);
+        self
+    }
+
+    pub fn probed(self) -> Self {
+        Self { source: Basis::Probed, ..self }
+    }
+
+    pub fn is(&self, cause: &str) -> bool {
+        self.cause.as_deref() == Some(cause) && self.state != State::Overruled
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Verdict {
+    Reachable,
+    Blocked,
+    Unknown,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PolicyVerdict {
+    Allowed,
+    Denied,
+}
+
+/// What the steps have found so far.
+#[derive(Default, Serialize)]
+pub struct Record {
+    /// Absent when there is no backend to judge, or the policies do not decide.
+    pub policy: Option<PolicyVerdict>,
+    /// Whether packets were sent.
+    pub probed: bool,
+    pub steps: Vec<Step>,
+    pub disagreements: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Answer {
+    schema: u32,
+    pub verdict: Verdict,
+    pub causes: Vec<Cause>,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Serialize)]
+pub struct Cause {
+    pub id: String,
+    step: Stage,
+    /// False for a warning or a suspicion.
+    pub blocks: bool,
+    summary: String,
+}
+
+impl Record {
+    pub fn add(&mut self, step: Step) {
+        self.steps.push(step);
+    }
+
+    pub fn note(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        if !self.notes.contains(&text) {
+            self.notes.push(text);
+        }
+    }
+
+    pub fn conclude(mut self) -> Answer {
+        self.steps.sort_by_key(|step| step.stage);
+        let any = |state| self.steps.iter().any(|step| step.state == state);
+        let verdict = match (any(State::Failed), any(State::Unknown)) {
+            (true, _) => Verdict::Blocked,
+            (_, true) => Verdict::Unknown,
+            _ => Verdict::Reachable,
+        };
+        let mut causes: Vec<Cause> = Vec::new();
+        for state in [State::Failed, State::Unknown, State::Warning] {
+            for step in self.steps.iter().filter(|step| step.state == state) {
+                if let Some(id) = step.cause.clone().filter(|id| causes.iter().all(|known| known.id != *id)) {
+                    causes.push(Cause {
+                        id,
+                        step: step.stage,
+                        blocks: state == State::Failed,
+                        summary: step.summary.clone(),
+                    });
+                }
+            }
+        }
+        Answer { schema: SCHEMA, verdict, causes, record: self }
+    }
+}

@@ -1,0 +1,72 @@
+//! The kinds of object that are read, and what kubectl calls them.
+
+#[derive(Debug, PartialEq)]
+pub struct Kind {
+    pub name: &'static str,
+    /// Empty for the core group.
+    pub group: &'static str,
+    pub version: &'static str,
+    pub plural: &'static str,
+    pub short: &'static str,
+}
+
+const fn kind(name: &'static str, group: &'static str, plural: &'static str, short: &'static str) -> Kind {
+    Kind { name, group, version: "v1", plural, short }
+}
+
+pub const POD: &Kind = &kind("Pod", "", "pods", "po");
+pub const SERVICE: &Kind = &kind("Service", "", "services", "svc");
+pub const NAMESPACE: &Kind = &kind("Namespace", "", "namespaces", "ns");
+pub const NODE: &Kind = &kind("Node", "", "nodes", "no");
+pub const CONFIG_MAP: &Kind = &kind("ConfigMap", "", "configmaps", "cm");
+pub const ENDPOINTS: &Kind = &kind("Endpoints", "", "endpoints", "ep");
+pub const SLICE: &Kind = &kind("EndpointSlice", "discovery.k8s.io", "endpointslices", "endpointslice");
+pub const POLICY: &Kind = &kind("NetworkPolicy", "networking.k8s.io", "networkpolicies", "netpol");
+pub const SERVICE_CIDR: &Kind = &kind("ServiceCIDR", "networking.k8s.io", "servicecidrs", "servicecidr");
+pub const DEPLOYMENT: &Kind = &kind("Deployment", "apps", "deployments", "deploy");
+pub const STATEFUL_SET: &Kind = &kind("StatefulSet", "apps", "statefulsets", "sts");
+pub const DAEMON_SET: &Kind = &kind("DaemonSet", "apps", "daemonsets", "ds");
+pub const JOB: &Kind = &kind("Job", "batch", "jobs", "job");
+pub const CRON_JOB: &Kind = &kind("CronJob", "batch", "cronjobs", "cj");
+
+pub const WORKLOADS: [&Kind; 9] = [
+    DEPLOYMENT,
+    STATEFUL_SET,
+    DAEMON_SET,
+    JOB,
+    CRON_JOB,
+    &kind("ReplicaSet", "apps", "replicasets", "rs"),
+    &kind("ReplicationController", "", "replicationcontrollers", "rc"),
+    &kind("DeploymentConfig", "apps.openshift.io", "deploymentconfigs", "dc"),
+    &Kind { version: "v1alpha1", ..kind("Rollout", "argoproj.io", "rollouts", "ro") },
+];
+
+impl Kind {
+    /// Those that can be an end of a flow.
+    pub fn ends() -> impl Iterator<Item = &'static Self> {
+        [POD, SERVICE].into_iter().chain(WORKLOADS)
+    }
+
+    pub fn all() -> impl Iterator<Item = &'static Self> {
+        Self::ends().chain([NAMESPACE, NODE, CONFIG_MAP, ENDPOINTS, SLICE, POLICY])
+    }
+
+    pub fn spellings(&self) -> [String; 3] {
+        [self.name.to_lowercase(), self.plural.into(), self.short.into()]
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        self != NAMESPACE && self != NODE
+    }
+
+    /// As RBAC and `kubectl auth can-i` name it.
+    pub fn resource(&self) -> String {
+        if self.group.is_empty() { self.plural.into() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    pub fn path(&self, namespace: Option<&str>) -> String {
+        let root = if self.group.is_empty() { "/api".into() } else { format!("/apis/{}", self.group) };
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!("{root}/{}{scope}/{}", self.version, self.plural)
+    }
+}

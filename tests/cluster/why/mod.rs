@@ -1,0 +1,90 @@
+//! `nodenet why`, held against what a real client in the pod gets.
+
+mod bench;
+mod probes;
+mod rights;
+mod services;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::harness::{Lab, PATIENCE, Shape, Test, eventually, shape};
+
+/// Two nodes are enough, and most pods are on w1.
+const PAIR: Shape = Shape { name: "pair", variables: &[("NODES", "cp w1")], values: Some("") };
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::new("why::service-causes-match-a-real-client", &shape::STANDARD, services::causes),
+        Test::new("why::other-doors-and-names-match-a-real-client", &PAIR, services::doors_and_names).slow(),
+        Test::new("why::a-family-that-the-client-lacks", &PAIR, services::family).slow(),
+        Test::new("why::probes-find-what-objects-hide", &PAIR, probes::backends).slow(),
+        Test::new("why::probes-outrank-policies", &PAIR, probes::policies).slow(),
+        Test::new("why::node-faults-count-only-on-the-path", &PAIR, probes::nodes).slow(),
+        Test::new("why::dns-faults-count-only-for-names", &PAIR, probes::dns_down).slow(),
+        Test::new("why::a-missing-right-is-named", &shape::API_ONLY, rights::missing_rights),
+        Test::new("why::other-kinds-of-policy-are-noted", &shape::API_ONLY, rights::other_policies),
+        Test::new("why::bench-pods-elsewhere-cost-nothing", &shape::API_ONLY, bench::pods_elsewhere).slow(),
+    ]
+}
+
+/// With the account that pods need. Where a controller runs, that may make it first.
+fn make_namespace(lab: &Lab, name: &str) -> Result<()> {
+    lab.apply(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}).to_string())?;
+    let account =
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "default", "namespace": name}});
+    eventually("the account exists", PATIENCE, || lab.apply(&account.to_string()))
+}
+
+/// Makes the pods and Services of shop.yaml, runs the test, and takes them away.
+fn in_shop(lab: &Lab, test: impl FnOnce() -> Result<()>) -> Result<()> {
+    let _remove = lab.undo(|lab| lab.kubectl(&["delete", "namespace", "shop"]));
+    make_namespace(lab, "shop")?;
+    lab.apply(include_str!("shop.yaml"))?;
+    lab.kubectl(&["-n", "shop", "wait", "--for=condition=Ready", "pods", "-l", "app!=unready", "--timeout=180s"])?;
+    test()
+}
+
+/// `nodenet why -n shop QUESTION -o json`, as from a machine that can reach the API server.
+fn why(lab: &Lab, question: &str) -> Result<Value> {
+    let output = lab
+        .command(&["net", "cp", &Lab::binary(), "why", "-n", "shop", "-o", "json"])
+        .args(question.split(' '))
+        .output()?;
+    let answer: Value = serde_json::from_slice(&output.stdout).with_context(|| format!("{question}: {output:?}"))?;
+    let code = ["reachable", "blocked", "", "unknown"].iter().position(|verdict| answer["verdict"] == *verdict);
+    ensure!(output.status.code() == code.map(|code| code as i32), "{question}: {output:?}");
+    Ok(answer)
+}
+
+/// `wanted` is the verdict and then each cause.
+fn answers(lab: &Lab, question: &str, wanted: &str, phrases: &[&str]) -> Result<Value> {
+    let answer = why(lab, question)?;
+    let causes = answer["causes"].as_array().into_iter().flatten().map(|cause| &cause["id"]);
+    let words: Vec<_> = [&answer["verdict"]].into_iter().chain(causes).filter_map(Value::as_str).collect();
+    ensure!(words.join(" ") == wanted, "{question}: not {wanted}: {answer:#}");
+    let missing = phrases.iter().find(|phrase| !answer.to_string().contains(**phrase));
+    ensure!(missing.is_none(), "{question}: no {missing:?} in {answer:#}");
+    Ok(answer)
+}
+
+/// Whether busybox in the pod can connect to `host:port`.
+fn connects(lab: &Lab, pod: &str, to: &str) -> Result<bool> {
+    let (host, port) = to.rsplit_once(':').context("no port")?;
+    let script =
+        format!("nc -w 2 {} {port} </dev/null >/dev/null 2>&1 && echo yes || echo no", host.trim_matches(['[', ']']));
+    Ok(lab.kubectl(&["-n", "shop", "exec", pod, "-c", "main", "--", "sh", "-c", &script])? == "yes")
+}
+
+/// The answer is `wanted`, and the pod's own client connects exactly if that is `reachable`.
+fn agrees(lab: &Lab, pod: &str, to: &str, wanted: &str, phrases: &[&str]) -> Result<()> {
+    eventually(&format!("{pod} to {to}"), PATIENCE, || {
+        answers(lab, &format!("pod/{pod} {to}"), wanted, phrases)?;
+        ensure!(connects(lab, pod, to)? == wanted.starts_with("reachable"), "the real client disagrees with {wanted}");
+        Ok(())
+    })
+}
+
+fn field(lab: &Lab, object: &str, path: &str) -> Result<String> {
+    lab.kubectl(&["-n", "shop", "get", object, "-o", &format!("jsonpath={{{path}}}")])
+}

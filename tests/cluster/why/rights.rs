@@ -1,0 +1,73 @@
+//! What needs only an API server: the user's own rights, and other kinds of policy.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{answers, make_namespace};
+use crate::harness::{Lab, PATIENCE, eventually};
+
+/// No controller or kubelet runs here, so the test writes what they would.
+pub fn write_shop(lab: &Lab) -> Result<()> {
+    make_namespace(lab, "shop")?;
+    lab.apply(include_str!("shop.yaml"))?;
+    for (pod, address) in [("web", "10.244.10.2"), ("db", "10.244.11.2")] {
+        let status = json!({"status": {"phase": "Running", "podIP": address, "conditions": [{"type": "Ready", "status": "True"}]}});
+        lab.kubectl(&["-n", "shop", "patch", "pod", pod, "--subresource=status", "-p", &status.to_string()])?;
+    }
+    let slice = json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+        "metadata": {"name": "db", "namespace": "shop", "labels": {"kubernetes.io/service-name": "db"}},
+        "endpoints": [{"addresses": ["10.244.11.2"], "nodeName": "w1", "targetRef": {"kind": "Pod", "name": "db"}}],
+        "ports": [{"name": "good", "port": 8080}],
+    });
+    lab.apply(&slice.to_string())
+}
+
+pub fn clear_shop(lab: &Lab) -> Result<String> {
+    lab.kubectl(&["-n", "shop", "delete", "pods,services,endpointslices,roles,rolebindings", "--all", "--force"])
+}
+
+pub fn missing_rights(lab: &Lab) -> Result<()> {
+    let _remove = lab.undo(clear_shop);
+    write_shop(lab)?;
+    answers(lab, "web svc/db:80", "reachable", &["no nodenet agent is on cp and w1"])?;
+
+    let mut config: serde_json::Value =
+        serde_json::from_str(&lab.kubectl(&["config", "view", "--raw", "-o", "json"])?)?;
+    config["users"][0]["user"]["as"] = "developer".into();
+    let path = lab.state.join("developer.conf");
+    std::fs::write(&path, config.to_string())?;
+    let ask = |to: &str, wanted: &str, phrases: &[&str]| {
+        eventually(to, PATIENCE, || answers(lab, &format!("web {to} --kubeconfig {}", path.display()), wanted, phrases))
+            .map(drop)
+    };
+    ask("svc/db:80", "unknown", &["you may not get pods in the namespace shop"])?;
+    lab.kubectl(&["-n", "shop", "create", "role", "developer", "--verb=get,list", "--resource=pods,services"])?;
+    lab.kubectl(&["-n", "shop", "create", "rolebinding", "developer", "--role=developer", "--user=developer"])?;
+    ask(
+        "svc/db:80",
+        "unknown",
+        &["kubectl auth can-i list networkpolicies.networking.k8s.io -n shop", "\"policy\":null", "on 1 ready pod"],
+    )?;
+    ask("svc/typo", "blocked selector-matches-nothing", &[])?;
+    ask("svc/db:80 --probe --image nodenet", "unknown", &["you may not get pods/log in the namespace shop"])
+}
+
+pub fn other_policies(lab: &Lab) -> Result<()> {
+    let name = "ciliumnetworkpolicies.cilium.io";
+    let _remove = lab.undo(|lab| lab.kubectl(&["delete", "crd", name]).and_then(|_| clear_shop(lab)));
+    write_shop(lab)?;
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let definition = json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
+        "spec": {"group": "cilium.io", "scope": "Namespaced",
+                 "names": {"kind": "CiliumNetworkPolicy", "plural": "ciliumnetworkpolicies"},
+                 "versions": [{"name": "v2", "served": true, "storage": true, "schema": schema}]},
+    });
+    lab.apply(&definition.to_string())?;
+    let policy = json!({"apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "l7", "namespace": "shop"}});
+    eventually("the policy is noted", PATIENCE, || {
+        lab.apply(&policy.to_string())?;
+        answers(lab, "web svc/db:80", "reachable", &["CiliumNetworkPolicy l7 (cilium.io) is not evaluated"]).map(drop)
+    })
+}
