@@ -19,6 +19,8 @@ mod model;
 mod probes;
 #[cfg(test)]
 mod released;
+#[cfg(test)]
+mod simulator;
 mod sinks;
 mod sources;
 mod tls;

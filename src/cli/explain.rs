@@ -1,70 +1,24 @@
 //! `nodenet explain`: the runbooks in docs/runbooks, built in.
 
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 
 use super::{Failure, output};
+use crate::diagnose;
 use crate::sinks::style;
 
-macro_rules! runbooks {
-    ($($id:literal),* $(,)?) => {
-        &[$(Runbook { id: $id, text: include_str!(concat!("../../docs/runbooks/", $id, ".md")) }),*]
-    };
-}
+/// The one runbook that belongs to no finding.
+const IPV6_CLIENT_FAILS: Runbook =
+    Runbook { id: "ipv6-client-fails", text: include_str!("../../docs/runbooks/ipv6-client-fails.md") };
 
-const RUNBOOKS: &[Runbook] = runbooks![
-    "apiserver-cert-invalid",
-    "apiserver-not-ready",
-    "apiserver-unreachable",
-    "bridge-netfilter-off",
-    "canary-missing",
-    "cidr-overlap",
-    "cni-not-ready",
-    "conntrack-full",
-    "dns-domain-mismatch",
-    "dns-lossy",
-    "dns-nameserver-wrong",
-    "dns-no-endpoints",
-    "dns-node-cache-down",
-    "dns-port-blocked",
-    "dns-replica-failing",
-    "dns-search-hijacked",
-    "dns-service-missing",
-    "dns-upstream-failing",
-    "dns-wrong-answer",
-    "family-order-mismatch",
-    "forward-blocked",
-    "hairpin-off",
-    "ip-forwarding-off",
-    "ipv6-address-duplicate",
-    "ipv6-client-fails",
-    "ipv6-default-route-lost",
-    "ipv6-disabled",
-    "kube-proxy-down",
-    "mtu-blackhole",
-    "neighbour-table-full",
-    "node-address-family-missing",
-    "node-isolated",
-    "packet-loss",
-    "peer-node-unreachable",
-    "peer-pods-unreachable",
-    "pod-address-duplicate",
-    "pod-address-family-missing",
-    "pod-cidr-family-missing",
-    "pod-cidr-missing",
-    "pod-route-missing",
-    "pool-cidr-mismatch",
-    "pool-exhausted",
-    "pool-leaked",
-    "pool-nearly-full",
-    "pool-too-small",
-    "proxy-captures-cluster",
-    "service-route-missing",
-    "service-rules-stale",
-    "target-failing",
-    "unexplained-failure",
-];
+static RUNBOOKS: LazyLock<Vec<Runbook>> = LazyLock::new(|| {
+    let of_findings = diagnose::catalogue().map(|finding| Runbook { id: finding.id, text: finding.runbook });
+    let mut runbooks: Vec<Runbook> = of_findings.chain([IPV6_CLIENT_FAILS]).collect();
+    runbooks.sort_by_key(|runbook| runbook.id);
+    runbooks
+});
 
 struct Runbook {
     id: &'static str,
@@ -140,13 +94,6 @@ fn with_bold_headings(markdown: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_finding_has_a_runbook() {
-        for rule in crate::diagnose::catalogue() {
-            assert!(find(rule.id).is_ok(), "write docs/runbooks/{}.md and add it to RUNBOOKS", rule.id);
-        }
-    }
 
     #[test]
     fn every_runbook_is_built_in_and_has_every_section() {

@@ -125,6 +125,7 @@ impl Settings {
             external_names: self.dns.external_names.clone(),
             mesh_port: (self.mesh.enabled && self.mesh.service.is_some()).then_some(self.mesh.port),
             targets: self.targets.clone(),
+            reads_pods: self.api.read_pods,
         }
     }
 }

@@ -2,107 +2,125 @@
 
 use std::collections::BTreeSet;
 
-use super::case::Case;
-use super::judge::Cause;
-use super::rule::FAMILIES;
-use super::{families, status, words};
+use super::cause::Cause;
+use super::life_cycle::Presence;
+use super::view::View;
+use super::{families, phrases, status};
 use crate::analysis::ipam;
 use crate::model::{Finding, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
 /// Subjects are metric labels, so their number is bounded.
 const MOST_SUBJECTS: usize = 10;
 
-pub fn report(case: &Case, causes: &[Cause]) -> Report {
-    let findings = merged(causes.iter().filter(|cause| cause.onset.open && !cause.ignored));
-    let (checks, notes) = status::checks(case, causes, &findings);
+pub fn report(view: &View, causes: &[Cause]) -> Report {
+    let findings = findings(view, causes, false);
+    let (checks, notes) = status::checks(view, causes, &findings);
     // A peer that is restarting, or a family that a target does not have, is not a failure to show.
-    let shown = case.probes.and(&case.excused.because(&[Reason::Local]));
+    let shown = view.probes.and(&view.excused.because(&[Reason::Local]));
     Report {
         schema: REPORT_SCHEMA,
-        node: case.node.clone(),
-        verdict: status::verdict(case, &checks, &findings),
+        node: view.node.clone(),
+        verdict: status::verdict(view, causes, &checks, &findings),
         checks,
         findings,
-        pools: case.pools.iter().map(ipam::PoolCount::report).collect(),
-        time: case.taken,
-        version: case.version.clone(),
-        ignored: merged(causes.iter().filter(|cause| cause.onset.open && cause.ignored)),
+        pools: view.pools.iter().map(ipam::PoolCount::report).collect(),
+        time: view.taken,
+        version: view.version.clone(),
+        ignored: self::findings(view, causes, true),
         notes,
-        api_url: case.cluster.api.service.map(|address| format!("https://{address}")),
-        families: families::report(case),
-        probes: shown.iter().map(|probe| probe_report(case, probe)).collect(),
-        timeline: case.history.timeline.clone(),
+        api_url: view.cluster.api.service.map(|address| format!("https://{address}")),
+        families: families::report(view),
+        probes: shown.iter().map(|probe| probe_report(view, probe)).collect(),
+        timeline: view.history.timeline.clone(),
     }
 }
 
 /// One finding for each id and subject, however many families it shows in; worst first, then causes first.
-fn merged<'a>(causes: impl Iterator<Item = &'a Cause<'a>>) -> Vec<Finding> {
+pub fn findings(view: &View, causes: &[Cause], ignored: bool) -> Vec<Finding> {
     let mut groups: Vec<Vec<&Cause>> = Vec::new();
-    for cause in causes {
-        let same_id = |group: &Vec<&Cause>| group[0].rule.id == cause.rule.id;
+    for cause in causes.iter().filter(|cause| cause.onset.open && cause.overrides.ignore == ignored) {
+        let same_id = |group: &Vec<&Cause>| group[0].definition == cause.definition;
         let subjects = groups.iter().filter(|group| same_id(group)).count();
-        match groups.iter_mut().find(|group| same_id(group) && group[0].suspicion.subject == cause.suspicion.subject) {
+        match groups.iter_mut().find(|group| same_id(group) && group[0].onset.subject == cause.onset.subject) {
             Some(group) => group.push(cause),
             None if subjects < MOST_SUBJECTS => groups.push(vec![cause]),
             None => {}
         }
     }
-    let mut findings: Vec<Finding> = groups.iter().filter_map(|group| finding(group)).collect();
+    // IPv4 first, as the joined next steps assume.
+    groups.iter_mut().for_each(|group| group.sort_by_key(|cause| cause.onset.family));
+    let mut findings: Vec<Finding> = groups.iter().filter_map(|group| finding(view, group)).collect();
     findings.sort_by_key(|finding| finding.severity);
     findings
 }
 
-fn finding(group: &[&Cause]) -> Option<Finding> {
-    let worst = group.iter().min_by_key(|cause| cause.suspicion.severity)?;
-    let onset = &group.iter().min_by_key(|cause| cause.onset.uptime)?.onset;
-    let family =
-        worst.suspicion.family.filter(|family| group.iter().all(|cause| cause.suspicion.family == Some(*family)));
+fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
+    let worst = group.iter().min_by_key(|cause| cause.severity())?;
+    let first = &group.iter().min_by_key(|cause| (cause.onset.time, cause.onset.uptime))?.onset;
+    let family = worst.onset.family.filter(|family| group.iter().all(|cause| cause.onset.family == Some(*family)));
+    let flapping = group.iter().find(|cause| cause.onset.flapping);
+    let unverifiable = match &worst.presence {
+        Presence::Unverifiable(why) => Some(format!("unverifiable, so this is what was last seen: {why}")),
+        _ => None,
+    };
+    let outages = flapping.and_then(|cause| {
+        let (outages, ongoing) = (&cause.onset.outages, usize::from(cause.presence != Presence::Paused));
+        let span = phrases::span(view.age(outages.first()?.began));
+        Some(format!("it flaps: {} in the last {span}", phrases::count(outages.len() + ongoing, "outage", "outages")))
+    });
+    let facts = group.iter().flat_map(|cause| &cause.claim.facts).map(ToString::to_string);
+    let change = first.change.iter().map(|change| format!("just before, at {}: {}", change.time, change.text));
     let mut evidence: Vec<String> = Vec::new();
-    let cited_change = onset.change.iter().map(|change| format!("just before, at {}: {}", change.time, change.text));
-    for line in group.iter().flat_map(|cause| cause.suspicion.evidence.iter().cloned()).chain(cited_change) {
+    for line in unverifiable.clone().into_iter().chain(outages).chain(facts).chain(change) {
         if !evidence.contains(&line) {
             evidence.push(line);
         }
     }
-    let mut steps: Vec<&str> = group.iter().map(|cause| cause.suspicion.next_step.as_str()).collect();
+    let mut steps: Vec<&str> = group.iter().map(|cause| cause.claim.next_step.as_str()).collect();
     steps.dedup();
-    let explains: BTreeSet<&str> = group.iter().flat_map(|cause| cause.explains.iter().copied()).collect();
-    let checks: BTreeSet<_> = group.iter().flat_map(|cause| status::checks_of(cause)).collect();
-    let families = family.map_or_else(|| "IPv4 and IPv6".to_owned(), |family| family.to_string());
+    let explains: BTreeSet<&String> = group.iter().flat_map(|cause| &cause.claim.explains).collect();
+    let checks: BTreeSet<_> = group.iter().flat_map(|cause| cause.claim.checks.iter().copied()).collect();
+    let summary = &worst.claim.summary;
+    let summary = summary.for_both_families.as_ref().filter(|_| family.is_none()).unwrap_or(&summary.text);
+    let paths = [worst].into_iter().chain(group).map(|cause| &cause.claim.path);
     Some(Finding {
-        id: worst.rule.id.into(),
-        severity: worst.suspicion.severity,
-        scope: worst.rule.scope,
+        id: worst.definition.id.into(),
+        severity: worst.severity(),
+        scope: worst.definition.scope,
         family: family.map_or("", |family| family.label()).into(),
-        subject: worst.suspicion.subject.clone(),
-        since: onset.time,
-        summary: worst.suspicion.summary.replace(FAMILIES, &families),
+        subject: worst.onset.subject.clone(),
+        since: first.time,
+        summary: if flapping.is_some() {
+            format!("{summary} The fault flaps: it keeps coming and going.")
+        } else {
+            summary.clone()
+        },
         evidence,
         next_step: steps.join("; for IPv6: "),
-        explains: explains.into_iter().map(String::from).collect(),
+        explains: explains.into_iter().cloned().collect(),
         checks: checks.into_iter().collect(),
-        change: onset.change.clone(),
-        path: Vec::new(),
-        flapping: false,
-        unverifiable: false,
+        change: first.change.clone(),
+        path: paths.into_iter().find(|path| !path.is_empty()).cloned().unwrap_or_default(),
+        flapping: flapping.is_some(),
+        unverifiable: unverifiable.is_some(),
     })
 }
 
-fn probe_report(case: &Case, probe: &ProbeResult) -> ProbeReport {
+fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
     let air_gapped =
-        probe.id.kind == ProbeKind::DnsUpstream && !probe.ever_passed && case.policy.external_names.is_empty();
+        probe.id.kind == ProbeKind::DnsUpstream && !probe.ever_passed && view.policy.external_names.is_empty();
     ProbeReport {
         probe: probe.id.kind,
         vantage: probe.id.vantage,
         family: probe.id.family,
         protocol: probe.id.protocol,
-        target: words::target(&probe.id),
+        target: phrases::target(&probe.id),
         node: probe.id.node.clone(),
         sent: probe.sent,
         failed: probe.failed,
-        error: probe.failure.as_ref().map(words::failure),
+        error: probe.failure.as_ref().map(phrases::failure),
         seconds: probe.micros.map(|micros| micros as f64 / 1e6),
-        age_seconds: case.age(probe.at).as_secs(),
+        age_seconds: view.age(probe.at).as_secs(),
         informational: probe.id.kind.is_informational() || air_gapped,
     }
 }

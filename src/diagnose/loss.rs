@@ -17,7 +17,7 @@ const LEAST_LOST_PERCENT: u64 = 3;
 /// A busy node answers late now and then, so slowness must be far more common to count.
 const LEAST_SLOW_PERCENT: u64 = 20;
 
-/// A burst that is lost whole is an outage, which other rules name, and the runs on either side are its edges.
+/// A burst that is lost whole is an outage, which other findings name, and the runs on either side are its edges.
 fn runs<'a>(probes: &'a Probes, now: Uptime) -> impl Iterator<Item = &'a Tally> {
     let is_outage = |run: &Tally| run.sent > 1 && run.failed == run.sent;
     let apart_from_outages = probes.iter().flat_map(move |probe| {

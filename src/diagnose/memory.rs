@@ -1,4 +1,4 @@
-//! Keeping the short history that rules need.
+//! Keeping the short history that findings need.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -26,8 +26,10 @@ pub fn remember_counters(snapshot: &mut Snapshot, host_before: &Host) {
 pub fn remember(snapshot: &mut Snapshot) {
     snapshot.history.had_cni_config |=
         snapshot.network().is_some() && snapshot.own_node().is_none_or(|node| node.ready);
-    snapshot.history.had_kube_proxy |=
-        snapshot.probes.iter().any(|probe| probe.id.kind == ProbeKind::KubeProxy && !probe.silent());
+    snapshot.history.had_kube_proxy |= snapshot
+        .probes
+        .iter()
+        .any(|probe| probe.id.kind == ProbeKind::KubeProxy && (!probe.silent() || probe.ever_passed));
     remember_routes(snapshot);
     remember_addresses(snapshot);
 }

@@ -1,37 +1,46 @@
 //! From a snapshot to a report. Pure: no socket, file or clock, so a saved snapshot replays anywhere.
 //!
-//! Each rule raises suspicions; `judge` hides symptoms behind their causes and opens what is confirmed;
-//! `assemble` writes the report.
+//! `stops` locates lost probes, each file in `findings` raises suspicions, `coverage` works out what they explain,
+//! `hiding` files symptoms under causes, `life_cycle` opens and closes them, and `assemble` writes the report.
 
 mod assemble;
-mod case;
+mod cause;
+mod coverage;
+mod definition;
 mod families;
-mod judge;
+mod findings;
+mod graph;
+mod hiding;
+mod life_cycle;
 mod loss;
 mod memory;
-mod rule;
-mod rules;
+mod phrases;
+mod recent_change;
 mod selection;
+mod shown_path;
+mod source;
 mod status;
-#[cfg(test)]
-pub mod tests;
-mod words;
+mod stops;
+mod suspicion;
+mod view;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::model::{Onset, ProbeId, Report, Snapshot};
-use case::Case;
+use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
+use cause::Cause;
+pub use definition::Definition;
+use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;
 pub use memory::{remember, remember_counters};
-pub use rules::catalogue;
+use view::View;
 
 /// A report, and what the next round needs to know.
 pub struct Diagnosis {
     pub report: Report,
     /// The next snapshot's `History::onsets`.
     pub onsets: Vec<Onset>,
-    /// How soon a suspicion could open, if it were confirmed.
+    /// How soon another look could change the findings, where something waits to be confirmed.
     pub next_opening: Option<Duration>,
     /// Probes whose losses have a known cause, and must not count towards a rate of loss once it is mended.
     pub accounted_for: BTreeSet<ProbeId>,
@@ -39,6 +48,13 @@ pub struct Diagnosis {
     pub at_fault: bool,
     /// Some lease looks leaked, and only a fresh pod list can tell.
     pub wants_pod_list: bool,
+    /// The agent is new, and some essential probe has yet to pass or something is suspected.
+    pub still_starting: bool,
+}
+
+/// Every finding, causes before their symptoms.
+pub fn catalogue() -> impl Iterator<Item = &'static Definition> {
+    graph::GRAPH.order.iter().copied()
 }
 
 pub fn diagnose(snapshot: &Snapshot) -> Report {
@@ -46,16 +62,56 @@ pub fn diagnose(snapshot: &Snapshot) -> Report {
 }
 
 pub fn examine(snapshot: &Snapshot) -> Diagnosis {
-    let case = Case::new(snapshot);
-    let causes = judge::judge(&case);
-    let lasting = causes.iter().filter(|cause| !cause.rule.is_rate && cause.onset.open);
-    let accounted_for = lasting.flat_map(|cause| cause.suspicion.covers.iter()).chain(case.excused.iter());
+    let view = View::new(snapshot);
+    let causes = hiding::causes(&view);
+    let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.open);
+    let accounted_for =
+        lasting.flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.flapping));
+    let is_pending =
+        |cause: &&Cause| cause.is_suspected() || (cause.presence == Presence::Fading && cause.explained.dead().any());
     Diagnosis {
-        report: assemble::report(&case, &causes),
-        next_opening: causes.iter().filter(|cause| !cause.onset.open).map(|cause| cause.hold_left).min(),
-        accounted_for: accounted_for.map(|probe| probe.id.clone()).collect(),
-        at_fault: causes.iter().any(|cause| cause.suspicion.hurts_peers),
-        wants_pod_list: case.pools.iter().any(|pool| pool.leaks.as_ref().is_some_and(|leaks| leaks.unconfirmed)),
-        onsets: causes.into_iter().map(|cause| cause.onset).collect(),
+        report: assemble::report(&view, &causes),
+        next_opening: causes.iter().filter(is_pending).map(|cause| cause.hold_left).min(),
+        accounted_for: accounted_for.chain(view.excused.iter()).map(|probe| probe.id.clone()).collect(),
+        at_fault: causes.iter().any(|cause| cause.claim.hurts_peers && cause.presence != Presence::Fading),
+        wants_pod_list: view.pools.iter().any(|pool| pool.leaks.as_ref().is_some_and(|leaks| leaks.unconfirmed)),
+        still_starting: !status::doubts_at_start(&view, &causes).is_empty(),
+        onsets: causes.into_iter().map(Cause::into_onset).collect(),
     }
+}
+
+/// The findings that the snapshot's history holds as open, as they were last said.
+pub fn last_findings(snapshot: &Snapshot) -> Vec<Finding> {
+    let view = View::new(snapshot);
+    let as_last_said = |onset: &Onset| {
+        let definition = catalogue().find(|definition| definition.id == onset.id)?;
+        Cause::as_claimed(&view, definition, onset.clone(), Presence::Raised)
+    };
+    let causes: Vec<Cause> = snapshot.history.onsets.iter().filter_map(as_last_said).collect();
+    assemble::findings(&view, &causes, false)
+}
+
+/// The onsets after a reading of the node that was taken while probes were under way. Their results are half in,
+/// so only what the node's own state shows is noted. That catches a fault that is gone again before they end.
+pub fn glimpse(snapshot: &Snapshot) -> Vec<Onset> {
+    let before = &snapshot.history.onsets;
+    let is_same =
+        |one: &Onset, other: &Onset| (&one.id, one.family, &one.subject) == (&other.id, other.family, &other.subject);
+    let mut onsets = before.clone();
+    for cause in hiding::causes(&View::new(snapshot)) {
+        let earlier = before.iter().position(|onset| is_same(onset, &cause.onset));
+        let was_raised = earlier.is_some_and(|index| before[index].quiet_since.is_none());
+        let is_raised = cause.presence == Presence::Raised;
+        let is_settled = earlier.is_some_and(|index| before[index].open && !before[index].flapping);
+        if cause.claim.from_probes || cause.claim.breaks.is_empty() || was_raised == is_raised || is_settled {
+            continue;
+        }
+        let onset = cause.into_onset();
+        let onset = Onset { open: onset.flapping, glimpsed: is_raised, ..onset };
+        match earlier {
+            Some(index) => onsets[index] = onset,
+            None => onsets.push(onset),
+        }
+    }
+    onsets
 }

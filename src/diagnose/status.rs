@@ -5,65 +5,78 @@ use std::time::Duration;
 
 use strum::IntoEnumIterator;
 
-use super::case::Case;
-use super::judge::Cause;
-use super::words;
+use super::cause::Cause;
+use super::findings::check_blind;
+use super::findings::target_failing::why_unprobed;
+use super::phrases;
+use super::view::View;
 use crate::model::ProbeKind::*;
-use crate::model::{
-    Canary, Check, CniConfig, Finding, Ipam, Note, Observed, ProbeKind, Reason, Severity, Status, Vantage,
-};
+use crate::model::{Canary, Check, CniConfig, Finding, Ipam, Note, Observed, Reason, Severity, Status, Vantage};
 
 /// Failing for this long is no longer a lost packet, even while the cause is still being confirmed.
 const KEEPS_FAILING: Duration = Duration::from_secs(6);
-const WRONG_FOLDER: &str = "if the CNI keeps its config elsewhere, set the chart's `platform` or `hostPaths.cniConf`";
+pub const WRONG_FOLDER: &str =
+    "if the CNI keeps its config elsewhere, set the chart's `platform` or `hostPaths.cniConf`";
 
-fn check_of(kind: ProbeKind) -> Option<Check> {
-    match kind {
-        DnsNameserver | DnsService | DnsReplica | DnsSearch | DnsWildcard => Some(Check::Dns),
-        ApiService | ApiEndpoint | CanaryService => Some(Check::Service),
-        Peer | PeerMtu => Some(Check::Peers),
-        Target | TargetEndpoint => Some(Check::Targets),
-        DnsUpstream | DnsZone | ReplicaPod | CanaryPod | KubeProxy => None,
+/// While the agent is new: the checks that it cannot call healthy yet.
+pub fn doubts_at_start(view: &View, causes: &[Cause]) -> BTreeSet<Check> {
+    if !view.is_starting() {
+        return BTreeSet::new();
     }
+    let is_named = |probe| causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe));
+    let failing = view.probes.iter().filter(|probe| probe.all_failed() && !is_named(probe)).map(|probe| &probe.id);
+    let unproven = failing.chain(&view.history.awaited).filter(|id| id.kind.is_essential());
+    let suspected = causes.iter().filter(|cause| cause.is_suspected() && !cause.overrides.ignore);
+    let unread =
+        [(view.cluster.dns_service.is_pending(), Check::Dns), (view.cluster.node.is_pending(), Check::Service)];
+    (unproven.filter_map(|id| id.kind.traits().check))
+        .chain(suspected.flat_map(|cause| cause.claim.checks.iter().copied()))
+        .chain(unread.into_iter().filter(|(is_unread, _)| *is_unread && view.in_cluster()).map(|(_, check)| check))
+        .collect()
 }
 
-pub fn checks_of(cause: &Cause) -> BTreeSet<Check> {
-    let by_probes = cause.suspicion.covers.iter().filter_map(|probe| check_of(probe.id.kind));
-    cause.rule.checks.iter().copied().chain(by_probes).collect()
-}
-
-pub fn verdict(case: &Case, checks: &BTreeMap<Check, Status>, findings: &[Finding]) -> Status {
+pub fn verdict(view: &View, causes: &[Cause], checks: &BTreeMap<Check, Status>, findings: &[Finding]) -> Status {
     let has = |status| checks.values().any(|own| *own == status);
     match findings.iter().map(|finding| finding.severity).min() {
         Some(Severity::Critical) => Status::Failing,
-        _ if case.is_joining() => Status::Unknown,
+        _ if view.is_joining() => Status::Unknown,
         Some(Severity::Warning) => Status::Degraded,
         None if has(Status::Degraded) => Status::Degraded,
-        None if has(Status::Healthy) => Status::Healthy,
+        None if has(Status::Healthy) && doubts_at_start(view, causes).is_empty() => Status::Healthy,
         None => Status::Unknown,
     }
 }
 
-pub fn checks(case: &Case, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<Check, Status>, Vec<Note>) {
-    let mut notes: Vec<Note> = general_notes(case).into_iter().map(|text| Note { check: None, text }).collect();
+pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<Check, Status>, Vec<Note>) {
+    let mut notes: Vec<Note> = general_notes(view).into_iter().map(|text| Note { check: None, text }).collect();
     let mut checks = BTreeMap::new();
+    let doubts = doubts_at_start(view, causes);
     for check in Check::iter() {
         let (mut status, mut texts) = match check {
-            Check::Dns | Check::Service => probed(case, check),
-            Check::Pool => pool(case),
-            Check::Dualstack => dualstack(case),
-            Check::Peers => peers(case),
-            Check::Targets => targets(case),
+            Check::Dns | Check::Service => probed(view, check),
+            Check::Pool => pool(view),
+            Check::Dualstack => dualstack(view),
+            Check::Peers => peers(view),
+            Check::Targets => targets(view),
         };
-        match findings.iter().filter(|finding| finding.checks.contains(&check)).map(|finding| finding.severity).min() {
+        // Being blind does not make a check that is unknown any better known.
+        let says_more = |finding: &&Finding| status != Status::Unknown || finding.id != check_blind::FINDING.id;
+        let affecting = findings.iter().filter(|finding| finding.checks.contains(&check)).filter(says_more);
+        match affecting.map(|finding| finding.severity).min() {
             Some(Severity::Critical) => status = Status::Failing,
             Some(Severity::Warning) => status = Status::Degraded,
-            None if case.is_joining() && causes.iter().any(|cause| checks_of(cause).contains(&check)) => {
+            None if view.is_joining()
+                && causes.iter().any(|cause| cause.is_suspected() && cause.claim.checks.contains(&check)) =>
+            {
                 status = Status::Unknown
             }
-            None if awaits_a_cause(case, causes, check) => {
+            None if awaits_a_cause(view, causes, check) => {
                 status = Status::Degraded;
                 texts.push("probes are failing; the cause is being confirmed".into());
+            }
+            None if status == Status::Healthy && doubts.contains(&check) => {
+                status = Status::Unknown;
+                texts.push("the agent has only just started, and has not seen this work yet".into());
             }
             None => {}
         }
@@ -73,13 +86,12 @@ pub fn checks(case: &Case, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
     (checks, notes)
 }
 
-fn awaits_a_cause(case: &Case, causes: &[Cause], check: Check) -> bool {
-    let settled = |cause: &&Cause| cause.onset.open || cause.ignored || cause.held_long;
-    case.probes.dead().iter().any(|probe| {
+fn awaits_a_cause(view: &View, causes: &[Cause], check: Check) -> bool {
+    view.probes.dead().iter().any(|probe| {
         probe.id.kind.is_essential()
-            && check_of(probe.id.kind) == Some(check)
-            && case.failing_for(probe) >= KEEPS_FAILING
-            && !causes.iter().filter(settled).any(|cause| cause.suspicion.covers.contains(probe))
+            && probe.id.kind.traits().check == Some(check)
+            && view.failing_for(probe) >= KEEPS_FAILING
+            && !causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe))
     })
 }
 
@@ -87,56 +99,57 @@ fn unknown(what: &str, observed: Option<&str>) -> Option<String> {
     observed.map(|reason| format!("{what} unknown: {reason}"))
 }
 
-fn general_notes(case: &Case) -> Vec<String> {
+fn general_notes(view: &View) -> Vec<String> {
     let mut notes = Vec::new();
-    if !case.in_cluster() {
+    if !view.in_cluster() {
         notes.push("not in a cluster: only this machine's own state and the given targets are judged".to_owned());
-    } else if matches!(case.canary, Canary::Disabled) {
+    } else if matches!(view.canary, Canary::Disabled) {
         notes.push("host vantage only: the canary is off, so faults that only pods meet are not seen".to_owned());
     }
-    if let Canary::Absent { reason, .. } = &case.canary {
+    if let Canary::Absent { reason, .. } = &view.canary {
         notes.push(format!("nothing is probed from a pod: {reason}"));
     }
-    if case.is_joining() {
+    if view.is_joining() {
         notes.push("the node has only just joined, and is not Ready yet".to_owned());
     }
-    if let Some(since) = case.cluster.api.stale_since {
-        let error = case.cluster.api.error.as_deref().unwrap_or("no answer");
-        notes.push(format!("what is known of the cluster is {} old: {error}", words::span(case.age(since))));
+    if let Some(since) = view.cluster.api.stale_since {
+        let error = view.cluster.api.error.as_deref().unwrap_or("no answer");
+        notes.push(format!("what is known of the cluster is {} old: {error}", phrases::span(view.age(since))));
     }
-    notes.extend(case.cluster.api.denied.iter().cloned());
-    if case.cluster.node == Observed::Present(None) {
-        notes.push(format!("the API has no Node named {}", case.node));
+    notes.extend(view.history.saving_trouble.clone());
+    notes.extend(view.cluster.api.denied.iter().cloned());
+    if view.cluster.node == Observed::Present(None) {
+        notes.push(format!("the API has no Node named {}", view.node));
     }
-    notes.extend(unknown("the Node is", case.cluster.node.why_unknown()));
-    notes.extend(unknown("this node's pods are", case.cluster.pods.why_unknown()));
-    notes.extend(unknown("links are", case.host.links.why_unknown()));
-    notes.extend(unknown("conntrack is", case.host.conntrack.why_unknown()));
-    notes.extend(unknown("the neighbour tables are", case.host.neighbour_tables.why_unknown()));
+    notes.extend(unknown("the Node is", view.cluster.node.why_unknown()));
+    notes.extend(unknown("this node's pods are", view.cluster.pods.why_unknown()));
+    notes.extend(unknown("links are", view.host.links.why_unknown()));
+    notes.extend(unknown("conntrack is", view.host.conntrack.why_unknown()));
+    notes.extend(unknown("the neighbour tables are", view.host.neighbour_tables.why_unknown()));
     notes.extend(
-        case.host
+        view.host
             .sysctls
             .iter()
             .filter_map(|(name, value)| unknown(&format!("{name} is"), value.why_unknown()))
             .take(3),
     );
-    notes.extend(words::quote(&case.excused.because(&[Reason::Local]), &case.excused));
+    notes.extend(phrases::quote(&view.excused.because(&[Reason::Local]), &view.excused));
     notes
 }
 
-fn probed(case: &Case, check: Check) -> (Status, Vec<String>) {
-    if !case.in_cluster() {
+fn probed(view: &View, check: Check) -> (Status, Vec<String>) {
+    if !view.in_cluster() {
         return (Status::NotApplicable, Vec::new());
     }
-    let cluster = &case.cluster;
+    let cluster = &view.cluster;
     let gaps = if check == Check::Dns {
         vec![
             unknown(
                 "pods' nameservers are",
-                case.host.resolver.why_unknown().filter(|_| case.pod_resolver().is_none()),
+                view.host.resolver.why_unknown().filter(|_| view.pod_resolver().is_none()),
             ),
             unknown("the DNS Service is", cluster.dns_service.why_unknown()),
-            unknown("the DNS replicas are", case.dns_service().and_then(|service| service.endpoints.why_unknown())),
+            unknown("the DNS replicas are", view.dns_service().and_then(|service| service.endpoints.why_unknown())),
         ]
     } else {
         vec![
@@ -148,9 +161,9 @@ fn probed(case: &Case, check: Check) -> (Status, Vec<String>) {
             unknown("the canary Service is", cluster.canary_service.why_unknown()),
         ]
     };
-    let status = if !case.probes.iter().any(|probe| check_of(probe.id.kind) == Some(check)) {
+    let status = if !view.probes.iter().any(|probe| probe.id.kind.traits().check == Some(check)) {
         Status::Unknown
-    } else if matches!(case.canary, Canary::Absent { .. }) {
+    } else if matches!(view.canary, Canary::Absent { .. }) {
         Status::Degraded
     } else {
         Status::Healthy
@@ -158,44 +171,44 @@ fn probed(case: &Case, check: Check) -> (Status, Vec<String>) {
     (status, gaps.into_iter().flatten().collect())
 }
 
-fn pool(case: &Case) -> (Status, Vec<String>) {
-    let (status, note) = match &case.cni.config {
+fn pool(view: &View) -> (Status, Vec<String>) {
+    let (status, note) = match &view.cni.config {
         Observed::Present(CniConfig::Active(network)) => match &network.ipam {
             Ipam::Other(name) => {
                 (Status::NotApplicable, Some(format!("pod addresses come from {name}, which nodenet cannot count")))
             }
             Ipam::HostLocal(host_local) => {
                 let gap = unknown("the ranges are", host_local.range_sets.why_unknown())
-                    .or(unknown("the leases are", case.cni.leases.why_unknown()));
-                (if gap.is_none() && !case.pools.is_empty() { Status::Healthy } else { Status::Unknown }, gap)
+                    .or(unknown("the leases are", view.cni.leases.why_unknown()));
+                (if gap.is_none() && !view.pools.is_empty() { Status::Healthy } else { Status::Unknown }, gap)
             }
         },
         Observed::Present(CniConfig::Invalid { file, reason }) => (Status::Unknown, Some(format!("{file}: {reason}"))),
         Observed::NotApplicable(reason) => (Status::NotApplicable, Some(reason.clone())),
-        _ if !case.in_cluster() => (Status::NotApplicable, unknown("the CNI config is", case.cni.config.why_unknown())),
+        _ if !view.in_cluster() => (Status::NotApplicable, unknown("the CNI config is", view.cni.config.why_unknown())),
         Observed::Present(CniConfig::Missing { folder }) => {
             (Status::Unknown, Some(format!("no CNI config in {folder}; {WRONG_FOLDER}")))
         }
         config => (Status::Unknown, unknown("the CNI config is", config.why_unknown())),
     };
-    let counted_from_netlink = status == Status::NotApplicable && !case.pools.is_empty();
+    let counted_from_netlink = status == Status::NotApplicable && !view.pools.is_empty();
     (if counted_from_netlink { Status::Healthy } else { status }, note.into_iter().collect())
 }
 
-fn dualstack(case: &Case) -> (Status, Vec<String>) {
-    let status = match case.own_node() {
-        _ if !case.in_cluster() => Status::NotApplicable,
-        Some(_) if case.host.links.get().is_some() => Status::Healthy,
+fn dualstack(view: &View) -> (Status, Vec<String>) {
+    let status = match view.own_node() {
+        _ if !view.in_cluster() => Status::NotApplicable,
+        Some(_) if view.host.links.get().is_some() => Status::Healthy,
         _ => Status::Unknown,
     };
-    (status, unknown("the Service ranges are", case.cluster.service_cidrs.why_unknown()).into_iter().collect())
+    (status, unknown("the Service ranges are", view.cluster.service_cidrs.why_unknown()).into_iter().collect())
 }
 
-fn peers(case: &Case) -> (Status, Vec<String>) {
-    let probes = case.probes.of(&[Peer]);
-    match &case.cluster.peers {
+fn peers(view: &View) -> (Status, Vec<String>) {
+    let probes = view.probes.of(&[Peer]);
+    match &view.cluster.peers {
         Observed::NotApplicable(_) => (Status::NotApplicable, Vec::new()),
-        _ if case.policy.mesh_port.is_none() => (Status::NotApplicable, Vec::new()),
+        _ if view.policy.mesh_port.is_none() => (Status::NotApplicable, Vec::new()),
         peers @ (Observed::Unknown(_) | Observed::Pending) => {
             (Status::Unknown, unknown("the peers are", peers.why_unknown()).into_iter().collect())
         }
@@ -213,14 +226,13 @@ fn peers(case: &Case) -> (Status, Vec<String>) {
     }
 }
 
-fn targets(case: &Case) -> (Status, Vec<String>) {
-    let probes = case.probes.of(&[Target, TargetEndpoint]);
-    let unprobed = case.policy.targets.iter().filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
-    let notes: Vec<String> = unprobed
-        .map(|target| format!("{} has not been probed: {}", target.name, super::rules::why_unprobed(case, target)))
-        .collect();
+fn targets(view: &View) -> (Status, Vec<String>) {
+    let probes = view.probes.of(&[Target, TargetEndpoint]);
+    let unprobed = view.policy.targets.iter().filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
+    let notes: Vec<String> =
+        unprobed.map(|target| format!("{} has not been probed: {}", target.name, why_unprobed(view, target))).collect();
     let status = match notes.is_empty() {
-        _ if case.policy.targets.is_empty() => Status::NotApplicable,
+        _ if view.policy.targets.is_empty() => Status::NotApplicable,
         true => Status::Healthy,
         false => Status::Unknown,
     };

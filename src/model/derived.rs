@@ -1,4 +1,4 @@
-//! Facts that follow from a snapshot, on which the plan and the rules must agree.
+//! Facts that follow from a snapshot, on which the plan and the findings must agree.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
@@ -6,7 +6,8 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 
 use super::{
-    CniConfig, Family, HostLocal, Ipam, Link, Network, Node, Phase, Pod, RangeSet, ResolvConf, Service, Snapshot,
+    CniConfig, Family, HostLocal, Ipam, Link, Network, Node, Observed, Phase, Pod, RangeSet, ResolvConf, Service,
+    Snapshot,
 };
 
 impl Snapshot {
@@ -79,6 +80,22 @@ impl Snapshot {
         self.host.sysctls.get(name)?.get().copied()
     }
 
+    /// Whether traffic over the pods' bridge passes through netfilter, if that is known.
+    pub fn bridge_netfilter(&self, family: Family) -> Option<bool> {
+        match self.host.sysctls.get(bridge_netfilter_key(family))? {
+            Observed::Present(value) => Some(*value != 0),
+            Observed::NotApplicable(_) => Some(false),
+            Observed::Unknown(_) | Observed::Pending => None,
+        }
+    }
+
+    /// The name of the node that has this address, among this node and its peers.
+    pub fn node_with(&self, address: IpAddr) -> Option<&str> {
+        let peers = self.cluster.peers.items().iter().map(|peer| &peer.node);
+        let mut nodes = self.own_node().into_iter().chain(peers);
+        nodes.find(|node| node.addresses.contains(&address)).map(|node| node.name.as_str())
+    }
+
     /// The pods that have, or are about to get, an address of their own.
     pub fn live_pods(&self) -> impl Iterator<Item = &Pod> {
         self.cluster.pods.items().iter().filter(|pod| !pod.host_network && pod.phase != Phase::Finished)
@@ -125,6 +142,13 @@ impl Snapshot {
     }
 }
 
+pub fn bridge_netfilter_key(family: Family) -> &'static str {
+    match family {
+        Family::Ipv4 => "net.bridge.bridge-nf-call-iptables",
+        Family::Ipv6 => "net.bridge.bridge-nf-call-ip6tables",
+    }
+}
+
 impl ResolvConf {
     /// The cluster domain, which kubelet writes as `svc.<domain>` followed by `<domain>`.
     pub fn cluster_domain(&self) -> Option<&str> {
@@ -145,6 +169,10 @@ impl ResolvConf {
 }
 
 impl Link {
+    pub fn is_tunnel(&self) -> bool {
+        ["vxlan", "ipip", "geneve", "wireguard", "ip6tnl"].contains(&self.kind.as_str())
+    }
+
     pub fn addresses_in(&self, family: Family) -> impl Iterator<Item = IpNetwork> {
         self.addresses.iter().map(|address| address.cidr).filter(move |cidr| Family::of(cidr.ip()) == family)
     }

@@ -22,6 +22,8 @@ pub struct DiagnosisSettings {
     /// The responders' port, where the mesh is on.
     pub mesh_port: Option<u16>,
     pub targets: Vec<Target>,
+    /// False where the user has switched off reading pods.
+    pub reads_pods: bool,
 }
 
 impl Default for DiagnosisSettings {
@@ -34,6 +36,7 @@ impl Default for DiagnosisSettings {
             external_names: Vec::new(),
             mesh_port: None,
             targets: Vec::new(),
+            reads_pods: true,
         }
     }
 }

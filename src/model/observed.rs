@@ -51,9 +51,18 @@ impl<T> Observed<T> {
     }
 
     pub fn why_unknown(&self) -> Option<&str> {
+        self.why_absent(true)
+    }
+
+    pub fn why_failed(&self) -> Option<&str> {
+        self.why_absent(false)
+    }
+
+    /// Why it could not be read or, with `also_pending`, has not been yet.
+    pub fn why_absent(&self, also_pending: bool) -> Option<&str> {
         match self {
             Self::Unknown(reason) => Some(reason),
-            Self::Pending => Some(NOT_READ_YET),
+            Self::Pending if also_pending => Some(NOT_READ_YET),
             _ => None,
         }
     }

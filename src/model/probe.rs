@@ -5,44 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
-use super::{Family, Uptime};
-
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr, EnumIter,
-)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum ProbeKind {
-    /// A nameserver that pods are given and that is not the DNS Service, such as a node-local cache.
-    DnsNameserver,
-    DnsService,
-    DnsReplica,
-    /// A short name, through the search list, as a workload asks.
-    DnsSearch,
-    /// An outside name, or the root's NS records.
-    DnsUpstream,
-    /// A made-up name under an inherited search domain; it passes when nothing is found.
-    DnsWildcard,
-    /// The PTR of the `kubernetes` Service, which shows the zone that is served.
-    DnsZone,
-    /// Another port of a replica, which shows whether the pod is reached at all.
-    ReplicaPod,
-    /// The `kubernetes` ClusterIP: a connection (TCP), or a handshake and `/readyz` (HTTPS).
-    ApiService,
-    /// An API server's own address: a connection (TCP), or `/readyz` on a kept one (HTTPS).
-    ApiEndpoint,
-    /// The Service in front of this node's canary.
-    CanaryService,
-    /// A canary's own address, from the host: this node's, or a peer's.
-    CanaryPod,
-    KubeProxy,
-    /// Pod to pod or host to host, by the vantage.
-    Peer,
-    PeerMtu,
-    Target,
-    /// An endpoint of a Service among the user's targets.
-    TargetEndpoint,
-}
+use super::{Family, ProbeKind, Uptime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -145,7 +108,7 @@ pub struct ProbeId {
     pub node: Option<String>,
 }
 
-/// A probe's latest run, and what rules need of its past.
+/// A probe's latest run, and what findings need of its past.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ProbeResult {
     #[serde(flatten)]
@@ -164,10 +127,21 @@ pub struct ProbeResult {
     /// Since when every run has had a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Uptime>,
+    /// Some try has passed, before a restart too.
     pub ever_passed: bool,
+    /// While it fails: when the last run began in which some try passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_passed: Option<Uptime>,
+    /// The tries of the runs that have lost every try since then.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub lost_in_a_row: u32,
     /// The latest runs, oldest first, for rates of loss; empty while none of them lost anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Tally>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -179,16 +153,26 @@ pub struct Tally {
     pub slow: u32,
 }
 
-impl ProbeKind {
-    /// Whether it fails on some healthy clusters, so that its failure alone means nothing.
-    pub fn is_informational(self) -> bool {
-        matches!(self, Self::KubeProxy | Self::ReplicaPod | Self::DnsZone | Self::CanaryPod)
+impl Protocol {
+    /// UDP or TCP.
+    pub fn transport(self) -> Self {
+        if self == Self::Udp { self } else { Self::Tcp }
+    }
+}
+
+impl ProbeId {
+    /// Whether it may take several seconds, so that a round does not wait for it.
+    pub fn is_slow(&self) -> bool {
+        self.protocol == Protocol::Https
+            || self.kind.traits().slow
+            || (self.kind == ProbeKind::Target && (self.address.is_none() || self.protocol == Protocol::Http))
     }
 
-    /// Whether every workload depends on what it tests.
-    pub fn is_essential(self) -> bool {
-        use ProbeKind::*;
-        matches!(self, DnsNameserver | DnsService | DnsReplica | DnsSearch | ApiService | ApiEndpoint | CanaryService)
+    /// The same probe but, perhaps, for its vantage.
+    pub fn is_twin(&self, other: &Self) -> bool {
+        (self.kind, self.family, self.protocol, self.address)
+            == (other.kind, other.family, other.protocol, other.address)
+            && self.name == other.name
     }
 }
 

@@ -137,7 +137,7 @@ pub struct PathHop {
     /// For people, such as "forwarding on w2".
     pub name: String,
     pub state: HopState,
-    /// The node that the hop is on. For `route`, `tunnel` and `network`, the node that it leads to.
+    /// The node that the hop is on. For `route`, `tunnel` and `network`, the other node that it leads to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
     /// The ClusterIP of a `service_nat`, or the address of a `backend`.
@@ -154,6 +154,7 @@ pub enum HopKind {
     /// A node's own network stack, with its input and output firewall.
     Host,
     Bridge,
+    Firewall,
     ServiceNat,
     Forwarding,
     Route,

@@ -11,3 +11,11 @@ impl Uptime {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 }
+
+impl std::ops::Add<Duration> for Uptime {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)))
+    }
+}

@@ -4,6 +4,10 @@ use crate::model::*;
 
 pub const HOSTILE: &str = "<script>alert(\"x\")</script>\\\x1b[2J\nforged";
 
+fn hop(hop: HopKind, name: &str, state: HopState) -> PathHop {
+    PathHop { hop, name: name.into(), state, node: None, address: None }
+}
+
 pub fn finding(id: &str, severity: Severity) -> Finding {
     Finding {
         id: id.into(),
@@ -18,7 +22,12 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
         explains: vec!["forward-blocked".into()],
         checks: vec![Check::Dns, Check::Service],
         change: None,
-        path: Vec::new(),
+        path: vec![
+            hop(HopKind::Pod, "pod", HopState::Clear),
+            hop(HopKind::Forwarding, "forwarding", HopState::Broken),
+            hop(HopKind::Uplink, "eth0", HopState::Suspect),
+            hop(HopKind::Backend, "10.244.12.2", HopState::Unseen),
+        ],
         flapping: false,
         unverifiable: false,
     }
@@ -88,6 +97,7 @@ pub fn hostile() -> Report {
         evidence: vec![text()],
         next_step: text(),
         explains: vec![text()],
+        path: vec![hop(HopKind::Uplink, HOSTILE, HopState::Broken)],
         ..finding("", Severity::Warning)
     };
     report.findings.push(finding.clone());
@@ -95,7 +105,7 @@ pub fn hostile() -> Report {
     (report.node, report.version, report.api_url) = (text(), text(), Some(text()));
     (report.pools[0].cidr, report.pools[0].source) = (text(), text());
     report.notes.push(Note { check: None, text: text() });
-    report.timeline.push(TimelineEntry { time: report.time, kind: TimelineKind::Cni, text: text() });
+    report.timeline.push(TimelineEntry { time: report.time, kind: TimelineKind::Cni, text: text(), about: None });
     let target = probe(ProbeKind::Target, Vantage::Pod, 8);
     report.probes.push(ProbeReport { target: text(), node: Some(text()), error: Some(text()), ..target });
     report

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{plain, style};
-use crate::model::{Check, Finding, Note, Pool, ProbeReport, Report, Status};
+use crate::model::{Check, Finding, HopState, Note, PathHop, Pool, ProbeReport, Report, Status};
 
 pub struct Text<'a> {
     pub report: &'a Report,
@@ -141,6 +141,9 @@ pub fn explanation(finding: &Finding) -> impl Display {
         if !finding.summary.is_empty() {
             writeln!(f, "  {}", plain(&finding.summary))?;
         }
+        if !finding.path.is_empty() {
+            writeln!(f, "  Path: {}", path_line(&finding.path))?;
+        }
         for line in &finding.evidence {
             writeln!(f, "  - {}", plain(line))?;
         }
@@ -152,6 +155,18 @@ pub fn explanation(finding: &Finding) -> impl Display {
         }
         writeln!(f, "  Runbook: nodenet explain {}", plain(&finding.id))
     })
+}
+
+/// Such as `pod > cni0 > [forwarding: BROKEN] > route > eth0 > (10.244.12.2)`. A hop that no probe tells of is in
+/// parentheses.
+fn path_line(path: &[PathHop]) -> String {
+    let hop = |hop: &PathHop| match (hop.state, plain(&hop.name)) {
+        (HopState::Clear, name) => name.into_owned(),
+        (HopState::Unseen, name) => format!("({name})"),
+        (HopState::Suspect, name) => style::by_status(Status::Degraded, format!("[{name}: suspect]")).to_string(),
+        (HopState::Broken, name) => style::by_status(Status::Failing, format!("[{name}: BROKEN]")).to_string(),
+    };
+    path.iter().map(hop).collect::<Vec<_>>().join(" > ")
 }
 
 pub fn pool_usage(pool: &Pool) -> String {
@@ -206,6 +221,7 @@ mod tests {
 
 critical ip-forwarding-off (ipv4), since 2026-01-02T03:04:05Z
   Pods cannot leave this node.
+  Path: pod > [forwarding: BROKEN] > [eth0: suspect] > (10.244.12.2)
   - net.ipv4.ip_forward is 0
   Explains: forward-blocked
   Next: sysctl -w net.ipv4.ip_forward=1

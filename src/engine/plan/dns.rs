@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::model::ProbeKind::{self, *};
-use crate::model::{DNS_PORT, Endpoint, Family, Learnt, ProbeId, Protocol, ResolvConf, Service};
+use crate::model::{DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeResult, Protocol, ResolvConf, Service};
 use crate::probes::{Action, Question};
 
 /// CoreDNS's metrics port.
@@ -129,7 +129,14 @@ impl Asker<'_, '_> {
         // A peer that is merely being replaced is no reason to ask more replicas.
         let in_trouble = self.plan.snapshot.probes.iter().any(|probe| probe.id.kind.is_essential() && !probe.passed());
         let most = if in_trouble { MOST_REPLICAS } else { ROUTINE_REPLICAS };
-        let chosen = in_view(&ready, start, most, |replica| self.plan.is_failing(DnsReplica, replica.address));
+        let is_failing = |replica: &Endpoint| {
+            let is_scan = |probe: &ProbeResult| {
+                probe.id.kind == ReplicaPod && probe.id.address == Some((replica.address, port).into())
+            };
+            self.plan.is_failing(DnsReplica, replica.address)
+                || self.plan.snapshot.probes.iter().any(|probe| is_scan(probe) && !probe.passed())
+        };
+        let chosen = in_view(&ready, start, most, is_failing);
         for (index, replica) in chosen.into_iter().enumerate() {
             let node = replica.node.as_deref();
             self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {

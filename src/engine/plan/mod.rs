@@ -1,8 +1,9 @@
-//! What to probe, and how often, given what is known. Pure, like the rules that will read the results.
+//! What to probe, and how often, given what is known. Pure, like the findings that will read the results.
 
 mod dns;
 mod mesh;
 mod service;
+mod sweep;
 mod targets;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::model::{Family, ProbeId, ProbeKind, Protocol, Snapshot, Vantage};
 use crate::probes::Action;
+pub use sweep::has_replicas_out_of_view;
 
 #[derive(Debug, Clone)]
 pub struct Planned {
@@ -24,6 +26,8 @@ pub enum Cadence {
     Every { rounds: u64, turn: u64 },
     /// Only to tell causes apart, while something else fails.
     InTrouble,
+    /// One try, as soon as it is planned.
+    Once,
 }
 
 impl Cadence {
@@ -46,12 +50,15 @@ pub struct Context {
     pub round: u64,
     pub kube_proxy_port: u16,
     pub responder_port: u16,
+    /// Ask every DNS replica, since the Service has lost a query.
+    pub sweep: bool,
 }
 
 pub fn plan(snapshot: &Snapshot, context: Context) -> Vec<Planned> {
     let mut plan = Plan { snapshot, context, probes: Vec::new() };
     if snapshot.in_cluster() {
         dns::plan(&mut plan);
+        sweep::plan(&mut plan);
         service::plan(&mut plan);
         mesh::plan(&mut plan);
     }

@@ -1,10 +1,10 @@
 //! The service network's probes: each ClusterIP beside what stands behind it.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::*;
-use crate::model::{Family, Protocol, Snapshot, Vantage};
+use crate::model::{Family, Protocol, Vantage};
 use crate::probes::Action;
 
 /// Each vantage shakes hands once in this many rounds: three a minute together, at the default interval.
@@ -20,16 +20,6 @@ pub fn plan(plan: &mut Plan) {
     // Its /healthz fails on purpose while the node is being removed.
     let action = Action::Get { address, path: "/livez".into() };
     plan.add(probe_of(KubeProxy, Vantage::Host, Protocol::Http, address, None), action, Cadence::every(12, 3));
-}
-
-fn node_with(snapshot: &Snapshot, address: IpAddr) -> Option<&str> {
-    let peers = snapshot.cluster.peers.items().iter().map(|peer| &peer.node);
-    snapshot
-        .own_node()
-        .into_iter()
-        .chain(peers)
-        .find(|node| node.addresses.contains(&address))
-        .map(|node| node.name.as_str())
 }
 
 fn api(plan: &mut Plan) {
@@ -48,7 +38,7 @@ fn api(plan: &mut Plan) {
         plan.add(probe_of(ApiService, vantage, Protocol::Https, address, None), handshake, cadence);
     }
     for (turn, server) in servers.iter().copied().enumerate() {
-        let node = node_with(snapshot, server.ip());
+        let node = snapshot.node_with(server.ip());
         let ready = Action::ApiReady { address: server, service: address.ip() };
         plan.add(
             probe_of(ApiEndpoint, Vantage::Host, Protocol::Https, server, node),

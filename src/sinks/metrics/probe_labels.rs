@@ -18,8 +18,7 @@ impl ProbeLabels {
         let probe = match kind {
             DnsNameserver | DnsService => DnsService.into(),
             DnsReplica | DnsSearch | ApiService | ApiEndpoint | CanaryService | Peer => kind.into(),
-            DnsUpstream | DnsWildcard | DnsZone | ReplicaPod | CanaryPod | KubeProxy | PeerMtu | Target
-            | TargetEndpoint => return None,
+            _ => return None,
         };
         Some(Self {
             probe,

@@ -29,7 +29,7 @@ pub fn render(probes: &[ProbeReport]) -> Markup {
                     }
                     @for ((kind, subject), probes) in &rows {
                         tr {
-                            th scope="row" { (title(*kind)) " " span.quiet { (plain(subject)) } }
+                            th scope="row" { (kind.traits().title) " " span.quiet { (plain(subject)) } }
                             @for wanted in &columns {
                                 td { (cell(probes.iter().copied().filter(|probe| column(probe) == *wanted))) }
                             }
@@ -70,27 +70,5 @@ fn status(probe: &ProbeReport) -> Status {
         _ if probe.informational => Status::NotApplicable,
         failed if failed < probe.sent => Status::Degraded,
         _ => Status::Failing,
-    }
-}
-
-fn title(kind: ProbeKind) -> &'static str {
-    match kind {
-        ProbeKind::DnsNameserver => "Pods' nameserver",
-        ProbeKind::DnsService => "DNS Service",
-        ProbeKind::DnsReplica => "DNS replica",
-        ProbeKind::DnsSearch => "Search list",
-        ProbeKind::DnsUpstream => "Outside name",
-        ProbeKind::DnsWildcard => "Made-up name",
-        ProbeKind::DnsZone => "Zone served",
-        ProbeKind::ReplicaPod => "DNS replica's pod",
-        ProbeKind::ApiService => "API Service",
-        ProbeKind::ApiEndpoint => "API server",
-        ProbeKind::CanaryService => "Canary Service",
-        ProbeKind::CanaryPod => "Canary pod",
-        ProbeKind::KubeProxy => "kube-proxy",
-        ProbeKind::Peer => "Peer",
-        ProbeKind::PeerMtu => "Full-size packet",
-        ProbeKind::Target => "Target",
-        ProbeKind::TargetEndpoint => "Target's endpoints",
     }
 }

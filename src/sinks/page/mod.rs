@@ -8,7 +8,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::style::{status_of, status_words};
 use super::{plain, text};
-use crate::model::{Finding, Pool, Report, Status};
+use crate::model::{Finding, HopState, PathHop, Pool, Report, Status};
 
 /// The page has no script and fetches nothing, so neither may anything that slips into it.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
@@ -81,12 +81,29 @@ fn finding(finding: &Finding) -> Markup {
         article class=(status) {
             h2 { (state(status, finding.severity.into())) " " (text::name(finding)) }
             p.summary { (plain(&finding.summary)) }
+            (path(&finding.path))
             ul { @for line in &finding.evidence { li { (plain(line)) } } }
             p.next { b { "Next: " } code { (plain(&finding.next_step)) } }
             p.quiet {
                 "Since " time { (finding.since) } " · " (finding.scope) " scope"
                 @if !finding.explains.is_empty() { " · explains " (plain(&finding.explains.join(", "))) }
                 " · runbook: " code.command { "nodenet explain " (plain(&finding.id)) }
+            }
+        }
+    }
+}
+
+fn path(hops: &[PathHop]) -> Markup {
+    let status = |hop: &PathHop| match hop.state {
+        HopState::Clear => Status::Healthy,
+        HopState::Broken => Status::Failing,
+        HopState::Suspect => Status::Degraded,
+        HopState::Unseen => Status::NotApplicable,
+    };
+    html! {
+        @if !hops.is_empty() {
+            ol.path aria-label="The path of one failing probe" {
+                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), hop.state.into())) } } }
             }
         }
     }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use netlink_packet_route::route::RouteType;
 
 use super::kernel::Stale;
-use crate::model::{Address, Host, Link, Route, TimelineKind};
+use crate::model::{Address, Change, Host, Link, Route, Setting, TimelineKind};
 use crate::sources::netlink::events::Event;
 use crate::sources::netlink::links::{is_single_address, looks_like_pod_end};
 
@@ -24,7 +24,7 @@ pub struct Changes {
     links: BTreeMap<u32, Link>,
     probed: BTreeSet<IpAddr>,
     /// `Some` when a round is due.
-    notes: Option<Vec<(TimelineKind, String)>>,
+    notes: Option<Vec<Change>>,
 }
 
 impl Changes {
@@ -34,7 +34,7 @@ impl Changes {
         self.stale = Stale::default();
     }
 
-    pub fn take(&mut self) -> Option<Vec<(TimelineKind, String)>> {
+    pub fn take(&mut self) -> Option<Vec<Change>> {
         self.notes.take()
     }
 
@@ -55,10 +55,10 @@ impl Changes {
         }
     }
 
-    fn tell(&mut self, kind: TimelineKind, text: String) {
+    fn tell(&mut self, kind: TimelineKind, about: Setting, text: String) {
         let notes = self.notes.get_or_insert_default();
-        if notes.len() < MOST_NOTES && notes.last().is_none_or(|(_, last)| *last != text) {
-            notes.push((kind, text));
+        if notes.len() < MOST_NOTES && notes.last().is_none_or(|last| last.text != text) {
+            notes.push(Change { kind, about: Some(about), text });
         }
     }
 
@@ -83,7 +83,7 @@ impl Changes {
             }
             None => return,
         };
-        self.tell(TimelineKind::Link, format!("link {} {change}", link.name));
+        self.tell(TimelineKind::Link, Setting::Link(link.name.clone()), format!("link {} {change}", link.name));
     }
 
     fn address(&mut self, index: u32, address: Address, present: bool) {
@@ -102,11 +102,12 @@ impl Changes {
             (false, _) => "removed from",
         };
         let text = format!("address {} {change} {}", address.cidr, link.name);
+        let about = Setting::Address(address.cidr);
         link.addresses.retain(|known| known.cidr != address.cidr);
         if present && link.addresses.len() < MOST_KEPT {
             link.addresses.push(address);
         }
-        self.tell(TimelineKind::Address, text);
+        self.tell(TimelineKind::Address, about, text);
     }
 
     fn route(&mut self, route: &Route, kind: RouteType, present: bool) {
@@ -128,7 +129,7 @@ impl Changes {
             (_, None, None) => ("", String::new()),
         };
         let change = if present { "added" } else { "removed" };
-        self.tell(TimelineKind::Route, format!("{kind}route {destination}{way} {change}"));
+        self.tell(TimelineKind::Route, Setting::Route(destination), format!("{kind}route {destination}{way} {change}"));
     }
 }
 

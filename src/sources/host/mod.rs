@@ -16,7 +16,7 @@ use super::netlink::events::Subscription;
 use super::resolv_conf::ResolvConfReader;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Host, Observed, TimelineKind};
+use crate::model::{Change, Host, Observed};
 
 pub struct HostReader {
     kernel: Worker<Kernel>,
@@ -82,7 +82,7 @@ impl HostReader {
     }
 
     /// Resolves when the node's network has changed in a way that bears on the last `read`. Cancel-safe.
-    pub async fn changed(&mut self) -> Vec<(TimelineKind, String)> {
+    pub async fn changed(&mut self) -> Vec<Change> {
         loop {
             if let Some(notes) = self.changes.take() {
                 return notes;

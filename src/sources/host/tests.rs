@@ -80,7 +80,7 @@ fn told(events: impl IntoIterator<Item = Event>) -> Option<Vec<String>> {
     let mut changes = Changes::default();
     changes.start_from(&Host { links, ..Host::default() }, &["10.244.11.5".parse().unwrap()].into());
     events.into_iter().for_each(|event| changes.note(event));
-    changes.take().map(|notes| notes.into_iter().map(|(_, text)| text).collect())
+    changes.take().map(|notes| notes.into_iter().map(|change| change.text).collect())
 }
 
 #[test]

@@ -120,14 +120,15 @@ fn each_platform_gives_its_pools_and_no_finding() {
 }
 
 #[test]
-fn the_wrong_config_folder_is_no_finding_and_names_the_value_to_set() {
+fn the_wrong_config_folder_blinds_the_pool_check_and_names_the_value_to_set() {
     for mounted in [false, true] {
         let mut disk = Disk::new();
         if mounted {
             fs::create_dir_all(disk.path("/etc/cni/net.d")).unwrap();
         }
         let report = diagnose(&Snapshot { cni: disk.read(), ..snapshot(&LAYOUTS[1]) });
-        assert_eq!((report.checks[&Check::Pool], report.findings), (Status::Unknown, vec![]));
+        let ids: Vec<&str> = report.findings.iter().map(|finding| finding.id.as_str()).collect();
+        assert_eq!((report.checks[&Check::Pool], ids), (Status::Unknown, vec!["check-blind"]));
         assert!(report.notes.iter().any(|note| note.text.contains("hostPaths.cniConf")), "{:#?}", report.notes);
     }
 }

@@ -1,0 +1,177 @@
+//! The engine's hands and eyes: reads the sources and sends the probes that it asks for.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::{self, JoinSet};
+use tokio::time::{sleep, timeout};
+
+use super::canary_link::CanaryLink;
+use super::store::{Owner, Store};
+use crate::clock;
+use crate::config::Settings;
+use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
+use crate::model::{Attempt, Finding, Host, ProbeId, Report, Snapshot, Vantage};
+use crate::probes::{Prober, Request};
+use crate::sinks;
+use crate::sources::api::ApiSource;
+use crate::sources::cni::CniReader;
+use crate::sources::host::HostReader;
+
+pub type Recorder = Box<dyn Fn(&ProbeId, &Attempt) + Send + Sync>;
+
+pub struct Shell {
+    engine: Engine,
+    actions: VecDeque<Action>,
+    api: ApiSource,
+    host: HostReader,
+    cni: CniReader,
+    canary: CanaryLink,
+    store: Store,
+    prober: Arc<Prober>,
+    probes: JoinSet<Vec<Attempt>>,
+    probe_ids: BTreeMap<task::Id, ProbeId>,
+    recorder: Recorder,
+    pub at_fault: bool,
+}
+
+fn now() -> Now {
+    Now { uptime: clock::uptime(), time: clock::now() }
+}
+
+impl Shell {
+    pub fn start(settings: &Settings, single_look: bool, recorder: Recorder) -> Self {
+        let (api, canary) = (ApiSource::start(settings), CanaryLink::start(settings));
+        let cluster_ca = api.credentials().map(|credentials| credentials.ca_pem).unwrap_or_default();
+        let folder = settings.data_dir.as_deref().filter(|_| !single_look);
+        let mut store = Store::open(folder, Owner::new(&settings.node_name, &cluster_ca));
+        let config = Config {
+            node: settings.node_name.clone(),
+            diagnosis: settings.for_diagnosis(),
+            interval: settings.interval,
+            probe_timeout: settings.probe_timeout,
+            kube_proxy_port: settings.kube_proxy_port,
+            responder_port: settings.mesh.port,
+            single_look,
+            seed: fastrand::u64(..),
+        };
+        Self {
+            engine: Engine::new(now(), config, store.load().unwrap_or_default()),
+            actions: VecDeque::new(),
+            api,
+            host: HostReader::new(settings),
+            cni: CniReader::new(settings),
+            canary,
+            store,
+            prober: Arc::default(),
+            probes: JoinSet::new(),
+            probe_ids: BTreeMap::new(),
+            recorder,
+            at_fault: false,
+        }
+    }
+
+    /// Gives the API and the canary this long to answer, so that the first look is a whole one.
+    pub async fn settle(&mut self, patience: Duration) {
+        // The DNS Service is found by the nameservers that pods are given.
+        let Observation { canary, host, .. } = self.observe(&BTreeSet::new()).await;
+        let nameservers = Snapshot { canary, host, ..Snapshot::default() }.nameservers().to_vec();
+        self.api.query(crate::model::ApiQueries { nameservers, ..Default::default() });
+        let _ = timeout(patience, async { tokio::join!(self.api.settled(), self.canary.not_absent()) }).await;
+    }
+
+    pub fn snapshot(&self) -> &Snapshot {
+        self.engine.snapshot()
+    }
+
+    /// Runs the engine until it publishes.
+    pub async fn next_report(&mut self) -> Report {
+        loop {
+            let input = match self.actions.pop_front() {
+                None => self.next_input().await,
+                Some(Action::Read(routed)) => Input::Observed(Box::new(self.observe(&routed).await)),
+                Some(Action::ReadHost(routed)) => {
+                    Input::HostObserved(Box::new(read_host(&mut self.host, self.engine.snapshot(), &routed).await))
+                }
+                Some(Action::Publish(report)) => return *report,
+                Some(action) => {
+                    self.perform(action);
+                    continue;
+                }
+            };
+            self.actions.extend(self.engine.handle(now(), input));
+        }
+    }
+
+    fn perform(&mut self, action: Action) {
+        match action {
+            Action::Probe(id, request) => self.launch(id, request),
+            Action::Query(queries) => self.api.query(queries),
+            Action::AdmitFault(at_fault) => self.at_fault = at_fault,
+            Action::Log(finding, transition) => log(&finding, transition),
+            Action::WriteEvent(finding, transition) => {
+                self.api.report_event(&finding, transition == Transition::Opened)
+            }
+            Action::Save(state) => self.store.save(&state),
+            Action::Read(_) | Action::ReadHost(_) | Action::Publish(_) => {}
+        }
+    }
+
+    async fn next_input(&mut self) -> Input {
+        let wait = self.engine.deadline().map(|deadline| deadline.since(clock::uptime()));
+        tokio::select! {
+            biased;
+            Some(joined) = self.probes.join_next_with_id() => {
+                let (task, attempts) = joined.unwrap_or_else(|error| (error.id(), Vec::new()));
+                let Some(id) = self.probe_ids.remove(&task) else { return Input::Tick };
+                attempts.iter().for_each(|attempt| (self.recorder)(&id, attempt));
+                Input::Probed(id, attempts)
+            }
+            () = sleep(wait.unwrap_or_default()), if wait.is_some() => Input::Tick,
+            changes = self.host.changed() => Input::HostChanged(changes),
+            () = self.api.changed() => Input::ClusterChanged,
+            () = self.canary.changed() => Input::CanaryChanged,
+        }
+    }
+
+    fn launch(&mut self, id: ProbeId, request: Request) {
+        let task = if id.vantage == Vantage::Pod {
+            let canary = self.canary.clone();
+            self.probes.spawn(async move { canary.run(request).await })
+        } else {
+            let prober = self.prober.clone();
+            self.probes.spawn(async move { prober.run(&request).await })
+        };
+        self.probe_ids.insert(task.id(), id);
+    }
+
+    async fn observe(&mut self, routed: &BTreeSet<IpAddr>) -> Observation {
+        if let Some(credentials) = self.api.credentials() {
+            self.prober.trust(&credentials.ca_pem, credentials.token.as_deref());
+            self.canary.trust(&credentials.ca_pem);
+        }
+        let mut seen = Snapshot { cluster: self.api.cluster(), ..Snapshot::default() };
+        let canary = self.canary.state(clock::uptime());
+        seen.cni = self.cni.read(seen.own_node()).await;
+        let host = read_host(&mut self.host, &seen, routed).await;
+        Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() }
+    }
+}
+
+async fn read_host(reader: &mut HostReader, seen: &Snapshot, routed: &BTreeSet<IpAddr>) -> Host {
+    let bridge = seen.network().and_then(|network| network.bridge.as_deref());
+    reader.read(bridge, seen.own_node().map_or(&[], |node| &node.addresses), routed).await
+}
+
+fn log(finding: &Finding, transition: Transition) {
+    let (id, subject) = (finding.id.as_str(), sinks::plain(&finding.subject));
+    let subject = (!subject.is_empty()).then_some(&*subject);
+    match transition {
+        Transition::Opened => {
+            tracing::warn!(id, subject, severity = %finding.severity, "opened: {}", sinks::plain(&finding.summary));
+        }
+        Transition::Closed => tracing::info!(id, subject, "closed"),
+    }
+}

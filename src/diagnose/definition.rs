@@ -1,0 +1,65 @@
+//! What a finding is, whatever the snapshot: its id, its place in the graph of causes, and how it is raised.
+
+use std::time::Duration;
+
+use super::source::Source;
+use super::suspicion::Suspicion;
+use super::view::View;
+use crate::model::{Check, Scope};
+
+pub struct Definition {
+    pub id: &'static str,
+    pub runbook: &'static str,
+    pub scope: Scope,
+    /// The checks that it always affects; the probes that it explains add theirs.
+    pub checks: &'static [Check],
+    /// How long it must last before it opens.
+    pub hold: Duration,
+    /// It judges by a rate over recent rounds rather than by the latest one.
+    pub is_rate: bool,
+    /// The findings that can be its symptoms, where its breaks lie on their probes' paths. So can theirs.
+    pub(super) explains: &'static [&'static Definition],
+    /// The same kind of edge from the other end, so that a new symptom needs no change to its causes.
+    pub(super) explained_by: &'static [&'static Definition],
+    /// The findings that rest on no probe and follow directly from it.
+    pub(super) causes: &'static [&'static Definition],
+    /// While one of these cannot be read, it stays open as unverifiable. Its sysctls and probes need no mention.
+    pub(super) reads: &'static [Source],
+    pub(super) raise: for<'a> fn(&View<'a>) -> Vec<Suspicion<'a>>,
+}
+
+/// A definition to start from, with this id and its runbook.
+macro_rules! named {
+    ($id:literal) => {
+        $crate::diagnose::definition::Definition::usual(
+            $id,
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks/", $id, ".md")),
+        )
+    };
+}
+pub(super) use named;
+
+impl Definition {
+    pub(super) const fn usual(id: &'static str, runbook: &'static str) -> Self {
+        Self {
+            id,
+            runbook,
+            scope: Scope::Node,
+            checks: &[],
+            // Long enough for a second look, which weeds out a fault that began or ended in mid-round.
+            hold: Duration::from_secs(1),
+            is_rate: false,
+            explains: &[],
+            explained_by: &[],
+            causes: &[],
+            reads: &[],
+            raise: |_| Vec::new(),
+        }
+    }
+}
+
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}

@@ -1,0 +1,58 @@
+//! An API server's own address does not answer.
+
+use super::prelude::*;
+use super::shared::api_servers::{RESTART, another_is_ready, backends, servers};
+
+pub static FINDING: Definition = Definition {
+    scope: Scope::Cluster,
+    checks: &[Check::Service],
+    explains: &[&apiserver_not_ready::FINDING, &peer_node_unreachable::FINDING],
+    raise,
+    ..named!("apiserver-unreachable")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let servers = servers(view);
+    let blind = view.cluster.api.servers.is_empty();
+    let down = servers.over(Protocol::Tcp).silent().and(&servers.because(&[Reason::Tls]));
+    // With only the ClusterIP to go by, a missing kube-proxy is the better explanation.
+    if down.none() || (blind && view.probes.of(&[KubeProxy]).all_silent()) {
+        return Vec::new();
+    }
+    let critical = !another_is_ready(view, &down);
+    let nodes = down.nodes();
+    let node = nodes.first().copied().filter(|node| nodes.len() == 1 && *node != view.node);
+    // Only where the whole machine is silent is that node, rather than its API server, the thing to name.
+    let silent_node = node.filter(|node| view.probes.on_node(node).of(&[Peer]).from(Vantage::Host).all_silent());
+    let summary = match (critical, silent_node) {
+        (_, Some(node)) => format!(
+            "{node} cannot be reached from this node, and it runs {} API server.",
+            if critical { "the only working" } else { "an" }
+        ),
+        (true, None) => "No API server answers this node.".to_owned(),
+        (false, None) => "An API server does not answer this node, so some API connections fail.".to_owned(),
+    };
+    let reading = if blind {
+        "the API servers' own addresses are unknown, so broken Service rules on this node fit too"
+    } else if down.because(&[Reason::Tls]).any() {
+        "the port accepts connections, so the process is frozen or overloaded"
+    } else if down.all(|probe| probe.reason() == Some(Reason::Refused)) {
+        "a refusal means that the process is not running, or that a firewall rejects this node"
+    } else {
+        "silence means that the machine is down, or that the network or a firewall cuts this node off from it"
+    };
+    // A frozen server has by now let both /readyz and a new handshake run out of time.
+    let is_frozen =
+        down.because(&[Reason::Tls]).iter().any(|probe| probe.failing_since.is_some_and(|since| since < probe.at));
+    let suspicion = Suspicion::critical_if(critical, summary).subject(silent_node.unwrap_or_default())
+        .facts(view.quote(&down))
+        .fact(reading)
+        .next_step("on the control-plane node: crictl ps -a --name kube-apiserver, then crictl logs on it; if it runs, check the firewall in between")
+        .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
+        .suspects(silent_node.map(|node| Hop::Network(Machine::node(node)).has(Effect::DropsAtTimes, Flows::ALL)))
+        .suspects(backends(&down))
+        // With nothing known of the cluster, cluster DNS may well have stopped with its API server.
+        .extends_to(view.nameservers().iter().filter(|_| blind && view.cluster.dns_service.get().is_none()).map(|ip| Hop::Backend(*ip).drops(Flows::ALL)))
+        .shown_by(down);
+    vec![suspicion]
+}

@@ -1,0 +1,87 @@
+//! A check that applies cannot see what it needs, so its silence means nothing.
+
+use super::prelude::*;
+use crate::diagnose::status::WRONG_FOLDER;
+
+pub static FINDING: Definition = Definition {
+    // An API server that is starting denies everything for a moment.
+    hold: Duration::from_secs(5),
+    raise,
+    ..named!("check-blind")
+};
+
+/// A watch that has broken is made again well within this.
+const STALE: Duration = Duration::from_secs(60);
+
+const FROM_THE_API: [(Source, &[Check]); 7] = [
+    (Source::DnsService, &[Check::Dns]),
+    (Source::CanaryService, &[Check::Service]),
+    (Source::Node, &[Check::Pool, Check::Dualstack]),
+    (Source::Pods, &[Check::Pool]),
+    (Source::ServiceRanges, &[Check::Dualstack]),
+    (Source::Peers, &[Check::Peers]),
+    (Source::TargetServices, &[Check::Targets]),
+];
+
+type Gap = (&'static [Check], String);
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    if !view.in_cluster() {
+        return Vec::new();
+    }
+    let (from_the_api, on_the_node) = (api_gaps(view), node_gaps(view));
+    let checks: BTreeSet<Check> =
+        from_the_api.iter().chain(&on_the_node).flat_map(|(checks, _)| checks.iter().copied()).collect();
+    if checks.is_empty() {
+        return Vec::new();
+    }
+    let step = if from_the_api.is_empty() {
+        "nodenet explain check-blind lists what each check reads; compare that with the chart's `platform` and `hostPaths`"
+    } else {
+        "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing"
+    };
+    let (names, is) = (list(&checks, 6), if checks.len() == 1 { "check is" } else { "checks are" });
+    let fact = |(checks, why): &Gap| format!("{}: {why}", list(*checks, 6));
+    let mut suspicion = Suspicion::warning(format!(
+        "The {names} {is} blind on this node, wholly or in part, so a fault there could go unseen."
+    ))
+    .facts(from_the_api.iter().chain(&on_the_node).map(fact))
+    .next_step(step);
+    suspicion.checks.extend(checks);
+    vec![suspicion]
+}
+
+fn api_gaps(view: &View) -> Vec<Gap> {
+    // Then another finding says why the API is out of reach.
+    if view.probes.of(&[ApiService, ApiEndpoint]).from(Vantage::Host).failing().any() {
+        return Vec::new();
+    }
+    let is_stale = view.cluster.api.stale_since.is_some_and(|since| view.age(since) >= STALE);
+    let stale = Source::LiveApi.why_unreadable(view).filter(|_| is_stale);
+    let stale = stale.map(|why| (&[Check::Dns, Check::Pool, Check::Dualstack][..], why));
+    FROM_THE_API
+        .into_iter()
+        .filter_map(|(source, checks)| Some((checks, source.why_failed(view)?)))
+        .chain(stale)
+        .collect()
+}
+
+fn node_gaps(view: &View) -> Vec<Gap> {
+    let is_ready = view.own_node().is_some_and(|node| node.ready);
+    let wrong_folder = match view.cni.config.get() {
+        Some(CniConfig::Missing { folder }) if is_ready && !view.history.had_cni_config => {
+            Some(format!("the node is Ready, but there is no CNI config in {folder}; {WRONG_FOLDER}"))
+        }
+        _ => None,
+    };
+    // Ranges that wait for a pod CIDR are a finding of their own.
+    let leases = Source::Leases.why_failed(view).filter(|_| !view.pod_cidrs().is_empty());
+    let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
+    let gaps: [(&'static [Check], Option<String>); 4] = [
+        (&[Check::Pool], Source::CniConfig.why_failed(view).or(wrong_folder)),
+        (&[Check::Pool], leases),
+        (&[Check::Service, Check::Dualstack], Source::Links.why_failed(view)),
+        (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),
+    ];
+    gaps.into_iter().filter_map(|(checks, why)| Some((checks, why?))).collect()
+}

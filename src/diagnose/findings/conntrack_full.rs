@@ -1,0 +1,39 @@
+//! The connection tracking table is filling, or drops new connections.
+
+use super::prelude::*;
+use super::shared::percent;
+use crate::diagnose::memory::CONNTRACK_DROPS;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Service],
+    explains: &[&node_isolated::FINDING],
+    reads: &[Source::Conntrack, Source::RecentPast],
+    raise,
+    ..named!("conntrack-full")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let Some(table) = view.host.conntrack.get() else { return Vec::new() };
+    let full = percent(table.entries, table.limit);
+    if full < 80 {
+        return Vec::new();
+    }
+    let losing = view.probes.losing();
+    let counted = view.is_rising(CONNTRACK_DROPS);
+    // Many kernels lack the drop counters; a table at its limit beside lost probes tells the same.
+    let dropping = counted || (full >= 99 && view.hurts(&losing));
+    let summary = if dropping {
+        "The connection tracking table is full, and new connections are being dropped.".to_owned()
+    } else {
+        format!("The connection tracking table is {full}% full; at 100% new connections are dropped.")
+    };
+    // Every new connection needs an entry, whoever makes it.
+    let senders = [Hop::Host, Hop::Pod].into_iter().filter(|_| dropping);
+    let suspicion = Suspicion::critical_if(dropping, summary)
+        .fact(format!("conntrack holds {} of {} entries", table.entries, table.limit))
+        .facts(table.dropped.filter(|_| counted).map(|dropped| format!("its drop counters are rising, now {dropped}")))
+        .next_step("conntrack -L | awk '{print $5}' | sort | uniq -c | sort -rn | head shows the heaviest clients; stop them, or raise net.netfilter.nf_conntrack_max")
+        .extends_to(senders.map(|hop| hop.has(Effect::DropsAtTimes, Flows::ALL)))
+        .hides_if(dropping);
+    vec![suspicion]
+}

@@ -1,0 +1,60 @@
+//! Something on this node drops pods' traffic, while the host's own gets through.
+
+use super::prelude::*;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Service],
+    explains: &[&peer_pods_unreachable::FINDING, &hairpin_off::FINDING],
+    raise,
+    ..named!("forward-blocked")
+};
+
+/// Where the fault may be another node's, its agent gets this long to say so.
+const FAR_SIDE_PATIENCE: Duration = Duration::from_secs(4);
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let suspicion = |family: Family| {
+        let stops: Vec<&Stop> =
+            view.stops(Site::PodsOnThisNode, family).filter(|stop| host_gets_through(view, stop)).collect();
+        let widest = stops.first()?;
+        let blocked = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
+        let firewall = if family == Family::Ipv4 { "iptables" } else { "ip6tables" };
+        let only_input = stops.iter().all(|stop| stop.hop == Hop::Input);
+        let (chain, whom) = if only_input { ("INPUT", "the node's own addresses") } else { ("FORWARD", "the cluster") };
+        let far_side = widest.could_be_far_node().filter(|_| stops.len() == 1);
+        let over = if stops.len() == 1 { widest.over() } else { String::new() };
+        let summary = in_family(family, |ip| {
+            format!(
+                "Pods on this node cannot reach {whom} over {ip}, though the host can: something drops their traffic{over}."
+            )
+        });
+        // One chain sees all that is forwarded, though its rules may let some of it through.
+        let same_chain = [Hop::Firewall, Hop::Forwarding].into_iter().filter(|_| !only_input);
+        let suspicion = Suspicion::critical(summary)
+            .family(family)
+            .facts(view.quote(&blocked))
+            .fact(format!("a rule in the node's {chain} chain fits, and so does a NetworkPolicy on the canary"))
+            .facts(far_side.map(|node| format!("so does {node} having no route back to this node's pods")))
+            .next_step(format!(
+                "{firewall} -S {chain}; nft list ruleset | grep -E 'drop|reject'; kubectl get networkpolicy -A"
+            ))
+            .hold(far_side.map(|_| FAR_SIDE_PATIENCE))
+            .shown_by(blocked)
+            .lost_at(stops.iter().copied())
+            .suspects(
+                far_side
+                    .map(|node| Hop::FarPods(Machine::node(node)).has(Effect::DropsAtTimes, Flows::from_pods(family))),
+            )
+            .extends_to(same_chain.map(|hop| hop.has(Effect::DropsAtTimes, widest.flows)));
+        Some(suspicion.hurts_peers_if(far_side.is_none()))
+    };
+    Family::ALL.into_iter().filter_map(suspicion).collect()
+}
+
+/// Whether the host has reached one of the same addresses since the pod began to fail there.
+fn host_gets_through(view: &View, stop: &Stop) -> bool {
+    let from_host = view.probes.from(Vantage::Host).reached();
+    stop.probes
+        .iter()
+        .any(|lost| from_host.iter().any(|probe| probe.ip() == lost.ip() && Some(probe.at) >= lost.failing_since))
+}

@@ -1,0 +1,79 @@
+//! The bridge, the CNI config or some pods disagree with the Node's pod CIDR.
+
+use super::prelude::*;
+use crate::model::RangeSource;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Pool],
+    explains: &[&node_isolated::FINDING],
+    causes: &[&cni_not_ready::FINDING, &canary_missing::FINDING],
+    reads: &[Source::Node, Source::CniConfig, Source::Links, Source::Pods],
+    raise,
+    ..named!("pool-cidr-mismatch")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let (Some(network), Some(host_local)) = (view.network(), view.host_local()) else { return Vec::new() };
+    if host_local.source == RangeSource::Fixed {
+        return Vec::new();
+    }
+    let suspicion = |cidr: &IpNetwork| {
+        let family = Family::of(cidr.ip());
+        let ranges = view.range_sets().iter().filter(|set| set.family() == Some(family)).flat_map(|set| &set.0);
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            ranges.partition(|range| cidr.contains(range.start) && cidr.contains(range.end));
+        // A range beside the pod CIDR is an addition by the platform; only one in its place is a mismatch.
+        let is_foreign = |ip: IpAddr| {
+            let added = !inside.is_empty() && outside.iter().any(|range| range.subnet.contains(ip));
+            Family::of(ip) == family && !cidr.contains(ip) && !added
+        };
+        let (mut facts, mut breaks) = (Vec::new(), Vec::new());
+        if inside.is_empty() && !outside.is_empty() {
+            facts.push(format!("{} hands out {}", network.file, list(outside.iter().map(|range| range.subnet), 3)));
+        }
+        if let Some(bridge) = view.pod_bridge() {
+            let foreign: Vec<IpNetwork> =
+                bridge.addresses_in(family).filter(|address| is_foreign(address.ip())).collect();
+            let has_own = bridge.addresses_in(family).any(|address| cidr.contains(address.ip()));
+            // The bridge plugin refuses a second IPv4 address, but lets IPv6 ones stand side by side.
+            if !foreign.is_empty() && (family == Family::Ipv4 || !has_own) {
+                facts.push(format!("{} has {}", bridge.name, list(foreign, 3)));
+                breaks.extend((!has_own).then(|| Hop::Bridge.drops(family)));
+            } else if !has_own
+                && !inside.is_empty()
+                && bridge.ports > 0
+                && view.hurts(&view.explained_by(&[Hop::Bridge.drops(family)]).failing())
+            {
+                facts.push(format!("{} has no {family} address, so pods have no gateway", bridge.name));
+                breaks.push(Hop::Bridge.drops(family));
+            }
+        }
+        let strays: Vec<&str> = view
+            .live_pods()
+            .filter(|pod| pod.addresses.iter().any(|ip| is_foreign(*ip)))
+            .map(|pod| pod.name.as_str())
+            .collect();
+        if !strays.is_empty() {
+            facts.push(format!("pods with an address outside it: {}", list(strays, 5)));
+        }
+        // A pod with a foreign address is lost to the cluster, but takes no other pod with it.
+        let is_canary = |ip: &IpAddr| view.canary.pod().is_some_and(|canary| canary.addresses.contains(ip));
+        let hurts_peers = !breaks.is_empty()
+            || view.live_pods().flat_map(|pod| &pod.addresses).any(|ip| is_foreign(*ip) && is_canary(ip));
+        let foreign = view.live_pods().flat_map(|pod| &pod.addresses).filter(|ip| is_foreign(**ip));
+        breaks.extend(foreign.map(|ip| if is_canary(ip) { Hop::Pod } else { Hop::Backend(*ip) }.drops(family)));
+        let bridge = network.bridge.as_deref().map(|bridge| format!("ip link del {bridge}, ")).unwrap_or_default();
+        (!facts.is_empty()).then(|| {
+            let critical = !view.cluster.sandbox_failures.is_empty();
+            Suspicion::critical_if(critical, format!("This node's pod network does not match its pod CIDR {cidr}."))
+                .family(family)
+                .subject(cidr.to_string())
+                .facts(facts)
+                .critical_when(Escalation::Felt)
+                .next_step(format!("drain the node, correct {}, then {bridge}and recreate its pods", network.file))
+                .breaks(breaks)
+                .hurts_peers_if(hurts_peers)
+        })
+    };
+    view.pod_cidrs().iter().filter_map(suspicion).collect()
+}

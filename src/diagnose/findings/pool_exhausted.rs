@@ -1,0 +1,42 @@
+//! A pool has nothing left to give.
+
+use super::prelude::*;
+use super::shared::supplies::{Supply, leak_list, supplies};
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Pool],
+    causes: &[
+        &cni_not_ready::FINDING,
+        &canary_missing::FINDING,
+        &pool_leaked::FINDING,
+        &pool_nearly_full::FINDING,
+        &pool_too_small::FINDING,
+    ],
+    reads: &[Source::CniConfig, Source::Leases, Source::Links],
+    raise,
+    ..named!("pool-exhausted")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let waiting = view.live_pods().filter(|pod| pod.addresses.is_empty() && !pod.terminating).count();
+    let suspicion = |supply: &Supply| {
+        let who = if supply.serves_pods { "pods" } else { "containers on it" };
+        let summary = format!(
+            "All {} {} of {} are in use, so new {who} cannot start.",
+            supply.capacity, supply.unit, supply.subject
+        );
+        supply
+            .describe(view, Suspicion::critical(summary))
+            .hides(if supply.serves_pods { Hides::All } else { Hides::SameSubject })
+            .facts(leak_list(view, supply.subject))
+            .facts(
+                (supply.serves_pods && waiting > 0)
+                    .then(|| format!("{} for an address", count(waiting, "pod waits", "pods wait"))),
+            )
+    };
+    supplies(view)
+        .iter()
+        .filter(|supply| supply.used.is_some_and(|used| used >= supply.capacity))
+        .map(suspicion)
+        .collect()
+}

@@ -1,0 +1,35 @@
+//! A ClusterIP fails though its endpoints answer.
+
+use super::prelude::*;
+use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is_down, replacement};
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Service],
+    // kube-proxy normally follows an endpoint change within a second or two.
+    hold: Duration::from_secs(3),
+    explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],
+    raise,
+    ..named!("service-rules-stale")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let broken = broken_cluster_ips(view);
+    if broken.none() || proxy_is_down(view) {
+        return Vec::new();
+    }
+    let step = match replacement(view) {
+        Some(name) => format!("read the log of this node's {name} pod, which does kube-proxy's work, and restart it"),
+        None => format!(
+            "kubectl -n kube-system delete pod -l k8s-app=kube-proxy --field-selector spec.nodeName={}, after reading its log",
+            view.node
+        ),
+    };
+    let suspicion = Suspicion::critical(
+        "A Service fails on this node though its endpoints answer: the node's Service rules are out of date.",
+    )
+    .next_step(step);
+    let or_firewall = view.probes.of(&[KubeProxy]).all_passed().then(|| {
+        "kube-proxy calls itself healthy, so its rules having been flushed fits too, as does a firewall rule for the ClusterIP".to_owned()
+    });
+    vec![about_cluster_ips(view, broken, suspicion).facts(or_firewall)]
+}

@@ -1,0 +1,22 @@
+//! What the findings about API servers share.
+
+use crate::diagnose::findings::prelude::*;
+
+/// One of several API servers restarts in about this long during an upgrade.
+pub const RESTART: Duration = Duration::from_secs(10);
+
+/// The host's probes of the API servers, or of the ClusterIP where their own addresses are unknown.
+pub fn servers<'a>(view: &View<'a>) -> Probes<'a> {
+    view.probes.from(Vantage::Host).of(&[if view.cluster.api.servers.is_empty() { ApiService } else { ApiEndpoint }])
+}
+
+pub fn another_is_ready(view: &View, failing: &Probes) -> bool {
+    let ready = servers(view).over(Protocol::Https).filter(|probe| probe.passed());
+    ready.addresses().difference(&failing.addresses()).next().is_some()
+}
+
+/// These probes' servers, on the ports that they asked.
+pub fn backends(failing: &Probes) -> Vec<Break> {
+    let addresses: BTreeSet<SocketAddr> = failing.iter().filter_map(|probe| probe.id.address).collect();
+    addresses.iter().map(|address| Hop::Backend(address.ip()).spoils(Flows::ALL.on_port(address.port()))).collect()
+}

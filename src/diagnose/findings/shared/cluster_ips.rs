@@ -1,0 +1,72 @@
+//! What the findings about Service rules share.
+
+use crate::diagnose::findings::prelude::*;
+
+pub const CLUSTER_IPS: [ProbeKind; 3] = [DnsService, ApiService, CanaryService];
+
+/// The host's probes of ClusterIPs that fail though their endpoints answer.
+pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
+    let host = view.probes.from(Vantage::Host);
+    // Rules for a replica that has gone lose only its share, as random loss would; a sick kube-proxy tells them apart.
+    let proxy_is_sick = view.history.had_kube_proxy && view.probes.of(&[KubeProxy]).all_dead();
+    let sees_every_replica = view.dns_service().is_some_and(|service| !service.polled);
+    let is_broken = |probe: &ProbeResult| {
+        let same_family = host.filter(|other| other.id.family == probe.id.family);
+        let service = same_family.of(&[probe.id.kind]).filter(|other| other.id.protocol != Protocol::Https);
+        match probe.id.kind {
+            ApiService if view.cluster.api.servers.is_empty() => {
+                service.all_silent() && view.probes.of(&[KubeProxy]).all_silent()
+            }
+            ApiService => service.all_silent() && same_family.of(&[ApiEndpoint]).over(Protocol::Tcp).all_passed(),
+            CanaryService => service.all_silent() && same_family.of(&[CanaryPod]).on_node(&view.node).all_passed(),
+            _ => {
+                let partly = proxy_is_sick && sees_every_replica && service.losing().any();
+                (service.all_silent() || partly) && same_family.of(&[DnsReplica]).all_passed()
+            }
+        }
+    };
+    host.of(&CLUSTER_IPS).losing().filter(is_broken)
+}
+
+pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Suspicion<'a>) -> Suspicion<'a> {
+    let behind = |probe: &ProbeResult| match probe.id.kind {
+        DnsService => DnsReplica,
+        ApiService => ApiEndpoint,
+        _ => CanaryPod,
+    };
+    let endpoints = view.probes.filter(|endpoint| {
+        endpoint.passed()
+            && broken.iter().any(|probe| behind(probe) == endpoint.id.kind && probe.id.family == endpoint.id.family)
+    });
+    // With the API out of reach, the DNS Service is known only as pods' nameserver.
+    let nameservers = view.nameservers().iter().copied().filter(|_| view.cluster.dns_service.get().is_none());
+    let targets = view.cluster.target_services.values().filter_map(|service| service.get()?.as_ref());
+    let others = nameservers.chain(targets.flat_map(|service| service.addresses.iter().copied()));
+    // A connection that is tracked already needs no rule, so a few tries still pass.
+    let no_nat = |ip: IpAddr| Hop::ServiceNat(ip).has(Effect::DropsAtTimes, Flows::ALL);
+    suspicion
+        .family(
+            broken.sole_family().filter(|_| view.pod_families().len() > 1 && view.probes.of(&[KubeProxy]).all_passed()),
+        )
+        .facts(view.quote(&view.probes.of(&[KubeProxy])))
+        .facts(view.quote(&broken))
+        .facts(view.quote(&endpoints).into_iter().take(2))
+        .suspects(broken.addresses().into_iter().map(no_nat))
+        .extends_to(others.map(no_nat))
+        .shown_by(broken)
+}
+
+/// The CNI that does kube-proxy's work, where kube-proxy has never been seen.
+pub fn replacement(view: &View) -> Option<&'static str> {
+    let plugin = view.network().map(|network| format!("{} {}", network.plugin, network.file)).unwrap_or_default();
+    let runs =
+        |name: &&str| plugin.contains(name) || view.host.links.items().iter().any(|link| link.name.starts_with(name));
+    ["cilium", "ovn", "antrea", "kuberouter", "bpfin.cali"]
+        .into_iter()
+        .find(runs)
+        .filter(|_| !view.history.had_kube_proxy)
+}
+
+pub fn proxy_is_down(view: &View) -> bool {
+    view.probes.of(&[KubeProxy]).all_silent() && replacement(view).is_none()
+}

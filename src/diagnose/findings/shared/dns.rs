@@ -1,0 +1,38 @@
+//! What the findings about DNS share.
+
+use crate::diagnose::findings::prelude::*;
+
+pub fn dns_pods(view: &View) -> String {
+    match view.dns_service().and_then(|service| Some((service.name.split_once('/')?.0, &service.selector))) {
+        Some((namespace, selector)) if !selector.is_empty() => format!("-n {namespace} -l {selector}"),
+        _ => "-n kube-system -l k8s-app=kube-dns".into(),
+    }
+}
+
+/// The probes from the same vantage to the same address.
+pub fn same_way<'a>(view: &View<'a>, probe: &ProbeResult) -> Probes<'a> {
+    view.probes.from(probe.id.vantage).filter(|other| other.ip() == probe.ip())
+}
+
+/// The probes of the addresses in pods' resolv.conf.
+pub fn pods_nameservers<'a>(view: &View<'a>) -> Probes<'a> {
+    view.probes
+        .of(&[DnsNameserver, DnsService])
+        .filter(|probe| probe.ip().is_some_and(|ip| view.nameservers().contains(&ip)))
+}
+
+pub fn canary_age(view: &View) -> Option<String> {
+    let age = std::time::Duration::from_secs(view.canary.pod()?.age_seconds);
+    Some(format!("this is what kubelet gave the canary {} ago; a pod keeps it until it is recreated", span(age)))
+}
+
+pub fn is_node_cache(view: &View, probe: &ProbeResult) -> bool {
+    // NodeLocal DNSCache takes its link-local address away when it stops cleanly.
+    let was_here = |ip: IpAddr| probe.ever_passed && matches!(ip, IpAddr::V4(ip) if ip.is_link_local());
+    probe.ip().is_some_and(|ip| !ip.is_loopback() && (view.link_holding(ip).is_some() || was_here(ip)))
+}
+
+/// Whatever these probes asked, as the thing that fails them and every lookup through it.
+pub fn servers_of(probes: &Probes) -> Vec<Break> {
+    probes.addresses().into_iter().map(|ip| Hop::Backend(ip).spoils(Flows::ALL)).collect()
+}

@@ -1,0 +1,101 @@
+//! Weighs every finding, causes first, and files each symptom under the causes that explain it.
+
+use std::time::Duration;
+
+use super::cause::Cause;
+use super::definition::Definition;
+use super::findings::unexplained_failure;
+use super::graph::GRAPH;
+use super::life_cycle::Presence;
+use super::suspicion::{Hides, Suspicion};
+use super::view::View;
+use crate::model::{Onset, ProbeResult};
+
+/// A cause whose own hold is longer than this lets its symptoms show meanwhile, so that real harm is not kept quiet.
+const SHORT_HOLD: Duration = Duration::from_secs(15);
+
+/// The findings that nothing else explains.
+pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
+    let mut causes = Vec::new();
+    let last_resort = &unexplained_failure::FINDING;
+    for definition in GRAPH.order.iter().filter(|definition| **definition != last_resort) {
+        weigh(view, definition, (definition.raise)(view), &mut causes);
+    }
+    let is_explained =
+        |probe: &ProbeResult| causes.iter().any(|cause| speaks_for_others(cause) && cause.stands_for(probe));
+    let left = view.probes.filter(|probe| probe.all_failed() && probe.id.kind.is_essential() && !is_explained(probe));
+    weigh(view, last_resort, unexplained_failure::raise_for(view, left).into_iter().collect(), &mut causes);
+    causes
+}
+
+fn weigh<'a>(
+    view: &View<'a>,
+    definition: &'static Definition,
+    suspicions: Vec<Suspicion<'a>>,
+    causes: &mut Vec<Cause<'a>>,
+) {
+    let is_raised =
+        |onset: &Onset| suspicions.iter().any(|one| one.family == onset.family && one.subject == onset.subject);
+    let silent = view.history.onsets.iter().filter(|onset| onset.id == definition.id && !is_raised(onset));
+    let lingering: Vec<Cause> = silent.filter_map(|onset| Cause::lingering(view, definition, onset)).collect();
+    for cause in suspicions.into_iter().map(|suspicion| Cause::raised(view, definition, suspicion)) {
+        if !hide_behind(view, causes, &cause) {
+            causes.push(cause);
+        }
+    }
+    causes.extend(lingering);
+}
+
+fn speaks_for_others(cause: &Cause) -> bool {
+    match cause.presence {
+        Presence::Fading => !matches!(cause.hides, Hides::Nothing),
+        _ => cause.onset.open || cause.claim.hold <= SHORT_HOLD || cause.overrides.hold.is_some(),
+    }
+}
+
+/// Files the symptom under the causes that explain it, if together they explain all of it.
+fn hide_behind<'a>(view: &View<'a>, causes: &mut [Cause<'a>], symptom: &Cause<'a>) -> bool {
+    let mut explaining: Vec<&mut Cause> =
+        causes.iter_mut().filter(|cause| could_explain(view, cause, symptom)).collect();
+    let is_explained = |probe| explaining.iter().any(|cause| cause.stands_for(probe));
+    if explaining.is_empty() || !symptom.shown_by.failing().iter().all(is_explained) {
+        return false;
+    }
+    for cause in &mut explaining {
+        cause.claim.explains.insert(symptom.definition.id.into());
+        if cause.presence != Presence::Fading {
+            cause.explain(&symptom.explained);
+        }
+    }
+    true
+}
+
+fn could_explain(view: &View, cause: &Cause, symptom: &Cause) -> bool {
+    let (one, other) = (&cause.onset, &symptom.onset);
+    // An open finding stays until its cause opens, so that the verdict has no gap.
+    let in_force = one.open || (speaks_for_others(cause) && !symptom.was_open);
+    // A warning never hides an outage, only the tries that met its one bad backend by chance.
+    let is_chance = || symptom.shown_by.all(|probe| view.has_another_way(&cause.claim.breaks, probe));
+    let is_as_grave =
+        || cause.own_severity <= symptom.own_severity || cause.presence == Presence::Fading || is_chance();
+    let may_hide = match cause.hides {
+        Hides::All => true,
+        Hides::SameSubject => one.subject == other.subject,
+        Hides::Nothing => false,
+    };
+    let follows = || {
+        if symptom.shown_by.any() {
+            return symptom.shown_by.iter().any(|probe| cause.stands_for(probe))
+                && GRAPH.can_explain(cause.definition, symptom.definition);
+        }
+        // With no probe to tie the two together, only a direct symptom in the same place counts.
+        let same_family = one.family.is_none() || other.family.is_none() || one.family == other.family;
+        let same_subject = one.subject.is_empty() || other.subject.is_empty() || one.subject == other.subject;
+        cause.presence != Presence::Fading
+            && cause.definition.causes.contains(&symptom.definition)
+            && same_family
+            && same_subject
+            && symptom.explained.failing().iter().all(|probe| cause.stands_for(probe))
+    };
+    may_hide && in_force && follows() && is_as_grave()
+}

@@ -1,0 +1,176 @@
+//! A finding's life: suspected, open, closed, and in between flapping or unverifiable.
+
+use std::time::Duration;
+
+use jiff::SignedDuration;
+
+use super::definition::Definition;
+use super::loss::LOSS_WINDOW;
+use super::selection::Probes;
+use super::source::Source;
+use super::suspicion::Suspicion;
+use super::view::View;
+use crate::model::ProbeKind::{DnsReplica, DnsService, Peer, PeerMtu};
+use crate::model::{Claim, Fact, Observed, Onset, Outage, ProbeId, Reason, Scope, Severity, Uptime, Vantage};
+
+/// A third outage that begins this soon after the first is flapping.
+const THREE_WITHIN: Duration = Duration::from_secs(24);
+/// So is a second, when the first was certain, and both it and the pause after it were this short.
+const BRIEF: Duration = Duration::from_secs(8);
+/// A flapping finding closes once it has stayed away this long.
+const CALM: Duration = Duration::from_secs(20);
+/// A longer hold is there to let brief spells pass, so those do not count as outages.
+const CONFIRMING_HOLD: Duration = Duration::from_secs(2);
+const MOST_OUTAGES: usize = 8;
+/// After a restart, probes that still fail get this long to raise their finding again.
+const RAISED_AGAIN_WITHIN: Duration = Duration::from_secs(20);
+
+/// Why a finding counts in this diagnosis.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Presence {
+    Raised,
+    /// It is open, and what would show whether it still holds cannot be read.
+    Unverifiable(String),
+    /// It flaps, and is between two outages.
+    Paused,
+    /// It has closed or come to nothing, but explains the probes that were sent before that.
+    Fading,
+}
+
+/// The onset of a suspicion that this snapshot raises, before it is known whether it opens.
+pub fn raised(view: &View, definition: &Definition, suspicion: &Suspicion) -> Onset {
+    let is_this = |onset: &&Onset| {
+        onset.id == definition.id && onset.family == suspicion.family && onset.subject == suspicion.subject
+    };
+    let new = |outages| Onset {
+        id: definition.id.into(),
+        family: suspicion.family,
+        subject: suspicion.subject.clone(),
+        uptime: view.uptime,
+        time: view.taken,
+        outages,
+        ..Onset::default()
+    };
+    let earlier = view.history.onsets.iter().find(is_this);
+    let mut onset = match earlier {
+        None => new(Vec::new()),
+        Some(earlier) if earlier.quiet_since.is_none() || earlier.open => earlier.clone(),
+        Some(earlier) => match flapping_since(view, &earlier.outages) {
+            Some(began) => {
+                let ago = SignedDuration::from_secs(i64::try_from(view.age(began).as_secs()).unwrap_or_default());
+                let time = view.taken.checked_sub(ago).unwrap_or(view.taken).min(earlier.time);
+                Onset { open: true, flapping: true, time, ..earlier.clone() }
+            }
+            None => new(earlier.outages.clone()),
+        },
+    };
+    let state =
+        |facts: &[Fact]| facts.iter().filter(|fact| !matches!(fact, Fact::Probe(_))).cloned().collect::<Vec<_>>();
+    let is_same = |claim: &Claim| claim.breaks == suspicion.breaks && state(&claim.facts) == state(&suspicion.facts);
+    let came_back = onset.quiet_since.take().is_some();
+    if came_back || std::mem::take(&mut onset.glimpsed) {
+        onset.uptime = view.uptime;
+    }
+    if came_back || onset.restored || !onset.claim.as_ref().is_some_and(is_same) {
+        onset.evidence_since = Some(view.uptime);
+    }
+    onset.restored = false;
+    onset
+}
+
+fn flapping_since(view: &View, outages: &[Outage]) -> Option<Uptime> {
+    let is_brief = |outage: &Outage| outage.ended.since(outage.began) < BRIEF && view.age(outage.ended) < BRIEF;
+    match outages {
+        [.., first, _] if view.age(first.began) <= THREE_WITHIN => Some(first.began),
+        [.., last] if last.certain && is_brief(last) => Some(last.began),
+        _ => None,
+    }
+}
+
+/// Opens it if it is confirmed and has outlasted its hold time, and says how much of that is left.
+pub fn open_if_due(
+    view: &View,
+    definition: &Definition,
+    shown_by: &Probes,
+    hold: Duration,
+    onset: &mut Onset,
+) -> Duration {
+    if definition.scope == Scope::Node && view.is_joining() && !view.history.single_look {
+        return Duration::MAX;
+    }
+    let left = hold.saturating_sub(view.age(onset.uptime));
+    let failed_again = shown_by
+        .iter()
+        .any(|probe| probe.at >= onset.uptime && probe.failing_since.is_some_and(|since| since < probe.at));
+    let confirmed = failed_again || shown_by.none() || definition.is_rate || hold.is_zero();
+    onset.open |= view.history.single_look || (confirmed && left.is_zero());
+    left
+}
+
+/// What becomes of an onset that this snapshot does not raise. `None` once it is forgotten.
+pub fn not_raised(view: &View, definition: &Definition, earlier: &Onset) -> Option<(Onset, Presence)> {
+    let claim = earlier.claim.as_ref()?;
+    let mut onset = earlier.clone();
+    if onset.quiet_since.is_none() {
+        if let Some(why) = why_unverifiable(view, definition, earlier, claim).filter(|_| onset.open) {
+            return Some((onset, Presence::Unverifiable(why)));
+        }
+        onset.quiet_since = Some(view.uptime);
+        let was_felt = !claim.from_probes && claim.severity == Severity::Critical && !claim.probes.is_empty();
+        if !onset.restored && !definition.is_rate && (onset.open || claim.hold <= CONFIRMING_HOLD) {
+            let certain = (onset.open || was_felt) && !claim.probes.is_empty();
+            onset.outages.push(Outage { began: onset.uptime, ended: view.uptime, certain });
+            onset.outages.drain(..onset.outages.len().saturating_sub(MOST_OUTAGES));
+        }
+    }
+    let quiet_for = view.age(onset.quiet_since?);
+    if onset.flapping {
+        return (quiet_for < CALM).then_some((onset, Presence::Paused));
+    }
+    onset.open = false;
+    (quiet_for < THREE_WITHIN).then_some((onset, Presence::Fading))
+}
+
+fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: &Claim) -> Option<String> {
+    let was_failing =
+        |id: &ProbeId| claim.probes.iter().any(|known| known == id || (onset.restored && known.is_twin(id)));
+    let now = view.probes.filter(|probe| was_failing(&probe.id));
+    let is_awaited = view.history.awaited.iter().any(was_failing);
+    let unsent = view.excused.because(&[Reason::Local]).filter(|probe| was_failing(&probe.id));
+    let needs = |id: &ProbeId| {
+        let canary = (id.vantage == Vantage::Pod).then_some(Source::Canary);
+        let list = match id.kind {
+            DnsService | DnsReplica => Some(Source::DnsService),
+            Peer | PeerMtu => Some(Source::Peers),
+            _ => None,
+        };
+        canary.into_iter().chain(list)
+    };
+    let unplanned = claim.probes.iter().filter(|id| !now.iter().any(|probe| probe.id == **id));
+    let cannot_probe = (unplanned.flat_map(needs).find_map(|source| source.why_unreadable(view)))
+        .or_else(|| view.quote(&unsent).first().map(Fact::to_string));
+    if cannot_probe.is_some() {
+        return cannot_probe;
+    }
+    let may_return = is_awaited || now.failing().any() || definition.is_rate;
+    let patience = if definition.is_rate { LOSS_WINDOW } else { RAISED_AGAIN_WITHIN };
+    if onset.restored && may_return && view.age(Uptime(0)) < patience {
+        return Some("the agent has only just started".into());
+    }
+    // Probes that pass again show that it is over, whatever else cannot be read.
+    if now.all_passed() {
+        return None;
+    }
+    let unreadable_sysctl = |fact: &Fact| {
+        let Fact::Sysctl { key, .. } = fact else { return None };
+        // A link's own keys are not listed while the links are unknown.
+        let why = view.host.sysctls.get(key).map_or(view.host.links.why_unknown(), Observed::why_unknown)?;
+        Some(format!("{key} cannot be read: {why}"))
+    };
+    let sources = definition.reads.iter().filter(|source| onset.restored || **source != Source::RecentPast);
+    claim
+        .facts
+        .iter()
+        .find_map(unreadable_sysctl)
+        .or_else(|| sources.clone().find_map(|source| source.why_unreadable(view)))
+}

@@ -1,0 +1,115 @@
+//! Putting measurements into words.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use super::selection::Probes;
+use crate::model::{Aim, Failure, ProbeId, ProbeKind, ProbeResult, Reason, Vantage};
+
+/// More lines than this bury the point.
+const MOST_QUOTED: usize = 4;
+
+/// "a, b, c and 4 more".
+pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+pub fn count(number: impl Display, singular: &str, plural: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {}", if number == "1" { singular } else { plural })
+}
+
+pub fn span(duration: Duration) -> String {
+    humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
+}
+
+/// Text from elsewhere, cut to a length that a report can carry.
+pub fn excerpt(text: &str) -> String {
+    const MOST_CHARACTERS: usize = 400;
+    match text.char_indices().nth(MOST_CHARACTERS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
+/// `-n NAMESPACE NAME`, for kubectl.
+pub fn kubectl_name(namespaced: &str) -> String {
+    match namespaced.split_once('/') {
+        Some((namespace, name)) => format!("-n {namespace} {name}"),
+        None => namespaced.to_owned(),
+    }
+}
+
+pub fn failure(failure: &Failure) -> String {
+    let verb = match failure.reason {
+        Reason::Timeout => "times out",
+        Reason::Refused => "is refused",
+        Reason::Unreachable => "is unreachable",
+        Reason::NoReply => "connects but never answers",
+        Reason::Nxdomain => "answers NXDOMAIN",
+        Reason::Servfail => "answers SERVFAIL",
+        Reason::DnsRefused => "answers REFUSED",
+        Reason::WrongAnswer => "gives a wrong answer",
+        Reason::Malformed => "gives a malformed answer",
+        Reason::Certificate => "has a bad certificate",
+        Reason::Tls => "fails the TLS handshake",
+        Reason::Status => "answers with an error",
+        Reason::Local => "could not be probed",
+    };
+    if failure.detail.is_empty() { verb.to_owned() } else { format!("{verb} ({})", excerpt(&failure.detail)) }
+}
+
+pub fn target(id: &ProbeId) -> String {
+    match (id.kind, id.address) {
+        (ProbeKind::Target, _) | (_, None) => id.name.clone(),
+        (kind, _) if kind.traits().aim == Aim::OutsideName => id.name.clone(),
+        (_, Some(address)) => address.to_string(),
+    }
+}
+
+fn role(id: &ProbeId) -> String {
+    let role = match (id.kind.traits().aim, id.vantage) {
+        (Aim::Peer, Vantage::Pod) => "canary",
+        (Aim::Peer, Vantage::Host) => "agent",
+        _ => id.kind.traits().role,
+    };
+    let place = id.node.as_ref().map(|node| format!(" on {node}")).unwrap_or_default();
+    format!("{role}{place}, {}", id.protocol.to_string().to_uppercase())
+}
+
+fn outcome(probe: &ProbeResult) -> String {
+    let from = match probe.id.vantage {
+        Vantage::Host => "from the host",
+        Vantage::Pod => "from a pod",
+    };
+    match &probe.failure {
+        None => format!("answers {from}"),
+        Some(cause) if probe.all_failed() => format!("{} {from}", failure(cause)),
+        Some(cause) => format!("{} in {} of {} tries {from}", failure(cause), probe.failed, probe.sent),
+    }
+}
+
+/// One line for each target, such as "10.96.0.1:443 (kubernetes Service, TCP) answers from the host, times out from a pod".
+pub fn quote(probes: &Probes, all: &Probes) -> Vec<String> {
+    // One line of each kind says more than four of one.
+    let mut ranked: Vec<(usize, &ProbeResult)> = Vec::new();
+    for probe in probes.iter() {
+        if !ranked.iter().any(|(_, other)| probe.id.is_twin(&other.id)) {
+            ranked.push((ranked.iter().filter(|(_, other)| other.id.kind == probe.id.kind).count(), probe));
+        }
+    }
+    ranked.sort_by_key(|(rank, probe)| (probe.id.kind.is_informational(), *rank));
+    let line = |(_, probe): &(usize, &ProbeResult)| {
+        let twins = all.filter(|other| probe.id.is_twin(&other.id));
+        // A pass from before the failure began would suggest a difference between the vantages.
+        let began = twins.iter().filter_map(|twin| twin.failing_since).min();
+        let outcomes: Vec<String> = twins.iter().filter(|twin| Some(twin.at) >= began).map(outcome).collect();
+        format!("{} ({}) {}", target(&probe.id), role(&probe.id), outcomes.join(", "))
+    };
+    ranked.iter().take(MOST_QUOTED).map(line).collect()
+}

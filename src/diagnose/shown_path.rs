@@ -1,0 +1,62 @@
+//! The one path that a finding shows, and the state of each hop on it.
+
+use super::selection::Probes;
+use super::suspicion::Suspicion;
+use super::view::View;
+use crate::analysis::path::{self, Crossing, Path};
+use crate::model::{Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
+
+pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
+    let mark = |hop: &Hop| suspicion.marks.iter().find(|(marked, _)| marked == hop).map(|(_, state)| *state);
+    let is_marked = |path: &Path| path.steps.iter().any(|step| mark(&step.hop).is_some());
+    let is_shown = |probe: &ProbeResult| !probe.passed() || suspicion.shown_by.contains(probe);
+    let ways = explained
+        .iter()
+        .filter(|probe| is_shown(probe))
+        .flat_map(|probe| view.paths(probe).iter().map(move |path| (probe, path)));
+    // The path that a workload would take says most, where it is certain that the probe took it.
+    let telling = |(probe, path): &(&ProbeResult, &Path)| {
+        let is_certain = view.paths(probe).len() == 1;
+        let by_a_pod = probe.id.vantage == Vantage::Pod;
+        let rests_on = suspicion.shown_by.contains(probe);
+        (
+            is_marked(path),
+            rests_on,
+            is_certain,
+            probe.id.kind.is_essential(),
+            by_a_pod,
+            !probe.id.is_slow(),
+            path.steps.len(),
+        )
+    };
+    let Some((probe, path)) = ways.max_by_key(telling) else { return Vec::new() };
+
+    let own_class = Flows { transport: Some(path.class.transport), port: path.class.port, ..Flows::ALL };
+    let flows = suspicion.breaks.first().map_or(own_class, |broken| broken.flows);
+    let flows = Flows { family: Some(path.class.family), vantage: None, ..flows };
+    let passes = view
+        .probes
+        .filter(|other| !other.silent() && Some(other.at) >= probe.failing_since && !explained.contains(other));
+    let clears = |pass: &ProbeResult, hop: &Hop| {
+        let paths = view.paths(pass);
+        !paths.is_empty() && paths.iter().all(|path| path.crossing(hop, flows) == Some(Crossing::Sure))
+    };
+    let is_clear = |hop: &Hop| match hop {
+        Hop::Route(ip) if matches!(view.host.routes.get(ip).and_then(Observed::get), Some(RouteLookup::Found(_))) => {
+            true
+        }
+        _ => passes.iter().any(|pass| clears(pass, hop)),
+    };
+    // An answer of any kind has come all the way from the last hop.
+    let answered =
+        |hop: &Hop| !probe.silent() && probe.all_failed() && path.crossing(hop, Flows::ALL) == Some(Crossing::Sure);
+    let last = path.steps.last().map(|step| &step.hop);
+    let state = |hop: &Hop| match mark(hop) {
+        Some(state) => state,
+        None if !is_marked(path) && answered(hop) && last == Some(hop) => HopState::Suspect,
+        None if is_clear(hop) || answered(hop) => HopState::Clear,
+        None if is_marked(path) => HopState::Unseen,
+        None => HopState::Suspect,
+    };
+    path::describe(view, path, state)
+}

@@ -1,0 +1,54 @@
+//! Tells the log, the timeline and the Node's Events what has opened and closed.
+
+use std::time::Duration;
+
+use super::{Action, Now, Transition, timeline};
+use crate::diagnose;
+use crate::model::{Change, Finding, Report, Snapshot, TimelineEntry, TimelineKind, Uptime};
+
+/// A finding that opens again this soon after closing writes no more Events.
+const CLOSING_EVENT_DELAY: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Announcer {
+    open: Vec<Finding>,
+    closing: Vec<(Finding, Uptime)>,
+}
+
+fn is_same(one: &Finding, other: &Finding) -> bool {
+    (&one.id, &one.subject) == (&other.id, &other.subject)
+}
+
+impl Announcer {
+    /// The findings from before a restart have been announced already.
+    pub fn resuming(snapshot: &Snapshot) -> Self {
+        Self { open: diagnose::last_findings(snapshot), closing: Vec::new() }
+    }
+
+    pub fn announce(
+        &mut self,
+        report: &Report,
+        timeline: &mut Vec<TimelineEntry>,
+        now: Now,
+        actions: &mut Vec<Action>,
+    ) {
+        let before = std::mem::replace(&mut self.open, report.findings.clone());
+        for closed in before.iter().filter(|old| !report.findings.iter().any(|new| is_same(old, new))) {
+            let text = format!("{} {}", closed.id, closed.subject).trim_end().to_owned();
+            timeline::note(timeline, now.time, Change::new(TimelineKind::Closed, text));
+            actions.push(Action::Log(Box::new(closed.clone()), Transition::Closed));
+            self.closing.push((closed.clone(), now.uptime));
+        }
+        for opened in report.findings.iter().filter(|new| !before.iter().any(|old| is_same(old, new))) {
+            let text = format!("{}: {}", opened.id, opened.summary);
+            timeline::note(timeline, now.time, Change::new(TimelineKind::Opened, text));
+            actions.push(Action::Log(Box::new(opened.clone()), Transition::Opened));
+            match self.closing.iter().position(|(closed, _)| is_same(closed, opened)) {
+                Some(index) => drop(self.closing.remove(index)),
+                None => actions.push(Action::WriteEvent(Box::new(opened.clone()), Transition::Opened)),
+            }
+        }
+        let due = self.closing.extract_if(.., |(_, at)| now.uptime.since(*at) >= CLOSING_EVENT_DELAY);
+        actions.extend(due.map(|(closed, _)| Action::WriteEvent(Box::new(closed), Transition::Closed)));
+    }
+}

@@ -1,0 +1,145 @@
+//! How hard to look: which probes run now, and with how many tries.
+
+use std::time::Duration;
+
+use super::plan::{Cadence, Planned};
+use crate::model::ProbeKind::*;
+use crate::model::{DNS_PORT, Group, ProbeId, ProbeResult, Protocol, Reason, Uptime};
+use crate::probes::BURST;
+
+/// A failure older than this has been named; going on with bursts would only add to an outage's load.
+const FRESH: Duration = Duration::from_secs(20);
+
+/// How hard to look at a group of probes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// Those whose turn it is.
+    #[default]
+    Routine,
+    /// All of them at once, so that any two can be compared.
+    Everything,
+    /// All of them, in bursts that tell none, some and all lost apart.
+    Bursts,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Efforts {
+    core: Effort,
+    mesh: Effort,
+    mtu: Effort,
+}
+
+/// Whose turn it is, beside the probes that are new to the plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Round(u64),
+    /// One try of the probes that run in every round.
+    Watch,
+    Between,
+}
+
+impl Efforts {
+    pub const THOROUGH: Self = Self { core: Effort::Bursts, mesh: Effort::Bursts, mtu: Effort::Routine };
+
+    pub fn max(self, other: Self) -> Self {
+        Self { core: self.core.max(other.core), mesh: self.mesh.max(other.mesh), mtu: self.mtu.max(other.mtu) }
+    }
+
+    pub fn of(self, id: &ProbeId) -> Effort {
+        match id.kind.traits().group {
+            // Handshakes are what an API server in trouble can least afford.
+            _ if (id.kind, id.protocol) == (ApiService, Protocol::Https) => Effort::Routine,
+            Group::Core => self.core,
+            Group::Mesh => self.mesh,
+            Group::CoreAndMesh => self.mesh.max(self.core),
+            Group::Mtu => self.mtu,
+            Group::Alone => Effort::Routine,
+        }
+    }
+
+    /// What this failing probe calls for.
+    pub fn called_for_by(result: &ProbeResult, now: Uptime) -> Self {
+        let is_fresh = result.failing_since.is_some_and(|since| now.since(since) < FRESH);
+        let own = if is_fresh { Effort::Bursts } else { Effort::Everything };
+        let beside = if is_fresh { Effort::Everything } else { Effort::Routine };
+        match result.id.kind {
+            // The prober failed, or the server was reached and said what is wrong. The network needs no closer look.
+            _ if matches!(result.reason(), Some(Reason::Local | Reason::Status | Reason::Certificate)) => {
+                Self::default()
+            }
+            kind if kind.is_essential() => Self {
+                core: own,
+                mesh: own,
+                mtu: if result.reason() == Some(Reason::Tls) { beside } else { Effort::Routine },
+            },
+            Peer => Self { core: beside, mesh: own, mtu: Effort::Routine },
+            PeerMtu => Self {
+                core: Effort::Routine,
+                mesh: beside,
+                mtu: if result.learnt.is_some() { Effort::Everything } else { Effort::Routine },
+            },
+            ReplicaPod if result.id.address.is_some_and(|address| address.port() == DNS_PORT) => {
+                Self { core: beside, ..Self::default() }
+            }
+            Target | TargetEndpoint | DnsUpstream if result.ever_passed => {
+                Self { core: beside, mesh: beside, mtu: Effort::Routine }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    /// How many tries the probe gets now, if any. When `eager`, no new probe waits for its turn.
+    pub fn tries(
+        self,
+        planned: &Planned,
+        last: Option<&ProbeResult>,
+        turn: Turn,
+        eager: bool,
+        now: Uptime,
+    ) -> Option<u32> {
+        let id = &planned.id;
+        if planned.cadence == Cadence::Once {
+            return last.is_none().then_some(1);
+        }
+        let effort = self.of(id);
+        // On some healthy clusters these never pass, and are then not worth asking out of turn.
+        let may_never_pass = id.kind.is_informational() || id.kind == DnsUpstream;
+        let failing = last.filter(|last| !last.passed() && (last.ever_passed || !may_never_pass));
+        let has_lost =
+            |last: &ProbeResult| last.recent.iter().any(|run| run.failed + run.slow > 0 && now.since(run.at) < FRESH);
+        let lossy = turn != Turn::Watch && last.is_some_and(has_lost);
+        // Replicas and paths come and go by rotation, and wait for their turn.
+        let is_new = last.is_none()
+            && planned.cadence != Cadence::InTrouble
+            && (eager || !matches!(id.kind, DnsReplica | PeerMtu));
+        let is_due = match turn {
+            Turn::Round(round) => planned.cadence.is_due(round) || failing.is_some() || lossy,
+            Turn::Watch => {
+                planned.cadence == Cadence::ALWAYS && !id.is_slow() && id.kind.traits().group != Group::Alone
+            }
+            Turn::Between => false,
+        };
+        if !(is_new || is_due || effort != Effort::Routine) {
+            return None;
+        }
+        let is_cheap = matches!(id.protocol, Protocol::Udp | Protocol::Tcp) && !id.is_slow() && id.kind != DnsZone;
+        let picks_a_backend = matches!(id.kind, DnsService | DnsNameserver | ApiService | Target);
+        let long_dead =
+            |last: &ProbeResult| last.all_failed() && last.failing_since.is_some_and(|since| now.since(since) >= FRESH);
+        Some(match failing {
+            Some(_) if id.kind == DnsUpstream => BURST / 2,
+            _ if !is_cheap => 1,
+            Some(last) if id.kind.is_informational() || (long_dead(last) && !picks_a_backend) => 2,
+            Some(last) if long_dead(last) => BURST / 2,
+            Some(_) => BURST,
+            None if lossy => BURST,
+            None if effort == Effort::Bursts
+                && (picks_a_backend || (id.kind, id.protocol) == (Peer, Protocol::Udp)) =>
+            {
+                BURST
+            }
+            None if effort == Effort::Bursts => 2,
+            None => 1,
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Each probe's latest result, with what findings need of its past.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::effort::{Effort, Efforts};
+use super::plan::{Cadence, Planned};
+use super::worked::WhatWorked;
+use crate::diagnose::LOSS_WINDOW;
+use crate::model::ProbeKind::*;
+use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime, Vantage};
+
+const MOST_TALLIES: usize = 32;
+const HOUR_MS: u64 = 3_600_000;
+
+#[derive(Clone)]
+pub struct Results {
+    results: BTreeMap<ProbeId, ProbeResult>,
+    pub worked: WhatWorked,
+}
+
+impl Results {
+    pub fn new(worked: WhatWorked) -> Self {
+        Self { results: BTreeMap::new(), worked }
+    }
+
+    pub fn all(&self) -> Vec<ProbeResult> {
+        self.results.values().cloned().collect()
+    }
+
+    pub fn last(&self, id: &ProbeId) -> Option<&ProbeResult> {
+        self.results.get(id)
+    }
+
+    /// Forgets what is no longer planned, and what served only to tell causes apart once the trouble is over.
+    pub fn follow(&mut self, plan: &[Planned], now: Uptime) {
+        let efforts = self.efforts(now);
+        let wanted =
+            |planned: &&Planned| planned.cadence != Cadence::InTrouble || efforts.of(&planned.id) != Effort::Routine;
+        let wanted: BTreeSet<&ProbeId> = plan.iter().filter(wanted).map(|planned| &planned.id).collect();
+        self.results.retain(|id, _| wanted.contains(id));
+    }
+
+    /// How hard the present failures call for looking.
+    pub fn efforts(&self, now: Uptime) -> Efforts {
+        let failing = self.results.values().filter(|result| !result.passed());
+        failing.map(|result| Efforts::called_for_by(result, now)).fold(Efforts::default(), Efforts::max)
+    }
+
+    /// True if the probe went from passing to failing, or back, or had not run before.
+    pub fn record(&mut self, id: ProbeId, at: Uptime, attempts: &[Attempt], slow: Duration, time: Timestamp) -> bool {
+        // A try that never left this process says nothing beside those that did.
+        let is_local =
+            |attempt: &Attempt| attempt.failure.as_ref().is_some_and(|failure| failure.reason == Reason::Local);
+        let all_local = attempts.iter().all(is_local);
+        let attempts: Vec<&Attempt> = attempts.iter().filter(|attempt| all_local || !is_local(attempt)).collect();
+        if attempts.is_empty() {
+            return false;
+        }
+        let count = |holds: &dyn Fn(&Attempt) -> bool| {
+            attempts.iter().filter(|attempt| holds(attempt)).fold(0, |count, _| count + 1)
+        };
+        let tally = Tally {
+            at,
+            sent: count(&|_| true),
+            failed: count(&|attempt| attempt.failure.is_some()),
+            // A peer's late echo shows a busy CPU rather than a bad network.
+            slow: count(&|attempt| {
+                id.kind != Peer && attempt.failure.is_none() && u128::from(attempt.micros) > slow.as_micros()
+            }),
+        };
+        let last = self.results.remove(&id);
+        let changed = last.as_ref().is_none_or(|last| last.passed() != (tally.failed == 0));
+        let some_passed = tally.failed < tally.sent;
+        if some_passed && last.as_ref().is_none_or(|last| last.all_failed() || last.at.0 / HOUR_MS != at.0 / HOUR_MS) {
+            self.worked.note(&id, time);
+        }
+        let ever_passed =
+            some_passed || last.as_ref().map_or_else(|| self.worked.includes(&id), |last| last.ever_passed);
+        let passed_before =
+            last.as_ref().and_then(|last| if last.all_failed() { last.last_passed } else { Some(last.at) });
+        let last_passed = if some_passed { Some(at) } else { passed_before };
+        let (failing_since, lost_before, mut recent) =
+            last.map(|last| (last.failing_since, last.lost_in_a_row, last.recent)).unwrap_or_default();
+        if id.protocol == Protocol::Udp && matches!(id.kind, DnsService | DnsNameserver | Peer) && !all_local {
+            recent.push(tally);
+            let expired = recent
+                .iter()
+                .take_while(|run| at.since(run.at) > LOSS_WINDOW)
+                .count()
+                .max(recent.len().saturating_sub(MOST_TALLIES));
+            recent.drain(..expired);
+            if recent.iter().all(|run| run.failed + run.slow == 0) {
+                recent = Vec::new();
+            }
+        }
+        let result = ProbeResult {
+            id: id.clone(),
+            at,
+            sent: tally.sent,
+            failed: tally.failed,
+            failure: attempts
+                .iter()
+                .filter_map(|attempt| attempt.failure.as_ref())
+                .max_by_key(|failure| telling(failure))
+                .cloned(),
+            learnt: attempts.iter().find_map(|attempt| attempt.learnt.clone()),
+            micros: attempts.iter().filter(|attempt| attempt.failure.is_none()).map(|attempt| attempt.micros).min(),
+            failing_since: (tally.failed > 0).then(|| failing_since.unwrap_or(at)),
+            ever_passed,
+            last_passed: last_passed.filter(|_| tally.failed > 0),
+            lost_in_a_row: if some_passed { 0 } else { lost_before.saturating_add(tally.sent) },
+            recent,
+        };
+        self.results.insert(id, result);
+        changed
+    }
+
+    /// Takes back the slow answers of the runs that began then.
+    pub fn forget_slowness(&mut self, vantage: Vantage, at: Uptime) {
+        let results = self.results.values_mut().filter(|result| result.id.vantage == vantage);
+        results.filter_map(|result| result.recent.last_mut()).filter(|run| run.at == at).for_each(|run| run.slow = 0);
+    }
+
+    pub fn forget_losses(&mut self, probes: &BTreeSet<ProbeId>) {
+        self.results.values_mut().filter(|result| probes.contains(&result.id)).for_each(|result| result.recent.clear());
+    }
+}
+
+/// An answer says more than a refusal, and since ICMP refusals are rate-limited, a refusal more than a timeout.
+fn telling(failure: &Failure) -> (bool, bool) {
+    (!failure.reason.is_silence(), failure.reason != Reason::Timeout)
+}

@@ -1,0 +1,73 @@
+//! What outlasts a restart, and when it is worth writing.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
+
+use super::worked::WhatWorked;
+use super::{Action, Now};
+use crate::model::{History, Onset, SavedState, Severity, TimelineEntry, Uptime};
+
+/// Between two writes, when a finding has opened or closed, or something has worked for the first time.
+const GAP: Duration = Duration::from_secs(3);
+/// The same when only the timeline has grown.
+const TIMELINE_GAP: Duration = Duration::from_secs(300);
+
+pub fn restore(history: &mut History, saved: SavedState, now: Now) -> WhatWorked {
+    // Times since the start of another process mean nothing in this one.
+    let resumed = |onset: Onset| Onset {
+        uptime: now.uptime,
+        quiet_since: None,
+        outages: Vec::new(),
+        flapping: false,
+        evidence_since: None,
+        restored: true,
+        ..onset
+    };
+    history.onsets = saved.onsets.into_iter().filter(|onset| onset.open).map(resumed).collect();
+    history.had_pod_routes = saved.had_pod_routes;
+    history.default_route_carried_pods = saved.default_route_carried_pods;
+    history.timeline = saved.timeline;
+    WhatWorked::restored(saved.worked, now.time)
+}
+
+#[derive(Clone)]
+pub struct Saver {
+    at: Option<Uptime>,
+    /// A digest of what must not be lost, as it was last saved.
+    gist: u64,
+    last_entry: Option<TimelineEntry>,
+}
+
+fn gist(history: &History, worked: &WhatWorked) -> u64 {
+    let mut digest = DefaultHasher::new();
+    (worked.revision, &history.had_pod_routes, &history.default_route_carried_pods).hash(&mut digest);
+    for onset in history.onsets.iter().filter(|onset| onset.open) {
+        let is_critical = onset.claim.as_ref().is_some_and(|claim| claim.severity == Severity::Critical);
+        (&onset.id, onset.family, &onset.subject, onset.time, is_critical).hash(&mut digest);
+    }
+    digest.finish()
+}
+
+impl Saver {
+    pub fn new(history: &History, worked: &WhatWorked) -> Self {
+        Self { at: None, gist: gist(history, worked), last_entry: history.timeline.last().cloned() }
+    }
+
+    pub fn save_if_due(&mut self, history: &History, worked: &WhatWorked, now: Uptime) -> Option<Action> {
+        let has_waited = |gap| self.at.is_none_or(|at| now.since(at) >= gap);
+        let gist = gist(history, worked);
+        let is_due = (gist != self.gist && has_waited(GAP))
+            || (history.timeline.last() != self.last_entry.as_ref() && has_waited(TIMELINE_GAP));
+        if !is_due || history.single_look {
+            return None;
+        }
+        *self = Self { at: Some(now), gist, last_entry: history.timeline.last().cloned() };
+        Some(Action::Save(Box::new(SavedState {
+            worked: worked.sorts.clone(),
+            had_pod_routes: history.had_pod_routes.clone(),
+            default_route_carried_pods: history.default_route_carried_pods.clone(),
+            onsets: history.onsets.iter().filter(|onset| onset.open).cloned().collect(),
+            timeline: history.timeline.clone(),
+        })))
+    }
+}

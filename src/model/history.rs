@@ -1,0 +1,254 @@
+//! The little of the past that a diagnosis needs, and the part of it that outlasts a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnetwork::IpNetwork;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Break, Check, Family, PathHop, ProbeId, ProbeKind, Severity, Uptime, Vantage};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct History {
+    /// A single look, as by `nodenet check`, cannot wait out hold times.
+    pub single_look: bool,
+    /// The agent has not yet seen every essential probe pass with nothing suspected. Older snapshots do not say.
+    pub starting: Option<bool>,
+    /// While it is starting, the probes that are planned and have no result yet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub awaited: Vec<ProbeId>,
+    /// The findings that are suspected or open, and those that were a moment ago.
+    pub onsets: Vec<Onset>,
+    /// When each kernel counter last rose, by its name.
+    pub counters_rose: BTreeMap<String, Uptime>,
+    /// The families in which other nodes' pods have had routes of their own.
+    pub had_pod_routes: BTreeSet<Family>,
+    /// The families in which other nodes' pods have answered by way of the default route.
+    pub default_route_carried_pods: BTreeSet<Family>,
+    pub had_cni_config: bool,
+    pub had_kube_proxy: bool,
+    /// When a live pod last held each address that is still leased, within the leak grace period.
+    pub last_held: BTreeMap<IpAddr, Uptime>,
+    /// Since when each pod address has been shared, or in use without a lease.
+    pub address_in_doubt: BTreeMap<IpAddr, Uptime>,
+    /// Oldest first.
+    pub timeline: Vec<TimelineEntry>,
+    /// What is wrong with saving state on the node, if anything.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saving_trouble: Option<String>,
+}
+
+/// Where one finding stands in its life cycle.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Onset {
+    pub id: String,
+    pub family: Option<Family>,
+    pub subject: String,
+    /// When its hold time began.
+    pub uptime: Uptime,
+    pub time: Timestamp,
+    /// It was confirmed, and has outlasted its hold time.
+    pub open: bool,
+    /// The change just before it.
+    pub change: Option<TimelineEntry>,
+    /// Since when it has not been raised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quiet_since: Option<Uptime>,
+    /// When its latest outages ended, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub outages: Vec<Outage>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub flapping: bool,
+    /// It was seen while probes were under way, and no diagnosis has weighed it yet.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub glimpsed: bool,
+    /// It was open before the agent restarted, and has not been raised since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub restored: bool,
+    /// Since when its evidence beside the probes has stayed the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence_since: Option<Uptime>,
+    /// What was said when it was last raised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+}
+
+/// One spell in which a finding was raised.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Outage {
+    pub began: Uptime,
+    pub ended: Uptime,
+    /// The finding was open, or had the node's own state for evidence beside failing probes.
+    pub certain: bool,
+}
+
+/// What a finding says.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    pub severity: Severity,
+    pub summary: Summary,
+    pub facts: Vec<Fact>,
+    pub next_step: String,
+    pub breaks: Vec<Break>,
+    /// It rests on failing probes, and not only on the node's own state.
+    pub from_probes: bool,
+    /// A few of the probes that failed by it.
+    pub probes: Vec<ProbeId>,
+    #[serde(with = "humantime_serde")]
+    pub hold: Duration,
+    pub path: Vec<PathHop>,
+    pub checks: BTreeSet<Check>,
+    /// The ids of the symptoms that it hides.
+    pub explains: BTreeSet<String>,
+    /// Other nodes' probes fail by it too.
+    pub hurts_peers: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub text: String,
+    /// In its place, where the finding shows in both families.
+    pub for_both_families: Option<String>,
+}
+
+/// One line of evidence.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fact {
+    Sysctl {
+        key: String,
+        value: i64,
+    },
+    /// Something else that was read from the node or the cluster.
+    State {
+        about: Option<Setting>,
+        text: String,
+    },
+    /// What a probe showed.
+    Probe(String),
+}
+
+/// A part of the node's network set-up, by which a change is matched with a finding.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Setting {
+    Sysctl(String),
+    Link(String),
+    Address(IpNetwork),
+    Route(IpNetwork),
+}
+
+/// Something that changed on the node or in the cluster.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Change {
+    pub kind: TimelineKind,
+    pub about: Option<Setting>,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TimelineEntry {
+    pub time: Timestamp,
+    pub kind: TimelineKind,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub about: Option<Setting>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum TimelineKind {
+    Opened,
+    Closed,
+    Route,
+    Address,
+    Link,
+    Sysctl,
+    Cni,
+    Endpoints,
+}
+
+/// What the agent keeps on the node. A field that is added needs a default; `agent::store` has the version.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SavedState {
+    pub worked: Vec<Worked>,
+    pub had_pod_routes: BTreeSet<Family>,
+    pub default_route_carried_pods: BTreeSet<Family>,
+    /// The open findings.
+    pub onsets: Vec<Onset>,
+    pub timeline: Vec<TimelineEntry>,
+}
+
+/// A sort of probe that has passed, whichever address it went to.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Worked {
+    pub kind: ProbeKind,
+    pub vantage: Vantage,
+    pub family: Option<Family>,
+    /// A target's name, an outside name, or a nameserver's address.
+    pub name: String,
+    /// Brought up to date once a day.
+    pub last: Timestamp,
+}
+
+impl Change {
+    pub fn new(kind: TimelineKind, text: String) -> Self {
+        Self { kind, about: None, text }
+    }
+}
+
+impl From<String> for Summary {
+    fn from(text: String) -> Self {
+        Self { text, for_both_families: None }
+    }
+}
+
+impl From<&str> for Summary {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<String> for Fact {
+    fn from(text: String) -> Self {
+        Self::State { about: None, text }
+    }
+}
+
+impl From<&str> for Fact {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl Fact {
+    pub fn sysctl(key: &str, value: i64) -> Self {
+        Self::Sysctl { key: key.to_owned(), value }
+    }
+
+    pub fn about(setting: Setting, text: String) -> Self {
+        Self::State { about: Some(setting), text }
+    }
+
+    pub fn is_about(&self, setting: &Setting) -> bool {
+        match (self, setting) {
+            (Self::Sysctl { key, .. }, Setting::Sysctl(changed)) => key == changed,
+            (Self::State { about, .. }, _) => about.as_ref() == Some(setting),
+            _ => false,
+        }
+    }
+}
+
+impl std::fmt::Display for Fact {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Sysctl { key, value } => write!(f, "{key} is {value}"),
+            Self::State { text, .. } | Self::Probe(text) => f.write_str(text),
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The engine against faults and set-ups that the lab cannot make, or only slowly.
+
+mod any_failure;
+mod budgets;
+mod causes;
+mod hiding;
+mod life_cycle;
+mod quiet;
+
+use super::fixture::*;
+use super::scripted::*;
+use crate::model::ProbeKind::*;
+use crate::model::*;
+
+fn sole_finding(mut report: Report) -> (String, Severity) {
+    assert_eq!(report.findings.len(), 1, "{:#?}", report.findings);
+    let finding = report.findings.remove(0);
+    (finding.id, finding.severity)
+}
+
+/// Forwarding goes off for IPv4, and pods' probes fail by it.
+fn switch_forwarding_off(agent: &mut Scripted) {
+    agent.sysctl("net.ipv4.ip_forward", 0);
+    agent.fail(Reason::Timeout, |id| forwarded(id) && id.family == Some(Family::Ipv4) && id.kind != DnsService);
+    agent.lose(Reason::Timeout, 4, |id| forwarded(id) && id.family == Some(Family::Ipv4) && id.kind == DnsService);
+}
+
+fn hop_states(finding: &Finding) -> Vec<(&str, HopState)> {
+    finding.path.iter().map(|hop| (hop.name.as_str(), hop.state)).collect()
+}
