@@ -154,6 +154,7 @@ pub enum HopKind {
     /// A node's own network stack, with its input and output firewall.
     Host,
     Bridge,
+    /// The firewall that sees all that a node forwards or bridges for its pods.
     Firewall,
     ServiceNat,
     Forwarding,

@@ -60,7 +60,7 @@ fn kind_and_name(snapshot: &Snapshot, hop: &Hop, link: Option<&Link>, tunnel: Op
         Hop::Pod => (HopKind::Pod, "pod".into()),
         Hop::Host => (HopKind::Host, "host".into()),
         Hop::Bridge => (HopKind::Bridge, bridge().into()),
-        Hop::Input => (HopKind::Firewall, "input firewall".into()),
+        Hop::Input => (HopKind::Host, "input firewall".into()),
         Hop::ServiceNat(ip) => (HopKind::ServiceNat, format!("Service {ip}")),
         Hop::BridgeNetfilter => (HopKind::Bridge, format!("netfilter on {}", bridge())),
         Hop::Firewall => (HopKind::Firewall, "forward firewall".into()),

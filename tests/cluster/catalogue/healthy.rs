@@ -95,6 +95,8 @@ pub fn all() -> Vec<Quiet> {
             .during(kubectl("-n nodenet patch daemonset nodenet-agent -p '{\"spec\": {\"template\": {\"spec\": {\"nodeSelector\": {\"off\": \"yes\"}}}}}'"))
             .during(kubectl("-n nodenet wait --for delete pods -l app.kubernetes.io/component=agent --timeout 60s"))
             .during(cluster("upstream stop"))
+            // An agent that remembered the upstream would rightly miss it.
+            .during(Box::new(|lab| lab.nodes().iter().try_for_each(|node| lab.sh(node, "rm -f /var/lib/nodenet/state.json").map(drop))))
             .during(until("cp", format!("[[ $({} || true) != upstream.example. ]]", dig("10.96.0.10", ". NS"))))
             .during(kubectl("-n nodenet rollout undo daemonset/nodenet-agent"))
             .during(agent_answers("cp"))

@@ -13,6 +13,9 @@ pub enum Bearing {
 /// `node` is the one whose agent reports the finding.
 pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
     let is_client = flow.clients.iter().any(|client| client.node.as_deref() == Some(node));
+    if finding.id == "check-blind" {
+        return None;
+    }
     if finding.id.starts_with("dns-") {
         let is_outside = flow.lookup.as_ref().is_some_and(|lookup| lookup.outside);
         let only_outside = ["dns-upstream-failing", "dns-search-hijacked"].contains(&finding.id.as_str());
@@ -44,9 +47,9 @@ pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
     let most = if finding.id == "service-rules-stale" && !hops.iter().any(is_ours) { Bearing::Possible } else { most };
     let direct =
         flow.legs.iter().filter(|_| !flow.idle).filter(in_family).filter_map(of_leg).max().map(|found| found.min(most));
-    // A fault that hides DNS symptoms breaks the lookup, wherever the backend is.
+    // A fault that fails DNS probes breaks the lookup, wherever the backend is.
     let breaks_lookup =
-        is_client && flow.asks_cluster_dns() && finding.explains.iter().any(|id| id.starts_with("dns-"));
+        is_client && flow.asks_cluster_dns() && finding.checks.contains(&Check::Dns) && finding.id != "canary-missing";
     direct.max(breaks_lookup.then_some(Bearing::Possible))
 }
 
@@ -66,7 +69,7 @@ fn crosses(flow: &Flow, leg: &Leg, hop: &PathHop, reporter: &str, finding: &Find
     }
     match hop.hop {
         HopKind::Host => ends_here.clone().any(|party| party.on_pod_network().is_none()),
-        HopKind::Bridge => on_pod_network,
+        HopKind::Bridge | HopKind::Firewall => on_pod_network,
         HopKind::ServiceNat => {
             flow.is_proxied() && flow.entry_node.as_deref().or(client.node.as_deref()) == Some(place)
         }

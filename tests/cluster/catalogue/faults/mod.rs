@@ -3,6 +3,7 @@
 mod api;
 mod dns;
 mod dualstack;
+mod engine;
 mod peers;
 mod pool;
 mod service;
@@ -20,6 +21,16 @@ const W2: &[&str] = &["w2"];
 const W3: &[&str] = &["w3"];
 
 pub fn all() -> Vec<Fault> {
-    let groups = [dns::all, service::all, api::all, pool::all, dualstack::all, peers::all, together::all, targets::all];
+    let groups = [
+        dns::all,
+        service::all,
+        api::all,
+        pool::all,
+        dualstack::all,
+        peers::all,
+        together::all,
+        engine::all,
+        targets::all,
+    ];
     groups.into_iter().flat_map(|group| group()).collect()
 }
