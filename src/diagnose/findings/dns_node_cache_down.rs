@@ -1,7 +1,7 @@
 //! The DNS cache on this node is silent.
 
 use super::prelude::*;
-use super::shared::dns::{is_node_cache, pods_nameservers, servers_of};
+use super::shared::dns::{come_before, is_node_cache, lookups_end_on, pods_nameservers, servers_of};
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
@@ -24,7 +24,19 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     {
         return Vec::new();
     }
-    let suspicion = Suspicion::critical("Pods on this node cannot resolve names: the node's own DNS cache is down.")
+    let (server, fallback) = (list(cache.addresses(), 2), lookups_end_on(view));
+    // Pods may still get through to a cache that does not answer the host.
+    let fallback = fallback.filter(|next| cache.to(*next).none());
+    let summary = match fallback {
+        None => "Pods on this node cannot resolve names: the node's own DNS cache is down.".to_owned(),
+        Some(next) if come_before(view, &cache, next) => format!(
+            "Pods on this node resolve names slowly: the node's own DNS cache {server} is down, and is asked before {next}."
+        ),
+        Some(next) => {
+            format!("Pods on this node have no fallback for {next}: the node's own DNS cache {server} is down.")
+        }
+    };
+    let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
         .facts(view.quote(&silent))
         .facts(view.quote(&replicas.filter(ProbeResult::passed)).into_iter().take(1))
         .next_step(format!(

@@ -1,7 +1,7 @@
 //! Cluster DNS replies, but not with the right address.
 
 use super::prelude::*;
-use super::shared::dns::servers_of;
+use super::shared::dns::{lookups_end_on, servers_of};
 
 pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
@@ -21,7 +21,14 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let (Some(api), true) = (view.cluster.api.service, cluster_is_wrong || cache_is_wrong) else { return Vec::new() };
     let failing = wrong(&asked);
     let name = failing.first().map(|probe| probe.id.name.as_str()).unwrap_or_default();
-    let suspicion = Suspicion::critical("Pods cannot resolve cluster names: DNS replies, but not with the right address.")
+    let fallback = lookups_end_on(view);
+    let summary = match fallback {
+        Some(next) => {
+            format!("One of pods' nameservers replies, but not with the right address. Lookups end on {next}.")
+        }
+        None => "Pods cannot resolve cluster names: DNS replies, but not with the right address.".to_owned(),
+    };
+    let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
         .fact(format!("{name} should be {}", api.ip()))
         .facts(view.quote(&failing))
         .next_step("kubectl -n kube-system get configmap coredns -o yaml; check its kubernetes plugin and zone, then the DNS pods' logs")

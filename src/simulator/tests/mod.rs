@@ -5,6 +5,7 @@ mod budgets;
 mod causes;
 mod hiding;
 mod life_cycle;
+mod nameservers;
 mod quiet;
 
 use super::fixture::*;

@@ -21,6 +21,22 @@ pub fn pods_nameservers<'a>(view: &View<'a>) -> Probes<'a> {
         .filter(|probe| probe.ip().is_some_and(|ip| view.nameservers().contains(&ip)))
 }
 
+/// The nameserver that gives glibc the right answer, if one does. It asks them in order, goes on past one that is
+/// silent or reports an error, and believes any other reply.
+pub fn lookups_end_on(view: &View) -> Option<IpAddr> {
+    let vantage = if view.canary.pod().is_some() { Vantage::Pod } else { Vantage::Host };
+    let queries = pods_nameservers(view).from(vantage).over(Protocol::Udp);
+    let is_believed = |ip: &IpAddr| {
+        queries.to(*ip).any_passed() || queries.to(*ip).because(&[Reason::Nxdomain, Reason::WrongAnswer]).any()
+    };
+    view.nameservers().iter().copied().find(is_believed).filter(|ip| queries.to(*ip).any_passed())
+}
+
+/// Whether glibc asks one of these servers before that one.
+pub fn come_before(view: &View, servers: &Probes, other: IpAddr) -> bool {
+    view.nameservers().iter().take_while(|ip| **ip != other).any(|ip| servers.to(*ip).any())
+}
+
 pub fn canary_age(view: &View) -> Option<String> {
     let age = std::time::Duration::from_secs(view.canary.pod()?.age_seconds);
     Some(format!("this is what kubelet gave the canary {} ago; a pod keeps it until it is recreated", span(age)))

@@ -27,6 +27,14 @@ fn kubelet_gives(name: &'static str, id: &'static str, flag: &str) -> Fault {
         .mend(replace_pod("cp", "canary"))
 }
 
+/// Names still resolve from a pod, so neither target may fail.
+fn two_nameservers(name: &'static str, servers: &str, quote: &'static str) -> Fault {
+    fault(name, on(CP, "dns-nameserver-wrong").warning().quoting(quote))
+        .before(deploy("targets: [upstream.example, kubernetes.default]"))
+        .cause(sequence([restart_kubelet("cp", &format!("--cluster-dns={servers}")), replace_pod("cp", "canary")]))
+        .mend(sequence([restart_kubelet("cp", ""), replace_pod("cp", "canary")]))
+}
+
 fn replica_blocked(name: &'static str, verdict: &str) -> Fault {
     let pod = "kubectl -n kube-system get pods -l k8s-app=kube-dns --field-selector spec.nodeName=w1";
     let address = format!("$({pod} -o jsonpath={{.items[0].status.podIP}})");
@@ -93,6 +101,8 @@ pub fn all() -> Vec<Fault> {
         replica_blocked("dns::replica-rejected", "reject"),
         kubelet_gives("dns::cluster-dns-wrong", "dns-nameserver-wrong", "--cluster-dns=10.96.0.99"),
         kubelet_gives("dns::cluster-dns-empty", "dns-nameserver-wrong", "--cluster-dns="),
+        two_nameservers("dns::first-nameserver-silent", "10.96.0.99,10.96.0.10", "10.96.0.99 is silent"),
+        two_nameservers("dns::second-nameserver-outside", "10.96.0.10,198.51.100.1", "musl"),
         kubelet_gives("dns::other-cluster-domain", "dns-domain-mismatch", "--cluster-domain=other.example"),
         fault("dns::udp-dropped-between-nodes", everywhere("dns-port-blocked").critical()).firewall(
             "switch",
