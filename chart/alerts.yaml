@@ -17,13 +17,13 @@ alerts:
     ids: pool-leaked
   - name: NodenetPodAddressingWrong
     summary: Pod addressing is wrong
-    ids: pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap
+    ids: pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate
   - name: NodenetDualStackBroken
     summary: An address family is broken
     ids: ipv6-.*|.*-family-missing|family-order-mismatch
   - name: NodenetBetweenNodesFailing
     summary: Traffic between nodes is failing
-    ids: pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss
+    ids: pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down
   - name: NodenetTargetFailing
     summary: "Target {{ $labels.target }} is failing"
     ids: target-failing

@@ -5,10 +5,10 @@ groups:
       # Bridges a missed scrape or a restart of the agent.
       - record: nodenet:finding:recent
         expr: max by (node, id, level, scope, subject) (max_over_time(nodenet_finding{job="nodenet"}[1m]))
-      # Findings whose subject is another node. A missing route names a peer too, but the fault is the reporter's.
+      # Findings whose subject is another node. A missing route or entry names a peer too, but the fault is the reporter's.
       - record: nodenet:finding:about_peer
         expr: |-
-          nodenet:finding:recent{scope="node", id!~"pod-route-missing|target-failing"}
+          nodenet:finding:recent{scope="node", id!~"pod-route-missing|tunnel-entry-wrong|target-failing"}
           and on (subject) label_replace(up{job="nodenet"}, "subject", "$1", "node", "(.+)")
       # The others, and what only Prometheus can see.
       - record: nodenet:finding:own
@@ -174,7 +174,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetPodAddressingWrong
-        expr: nodenet:cause{level="critical", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap"}
+        expr: nodenet:cause{level="critical", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate"}
         for: 3m
         labels: {"severity":"critical"}
         annotations:
@@ -182,7 +182,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetPodAddressingWrong
-        expr: nodenet:cause{level="warning", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"severity":"warning"}
         annotations:
@@ -206,7 +206,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="critical", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss"}
+        expr: nodenet:cause{level="critical", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
         for: 3m
         labels: {"severity":"critical"}
         annotations:
@@ -214,7 +214,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="warning", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"severity":"warning"}
         annotations:
@@ -238,7 +238,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
+        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
         for: 3m
         labels: {"severity":"critical"}
         annotations:
@@ -246,7 +246,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"severity":"warning"}
         annotations:

@@ -1,7 +1,9 @@
 //! Advice must be safe to follow when the diagnosis is wrong, so no first step may destroy anything.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -74,4 +76,27 @@ fn no_runbook_starts_by_destroying() {
         }
     }
     assert!(unsafe_steps.is_empty(), "read or confirm first: {unsafe_steps:#?}");
+}
+
+/// Up to the first semicolon or "then". A finding in both families has a step for each.
+fn first_steps_of_next(next: &str) -> impl Iterator<Item = &str> {
+    next.split("; for IPv6: ").filter_map(|steps| steps.split(';').next()?.split(", then ").next())
+}
+
+#[test]
+fn no_recorded_finding_starts_by_destroying() {
+    let snapshots = files_in(&Path::new(ROOT).join("tests/snapshots"));
+    let (mut steps, mut unsafe_steps) = (0, BTreeSet::new());
+    for path in snapshots.iter().filter(|path| !path.ends_with("expected.json")) {
+        let output = Command::new(env!("CARGO_BIN_EXE_nodenet")).args(["diagnose", "-o", "json"]).arg(path).output();
+        let report: serde_json::Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        for finding in report["findings"].as_array().unwrap() {
+            for step in first_steps_of_next(finding["next_step"].as_str().unwrap()) {
+                steps += 1;
+                unsafe_steps
+                    .extend(destructive_word(step).map(|word| format!("{}: {word:?} in {step}", finding["id"])));
+            }
+        }
+    }
+    assert!(steps >= 100 && unsafe_steps.is_empty(), "of {steps}, read or confirm first: {unsafe_steps:#?}");
 }

@@ -17,10 +17,10 @@ Each reads those above it, so they share a group with the alerts and keep this o
 - record: nodenet:finding:recent
   expr: max by (node, id, level, scope, subject) (max_over_time(nodenet_finding{ {{- $job -}} }[{{ $alerts.bridge }}]))
 
-# Findings whose subject is another node. A missing route names a peer too, but the fault is the reporter's.
+# Findings whose subject is another node. A missing route or entry names a peer too, but the fault is the reporter's.
 - record: nodenet:finding:about_peer
   expr: |-
-    nodenet:finding:recent{scope="node", id!~"pod-route-missing|target-failing"}
+    nodenet:finding:recent{scope="node", id!~"pod-route-missing|tunnel-entry-wrong|target-failing"}
     and on (subject) label_replace({{ $up }}, "subject", "$1", "node", "(.+)")
 
 # The others, and what only Prometheus can see.

@@ -18,7 +18,7 @@ use crate::probes::{Prober, Request};
 use crate::sinks;
 use crate::sources::api::ApiSource;
 use crate::sources::cni::CniReader;
-use crate::sources::host::HostReader;
+use crate::sources::host::{Clues, HostReader};
 
 pub type Recorder = Box<dyn Fn(&ProbeId, &Attempt) + Send + Sync>;
 
@@ -93,7 +93,8 @@ impl Shell {
                 None => self.next_input().await,
                 Some(Action::Read(routed)) => Input::Observed(Box::new(self.observe(&routed).await)),
                 Some(Action::ReadHost(routed)) => {
-                    Input::HostObserved(Box::new(read_host(&mut self.host, self.engine.snapshot(), &routed).await))
+                    let seen = self.engine.snapshot();
+                    Input::HostObserved(Box::new(read_host(&mut self.host, seen, &routed, Clues::of(seen)).await))
                 }
                 Some(Action::Publish(report)) => return *report,
                 Some(action) => {
@@ -155,14 +156,14 @@ impl Shell {
         let mut seen = Snapshot { cluster: self.api.cluster(), ..Snapshot::default() };
         let canary = self.canary.state(clock::uptime());
         seen.cni = self.cni.read(seen.own_node()).await;
-        let host = read_host(&mut self.host, &seen, routed).await;
+        let host = read_host(&mut self.host, &seen, routed, Clues::of(self.engine.snapshot())).await;
         Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() }
     }
 }
 
-async fn read_host(reader: &mut HostReader, seen: &Snapshot, routed: &BTreeSet<IpAddr>) -> Host {
+async fn read_host(reader: &mut HostReader, seen: &Snapshot, routed: &BTreeSet<IpAddr>, clues: Clues) -> Host {
     let bridge = seen.network().and_then(|network| network.bridge.as_deref());
-    reader.read(bridge, seen.own_node().map_or(&[], |node| &node.addresses), routed).await
+    reader.read(bridge, seen.own_node().map_or(&[], |node| &node.addresses), routed, clues).await
 }
 
 fn log(finding: &Finding, transition: Transition) {

@@ -1,6 +1,12 @@
 //! Pure knowledge that the agent and the command line share.
 
+pub mod claims;
 pub mod ipam;
+pub mod neighbours;
+pub mod next_pod;
 pub mod path;
 pub mod policy;
+pub mod reverse_path;
+pub mod sandboxes;
 pub mod service;
+pub mod tunnels;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use crate::analysis::{neighbours, next_pod, reverse_path, tunnels};
 use crate::model::{Family, Host, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
 
 pub const CONNTRACK_DROPS: &str = "conntrack_drop";
@@ -32,6 +33,10 @@ pub fn remember(snapshot: &mut Snapshot) {
         .any(|probe| probe.id.kind == ProbeKind::KubeProxy && (!probe.silent() || probe.ever_passed));
     remember_routes(snapshot);
     remember_addresses(snapshot);
+    neighbours::remember(snapshot);
+    next_pod::remember(snapshot);
+    reverse_path::remember(snapshot);
+    tunnels::remember(snapshot);
 }
 
 fn counters(host: &Host) -> BTreeMap<String, u64> {

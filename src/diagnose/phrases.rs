@@ -45,6 +45,12 @@ pub fn kubectl_name(namespaced: &str) -> String {
     }
 }
 
+/// A name from the node, as one word of a command. A link or a file may be called nearly anything.
+pub fn shell_word(name: &str) -> String {
+    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    if is_plain { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
+}
+
 pub fn failure(failure: &Failure) -> String {
     let verb = match failure.reason {
         Reason::Timeout => "times out",

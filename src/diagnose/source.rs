@@ -12,6 +12,9 @@ const WARM_UP: Duration = Duration::from_secs(25);
 pub enum Source {
     Links,
     Routes,
+    PolicyRules,
+    TunnelEntries,
+    ReversePathDrops,
     Conntrack,
     NeighbourTables,
     NodeResolver,
@@ -49,6 +52,14 @@ impl Source {
             Self::Routes => {
                 let lookups = || host.routes.values().find_map(|value| value.why_absent(also_pending));
                 ("the node's routes", host.default_routes.why_absent(also_pending).or_else(lookups))
+            }
+            Self::PolicyRules => ("the policy rules", host.routing.diversions.why_absent(also_pending)),
+            Self::TunnelEntries => {
+                let mut entries = host.routing.tunnel_entries.values();
+                ("a tunnel's entries", entries.find_map(|value| value.why_absent(also_pending)))
+            }
+            Self::ReversePathDrops => {
+                ("the kernel's counters", host.routing.reverse_path_drops.why_absent(also_pending))
             }
             Self::Conntrack => ("conntrack", host.conntrack.why_absent(also_pending)),
             Self::NeighbourTables => ("the neighbour tables", host.neighbour_tables.why_absent(also_pending)),

@@ -7,7 +7,7 @@ use ipnetwork::IpNetwork;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Observed, Protocol, Uptime};
+use super::{Observed, Protocol, TunnelEnd, Uptime};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -59,6 +59,8 @@ pub struct Node {
     /// `InternalIP`s in their order, or the `ExternalIP`s of a node that has none.
     pub addresses: Vec<IpAddr>,
     pub pod_cidrs: Vec<IpNetwork>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tunnel_ends: Vec<TunnelEnd>,
     pub max_pods: Option<u64>,
     pub ready: bool,
     /// The Ready condition's message while it is not true.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Observed};
+use super::{CniDetails, Family, Observed};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +14,7 @@ pub struct Cni {
     pub config: Observed<CniConfig>,
     /// Sorted by address. Not applicable unless the IPAM is host-local.
     pub leases: Observed<Vec<Lease>>,
+    pub details: CniDetails,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -170,7 +170,7 @@ impl ResolvConf {
 
 impl Link {
     pub fn is_tunnel(&self) -> bool {
-        ["vxlan", "ipip", "geneve", "wireguard", "ip6tnl"].contains(&self.kind.as_str())
+        ["vxlan", "ipip", "geneve", "wireguard", "ip6tnl", "gre", "ip6gre"].contains(&self.kind.as_str())
     }
 
     pub fn addresses_in(&self, family: Family) -> impl Iterator<Item = IpNetwork> {

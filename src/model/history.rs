@@ -8,7 +8,9 @@ use ipnetwork::IpNetwork;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Break, Check, Family, PathHop, ProbeId, ProbeKind, Severity, Uptime, Vantage};
+use super::{
+    Break, Check, Family, PathHop, ProbeId, ProbeKind, ProvenConfig, RoutingHistory, Severity, Uptime, Vantage,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -34,6 +36,10 @@ pub struct History {
     pub last_held: BTreeMap<IpAddr, Uptime>,
     /// Since when each pod address has been shared, or in use without a lease.
     pub address_in_doubt: BTreeMap<IpAddr, Uptime>,
+    pub routing: RoutingHistory,
+    /// The CNI configs that running pods got, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub proven_configs: Vec<ProvenConfig>,
     /// Oldest first.
     pub timeline: Vec<TimelineEntry>,
     /// What is wrong with saving state on the node, if anything.

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Observed, Uptime};
+use super::{Family, Observed, Routing, Uptime, Vxlan};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +17,7 @@ pub struct Host {
     pub default_routes: Observed<Vec<Route>>,
     /// The kernel's answer for each address that is probed. The table itself grows with the cluster.
     pub routes: BTreeMap<IpAddr, Observed<RouteLookup>>,
+    pub routing: Routing,
     /// By dotted name, such as `net.ipv4.conf.cni0.forwarding`. Not applicable where the kernel lacks the key.
     pub sysctls: BTreeMap<String, Observed<i64>>,
     pub conntrack: Observed<Conntrack>,
@@ -44,6 +45,8 @@ pub struct Link {
     pub ports: u32,
     /// For a bridge, the indexes of the ports with hairpin mode off.
     pub ports_without_hairpin: Vec<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vxlan: Option<Vxlan>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

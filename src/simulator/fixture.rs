@@ -137,7 +137,11 @@ pub fn healthy() -> Snapshot {
         node: "w1".into(),
         policy: DiagnosisSettings { mesh_port: Some(9978), ..DiagnosisSettings::default() },
         host: host(&resolver),
-        cni: Cni { config: Observed::Present(CniConfig::Active(network)), leases: Observed::Present(leases) },
+        cni: Cni {
+            config: Observed::Present(CniConfig::Active(network)),
+            leases: Observed::Present(leases),
+            ..Cni::default()
+        },
         cluster: cluster(),
         canary: Canary::Connected { since: Uptime(0), pod: canary },
         ..Snapshot::default()

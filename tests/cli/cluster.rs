@@ -140,3 +140,22 @@ fn trouble_with_the_kubeconfig_is_named_without_its_secrets() {
     let proxied = Process::start(machine.command(&["cluster"]).env("HTTPS_PROXY", proxy)).finish().exits(2);
     assert!(!broken.stderr.contains("hunter2") && !proxied.complains("proxy").stderr.contains("hunter2"));
 }
+
+#[test]
+fn nodes_that_claim_one_range_are_named_though_no_agent_sees_both() {
+    let claiming = |number: usize| {
+        let (mut node, range) = (node(number), if number == 599 { 1 } else { number });
+        node["spec"] = json!({"podCIDRs": [format!("10.{}.{}.0/24", range / 256, range % 256)]});
+        node["status"] = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        node
+    };
+    let machine = machine_with_kubeconfig();
+    let _api = Scripted::serve(&machine.port, move |path| match path.split('?').next().unwrap() {
+        "/api/v1/nodes" => page(path, 600, claiming),
+        "/api/v1/pods" => page(path, 0, pod),
+        _ => (404, String::new()),
+    });
+    let run = |node| machine.run(&["cluster", "--node", node]);
+    run("n1").exits(1).prints("critical pod-cidr-duplicate").prints("n599 has 10.0.1.0/24");
+    run("n2").exits(3);
+}

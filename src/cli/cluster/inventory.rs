@@ -90,19 +90,19 @@ impl Agent {
     }
 }
 
-struct ListError {
+pub struct ListError {
     status: Option<StatusCode>,
     cause: String,
 }
 
 impl ListError {
-    fn about(self, what: &str, api: &Api) -> Failure {
+    pub fn about(self, what: &str, api: &Api) -> Failure {
         let message = format!("cannot list {what} at {}: {}", api.server, self.cause);
         if self.status == Some(StatusCode::BAD_REQUEST) { Failure::Usage(message) } else { Failure::Unknown(message) }
     }
 }
 
-async fn list<T: DeserializeOwned>(
+pub async fn list<T: DeserializeOwned>(
     api: &Api,
     params: ListParams,
     request: impl Fn(&ListParams) -> Result<http::Request<Vec<u8>>, kube::core::request::Error>,

@@ -2,6 +2,7 @@
 
 mod agent_report;
 mod api_readiness;
+mod collisions;
 mod inventory;
 mod progress;
 mod summary;
@@ -84,7 +85,9 @@ async fn survey(api: &Api, args: &Args) -> Result<Summary, Failure> {
         })
         .buffer_unordered(args.concurrency.into())
         .inspect(|_| progress.advance());
-    Ok(Summary::of(answers.collect().await))
+    let answers = answers.collect().await;
+    let collisions = collisions::findings(&collisions::all_nodes(api).await?, &answers);
+    Ok(Summary::of(answers).with(collisions))
 }
 
 pub async fn ask(api: &Api, agent: Option<Agent>) -> Answer {

@@ -65,6 +65,22 @@ impl Summary {
         let verdict = nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown);
         Self { schema: REPORT_SCHEMA, verdict, causes: causes(&nodes), nodes }
     }
+
+    /// Adds, by node, what only a view of the whole cluster shows.
+    pub fn with(mut self, mut findings: BTreeMap<String, Vec<Finding>>) -> Self {
+        for node in &mut self.nodes {
+            for finding in findings.remove(&node.node).unwrap_or_default() {
+                let status = if finding.severity == Severity::Critical { Status::Failing } else { Status::Degraded };
+                (node.verdict, self.verdict) = (worse(node.verdict, status), worse(self.verdict, status));
+                for check in &finding.checks {
+                    node.checks.entry(*check).and_modify(|known| *known = worse(*known, status));
+                }
+                node.findings.push(finding);
+            }
+            node.findings.sort_by_key(|finding| finding.severity);
+        }
+        Self { causes: causes(&self.nodes), ..self }
+    }
 }
 
 impl Node {

@@ -16,12 +16,14 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |family: Family| {
         let key = bridge_netfilter_key(family);
         let (fact, step) = match view.host.sysctls.get(key)? {
-            Observed::Present(0) => {
-                (Fact::sysctl(key, 0), format!("sysctl -w {key}=1, and make it last in /etc/sysctl.d"))
-            }
-            Observed::NotApplicable(_) => {
-                ("the br_netfilter module is not loaded".into(), format!("modprobe br_netfilter && sysctl -w {key}=1"))
-            }
+            Observed::Present(0) => (
+                Fact::sysctl(key, 0),
+                format!("sysctl {key}; if it is 0, sysctl -w {key}=1, and make it last in /etc/sysctl.d"),
+            ),
+            Observed::NotApplicable(_) => (
+                "the br_netfilter module is not loaded".into(),
+                format!("ls /proc/sys/net/bridge; if it is missing, modprobe br_netfilter && sysctl -w {key}=1"),
+            ),
             _ => return None,
         };
         let summary = |effect: &str| {

@@ -1,49 +1,44 @@
 //! New pods get no network.
 
 use super::prelude::*;
-use super::shared::addressing::REWRITE;
-use crate::analysis::ipam::PoolCount;
-use crate::model::SandboxFailure;
+use super::shared::addressing::{REWRITE, about_sandboxes, sandbox_failures};
+use crate::analysis::next_pod;
+use crate::analysis::sandboxes::{mentions_network, missing_plugin};
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     hold: REWRITE,
-    causes: &[&canary_missing::FINDING],
+    causes: &[&canary_missing::FINDING, &cni_config_changed::FINDING],
     reads: &[Source::CniConfig],
     raise,
     ..named!("cni-not-ready")
 };
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    // Kubelet retries a sandbox about every 12 s, so a failure that outlasts this has happened again.
-    const SANDBOX_RETRY: Duration = Duration::from_secs(15);
-    let mentions_network =
-        |text: &str| ["network", "cni", "plugin"].iter().any(|word| text.to_lowercase().contains(word));
     let kubelet_says =
         view.own_node().and_then(|node| node.not_ready_reason.as_deref()).filter(|reason| mentions_network(reason));
     let kubelet_fact = kubelet_says.map(|reason| format!("kubelet says: {}", excerpt(reason)));
-    let has_room = |pool: &PoolCount| pool.used.is_some_and(|used| used < pool.capacity);
-    let is_mended = |failure: &SandboxFailure| {
-        failure.message.contains("no IP addresses available")
-            && !view.pools.is_empty()
-            && view.pools.iter().all(has_room)
-    };
-    let sandboxes: Vec<&SandboxFailure> = view
-        .cluster
-        .sandbox_failures
-        .iter()
-        .filter(|failure| mentions_network(&failure.message) && !is_mended(failure))
-        .collect();
+    let sandboxes = sandbox_failures(view).of_the_node;
     let find_installer = format!(
         "kubectl get pods -A -o wide --field-selector spec.nodeName={}, and read the log of the CNI's pod",
         view.node
     );
 
     let suspicion = match (view.cni.config.get(), sandboxes.first()) {
+        (Some(CniConfig::Invalid { file, reason }), _) if reason.starts_with("flannel has not written") => {
+            Suspicion::critical("flannel's subnet file is missing, so new pods get no network.")
+                .fact(format!("{file} is sound, but {}", excerpt(reason)))
+                .next_step(format!(
+                    "{find_installer}; leave the CNI config alone, since flannel writes the file when it starts"
+                ))
+        }
         (Some(CniConfig::Invalid { file, reason }), _) => {
             Suspicion::critical("The CNI config is invalid, so new pods get no network.")
                 .fact(format!("{file}: {}", excerpt(reason)))
-                .next_step(format!("correct or remove {file}"))
+                .next_step(format!(
+                    "cat {}, and compare it with a sound node's; then correct it, or rename it if another CNI left it",
+                    shell_word(file)
+                ))
         }
         // On a Ready node where no config was ever seen, the likelier fault is that we look in the wrong folder.
         (Some(CniConfig::Missing { folder }), _) if view.history.had_cni_config || kubelet_says.is_some() => {
@@ -56,10 +51,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 )
                 .next_step(find_installer)
         }
-        (_, Some(first)) => Suspicion::critical("Pod sandboxes keep failing on this node, so new pods get no network.")
-            .facts(sandboxes.iter().map(|failure| format!("{}: {}", failure.pod, excerpt(&failure.message))))
-            .next_step(format!("kubectl describe pod {}", kubectl_name(&first.pod)))
-            .hold((first.count < 2).then_some(SANDBOX_RETRY)),
+        (_, Some(_)) => match sandboxes.iter().find_map(|failure| missing_plugin(&failure.message)) {
+            Some((plugin, folder)) => {
+                let summary = format!("The CNI plugin {plugin} is not installed, so new pods get no network.");
+                about_sandboxes(Suspicion::critical(summary), &sandboxes)
+                    .next_step(format!("ls {folder} on the node; then install the plugin {plugin} there"))
+            }
+            None => {
+                let summary = "Pod sandboxes keep failing on this node, so new pods get no network.";
+                about_sandboxes(Suspicion::critical(summary), &sandboxes)
+            }
+        },
         // Kubelet takes up to 10 s to notice a config that has come back.
         _ if kubelet_says.is_some() && view.api_is_fresh() && view.network().is_none() => {
             Suspicion::critical("The container runtime has no working CNI, so new pods get no network.")
@@ -67,5 +69,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         }
         _ => return Vec::new(),
     };
-    vec![suspicion.facts(kubelet_fact)]
+    let changed = view.network().zip(next_pod::difference(view));
+    let changed =
+        changed.map(|(network, change)| format!("{} has changed: {}", network.file, change.evidence.join("; ")));
+    vec![suspicion.facts(kubelet_fact).facts(changed)]
 }

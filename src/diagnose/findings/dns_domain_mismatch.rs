@@ -28,7 +28,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .fact(format!("the kubernetes Service's reverse record is kubernetes.default.svc.{served}"))
         .facts(view.quote(&failing).into_iter().take(2))
         .facts(canary_age(view))
-        .next_step(format!("set clusterDomain to {served} in kubelet's config and recreate the pods; if every node says this, correct the Corefile instead"))
+        .next_step(format!("read clusterDomain in kubelet's config; if it differs from other nodes', set it to {served} and recreate the pods; if every node says this, correct the Corefile instead"))
         .shown_by(failing);
     vec![suspicion]
 }

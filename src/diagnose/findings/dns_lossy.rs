@@ -51,6 +51,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                     loss.slow
                 )))
                 .facts(races.map(|failures| format!("conntrack's insert_failed is rising, now {failures}")))
+                .facts(super::shared::overlay::checksum_doubt(view, &probes))
                 .next_step(step)
                 .shown_by(probes)
                 .extends_to(

@@ -40,7 +40,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(node.copied().unwrap_or_default())
             .facts(view.quote(&blocked))
             .facts(view.quote(&otherwise))
-            .next_step(format!("allow port 53 over {over} between nodes and pods: check security groups, nft list ruleset, and kubectl get networkpolicy -A"))
+            .next_step(format!("check nft list ruleset, kubectl get networkpolicy -A and the security groups; then allow port 53 over {over} between nodes and pods"))
             .shown_by(blocked)
             .lost_at(stops);
         Some(suspicion)

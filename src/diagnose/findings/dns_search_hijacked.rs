@@ -11,7 +11,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(domain)
             .facts(probe.failure.iter().map(|failure| Fact::Probe(format!("a made-up name under {domain} {}", failure.detail))))
             .fact(format!("pods try example.org.{domain} before example.org"))
-            .next_step(format!("remove {domain} from the search line of kubelet's resolvConf file and recreate the pods, or remove the wildcard record"))
+            .next_step(format!("dig no-such-name.{domain} on the node; if it gives an address, remove {domain} from the search line of kubelet's resolvConf file and recreate the pods, or remove the wildcard record"))
             .shown_by([probe].into_iter().collect())
     };
     view.probes.of(&[DnsWildcard]).because(&[Reason::WrongAnswer]).iter().map(suspicion).collect()

@@ -24,8 +24,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let far_side = widest.could_be_far_node().filter(|_| stops.len() == 1);
         let over = if stops.len() == 1 { widest.over() } else { String::new() };
         let summary = in_family(family, |ip| {
+            let culprit =
+                if only_input { "something on the way in, most likely the INPUT chain," } else { "something" };
             format!(
-                "Pods on this node cannot reach {whom} over {ip}, though the host can: something drops their traffic{over}."
+                "Pods on this node cannot reach {whom} over {ip}, though the host can: {culprit} drops their traffic{over}."
             )
         });
         // One chain sees all that is forwarded, though its rules may let some of it through.

@@ -21,7 +21,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .critical_saying(Escalation::Felt, felt)
             .family(family)
             .facts(keys.iter().map(|key| Fact::sysctl(key, 0)))
-            .next_step(format!("sysctl -w {first}=1, then find what reset it"))
+            .next_step(format!("sysctl {first}; if it is 0, sysctl -w {first}=1, then find what reset it"))
             .breaks(broken);
         Some(suspicion.hurts_peers())
     };

@@ -31,7 +31,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     .fact("a forwarding node needs accept_ra 2")
     .critical_when(Escalation::Felt)
     .next_step(format!(
-        "sysctl -w {key}=2, or add a static route: ip -6 route add default via GATEWAY dev {}",
+        "ip -6 route show default; if there is none, sysctl -w {key}=2, or add a static route: ip -6 route add default via GATEWAY dev {}",
         uplink.name
     ))
     .breaks(view.missing_routes(Family::Ipv6));

@@ -36,11 +36,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical("The cluster uses IPv6, but it is disabled on this node.");
     let suspicion = match keys.first() {
         Some(key) => suspicion.facts(keys.iter().map(|key| Fact::sysctl(key, 1))).next_step(format!(
-            "sysctl -w {key}=0, restore the addresses and routes that it removed, then find what set it"
+            "sysctl {key}; if it is 1, sysctl -w {key}=0, restore the addresses and routes that it removed, then find what set it"
         )),
         None if matches!(view.host.sysctls.get(ALL), Some(Observed::NotApplicable(_))) => suspicion
             .fact("the kernel has no IPv6 settings")
-            .next_step("remove ipv6.disable=1 from the kernel command line and reboot"),
+            .next_step("cat /proc/cmdline; if it has ipv6.disable=1, take that out, then drain the node and reboot it"),
         None => return Vec::new(),
     };
     let hops = if node_has_ipv6 { vec![Hop::Bridge] } else { vec![Hop::Uplink] };

@@ -7,6 +7,7 @@ mod bridge_netfilter_off;
 mod canary_missing;
 pub mod check_blind;
 mod cidr_overlap;
+mod cni_config_changed;
 mod cni_not_ready;
 mod conntrack_full;
 mod dns_domain_mismatch;
@@ -30,6 +31,7 @@ mod ipv6_disabled;
 mod kube_proxy_down;
 mod mtu_blackhole;
 mod neighbour_table_full;
+mod node_address_duplicate;
 mod node_address_family_missing;
 mod node_isolated;
 mod packet_loss;
@@ -37,9 +39,12 @@ mod peer_node_unreachable;
 mod peer_pods_unreachable;
 mod pod_address_duplicate;
 mod pod_address_family_missing;
+mod pod_bridge_down;
+mod pod_cidr_duplicate;
 mod pod_cidr_family_missing;
 mod pod_cidr_missing;
 mod pod_route_missing;
+mod pod_sandbox_failing;
 mod pool_cidr_mismatch;
 mod pool_exhausted;
 mod pool_leaked;
@@ -47,10 +52,15 @@ mod pool_nearly_full;
 mod pool_too_small;
 mod prelude;
 mod proxy_captures_cluster;
+mod route_diverted;
+mod rp_filter_drops;
 mod service_route_missing;
 mod service_rules_stale;
 mod shared;
 pub mod target_failing;
+mod tunnel_checksum_suspected;
+mod tunnel_down;
+mod tunnel_entry_wrong;
 pub mod unexplained_failure;
 
 pub use super::definition::Definition;
@@ -67,6 +77,11 @@ pub static ALL: &[&Definition] = &[
     &pod_address_duplicate::FINDING,
     &pod_cidr_family_missing::FINDING,
     &pod_address_family_missing::FINDING,
+    &pod_bridge_down::FINDING,
+    &pod_cidr_duplicate::FINDING,
+    &node_address_duplicate::FINDING,
+    &route_diverted::FINDING,
+    &rp_filter_drops::FINDING,
     &node_isolated::FINDING,
     &ipv6_default_route_lost::FINDING,
     &service_route_missing::FINDING,
@@ -75,16 +90,21 @@ pub static ALL: &[&Definition] = &[
     &forward_blocked::FINDING,
     &mtu_blackhole::FINDING,
     &apiserver_unreachable::FINDING,
+    &tunnel_down::FINDING,
+    &tunnel_entry_wrong::FINDING,
     &pod_route_missing::FINDING,
     &peer_node_unreachable::FINDING,
     &peer_pods_unreachable::FINDING,
     &dns_node_cache_down::FINDING,
+    &tunnel_checksum_suspected::FINDING,
     &kube_proxy_down::FINDING,
     &service_rules_stale::FINDING,
     &apiserver_not_ready::FINDING,
     &apiserver_cert_invalid::FINDING,
     &pool_exhausted::FINDING,
     &cni_not_ready::FINDING,
+    &cni_config_changed::FINDING,
+    &pod_sandbox_failing::FINDING,
     &dns_service_missing::FINDING,
     &dns_no_endpoints::FINDING,
     &dns_nameserver_wrong::FINDING,

@@ -51,7 +51,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(sole(&nodes))
             .facts(failing.iter().filter_map(fact).take(4).map(Fact::Probe))
             .facts(pod_mtu.into_iter().chain(uplinks))
-            .next_step(format!("raise the MTU of the links and switch ports on the way, or lower the CNI's MTU to {largest} and recreate the pods"))
+            .next_step(format!("ip link on both nodes, for the MTUs; then raise the MTU of the links and switch ports on the way, or lower the CNI's MTU to {largest} and recreate the pods"))
             .shown_by(failing)
             .suspects(breaks);
         Some(suspicion)

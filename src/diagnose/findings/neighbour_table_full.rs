@@ -30,7 +30,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             ))
             .facts(overflowing.then(|| format!("table_fulls is rising, now {}", table.table_fulls)))
             .next_step(format!(
-                "sysctl -w net.{}.neigh.default.gc_thresh3={}, and raise gc_thresh2 with it",
+                "ip neighbour | wc -l; if the node needs that many, sysctl -w net.{}.neigh.default.gc_thresh3={}, and raise gc_thresh2 with it",
                 table.family.label(),
                 table.limit.saturating_mul(2)
             ))

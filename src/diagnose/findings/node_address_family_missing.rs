@@ -16,7 +16,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(*family)
             .fact(format!("the Node's addresses are {}", list(&node.addresses, 4)))
             .fact(format!("its pod CIDRs are {}", list(&node.pod_cidrs, 2)))
-            .next_step("give kubelet both addresses, --node-ip=IPV4,IPV6, and restart it")
+            .next_step("ip -brief address; if the node has both families, give kubelet both addresses, --node-ip=IPV4,IPV6, and restart it")
     };
     wanted.difference(&families(node.addresses.iter().copied())).map(suspicion).collect()
 }

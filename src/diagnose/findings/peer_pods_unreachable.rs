@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::peers::{groups, on_nodes, sole};
+use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Peers],
@@ -68,10 +69,22 @@ fn suspicion<'a>(
         1 => format!("This node's pods cannot reach the pods on {whom} over {ip}."),
         _ => format!("This node's pods cannot reach any other node's pods over {ip}."),
     });
+    let tunnel = lost.addresses().into_iter().find_map(|address| tunnels::toward(view, address));
+    let carrier = match tunnel.and_then(|link| link.vxlan.as_ref()) {
+        Some(vxlan) => format!("the tunnel's UDP port {}", vxlan.port),
+        None if tunnel.is_some() => "the tunnel's packets".to_owned(),
+        None => "packets with pods' addresses".to_owned(),
+    };
     let step = match nodes.len() {
-        _ if only_our_port => format!("allow port {port}, UDP and TCP, between pods, or set mesh.enabled=false; if it is allowed, check the overlay's port"),
-        1 => format!("nodenet cluster --node {whom}; if it is healthy, check the overlay's port and the firewall between the two nodes"),
-        _ => "check that the overlay's port is open to and from this node (VXLAN: UDP 8472 or 4789), and read the log of its CNI pod".to_owned(),
+        _ if only_our_port => format!(
+            "check that firewalls and NetworkPolicies let port {port} through between pods, UDP and TCP, and {carrier} between nodes; then allow it, or set mesh.enabled=false"
+        ),
+        1 => format!(
+            "nodenet cluster --node {whom}; if it is healthy, check that the firewalls between the two nodes let {carrier} through"
+        ),
+        _ => {
+            format!("check that firewalls let {carrier} through to and from this node, and read the log of its CNI pod")
+        }
     };
     let others =
         view.probes.family(family).of(&[Peer]).from(Vantage::Pod).without(&there).filter(ProbeResult::passed).nodes();
@@ -91,6 +104,7 @@ fn suspicion<'a>(
         .subject(sole(nodes))
         .facts(view.quote(lost))
         .facts(view.quote(&there.of(&[Peer]).from(Vantage::Host)).into_iter().take(1))
+        .facts(tunnel.map(|link| format!("the way there is {}", tunnels::describe(link))))
         .facts(side)
         .next_step(step)
         .hold((refused && workloads.silent().none()).then_some(Duration::from_secs(6)))

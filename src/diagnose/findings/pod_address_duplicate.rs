@@ -50,7 +50,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             unleased.iter().take(5).map(|(address, pods)| format!("{address} of {} has no lease file", list(pods, 1))),
         )
         .next_step(format!(
-            "kubectl delete pod {}, and the others named, then find what removed the lease files",
+            "kubectl get pod {} -o wide, and the others named; if they still have that address, recreate them, then find what removed the lease files",
             kubectl_name(pods.first().copied().unwrap_or_default())
         ))
         .breaks(contested);

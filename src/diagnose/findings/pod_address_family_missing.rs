@@ -34,7 +34,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .flatten()
         .collect();
         let step = match config {
-            Some(network) => format!("add the {family} range to {}, then recreate the pods on this node", network.file),
+            Some(network) => format!(
+                "cat {}; if it has no {family} range, add the Node's, then recreate the pods on this node",
+                shell_word(&network.file)
+            ),
             None => format!("check that the CNI hands out {family} addresses, then recreate those pods"),
         };
         (!facts.is_empty()).then(|| {

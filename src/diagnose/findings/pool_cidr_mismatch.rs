@@ -1,12 +1,13 @@
 //! The bridge, the CNI config or some pods disagree with the Node's pod CIDR.
 
 use super::prelude::*;
+use super::shared::addressing::sandbox_failures;
 use crate::model::RangeSource;
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     explains: &[&node_isolated::FINDING],
-    causes: &[&cni_not_ready::FINDING, &canary_missing::FINDING],
+    causes: &[&cni_not_ready::FINDING, &canary_missing::FINDING, &cni_config_changed::FINDING],
     reads: &[Source::Node, Source::CniConfig, Source::Links, Source::Pods],
     raise,
     ..named!("pool-cidr-mismatch")
@@ -41,6 +42,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 breaks.extend((!has_own).then(|| Hop::Bridge.drops(family)));
             } else if !has_own
                 && !inside.is_empty()
+                && bridge.up
                 && bridge.ports > 0
                 && view.hurts(&view.explained_by(&[Hop::Bridge.drops(family)]).failing())
             {
@@ -62,15 +64,14 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             || view.live_pods().flat_map(|pod| &pod.addresses).any(|ip| is_foreign(*ip) && is_canary(ip));
         let foreign = view.live_pods().flat_map(|pod| &pod.addresses).filter(|ip| is_foreign(**ip));
         breaks.extend(foreign.map(|ip| if is_canary(ip) { Hop::Pod } else { Hop::Backend(*ip) }.drops(family)));
-        let bridge = network.bridge.as_deref().map(|bridge| format!("ip link del {bridge}, ")).unwrap_or_default();
         (!facts.is_empty()).then(|| {
-            let critical = !view.cluster.sandbox_failures.is_empty();
+            let critical = !sandbox_failures(view).of_the_node.is_empty();
             Suspicion::critical_if(critical, format!("This node's pod network does not match its pod CIDR {cidr}."))
                 .family(family)
                 .subject(cidr.to_string())
                 .facts(facts)
                 .critical_when(Escalation::Felt)
-                .next_step(format!("drain the node, correct {}, then {bridge}and recreate its pods", network.file))
+                .next_step(format!("cat {}, and ip -brief address show type bridge; then mend what differs from {cidr} as `nodenet explain pool-cidr-mismatch` shows", shell_word(&network.file)))
                 .breaks(breaks)
                 .hurts_peers_if(hurts_peers)
         })

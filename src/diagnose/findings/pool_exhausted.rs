@@ -18,7 +18,11 @@ pub static FINDING: Definition = Definition {
 };
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    let waiting = view.live_pods().filter(|pod| pod.addresses.is_empty() && !pod.terminating).count();
+    let waiting: Vec<&str> = view
+        .live_pods()
+        .filter(|pod| pod.addresses.is_empty() && !pod.terminating)
+        .map(|pod| pod.name.as_str())
+        .collect();
     let suspicion = |supply: &Supply| {
         let who = if supply.serves_pods { "pods" } else { "containers on it" };
         let summary = format!(
@@ -29,10 +33,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .describe(view, Suspicion::critical(summary))
             .hides(if supply.serves_pods { Hides::All } else { Hides::SameSubject })
             .facts(leak_list(view, supply.subject))
-            .facts(
-                (supply.serves_pods && waiting > 0)
-                    .then(|| format!("{} for an address", count(waiting, "pod waits", "pods wait"))),
-            )
+            .facts((supply.serves_pods && !waiting.is_empty()).then(|| {
+                format!("{} for an address: {}", count(waiting.len(), "pod waits", "pods wait"), list(&waiting, 5))
+            }))
     };
     supplies(view)
         .iter()

@@ -21,8 +21,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .describe(view, Suspicion::warning(summary))
             .fact(format!("the Node allows {most_pods} pods, so the scheduler will place more than can start"))
             .next_step(format!(
-                "set kubelet's maxPods to {} or less, or give the node a larger pod CIDR",
-                supply.capacity
+                "kubectl describe node {}, for its PodCIDRs and its capacity of pods; then set kubelet's maxPods to {} or less, or give the node a larger pod CIDR",
+                view.node, supply.capacity
             ))
     };
     supplies(view).iter().filter(|supply| supply.serves_pods && supply.capacity < most_pods).map(suspicion).collect()

@@ -15,7 +15,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         Suspicion::warning("Pods on this node set a proxy that also captures their requests to the API server.")
             .fact(format!("NO_PROXY does not cover {} in {}", api.ip(), list(&captured, 5)))
             .next_step(format!(
-                "add {},.svc to NO_PROXY in those pods' spec",
+                "read the proxy variables in those pods' spec; then add {},.svc to NO_PROXY",
                 range.map_or(api.ip().to_string(), IpNetwork::to_string)
             ));
     if captured.is_empty() { Vec::new() } else { vec![suspicion] }

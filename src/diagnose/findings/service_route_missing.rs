@@ -26,7 +26,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .family(family)
         .fact(format!("the route lookup for {ip} finds {why}; the kernel needs one before kube-proxy's rules apply"))
         .facts(view.quote(&services))
-        .next_step(format!("restore the default route, or: ip route add {range} dev {uplink}"))
+        .next_step(format!(
+            "ip route get {ip}; if it finds none, restore the default route, or: ip route add {range} dev {uplink}"
+        ))
         .shown_by(services)
         // A missing route to some node's pods is a fault of its own.
         .breaks(view.missing_routes(family).into_iter().filter(|broken| !leads_to_a_pod(view, &broken.hop)));

@@ -18,9 +18,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         return Vec::new();
     }
     let step = match replacement(view) {
-        Some(name) => format!("read the log of this node's {name} pod, which does kube-proxy's work, and restart it"),
+        Some(name) => {
+            format!("read the log of this node's {name} pod, which does kube-proxy's work; if it is stuck, restart it")
+        }
         None => format!(
-            "kubectl -n kube-system delete pod -l k8s-app=kube-proxy --field-selector spec.nodeName={}, after reading its log",
+            "kubectl -n kube-system logs -l k8s-app=kube-proxy --prefix --tail 20; if the pod on {} is stuck, delete it",
             view.node
         ),
     };

@@ -7,6 +7,7 @@ mod hiding;
 mod life_cycle;
 mod nameservers;
 mod quiet;
+mod routing;
 
 use super::fixture::*;
 use super::scripted::*;

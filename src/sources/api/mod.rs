@@ -21,6 +21,7 @@ use context::Context;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+pub use wire::NodeObject;
 
 use crate::clock;
 use crate::config::Settings;

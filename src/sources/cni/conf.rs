@@ -6,7 +6,7 @@ use super::json::{self, Object};
 use crate::sources::files::excerpt;
 
 /// Plugins that adjust an interface which another one made.
-const CHAINED: [&str; 9] =
+pub const CHAINED: [&str; 9] =
     ["loopback", "portmap", "bandwidth", "tuning", "firewall", "sbr", "vrf", "istio-cni", "linkerd-cni"];
 
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub struct Conf {
     /// The plugin that makes the pod's interface, and its settings.
     pub kind: String,
     pub plugin: Value,
+    /// Every plugin's type.
+    pub chain: Vec<String>,
 }
 
 impl Conf {
@@ -43,7 +45,8 @@ impl Conf {
         }
         let main = plugins.iter().find(|(kind, _)| !CHAINED.contains(kind)).or(plugins.first());
         let &(kind, plugin) = main.ok_or("\"plugins\" is empty")?;
-        Ok(Self { name: name.into(), version: version.into(), kind: kind.into(), plugin: plugin.clone() })
+        let chain = plugins.iter().map(|(kind, _)| (*kind).to_owned()).collect();
+        Ok(Self { name: name.into(), version: version.into(), kind: kind.into(), plugin: plugin.clone(), chain })
     }
 
     pub fn of_plugin(document: &Value) -> Result<Self, String> {
@@ -57,6 +60,7 @@ impl Conf {
             version: plugin.text("cniVersion")?.unwrap_or_default().into(),
             kind: kind.into(),
             plugin: document.clone(),
+            chain: vec![kind.into()],
         })
     }
 

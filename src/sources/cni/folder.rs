@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use super::conf::Conf;
 use super::json::Object;
-use super::{Failure, network};
-use crate::model::{CniConfig, Node, Observed};
+use super::{Failure, doubts, network};
+use crate::model::{CniConfig, CniDetails, Network, Node, Observed};
 use crate::sources::files::NodeFiles;
 
 /// Real folders hold a handful.
 const MOST_ENTRIES: usize = 1000;
+const MOST_PASSED_OVER: usize = 4;
 const CHART_VALUE: &str = "hostPaths.cniConf";
 
-pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>) -> Observed<CniConfig> {
+pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>, details: &mut CniDetails) -> Observed<CniConfig> {
     let missing = || Observed::Present(CniConfig::Missing { folder: folder.display().to_string() });
     let paths = match candidates(files, folder) {
         Ok(paths) => paths,
@@ -39,11 +40,21 @@ pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>) -> Observed<C
     let Some((path, conf)) = winner.or(first_broken) else { return missing() };
     let file = path.display().to_string();
     let conf = conf.and_then(|conf| if is_multus(&conf) { behind_multus(files, conf, &paths) } else { Ok(conf) });
+    details.passed_over = passed_over(files, paths.iter().filter(|other| *other > path), node);
+    if let Ok(conf) = &conf {
+        (details.doubts, details.mtu) = (doubts::of(conf), doubts::mtu(conf));
+    }
     match conf.and_then(|conf| network::resolve(files, &file, &conf, node)) {
         Ok(network) => Observed::Present(CniConfig::Active(network)),
         Err(Failure::Invalid(reason)) => Observed::Present(CniConfig::Invalid { file, reason }),
         Err(Failure::Unknown(reason)) => Observed::Unknown(reason),
     }
+}
+
+fn passed_over<'a>(files: &NodeFiles, paths: impl Iterator<Item = &'a PathBuf>, node: Option<&Node>) -> Vec<Network> {
+    let resolve =
+        |path: &PathBuf| network::resolve(files, &path.to_string_lossy(), &load(files, path).ok()?, node).ok();
+    paths.take(MOST_PASSED_OVER).filter_map(resolve).collect()
 }
 
 /// In the runtime's order, which is bytewise.

@@ -1,6 +1,7 @@
 //! The active CNI network and its leases, read as the runtime and the plugins read them.
 
 pub mod conf;
+mod doubts;
 pub mod flannel;
 mod folder;
 pub mod host_local;
@@ -16,7 +17,7 @@ use self::leases::LeaseReader;
 use super::files::NodeFiles;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Cni, CniConfig, Ipam, Network, Node, Observed};
+use crate::model::{Cni, CniConfig, CniDetails, Ipam, Network, Node, Observed};
 
 pub struct CniReader {
     worker: Worker<Reader>,
@@ -41,13 +42,15 @@ impl CniReader {
         self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
             config: Observed::Unknown(reason.clone()),
             leases: Observed::Unknown(reason),
+            ..Cni::default()
         })
     }
 }
 
 impl Reader {
     fn read(&mut self, node: Option<&Node>) -> Cni {
-        let config = folder::read(&self.files, &self.conf_dir, node);
+        let mut details = CniDetails::default();
+        let config = folder::read(&self.files, &self.conf_dir, node, &mut details);
         let leases = match &config {
             Observed::Present(CniConfig::Active(Network { ipam, .. })) => match ipam {
                 Ipam::HostLocal(ipam) => self.leases.read(&self.files, Path::new(&ipam.lease_folder)),
@@ -56,7 +59,7 @@ impl Reader {
             Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
             _ => Observed::NotApplicable("no CNI network is active".into()),
         };
-        Cni { config, leases }
+        Cni { config, leases, details }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ipnetwork::IpNetwork;
 
-use super::conf::Conf;
+use super::conf::{CHAINED, Conf};
 use super::json::Object;
 use super::{Failure, flannel, host_local, leases};
 use crate::model::{HostLocal, Ipam, Network, Node, Observed, RangeSet, RangeSource};
@@ -17,6 +17,9 @@ type Ranges = (RangeSource, Observed<Vec<RangeSet>>);
 
 pub fn resolve(files: &NodeFiles, file: &str, conf: &Conf, node: Option<&Node>) -> Result<Network, Failure> {
     conf.check_name()?;
+    if CHAINED.contains(&conf.kind.as_str()) {
+        return Err(format!("its plugin, {}, gives a pod no interface of its own", conf.kind).into());
+    }
     let settings = Object::new(&conf.plugin, "the plugin")?;
     let is_flannel = conf.kind == "flannel";
     let (plugin, interface) = if is_flannel {

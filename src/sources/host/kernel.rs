@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::procfs;
-use crate::model::{Host, Link, Observed};
+use super::{Clues, procfs, routing};
+use crate::model::{Host, Link, Observed, Routing};
 use crate::sources::netlink::{Client, links, neighbours, routes};
 use crate::sources::worker::Activity;
 
@@ -15,7 +15,6 @@ use crate::sources::worker::Activity;
 const FULL_REFRESH: Duration = Duration::from_secs(60);
 /// The dump has a message for each pod's link, so tables that are far from full are read less often.
 const NEIGHBOUR_REFRESH: Duration = Duration::from_secs(14);
-const TUNNEL_KINDS: [&str; 8] = ["vxlan", "geneve", "ipip", "ip6tnl", "gre", "ip6gre", "wireguard", "tun"];
 
 #[derive(Clone, Copy, Default)]
 pub struct Stale {
@@ -31,6 +30,7 @@ pub struct Question {
     pub pod_bridge: Option<String>,
     pub node_addresses: Vec<IpAddr>,
     pub route_to: BTreeSet<IpAddr>,
+    pub clues: Clues,
     pub stale: Stale,
 }
 
@@ -61,16 +61,19 @@ impl Kernel {
             self.read_links(question);
         }
         self.read_neighbours();
+        let routing = routing::read(&mut self.client, &self.proc_dir, &self.known, question);
 
         self.activity.set(&self.proc_dir.to_string_lossy());
         let watched = self.known.links.items().iter().filter(|link| {
             question.pod_bridge.as_ref() == Some(&link.name)
                 || self.is_uplink(link, question)
-                || TUNNEL_KINDS.contains(&link.kind.as_str())
+                || link.is_tunnel()
+                || link.kind == "tun"
         });
         Host {
             sysctls: procfs::sysctls(&self.proc_dir, watched.map(|link| link.name.as_str())),
             conntrack: procfs::conntrack(&self.proc_dir),
+            routing,
             ..self.known.clone()
         }
     }
@@ -115,7 +118,7 @@ impl Kernel {
     }
 }
 
-fn observed<T>(what: &str, result: io::Result<T>) -> Observed<T> {
+pub fn observed<T>(what: &str, result: io::Result<T>) -> Observed<T> {
     result.map_err(|error| format!("cannot read {what} over netlink: {error}")).into()
 }
 
@@ -129,6 +132,7 @@ pub fn unknown(reason: &str, route_to: &BTreeSet<IpAddr>) -> Host {
         default_routes: unknown(reason),
         routes: route_to.iter().map(|&address| (address, unknown(reason))).collect(),
         sysctls: BTreeMap::from(procfs::NODE_SYSCTLS.map(|name| (name.to_owned(), unknown(reason)))),
+        routing: Routing { diversions: unknown(reason), reverse_path_drops: unknown(reason), ..Routing::default() },
         conntrack: unknown(reason),
         neighbour_tables: unknown(reason),
         ..Host::default()

@@ -1,8 +1,10 @@
 //! The node's kernel state and resolver settings.
 
 mod changes;
+mod diversions;
 mod kernel;
 pub mod procfs;
+mod routing;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +18,21 @@ use super::netlink::events::Subscription;
 use super::resolv_conf::ResolvConfReader;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Change, Host, Observed};
+use crate::model::{Change, Host, Observed, Snapshot};
+
+/// What decides how deeply the routing is read.
+#[derive(Clone, Default)]
+pub struct Clues {
+    pub probes_are_lost: bool,
+    pub canary_addresses: Vec<IpAddr>,
+}
+
+impl Clues {
+    pub fn of(snapshot: &Snapshot) -> Self {
+        let canary_addresses = snapshot.canary.pod().map(|canary| canary.addresses.clone()).unwrap_or_default();
+        Self { probes_are_lost: snapshot.loses_probes(), canary_addresses }
+    }
+}
 
 pub struct HostReader {
     kernel: Worker<Kernel>,
@@ -50,6 +66,7 @@ impl HostReader {
         pod_bridge: Option<&str>,
         node_addresses: &[IpAddr],
         route_to: &BTreeSet<IpAddr>,
+        clues: Clues,
     ) -> Host {
         self.drain();
         if self.subscription.is_none() || self.backlog {
@@ -60,6 +77,7 @@ impl HostReader {
             pod_bridge: pod_bridge.map(str::to_owned),
             node_addresses: node_addresses.to_vec(),
             route_to: route_to.clone(),
+            clues,
             stale: self.changes.stale,
         };
         let (kernel, resolver, node_resolver) = tokio::join!(

@@ -44,6 +44,26 @@ fn sysctl<T: std::str::FromStr>(proc_dir: &Path, key: &str) -> Observed<T> {
     }
 }
 
+/// The kernel applies the greater of a link's `rp_filter` and that of `all`, and only 1 is strict.
+pub fn strict_links<'a>(proc_dir: &Path, links: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let setting = |link: &str| sysctl::<u8>(proc_dir, &format!("net/ipv4/conf/{link}/rp_filter")).get().copied();
+    let all = setting("all");
+    links.take(MOST_LINKS).filter(|link| all.max(setting(link)) == Some(1)).map(str::to_owned).collect()
+}
+
+/// The file has a line of names, then a line of their values.
+pub fn reverse_path_drops(proc_dir: &Path) -> Observed<u64> {
+    let path = proc_dir.join("net/netstat");
+    let counter = read_bounded(&path).map_err(|error| error.to_string()).and_then(|bytes| {
+        let text = String::from_utf8_lossy(&bytes);
+        let mut lines = text.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_ascii_whitespace);
+        let mut counters = lines.next().into_iter().flatten().zip(lines.next().into_iter().flatten());
+        let value = counters.find(|(name, _)| *name == "IPReversePathFilter").and_then(|(_, it)| it.parse().ok());
+        value.ok_or_else(|| "it has no IPReversePathFilter".to_owned())
+    });
+    counter.map_err(|cause| format!("cannot read {}: {cause}", path.display())).into()
+}
+
 pub fn conntrack(proc_dir: &Path) -> Observed<Conntrack> {
     let entries = sysctl(proc_dir, "net/netfilter/nf_conntrack_count");
     match (entries, sysctl(proc_dir, "net/netfilter/nf_conntrack_max")) {

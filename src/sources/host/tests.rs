@@ -50,15 +50,35 @@ fn a_link_with_a_dot_keeps_it_in_the_path() {
     assert!(matches!(sysctls["net.bridge.bridge-nf-call-iptables"], Observed::NotApplicable(_)));
 }
 
+#[test]
+fn the_greater_rp_filter_counts_and_only_one_is_strict() {
+    let proc = tempfile::tempdir().unwrap();
+    for (link, value) in [("all", "0"), ("eth0", "0"), ("eth1", "1"), ("eth2", "2")] {
+        write(proc.path(), &format!("sys/net/ipv4/conf/{link}/rp_filter"), value);
+    }
+    let strict = || procfs::strict_links(proc.path(), ["eth0", "eth1", "eth2"].into_iter());
+    assert_eq!(strict(), ["eth1"]);
+    write(proc.path(), "sys/net/ipv4/conf/all/rp_filter", "1");
+    assert_eq!(strict(), ["eth0", "eth1"]);
+
+    write(proc.path(), "net/netstat", "TcpExt: Other IPReversePathFilter\nTcpExt: 3 41\nIpExt: A\nIpExt: 7\n");
+    assert_eq!(procfs::reverse_path_drops(proc.path()), Observed::Present(41));
+    write(proc.path(), "net/netstat", "TcpExt: Other IPReversePathFilter\nTcpExt: 3");
+    assert!(procfs::reverse_path_drops(proc.path()).why_unknown().is_some());
+}
+
 /// Only asks the kernel; no packet is sent.
 #[tokio::test]
 async fn the_real_kernel_describes_loopback() {
     let loopback: IpAddr = "127.0.0.1".parse().unwrap();
-    let host = HostReader::new(&Settings::default()).read(None, &[loopback], &[loopback].into()).await;
+    let host = HostReader::new(&Settings::default())
+        .read(None, &[loopback], &[loopback].into(), Clues { probes_are_lost: true, ..Clues::default() })
+        .await;
     let link = host.links.items().iter().find(|link| link.kind == "loopback").unwrap_or_else(|| panic!("{host:#?}"));
     assert!(link.up && link.addresses.iter().any(|address| address.cidr.ip() == loopback));
     assert_eq!(host.routes[&loopback], Observed::Present(RouteLookup::Local));
     assert!(host.sysctls["net.ipv4.conf.lo.forwarding"].get().is_some() && host.default_routes.get().is_some());
+    assert!(host.routing.diversions.get().is_some() && host.routing.reverse_path_drops.get().is_some());
     assert!(host.neighbour_tables.items().iter().any(|table| table.limit > 0), "{:?}", host.neighbour_tables);
 }
 

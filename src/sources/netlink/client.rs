@@ -7,7 +7,8 @@ use std::io;
 use std::pin::pin;
 use std::task::{Context, Poll};
 
-use futures_util::{FutureExt, Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use netlink_packet_core::{NetlinkMessage, NetlinkPayload};
 use netlink_packet_route::RouteNetlinkMessage;
 use rtnetlink::Handle;
 use rtnetlink::proto::Connection;
@@ -54,6 +55,33 @@ impl Client {
         };
         self.open = Some((connection, handle));
         outcome
+    }
+
+    /// For the requests that rtnetlink has no builder for.
+    pub fn send(
+        &mut self,
+        request: RouteNetlinkMessage,
+        flags: u16,
+        mut each: impl FnMut(RouteNetlinkMessage),
+    ) -> io::Result<()> {
+        let mut request = NetlinkMessage::from(request);
+        request.header.flags = flags;
+        self.ask(
+            |mut handle| {
+                let replies = handle.request(request).map(|replies| {
+                    replies.map(|reply| match reply.payload {
+                        NetlinkPayload::Error(refusal) => Err(rtnetlink::Error::NetlinkError(refusal)),
+                        payload => Ok(payload),
+                    })
+                });
+                stream::iter([replies]).try_flatten()
+            },
+            |payload| {
+                if let NetlinkPayload::InnerMessage(reply) = payload {
+                    each(reply);
+                }
+            },
+        )
     }
 }
 

@@ -7,11 +7,12 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{
-    InfoBridgePort, InfoPortData, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo, LinkLayerType, LinkMessage,
+    InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo,
+    LinkLayerType, LinkMessage,
 };
 
 use super::Client;
-use crate::model::{Address, Link};
+use crate::model::{Address, Link, Mac, Vxlan};
 
 /// Far above a full node's 250 pods or a bridge's 1,023 ports.
 const MOST_LINKS: usize = 16_384;
@@ -86,14 +87,17 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
         ..Link::default()
     };
     let mut decoded = KernelLink { link, peer: None, bridge: None, hairpin: None };
+    let mut mac = Vec::new();
     for attribute in message.attributes {
         match attribute {
+            LinkAttribute::Address(bytes) => mac = bytes,
             LinkAttribute::IfName(name) => decoded.link.name = name,
             LinkAttribute::Mtu(mtu) => decoded.link.mtu = mtu,
             LinkAttribute::Link(peer) => decoded.peer = Some(peer),
             LinkAttribute::Controller(bridge) => decoded.bridge = Some(bridge),
             LinkAttribute::LinkInfo(details) => details.into_iter().for_each(|detail| match detail {
                 LinkInfo::Kind(kind) => decoded.link.kind = kind.to_string(),
+                LinkInfo::Data(InfoData::Vxlan(settings)) => decoded.link.vxlan = Some(decode_vxlan(&settings)),
                 LinkInfo::PortData(InfoPortData::BridgePort(port)) => {
                     decoded.hairpin = port.iter().find_map(|setting| match setting {
                         InfoBridgePort::HairpinMode(on) => Some(*on),
@@ -105,7 +109,24 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
             _ => {}
         }
     }
+    if let Some(vxlan) = &mut decoded.link.vxlan {
+        vxlan.mac = Mac::of(&mac);
+    }
     decoded
+}
+
+fn decode_vxlan(settings: &[InfoVxlan]) -> Vxlan {
+    let mut vxlan = Vxlan::default();
+    for setting in settings {
+        match *setting {
+            InfoVxlan::Port(port) => vxlan.port = port,
+            InfoVxlan::Local(address) => vxlan.local = Some(address.into()),
+            InfoVxlan::Local6(address) => vxlan.local = Some(address.into()),
+            InfoVxlan::CollectMetadata(external) => vxlan.external = external,
+            _ => {}
+        }
+    }
+    vxlan
 }
 
 /// `None` for IPv6 link-local addresses. IPv4 ones stay, because node-local DNS caches listen on them.

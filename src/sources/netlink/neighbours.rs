@@ -2,8 +2,7 @@
 
 use std::io;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
+use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST};
 use netlink_packet_route::neighbour_table::{NeighbourTableAttribute, NeighbourTableMessage};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
 
@@ -11,25 +10,13 @@ use super::Client;
 use crate::model::{Family, NeighbourTable};
 
 pub fn dump(client: &mut Client) -> io::Result<Vec<NeighbourTable>> {
-    let mut request = NetlinkMessage::from(RouteNetlinkMessage::GetNeighbourTable(NeighbourTableMessage::default()));
-    request.header.flags = NLM_F_REQUEST | NLM_F_DUMP;
+    let request = RouteNetlinkMessage::GetNeighbourTable(NeighbourTableMessage::default());
     let mut tables = Vec::new();
-    client.ask(
-        |mut handle| {
-            let replies = handle.request(request).map(|replies| {
-                replies.map(|reply| match reply.payload {
-                    NetlinkPayload::Error(refusal) => Err(rtnetlink::Error::NetlinkError(refusal)),
-                    payload => Ok(payload),
-                })
-            });
-            stream::iter([replies]).try_flatten()
-        },
-        |payload| {
-            if let NetlinkPayload::InnerMessage(RouteNetlinkMessage::NewNeighbourTable(message)) = payload {
-                tables.extend(decode(&message));
-            }
-        },
-    )?;
+    client.send(request, NLM_F_REQUEST | NLM_F_DUMP, |reply| {
+        if let RouteNetlinkMessage::NewNeighbourTable(message) = reply {
+            tables.extend(decode(&message));
+        }
+    })?;
     if tables.is_empty() { Err(io::Error::other("the kernel described none")) } else { Ok(tables) }
 }
 

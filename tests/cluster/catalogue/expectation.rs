@@ -75,6 +75,8 @@ pub enum Others {
     StayHealthy,
     MayName(&'static str),
     MustName(&'static str),
+    /// Any of these ids, on a node that cannot see the cause.
+    MaySay(&'static [&'static str]),
 }
 
 #[derive(Default)]
@@ -100,6 +102,7 @@ impl Expectation {
         match self.others {
             _ if self.concerns(node) => self.of(node).any(|expected| expected.id == finding.id),
             Others::StayHealthy => false,
+            Others::MaySay(ids) => ids.contains(&&*finding.id),
             Others::MayName(culprit) | Others::MustName(culprit) => finding.subject == culprit,
         }
     }

@@ -155,4 +155,53 @@ const REPAIRS: &[Repair] = &[
     ),
     route_to_w1(&["peers::ipv6-route-deleted"], "POD_RANGE=fd00:244:0:11::/64 PEER_ADDRESS=fd00:1::11"),
     repair(&["peers::small-mtu"], "mtu-blackhole", "mtu", "switch", "LINK=w2 MTU=1500"),
+    repair(&["routing::vpn-table"], "route-diverted", "rule add", "w1", "FAMILY=4 PRIORITY=5200 RANGE=10.244.0.0/16")
+        .undo("ip rule del pref 5200"),
+    repair(
+        &["routing::vpn-table-for-ipv6"],
+        "route-diverted",
+        "rule add",
+        "w1",
+        "FAMILY=6 PRIORITY=5200 RANGE=fd00:244::/56",
+    )
+    .undo("ip -6 rule del pref 5200"),
+    repair(
+        &["routing::node-address-taken"],
+        "node-address-duplicate",
+        "address del",
+        "switch",
+        "ADDRESS=198.51.100.11/32 INTERFACE=br0",
+    )
+    .complete(),
+    repair(&["routing::strict-rp-filter"], "rp-filter-drops", "sysctl", "w1", "LINK=eth1"),
+    repair(&["routing::input-rejects-pods"], "forward-blocked", "INPUT", "cp", "POD_RANGE=10.244.0.0/16 PORT=6443")
+        .undo("iptables -D INPUT -s 10.244.0.0/16 -p tcp --dport 6443 -j ACCEPT"),
+    repair(
+        &["overlays::bridge-down"],
+        "pod-bridge-down",
+        "link set",
+        "cp",
+        "BRIDGE=cni0 GATEWAYS='10.244.10.1/24 fd00:244:0:10::1/64'",
+    ),
+    repair(
+        &["overlays::neighbour-entry-missing", "overlays::fdb-entry-stale"],
+        "tunnel-entry-wrong",
+        "fdb replace",
+        "cp",
+        "TUNNEL=vxlan4 NEXT_HOP=10.244.11.0 MAC=02:00:00:00:04:11 PEER_ADDRESS=198.51.100.11",
+    ),
+    repair(
+        &["next-pod::podmans-config-sorts-first"],
+        "cni-config-changed",
+        "mv",
+        "cp",
+        "FILE=/etc/cni/net.d/05-stray.conflist",
+    ),
+    repair(
+        &["next-pod::one-pods-bandwidth-typo"],
+        "pod-sandbox-failing",
+        "delete pod",
+        "cp",
+        "NS=default POD=workload",
+    ),
 ];

@@ -85,7 +85,7 @@ register() {
   if [[ ${POD_CIDRS:-} == none ]]; then ranges='[]'; else write_cni_config "$node" "$ranges"; fi
   [[ $node != cp ]] || taints='[{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]'
   kube create --validate=false -f - >/dev/null <<END
-{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "$node"},
+{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "$node", "annotations": $(tunnel_annotations "$i")},
  "spec": {"podCIDRs": $ranges, "podCIDR": $(jq first <<<"$ranges"), "taints": $taints}}
 END
   cat >"$STATE/$node/kubelet.json" <<END

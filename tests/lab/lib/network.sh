@@ -73,6 +73,16 @@ link set vxlan6 up
 END
 }
 
+# What flannel publishes on the Node.
+tunnel_annotations() {
+  jq -cn --arg i "$1" --arg network "$NETWORK" --arg families "$FAMILIES" '
+    def tunnel_end($vni): {VNI: $vni, VtepMAC: "02:00:00:00:0\($vni):\($i)"} | tojson;
+    {"4": {"backend-data": tunnel_end(4), "public-ip": "198.51.100.\($i)"},
+     "6": {"backend-v6-data": tunnel_end(6), "public-ipv6": "fd00:1::\($i)"}}
+    | [.[$families | splits(" ")] | select($network == "vxlan")] | add // {}
+    | with_entries(.key |= "flannel.alpha.coreos.com/\(.)")'
+}
+
 route_pods() {
   local node=$1 j=$2
   ! has_family 4 || route_range "$node" 4 "$j" "10.244.$j.0/24" "198.51.100.$j"

@@ -51,6 +51,7 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
         .facts(view.quote(&view.probes.of(&[KubeProxy])))
         .facts(view.quote(&broken))
         .facts(view.quote(&endpoints).into_iter().take(2))
+        .facts(super::overlay::checksum_doubt(view, &broken))
         .suspects(broken.addresses().into_iter().map(no_nat))
         .extends_to(others.map(no_nat))
         .shown_by(broken)

@@ -1,6 +1,7 @@
 //! What the findings about other nodes share.
 
 use crate::diagnose::findings::prelude::*;
+use crate::model::Aim;
 
 pub fn peer_hosts<'a>(view: &View<'a>, family: Family) -> Probes<'a> {
     view.probes.family(family).of(&[Peer]).from(Vantage::Host)
@@ -38,4 +39,45 @@ pub fn way_to(nodes: &[&str], is_everyone: bool, effect: Effect, flows: Flows) -
     let networks =
         nodes.iter().filter(|_| !is_everyone || nodes.len() == 1).map(|node| Hop::Network(Machine::node(node)));
     is_everyone.then_some(Hop::Uplink).into_iter().chain(networks).map(|hop| hop.has(effect, flows)).collect()
+}
+
+/// What is wrong with the route that this probe takes, if anything.
+pub fn route_fault(view: &View, probe: &ProbeResult) -> Option<String> {
+    let (ip, family) = (probe.ip()?, probe.id.family?);
+    let route = match view.route_of(probe)? {
+        RouteLookup::Local => return Some(format!("{ip} is taken for one of this node's own addresses")),
+        RouteLookup::Unusable(why) => return Some(format!("the route lookup for {ip} finds {why}")),
+        RouteLookup::Found(route) => route,
+    };
+    let link = view.host.links.items().iter().find(|link| Some(link.index) == route.link);
+    if route.destination.prefix() == 0 {
+        // In a cloud the default route is the way to other nodes' pods.
+        let had_own = view.history.had_pod_routes.contains(&family);
+        let doubt = if had_own { "" } else { "; if the gateway is meant to route pods, the fault is there" };
+        let is_usual = !had_own && view.history.default_route_carried_pods.contains(&family);
+        return (!is_usual).then(|| format!("only the default route matches {ip}{doubt}"));
+    }
+    let owner = node_named(view, probe.id.node.as_deref()?)?;
+    let is_direct = link.is_some_and(|link| view.uplinks().any(|uplink| uplink.index == link.index));
+    let is_for_that_node = owner.pod_cidrs.contains(&route.destination)
+        && owner.addresses.iter().any(|address| Family::of(*address) == family);
+    let is_link_local = |gateway| matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local());
+    let gateway = route.gateway.filter(|gateway| {
+        is_direct && is_for_that_node && !owner.addresses.contains(gateway) && !is_link_local(*gateway)
+    })?;
+    Some(format!("{} is routed to {gateway}, which is not an address of {}", route.destination, owner.name))
+}
+
+/// The probes that end at another node's pods.
+pub fn to_remote_pods<'a>(view: &View<'a>, family: Family) -> Probes<'a> {
+    let is_to_a_pod = |probe: &ProbeResult| {
+        matches!((probe.id.kind.traits().aim, probe.id.vantage), (Aim::Pod, _) | (Aim::Peer, Vantage::Pod))
+    };
+    view.remote().family(family).filter(is_to_a_pod)
+}
+
+/// This node and its peers, each once.
+pub fn known_nodes<'a>(view: &'a View) -> Vec<&'a Node> {
+    let peers = view.cluster.peers.items().iter().map(|peer| &peer.node);
+    view.own_node().into_iter().chain(peers.filter(|peer| peer.name != view.node)).collect()
 }

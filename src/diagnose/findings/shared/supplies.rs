@@ -67,7 +67,7 @@ impl Supply<'_> {
             (Some(bridge), _) => {
                 format!("ip link show master {bridge}; remove containers, or give the bridge a larger range")
             }
-            (None, Some(1..)) => "free the leaked leases as `nodenet explain pool-leaked` shows".to_owned(),
+            (None, Some(1..)) => "confirm that no pod has the leaked addresses, then free them, both as `nodenet explain pool-leaked` shows".to_owned(),
             (None, _) => format!(
                 "kubectl get pods -A --field-selector spec.nodeName={}; move pods away, or give the node a larger range",
                 view.node

@@ -5,6 +5,7 @@
 mod node;
 mod pod;
 mod service;
+mod tunnel_ends;
 
 pub use node::NodeObject;
 pub use pod::{PodFacts, PodObject};

@@ -1,5 +1,6 @@
 use serde::Deserialize;
 
+use super::tunnel_ends::Annotations;
 use super::{Condition, Meta, Object, clip};
 use crate::kube::query::{Kind, NODES};
 use crate::model::Node;
@@ -15,9 +16,17 @@ const LEAVING_TAINTS: [&str; 5] = [
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct NodeObject {
-    metadata: Meta,
+    metadata: Metadata,
     spec: Spec,
     status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    #[serde(flatten)]
+    common: Meta,
+    annotations: Annotations,
 }
 
 #[derive(Default, Deserialize)]
@@ -65,11 +74,11 @@ impl Object for NodeObject {
     type Slim = Node;
 
     fn meta(&self) -> &Meta {
-        &self.metadata
+        &self.metadata.common
     }
 
     fn slim(self) -> Node {
-        let Self { metadata, spec, status } = self;
+        let Self { metadata: Metadata { common: metadata, annotations }, spec, status } = self;
         let of_type = |wanted: &str| -> Vec<_> {
             let matching = status.addresses.iter().filter(|address| address.r#type == wanted);
             matching.filter_map(|address| address.address.parse().ok()).collect()
@@ -82,6 +91,7 @@ impl Object for NodeObject {
             zone: metadata.label("topology.kubernetes.io/zone").map(str::to_owned),
             addresses: if internal.is_empty() { of_type("ExternalIP") } else { internal },
             pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
+            tunnel_ends: annotations.tunnel_ends(),
             max_pods: count(&status.allocatable.pods),
             ready: condition.is_some_and(Condition::holds),
             leaving: metadata.deletion_timestamp.is_some()

@@ -4,8 +4,11 @@ mod api;
 mod dns;
 mod dualstack;
 mod engine;
+mod next_pod;
+mod overlays;
 mod peers;
 mod pool;
+pub mod routing;
 mod service;
 mod targets;
 mod together;
@@ -28,6 +31,9 @@ pub fn all() -> Vec<Fault> {
         pool::all,
         dualstack::all,
         peers::all,
+        routing::all,
+        overlays::all,
+        next_pod::all,
         together::all,
         engine::all,
         targets::all,

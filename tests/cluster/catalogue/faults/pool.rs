@@ -22,11 +22,11 @@ fn accept_five_pods() -> Step {
     sequence([restart_kubelet("w3", "--max-pods 5"), reported])
 }
 
-fn sandbox_fails() -> Step {
+pub fn sandbox_fails() -> Step {
     until("cp", "kubectl get events --field-selector reason=FailedCreatePodSandBox -o name | grep workload")
 }
 
-fn forget_events() -> Step {
+pub fn forget_events() -> Step {
     kubectl("delete events --field-selector reason=FailedCreatePodSandBox")
 }
 
@@ -53,7 +53,7 @@ pub fn all() -> Vec<Fault> {
             .confirm(pool_counts("w3", "10.244.13.0/29", "capacity", 5))
             .mend(accept_five_pods())
             .after(leave()),
-        fault("pool::slash-29-and-seven-pods", exhausted(W3))
+        fault("pool::slash-29-and-seven-pods", exhausted(W3).quoting("default/workload-w3-"))
             .on_the_way(&["pool-too-small", "pool-nearly-full"])
             .cause(sequence([join(SMALL_RANGE), pod_runs("w3", "canary"), start_pods("w3", 7, json!([]))]))
             .cause(until("w3", format!("[[ $(ls {LEASES} | grep -c ^10) == 5 ]]")))
@@ -105,6 +105,7 @@ pub fn all() -> Vec<Fault> {
         fault("pool::sandboxes-keep-failing", on(CP, "cni-not-ready").critical().quoting("absent-plugin"))
             // Kubelet tries again only after 10 to 15 s, and one failure is no pattern.
             .bound(45)
+            .on_the_way(&["cni-config-changed"])
             .cni_config("cp", r#".plugins[0].ipam.type = "absent-plugin""#)
             .cause(sequence([start_pods("cp", 1, json!([])), sandbox_fails()]))
             .mend(delete_pods())

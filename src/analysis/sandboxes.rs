@@ -1,0 +1,141 @@
+//! Whether a pod that gets no network is alone in that, or the node is at fault.
+
+use std::collections::BTreeSet;
+
+use crate::model::{Pod, SandboxFailure, Snapshot};
+
+/// Words of errors that come from the pod's own spec or annotations.
+const OF_THE_POD: [&str; 7] = [
+    "bandwidth request",
+    "unreasonably",
+    "annotation",
+    "network-attachment-definition",
+    "network selection",
+    "hostport",
+    "pod/network config",
+];
+/// Words of errors that no pod on the node could escape.
+const OF_THE_NODE: [&str; 9] = [
+    "failed to find plugin",
+    "not initialized",
+    "subnet.env",
+    "no ip addresses available",
+    "failed to assign an ip address",
+    "already has an ip address different",
+    "incompatible cni versions",
+    "connection refused",
+    "/var/lib/calico/nodename",
+];
+
+#[derive(Default)]
+pub struct Failures<'a> {
+    pub of_the_node: Vec<&'a SandboxFailure>,
+    pub of_single_pods: Vec<&'a SandboxFailure>,
+}
+
+pub fn mentions_network(text: &str) -> bool {
+    mentions(text, &["network", "cni", "plugin", "bandwidth"])
+}
+
+fn mentions(text: &str, words: &[&str]) -> bool {
+    let text = text.to_lowercase();
+    words.iter().any(|word| text.contains(word))
+}
+
+fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
+    message.split_once(words)?.1.trim_start_matches([' ', '\\', '"']).split(['"', '\\']).next()
+}
+
+/// The plugin that the runtime cannot find, and the first folder that it looked in. Both are safe in a command.
+pub fn missing_plugin(message: &str) -> Option<(&str, &str)> {
+    let plugin = quoted_after(message, "failed to find plugin")?;
+    let folder = message.split_once(" in path [")?.1.split([' ', ']']).next()?;
+    let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    (is_plain(plugin) && is_plain(folder)).then_some((plugin, folder))
+}
+
+/// Leaves out the failures that have nothing to do with the network.
+pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
+    let pod_of = |failure: &SandboxFailure| snapshot.live_pods().find(|pod| pod.name == failure.pod);
+    let is_by_a_second_network = |failure: &SandboxFailure| {
+        let named = quoted_after(&failure.message, "error adding container to network");
+        named.zip(snapshot.network()).is_some_and(|(named, own)| named != own.name && !own.plugin.starts_with("multus"))
+    };
+    let (mut failures, mut unclear) = (Failures::default(), Vec::new());
+    for failure in snapshot.cluster.sandbox_failures.iter().filter(|failure| mentions_network(&failure.message)) {
+        // The pod's name is its owner's to choose, and must not pass for the error.
+        let name = failure.pod.rsplit('/').next().unwrap_or_default();
+        let error = failure.message.replace(&format!("/{name}"), "");
+        let has_later_pod = |pod: &Pod| {
+            let is_later = |other: &Pod| pod.created.is_some() && other.created > pod.created;
+            snapshot.live_pods().any(|other| is_later(other) && !other.addresses.is_empty())
+        };
+        match pod_of(failure) {
+            Some(pod) if pod.canary => failures.of_the_node.push(failure),
+            _ if mentions(&error, &OF_THE_POD) || is_by_a_second_network(failure) => {
+                failures.of_single_pods.push(failure)
+            }
+            _ if mentions(&error, &OF_THE_NODE) => failures.of_the_node.push(failure),
+            Some(pod) if has_later_pod(pod) => failures.of_single_pods.push(failure),
+            _ => unclear.push(failure),
+        }
+    }
+    // One team's pods may all share a mistake; several teams' hardly do.
+    let namespaces: BTreeSet<_> = unclear.iter().map(|failure| failure.pod.split('/').next()).collect();
+    let is_the_nodes = namespaces.len() > 1 || !failures.of_the_node.is_empty();
+    if is_the_nodes { &mut failures.of_the_node } else { &mut failures.of_single_pods }.extend(unclear);
+    failures
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Observed;
+
+    const VAGUE: &str = "failed to setup network for sandbox: plugin type=\"x\" failed (add): timed out";
+    const NO_LOOPBACK: &str = "failed to setup network for sandbox \"1f\": plugin type=\"loopback\" failed (add): \
+        failed to find plugin \"loopback\" in path [/opt/cni/bin /usr/lib/cni]";
+    const TYPO: &str = "failed to setup network for sandbox \"1f\": get cni namespace options: \
+        failed to get bandwidth info from annotations: resource is unreasonably small (< 1kbit)";
+
+    /// How many of the failures are the node's, beside a pod that started before or after them.
+    fn blamed_on_the_node(failures: &[(&str, &str)], started_at: i64) -> usize {
+        let pod = |name: &str, second| Pod {
+            name: name.into(),
+            created: jiff::Timestamp::from_second(second).ok(),
+            canary: name.ends_with("canary"),
+            ..Pod::default()
+        };
+        let started = Pod { addresses: vec!["10.0.0.2".parse().unwrap()], ..pod("z/fine", started_at) };
+        let mut snapshot = Snapshot::default();
+        snapshot.cluster.pods =
+            Observed::Present(failures.iter().map(|(name, _)| pod(name, 100)).chain([started]).collect());
+        let failure =
+            |(pod, message): &(&str, &str)| SandboxFailure { pod: (*pod).into(), message: (*message).into(), count: 2 };
+        snapshot.cluster.sandbox_failures = failures.iter().map(failure).collect();
+        let sorted = sort_out(&snapshot);
+        assert_eq!(sorted.of_the_node.len() + sorted.of_single_pods.len(), failures.len());
+        sorted.of_the_node.len()
+    }
+
+    #[test]
+    fn a_pods_own_mistake_is_never_the_nodes() {
+        assert_eq!(blamed_on_the_node(&[("a/one", TYPO), ("b/two", TYPO)], 50), 0);
+        assert_eq!(blamed_on_the_node(&[("a/one", TYPO), ("b/two", NO_LOOPBACK)], 50), 1);
+        assert_eq!(blamed_on_the_node(&[("a/subnet.env", "plugin multus: [a/subnet.env]: timed out")], 50), 0);
+    }
+
+    #[test]
+    fn an_unknown_error_is_the_nodes_when_the_canary_or_several_namespaces_have_it() {
+        assert_eq!(blamed_on_the_node(&[("a/one", VAGUE), ("a/two", VAGUE)], 50), 0);
+        assert_eq!(blamed_on_the_node(&[("a/one", VAGUE), ("b/two", VAGUE)], 50), 2);
+        assert_eq!(blamed_on_the_node(&[("a/one", VAGUE), ("b/two", VAGUE)], 150), 0);
+        assert_eq!(blamed_on_the_node(&[("nodenet/canary", VAGUE)], 50), 1);
+    }
+
+    #[test]
+    fn a_missing_plugin_is_named_unless_its_name_could_be_a_command() {
+        assert_eq!(missing_plugin(NO_LOOPBACK), Some(("loopback", "/opt/cni/bin")));
+        assert_eq!(missing_plugin("failed to find plugin \"x\" in path [/a;reboot]"), None);
+    }
+}
