@@ -20,7 +20,7 @@ setup:
 	tests/lab/setup
 
 lint:
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo check --locked
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo deny check licenses bans sources

@@ -102,6 +102,15 @@ impl<'a> Cause<'a> {
         Self::as_claimed(view, definition, onset, presence)
     }
 
+    /// Closes it in favour of another finding.
+    pub fn superseded(self, view: &View<'a>) -> Option<Self> {
+        let definition = self.definition;
+        // That is no outage of its own, so it does not count towards flapping.
+        let outages = self.onset.outages.clone();
+        let (onset, presence) = life_cycle::ended(view, definition, self.into_onset())?;
+        Self::as_claimed(view, definition, Onset { outages, ..onset }, presence)
+    }
+
     pub fn as_claimed(
         view: &View<'a>,
         definition: &'static Definition,
@@ -120,7 +129,10 @@ impl<'a> Cause<'a> {
             definition,
             own_severity: claim.severity,
             // What only probes showed has been weighed again, and must not outweigh what they show now.
-            hides: if claim.from_probes && presence == Presence::Fading { Hides::Nothing } else { Hides::All },
+            hides: match presence {
+                Presence::Fading | Presence::Doubted if claim.from_probes => Hides::Nothing,
+                _ => Hides::All,
+            },
             claim,
             was_open: onset.open,
             onset,

@@ -69,11 +69,13 @@ fn share_lost(breaks: &[Break], path: &Path, probe: &ProbeResult) -> f64 {
         Some(Reason::NoReply | Reason::Tls) => path.class.large,
         Some(reason) => reason.is_silence(),
     };
-    let share = |broken: &Break| match (path.crossing(&broken.hop, broken.flows)?, broken.effect) {
+    let share = |way: (Crossing, Effect)| match way {
         (_, Effect::Spoils) => Some(1.0),
         (Crossing::Sure | Crossing::Maybe, _) if !looks_like_loss => None,
         (_, Effect::DropsSome) => Some(0.5),
         (_, Effect::Drops | Effect::DropsAtTimes) => Some(1.0),
     };
-    breaks.iter().filter_map(share).fold(0.0, f64::max)
+    let ways =
+        breaks.iter().flat_map(|broken| path.crossings(&broken.hop, broken.flows).map(|way| (way, broken.effect)));
+    ways.filter_map(share).fold(0.0, f64::max)
 }

@@ -33,7 +33,7 @@ macro_rules! named {
     ($id:literal) => {
         $crate::diagnose::definition::Definition::usual(
             $id,
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks/", $id, ".md")),
+            include_str!(concat!("../../../docs/runbooks/", $id, ".md")),
         )
     };
 }

@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::definition::Definition;
 use super::findings::unexplained_failure;
 use super::graph::GRAPH;
-use super::life_cycle::Presence;
+use super::life_cycle::{Presence, probes_like};
 use super::suspicion::{Hides, Suspicion};
 use super::view::View;
 use crate::model::{Onset, ProbeResult};
@@ -25,7 +25,20 @@ pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
         |probe: &ProbeResult| causes.iter().any(|cause| speaks_for_others(cause) && cause.stands_for(probe));
     let left = view.probes.filter(|probe| probe.all_failed() && probe.id.kind.is_essential() && !is_explained(probe));
     weigh(view, last_resort, unexplained_failure::raise_for(view, left).into_iter().collect(), &mut causes);
-    causes
+    hand_over(view, causes)
+}
+
+/// Closes each doubted finding whose failing probes other open findings have taken over.
+fn hand_over<'a>(view: &View<'a>, causes: Vec<Cause<'a>>) -> Vec<Cause<'a>> {
+    let is_taken_over = |probe: &ProbeResult| {
+        causes.iter().any(|other| other.onset.open && other.presence == Presence::Raised && other.stands_for(probe))
+    };
+    let is_superseded =
+        |cause: &Cause| cause.presence == Presence::Doubted && probes_like(view, &cause.claim).all(is_taken_over);
+    let superseded: Vec<bool> = causes.iter().map(is_superseded).collect();
+    let kept =
+        |(cause, is_superseded): (Cause<'a>, bool)| if is_superseded { cause.superseded(view) } else { Some(cause) };
+    causes.into_iter().zip(superseded).filter_map(kept).collect()
 }
 
 fn weigh<'a>(
@@ -48,7 +61,7 @@ fn weigh<'a>(
 
 fn speaks_for_others(cause: &Cause) -> bool {
     match cause.presence {
-        Presence::Fading => !matches!(cause.hides, Hides::Nothing),
+        Presence::Fading | Presence::Doubted => !matches!(cause.hides, Hides::Nothing),
         _ => cause.onset.open || cause.claim.hold <= SHORT_HOLD || cause.overrides.hold.is_some(),
     }
 }

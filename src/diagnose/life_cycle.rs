@@ -11,7 +11,7 @@ use super::source::Source;
 use super::suspicion::Suspicion;
 use super::view::View;
 use crate::model::ProbeKind::{DnsReplica, DnsService, Peer, PeerMtu};
-use crate::model::{Claim, Fact, Observed, Onset, Outage, ProbeId, Reason, Scope, Severity, Uptime, Vantage};
+use crate::model::{Claim, Fact, Hop, Observed, Onset, Outage, ProbeId, Reason, Scope, Severity, Uptime, Vantage};
 
 /// A third outage that begins this soon after the first is flapping.
 const THREE_WITHIN: Duration = Duration::from_secs(24);
@@ -22,6 +22,8 @@ const CALM: Duration = Duration::from_secs(20);
 /// A longer hold is there to let brief spells pass, so those do not count as outages.
 const CONFIRMING_HOLD: Duration = Duration::from_secs(2);
 const MOST_OUTAGES: usize = 8;
+/// How long an open finding outlasts its evidence while none of its probes passes. Another opens in that time.
+const HANDOVER: Duration = Duration::from_secs(10);
 /// After a restart, probes that still fail get this long to raise their finding again.
 const RAISED_AGAIN_WITHIN: Duration = Duration::from_secs(20);
 
@@ -31,6 +33,9 @@ pub enum Presence {
     Raised,
     /// It is open, and what would show whether it still holds cannot be read.
     Unverifiable(String),
+    /// It is open, and the probes no longer single it out, but none of them has passed either. Pods that come and go
+    /// do that, and so does a fault that turns out to have another cause.
+    Doubted,
     /// It flaps, and is between two outages.
     Paused,
     /// It has closed or come to nothing, but explains the probes that were sent before that.
@@ -74,7 +79,7 @@ pub fn raised(view: &View, definition: &Definition, suspicion: &Suspicion) -> On
     if came_back || onset.restored || !onset.claim.as_ref().is_some_and(is_same) {
         onset.evidence_since = Some(view.uptime);
     }
-    onset.restored = false;
+    (onset.restored, onset.doubted_since) = (false, None);
     onset
 }
 
@@ -111,11 +116,46 @@ pub fn open_if_due(
 pub fn not_raised(view: &View, definition: &Definition, earlier: &Onset) -> Option<(Onset, Presence)> {
     let claim = earlier.claim.as_ref()?;
     let mut onset = earlier.clone();
-    if onset.quiet_since.is_none() {
-        if let Some(why) = why_unverifiable(view, definition, earlier, claim).filter(|_| onset.open) {
-            return Some((onset, Presence::Unverifiable(why)));
+    if onset.open && onset.quiet_since.is_none() {
+        if let Some(why) = why_unverifiable(view, definition, earlier, claim) {
+            return Some((Onset { doubted_since: None, ..onset }, Presence::Unverifiable(why)));
         }
-        onset.quiet_since = Some(view.uptime);
+        let may_go_on = claim.from_probes && !definition.is_rate && !onset.flapping && shows_no_recovery(view, claim);
+        if may_go_on && view.age(*onset.doubted_since.get_or_insert(view.uptime)) < HANDOVER {
+            return Some((onset, Presence::Doubted));
+        }
+    }
+    ended(view, definition, onset)
+}
+
+/// The probes that showed it, or that have taken their place since a pod was replaced.
+pub fn probes_like<'a>(view: &View<'a>, claim: &Claim) -> Probes<'a> {
+    let is_like = |one: &ProbeId, other: &ProbeId| {
+        (one.kind, one.vantage, one.family, one.protocol) == (other.kind, other.vantage, other.family, other.protocol)
+            && one.name == other.name
+            && (one.address == other.address || (one.node.is_some() && one.node == other.node))
+    };
+    view.probes.filter(|probe| claim.probes.iter().any(|known| is_like(known, &probe.id)))
+}
+
+fn shows_no_recovery(view: &View, claim: &Claim) -> bool {
+    let probes = probes_like(view, claim);
+    // A broken pod takes its fault with it, and a broken way to it does not.
+    let is_on_the_way = claim.breaks.iter().any(|broken| !matches!(broken.hop, Hop::Backend(_) | Hop::Upstream));
+    let is_awaited =
+        |id: &ProbeId| claim.probes.iter().any(|known| (known.kind, known.address) == (id.kind, id.address));
+    if probes.none() {
+        is_on_the_way || view.history.awaited.iter().any(is_awaited)
+    } else {
+        probes.iter().all(|probe| !probe.passed())
+    }
+}
+
+/// An onset from the moment that its fault is taken to be over.
+pub fn ended(view: &View, definition: &Definition, mut onset: Onset) -> Option<(Onset, Presence)> {
+    let claim = onset.claim.as_ref()?;
+    if onset.quiet_since.is_none() {
+        (onset.quiet_since, onset.doubted_since) = (Some(view.uptime), None);
         let was_felt = !claim.from_probes && claim.severity == Severity::Critical && !claim.probes.is_empty();
         if !onset.restored && !definition.is_rate && (onset.open || claim.hold <= CONFIRMING_HOLD) {
             let certain = (onset.open || was_felt) && !claim.probes.is_empty();

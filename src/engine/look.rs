@@ -20,8 +20,6 @@ const SOON: Duration = Duration::from_secs(3);
 const SWEEP_GAP: Duration = Duration::from_secs(30);
 /// Bounds the readings that a storm of kernel events can cause during one run.
 const MOST_GLIMPSES: u8 = 3;
-/// How long the probes that have no result yet are listed, for the findings from before a restart to wait on.
-const STARTING: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Clone)]
 pub enum Phase {
@@ -230,12 +228,9 @@ impl Engine {
         self.results.follow(&self.plan, now.uptime);
         let snapshot = &mut self.snapshot;
         (snapshot.taken, snapshot.uptime, snapshot.probes) = (now.time, now.uptime, self.results.all());
-        snapshot.history.awaited.clear();
-        if snapshot.history.starting == Some(true) || now.uptime.since(Uptime(0)) < STARTING {
-            let is_awaited =
-                |planned: &&Planned| planned.cadence != Cadence::InTrouble && self.results.last(&planned.id).is_none();
-            snapshot.history.awaited.extend(self.plan.iter().filter(is_awaited).map(|planned| planned.id.clone()));
-        }
+        let is_awaited =
+            |planned: &&Planned| planned.cadence != Cadence::InTrouble && self.results.last(&planned.id).is_none();
+        snapshot.history.awaited = self.plan.iter().filter(is_awaited).map(|planned| planned.id.clone()).collect();
         diagnose::remember(snapshot);
         let is_fine = |probe: &ProbeResult| probe.passed() || probe.id.kind.is_informational();
         if snapshot.history.single_look && self.schedule.is_first_look() && !snapshot.probes.iter().all(is_fine) {

@@ -17,6 +17,7 @@ pub fn restore(history: &mut History, saved: SavedState, now: Now) -> WhatWorked
     let resumed = |onset: Onset| Onset {
         uptime: now.uptime,
         quiet_since: None,
+        doubted_since: None,
         outages: Vec::new(),
         flapping: false,
         evidence_since: None,

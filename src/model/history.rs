@@ -19,7 +19,7 @@ pub struct History {
     pub single_look: bool,
     /// The agent has not yet seen every essential probe pass with nothing suspected. Older snapshots do not say.
     pub starting: Option<bool>,
-    /// While it is starting, the probes that are planned and have no result yet.
+    /// The probes that are planned and have no result yet.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub awaited: Vec<ProbeId>,
     /// The findings that are suspected or open, and those that were a moment ago.
@@ -63,6 +63,9 @@ pub struct Onset {
     /// Since when it has not been raised.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quiet_since: Option<Uptime>,
+    /// Since when it has stayed open without being raised, because nothing shows yet that it is over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubted_since: Option<Uptime>,
     /// When its latest outages ended, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outages: Vec<Outage>,

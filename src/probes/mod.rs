@@ -21,10 +21,8 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use crate::model::{Attempt, Failure, Learnt, Reason};
-pub use request::{Action, Question, Request, TargetRequest};
+pub use request::{Action, BURST, Question, Request, TargetRequest};
 
-/// The most tries in one request, whatever it asks for.
-pub const BURST: u32 = 8;
 /// Spreads a burst, so that one full queue does not lose all of it.
 const BURST_GAP: Duration = Duration::from_millis(15);
 
@@ -40,6 +38,19 @@ pub struct Prober {
 struct Trust {
     cluster_ca: Arc<str>,
     token: Option<Arc<str>>,
+}
+
+impl Request {
+    pub fn longest(&self) -> Duration {
+        let timeout = self.timeout();
+        BURST_GAP * BURST
+            + match self.action {
+                Action::ApiHandshake { .. } | Action::ApiReady { .. } => api_server::longest(timeout),
+                Action::PathMtu { .. } => mtu::longest(timeout),
+                Action::Target(_) => target::longest(timeout),
+                _ => timeout * 2,
+            }
+    }
 }
 
 impl Prober {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BURST, BURST_GAP, api_server, mtu, target};
 use crate::model::{Family, Protocol, ResolvConf, TargetHost};
 
+/// The most tries in one request, whatever it asks for.
+pub const BURST: u32 = 8;
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -94,16 +95,5 @@ pub struct TargetRequest {
 impl Request {
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms).min(LONGEST_TIMEOUT)
-    }
-
-    pub fn longest(&self) -> Duration {
-        let timeout = self.timeout();
-        BURST_GAP * BURST
-            + match self.action {
-                Action::ApiHandshake { .. } | Action::ApiReady { .. } => api_server::longest(timeout),
-                Action::PathMtu { .. } => mtu::longest(timeout),
-                Action::Target(_) => target::longest(timeout),
-                _ => timeout * 2,
-            }
     }
 }

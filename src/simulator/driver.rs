@@ -179,7 +179,7 @@ pub fn attempt(outcome: Result<Option<Learnt>, Reason>, request: &Request) -> At
         Ok(learnt) => Attempt { micros: 400, failure: None, learnt },
         Err(reason) => Attempt {
             micros: if reason == Reason::Timeout { request.timeout_ms * 1000 } else { 400 },
-            failure: Some(crate::probes::failure(reason, "")),
+            failure: Some(Failure { reason, detail: String::new(), resolving: false }),
             learnt: None,
         },
     }

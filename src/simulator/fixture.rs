@@ -16,7 +16,7 @@ pub fn all<T: FromStr<Err: std::fmt::Debug>>(texts: &str) -> Vec<T> {
     texts.split(' ').map(parse).collect()
 }
 
-fn node(name: &str, number: u8) -> Node {
+pub fn node(name: &str, number: u8) -> Node {
     Node {
         name: name.into(),
         addresses: all(&format!("198.51.100.{number} fd00:1::{number}")),
@@ -27,8 +27,21 @@ fn node(name: &str, number: u8) -> Node {
     }
 }
 
-fn pod_addresses(node: u8, host: u8) -> Vec<IpAddr> {
+pub fn pod_addresses(node: u8, host: u8) -> Vec<IpAddr> {
     all(&format!("10.244.{node}.{host} fd00:244:0:{node}::{host}"))
+}
+
+/// One DNS replica's endpoints, in both families.
+pub fn replica(node: &str, number: u8, host: u8) -> Vec<Endpoint> {
+    let endpoint = |address| Endpoint { address, ready: true, draining: false, node: Some(node.into()), pod: None };
+    pod_addresses(number, host).into_iter().map(endpoint).collect()
+}
+
+/// A pod whose addresses come from another CNI config.
+pub fn stray_pod(families: &[Family]) -> Pod {
+    let mut addresses: Vec<IpAddr> = all("10.77.0.2 fd00:77::2");
+    addresses.retain(|ip| families.contains(&Family::of(*ip)));
+    Pod { name: "a/stray".into(), addresses, phase: Phase::Running, ..Pod::default() }
 }
 
 pub fn link(index: u32, name: &str, kind: &str, addresses: &str) -> Link {
@@ -73,11 +86,7 @@ fn host(resolver: &ResolvConf) -> Host {
 }
 
 fn cluster() -> Cluster {
-    let replicas = [("w1", 11), ("w2", 12)].into_iter().flat_map(|(node, number)| {
-        let endpoint =
-            move |address| Endpoint { address, ready: true, draining: false, node: Some(node.into()), pod: None };
-        pod_addresses(number, 2).into_iter().map(endpoint)
-    });
+    let replicas = [replica("w1", 11, 2), replica("w2", 12, 2)].concat();
     let service =
         |name: &str, addresses| Service { name: name.into(), addresses: all(addresses), ..Service::default() };
     let pod = |name: &str, host| Pod {
@@ -95,7 +104,7 @@ fn cluster() -> Cluster {
         pods: Observed::Present(vec![pod("kube-system/coredns", 2), pod("nodenet/canary", 3)]),
         service_cidrs: Observed::Present(all("10.96.0.0/16 fd00:96::/112")),
         dns_service: Observed::Present(Some(Service {
-            endpoints: Observed::Present(replicas.collect()),
+            endpoints: Observed::Present(replicas),
             ..service("kube-system/kube-dns", "10.96.0.10 fd00:96::a")
         })),
         canary_service: Observed::Present(Some(service("nodenet/canary", "10.96.0.99 fd00:96::99"))),
@@ -164,18 +173,14 @@ pub fn config(diagnosis: DiagnosisSettings) -> Config {
 
 /// Gives the DNS Service this many replicas, from 10.244.99.1 on, each on a node of its own.
 pub fn set_replicas(sources: &mut Snapshot, count: u8) {
-    let replica = |host| {
-        let endpoint = move |address| Endpoint {
-            address,
-            ready: true,
-            draining: false,
-            node: Some(format!("n{host}")),
-            pod: None,
-        };
-        pod_addresses(99, host).into_iter().map(endpoint)
-    };
+    let replica = |host| replica(&format!("n{host}"), 99, host);
     present(&mut sources.cluster.dns_service).as_mut().unwrap().endpoints =
         Observed::Present((1..=count).flat_map(replica).collect());
+}
+
+pub fn network(sources: &mut Snapshot) -> &mut Network {
+    let CniConfig::Active(network) = present(&mut sources.cni.config) else { panic!("no network") };
+    network
 }
 
 pub fn present<T>(observed: &mut Observed<T>) -> &mut T {

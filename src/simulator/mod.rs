@@ -1,7 +1,7 @@
 //! Runs the real engine in virtual time, against a world that is only a model.
 //!
-//! `driver` stands in for the agent. In `scripted` a test says which probes fail; in `network` packets are routed
-//! through a cluster, and `scenario` makes up what happens to it.
+//! `driver` stands in for the agent. There are two worlds. In `scripted`, a test says which probes fail. In the crate
+//! under `properties`, probes travel through a model network.
 
 mod driver;
 mod fixture;

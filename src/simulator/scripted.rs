@@ -125,8 +125,7 @@ impl Scripted {
     }
 
     pub fn network(&mut self) -> &mut Network {
-        let CniConfig::Active(network) = present(&mut self.sources().cni.config) else { panic!("no network") };
-        network
+        fixture::network(self.sources())
     }
 
     pub fn fail(&mut self, reason: Reason, which: impl Fn(&ProbeId) -> bool + 'static) {

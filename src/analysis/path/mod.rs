@@ -34,6 +34,8 @@ pub struct Path {
 pub struct Step {
     pub hop: Hop,
     pub crossing: Crossing,
+    /// The packet is inside a tunnel's UDP packet here, so this hop cannot see its transport or port.
+    pub wrapped: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,12 +63,21 @@ impl Class {
 impl Path {
     /// How the path crosses this hop with packets that are among these flows, if it does.
     pub fn crossing(&self, hop: &Hop, flows: Flows) -> Option<Crossing> {
-        let concerns = |step: &&Step| match step.crossing {
+        self.crossings(hop, flows).next()
+    }
+
+    /// Every such crossing: a replica on this node crosses some hops again on its way upstream.
+    pub fn crossings(&self, hop: &Hop, flows: Flows) -> impl Iterator<Item = Crossing> {
+        let concerns = move |step: &&Step| match step.crossing {
             // The server's own query comes from another sender, and may use either transport.
             Crossing::BehindCache => self.class.is_in(Flows { vantage: None, transport: None, ..flows }),
-            _ => self.class.is_in(flows),
+            _ => self.class_at(step).is_in(flows),
         };
-        self.steps.iter().filter(|step| step.hop == *hop).find(concerns).map(|step| step.crossing)
+        self.steps.iter().filter(move |step| step.hop == *hop).filter(concerns).map(|step| step.crossing)
+    }
+
+    pub fn class_at(&self, step: &Step) -> Class {
+        if step.wrapped { Class { transport: Protocol::Udp, port: None, ..self.class } } else { self.class }
     }
 
     pub fn last_backend(&self) -> Option<IpAddr> {

@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
+use super::trace::link_to;
 use super::{Crossing, Path};
-use crate::model::{Hop, HopKind, HopState, Link, Machine, PathHop, RouteLookup, Snapshot};
+use crate::model::{Hop, HopKind, HopState, Link, Machine, PathHop, Snapshot};
 
 /// The hops in order. One that the packet may not cross at all is shown only where it is at fault.
 pub fn describe(snapshot: &Snapshot, path: &Path, state_of: impl Fn(&Hop) -> HopState) -> Vec<PathHop> {
@@ -43,11 +44,6 @@ pub fn describe(snapshot: &Snapshot, path: &Path, state_of: impl Fn(&Hop) -> Hop
         }
     }
     hops
-}
-
-fn link_to(snapshot: &Snapshot, ip: IpAddr) -> Option<&Link> {
-    let RouteLookup::Found(route) = snapshot.host.routes.get(&ip)?.get()? else { return None };
-    snapshot.host.links.items().iter().find(|link| Some(link.index) == route.link)
 }
 
 fn kind_and_name(snapshot: &Snapshot, hop: &Hop, link: Option<&Link>, tunnel: Option<&Link>) -> (HopKind, String) {

@@ -32,7 +32,7 @@ pub struct Candidate {
 /// One fault, and where it may be.
 #[derive(Debug, Clone)]
 pub struct Suspect {
-    /// Each explains the same probes. Those with the fewest conditions come first; there is at least one.
+    /// Each explains all of these probes. Those with the fewest conditions come first; there is at least one.
     pub candidates: Vec<Candidate>,
     /// The sightings that it explains, by their index.
     pub lost: Vec<usize>,
@@ -66,11 +66,13 @@ fn follows(sighting: &Sighting, suspects: &[Suspect]) -> bool {
     broken > 0 && could_be_chance(broken as f64 / sighting.paths.len() as f64, sighting.lost_in_a_row)
 }
 
-/// The hops that every one of the paths crosses in one of these ways.
-fn shared<'a>(paths: &'a [Path], ways: &'a [Crossing]) -> impl Iterator<Item = &'a Hop> {
-    let hops =
-        move |path: &'a Path| path.steps.iter().filter(move |step| ways.contains(&step.crossing)).map(|step| &step.hop);
-    let on_all = move |hop: &&Hop| paths.iter().skip(1).all(|path| hops(path).any(|other| other == *hop));
+/// The hops that every one of the paths crosses in one of these ways, each with the packets that it sees.
+fn shared<'a>(paths: &'a [Path], ways: &'a [Crossing]) -> impl Iterator<Item = (&'a Hop, Class)> {
+    let hops = move |path: &'a Path| {
+        path.steps.iter().filter(move |step| ways.contains(&step.crossing)).map(|step| (&step.hop, path.class_at(step)))
+    };
+    let on_all =
+        move |(hop, _): &(&Hop, Class)| paths.iter().skip(1).all(|path| hops(path).any(|(other, _)| other == *hop));
     paths.iter().take(1).flat_map(hops).filter(on_all)
 }
 
@@ -81,10 +83,10 @@ impl<'a> Passes<'a> {
     fn of(sightings: &[Sighting<'a>]) -> Self {
         let mut passes: BTreeMap<&Hop, Vec<(Class, Uptime)>> = BTreeMap::new();
         for sighting in sightings {
-            let (Some(at), Some(first)) = (sighting.arrived_at, sighting.paths.first()) else { continue };
+            let Some(at) = sighting.arrived_at else { continue };
             let is_stalled = |hop: &Hop| sighting.lost_since.is_some() && matches!(hop, Hop::Backend(_));
-            for hop in shared(sighting.paths, &[Crossing::Sure]).filter(|hop| !is_stalled(hop)) {
-                passes.entry(hop).or_default().push((first.class, at));
+            for (hop, class) in shared(sighting.paths, &[Crossing::Sure]).filter(|(hop, _)| !is_stalled(hop)) {
+                passes.entry(hop).or_default().push((class, at));
             }
         }
         Self(passes)
@@ -121,16 +123,15 @@ impl Group {
 fn groups(sightings: &[Sighting], lost: &[usize], passes: &Passes) -> Vec<Group> {
     let mut explains: BTreeMap<(&Hop, Flows), Set> = BTreeMap::new();
     for (bit, sighting) in lost.iter().map(|index| &sightings[*index]).enumerate() {
-        let Some(first) = sighting.paths.first() else { continue };
         // A route is read from the kernel, and needs no guessing.
-        let may_be_at = |hop: &&Hop| match hop {
+        let may_be_at = |(hop, _): &(&Hop, Class)| match hop {
             Hop::Route(_) => false,
             Hop::Backend(_) => true,
             _ => sighting.arrived_at.is_none(),
         };
-        for hop in shared(sighting.paths, &[Crossing::Sure, Crossing::Maybe]).filter(may_be_at) {
+        for (hop, class) in shared(sighting.paths, &[Crossing::Sure, Crossing::Maybe]).filter(may_be_at) {
             // A pass from before the loss began says nothing of it.
-            for flows in widenings(first.class).filter(|flows| passes.latest(hop, *flows) < sighting.lost_since) {
+            for flows in widenings(class).filter(|flows| passes.latest(hop, *flows) < sighting.lost_since) {
                 *explains.entry((hop, flows)).or_default() |= 1 << bit;
             }
         }
@@ -163,9 +164,22 @@ fn cover(sightings: &[Sighting], lost: &[usize], passes: &Passes) -> Vec<Suspect
     };
     let cost = |picked: &Vec<usize>| picked.iter().map(|index| groups[*index].cost()).sum::<usize>();
     let cheapest = (0..groups.len().min(MOST_STARTS)).map(from).min_by_key(cost).unwrap_or_default();
-    let suspect = |index: usize| Suspect {
-        candidates: groups[index].candidates.clone(),
-        lost: (0..lost.len()).filter(|bit| groups[index].explains >> bit & 1 == 1).map(|bit| lost[bit]).collect(),
-    };
-    cheapest.into_iter().map(suspect).collect()
+    let mut shares: Vec<Set> = cheapest.iter().map(|index| groups[*index].explains).collect();
+    let mut suspects = Vec::new();
+    // The later picks explain least, so they give way first.
+    for (turn, pick) in cheapest.iter().enumerate().rev() {
+        let own = std::mem::take(&mut shares[turn]) & !shares.iter().fold(0, |others, share| others | share);
+        if own == 0 {
+            continue;
+        }
+        // Beside the other faults, any of these would do as well.
+        let equals =
+            || groups.iter().filter(|other| other.explains & own == own && other.cost() <= groups[*pick].cost());
+        shares[turn] = equals().fold(Set::MAX, |shared, group| shared & group.explains);
+        let mut candidates: Vec<Candidate> = equals().flat_map(|group| group.candidates.clone()).collect();
+        candidates.sort_by_key(|candidate| candidate.flows.conditions());
+        let lost = (0..lost.len()).filter(|bit| shares[turn] >> bit & 1 == 1).map(|bit| lost[bit]).collect();
+        suspects.insert(0, Suspect { candidates, lost });
+    }
+    suspects
 }

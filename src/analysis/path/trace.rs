@@ -4,12 +4,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use super::{Class, Crossing, Path, Step};
 use crate::model::{
-    Aim, DNS_PORT, Endpoint, Family, Hop, Machine, Observed, ProbeKind, ProbeResult, Protocol, RouteLookup, Service,
-    Snapshot, Vantage,
+    Aim, DNS_PORT, Endpoint, Family, Hop, Link, Machine, Observed, ProbeKind, ProbeResult, Protocol, RouteLookup,
+    Service, Snapshot, Vantage,
 };
 
 /// Stands for the addresses beyond the cluster, in each family, which the default route serves.
 pub const OUTSIDE: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::UNSPECIFIED), IpAddr::V6(Ipv6Addr::UNSPECIFIED)];
+
+const UDP_TUNNELS: [&str; 3] = ["vxlan", "geneve", "wireguard"];
 
 /// Empty for a probe that crosses no network.
 pub fn paths(snapshot: &Snapshot, probe: &ProbeResult) -> Vec<Path> {
@@ -64,6 +66,11 @@ pub fn paths(snapshot: &Snapshot, probe: &ProbeResult) -> Vec<Path> {
     ways.into_iter().map(|way| Path { class: way.class, steps: way.steps }).collect()
 }
 
+pub(super) fn link_to(snapshot: &Snapshot, ip: IpAddr) -> Option<&Link> {
+    let RouteLookup::Found(route) = snapshot.host.routes.get(&ip)?.get()? else { return None };
+    snapshot.host.links.items().iter().find(|link| Some(link.index) == route.link)
+}
+
 fn service_at(snapshot: &Snapshot, ip: IpAddr) -> Option<&Service> {
     let targets = snapshot.cluster.target_services.values().filter_map(|service| service.get()?.as_ref());
     snapshot.dns_service().into_iter().chain(targets).find(|service| service.addresses.contains(&ip))
@@ -82,7 +89,7 @@ struct Tracer<'a> {
 
 impl Tracer<'_> {
     fn then(mut self, hop: Hop) -> Self {
-        self.steps.push(Step { hop, crossing: self.crossing });
+        self.steps.push(Step { hop, crossing: self.crossing, wrapped: false });
         self
     }
 
@@ -92,7 +99,7 @@ impl Tracer<'_> {
 
     fn maybe(mut self, hop: Hop) -> Self {
         let crossing = if self.crossing == Crossing::Sure { Crossing::Maybe } else { self.crossing };
-        self.steps.push(Step { hop, crossing });
+        self.steps.push(Step { hop, crossing, wrapped: false });
         self
     }
 
@@ -147,8 +154,11 @@ impl Tracer<'_> {
             self.toward_local_pod(ip)
         } else {
             let machine = node.map_or(Machine::At(ip), Machine::node);
-            let way = self.leaving_for(ip).then(Hop::PodNetwork).then(Hop::Uplink);
-            way.then(Hop::Network(machine.clone())).then(Hop::FarPods(machine))
+            let wrapped = link_to(self.snapshot, ip).is_some_and(|link| UDP_TUNNELS.contains(&link.kind.as_str()));
+            let mut way = self.leaving_for(ip).then(Hop::PodNetwork);
+            let crossing = way.crossing;
+            way.steps.extend([Hop::Uplink, Hop::Network(machine.clone())].map(|hop| Step { hop, crossing, wrapped }));
+            way.then(Hop::FarPods(machine))
         };
         way.then(Hop::Backend(ip))
     }

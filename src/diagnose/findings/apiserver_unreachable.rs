@@ -19,11 +19,22 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if down.none() || (blind && view.probes.of(&[KubeProxy]).all_silent()) {
         return Vec::new();
     }
+    // A black hole for large packets stalls a handshake too, and the probes that show one take a while.
+    let only_stalls = down.all(|probe| probe.reason() == Some(Reason::Tls) && view.remote().contains(probe));
+    let full_size = view.probes.of(&[PeerMtu]);
+    let first_failure = |probes: &Probes| probes.iter().filter_map(|probe| probe.failing_since).min();
+    let began = first_failure(&down).max(first_failure(&full_size.filter(|probe| probe.learnt.is_some())));
+    let is_awaited = view.history.awaited.iter().any(|id| id.kind == PeerMtu);
+    if only_stalls && (is_awaited || full_size.iter().any(|probe| Some(probe.at) < began)) {
+        return Vec::new();
+    }
     let critical = !another_is_ready(view, &down);
     let nodes = down.nodes();
     let node = nodes.first().copied().filter(|node| nodes.len() == 1 && *node != view.node);
     // Only where the whole machine is silent is that node, rather than its API server, the thing to name.
     let silent_node = node.filter(|node| view.probes.on_node(node).of(&[Peer]).from(Vantage::Host).all_silent());
+    let black_hole = node.filter(|node| only_stalls && !full_size.on_node(node).from(Vantage::Host).any_passed());
+    let large = Flows { only_large: true, ..Flows::ALL };
     let summary = match (critical, silent_node) {
         (_, Some(node)) => format!(
             "{node} cannot be reached from this node, and it runs {} API server.",
@@ -47,10 +58,13 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical_if(critical, summary).subject(silent_node.unwrap_or_default())
         .facts(view.quote(&down))
         .fact(reading)
+        .facts(black_hole.map(|node| format!("no full-size packet is seen to reach {node}, so an MTU black hole fits too")))
+        .suspects(black_hole.map(|node| Hop::Network(Machine::node(node)).drops(large)))
         .next_step("on the control-plane node: crictl ps -a --name kube-apiserver, then crictl logs on it; if it runs, check the firewall in between")
         .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
         .suspects(silent_node.map(|node| Hop::Network(Machine::node(node)).has(Effect::DropsAtTimes, Flows::ALL)))
         .suspects(backends(&down))
+        .lost_at(down.iter().filter_map(|probe| view.stop_of(probe)).take(1))
         // With nothing known of the cluster, cluster DNS may well have stopped with its API server.
         .extends_to(view.nameservers().iter().filter(|_| blind && view.cluster.dns_service.get().is_none()).map(|ip| Hop::Backend(*ip).drops(Flows::ALL)))
         .shown_by(down);

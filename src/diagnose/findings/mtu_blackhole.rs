@@ -11,11 +11,15 @@ pub static FINDING: Definition = Definition {
 };
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    Family::ALL.into_iter().flat_map(|family| raise_in(view, family)).collect()
+}
+
+fn raise_in<'a>(view: &View<'a>, family: Family) -> Vec<Suspicion<'a>> {
     let sizes = |probe: &ProbeResult| match probe.learnt {
         Some(Learnt::PathMtu { tried, largest }) => Some((largest, tried)),
         _ => None,
     };
-    let probes = view.probes.of(&[PeerMtu]);
+    let probes = view.probes.of(&[PeerMtu]).family(family);
     let vanishing = probes.dead().filter(|probe| sizes(probe).is_some());
     // A pass from before the fault would make this node's own fault look like one peer's.
     let began = vanishing.iter().filter_map(|probe| probe.failing_since).min();
@@ -37,7 +41,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         };
         let pod_mtu = view.canary.pod().and_then(|canary| canary.mtu).map(|mtu| format!("pods' MTU is {mtu}"));
         let uplinks = view.uplinks().take(2).map(|link| format!("the MTU of {} is {}", link.name, link.mtu));
-        let large = Flows { only_large: true, ..failing.sole_family().into() };
+        let large = Flows { only_large: true, ..family.into() };
         let breaks = way_to(&nodes, is_everyone, Effect::Drops, large);
         // A TLS handshake is the first thing to need a full-size packet.
         let stalled =
@@ -47,7 +51,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             list(&nodes, 3)
         );
         let suspicion = Suspicion::critical_if(is_everyone || stalled.any(), summary)
-            .family(failing.sole_family())
+            .family(family)
             .subject(sole(&nodes))
             .facts(failing.iter().filter_map(fact).take(4).map(Fact::Probe))
             .facts(pod_mtu.into_iter().chain(uplinks))

@@ -12,7 +12,7 @@ pub static FINDING: Definition = Definition {
     ..named!("peer-node-unreachable")
 };
 
-/// Where workloads feel it, it waits only for the API to hear of a node that is shutting down.
+/// Where workloads feel it, or the node is seen to be on, it waits only for the API to hear of a node that is shutting down.
 const FELT_HOLD: Duration = Duration::from_secs(2);
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
@@ -39,6 +39,9 @@ fn suspicion<'a>(view: &View<'a>, stop: &Stop<'a>, node: &str) -> Option<Suspici
     let is_felt = lost
         .iter()
         .any(|probe| (probe.id.kind.is_essential() || probe.id.kind == TargetEndpoint) && view.may_blame(probe));
+    let began = lost.iter().filter_map(|probe| probe.failing_since).max();
+    let is_on =
+        !only_its_agent && view.probes.on_node(node).iter().any(|probe| probe.passed() && Some(probe.at) > began);
     let over = stop.over();
     let summary = in_family(family, |ip| match only_its_agent {
         true => format!("{node} is Ready, but its own address does not answer this node over {ip}."),
@@ -61,7 +64,7 @@ fn suspicion<'a>(view: &View<'a>, stop: &Stop<'a>, node: &str) -> Option<Suspici
         .next_step(format!(
             "nodenet cluster --node {node}; then check the firewall and the network between the two nodes"
         ))
-        .hold(is_felt.then_some(FELT_HOLD))
+        .hold((is_felt || is_on).then_some(FELT_HOLD))
         .shown_by(lost)
         .lost_at([stop]);
     Some(suspicion)

@@ -36,7 +36,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .facts(view.quote(&shown.and(&endpoints)))
             .facts(
                 (failing.any() && endpoints.all_passed())
-                    .then(|| "its endpoints answer, so the fault is in this node's Service rules"),
+                    .then_some("its endpoints answer, so the fault is in this node's Service rules"),
             )
             .next_step(step);
         // A flaw in the Service is the target's own, whatever else is broken on this node.

@@ -257,15 +257,20 @@ fn a_stray_answer_does_not_close_dns_service_missing() {
 #[test]
 fn the_edges_of_an_outage_are_no_lasting_loss_and_a_lucky_peer_does_not_end_one() {
     let mut agent = Scripted::running();
-    for tries in [8, 3] {
-        agent.lose(Reason::Timeout, tries, |id| id.kind == Peer);
-        agent.run_until(Duration::from_secs(2), |_| true);
+    agent.fail(Reason::Timeout, |id| id.kind == Peer);
+    agent.run_until(Duration::from_secs(2), |_| true);
+    // The outage ends in the middle of the next burst.
+    agent.lose(Reason::Timeout, 3, |id| id.kind == Peer);
+    let sent = agent.world.sent.clone();
+    while agent.world.sent == sent {
+        agent.run(Duration::from_millis(10));
     }
     agent.mend();
     agent.after(7);
     agent.lose(Reason::Timeout, 1, |id| id.kind == Peer);
-    assert_eq!(ids(&agent.after(10)), [""; 0]);
-    assert_eq!(ids(&agent.after(4)), ["packet-loss"]);
+    let began = agent.clock;
+    assert!(agent.run_until(Duration::from_secs(14), |agent| ids(&agent.report) == ["packet-loss"]));
+    assert!(agent.clock - began >= 12_000, "after {} ms", agent.clock - began);
     agent.mend();
     agent.lose(Reason::Timeout, 1, |id| id.kind == Peer && on(id, "w2"));
     for _ in 0..20 {

@@ -19,7 +19,7 @@ fn forwarding_off() -> Scripted {
 }
 
 fn overridden(id: &str, wish: FindingOverride, fault: fn(&mut Scripted)) -> Scripted {
-    let mut agent = Scripted::with(|script| drop(script.sources.policy.findings.insert(id.into(), wish))).started();
+    let mut agent = Scripted::with(|script| script.sources.policy.findings = [(id.into(), wish)].into()).started();
     fault(&mut agent);
     agent
 }
@@ -33,9 +33,7 @@ fn drop_forwarded(agent: &mut Scripted) {
 }
 
 fn add_a_stray_pod(agent: &mut Scripted) {
-    let stray =
-        Pod { name: "a/stray".into(), addresses: all("10.77.0.2 fd00:77::2"), phase: Phase::Running, ..Pod::default() };
-    present(&mut agent.sources().cluster.pods).push(stray);
+    present(&mut agent.sources().cluster.pods).push(stray_pod(&Family::ALL));
 }
 
 #[test]

@@ -67,7 +67,7 @@ fn flap(agent: &mut Scripted, (off, on): (u64, u64), announced: bool) -> Vec<(u6
 
 #[test]
 fn a_fault_that_flaps_is_one_finding_that_stays_open() {
-    let announced = [((3, 3), true), ((1, 4), true), ((5, 5), true), ((2, 8), true)];
+    let announced = [((3, 3), true), ((1, 4), true), ((5, 5), true), ((2, 6), true)];
     for (rhythm, announced) in announced.into_iter().chain([((3, 3), false), ((5, 5), false)]) {
         let mut agent = at_the_default_pace().started();
         let reports = flap(&mut agent, rhythm, announced);

@@ -22,6 +22,7 @@ fn leave_a_stray_pod() -> Step {
 
 fn outage_behind_a_warning(name: &'static str) -> Fault {
     fault(name, on(W1, "forward-blocked").critical())
+        .and(on(W1, "pod-address-family-missing").warning())
         .others(Others::MustName("w1"))
         .cause(leave_a_stray_pod())
         .firewall("w1", "forward", "ct state new drop")

@@ -1,0 +1,33 @@
+//! Holds the engine to its four properties, in made-up clusters with made-up faults.
+//!
+//! Probes travel through the model in `network`, which `cluster` shows to the agent. `scenario` makes up what happens,
+//! `trial` plays it, `oracle` knows the right answer, and `search` goes through the seeds.
+//!
+//! This is a crate of its own, with the engine's source compiled into it, because the scenarios need an optimised
+//! engine and optimising the whole program takes minutes. It has no I/O library, so the engine cannot use one.
+#![allow(dead_code, unused_imports, reason = "the engine's source also serves callers that are not here")]
+
+#[path = "../../analysis/mod.rs"]
+mod analysis;
+#[path = "../../diagnose/mod.rs"]
+mod diagnose;
+#[path = "../driver.rs"]
+mod driver;
+#[path = "../../engine/mod.rs"]
+mod engine;
+#[path = "../fixture.rs"]
+mod fixture;
+#[path = "../../model/mod.rs"]
+mod model;
+#[path = "../../probes/request.rs"]
+mod probes;
+
+mod cluster;
+mod layout;
+mod network;
+mod oracle;
+mod scenario;
+mod search;
+mod trial;
+
+pub use search::{first_violation, survey};

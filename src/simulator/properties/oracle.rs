@@ -1,0 +1,177 @@
+//! What the engine ought to say of the model's faults, worked out from the model alone.
+
+use std::time::Duration;
+
+use super::cluster::ModelCluster;
+use super::layout::{node_name, owner};
+use super::network::{API_PORT, Destination, Fault, HERE, Journey, Packet, Packets, Part, ServiceName, Shape};
+use crate::model::{Break, DNS_PORT, Hop, Protocol, Vantage};
+
+const MESH_PORT: u16 = 9978;
+
+/// A set of the flows that an [`Oracle`] knows, one bit each.
+type FlowSet = u128;
+
+/// Every flow that an agent in such a cluster can test.
+pub struct Oracle {
+    shape: Shape,
+    journeys: Vec<Journey>,
+    /// The flows that pods use. A fault that loses none of them need not be named.
+    felt: FlowSet,
+    /// A node is out of service when all the flows of one of these sets are lost.
+    essential: [FlowSet; 2],
+    upstream: FlowSet,
+    /// The flows that prove little: an agent does not see what is masqueraded, and nodes may filter the mesh's port.
+    uncertain: FlowSet,
+}
+
+impl Oracle {
+    pub fn new(shape: Shape) -> Self {
+        let mut oracle = Self { shape, journeys: Vec::new(), felt: 0, essential: [0; 2], upstream: 0, uncertain: 0 };
+        for (family, from) in
+            shape.families.iter().flat_map(|family| [(*family, Vantage::Pod), (*family, Vantage::Host)])
+        {
+            let is_first = family == shape.families[0];
+            let mut add = |through, to, transport, port, is_large| {
+                let bit = oracle.add(shape.journey(from, through, to, Packet { family, transport, port, is_large }));
+                let is_used = from == Vantage::Pod && !matches!(to, Destination::Agent(_));
+                oracle.felt |= if is_used { bit } else { 0 };
+                let is_uncertain = match to {
+                    Destination::ApiServer | Destination::Canary(HERE) => from == Vantage::Pod,
+                    Destination::Agent(_) => !is_large,
+                    _ => false,
+                };
+                oracle.uncertain |= if is_uncertain { bit } else { 0 };
+                let is_essential = is_used && is_first && !is_large;
+                match (through, transport) {
+                    (Some(ServiceName::Dns), Protocol::Udp) if is_essential => oracle.essential[0] |= bit,
+                    (Some(ServiceName::Api), _) if is_essential => oracle.essential[1] |= bit,
+                    _ => {}
+                }
+            };
+            for (node, transport) in
+                shape.replicas.iter().flat_map(|node| [(*node, Protocol::Udp), (*node, Protocol::Tcp)])
+            {
+                add(None, Destination::Replica(node), transport, DNS_PORT, false);
+                add(Some(ServiceName::Dns), Destination::Replica(node), transport, DNS_PORT, false);
+            }
+            if is_first {
+                add(None, Destination::ApiServer, Protocol::Tcp, API_PORT, false);
+                add(Some(ServiceName::Api), Destination::ApiServer, Protocol::Tcp, API_PORT, false);
+            }
+            add(Some(ServiceName::Canary), Destination::Canary(HERE), Protocol::Udp, MESH_PORT, false);
+            for node in shape.peers() {
+                let peer = if from == Vantage::Pod { Destination::Canary(node) } else { Destination::Agent(node) };
+                for (transport, is_large) in [(Protocol::Udp, false), (Protocol::Tcp, false), (Protocol::Udp, true)] {
+                    add(None, peer, transport, MESH_PORT, is_large);
+                }
+            }
+        }
+        for node in shape.replicas {
+            oracle.upstream |= oracle.add(shape.journey_upstream(*node));
+        }
+        oracle
+    }
+
+    fn add(&mut self, journey: Journey) -> FlowSet {
+        self.journeys.push(journey);
+        1 << (self.journeys.len() - 1)
+    }
+
+    fn lost(&self, faults: &[Fault]) -> FlowSet {
+        let cut = self.journeys.iter().enumerate().filter(|(_, journey)| journey.is_cut_by(faults));
+        cut.map(|(bit, _)| 1 << bit).sum()
+    }
+
+    pub fn is_outage(&self, faults: &[Fault]) -> bool {
+        let lost = self.lost(faults);
+        self.essential.iter().any(|flows| lost & flows == *flows)
+    }
+
+    /// Whether mending this fault alone would give pods back something that they use.
+    pub fn is_felt(&self, fault: Fault, faults: &[Fault]) -> bool {
+        let others = self.lost(&without(faults, fault));
+        match fault.part {
+            // An outside name can only be asked for where cluster DNS is whole.
+            Part::Upstream => self.lost(&[fault]) == self.upstream && others & (self.essential[0] | self.upstream) == 0,
+            _ => self.lost(&[fault]) & self.felt & !others != 0,
+        }
+    }
+
+    /// How soon the fault must be named. Some probes run in every round, and the others in turn.
+    pub fn promised_time(&self, fault: Fault, faults: &[Fault]) -> Duration {
+        let is_silent = |node| {
+            let packets = self.shape.families.iter().flat_map(|family| {
+                [Protocol::Udp, Protocol::Tcp].map(|transport| Packet {
+                    family: *family,
+                    transport,
+                    port: MESH_PORT,
+                    is_large: false,
+                })
+            });
+            let mut journeys =
+                packets.map(|packet| self.shape.journey(Vantage::Host, None, Destination::Agent(node), packet));
+            journeys.all(|journey| journey.is_cut_by(faults))
+        };
+        Duration::from_secs(match (fault.part, fault.drops) {
+            // It may have been switched off, which the API takes a minute to see.
+            _ if self.shape.peers().any(is_silent) => 90,
+            (_, Packets::Tcp | Packets::Large) => 45,
+            (Part::Replica(_) | Part::Upstream, _) | (_, Packets::Dns) => 30,
+            _ => 20,
+        })
+    }
+
+    /// Whether outside names really fail, if only as a symptom.
+    pub fn loses_upstream(&self, faults: &[Fault]) -> bool {
+        self.lost(faults) & self.upstream != 0
+    }
+
+    /// Whether these breaks name the fault. Beside another fault, they may also name one that would lose exactly
+    /// the same flows in its place, since no probe could tell the two apart.
+    pub fn names(&self, cluster: &ModelCluster, breaks: &[Break], fault: Fault) -> bool {
+        let is_named = |fault: Fault| breaks.iter().any(|broken| is_at(cluster, &broken.hop, fault.part));
+        let look_alike_is_named = || {
+            let (all, others) = (self.lost(&cluster.faults), self.lost(&without(&cluster.faults, fault)));
+            let telling = !(self.upstream | self.uncertain);
+            let looks_alike = |other: &Fault| (self.lost(&[*other]) | others) & telling == all & telling;
+            self.shape.faults().into_iter().filter(|other| is_named(*other)).any(|other| looks_alike(&other))
+        };
+        is_named(fault) || (cluster.faults.len() > 1 && look_alike_is_named())
+    }
+}
+
+fn without(faults: &[Fault], fault: Fault) -> Vec<Fault> {
+    faults.iter().copied().filter(|other| *other != fault).collect()
+}
+
+/// Whether the engine's hop is, or holds, this part of the model.
+fn is_at(cluster: &ModelCluster, hop: &Hop, part: Part) -> bool {
+    use Part::*;
+    let leads_to = |node: u8| hop.far_node().is_some_and(|name| name == node_name(node));
+    match (hop, part) {
+        (Hop::Pod, CanaryLink)
+        | (Hop::Bridge, Bridge)
+        | (Hop::Hairpin, Hairpin)
+        | (Hop::Input, InputChain(HERE))
+        | (Hop::Firewall, ForwardChain(HERE))
+        | (Hop::Forwarding, ForwardingSwitch(HERE))
+        | (Hop::PodNetwork, PodNetwork)
+        | (Hop::Uplink, Nic(HERE))
+        | (Hop::Upstream, Upstream) => true,
+        // The tunnel's packets arrive through the firewall.
+        (Hop::PodNetwork, InputChain(HERE)) => cluster.shape.has_tunnel,
+        (Hop::ServiceNat(ip), ServiceRules(service)) => cluster.service_at(*ip) == Some(service),
+        (Hop::Route(ip), RouteTo(node)) => {
+            matches!(owner(*ip), Some(Destination::Canary(there) | Destination::Replica(there)) if there == node)
+        }
+        (Hop::Backend(ip), Replica(node)) => owner(*ip) == Some(Destination::Replica(node)),
+        (Hop::Backend(ip), ApiServer) => owner(*ip) == Some(Destination::Agent(cluster.shape.api_node)),
+        (Hop::Network(_), WireTo(node) | Nic(node) | InputChain(node))
+        | (Hop::FarHost(_), InputChain(node))
+        | (Hop::FarPods(_), ForwardChain(node) | ForwardingSwitch(node) | RouteBackFrom(node) | TunnelEnd(node)) => {
+            leads_to(node)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,62 @@
+//! From seeds to scenarios, and from a violation to the simplest scenario that shows it.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
+
+use super::scenario::scenarios;
+use super::trial::Trials;
+
+/// The first violation among these seeds, in the simplest scenario that still shows one.
+pub fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
+    let (strategy, trials) = (scenarios(), RefCell::new(Trials::default()));
+    let config = Config { rng_algorithm: RngAlgorithm::XorShift, failure_persistence: None, ..Config::default() };
+    seeds.find_map(|seed| {
+        let mut runner =
+            TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), max_shrink_iters: 500, ..config.clone() });
+        let scenario = strategy.new_tree(&mut runner).unwrap();
+        let outcome = runner.run_one(scenario, |scenario| {
+            let played = trials.borrow_mut().play(&scenario);
+            played.map_err(|broken| TestCaseError::fail(format!("property {}\n{}", broken.property, broken.details)))
+        });
+        match outcome.err()? {
+            TestError::Fail(why, scenario) => {
+                Some(format!("SIMULATOR_SEEDS={seed}..{} breaks {why}\n{scenario:?}", seed + 1))
+            }
+            TestError::Abort(why) => Some(why.to_string()),
+        }
+    })
+}
+
+pub fn survey(seeds: Range<u64>) {
+    use proptest::strategy::ValueTree;
+    let (strategy, mut trials) = (scenarios(), Trials::default());
+    let config = Config { rng_algorithm: RngAlgorithm::XorShift, failure_persistence: None, ..Config::default() };
+    for seed in seeds {
+        let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..config.clone() });
+        let s = strategy.new_tree(&mut runner).unwrap().current();
+        if let Err(v) = trials.play(&s) {
+            let sh = s.shape;
+            let faults: Vec<String> =
+                s.faults.iter().map(|(t, f)| format!("{:?}/{:?}/{:?}@{t}", f.part, f.drops, f.family)).collect();
+            println!(
+                "V{} | {} | {} | {:?} new={} w={:?} | n={} {:?} tun={} br={} dns={:?} api={} | seed {seed} | {}",
+                s.faults.len(),
+                v.property,
+                faults.join(" "),
+                s.disturbances,
+                s.has_new_agent,
+                s.warning,
+                sh.nodes,
+                sh.families,
+                sh.has_tunnel,
+                sh.has_bridge,
+                sh.replicas,
+                sh.api_node,
+                v.details.replace('\n', " ## ")
+            );
+        }
+    }
+}
