@@ -45,7 +45,7 @@ impl<'a> View<'a> {
 
     fn backend_answers(&self, path: &Path, probe: &ProbeResult) -> bool {
         let is_backend = |other: &ProbeResult| {
-            other.id.vantage == probe.id.vantage
+            (other.id.vantage, other.id.protocol.transport()) == (probe.id.vantage, path.class.transport)
                 && matches!(other.id.kind.traits().aim, Aim::Pod | Aim::Machine)
                 && other.ip().is_some_and(|ip| path.last_backend() == Some(ip))
         };

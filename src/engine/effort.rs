@@ -33,7 +33,7 @@ pub struct Efforts {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Turn {
     Round(u64),
-    /// One try of the probes that run in every round.
+    /// The quick probes that run in every round, and those that fail.
     Watch,
     Between,
 }
@@ -114,8 +114,11 @@ impl Efforts {
             && (eager || !matches!(id.kind, DnsReplica | PeerMtu));
         let is_due = match turn {
             Turn::Round(round) => planned.cadence.is_due(round) || failing.is_some() || lossy,
+            // An old failure beside new passes would look like a fault of that one target.
             Turn::Watch => {
-                planned.cadence == Cadence::ALWAYS && !id.is_slow() && id.kind.traits().group != Group::Alone
+                (planned.cadence == Cadence::ALWAYS || failing.is_some())
+                    && !id.is_slow()
+                    && id.kind.traits().group != Group::Alone
             }
             Turn::Between => false,
         };
@@ -130,6 +133,7 @@ impl Efforts {
             Some(_) if id.kind == DnsUpstream => BURST / 2,
             _ if !is_cheap => 1,
             Some(last) if id.kind.is_informational() || (long_dead(last) && !picks_a_backend) => 2,
+            Some(_) if turn == Turn::Watch && planned.cadence != Cadence::ALWAYS && !picks_a_backend => 2,
             Some(last) if long_dead(last) => BURST / 2,
             Some(_) => BURST,
             None if lossy => BURST,

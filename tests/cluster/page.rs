@@ -31,7 +31,14 @@ fn through_port_forward(lab: &Lab) -> Result<()> {
     lab.sh("cp", "sysctl -w net.ipv4.ip_forward=0")?;
     wait_for_text(lab, "failing: ip-forwarding-off")?;
     for name in ["broken-light", "broken-dark"] {
-        open(lab, name)?.shows(&["✕ failing", "ip-forwarding-off", "Next: ", "✕ udp times out", ">opened<"])?;
+        open(lab, name)?.shows(&[
+            "✕ failing",
+            "ip-forwarding-off",
+            "Next: ",
+            "forward firewall",
+            "✕ udp times out",
+            ">opened<",
+        ])?;
     }
     check_metrics(lab)?;
     drop(mend);

@@ -62,11 +62,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .suspects(black_hole.map(|node| Hop::Network(Machine::node(node)).drops(large)))
         .next_step("on the control-plane node: crictl ps -a --name kube-apiserver, then crictl logs on it; if it runs, check the firewall in between")
         .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
-        .suspects(silent_node.map(|node| Hop::Network(Machine::node(node)).has(Effect::DropsAtTimes, Flows::ALL)))
+        .suspects(silent_node.map(|node| silent_part(view, node).has(Effect::DropsAtTimes, Flows::ALL)))
         .suspects(backends(&down))
         .lost_at(down.iter().filter_map(|probe| view.stop_of(probe)).take(1))
         // With nothing known of the cluster, cluster DNS may well have stopped with its API server.
         .extends_to(view.nameservers().iter().filter(|_| blind && view.cluster.dns_service.get().is_none()).map(|ip| Hop::Backend(*ip).drops(Flows::ALL)))
         .shown_by(down);
     vec![suspicion]
+}
+
+/// Where its pods still answer, the way to the node is sound.
+fn silent_part(view: &View, node: &str) -> Hop {
+    let pods = view.probes.on_node(node).of(&[Peer]).from(Vantage::Pod);
+    if pods.all_passed() { Hop::FarHost(Machine::node(node)) } else { Hop::Network(Machine::node(node)) }
 }

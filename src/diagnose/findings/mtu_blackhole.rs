@@ -11,15 +11,23 @@ pub static FINDING: Definition = Definition {
 };
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    Family::ALL.into_iter().flat_map(|family| raise_in(view, family)).collect()
+    let vanishing = view.probes.of(&[PeerMtu]).dead().filter(|probe| sizes(probe).is_some());
+    // Size rarely depends on the family, so the two are judged apart only where they differ.
+    if vanishing.family(Family::Ipv4).nodes() == vanishing.family(Family::Ipv6).nodes() {
+        return raise_in(view, None);
+    }
+    Family::ALL.into_iter().flat_map(|family| raise_in(view, Some(family))).collect()
 }
 
-fn raise_in<'a>(view: &View<'a>, family: Family) -> Vec<Suspicion<'a>> {
-    let sizes = |probe: &ProbeResult| match probe.learnt {
+fn sizes(probe: &ProbeResult) -> Option<(u32, u32)> {
+    match probe.learnt {
         Some(Learnt::PathMtu { tried, largest }) => Some((largest, tried)),
         _ => None,
-    };
-    let probes = view.probes.of(&[PeerMtu]).family(family);
+    }
+}
+
+fn raise_in<'a>(view: &View<'a>, family: Option<Family>) -> Vec<Suspicion<'a>> {
+    let probes = view.probes.of(&[PeerMtu]).filter(|probe| family.is_none() || probe.id.family == family);
     let vanishing = probes.dead().filter(|probe| sizes(probe).is_some());
     // A pass from before the fault would make this node's own fault look like one peer's.
     let began = vanishing.iter().filter_map(|probe| probe.failing_since).min();

@@ -127,18 +127,28 @@ impl Oracle {
         self.lost(faults) & self.upstream != 0
     }
 
-    /// Whether these breaks name the fault. Beside another fault, they may also name one that would lose exactly
-    /// the same flows in its place, since no probe could tell the two apart.
-    pub fn names(&self, cluster: &ModelCluster, breaks: &[Break], fault: Fault) -> bool {
-        let is_named = |fault: Fault| breaks.iter().any(|broken| is_at(cluster, &broken.hop, fault.part));
-        let look_alike_is_named = || {
-            let (all, others) = (self.lost(&cluster.faults), self.lost(&without(&cluster.faults, fault)));
-            let telling = !(self.upstream | self.uncertain);
-            let looks_alike = |other: &Fault| (self.lost(&[*other]) | others) & telling == all & telling;
-            self.shape.faults().into_iter().filter(|other| is_named(*other)).any(|other| looks_alike(&other))
-        };
-        is_named(fault) || (cluster.faults.len() > 1 && look_alike_is_named())
+    /// The flows that would be lost by faults at these hops, counting only faults that fit all that can be seen.
+    fn could_lose(&self, cluster: &ModelCluster, breaks: &[&Break]) -> FlowSet {
+        let working = !(self.lost(&cluster.faults) | self.upstream | self.uncertain);
+        let there = self.shape.faults().into_iter().filter(|fault| is_among(cluster, breaks, *fault));
+        there.map(|fault| self.lost(&[fault])).filter(|lost| lost & working == 0).fold(0, |all, lost| all | lost)
     }
+
+    /// Whether these breaks locate the fault. Two faults together can look exactly like other ones, which then count.
+    pub fn locates(&self, cluster: &ModelCluster, breaks: &[&Break], fault: Fault) -> bool {
+        let own = || self.lost(&[fault]) & self.felt & !self.lost(&without(&cluster.faults, fault));
+        is_among(cluster, breaks, fault) || (cluster.faults.len() > 1 && own() & !self.could_lose(cluster, breaks) == 0)
+    }
+
+    /// Whether one of these breaks is at a fault, or at a look-alike of two.
+    pub fn is_fair(&self, cluster: &ModelCluster, breaks: &[&Break]) -> bool {
+        cluster.faults.iter().any(|fault| is_among(cluster, breaks, *fault))
+            || (cluster.faults.len() > 1 && self.could_lose(cluster, breaks) & self.lost(&cluster.faults) != 0)
+    }
+}
+
+fn is_among(cluster: &ModelCluster, breaks: &[&Break], fault: Fault) -> bool {
+    breaks.iter().any(|broken| is_at(cluster, &broken.hop, fault.part))
 }
 
 fn without(faults: &[Fault], fault: Fault) -> Vec<Fault> {

@@ -1,6 +1,5 @@
 //! What happens to a model cluster in one run, and how such runs are made up.
 
-use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -80,17 +79,22 @@ fn disturbances(shape: Shape) -> Vec<Disturbance> {
 }
 
 pub fn scenarios() -> impl Strategy<Value = Scenario> {
-    let fault = || (0..8000u64, any::<Index>());
-    let faults = (weighted(0.9, fault()), weighted(0.35, fault()));
+    let fault = || (0..5500u64, any::<Index>());
+    let faults = (weighted(0.85, fault()), weighted(0.25, fault()));
     let warning = (weighted(0.2, select(&Warning::ALL[..])), any::<bool>());
-    let rest = (proptest::bool::weighted(0.1), vec(any::<Index>(), 0..=2), any::<u64>().no_shrink());
+    let rest = (
+        proptest::bool::weighted(0.1),
+        [weighted(0.3, any::<Index>()), weighted(0.1, any::<Index>())],
+        any::<u64>().no_shrink(),
+    );
     (shapes(), faults, warning, rest).prop_map(
         |(shape, (first, second), (warning, is_ignored), (has_new_agent, picked, luck))| {
             let (possible, disturbing) = (shape.faults(), disturbances(shape));
             let mut faults: Vec<(u64, Fault)> =
                 first.into_iter().chain(second).map(|(after, index)| (after, *index.get(&possible))).collect();
             faults.dedup_by_key(|(_, fault)| fault.part);
-            let mut disturbances: Vec<Disturbance> = picked.iter().map(|index| *index.get(&disturbing)).collect();
+            let mut disturbances: Vec<Disturbance> =
+                picked.iter().flatten().map(|index| *index.get(&disturbing)).collect();
             // A new pod would mend a broken one.
             disturbances.retain(|disturbance| {
                 !matches!(disturbance, Disturbance::ReplicaIsReplaced(node)

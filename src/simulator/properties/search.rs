@@ -9,8 +9,21 @@ use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestEr
 use super::scenario::scenarios;
 use super::trial::Trials;
 
+/// Shares the seeds among the cores, each of which stops at its first violation.
+pub fn violations(seeds: Range<u64>) -> Vec<String> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let share = |first| {
+            let seeds = seeds.clone().skip(first).step_by(threads);
+            scope.spawn(move || first_violation(seeds))
+        };
+        let shares: Vec<_> = (0..threads).map(share).collect();
+        shares.into_iter().filter_map(|share| share.join().unwrap()).collect()
+    })
+}
+
 /// The first violation among these seeds, in the simplest scenario that still shows one.
-pub fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
+fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
     let (strategy, trials) = (scenarios(), RefCell::new(Trials::default()));
     let config = Config { rng_algorithm: RngAlgorithm::XorShift, failure_persistence: None, ..Config::default() };
     seeds.find_map(|seed| {

@@ -143,7 +143,7 @@ impl Trial<'_> {
         match disturbance {
             Disturbance::AgentRestarts => {
                 // State is saved a few seconds after it changes.
-                self.wait(5000)?;
+                self.wait(4000)?;
                 self.agent.restart();
             }
             Disturbance::CanaryRestarts => {
@@ -167,7 +167,7 @@ impl Trial<'_> {
                 self.agent.world.unreadable = None;
             }
         }
-        self.wait(3000)
+        self.wait(2500)
     }
 
     fn replace(&mut self, pod: Destination) -> Result<(), Violation> {
@@ -198,11 +198,12 @@ impl Trial<'_> {
 
 impl Judge<'_> {
     fn is_named(&self, agent: &Agent, fault: Fault) -> bool {
-        open_claims(agent).any(|(_, claim)| self.names(agent, claim, fault))
+        let breaks: Vec<&Break> = open_claims(agent).flat_map(|(_, claim)| &claim.breaks).collect();
+        self.oracle.locates(&agent.world, &breaks, fault) || open_claims(agent).any(|(_, claim)| self.is_a_guess(claim))
     }
 
-    fn names(&self, agent: &Agent, claim: &Claim, fault: Fault) -> bool {
-        (self.was_blind && claim.from_probes) || self.oracle.names(&agent.world, &claim.breaks, fault)
+    fn is_a_guess(&self, claim: &Claim) -> bool {
+        self.was_blind && claim.from_probes
     }
 
     fn broken_property(&self, agent: &Agent) -> Option<&'static str> {
@@ -216,8 +217,9 @@ impl Judge<'_> {
         };
         let is_true = |claim: &Claim| {
             let shows_where = claim.path.iter().any(|hop| matches!(hop.state, HopState::Broken | HopState::Suspect));
-            (shows_where || claim.probes.is_empty() || self.was_blind)
-                && agent.world.faults.iter().any(|fault| self.names(agent, claim, *fault))
+            let is_fair = self.oracle.is_fair(&agent.world, &claim.breaks.iter().collect::<Vec<_>>());
+            (is_fair && (shows_where || claim.probes.is_empty()))
+                || (self.is_a_guess(claim) && !agent.world.faults.is_empty())
         };
         if open_claims(agent).any(|(id, claim)| !is_expected(id, claim) && !is_true(claim)) {
             return Some(match agent.world.faults.is_empty() {

@@ -30,4 +30,26 @@ mod scenario;
 mod search;
 mod trial;
 
-pub use search::{first_violation, survey};
+use std::ops::Range;
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Failed, Trial};
+
+/// Each seed gives one scenario. `SIMULATOR_SEEDS=17..18` replays one, and a wider range searches further than CI does.
+fn seeds() -> Result<Range<u64>, Failed> {
+    let Ok(given) = std::env::var("SIMULATOR_SEEDS") else { return Ok(0..10_000) };
+    let (first, end) = given.split_once("..").ok_or("SIMULATOR_SEEDS is a range, such as 17..18")?;
+    Ok(first.parse()?..end.parse()?)
+}
+
+fn main() -> ExitCode {
+    if std::env::var("SURVEY").is_ok() {
+        search::survey(seeds().unwrap());
+        return ExitCode::SUCCESS;
+    }
+    let test = Trial::test("the_engine_keeps_its_four_properties", || match search::violations(seeds()?) {
+        violations if violations.is_empty() => Ok(()),
+        violations => Err(violations.join("\n\n").into()),
+    });
+    libtest_mimic::run(&Arguments::from_args(), vec![test]).exit_code()
+}
