@@ -16,7 +16,7 @@ type FlowSet = u128;
 pub struct Oracle {
     shape: Shape,
     journeys: Vec<Journey>,
-    /// The flows that pods use. A fault that loses none of them need not be named.
+    /// The flows that pods and the kubelet use. A fault that loses none of them need not be named.
     felt: FlowSet,
     /// A node is out of service when all the flows of one of these sets are lost.
     essential: [FlowSet; 2],
@@ -35,7 +35,7 @@ impl Oracle {
             let mut add = |through, to, transport, port, is_large| {
                 let bit = oracle.add(shape.journey(from, through, to, Packet { family, transport, port, is_large }));
                 let is_used = from == Vantage::Pod && !matches!(to, Destination::Agent(_));
-                oracle.felt |= if is_used { bit } else { 0 };
+                oracle.felt |= if is_used || to == Destination::ApiServer { bit } else { 0 };
                 let is_uncertain = match to {
                     Destination::ApiServer | Destination::Canary(HERE) => from == Vantage::Pod,
                     Destination::Agent(_) => !is_large,
@@ -136,7 +136,7 @@ impl Oracle {
 
     /// Whether these breaks locate the fault. Two faults together can look exactly like other ones, which then count.
     pub fn locates(&self, cluster: &ModelCluster, breaks: &[&Break], fault: Fault) -> bool {
-        let own = || self.lost(&[fault]) & self.felt & !self.lost(&without(&cluster.faults, fault));
+        let own = || self.lost(&[fault]) & self.felt & !(self.uncertain | self.lost(&without(&cluster.faults, fault)));
         is_among(cluster, breaks, fault) || (cluster.faults.len() > 1 && own() & !self.could_lose(cluster, breaks) == 0)
     }
 
