@@ -28,7 +28,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 && pods.on_node(node).of(&[CanaryPod]).reached().none()
                 && node_is_up
                 && (has_worked || no_way)
-                && there.all(|probe| view.may_blame(probe) && route_fault(view, probe).is_some())
+                && there.iter().any(|probe| view.may_blame(probe))
+                && there.all(|probe| route_fault(view, probe).is_some())
         };
         for nodes in groups(telling.nodes().into_iter().filter(is_unrouted).collect(), true) {
             let failing = on_nodes(&telling, &nodes);

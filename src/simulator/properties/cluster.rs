@@ -198,7 +198,7 @@ impl World for ModelCluster {
             Some((Source::Links, _)) => host.links = unknown(),
             Some((Source::Routes, _)) => host.routes.values_mut().for_each(|route| *route = unknown()),
             Some((Source::Sysctls, _)) => host.sysctls.values_mut().for_each(|value| *value = unknown()),
-            Some((Source::CniFiles, _)) => cni = Cni { config: unknown(), leases: unknown() },
+            Some((Source::CniFiles, _)) => (cni.config, cni.leases) = (unknown(), unknown()),
             Some((Source::Api, since)) => cluster.api.stale_since = Some(since),
             Some((Source::Objects, _)) => {
                 (cluster.node, cluster.pods, cluster.peers) = (unknown(), unknown(), unknown())
