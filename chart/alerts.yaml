@@ -5,7 +5,7 @@ alerts:
     ids: dns-.*
   - name: NodenetServiceNetworkFailing
     summary: The service network is failing
-    ids: kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster
+    ids: kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing
   - name: NodenetPoolExhausted
     summary: No pod address is left
     ids: pool-exhausted

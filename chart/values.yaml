@@ -30,6 +30,10 @@ port: 9977
 interval: 5s
 probeTimeout: 1s
 kubeProxyPort: 10256
+# Ask the node's own nameservers from the canary, to see whether pods get out of the cluster.
+probeEgress: true
+# Connect to a few of the node's host ports each minute, sending no data.
+probeHostPorts: true
 log:
   format: text
   level: info

@@ -110,7 +110,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetServiceNetworkFailing
-        expr: nodenet:cause{level="critical", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster"}
+        expr: nodenet:cause{level="critical", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"}
         for: 3m
         labels: {"severity":"critical"}
         annotations:
@@ -118,7 +118,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetServiceNetworkFailing
-        expr: nodenet:cause{level="warning", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"severity":"warning"}
         annotations:
@@ -238,7 +238,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
+        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
         for: 3m
         labels: {"severity":"critical"}
         annotations:
@@ -246,7 +246,7 @@ groups:
           description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
           runbook_url: "docs/runbooks/{{ $labels.id }}.md"
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"severity":"warning"}
         annotations:

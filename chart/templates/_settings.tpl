@@ -6,7 +6,7 @@
 {{- if eq (int $values.port) (int $values.mesh.port) -}}
 {{- fail (printf "port and mesh.port are both %d: the agent listens on each" (int $values.port)) -}}
 {{- end -}}
-{{- $settings := pick $values "port" "interval" "probeTimeout" "kubeProxyPort" "log" "api" "dns" "pool" "mesh" "targets" "findings" | deepCopy -}}
+{{- $settings := pick $values "port" "interval" "probeTimeout" "kubeProxyPort" "probeEgress" "probeHostPorts" "log" "api" "dns" "pool" "mesh" "targets" "findings" | deepCopy -}}
 {{- $_ := set $settings "hostRoot" "/host" -}}
 {{- $_ = set $settings "restrictRoutes" $values.security.restrictRoutes -}}
 {{- $_ = set $settings "canary" (dict "enabled" $values.canary.enabled) -}}

@@ -49,6 +49,10 @@ settings! {
         "nodeResolvConf" => node_resolv_conf: PathBuf = "/etc/resolv.conf", One("FILE"), value::node_path;
         /// kube-proxy's health port
         "kubeProxyPort" => kube_proxy_port: u16 = "10256", Number("PORT"), value::port;
+        /// Ask the node's own nameservers from the canary, to see whether pods get out of the cluster
+        "probeEgress" => probe_egress: bool = "true", Switch, value::switch;
+        /// Connect to a few of this node's host ports each minute, sending no data
+        "probeHostPorts" => probe_host_ports: bool = "true", Switch, value::switch;
     }
     log: Log {
         /// text or json
@@ -126,6 +130,8 @@ impl Settings {
             mesh_port: (self.mesh.enabled && self.mesh.service.is_some()).then_some(self.mesh.port),
             targets: self.targets.clone(),
             reads_pods: self.api.read_pods,
+            probe_egress: self.probe_egress,
+            probe_host_ports: self.probe_host_ports,
         }
     }
 }

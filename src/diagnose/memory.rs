@@ -31,6 +31,7 @@ pub fn remember(snapshot: &mut Snapshot) {
         .probes
         .iter()
         .any(|probe| probe.id.kind == ProbeKind::KubeProxy && (!probe.silent() || probe.ever_passed));
+    remember_resolver(snapshot);
     remember_routes(snapshot);
     remember_addresses(snapshot);
     neighbours::remember(snapshot);
@@ -46,6 +47,16 @@ fn counters(host: &Host) -> BTreeMap<String, u64> {
     let neighbours =
         host.neighbour_tables.items().iter().map(|table| (neighbour_overflows(table.family), table.table_fulls));
     conntrack.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(neighbours).collect()
+}
+
+/// The first only: DNS pods keep the file that they started with, so their working says nothing of a later one.
+fn remember_resolver(snapshot: &mut Snapshot) {
+    let has_answered = |kind| snapshot.probes.iter().any(|probe| probe.id.kind == kind && probe.passed());
+    let loop_is_open = snapshot.history.onsets.iter().any(|onset| onset.id == "dns-forward-loop" && onset.open);
+    if snapshot.history.dns_worked_with.is_none() && has_answered(ProbeKind::DnsReplica) && !loop_is_open {
+        let resolver = snapshot.host.node_resolver.get();
+        snapshot.history.dns_worked_with = resolver.map(|resolver| resolver.nameservers.clone());
+    }
 }
 
 fn remember_routes(snapshot: &mut Snapshot) {

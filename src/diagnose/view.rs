@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::ops::Deref;
 use std::time::Duration;
 
+use super::definition::Definition;
 use super::phrases;
 use super::selection::Probes;
 use super::stops::Stop;
@@ -79,6 +80,11 @@ impl<'a> View<'a> {
         self.history.counters_rose.get(counter).is_some_and(|rose| self.age(*rose) <= RISING)
     }
 
+    /// Whether this finding was open before this diagnosis, also before a restart.
+    pub fn is_open(&self, finding: &Definition) -> bool {
+        self.history.onsets.iter().any(|onset| onset.id == finding.id && onset.open)
+    }
+
     pub fn api_is_fresh(&self) -> bool {
         self.in_cluster() && self.cluster.api.stale_since.is_none()
     }
@@ -99,6 +105,7 @@ impl<'a> View<'a> {
     /// The probes whose target is on another machine.
     pub fn remote(&self) -> Probes<'a> {
         self.probes.filter(|probe| match &probe.id.node {
+            _ if probe.id.kind.is_aside() => false,
             Some(node) => *node != self.node,
             None => probe.id.kind == ApiEndpoint && !matches!(self.route_of(probe), Some(RouteLookup::Local)),
         })

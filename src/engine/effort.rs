@@ -101,9 +101,15 @@ impl Efforts {
         if planned.cadence == Cadence::Once {
             return last.is_none().then_some(1);
         }
+        if id.kind.is_aside() {
+            let is_due = last.is_none() || matches!(turn, Turn::Round(round) if planned.cadence.is_due(round));
+            let in_doubt = id.kind == NodeResolver && planned.cadence == Cadence::ALWAYS;
+            return is_due.then_some(if in_doubt && last.is_some_and(ProbeResult::silent) { BURST / 2 } else { 1 });
+        }
         let effort = self.of(id);
         // On some healthy clusters these never pass, and are then not worth asking out of turn.
-        let may_never_pass = id.kind.is_informational() || id.kind == DnsUpstream;
+        let may_never_pass =
+            id.kind.is_informational() || id.kind == DnsUpstream || last.is_some_and(ProbeResult::may_lack_an_upstream);
         let failing = last.filter(|last| !last.passed() && (last.ever_passed || !may_never_pass));
         let has_lost =
             |last: &ProbeResult| last.recent.iter().any(|run| run.failed + run.slow > 0 && now.since(run.at) < FRESH);

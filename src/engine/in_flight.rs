@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Action;
 use super::plan::Planned;
-use crate::model::{Attempt, ProbeId, ProbeKind, Uptime, Vantage};
+use crate::model::{Aim, Attempt, ProbeId, ProbeKind, Uptime, Vantage};
 use crate::probes::Request;
 
 /// Outside names come from afar, and cluster DNS takes 2 s to give up on an upstream.
@@ -34,7 +34,8 @@ impl InFlight {
     }
 
     pub fn launch(&mut self, planned: &Planned, tries: u32, timeout: Duration, now: Uptime) -> Action {
-        let timeout = if planned.id.kind == ProbeKind::DnsUpstream { timeout * UPSTREAM_TIMEOUTS } else { timeout };
+        let is_outside = planned.id.kind.traits().aim == Aim::OutsideName;
+        let timeout = if is_outside { timeout * UPSTREAM_TIMEOUTS } else { timeout };
         let timeout_ms = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX);
         self.began.insert(planned.id.clone(), now);
         self.quick += usize::from(!planned.id.is_slow());

@@ -10,7 +10,7 @@ use super::schedule::Look;
 use super::{Action, Engine, Now, Observation, timeline};
 use crate::diagnose;
 use crate::model::ProbeKind::*;
-use crate::model::{ApiQueries, Attempt, Change, Host, ProbeId, ProbeResult, Protocol, Snapshot, Uptime};
+use crate::model::{Aim, ApiQueries, Attempt, Change, Host, ProbeId, ProbeResult, Protocol, Snapshot, Uptime};
 
 /// How long a run waits for slow probes, which on a healthy node is long enough. Later ones report by themselves.
 const SLOW_GRACE: Duration = Duration::from_millis(200);
@@ -158,8 +158,13 @@ impl Engine {
 
     pub(super) fn probed(&mut self, now: Now, id: ProbeId, attempts: &[Attempt]) {
         let Some(began) = self.in_flight.land(&id, attempts, self.probe_timeout) else { return };
+        let is_aside = id.kind.is_aside();
         let changed = self.results.record(id, began, attempts, self.probe_timeout / 2, now.time);
         if changed && matches!(self.phase, Phase::Idle) {
+            if is_aside {
+                // The next plan may want a probe to compare it with.
+                self.snapshot.probes = self.results.all();
+            }
             let is_trouble = self.results.efforts(now.uptime) != Efforts::default();
             self.schedule.ask(now.uptime, if is_trouble { Look::Confirm } else { Look::News });
         }
@@ -267,7 +272,12 @@ impl Engine {
                 failing.entry(ip).and_modify(|latest| *latest = since.max(*latest)).or_insert(since);
             }
         }
-        ApiQueries { nameservers: self.snapshot.nameservers().to_vec(), failing, fresh_pod_list: self.wants_pod_list }
+        ApiQueries {
+            nameservers: self.snapshot.nameservers().to_vec(),
+            failing,
+            fresh_pod_list: self.wants_pod_list,
+            newest_service_is_doubted: self.snapshot.probes.iter().any(ProbeResult::shows_stale_record),
+        }
     }
 }
 
@@ -286,6 +296,7 @@ fn is_more_than_a_stray_loss(probes: &[ProbeResult]) -> bool {
 }
 
 fn routed_addresses(plan: &[Planned]) -> BTreeSet<IpAddr> {
-    let is_routed = |planned: &&Planned| planned.id.kind != KubeProxy && planned.cadence != Cadence::Once;
+    let is_routed =
+        |planned: &&Planned| planned.id.kind.traits().aim != Aim::Loopback && planned.cadence != Cadence::Once;
     plan.iter().filter(is_routed).filter_map(|planned| Some(planned.id.address?.ip())).collect()
 }

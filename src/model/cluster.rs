@@ -7,7 +7,7 @@ use ipnetwork::IpNetwork;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Observed, Protocol, TunnelEnd, Uptime};
+use super::{NewestService, Observed, PortMapping, Protocol, ServiceArrival, TunnelEnd, Uptime};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -34,6 +34,8 @@ pub struct Cluster {
     pub rechecks: BTreeMap<IpAddr, Recheck>,
     /// The Services among the user's targets, by `namespace/name`.
     pub target_services: BTreeMap<String, Observed<Option<Service>>>,
+    pub newest_service: Option<NewestService>,
+    pub service_arrival: Option<ServiceArrival>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -89,6 +91,11 @@ pub struct Pod {
     /// The `NO_PROXY` of each container whose spec sets an HTTPS proxy (empty if unset), where the spec holds
     /// the values. The proxy's URL may hold a password, so it is never kept.
     pub no_proxy: Vec<String>,
+    /// Its `dnsPolicy` is `None`, so it does not inherit the node's nameservers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub own_nameservers: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub host_ports: Vec<PortMapping>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,4 +179,6 @@ pub struct ApiQueries {
     pub failing: BTreeMap<IpAddr, Uptime>,
     /// A lease looks leaked, and a dead watch must be ruled out.
     pub fresh_pod_list: bool,
+    /// A DNS replica denies the newest Service, and its deletion must be ruled out.
+    pub newest_service_is_doubted: bool,
 }

@@ -24,6 +24,8 @@ pub struct DiagnosisSettings {
     pub targets: Vec<Target>,
     /// False where the user has switched off reading pods.
     pub reads_pods: bool,
+    pub probe_egress: bool,
+    pub probe_host_ports: bool,
 }
 
 impl Default for DiagnosisSettings {
@@ -37,6 +39,8 @@ impl Default for DiagnosisSettings {
             mesh_port: None,
             targets: Vec::new(),
             reads_pods: true,
+            probe_egress: true,
+            probe_host_ports: true,
         }
     }
 }

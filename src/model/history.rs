@@ -32,6 +32,9 @@ pub struct History {
     pub default_route_carried_pods: BTreeSet<Family>,
     pub had_cni_config: bool,
     pub had_kube_proxy: bool,
+    /// The node's own nameservers when cluster DNS was first seen to work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dns_worked_with: Option<Vec<IpAddr>>,
     /// When a live pod last held each address that is still leased, within the leak grace period.
     pub last_held: BTreeMap<IpAddr, Uptime>,
     /// Since when each pod address has been shared, or in use without a lease.

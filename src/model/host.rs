@@ -24,7 +24,7 @@ pub struct Host {
     pub neighbour_tables: Observed<Vec<NeighbourTable>>,
     /// The agent's own resolv.conf: in a cluster, what kubelet gave it.
     pub resolver: Observed<ResolvConf>,
-    /// The node's own resolv.conf. Its servers are never probed.
+    /// The node's own resolv.conf.
     pub node_resolver: Observed<ResolvConf>,
 }
 

@@ -20,6 +20,7 @@ mod routing;
 mod snapshot;
 mod text;
 mod uptime;
+mod workloads;
 
 pub use cluster::*;
 pub use cni::*;
@@ -38,3 +39,4 @@ pub use routing::*;
 pub use snapshot::*;
 pub use text::clip;
 pub use uptime::*;
+pub use workloads::*;

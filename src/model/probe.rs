@@ -69,6 +69,9 @@ pub struct Failure {
     pub resolving: bool,
 }
 
+/// The detail of a reply with no error and no record, for a name that does not exist.
+pub const EMPTY_SUCCESS: &str = "an empty success in place of NXDOMAIN";
+
 /// What a probe learnt beside passing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -188,6 +191,13 @@ impl ProbeResult {
     /// Every try failed, and nothing shows that one arrived.
     pub fn silent(&self) -> bool {
         self.all_failed() && self.reason().is_some_and(Reason::is_silence)
+    }
+
+    /// A made-up name that has only ever failed as it does in an air gap.
+    pub fn may_lack_an_upstream(&self) -> bool {
+        self.id.kind == ProbeKind::DnsWildcard
+            && !self.ever_passed
+            && matches!(self.reason(), Some(Reason::Timeout | Reason::Servfail | Reason::DnsRefused))
     }
 
     pub fn ip(&self) -> Option<IpAddr> {

@@ -19,7 +19,7 @@ pub enum ProbeKind {
     DnsSearch,
     /// An outside name, or the root's NS records.
     DnsUpstream,
-    /// A made-up name under an inherited search domain; it passes when nothing is found.
+    /// A made-up name under an inherited search domain; it passes on NXDOMAIN.
     DnsWildcard,
     /// The PTR of the `kubernetes` Service, which shows the zone that is served.
     DnsZone,
@@ -40,6 +40,16 @@ pub enum ProbeKind {
     Target,
     /// An endpoint of a Service among the user's targets.
     TargetEndpoint,
+    /// A replica is asked for the newest Service that the agent knows.
+    DnsRecord,
+    /// The node's own resolver, which shows whether pods get out of the cluster.
+    NodeResolver,
+    /// A pod's host port, on the node's address.
+    HostPort,
+    /// The port behind a host port that fails, on the pod's address.
+    ContainerPort,
+    /// Whether kube-proxy has heard of a new Service.
+    KubeProxySync,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -121,12 +131,22 @@ impl ProbeKind {
             Self::PeerMtu => ("peer", "Full-size packet", Some(Peers), Ordinary, Aim::Peer, Group::Mtu, true),
             Self::Target => ("target", "Target", Some(Targets), Ordinary, Aim::Target, Group::Alone, false),
             Self::TargetEndpoint => ("endpoint", "Target's endpoints", Some(Targets), Ordinary, Aim::Pod, Group::Alone, false),
+            Self::DnsRecord => ("DNS replica asked for the new Service", "Newest Service's name", None, Informational, Aim::Pod, Group::Alone, true),
+            Self::NodeResolver => ("the node's resolver", "Node's resolver", None, Informational, Aim::Machine, Group::Alone, true),
+            Self::HostPort => ("host port", "Host port", None, Informational, Aim::Loopback, Group::Alone, true),
+            Self::ContainerPort => ("the pod's own port", "Port behind it", None, Informational, Aim::Pod, Group::Alone, true),
+            Self::KubeProxySync => ("kube-proxy's metrics", "kube-proxy's last change", None, Informational, Aim::Loopback, Group::Alone, true),
         };
         ProbeTraits { role, title, check, weight, aim, group, slow }
     }
 
     pub fn is_informational(self) -> bool {
         self.traits().weight == Weight::Informational
+    }
+
+    /// It serves one finding and runs only when its plan says so, so its last result may be minutes old.
+    pub fn is_aside(self) -> bool {
+        self.is_informational() && self.traits().group == Group::Alone
     }
 
     pub fn is_essential(self) -> bool {

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Outcome, Question, connect, failure, io_failure, within};
-use crate::model::{Failure, Family, Learnt, Protocol, Reason};
+use crate::model::{EMPTY_SUCCESS, Failure, Family, Learnt, Protocol, Reason};
 
 /// Above the 512 bytes that a server may send without EDNS, to be lenient.
 const LARGEST_DATAGRAM: usize = 1500;
@@ -158,9 +158,14 @@ pub fn expect_only(found: &[IpAddr], expected: IpAddr) -> Outcome {
 pub fn judge(reply: &Message, question: &Question) -> Outcome {
     let found = addresses(&reply.answers);
     match (question, reply.metadata.response_code) {
-        (Question::IsAbsent(_), _) => found
-            .first()
-            .map_or(Ok(None), |address| Err(failure(Reason::WrongAnswer, format!("resolves to {address}")))),
+        (Question::IsAbsent(_), code) => match (found.first(), code) {
+            (Some(address), _) => Err(failure(Reason::WrongAnswer, format!("resolves to {address}"))),
+            (None, ResponseCode::NXDomain) => Ok(None),
+            // A released agent takes `WrongAnswer` for a wildcard record, and could not read a new reason.
+            (None, ResponseCode::NoError) => Err(failure(Reason::Malformed, EMPTY_SUCCESS)),
+            (None, ResponseCode::ServFail | ResponseCode::Refused) => Err(code_failure(code)),
+            (None, other) => Err(failure(Reason::Malformed, other.to_string())),
+        },
         (Question::Nameservers, ResponseCode::NoError | ResponseCode::NXDomain)
         | (Question::Exists, ResponseCode::NoError) => Ok(None),
         (Question::HasAddress(expected), ResponseCode::NoError) => expect_only(&found, *expected),

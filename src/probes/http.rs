@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::header::{AUTHORIZATION, HOST, USER_AGENT};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Empty};
@@ -11,6 +11,7 @@ use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
+use tokio_util::codec::{Decoder, LinesCodec};
 
 use super::{Outcome, connect, failure, within};
 use crate::model::{Failure, Reason};
@@ -59,6 +60,34 @@ impl Connection {
                 text.extend(frame.map_err(http_failure)?.into_data().unwrap_or_default());
             }
             Ok((head.status, String::from_utf8_lossy(&text).into_owned()))
+        };
+        within(timeout, Reason::NoReply, exchange).await
+    }
+
+    /// The first few lines of a long body that start with `prefix`. The rest is not kept.
+    pub async fn lines_starting_with(
+        &mut self,
+        path: &str,
+        prefix: &str,
+        timeout: Duration,
+    ) -> Result<Vec<String>, Failure> {
+        const MOST_LINES: usize = 8;
+        let exchange = async {
+            let (head, mut body) = self.send(path, None).await?.into_parts();
+            if !head.status.is_success() {
+                return Err(status_failure(head.status));
+            }
+            let (mut codec, mut unread) = (LinesCodec::new_with_max_length(LONGEST_BODY), BytesMut::new());
+            let mut lines = Vec::new();
+            while let Some(frame) = body.frame().await {
+                unread.extend_from_slice(&frame.map_err(http_failure)?.into_data().unwrap_or_default());
+                while let Some(line) = codec.decode(&mut unread).map_err(|_| failure(Reason::Malformed, "not text"))? {
+                    if line.starts_with(prefix) && lines.len() < MOST_LINES {
+                        lines.push(line);
+                    }
+                }
+            }
+            Ok(lines)
         };
         within(timeout, Reason::NoReply, exchange).await
     }

@@ -5,6 +5,7 @@ mod connect;
 pub mod dns;
 pub mod echo;
 mod http;
+mod kube_proxy;
 mod lookup;
 mod mtu;
 mod request;
@@ -101,6 +102,9 @@ impl Prober {
             Action::Echo { address, protocol } => Box::pin(echo::ask(*address, *protocol, timeout)).await,
             Action::PathMtu { address } => Box::pin(mtu::measure(*address, timeout)).await,
             Action::Target(target) => Box::pin(target::probe(target, &trust(), timeout)).await,
+            Action::ProxyHeardSince { address, since } => {
+                Box::pin(kube_proxy::heard_since(*address, *since, timeout)).await
+            }
             Action::Unknown => Err(failure(Reason::Local, "the canary is older than the agent, and lacks this probe")),
         }
     }

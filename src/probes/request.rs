@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Family, Protocol, ResolvConf, TargetHost};
@@ -61,6 +62,11 @@ pub enum Action {
         address: SocketAddr,
     },
     Target(TargetRequest),
+    /// kube-proxy's metrics must show that it has heard of a change since then.
+    ProxyHeardSince {
+        address: SocketAddr,
+        since: Timestamp,
+    },
     #[serde(other)]
     Unknown,
 }
@@ -72,7 +78,7 @@ pub enum Question {
     HasAddress(IpAddr),
     /// The name must exist.
     Exists,
-    /// The name must not have an address.
+    /// The name must not exist.
     IsAbsent(Family),
     /// The name's NS records, or word that there are none, must come from beyond cluster DNS.
     Nameservers,

@@ -1,7 +1,8 @@
-//! ClusterIPs fail, and kube-proxy is not running.
+//! kube-proxy is not running: ClusterIPs fail, or only the old ones work.
 
 use super::prelude::*;
 use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is_down};
+use super::shared::idle_proxy;
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Service],
@@ -12,7 +13,10 @@ pub static FINDING: Definition = Definition {
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let broken = broken_cluster_ips(view);
-    if broken.none() || !proxy_is_down(view) {
+    if broken.none() {
+        return idle_proxy::gone(view).into_iter().collect();
+    }
+    if !proxy_is_down(view) {
         return Vec::new();
     }
     let pods = view.cluster.pods.get().map(|pods| match pods.iter().find(|pod| pod.name.contains("/kube-proxy")) {

@@ -11,12 +11,15 @@ mod cni_config_changed;
 mod cni_not_ready;
 mod conntrack_full;
 mod dns_domain_mismatch;
+mod dns_forward_loop;
 mod dns_lossy;
 mod dns_nameserver_wrong;
 mod dns_no_endpoints;
 mod dns_node_cache_down;
 mod dns_port_blocked;
+mod dns_records_stale;
 mod dns_replica_failing;
+mod dns_search_failing;
 mod dns_search_hijacked;
 mod dns_service_missing;
 mod dns_upstream_failing;
@@ -24,6 +27,7 @@ mod dns_wrong_answer;
 mod family_order_mismatch;
 mod forward_blocked;
 mod hairpin_off;
+mod host_port_failing;
 mod ip_forwarding_off;
 mod ipv6_address_duplicate;
 mod ipv6_default_route_lost;
@@ -43,6 +47,7 @@ mod pod_bridge_down;
 mod pod_cidr_duplicate;
 mod pod_cidr_family_missing;
 mod pod_cidr_missing;
+mod pod_egress_failing;
 mod pod_route_missing;
 mod pod_sandbox_failing;
 mod pool_cidr_mismatch;
@@ -106,6 +111,7 @@ pub static ALL: &[&Definition] = &[
     &cni_config_changed::FINDING,
     &pod_sandbox_failing::FINDING,
     &dns_service_missing::FINDING,
+    &dns_forward_loop::FINDING,
     &dns_no_endpoints::FINDING,
     &dns_nameserver_wrong::FINDING,
     &dns_domain_mismatch::FINDING,
@@ -115,8 +121,12 @@ pub static ALL: &[&Definition] = &[
     &packet_loss::FINDING,
     &dns_lossy::FINDING,
     &cidr_overlap::FINDING,
+    &pod_egress_failing::FINDING,
     &dns_upstream_failing::FINDING,
     &dns_search_hijacked::FINDING,
+    &dns_search_failing::FINDING,
+    &dns_records_stale::FINDING,
+    &host_port_failing::FINDING,
     &hairpin_off::FINDING,
     &pool_leaked::FINDING,
     &pool_nearly_full::FINDING,

@@ -57,10 +57,14 @@ fn suspicion<'a>(view: &View<'a>, stop: &Stop<'a>, node: &str) -> Option<Suspici
             true => "no other peer answers either, so the fault may be on this node's side".to_owned(),
             false => format!("other nodes answer: {}", list(others, 5)),
         })
-        .fact(match only_its_agent && view.probes.family(family).on_node(node).any_passed() {
-            true => format!("other things on {node} answer, so a firewall rule for the mesh port fits too"),
-            false => format!("a firewall on {node} fits, as does its being down or cut off"),
-        })
+        .fact(
+            match only_its_agent
+                && view.probes.family(family).filter(|probe| !probe.id.kind.is_aside()).on_node(node).any_passed()
+            {
+                true => format!("other things on {node} answer, so a firewall rule for the mesh port fits too"),
+                false => format!("a firewall on {node} fits, as does its being down or cut off"),
+            },
+        )
         .next_step(format!(
             "nodenet cluster --node {node}; then check the firewall and the network between the two nodes"
         ))

@@ -1,7 +1,8 @@
-//! A ClusterIP fails though its endpoints answer.
+//! A ClusterIP fails though its endpoints answer, or kube-proxy has stopped keeping the rules.
 
 use super::prelude::*;
 use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is_down, replacement};
+use super::shared::idle_proxy;
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Service],
@@ -14,7 +15,10 @@ pub static FINDING: Definition = Definition {
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let broken = broken_cluster_ips(view);
-    if broken.none() || proxy_is_down(view) {
+    if broken.none() {
+        return idle_proxy::stuck(view).into_iter().collect();
+    }
+    if proxy_is_down(view) {
         return Vec::new();
     }
     let step = match replacement(view) {

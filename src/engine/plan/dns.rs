@@ -13,6 +13,8 @@ const ROUTINE_REPLICAS: usize = 2;
 const MOST_REPLICAS: usize = 6;
 /// The host's probes, which matter less than a pod's, come round once in this many rounds.
 const SLOW: usize = 6;
+/// A record that a replica has once had right is asked for again after this many rounds.
+const ANSWERED: usize = 60;
 const MOST_INHERITED_DOMAINS: usize = 6;
 
 pub fn plan(plan: &mut Plan) {
@@ -134,9 +136,13 @@ impl Asker<'_, '_> {
                 probe.id.kind == ReplicaPod && probe.id.address == Some((replica.address, port).into())
             };
             self.plan.is_failing(DnsReplica, replica.address)
+                || self.plan.is_failing(DnsRecord, replica.address)
                 || self.plan.snapshot.probes.iter().any(|probe| is_scan(probe) && !probe.passed())
         };
         let chosen = in_view(&ready, start, most, is_failing);
+        // A replica has the same records in both families.
+        let has_replicas = |family: &Family| service.ready_endpoints(*family).next().is_some();
+        let asks_for_records = self.plan.snapshot.pod_families().into_iter().find(has_replicas) == Some(family);
         for (index, replica) in chosen.into_iter().enumerate() {
             let node = replica.node.as_deref();
             self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {
@@ -147,6 +153,9 @@ impl Asker<'_, '_> {
                     (true, _) => Cadence::every(SLOW, turn + index * 3),
                 }
             });
+            if asks_for_records && index < ROUTINE_REPLICAS {
+                self.newest_record((replica.address, port).into(), node);
+            }
             let address = SocketAddr::new(replica.address, other_port);
             for vantage in self.plan.vantages(family) {
                 self.plan.add(
@@ -156,6 +165,25 @@ impl Asker<'_, '_> {
                 );
             }
         }
+    }
+
+    /// The known name is old, so a replica that hears nothing more from the API still has it right.
+    fn newest_record(&mut self, server: SocketAddr, node: Option<&str>) {
+        let snapshot = self.plan.snapshot;
+        let Some(service) = &snapshot.cluster.newest_service else { return };
+        let Some((namespace, name)) = service.name.split_once('/') else { return };
+        let name = format!("{name}.{namespace}.svc.{}", cluster_domain(self.plan));
+        let protocol = Protocol::Udp;
+        let id =
+            ProbeId { name: name.clone(), ..probe_of(DnsRecord, self.plan.main_vantage(), protocol, server, node) };
+        // A Service that is made again keeps its name, and gets another address.
+        let is_open = snapshot.probes.iter().any(|last| last.id == id && (!last.passed() || last.at < service.read_at));
+        let cadence = if is_open { Cadence::ALWAYS } else { Cadence::every(ANSWERED, 5) };
+        self.plan.add(
+            id,
+            Action::Dns { server, protocol, name, question: Question::HasAddress(service.address) },
+            cadence,
+        );
     }
 
     /// The nameserver that a pod's lookups end on: the first that is not known to be silent.

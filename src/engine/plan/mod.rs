@@ -1,6 +1,9 @@
 //! What to probe, and how often, given what is known. Pure, like the findings that will read the results.
 
 mod dns;
+mod egress;
+mod host_ports;
+mod kube_proxy;
 mod mesh;
 mod service;
 mod sweep;
@@ -60,7 +63,10 @@ pub fn plan(snapshot: &Snapshot, context: Context) -> Vec<Planned> {
         dns::plan(&mut plan);
         sweep::plan(&mut plan);
         service::plan(&mut plan);
+        kube_proxy::plan(&mut plan);
         mesh::plan(&mut plan);
+        egress::plan(&mut plan);
+        host_ports::plan(&mut plan);
     }
     targets::plan(&mut plan);
     plan.probes

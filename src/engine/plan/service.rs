@@ -1,6 +1,6 @@
 //! The service network's probes: each ClusterIP beside what stands behind it.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::*;
@@ -16,10 +16,6 @@ const CANARY_SETTLING_SECONDS: u64 = 8;
 pub fn plan(plan: &mut Plan) {
     api(plan);
     canary(plan);
-    let address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), plan.context.kube_proxy_port);
-    // Its /healthz fails on purpose while the node is being removed.
-    let action = Action::Get { address, path: "/livez".into() };
-    plan.add(probe_of(KubeProxy, Vantage::Host, Protocol::Http, address, None), action, Cadence::every(12, 3));
 }
 
 fn api(plan: &mut Plan) {

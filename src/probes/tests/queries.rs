@@ -101,3 +101,17 @@ pub fn truncated(query: &Message) -> Vec<Vec<u8>> {
 async fn a_truncated_answer_without_tcp_is_no_answer() {
     assert_eq!(ask_dns(BRIEF, truncated).await, Some(Reason::Malformed));
 }
+
+#[test]
+fn only_nxdomain_shows_that_a_name_is_absent() {
+    use ResponseCode::*;
+    let question = Question::IsAbsent(Family::Ipv4);
+    let query = dns::query("made-up.corp.example", &question).unwrap();
+    let judged = |code, address| dns::judge(&reply(&query, code, address), &question).err();
+    assert_eq!(judged(NXDomain, None), None);
+    assert_eq!(judged(NoError, None), Some(failure(Reason::Malformed, crate::model::EMPTY_SUCCESS)));
+    assert_eq!(judged(ServFail, None).unwrap().reason, Reason::Servfail);
+    // Agents of every version take this reason for a wildcard record, so no other reply may have it.
+    assert_eq!(judged(NoError, Some([10, 0, 0, 9])).unwrap().reason, Reason::WrongAnswer);
+    assert_eq!(judged(NotImp, None).unwrap().reason, Reason::Malformed);
+}

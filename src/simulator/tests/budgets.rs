@@ -20,7 +20,7 @@ fn sent(prepare: fn(&mut Script), fails: fn(&ProbeId) -> bool) -> Vec<(ProbeId, 
 }
 
 fn is_dns(id: &ProbeId) -> bool {
-    id.kind.to_string().starts_with("dns_")
+    id.kind.to_string().starts_with("dns_") || id.kind == NodeResolver
 }
 
 fn dns_queries_a_second(sent: &[(ProbeId, u32)]) -> f64 {
@@ -35,6 +35,10 @@ fn busiest(script: &mut Script) {
     present(&mut pod.resolver).nameservers = all("169.254.20.10");
     present(&mut pod.resolver).search.extend(all("a.example b.example c.example"));
     set_replicas(&mut script.sources, 100);
+    let nameservers = all("192.0.2.53 192.0.2.54 2001:db8::53");
+    script.sources.host.node_resolver = Observed::Present(ResolvConf { nameservers, ..ResolvConf::default() });
+    let (name, address, created) = ("shop/new".into(), parse("10.96.7.7"), super::super::driver::EPOCH);
+    script.sources.cluster.newest_service = Some(NewestService { name, address, created, read_at: Uptime(0) });
 }
 
 #[test]

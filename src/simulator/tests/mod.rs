@@ -6,6 +6,8 @@ mod causes;
 mod hiding;
 mod life_cycle;
 mod nameservers;
+mod new_work;
+mod outside;
 mod quiet;
 mod routing;
 

@@ -6,6 +6,7 @@
 mod context;
 mod dns;
 mod endpoints;
+mod newest_service;
 mod own;
 mod peer_selection;
 mod peers;
@@ -85,6 +86,7 @@ impl ApiSource {
         spawn(Box::pin(own::follow_api_servers(context())));
         spawn(Box::pin(own::follow_service_cidrs(context())));
         spawn(Box::pin(dns::follow_service(context())));
+        spawn(Box::pin(newest_service::follow(context())));
         spawn(Box::pin(rechecks::follow(context())));
         if environment.service.is_none() {
             spawn(Box::pin(own::find_api_service(context())));

@@ -6,6 +6,7 @@ mod expectation;
 mod fault;
 mod faults;
 mod healthy;
+mod look_alikes;
 mod odd_routing;
 mod overrides;
 mod quiet;
@@ -14,6 +15,7 @@ mod repairs;
 mod scoreboard;
 mod shapes;
 mod step;
+mod surroundings;
 
 use std::process::ExitCode;
 
@@ -22,13 +24,23 @@ use crate::harness::Test;
 pub fn tests() -> Vec<Test> {
     let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
     repairs::check(&faults).expect("every repair has its fault and its runbook's commands");
-    let quiet = healthy::all().into_iter().chain(odd_routing::all()).chain(churn::all()).map(quiet::Quiet::into_test);
+    let quiet = healthy::all()
+        .into_iter()
+        .chain(odd_routing::all())
+        .chain(look_alikes::all())
+        .chain(churn::all())
+        .map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
 }
 
 pub fn print_scoreboard() -> ExitCode {
     let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
-    let set_ups: Vec<_> =
-        healthy::all().iter().chain(&odd_routing::all()).chain(&churn::all()).map(|quiet| quiet.name).collect();
+    let set_ups: Vec<_> = healthy::all()
+        .iter()
+        .chain(&odd_routing::all())
+        .chain(&look_alikes::all())
+        .chain(&churn::all())
+        .map(|quiet| quiet.name)
+        .collect();
     scoreboard::print(&faults, &set_ups)
 }

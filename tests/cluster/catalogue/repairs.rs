@@ -84,6 +84,7 @@ const REPLICA_ON_W1: &str = "POD=$(kubectl -n kube-system get pods -l k8s-app=ku
     --field-selector spec.nodeName=w1 -o jsonpath={.items[0].metadata.name})";
 const CANARY_ON_CP: &str = "NS=nodenet POD=$(kubectl -n nodenet get pods -l app.kubernetes.io/component=canary \
     --field-selector spec.nodeName=cp -o jsonpath={.items[0].metadata.name})";
+const DOOR: &str = "POD_NS=default POD=$(kubectl get pods -l app=door -o jsonpath={.items[0].metadata.name})";
 
 const REPAIRS: &[Repair] = &[
     repair(&["dns::scaled-to-zero"], "dns-no-endpoints", "scale", "cp", ""),
@@ -103,6 +104,11 @@ const REPAIRS: &[Repair] = &[
         "w1",
         "",
     ),
+    repair(&["service::one-node-not-masqueraded"], "pod-egress-failing", "MASQUERADE", "cp", "POD_RANGE=10.244.0.0/16")
+        .undo("iptables -t nat -D POSTROUTING -s 10.244.0.0/16 ! -d 10.244.0.0/16 -j MASQUERADE"),
+    repair(&["dns::replicas-cut-off-from-the-api"], "dns-records-stale", "rollout", "cp", ""),
+    repair(&["dns::forwards-to-itself-and-exits"], "dns-forward-loop", "rollout", "cp", "RESOLVER=198.51.100.1"),
+    repair(&["service::host-port-rules-flushed"], "host-port-failing", "delete", "cp", DOOR).complete(),
     repair(&["service::hairpin-off"], "hairpin-off", "hairpin on", "cp", "BRIDGE=cni0"),
     repair(
         &["service::default-route-deleted"],

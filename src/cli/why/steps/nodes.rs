@@ -17,8 +17,15 @@ use crate::model::{Finding, Severity, Status};
 const MOST_NODES: usize = 16;
 
 /// A connection can open and still suffer from these.
-const PARTIAL_FAULTS: [&str; 5] =
-    ["mtu-blackhole", "packet-loss", "dns-lossy", "dns-replica-failing", "conntrack-full"];
+const PARTIAL_FAULTS: [&str; 7] = [
+    "dns-records-stale",
+    "dns-search-failing",
+    "mtu-blackhole",
+    "packet-loss",
+    "dns-lossy",
+    "dns-replica-failing",
+    "conntrack-full",
+];
 /// A warning for the node, since it is one peer among many, but the end of a flow that needs it.
 const TOTAL_FAULTS: [&str; 3] = ["peer-pods-unreachable", "peer-node-unreachable", "hairpin-off"];
 

@@ -18,7 +18,8 @@ pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
     }
     if finding.id.starts_with("dns-") {
         let is_outside = flow.lookup.as_ref().is_some_and(|lookup| lookup.outside);
-        let only_outside = ["dns-upstream-failing", "dns-search-hijacked"].contains(&finding.id.as_str());
+        let only_outside =
+            ["dns-upstream-failing", "dns-search-hijacked", "dns-search-failing"].contains(&finding.id.as_str());
         return (is_client && flow.asks_cluster_dns() && (is_outside || !only_outside)).then_some(Bearing::Certain);
     }
     if finding.id.starts_with("apiserver-") {
@@ -30,6 +31,12 @@ pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
     let in_family = |leg: &&Leg| {
         finding.family.is_empty() || leg.address.is_none_or(|address| Family::of(address).label() == finding.family)
     };
+    if finding.id == "pod-egress-failing" {
+        let leaves = |leg: &Leg| {
+            leg.to.pod.is_none() && leg.to.node.is_none() && flow.clients[leg.client].on_pod_network().is_some()
+        };
+        return (is_client && flow.legs.iter().filter(in_family).any(leaves)).then_some(Bearing::Possible);
+    }
     let of_leg = |leg: &Leg| {
         let crossed = |hop: &&PathHop| crosses(flow, leg, hop, node, finding);
         let marked = |state| hops.iter().filter(move |hop| hop.state == state);
@@ -102,7 +109,9 @@ fn guessed_hops(node: &str, finding: &Finding) -> (Vec<PathHop>, Bearing) {
         "pod-address-duplicate" | "pool-cidr-mismatch" => (&[Bridge], Bearing::Possible),
         "pod-route-missing" | "peer-pods-unreachable" if names_peer => (&[Route], Bearing::Certain),
         "peer-node-unreachable" | "mtu-blackhole" | "packet-loss" if names_peer => (&[Network], Bearing::Certain),
-        "proxy-captures-cluster" | "canary-missing" | "target-failing" => (&[], Bearing::Possible),
+        "proxy-captures-cluster" | "canary-missing" | "target-failing" | "host-port-failing" => {
+            (&[], Bearing::Possible)
+        }
         _ if finding.checks.contains(&Check::Peers) => (&[Uplink], Bearing::Possible),
         _ if finding.checks.contains(&Check::Service) => (&[ServiceNat], Bearing::Possible),
         _ => (&[], Bearing::Possible),

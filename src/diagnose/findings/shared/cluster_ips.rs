@@ -59,13 +59,15 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
 
 /// The CNI that does kube-proxy's work, where kube-proxy has never been seen.
 pub fn replacement(view: &View) -> Option<&'static str> {
+    possible_replacement(view).filter(|_| !view.history.had_kube_proxy)
+}
+
+/// A CNI on this node that is able to do kube-proxy's work.
+pub fn possible_replacement(view: &View) -> Option<&'static str> {
     let plugin = view.network().map(|network| format!("{} {}", network.plugin, network.file)).unwrap_or_default();
     let runs =
         |name: &&str| plugin.contains(name) || view.host.links.items().iter().any(|link| link.name.starts_with(name));
-    ["cilium", "ovn", "antrea", "kuberouter", "bpfin.cali"]
-        .into_iter()
-        .find(runs)
-        .filter(|_| !view.history.had_kube_proxy)
+    ["cilium", "ovn", "antrea", "kuberouter", "bpfin.cali"].into_iter().find(runs)
 }
 
 pub fn proxy_is_down(view: &View) -> bool {

@@ -2,6 +2,9 @@
 
 use crate::diagnose::findings::prelude::*;
 
+/// Above the 30 s for which cluster DNS usually caches an answer.
+pub const PAST_THE_CACHE: Duration = Duration::from_secs(35);
+
 pub fn dns_pods(view: &View) -> String {
     match view.dns_service().and_then(|service| Some((service.name.split_once('/')?.0, &service.selector))) {
         Some((namespace, selector)) if !selector.is_empty() => format!("-n {namespace} -l {selector}"),
@@ -11,7 +14,7 @@ pub fn dns_pods(view: &View) -> String {
 
 /// The probes from the same vantage to the same address.
 pub fn same_way<'a>(view: &View<'a>, probe: &ProbeResult) -> Probes<'a> {
-    view.probes.from(probe.id.vantage).filter(|other| other.ip() == probe.ip())
+    view.probes.from(probe.id.vantage).filter(|other| other.ip() == probe.ip() && !other.id.kind.is_aside())
 }
 
 /// The probes of the addresses in pods' resolv.conf.

@@ -4,6 +4,7 @@ pub mod addressing;
 pub mod api_servers;
 pub mod cluster_ips;
 pub mod dns;
+pub mod idle_proxy;
 pub mod overlay;
 pub mod peers;
 pub mod supplies;

@@ -3,7 +3,7 @@ use serde::Deserialize;
 
 use super::{Condition, Meta, Object, clip};
 use crate::kube::query::{Kind, PODS};
-use crate::model::{Phase, Pod};
+use crate::model::{Phase, Pod, PortMapping};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PodFacts {
@@ -27,6 +27,7 @@ pub struct PodObject {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     host_network: bool,
+    dns_policy: String,
     containers: Vec<Container>,
 }
 
@@ -35,6 +36,17 @@ struct Spec {
 struct Container {
     env: Vec<Variable>,
     env_from: Vec<serde::de::IgnoredAny>,
+    ports: Vec<Port>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Port {
+    protocol: String,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+    host_port: u16,
+    container_port: u16,
 }
 
 #[derive(Default, Deserialize)]
@@ -113,6 +125,8 @@ impl Object for PodObject {
             canary: metadata.label("app.kubernetes.io/name") == Some("nodenet")
                 && metadata.label("app.kubernetes.io/component") == Some("canary"),
             no_proxy: spec.containers.iter().filter_map(Container::no_proxy).collect(),
+            own_nameservers: spec.dns_policy == "None",
+            host_ports: spec.host_ports(),
         };
         let restarts = status.container_statuses.iter().filter(|container| container.restart_count > 0);
         PodFacts {
@@ -121,6 +135,20 @@ impl Object for PodObject {
             uid: metadata.uid,
             pod,
         }
+    }
+}
+
+impl Spec {
+    fn host_ports(&self) -> Vec<PortMapping> {
+        /// Some pods publish a range of thousands. A few show whether the mapping works.
+        const MOST: usize = 4;
+        let ports = self.containers.iter().flat_map(|container| &container.ports);
+        let mapped = ports.filter(|port| !self.host_network && port.host_port != 0 && port.protocol == "TCP");
+        let slim = |port: &Port| {
+            let host_ip = if port.host_ip.is_empty() { None } else { Some(port.host_ip.parse().ok()?) };
+            Some(PortMapping { host_ip, host_port: port.host_port, container_port: port.container_port })
+        };
+        mapped.filter_map(slim).take(MOST).collect()
     }
 }
 
@@ -194,6 +222,20 @@ mod tests {
             assert_eq!(facts.pod.no_proxy, expected, "{container}");
             assert!(!format!("{facts:?}").contains("secret"));
         }
+    }
+
+    #[test]
+    fn only_tcp_ports_that_the_cni_maps_are_host_ports() {
+        let ports = json!([
+            {"protocol": "TCP", "containerPort": 80},
+            {"protocol": "UDP", "containerPort": 53, "hostPort": 53},
+            {"protocol": "TCP", "containerPort": 81, "hostPort": 8081, "hostIP": "nonsense"},
+            {"protocol": "TCP", "containerPort": 82, "hostPort": 8082, "hostIP": "fd00::1"},
+        ]);
+        let expected = PortMapping { host_ip: "fd00::1".parse().ok(), host_port: 8082, container_port: 82 };
+        assert_eq!(with_container(json!({"ports": ports})).pod.host_ports, [expected]);
+        let on_the_host = json!({"spec": {"hostNetwork": true, "containers": [{"ports": ports}]}});
+        assert_eq!(slim::<PodObject>(on_the_host).pod.host_ports, []);
     }
 
     #[test]

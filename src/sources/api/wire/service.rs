@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use ipnetwork::IpNetwork;
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::{Meta, Object};
@@ -12,6 +13,9 @@ pub struct ServiceFacts {
     /// Without its endpoints.
     pub service: Service,
     pub labelled_dns: bool,
+    pub created: Option<Timestamp>,
+    /// It is labelled for another proxy, so kube-proxy never hears of it.
+    pub other_proxy: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -73,6 +77,8 @@ impl Object for ServiceObject {
         let selector: Vec<_> = self.spec.selector.iter().map(|(label, value)| format!("{label}={value}")).collect();
         ServiceFacts {
             labelled_dns: self.metadata.label("k8s-app") == Some("kube-dns"),
+            created: self.metadata.creation_timestamp,
+            other_proxy: self.metadata.label("service.kubernetes.io/service-proxy-name").is_some(),
             service: Service {
                 name: self.metadata.key(),
                 addresses: self.spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),

@@ -8,10 +8,12 @@ mod next_pod;
 mod overlays;
 mod peers;
 mod pool;
+mod resolvers;
 pub mod routing;
 mod service;
 mod targets;
 mod together;
+mod workloads;
 
 use super::expectation::{Expected, Others, everywhere, on};
 use super::fault::{Fault, fault};
@@ -26,7 +28,9 @@ const W3: &[&str] = &["w3"];
 pub fn all() -> Vec<Fault> {
     let groups = [
         dns::all,
+        resolvers::all,
         service::all,
+        workloads::all,
         api::all,
         pool::all,
         dualstack::all,

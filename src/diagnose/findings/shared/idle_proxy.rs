@@ -1,0 +1,73 @@
+//! A kube-proxy that no longer keeps the rules, while the rules that it left still work.
+
+use super::cluster_ips::possible_replacement;
+use crate::diagnose::findings::prelude::*;
+
+/// The wait with which it reconnects to the API.
+const RECONNECT: Duration = Duration::from_secs(30);
+/// Longer than a restart.
+const RESTART: Duration = Duration::from_secs(40);
+/// A new pod may have to pull its image.
+const ROLLOUT: Duration = Duration::from_secs(300);
+const EFFECT: &str = "Its old rules work, but new and changed Services will not.";
+
+fn proxy_pod<'v>(view: &'v View) -> Option<&'v Pod> {
+    let pods = view.cluster.pods.items().iter();
+    pods.filter(|pod| pod.host_network && pod.name.contains("/kube-proxy")).max_by_key(|pod| pod.created)
+}
+
+pub fn gone<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
+    let refused = view.probes.of(&[KubeProxy]).because(&[Reason::Refused]).dead();
+    refused.first()?;
+    let pod = proxy_pod(view);
+    let is_missed = match pod {
+        // One that runs has only moved its health port.
+        Some(pod) => !pod.ready,
+        None => view.history.had_kube_proxy && possible_replacement(view).is_none(),
+    };
+    let is_starting =
+        pod.is_some_and(|pod| matches!(pod.trouble.as_deref(), None | Some("ContainerCreating" | "PodInitializing")));
+    let is_leaving = view.own_node().is_some_and(|node| node.leaving);
+    // A single look cannot wait for the rollout to end.
+    if !is_missed || is_leaving || (is_starting && view.history.single_look) {
+        return None;
+    }
+    let suspicion = Suspicion::warning(format!("kube-proxy is not running on this node. {EFFECT}"))
+        .facts(view.quote(&refused))
+        .fact(match pod {
+            Some(pod) => format!("pod {}: {}", pod.name, pod.trouble.as_deref().map_or("not ready".into(), excerpt)),
+            None => "it has answered here before".into(),
+        })
+        .next_step("kubectl -n kube-system get daemonset,pods -o wide -l k8s-app=kube-proxy")
+        .hold(if is_starting { ROLLOUT } else { RESTART })
+        .shown_by(refused);
+    Some(suspicion)
+}
+
+pub fn stuck<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
+    let health = view.probes.of(&[KubeProxy]).dead().filter(|_| view.history.had_kube_proxy);
+    let frozen = health.because(&[Reason::NoReply, Reason::Timeout]);
+    // Before Kubernetes 1.28 it has no /livez, and gives 404.
+    let behind = health.filter(|probe| probe.failure.as_ref().is_some_and(|failure| failure.detail == "HTTP 503"));
+    let deaf = view.probes.filter(ProbeResult::shows_deaf_proxy);
+    let (state, failing, hold) = if frozen.any() {
+        ("seems frozen", frozen, Some(RESTART))
+    } else if behind.any() {
+        // It says so only after a minute of failing to write its rules.
+        ("cannot write its rules", behind, None)
+    } else if deaf.any() && (view.api_is_fresh() || view.is_open(&service_rules_stale::FINDING)) {
+        ("no longer hears from the API", deaf, Some(RECONNECT))
+    } else {
+        return None;
+    };
+    let arrival = view.cluster.service_arrival.as_ref().filter(|_| failing.of(&[KubeProxySync]).any());
+    let suspicion = Suspicion::warning(format!("kube-proxy on this node {state}. {EFFECT}"))
+        .facts(view.quote(&failing))
+        .facts(arrival.map(|new| format!("the Service {} was created after {:.0}", new.name, new.absent_at)))
+        .next_step(
+            "kubectl -n kube-system logs -l k8s-app=kube-proxy --prefix --tail 20; read the lines of this node's pod",
+        )
+        .hold(hold)
+        .shown_by(failing);
+    Some(suspicion)
+}

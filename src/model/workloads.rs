@@ -1,0 +1,58 @@
+//! The few facts about users' own Services and pods that show whether new work would get a working network.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Pod, ProbeKind, ProbeResult, Reason, Uptime};
+
+/// The youngest Service in the namespaces that this agent samples. Cluster DNS must know it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NewestService {
+    /// `namespace/name`.
+    pub name: String,
+    /// Its first ClusterIP.
+    pub address: IpAddr,
+    pub created: Timestamp,
+    /// When the API was last asked, and still had it.
+    pub read_at: Uptime,
+}
+
+/// The latest Service that was seen to appear. kube-proxy must have heard of a change since.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ServiceArrival {
+    /// `namespace/name`.
+    pub name: String,
+    /// When it did not exist yet, by this node's clock, which is kube-proxy's too.
+    pub absent_at: Timestamp,
+    pub noticed: Uptime,
+}
+
+/// A TCP port of the node that leads to a pod.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PortMapping {
+    /// Absent for every address of the node; `0.0.0.0` and `::` stand for those of one family.
+    pub host_ip: Option<IpAddr>,
+    pub host_port: u16,
+    pub container_port: u16,
+}
+
+impl Pod {
+    /// The name that the probes of a host port and of the container's port behind it share.
+    pub fn host_port_name(&self, host_port: u16) -> String {
+        format!("host port {host_port} of {}", self.name)
+    }
+}
+
+impl ProbeResult {
+    /// kube-proxy answered, and has not heard of the latest Service.
+    pub fn shows_deaf_proxy(&self) -> bool {
+        self.id.kind == ProbeKind::KubeProxySync && self.reason() == Some(Reason::WrongAnswer)
+    }
+
+    /// A DNS replica answered, and not with the newest Service's address.
+    pub fn shows_stale_record(&self) -> bool {
+        self.id.kind == ProbeKind::DnsRecord && matches!(self.reason(), Some(Reason::Nxdomain | Reason::WrongAnswer))
+    }
+}
