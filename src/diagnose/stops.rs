@@ -1,5 +1,7 @@
 //! Where packets stop, by the probes alone, and which sort of finding should say so.
 
+use std::collections::BTreeSet;
+
 use super::selection::Probes;
 use super::view::View;
 use crate::analysis::path::{self, Candidate, Sighting};
@@ -99,7 +101,14 @@ fn locate<'a>(view: &View<'a>, family: Family) -> Vec<Stop<'a>> {
     let stop = |suspect: path::Suspect| {
         let probes: Probes = suspect.lost.iter().map(|index| seen[*index]).collect();
         let Candidate { hop, flows } = likeliest(view, &suspect.candidates)?.clone();
-        Some(Stop { site: site(&hop, flows, &probes), family, hop, flows, candidates: suspect.candidates, probes })
+        Some(Stop {
+            site: site(view, &hop, flows, &probes),
+            family,
+            hop,
+            flows,
+            candidates: suspect.candidates,
+            probes,
+        })
     };
     path::locate(&sightings).into_iter().filter_map(stop).collect()
 }
@@ -154,7 +163,7 @@ fn likeliest<'c>(view: &View, candidates: &'c [Candidate]) -> Option<&'c Candida
     candidates.iter().find(is_admitted).or(widest)
 }
 
-fn site(hop: &Hop, flows: Flows, probes: &Probes) -> Site {
+fn site(view: &View, hop: &Hop, flows: Flows, probes: &Probes) -> Site {
     let only_pods = probes.all(|probe| probe.id.vantage == Vantage::Pod);
     let only_dns = probes.all(|probe| matches!(probe.id.kind, DnsService | DnsReplica | DnsNameserver));
     let only_mesh = probes.all(|probe| matches!(probe.id.kind, Peer | CanaryPod));
@@ -162,6 +171,9 @@ fn site(hop: &Hop, flows: Flows, probes: &Probes) -> Site {
     let to_canaries = probes.of(&[Peer]).from(Vantage::Pod).any();
     let to_agents = probes.of(&[Peer]).from(Vantage::Host).any();
     let to_machines = to_agents || probes.of(&[ApiEndpoint]).from(Vantage::Host).over(Protocol::Tcp).any();
+    // One silent machine may be the one that is down.
+    let steps = probes.iter().flat_map(|probe| view.paths(probe)).flat_map(|path| &path.steps);
+    let to_several = steps.filter_map(|step| step.hop.machine()).collect::<BTreeSet<_>>().len() > 1;
     match hop {
         _ if probes.all(|probe| probe.id.kind.is_informational()) => Site::Elsewhere,
         _ if only_dns && (is_narrowed || (only_pods && probes.of(&[DnsReplica]).none())) => Site::DnsPort,
@@ -178,7 +190,7 @@ fn site(hop: &Hop, flows: Flows, probes: &Probes) -> Site {
             }
         }
         _ if only_pods => Site::PodsOnThisNode,
-        Hop::Uplink | Hop::Host if to_machines && flows.port.is_none() => Site::Uplink,
+        Hop::Uplink | Hop::Host if to_machines && to_several && flows.port.is_none() => Site::Uplink,
         _ => Site::Elsewhere,
     }
 }

@@ -43,10 +43,6 @@ fn seeds() -> Result<Range<u64>, Failed> {
 }
 
 fn main() -> ExitCode {
-    if std::env::var("SURVEY").is_ok() {
-        search::survey(seeds().unwrap());
-        return ExitCode::SUCCESS;
-    }
     let test = Trial::test("the_engine_keeps_its_four_properties", || match search::violations(seeds()?) {
         violations if violations.is_empty() => Ok(()),
         violations => Err(violations.join("\n\n").into()),

@@ -42,34 +42,3 @@ fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
         }
     })
 }
-
-pub fn survey(seeds: Range<u64>) {
-    use proptest::strategy::ValueTree;
-    let (strategy, mut trials) = (scenarios(), Trials::default());
-    let config = Config { rng_algorithm: RngAlgorithm::XorShift, failure_persistence: None, ..Config::default() };
-    for seed in seeds {
-        let mut runner = TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), ..config.clone() });
-        let s = strategy.new_tree(&mut runner).unwrap().current();
-        if let Err(v) = trials.play(&s) {
-            let sh = s.shape;
-            let faults: Vec<String> =
-                s.faults.iter().map(|(t, f)| format!("{:?}/{:?}/{:?}@{t}", f.part, f.drops, f.family)).collect();
-            println!(
-                "V{} | {} | {} | {:?} new={} w={:?} | n={} {:?} tun={} br={} dns={:?} api={} | seed {seed} | {}",
-                s.faults.len(),
-                v.property,
-                faults.join(" "),
-                s.disturbances,
-                s.has_new_agent,
-                s.warning,
-                sh.nodes,
-                sh.families,
-                sh.has_tunnel,
-                sh.has_bridge,
-                sh.replicas,
-                sh.api_node,
-                v.details.replace('\n', " ## ")
-            );
-        }
-    }
-}

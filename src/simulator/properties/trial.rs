@@ -159,8 +159,8 @@ impl Trial<'_> {
                 self.wait(4000)?;
                 self.agent.world.node_without_agent = None;
             }
-            Disturbance::PeerCanaryIsReplaced(node) => self.replace(Destination::Canary(node))?,
-            Disturbance::ReplicaIsReplaced(node) => self.replace(Destination::Replica(node))?,
+            Disturbance::PeerCanaryIsReplaced(node) => self.replace(Destination::Canary(node), 7000)?,
+            Disturbance::ReplicaIsReplaced(node) => self.replace(Destination::Replica(node), 1500)?,
             Disturbance::Unreadable(source) => {
                 (self.agent.world.unreadable, self.judge.was_blind) = (Some((source, now)), true);
                 self.wait(6000)?;
@@ -170,9 +170,10 @@ impl Trial<'_> {
         self.wait(2500)
     }
 
-    fn replace(&mut self, pod: Destination) -> Result<(), Violation> {
+    /// The list of peers is read seldom, so it lags longer than a Service's endpoints do.
+    fn replace(&mut self, pod: Destination, lag_ms: u64) -> Result<(), Violation> {
         self.agent.world.delete(pod);
-        self.wait(1500)?;
+        self.wait(lag_ms)?;
         self.agent.world.list_successor_of(pod);
         self.agent.tell(Input::ClusterChanged);
         Ok(())

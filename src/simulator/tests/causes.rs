@@ -309,3 +309,16 @@ fn a_query_that_the_service_loses_starts_a_sweep_of_its_replicas() {
     let report = agent.after(5);
     assert_eq!((ids(&report), report.findings[0].subject.as_str()), (vec!["dns-replica-failing"], "n30"));
 }
+
+#[test]
+fn a_lone_node_whose_own_api_server_stops_is_not_cut_off() {
+    let mut agent = Scripted::with(|script| {
+        (script.sources.canary, script.sources.cluster.peers) = (Canary::Disabled, Observed::Present(Vec::new()));
+        script.sources.cluster.api.servers = all("198.51.100.11:6443");
+        script.sources.cluster.dns_service = Observed::Present(None);
+        script.sources.cluster.canary_service = Observed::Present(None);
+    });
+    agent.fail(Reason::Refused, |_| true);
+    let report = agent.after(10);
+    assert!(ids(&report).contains(&"apiserver-unreachable") && !ids(&report).contains(&"node-isolated"), "{report:#?}");
+}

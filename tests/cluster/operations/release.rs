@@ -19,9 +19,12 @@ pub fn security_options_hold(lab: &Lab) -> Result<()> {
     let _restore = lab.undo(|lab| lab.sh("w1", &format!("chmod {mode} /etc/cni/net.d")));
     eventually("a folder that only root may read makes the pool unknown", PATIENCE, || {
         let report = lab.report("w1")?;
-        ensure!(report.checks["pool"] == "unknown" && report.findings.is_empty(), "{report:?}");
+        let ids: Vec<&str> = report.findings.iter().map(|finding| finding.id.as_str()).collect();
+        ensure!(report.checks["pool"] == "unknown" && ids == ["check-blind"], "{report:?}");
         Ok(())
     })?;
+    let (_, health) = lab.get("w1", "/healthz")?;
+    ensure!(health.contains("user 65533 may not write to"), "nothing says that no state is saved: {health}");
     lab.sh("w1", "chmod 755 /etc/cni/net.d")?;
     let report = eventually("the pool is counted, and its leaks are unknown", PATIENCE, || {
         let report = lab.report("w1")?;
