@@ -52,12 +52,16 @@ fn file_hangs(lab: &Lab) -> Result<()> {
         let report = lab.report("w1")?;
         let notes = report.rest["notes"].to_string();
         ensure!(report.checks["pool"] == "unknown" && notes.contains(".conflist has not finished"), "{report:?}");
-        ensure!(report.checks["dns"] == "healthy" && report.findings.is_empty(), "{report:?}");
+        ensure!(report.checks["dns"] == "healthy" && report.ids().iter().all(|id| *id == "check-blind"), "{report:?}");
         ensure!(lab.get("w1", "/livez")?.0 == 200);
         Ok(())
     };
     eventually("the hang is named", PATIENCE, only_the_pool_is_unknown)?;
     throughout("the rest keeps working", Duration::from_secs(6), only_the_pool_is_unknown)?;
+    eventually("the pool check is called blind", PATIENCE, || {
+        ensure!(lab.report("w1")?.ids() == ["check-blind"]);
+        Ok(())
+    })?;
     ensure!(threads(lab)? <= threads_before, "stuck threads pile up");
 
     drop(release);
