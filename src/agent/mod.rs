@@ -3,6 +3,7 @@
 mod canary_link;
 mod shell;
 mod store;
+mod surroundings;
 
 use std::convert::Infallible;
 use std::io;
@@ -16,6 +17,7 @@ use crate::model::Snapshot;
 use crate::probes::responder::Responder;
 use crate::sinks::http::{self as server, ReportCache, Server};
 use shell::Shell;
+pub use surroundings::Surroundings;
 
 /// Keeps the first verdict within a second, whatever does not answer.
 const START_PATIENCE: Duration = Duration::from_millis(600);
@@ -33,7 +35,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     let cache = ReportCache::new(&settings);
     let mut server = Server::start(&settings, cache.clone())?;
     let recorder = cache.clone();
-    let mut shell = Shell::start(&settings, false, Box::new(move |probe, attempt| recorder.record(probe, attempt)));
+    let mut shell = Shell::start(&settings, None, Box::new(move |probe, attempt| recorder.record(probe, attempt)));
     let mut responder = Responder::default();
     let mesh_port = shell.snapshot().policy.mesh_port;
     respond_on(&mut responder, &settings.node_addresses, mesh_port)?;
@@ -58,11 +60,11 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
 }
 
 /// One thorough look, for a command. It listens nowhere, sends no Events and saves nothing.
-pub async fn look_once(mut settings: Settings) -> Snapshot {
+pub async fn look_once(mut settings: Settings, surroundings: Surroundings) -> Snapshot {
     settings.canary.enabled = false;
     settings.mesh.enabled = false;
     settings.api.events = false;
-    let mut shell = Shell::start(&settings, true, Box::new(|_, _| {}));
+    let mut shell = Shell::start(&settings, Some(surroundings), Box::new(|_, _| {}));
     shell.settle(SINGLE_LOOK_PATIENCE).await;
     shell.next_report().await;
     shell.snapshot().clone()

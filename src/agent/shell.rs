@@ -8,12 +8,13 @@ use std::time::Duration;
 use tokio::task::{self, JoinSet};
 use tokio::time::{sleep, timeout};
 
+use super::Surroundings;
 use super::canary_link::CanaryLink;
 use super::store::{Owner, Store};
 use crate::clock;
 use crate::config::Settings;
 use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
-use crate::model::{Attempt, Finding, Host, ProbeId, Report, Snapshot, Vantage};
+use crate::model::{Attempt, Finding, Host, ProbeId, Report, Snapshot};
 use crate::probes::{Prober, Request};
 use crate::sinks;
 use crate::sources::api::ApiSource;
@@ -24,6 +25,7 @@ pub type Recorder = Box<dyn Fn(&ProbeId, &Attempt) + Send + Sync>;
 
 pub struct Shell {
     engine: Engine,
+    surroundings: Option<Surroundings>,
     actions: VecDeque<Action>,
     api: ApiSource,
     host: HostReader,
@@ -42,8 +44,13 @@ fn now() -> Now {
 }
 
 impl Shell {
-    pub fn start(settings: &Settings, single_look: bool, recorder: Recorder) -> Self {
-        let (api, canary) = (ApiSource::start(settings), CanaryLink::start(settings));
+    /// A command gives its `surroundings`, and gets a single look.
+    pub fn start(settings: &Settings, surroundings: Option<Surroundings>, recorder: Recorder) -> Self {
+        let single_look = surroundings.is_some();
+        let standpoint = surroundings.as_ref().map(|around| around.standpoint.clone());
+        let login = surroundings.as_ref().and_then(|around| around.login.clone());
+        let place = standpoint.as_ref().map(|standpoint| standpoint.place);
+        let (api, canary) = (ApiSource::start(settings, place, login), CanaryLink::start(settings));
         let cluster_ca = api.credentials().map(|credentials| credentials.ca_pem).unwrap_or_default();
         let folder = settings.data_dir.as_deref().filter(|_| !single_look);
         let mut store = Store::open(folder, Owner::new(&settings.node_name, &cluster_ca));
@@ -58,7 +65,8 @@ impl Shell {
             seed: fastrand::u64(..),
         };
         Self {
-            engine: Engine::new(now(), config, store.load().unwrap_or_default()),
+            engine: Engine::new(now(), config, store.load().unwrap_or_default()).standing_at(standpoint),
+            surroundings,
             actions: VecDeque::new(),
             api,
             host: HostReader::new(settings),
@@ -94,7 +102,8 @@ impl Shell {
                 Some(Action::Read(routed)) => Input::Observed(Box::new(self.observe(&routed).await)),
                 Some(Action::ReadHost(routed)) => {
                     let seen = self.engine.snapshot();
-                    Input::HostObserved(Box::new(read_host(&mut self.host, seen, &routed, Clues::of(seen)).await))
+                    let host = read_host(&mut self.host, seen, &routed, Clues::of(seen)).await;
+                    Input::HostObserved(Box::new(self.surroundings.iter().fold(host, |host, it| it.correct_host(host))))
                 }
                 Some(Action::Publish(report)) => return *report,
                 Some(action) => {
@@ -138,7 +147,7 @@ impl Shell {
     }
 
     fn launch(&mut self, id: ProbeId, request: Request) {
-        let task = if id.vantage == Vantage::Pod {
+        let task = if id.vantage != self.snapshot().own_vantage() {
             let canary = self.canary.clone();
             self.probes.spawn(async move { canary.run(request).await })
         } else {
@@ -157,7 +166,9 @@ impl Shell {
         let canary = self.canary.state(clock::uptime());
         seen.cni = self.cni.read(seen.own_node()).await;
         let host = read_host(&mut self.host, &seen, routed, Clues::of(self.engine.snapshot())).await;
-        Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() }
+        let seen =
+            Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() };
+        self.surroundings.iter().fold(seen, |seen, around| around.correct(seen))
     }
 }
 

@@ -32,23 +32,12 @@ pub struct Reply {
 
 impl Api {
     pub async fn connect(file: Option<&Path>, context: Option<String>, timeout: Duration) -> Result<Self, Failure> {
-        let mut config = kubeconfig::load(file, context).await.map_err(Failure::Usage)?;
-        // kube would retry for minutes the very 503 that says that an agent is silent.
-        config.default_retry = false;
-        let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
-        let server = format!("{}://{}", config.cluster_url.scheme_str().unwrap_or("https"), server.unwrap_or_default());
-        let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
-        // A credential plugin runs here, and may wait on its user; a signal must still end us.
-        let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(|error| describe(&error)));
-        let Ok(client) = tokio::time::timeout(timeout, client).await else {
-            end_children(rustix::process::getpid());
-            return Err(Failure::Unknown(format!(
-                "the credential plugin {plugin} did not finish in {}; log in with kubectl first, or raise --request-timeout",
-                humantime::format_duration(timeout)
-            )));
-        };
-        let client = client.unwrap_or_else(|error| Err(error.to_string()));
-        let client = client.map_err(|cause| Failure::Usage(format!("cannot make a client for {server}: {cause}")))?;
+        let config = kubeconfig::load(file, context).await.map_err(Failure::Usage)?;
+        let (server, client) = (server_of(&config), client(config, timeout).await);
+        let client = client.map_err(|failure| match failure {
+            Failure::Unknown(late) => Failure::Unknown(format!("{late}, or raise --request-timeout")),
+            other => other,
+        })?;
         Ok(Self { client, timeout, server })
     }
 
@@ -105,6 +94,30 @@ impl Reply {
             format!("{} {first_line}", self.status).trim_end().to_owned()
         })
     }
+}
+
+fn server_of(config: &kube::Config) -> String {
+    let server = config.cluster_url.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+    format!("{}://{}", config.cluster_url.scheme_str().unwrap_or("https"), server.unwrap_or_default())
+}
+
+/// `timeout` is for a credential plugin.
+pub async fn client(mut config: kube::Config, timeout: Duration) -> Result<kube::Client, Failure> {
+    let server = server_of(&config);
+    // kube would retry for minutes the very 503 that says that an agent is silent.
+    config.default_retry = false;
+    let plugin = config.auth_info.exec.as_ref().and_then(|exec| exec.command.clone()).unwrap_or_default();
+    // A credential plugin runs here, and may wait on its user; a signal must still end us.
+    let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(|error| describe(&error)));
+    let Ok(client) = tokio::time::timeout(timeout, client).await else {
+        end_children(rustix::process::getpid());
+        return Err(Failure::Unknown(format!(
+            "the credential plugin {plugin} did not finish in {}; log in with kubectl first",
+            humantime::format_duration(timeout)
+        )));
+    };
+    let client = client.unwrap_or_else(|error| Err(error.to_string()));
+    client.map_err(|cause| Failure::Usage(format!("cannot make a client for {server}: {cause}")))
 }
 
 /// kube gives no handle on a credential plugin, and one that is left running holds the caller's pipes open.

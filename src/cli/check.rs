@@ -1,15 +1,17 @@
 //! `nodenet check`.
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::output::{self, worse};
+use super::standpoint::Spot;
 use super::wait::Wait;
-use super::{Failure, local_agent, runtime};
+use super::{Failure, local_agent, runtime, standpoint};
 use crate::config::{self, Settings, SettingsArgs};
-use crate::model::{Check, Note, ProbeKind, REPORT_SCHEMA, Report, Severity, Status, Target, Vantage};
+use crate::model::{Check, Note, ProbeKind, REPORT_SCHEMA, Report, Severity, Status, Target, TargetKind, Vantage};
 use crate::sinks::style;
 use crate::sinks::text::Text;
 use crate::{agent, diagnose};
@@ -27,6 +29,9 @@ pub struct Args {
     /// What a failing --target counts as
     #[arg(long, value_name = "SEVERITY", default_value = "critical", value_parser = severity())]
     target_severity: Severity,
+    /// On a node with no agent, read the API with this kubeconfig [default: the kubelet's]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
     #[command(flatten)]
     settings: SettingsArgs,
     /// The agent knows the targets of its file and variables, but not those of `--targets`.
@@ -51,38 +56,49 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     config::check_targets(&settings.targets)?;
 
     runtime::command(async {
-        let objection = |report: &Report| {
+        let objection = |report: &Result<Report, Failure>| {
+            let report = report.as_ref().ok()?;
             let text = style::stripped(Text { report, check: None, verbose: false });
             text.lines().next().filter(|_| !args.verdict.accepts(report.verdict)).map(String::from)
         };
-        let report = Wait::new(args.wait).until(async || judge(&settings, &one_offs).await, objection).await;
+        let ask = async || judge(settings.clone(), &one_offs, args.kubeconfig.as_deref()).await;
+        let report = Wait::new(args.wait).until(ask, objection).await?;
         args.verdict.give(report.verdict, Text { report: &report, check: None, verbose: args.verdict.verbose }, &report)
     })
 }
 
-async fn judge(settings: &Settings, one_offs: &[Target]) -> Report {
-    let mut report = match local_agent::get(settings.port, "/status", parse_report).await {
-        Ok(Some(report)) if one_offs.is_empty() => return report,
-        Ok(Some(report)) => {
-            let mut alone = Settings { targets: one_offs.to_vec(), ..settings.clone() };
-            (alone.canary.enabled, alone.mesh.enabled) = (false, false);
-            return with_targets_of(report, look(alone).await);
-        }
-        unanswered => {
-            let mut report = look(settings.clone()).await;
-            let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
+async fn judge(mut settings: Settings, one_offs: &[Target], kubeconfig: Option<&Path>) -> Result<Report, Failure> {
+    let from_agent = match local_agent::get(settings.port, "/status", parse_report).await {
+        Ok(Some(report)) if one_offs.is_empty() => return Ok(report),
+        Ok(report) => report.ok_or_else(|| "no agent listens here".to_owned()),
+        Err(why) => Err(why),
+    };
+    let (spot, kubelet) = standpoint::locate(&mut settings);
+    let look = async |spot, kubeconfig, targets| {
+        let mut settings = Settings { targets, ..settings.clone() };
+        let surroundings = standpoint::surroundings(spot, &kubelet, kubeconfig, &mut settings).await?;
+        Ok::<_, Failure>(diagnose::diagnose(&agent::look_once(settings, surroundings).await))
+    };
+    // On a console, the user's own names are for the node's resolver, and not for the one that pods are given.
+    let is_for_the_host = |target: &Target| spot == Spot::Console && !matches!(target.kind, TargetKind::Service { .. });
+    let (for_the_host, others): (Vec<Target>, Vec<Target>) = one_offs.iter().cloned().partition(is_for_the_host);
+    let mut report = match from_agent {
+        Ok(report) if others.is_empty() => report,
+        Ok(report) => with_targets_of(report, look(spot, kubeconfig, others).await?),
+        Err(why) => {
+            let targets = settings.targets.iter().filter(|target| !for_the_host.contains(target));
+            let mut report = look(spot, kubeconfig, targets.cloned().collect()).await?;
             report.notes.insert(0, Note { check: None, text: format!("{why}, so this is a single look") });
+            if !others.is_empty() {
+                report.verdict = worse(report.verdict, targets_status(&report));
+            }
             report
         }
     };
-    if !one_offs.is_empty() {
-        report.verdict = worse(report.verdict, targets_status(&report));
+    if !for_the_host.is_empty() {
+        report = with_targets_of(report, look(Spot::Machine, None, for_the_host).await?);
     }
-    report
-}
-
-async fn look(settings: Settings) -> Report {
-    diagnose::diagnose(&agent::look_once(settings).await)
+    Ok(report)
 }
 
 pub fn parse_report(json: &[u8]) -> Result<Report, String> {

@@ -1,8 +1,8 @@
-use std::error::Error;
 use std::process::ExitCode;
 
 use super::output;
 use crate::config;
+pub use crate::kube::root_cause;
 
 /// Why a command gave no answer.
 #[derive(Debug)]
@@ -27,9 +27,4 @@ impl From<config::Error> for Failure {
     fn from(error: config::Error) -> Self {
         Self::Usage(error.to_string())
     }
-}
-
-/// The innermost cause; the layers of an HTTP client around it add only their own names.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }

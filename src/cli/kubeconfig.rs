@@ -40,6 +40,22 @@ pub async fn load(file: Option<&Path>, context: Option<String>) -> Result<kube::
     resolve(merged, context).await.map_err(|cause| format!("kubeconfig {names}: {cause}"))
 }
 
+/// A node's own kubeconfig. The node's folders are below `root`, and `locate` finds a path on the node.
+pub async fn load_on_node(file: &Path, root: &Path, locate: impl Fn(&Path) -> PathBuf) -> Result<kube::Config, String> {
+    let mut kubeconfig = Kubeconfig::read_from(locate(file)).map_err(|error| first_line(&error))?;
+    let clusters = kubeconfig.clusters.iter_mut().filter_map(|it| it.cluster.as_mut());
+    let users = kubeconfig.auth_infos.iter_mut().filter_map(|it| it.auth_info.as_mut());
+    let users_files = users.flat_map(|user| [&mut user.client_certificate, &mut user.client_key, &mut user.token_file]);
+    for path in clusters.map(|cluster| &mut cluster.certificate_authority).chain(users_files) {
+        drop_if_no_file(path);
+        let Some(path) = path else { continue };
+        // A relative path has by now been joined to the file's own folder.
+        let on_node = Path::new("/").join(Path::new(path).strip_prefix(root).unwrap_or(Path::new(path)));
+        *path = locate(&on_node).display().to_string();
+    }
+    resolve(kubeconfig, None).await.map_err(|cause| format!("{}: {cause}", file.display()))
+}
+
 async fn resolve(mut kubeconfig: Kubeconfig, context: Option<String>) -> Result<kube::Config, String> {
     let name = context.as_ref().or(kubeconfig.current_context.as_ref());
     let chosen = kubeconfig.contexts.iter().find(|it| Some(&it.name) == name).and_then(|it| it.context.clone());

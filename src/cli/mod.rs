@@ -10,6 +10,7 @@ mod local_agent;
 mod output;
 mod replay;
 mod runtime;
+mod standpoint;
 mod state_mount;
 mod wait;
 mod why;

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use serde::Deserialize;
 
-use super::{Failure, local_agent, output, runtime};
+use super::{Failure, local_agent, output, runtime, standpoint};
 use crate::config::Settings;
 use crate::model::{SNAPSHOT_FORMAT, Snapshot};
 use crate::sinks::text::Text;
@@ -24,7 +24,7 @@ pub struct Args {
     verdict: output::Verdict,
 }
 
-pub fn save(settings: Settings) -> Result<ExitCode, Failure> {
+pub fn save(mut settings: Settings) -> Result<ExitCode, Failure> {
     runtime::command(async {
         // The agent's own bytes are passed on, so that nothing is lost when it is newer than this binary.
         let from_agent = local_agent::get(settings.port, "/snapshot", |json| format_of(json).map(|_| json.to_vec()));
@@ -33,7 +33,9 @@ pub fn save(settings: Settings) -> Result<ExitCode, Failure> {
             unanswered => {
                 let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
                 output::remark(&format!("{why}; taking a single look instead"));
-                serde_json::to_vec(&agent::look_once(settings).await)
+                let (spot, kubelet) = standpoint::locate(&mut settings);
+                let surroundings = standpoint::surroundings(spot, &kubelet, None, &mut settings).await?;
+                serde_json::to_vec(&agent::look_once(settings, surroundings).await)
             }
         };
         output::print_json(json).map(|()| ExitCode::SUCCESS)

@@ -20,6 +20,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
     Report {
         schema: REPORT_SCHEMA,
         node: view.node.clone(),
+        standpoint: view.standpoint.clone(),
         verdict: status::verdict(view, causes, &checks, &findings),
         checks,
         findings,

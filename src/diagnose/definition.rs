@@ -17,6 +17,8 @@ pub struct Definition {
     pub hold: Duration,
     /// It judges by a rate over recent rounds rather than by the latest one.
     pub is_rate: bool,
+    /// It needs nothing of the node, so `nodenet check` raises it inside a pod too.
+    pub(super) shows_in_a_pod: bool,
     /// The findings that can be its symptoms, where its breaks lie on their probes' paths. So can theirs.
     pub(super) explains: &'static [&'static Definition],
     /// The same kind of edge from the other end, so that a new symptom needs no change to its causes.
@@ -49,6 +51,7 @@ impl Definition {
             // Long enough for a second look, which weeds out a fault that began or ended in mid-round.
             hold: Duration::from_secs(1),
             is_rate: false,
+            shows_in_a_pod: false,
             explains: &[],
             explained_by: &[],
             causes: &[],

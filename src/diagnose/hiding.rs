@@ -7,6 +7,7 @@ use super::definition::Definition;
 use super::findings::unexplained_failure;
 use super::graph::GRAPH;
 use super::life_cycle::{Presence, probes_like};
+use super::standpoint::can_judge;
 use super::suspicion::{Hides, Suspicion};
 use super::view::View;
 use crate::model::{Onset, ProbeResult};
@@ -18,7 +19,8 @@ const SHORT_HOLD: Duration = Duration::from_secs(15);
 pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
     let mut causes = Vec::new();
     let last_resort = &unexplained_failure::FINDING;
-    for definition in GRAPH.order.iter().filter(|definition| **definition != last_resort) {
+    for definition in GRAPH.order.iter().filter(|definition| **definition != last_resort && can_judge(view, definition))
+    {
         weigh(view, definition, (definition.raise)(view), &mut causes);
     }
     let is_explained =

@@ -19,6 +19,7 @@ mod recent_change;
 mod selection;
 mod shown_path;
 mod source;
+mod standpoint;
 mod status;
 mod stops;
 mod suspicion;

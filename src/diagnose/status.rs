@@ -8,10 +8,10 @@ use strum::IntoEnumIterator;
 use super::cause::Cause;
 use super::findings::check_blind;
 use super::findings::target_failing::why_unprobed;
-use super::phrases;
 use super::view::View;
+use super::{phrases, standpoint};
 use crate::model::ProbeKind::*;
-use crate::model::{Canary, Check, CniConfig, Finding, Ipam, Note, Observed, Reason, Severity, Status, Vantage};
+use crate::model::{Canary, Check, CniConfig, Finding, Ipam, Note, Observed, Place, Reason, Severity, Status, Vantage};
 
 /// Failing for this long is no longer a lost packet, even while the cause is still being confirmed.
 const KEEPS_FAILING: Duration = Duration::from_secs(6);
@@ -42,6 +42,7 @@ pub fn verdict(view: &View, causes: &[Cause], checks: &BTreeMap<Check, Status>, 
         _ if view.is_joining() => Status::Unknown,
         Some(Severity::Warning) => Status::Degraded,
         None if has(Status::Degraded) => Status::Degraded,
+        None if standpoint::saw_too_little(view, checks) => Status::Unknown,
         None if has(Status::Healthy) && doubts_at_start(view, causes).is_empty() => Status::Healthy,
         None => Status::Unknown,
     }
@@ -52,13 +53,13 @@ pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
     let mut checks = BTreeMap::new();
     let doubts = doubts_at_start(view, causes);
     for check in Check::iter() {
-        let (mut status, mut texts) = match check {
+        let (mut status, mut texts) = standpoint::status(view, check).unwrap_or_else(|| match check {
             Check::Dns | Check::Service => probed(view, check),
             Check::Pool => pool(view),
             Check::Dualstack => dualstack(view),
             Check::Peers => peers(view),
             Check::Targets => targets(view),
-        };
+        });
         // Being blind does not make a check that is unknown any better known.
         let says_more = |finding: &&Finding| status != Status::Unknown || finding.id != check_blind::FINDING.id;
         let affecting = findings.iter().filter(|finding| finding.checks.contains(&check)).filter(says_more);
@@ -103,6 +104,8 @@ fn general_notes(view: &View) -> Vec<String> {
     let mut notes = Vec::new();
     if !view.in_cluster() {
         notes.push("not in a cluster: only this machine's own state and the given targets are judged".to_owned());
+    } else if view.place() == Some(Place::Pod) {
+        notes.extend(view.is_pod_with_other_dns().then(|| standpoint::OTHER_DNS.to_owned()));
     } else if matches!(view.canary, Canary::Disabled) {
         notes.push("host vantage only: the canary is off, so faults that only pods meet are not seen".to_owned());
     }
@@ -117,7 +120,7 @@ fn general_notes(view: &View) -> Vec<String> {
         notes.push(format!("what is known of the cluster is {} old: {error}", phrases::span(view.age(since))));
     }
     notes.extend(view.history.saving_trouble.clone());
-    notes.extend(view.cluster.api.denied.iter().cloned());
+    notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).cloned());
     if view.cluster.node == Observed::Present(None) {
         notes.push(format!("the API has no Node named {}", view.node));
     }
@@ -153,10 +156,7 @@ fn probed(view: &View, check: Check) -> (Status, Vec<String>) {
         ]
     } else {
         vec![
-            cluster
-                .api
-                .servers
-                .is_empty()
+            (cluster.api.servers.is_empty() && view.place() != Some(Place::Pod))
                 .then(|| "the API servers' own addresses are unknown; set `api.addresses`".into()),
             unknown("the canary Service is", cluster.canary_service.why_unknown()),
         ]

@@ -20,7 +20,7 @@ use jiff::Timestamp;
 
 use crate::model::{
     ApiQueries, Attempt, Canary, Change, Cluster, Cni, DiagnosisSettings, Finding, Host, ProbeId, Report,
-    SNAPSHOT_FORMAT, SavedState, Snapshot, Uptime,
+    SNAPSHOT_FORMAT, SavedState, Snapshot, Standpoint, Uptime,
 };
 use crate::probes::Request;
 use announcer::Announcer;
@@ -153,6 +153,12 @@ impl Engine {
             wants_pod_list: false,
             last_sweep: None,
         }
+    }
+
+    /// For a command's single look.
+    pub fn standing_at(mut self, standpoint: Option<Standpoint>) -> Self {
+        self.snapshot.standpoint = standpoint;
+        self
     }
 
     pub fn handle(&mut self, now: Now, input: Input) -> Vec<Action> {

@@ -13,15 +13,15 @@ use ::kube::core::params::{GetParams, PostParams, WatchParams};
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
 use super::backoff::{Backoff, up_to};
 use super::connection::State;
-use super::error::Error;
+use super::error::{Error, root_cause};
 use super::object::{Meta, Object};
 use super::query::{Kind, Query, split_name};
 use super::split::Splitter;
@@ -39,6 +39,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// Is given each object of an answer.
 pub type Each<'a> = &'a mut (dyn FnMut(&[u8]) -> Result<(), Error> + Send);
+pub type Body = UnsyncBoxBody<Bytes, Error>;
 type Built = Result<Request<Vec<u8>>, ::kube::core::request::Error>;
 
 pub struct Listed {
@@ -46,7 +47,16 @@ pub struct Listed {
     pub bytes: usize,
 }
 
+/// A kubeconfig's way to the API server, for a command. It stands in for the service account and the connection.
+#[derive(Clone)]
+pub struct Login {
+    pub client: ::kube::Client,
+    pub ca_pem: String,
+    pub server: Option<SocketAddr>,
+}
+
 pub struct Options {
+    pub login: Option<Login>,
     /// The folder with `token` and `ca.crt`.
     pub credentials_dir: PathBuf,
     /// Where to look for the kubelet's connections, when no server is known.
@@ -57,7 +67,7 @@ pub struct Options {
     pub configured: Vec<SocketAddr>,
 }
 
-/// Requests wait until [`maintain`](super::connection::maintain) runs.
+/// Without a login, requests wait until [`maintain`](super::connection::maintain) runs.
 pub struct Client {
     pub status: Arc<Status>,
     pub(super) options: Options,
@@ -80,6 +90,10 @@ impl Client {
 
     pub fn set_nodes(&self, nodes: usize) {
         self.nodes.store(nodes, Ordering::Relaxed);
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.options.login.is_some()
     }
 
     pub(super) fn reconnect(&self) {
@@ -118,7 +132,7 @@ impl Client {
         found.map(Some).ok_or_else(|| Error::Malformed("it is empty".into()))
     }
 
-    pub async fn watch(&self, query: &Query, version: &str, lifetime: Duration) -> Result<Incoming, Error> {
+    pub async fn watch(&self, query: &Query, version: &str, lifetime: Duration) -> Result<Body, Error> {
         let params = WatchParams {
             label_selector: query.params.label_selector.clone(),
             field_selector: query.params.field_selector.clone(),
@@ -152,29 +166,39 @@ impl Client {
         sleep(asked + backoff.next(self.nodes())).await;
     }
 
-    async fn send(&self, verb: &str, kind: Kind, request: Built) -> Result<Incoming, Error> {
-        let state = self
-            .connection
-            .subscribe()
-            .wait_for(|state| !matches!(state, State::Starting))
-            .await
-            .map(|state| state.clone());
+    /// The response, and whether the server may only just have started.
+    async fn exchange(&self, request: Request<Vec<u8>>) -> Result<(Response<Body>, bool), Error> {
+        if let Some(login) = &self.options.login {
+            let response = timeout(PATIENCE, login.client.send(request.map(Into::into))).await?.map_err(|error| {
+                // The crate's own words can quote a credential plugin's output.
+                let cause =
+                    if let ::kube::Error::Auth(_) = error { "no credentials".into() } else { root_cause(&error) };
+                Error::Unreachable(format!("cannot reach the API server ({cause})"))
+            })?;
+            return Ok((response.map(|body| body.map_err(|_| Error::Broken).boxed_unsync()), false));
+        }
+        let mut state = self.connection.subscribe();
+        let state = state.wait_for(|state| !matches!(state, State::Starting)).await.map(|state| state.clone());
         let mut connection = match state {
             Ok(State::Up(connection)) => connection,
             Ok(State::Down(error)) => return Err(self.status.cause_of(error)),
             Ok(State::Starting) | Err(_) => return Err(Error::Timeout),
         };
-        let request = request.ok().and_then(|request| self.address_and_sign(request)).ok_or(Error::Unsupported)?;
+        let request = self.address_and_sign(request).ok_or(Error::Unsupported)?;
         let response = timeout(PATIENCE, connection.sender.send_request(request)).await?;
         let response = response.map_err(|_| {
             connection.broken.notify_one();
             self.status.cause_of(Error::Broken)
         })?;
+        Ok((response.map(|body| body.map_err(Error::from).boxed_unsync()), connection.opened.elapsed() < RBAC_WARM_UP))
+    }
 
+    async fn send(&self, verb: &str, kind: Kind, request: Built) -> Result<Body, Error> {
+        let (response, is_new) = self.exchange(request.map_err(|_| Error::Unsupported)?).await?;
         let permission = format!("{verb} {}", kind.plural);
         let status = response.status().as_u16();
         self.status.note_token(status == 401);
-        if status == 403 && connection.opened.elapsed() < RBAC_WARM_UP && self.status.was_granted(&permission) {
+        if status == 403 && is_new && self.status.was_granted(&permission) {
             return Err(Error::Starting);
         }
         if matches!(status, 200..300 | 403 | 404) {
@@ -207,12 +231,12 @@ impl Client {
     }
 }
 
-fn retry_after(response: &Response<Incoming>) -> Duration {
+fn retry_after(response: &Response<Body>) -> Duration {
     let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
     Duration::from_secs(seconds.unwrap_or(1)).min(MAX_RETRY_AFTER)
 }
 
-async fn read_list(body: Incoming, each: Each<'_>) -> Result<Listed, Error> {
+async fn read_list(body: Body, each: Each<'_>) -> Result<Listed, Error> {
     #[derive(Deserialize)]
     struct Envelope {
         metadata: Meta,
@@ -223,7 +247,7 @@ async fn read_list(body: Incoming, each: Each<'_>) -> Result<Listed, Error> {
     Ok(Listed { version: envelope.metadata.resource_version, bytes })
 }
 
-async fn read(mut body: Incoming, splitter: &mut Splitter, each: Each<'_>) -> Result<usize, Error> {
+async fn read(mut body: Body, splitter: &mut Splitter, each: Each<'_>) -> Result<usize, Error> {
     let mut bytes = 0;
     while let Some(frame) = timeout(PATIENCE, body.frame()).await? {
         let chunk = frame?.into_data().unwrap_or_default();

@@ -68,6 +68,11 @@ impl From<tokio::time::error::Elapsed> for Error {
     }
 }
 
+/// The innermost cause; the layers of an HTTP client around it add only their own names.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

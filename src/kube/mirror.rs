@@ -8,13 +8,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::backoff::{Backoff, about};
-use super::client::Client;
+use super::client::{Body, Client};
 use super::error::Error;
 use super::feed::{Feed, replace};
 use super::object::{Meta, Object};
@@ -161,7 +160,7 @@ impl Follower {
         Ok(())
     }
 
-    async fn apply_all(&mut self, mut events: Incoming) -> Result<(), Error> {
+    async fn apply_all(&mut self, mut events: Body) -> Result<(), Error> {
         let mut splitter = Splitter::stream();
         while let Some(frame) = events.frame().await {
             splitter.feed(&frame?.into_data().unwrap_or_default(), &mut |event| self.apply(event))?;

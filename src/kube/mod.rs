@@ -22,8 +22,8 @@ mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use client::{Client, Options};
-pub use error::Error;
+pub use client::{Client, Login, Options};
+pub use error::{Error, root_cause};
 pub use object::{Meta, Object};
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

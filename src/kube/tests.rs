@@ -95,6 +95,7 @@ impl Server {
     fn client(&self, servers: &[SocketAddr]) -> Arc<Client> {
         let folder = self.credentials.path();
         let options = Options {
+            login: None,
             credentials_dir: folder.into(),
             proc_dir: folder.into(),
             preferred: None,

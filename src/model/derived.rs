@@ -6,13 +6,13 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 
 use super::{
-    CniConfig, Family, HostLocal, Ipam, Link, Network, Node, Observed, Phase, Pod, RangeSet, ResolvConf, Service,
-    Snapshot,
+    CniConfig, Family, HostLocal, Ipam, Link, Network, Node, Observed, Phase, Place, Pod, RangeSet, ResolvConf,
+    Service, Snapshot,
 };
 
 impl Snapshot {
     pub fn in_cluster(&self) -> bool {
-        self.cluster.api.service.is_some()
+        self.cluster.api.service.is_some() || matches!(self.place(), Some(Place::Node | Place::Pod))
     }
 
     pub fn own_node(&self) -> Option<&Node> {

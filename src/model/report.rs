@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Family, ProbeKind, Protocol, TimelineEntry, Vantage};
+use super::{Family, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
 
 pub const REPORT_SCHEMA: u32 = 1;
 
@@ -15,6 +15,9 @@ pub const REPORT_SCHEMA: u32 = 1;
 pub struct Report {
     pub schema: u32,
     pub node: String,
+    /// Only for a command's single look.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standpoint: Option<Standpoint>,
     /// Never `NotApplicable`.
     pub verdict: Status,
     pub checks: BTreeMap<Check, Status>,

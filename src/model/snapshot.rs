@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Canary, Cluster, Cni, DiagnosisSettings, History, Host, ProbeResult, Uptime};
+use super::{Canary, Cluster, Cni, DiagnosisSettings, History, Host, ProbeResult, Standpoint, Uptime};
 
 pub const SNAPSHOT_FORMAT: u32 = 1;
 
@@ -11,6 +11,8 @@ pub struct Snapshot {
     pub format: u32,
     pub version: String,
     pub node: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standpoint: Option<Standpoint>,
     pub taken: Timestamp,
     pub uptime: Uptime,
     pub policy: DiagnosisSettings,

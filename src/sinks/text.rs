@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{plain, style};
-use crate::model::{Check, Finding, HopState, Note, PathHop, Pool, ProbeReport, Report, Status};
+use crate::model::{Check, Finding, HopState, Note, PathHop, Place, Pool, ProbeReport, Report, Status};
 
 pub struct Text<'a> {
     pub report: &'a Report,
@@ -51,7 +51,10 @@ impl Text<'_> {
         } else if let Some(check) = self.check {
             write!(f, "{check} on ")?;
         }
-        writeln!(f, "node {}", plain(&self.report.node))
+        let standpoint = self.report.standpoint.as_ref();
+        let is_pod = standpoint.is_some_and(|standpoint| standpoint.place == Place::Pod);
+        writeln!(f, "{} {}", if is_pod { "pod" } else { "node" }, plain(&self.report.node))?;
+        standpoint.map_or(Ok(()), |standpoint| writeln!(f, "{}", plain(&standpoint.description)))
     }
 
     fn checks(&self, f: &mut Formatter) -> fmt::Result {

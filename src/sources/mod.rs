@@ -5,6 +5,7 @@ pub mod api;
 pub mod cni;
 mod files;
 pub mod host;
+pub mod kubelet;
 mod netlink;
 pub mod own_pod;
 pub mod resolv_conf;

@@ -4,7 +4,7 @@
 //! after an option that it does not know.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hickory_resolver::proto::rr::Name;
 
@@ -45,6 +45,11 @@ impl ResolvConfReader {
             }
         }
     }
+}
+
+/// One read of a path in this process.
+pub fn read_own(path: &Path) -> Observed<ResolvConf> {
+    ResolvConfReader::own(path.into(), Activity::default()).read()
 }
 
 pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {

@@ -31,6 +31,18 @@ fn with_nothing_to_judge_the_verdict_is_unknown() {
 }
 
 #[test]
+fn a_node_that_cannot_be_judged_is_unknown_though_its_pool_is_fine() {
+    let machine = Machine::new();
+    machine.run(&["check"]).exits(0).prints("node n1\nA single look from a machine that is no cluster node");
+    machine.run(&["check", "--kubeconfig", "absent"]).exits(2).complains("no kubelet is found here");
+    machine.write("var/lib/kubelet/pods/left", "");
+    machine.run(&["check"]).exits(3).prints("unknown: node n1\nA single look from the node's").prints("--kubeconfig");
+    machine.run(&["check", "--kubeconfig", "absent"]).exits(2).complains("absent");
+    machine.fill_pool();
+    machine.run(&["check"]).exits(1).prints("pool-exhausted");
+}
+
+#[test]
 fn a_warning_fails_only_when_strict() {
     let (machine, closed) = (Machine::new(), Port::claim());
     let check = ["check", "--target", &closed.address(), "--target-severity", "warning"];

@@ -10,6 +10,7 @@ mod lab_itself;
 mod limits;
 mod operations;
 mod page;
+mod standpoints;
 mod survival;
 mod why;
 
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         limits::tests(),
         operations::tests(),
         page::tests(),
+        standpoints::tests(),
         survival::tests(),
         why::tests(),
     ];

@@ -2,8 +2,13 @@
 
 use super::prelude::*;
 
-pub static FINDING: Definition =
-    Definition { scope: Scope::Cluster, checks: &[Check::Service], raise, ..named!("apiserver-cert-invalid") };
+pub static FINDING: Definition = Definition {
+    scope: Scope::Cluster,
+    checks: &[Check::Service],
+    shows_in_a_pod: true,
+    raise,
+    ..named!("apiserver-cert-invalid")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let rejected = view.probes.of(&[ApiService, ApiEndpoint]).because(&[Reason::Certificate]);

@@ -3,8 +3,13 @@
 use super::prelude::*;
 use super::shared::api_servers::{RESTART, another_is_ready, backends, servers};
 
-pub static FINDING: Definition =
-    Definition { scope: Scope::Cluster, checks: &[Check::Service], raise, ..named!("apiserver-not-ready") };
+pub static FINDING: Definition = Definition {
+    scope: Scope::Cluster,
+    checks: &[Check::Service],
+    shows_in_a_pod: true,
+    raise,
+    ..named!("apiserver-not-ready")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let unready = servers(view).over(Protocol::Https).because(&[Reason::Status, Reason::NoReply, Reason::Malformed]);

@@ -26,7 +26,8 @@ const FROM_THE_API: [(Source, &[Check]); 7] = [
 type Gap = (&'static [Check], String);
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    if !view.in_cluster() {
+    // A command has its user's rights, and its notes say what those did not reach.
+    if !view.in_cluster() || view.place().is_some() {
         return Vec::new();
     }
     let (from_the_api, on_the_node) = (api_gaps(view), node_gaps(view));

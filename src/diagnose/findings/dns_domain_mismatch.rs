@@ -6,6 +6,7 @@ use super::shared::dns::canary_age;
 pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     explains: &[&dns_wrong_answer::FINDING, &dns_search_hijacked::FINDING],
+    shows_in_a_pod: true,
     raise,
     ..named!("dns-domain-mismatch")
 };

@@ -2,7 +2,8 @@
 
 use super::prelude::*;
 
-pub static FINDING: Definition = Definition { checks: &[Check::Dns], raise, ..named!("dns-search-hijacked") };
+pub static FINDING: Definition =
+    Definition { checks: &[Check::Dns], shows_in_a_pod: true, raise, ..named!("dns-search-hijacked") };
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |probe: &'a ProbeResult| {

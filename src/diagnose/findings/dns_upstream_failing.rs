@@ -7,6 +7,7 @@ pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&target_failing::FINDING],
+    shows_in_a_pod: true,
     raise,
     ..named!("dns-upstream-failing")
 };

@@ -7,6 +7,7 @@ pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&dns_replica_failing::FINDING],
+    shows_in_a_pod: true,
     raise,
     ..named!("dns-wrong-answer")
 };

@@ -3,8 +3,13 @@
 use super::prelude::*;
 use crate::model::{self, Failure, TargetKind};
 
-pub static FINDING: Definition =
-    Definition { checks: &[Check::Targets], reads: &[Source::TargetServices], raise, ..named!("target-failing") };
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Targets],
+    reads: &[Source::TargetServices],
+    shows_in_a_pod: true,
+    raise,
+    ..named!("target-failing")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |target: &model::Target| {

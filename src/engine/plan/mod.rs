@@ -6,6 +6,7 @@ mod host_ports;
 mod kube_proxy;
 mod mesh;
 mod service;
+mod standpoint;
 mod sweep;
 mod targets;
 
@@ -69,6 +70,7 @@ pub fn plan(snapshot: &Snapshot, context: Context) -> Vec<Planned> {
         host_ports::plan(&mut plan);
     }
     targets::plan(&mut plan);
+    standpoint::adjust(&mut plan);
     plan.probes
 }
 
@@ -81,7 +83,7 @@ struct Plan<'a> {
 impl Plan<'_> {
     /// Where workloads' view is best had from.
     fn main_vantage(&self) -> Vantage {
-        if self.snapshot.canary.pod().is_some() { Vantage::Pod } else { Vantage::Host }
+        if self.snapshot.canary.pod().is_some() { Vantage::Pod } else { self.snapshot.own_vantage() }
     }
 
     /// The vantages from which this family should work.
@@ -98,7 +100,7 @@ impl Plan<'_> {
             .map(|ip| Family::of(*ip))
             .collect();
         let used = essential.contains(&family) || snapshot.pod_families().contains(&family);
-        [(Vantage::Host, used), (Vantage::Pod, used && snapshot.canary.pod().is_some())]
+        [(snapshot.own_vantage(), used), (Vantage::Pod, used && snapshot.canary.pod().is_some())]
             .into_iter()
             .filter_map(|(vantage, works)| works.then_some(vantage))
             .collect()

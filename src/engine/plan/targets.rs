@@ -3,7 +3,9 @@
 use std::net::SocketAddr;
 
 use super::{Cadence, Plan, in_view, probe_of};
-use crate::model::{Canary, Endpoint, Family, ProbeId, ProbeKind, Protocol, Target, TargetHost, TargetKind, Vantage};
+use crate::model::{
+    Canary, Endpoint, Family, Place, ProbeId, ProbeKind, Protocol, Target, TargetHost, TargetKind, Vantage,
+};
 use crate::probes::{Action, TargetRequest};
 
 /// With more targets than this, they take turns.
@@ -17,7 +19,7 @@ pub fn plan(plan: &mut Plan) {
         let vantage = match (target.vantage, &snapshot.canary) {
             (Vantage::Pod, Canary::Connected { .. }) => Vantage::Pod,
             (Vantage::Pod, Canary::Absent { .. }) => continue,
-            _ => Vantage::Host,
+            _ => snapshot.own_vantage(),
         };
         let cadence = Cadence::every(rounds, turn);
         match &target.kind {
@@ -34,7 +36,9 @@ fn families(plan: &Plan, target: &Target) -> Vec<Family> {
     let used: Vec<Family> = plan.snapshot.pod_families().into_iter().collect();
     match target.family {
         Some(family) => vec![family],
-        None if used.is_empty() || !plan.snapshot.in_cluster() => Family::ALL.into(),
+        None if used.is_empty() || !plan.snapshot.in_cluster() || plan.snapshot.place() == Some(Place::Pod) => {
+            Family::ALL.into()
+        }
         None => used,
     }
 }

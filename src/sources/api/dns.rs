@@ -11,7 +11,6 @@ use super::context::Context;
 use super::services::Joiner;
 use super::wire::{Object, PodObject, ServiceFacts, ServiceObject};
 use crate::kube::backoff::{about, slowing, spread};
-use crate::kube::credentials::read_bounded;
 use crate::kube::feed::{any_changed, changed};
 use crate::kube::mirror::{self, Mirror};
 use crate::kube::query::{PODS, Query, SERVICES, split_name};
@@ -67,9 +66,8 @@ pub async fn follow_service(context: Arc<Context>) {
 
 /// Stands in until the first round says what pods are given.
 fn own_nameservers(context: &Context) -> Vec<IpAddr> {
-    let text = read_bounded(&context.settings.resolv_conf).unwrap_or_default();
-    let parsed = hickory_resolver::system_conf::parse_resolv_conf(text);
-    parsed.map(|(config, _)| config.name_servers().iter().map(|server| server.ip).collect()).unwrap_or_default()
+    let resolver = crate::sources::resolv_conf::read_own(&context.settings.resolv_conf);
+    resolver.get().map(|resolver| resolver.nameservers.clone()).unwrap_or_default()
 }
 
 fn with_address<'a>(reads: &[&'a Services], nameservers: &[IpAddr]) -> Option<&'a ServiceFacts> {

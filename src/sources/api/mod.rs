@@ -29,8 +29,8 @@ use crate::config::Settings;
 use crate::kube::addresses::{self, Environment};
 use crate::kube::credentials::Credentials;
 use crate::kube::outbox::{self, Outbox};
-use crate::kube::{Client, Options, connection, feed};
-use crate::model::{Api, ApiQueries, Cluster, Finding, Observed, TargetKind};
+use crate::kube::{Client, Login, Options, connection, feed};
+use crate::model::{Api, ApiQueries, Cluster, Finding, Observed, Place, TargetKind};
 use crate::sinks::events;
 
 const OUTSIDE: &str = "not running in a cluster";
@@ -40,21 +40,33 @@ pub struct ApiSource {
     context: Arc<Context>,
     changes: watch::Receiver<Cluster>,
     api_changes: watch::Receiver<Api>,
+    login: Option<Login>,
     outbox: Arc<Outbox>,
     /// Empty outside a cluster.
     tasks: JoinSet<()>,
 }
 
 impl ApiSource {
-    /// Returns at once. Outside a cluster nothing is sent.
-    pub fn start(settings: &Settings) -> Self {
-        Self::start_in(settings, Environment::read(|name| std::env::var(name).ok()))
-    }
-
-    fn start_in(settings: &Settings, environment: Environment) -> Self {
-        let in_cluster = environment.in_cluster || !settings.api.addresses.is_empty();
-        let mut cluster = if in_cluster { unread_cluster(settings, &environment) } else { no_cluster(settings) };
+    /// Returns at once. Outside a cluster nothing is sent. `place` is `None` for the agent's own.
+    pub fn start(settings: &Settings, place: Option<Place>, login: Option<Login>) -> Self {
+        let environment = Environment::read(|name| std::env::var(name).ok());
+        let in_cluster = environment.in_cluster || !settings.api.addresses.is_empty() || login.is_some();
+        let mut cluster = match place {
+            Some(Place::Machine) => no_cluster(settings, OUTSIDE),
+            Some(Place::Pod) => Cluster {
+                api: Api { service: environment.service, ..Api::default() },
+                target_services: target_services(settings, &Observed::default()),
+                ..no_cluster(settings, "not read from inside a pod")
+            },
+            _ if in_cluster => unread_cluster(settings, &environment),
+            Some(Place::Node) => no_cluster(settings, "there are no credentials for the API"),
+            None => no_cluster(settings, OUTSIDE),
+        };
+        if cluster.api.servers.is_empty() {
+            cluster.api.servers.extend(login.as_ref().and_then(|login| login.server));
+        }
         let options = Options {
+            login: login.clone(),
             credentials_dir: settings.api.credentials_dir.clone(),
             proc_dir: settings.proc_dir.clone(),
             preferred: environment.redirect,
@@ -66,22 +78,31 @@ impl ApiSource {
             changes: context.cluster.subscribe(),
             api_changes: context.client.status.subscribe(),
             context,
+            login,
             outbox: Arc::default(),
             tasks: JoinSet::new(),
         };
-        if in_cluster {
-            source.start_tasks(&environment);
+        if in_cluster && place != Some(Place::Machine) {
+            source.start_tasks(&environment, place);
         }
         source
     }
 
-    fn start_tasks(&mut self, environment: &Environment) {
+    fn start_tasks(&mut self, environment: &Environment, place: Option<Place>) {
         let context = || self.context.clone();
         let settings = &self.context.settings;
         let mut spawn = |task: BoxFuture<'static, ()>| drop(self.tasks.spawn(task));
         let in_release = |name: &str| format!("{}/{name}", settings.namespace);
 
-        spawn(Box::pin(connection::maintain(self.context.client.clone())));
+        if self.login.is_none() {
+            spawn(Box::pin(connection::maintain(self.context.client.clone())));
+        }
+        for name in target_services(settings, &Observed::<()>::default()).into_keys() {
+            spawn(Box::pin(services::follow_target(context(), name)));
+        }
+        if place == Some(Place::Pod) {
+            return;
+        }
         spawn(Box::pin(own::follow_node(context())));
         spawn(Box::pin(own::follow_api_servers(context())));
         spawn(Box::pin(own::follow_service_cidrs(context())));
@@ -103,9 +124,6 @@ impl ApiSource {
         }
         if let Some(name) = settings.mesh.service.as_ref().filter(|_| settings.mesh.enabled) {
             spawn(Box::pin(peers::follow(context(), in_release(name))));
-        }
-        for name in target_services(settings, &Observed::<()>::default()).into_keys() {
-            spawn(Box::pin(services::follow_target(context(), name)));
         }
     }
 
@@ -132,9 +150,15 @@ impl ApiSource {
                 || services.into_iter().chain(cluster.target_services.values()).any(Observed::is_pending))
         };
         let _ = self.context.cluster.subscribe().wait_for(settled).await;
+        if self.login.is_some() {
+            let _ = self.api_changes.clone().wait_for(|api| api.service.is_some() || api.error.is_some()).await;
+        }
     }
 
     pub fn credentials(&self) -> Option<Credentials> {
+        if let Some(login) = &self.login {
+            return Some(Credentials { ca_pem: login.ca_pem.clone(), token: None });
+        }
         (!self.tasks.is_empty()).then(|| Credentials::read(&self.context.settings.api.credentials_dir))?
     }
 
@@ -181,19 +205,19 @@ fn unread_cluster(settings: &Settings, environment: &Environment) -> Cluster {
     cluster
 }
 
-fn no_cluster(settings: &Settings) -> Cluster {
-    fn outside<T>() -> Observed<T> {
-        Observed::NotApplicable(OUTSIDE.into())
+fn no_cluster(settings: &Settings, why: &str) -> Cluster {
+    fn outside<T>(why: &str) -> Observed<T> {
+        Observed::NotApplicable(why.into())
     }
     Cluster {
-        node: outside(),
-        pods: outside(),
-        service_cidrs: outside(),
-        dns_service: outside(),
-        dns_pods: outside(),
-        canary_service: outside(),
-        peers: outside(),
-        target_services: target_services(settings, &outside()),
+        node: outside(why),
+        pods: outside(why),
+        service_cidrs: outside(why),
+        dns_service: outside(why),
+        dns_pods: outside(why),
+        canary_service: outside(why),
+        peers: outside(why),
+        target_services: target_services(settings, &outside(why)),
         ..Cluster::default()
     }
 }

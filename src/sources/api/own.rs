@@ -82,7 +82,9 @@ pub async fn follow_api_servers(context: Arc<Context>) {
         // The last API server removes itself as it stops, and that is when its address is needed.
         let Some(servers) = listed.get().filter(|servers| !servers.is_empty()) else { continue };
         context.client.status.set_servers(servers.clone());
-        if *servers != addresses::remembered(state_dir)
+        // A command must leave no trace on the node.
+        if !context.client.has_login()
+            && *servers != addresses::remembered(state_dir)
             && let Err(error) = addresses::remember(state_dir, servers)
         {
             tracing::warn!(%error, dir = %state_dir.display(), "cannot remember the API servers' addresses (stateDir)");

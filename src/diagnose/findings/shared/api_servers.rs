@@ -7,7 +7,11 @@ pub const RESTART: Duration = Duration::from_secs(10);
 
 /// The host's probes of the API servers, or of the ClusterIP where their own addresses are unknown.
 pub fn servers<'a>(view: &View<'a>) -> Probes<'a> {
-    view.probes.from(Vantage::Host).of(&[if view.cluster.api.servers.is_empty() { ApiService } else { ApiEndpoint }])
+    view.probes.from(view.own_vantage()).of(&[if view.cluster.api.servers.is_empty() {
+        ApiService
+    } else {
+        ApiEndpoint
+    }])
 }
 
 pub fn another_is_ready(view: &View, failing: &Probes) -> bool {

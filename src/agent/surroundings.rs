@@ -1,0 +1,42 @@
+//! What a command's single look has in place of the agent's pod.
+
+use crate::engine::Observation;
+use crate::kube::Login;
+use crate::model::{Cni, Host, Observed, Place, ResolvConf, Standpoint};
+
+pub struct Surroundings {
+    pub standpoint: Standpoint,
+    /// In place of the pod's service account.
+    pub login: Option<Login>,
+    /// What pods are given, where this process's own resolv.conf is the node's.
+    pub pod_resolver: Option<Observed<ResolvConf>>,
+}
+
+impl Surroundings {
+    /// Keeps what was read here from passing for what the agent would have read.
+    pub(super) fn correct_host(&self, host: Host) -> Host {
+        let resolver = self.pod_resolver.clone().unwrap_or(host.resolver);
+        if self.standpoint.place != Place::Pod {
+            return Host { resolver, ..host };
+        }
+        Host {
+            resolver,
+            links: unseen(),
+            default_routes: unseen(),
+            conntrack: unseen(),
+            neighbour_tables: unseen(),
+            node_resolver: unseen(),
+            ..Host::default()
+        }
+    }
+
+    pub(super) fn correct(&self, seen: Observation) -> Observation {
+        let is_pod = self.standpoint.place == Place::Pod;
+        let cni = if is_pod { Cni { config: unseen(), leases: unseen(), ..Cni::default() } } else { seen.cni };
+        Observation { cni, host: self.correct_host(seen.host), ..seen }
+    }
+}
+
+fn unseen<T>() -> Observed<T> {
+    Observed::NotApplicable("a pod cannot see its node".into())
+}

@@ -1,0 +1,64 @@
+//! What a look can judge from where it stands, and what it says when that is not enough to name a cause.
+
+use std::collections::BTreeMap;
+
+use super::definition::Definition;
+use super::selection::Probes;
+use super::view::View;
+use crate::model::ProbeKind::*;
+use crate::model::{Check, Place, Status};
+
+/// From inside a pod, a finding about the node would be a guess.
+pub fn can_judge(view: &View, definition: &Definition) -> bool {
+    definition.shows_in_a_pod || view.place() != Some(Place::Pod)
+}
+
+/// A check's status and note, where the place settles them.
+pub fn status(view: &View, check: Check) -> Option<(Status, Vec<String>)> {
+    let (status, note) = match (view.place()?, check) {
+        (Place::Pod, Check::Pool | Check::Dualstack | Check::Peers) => (Status::NotApplicable, "a pod cannot see this"),
+        (Place::Pod, Check::Dns) if view.is_pod_with_other_dns() => (Status::NotApplicable, OTHER_DNS),
+        (Place::Node, Check::Service) if view.cluster.api.service.is_none() => {
+            (Status::Unknown, "no Service was probed, since only the API can tell their addresses")
+        }
+        _ => return None,
+    };
+    Some((status, vec![note.to_owned()]))
+}
+
+pub const OTHER_DNS: &str = "this pod's resolv.conf does not search the cluster's domain, so its DNS is not judged";
+
+/// A pool that is in order says little of a node whose DNS or Services could not be tried.
+pub fn saw_too_little(view: &View, checks: &BTreeMap<Check, Status>) -> bool {
+    view.place().is_some()
+        && [Check::Dns, Check::Service].iter().any(|check| checks.get(check) == Some(&Status::Unknown))
+}
+
+/// The summary and the next step for failures that no finding explains.
+pub fn unexplained(view: &View, failing: &Probes) -> Option<(String, String)> {
+    let api = failing.of(&[ApiService, ApiEndpoint]);
+    let what = match (failing.without(&api).any(), api.any()) {
+        (true, true) => "Cluster DNS and the API server fail",
+        (true, false) => "Cluster DNS fails",
+        (false, _) => "The API server fails",
+    };
+    let dns_pods = "kubectl -n kube-system get pods -o wide -l k8s-app=kube-dns";
+    match view.place()? {
+        Place::Pod => Some((
+            format!("{what} from this pod. A NetworkPolicy, the pod's node and the server itself all fit."),
+            format!(
+                "kubectl nodenet why NAMESPACE/pod/{} {}, for what stops this pod; then kubectl nodenet, for the nodes",
+                view.node,
+                if api.any() { "default/svc/kubernetes:443" } else { "kube-system/svc/kube-dns:53/udp" }
+            ),
+        )),
+        Place::Node => Some((
+            format!("{what} from this node, and what this look could read does not show why."),
+            format!(
+                "{}nodenet check -v --kubeconfig FILE, with a kubeconfig that may read EndpointSlices, probes each endpoint",
+                if api.any() { String::new() } else { format!("{dns_pods}; ") }
+            ),
+        )),
+        Place::Machine => None,
+    }
+}
