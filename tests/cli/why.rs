@@ -134,6 +134,8 @@ fn dns_needs_udp_unless_no_query_is_sent() {
     answers(&egress("{ports: [{port: 53}]}"), "deploy/web sts/db", "reachable");
     answers(&egress("{ports: [{port: 53, protocol: UDP}]}"), "deploy/web svc/db", "reachable");
     answers(&egress("{to: [{ipBlock: {cidr: 10.96.0.10/32}}]}"), "deploy/web svc/db", "unknown policy-denies-dns");
+    let internet = "{to: [{ipBlock: {cidr: 0.0.0.0/0, except: [10.0.0.0/8, 172.16.0.0/12, 192.168.0.0/16]}}]}";
+    answers(&egress(internet), "deploy/web svc/db", "blocked policy-denies-dns");
     let aliased = client(json!({"hostAliases": [{"ip": "192.0.2.7", "hostnames": ["db"]}]}));
     why(&(egress("{ports: [{port: 1}]}") + &aliased), "client db:5432")
         .exits(0)

@@ -10,7 +10,7 @@ use std::net::IpAddr;
 
 pub use remedy::smallest_policy;
 pub use selector::{Labels, Selector};
-pub use spec::{ContainerPort, Direction, Peer, PortRef, Rule, Spec, Transport};
+pub use spec::{Block, ContainerPort, Direction, Peer, PortRef, Rule, Spec, Transport};
 
 /// The API server puts this label on every namespace.
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -64,7 +64,7 @@ pub struct Denial<'a> {
     pub isolating: Vec<&'a Policy>,
     /// `None` when they have no rule at all.
     pub nearest: Option<Match<'a>>,
-    /// An `ipBlock` has the right port, and the pod at the other end has no address yet.
+    /// An `ipBlock` has the right port and private addresses, and the pod at the other end has no address yet.
     pub block_may_match: bool,
 }
 
@@ -103,7 +103,11 @@ impl<'a> Flow<'a> {
 
 impl Match<'_> {
     pub fn is_by_address(&self) -> bool {
-        self.peer.is_some_and(|peer| peer.ip_block.is_some())
+        self.block().is_some()
+    }
+
+    pub fn block(&self) -> Option<&Block> {
+        self.peer?.ip_block.as_ref()
     }
 
     /// Of two rules that each miss one thing, the one for the right peer is the nearer.
@@ -149,8 +153,8 @@ pub fn judge<'a>(policies: &'a [Policy], flow: &Flow, direction: Direction) -> R
         Some(best @ Match { port_fits: true, peer_fit: Fit::Yes, .. }) => Ruling::Allowed(best),
         Some(best @ Match { port_fits: true, peer_fit: Fit::Maybe, .. }) => Ruling::Undecided(best),
         nearest => {
-            let block_may_match =
-                other.address.is_none() && matches.iter().any(|found| found.port_fits && found.is_by_address());
+            let block_may_match = other.address.is_none()
+                && matches.iter().any(|found| found.port_fits && found.block().is_some_and(Block::may_hold_pods));
             Ruling::Denied(Denial { isolating, nearest, block_may_match })
         }
     }

@@ -5,8 +5,10 @@ use serde_json::json;
 
 use super::{Direction, Flow, Labels, NAMESPACE_NAME, Policy, Selector, Transport};
 
-/// Controllers set these, and they change with the next rollout or run.
-const PASSING_LABELS: [&str; 10] = [
+/// These change with the next rollout or run.
+const PASSING_LABELS: [&str; 12] = [
+    "app.kubernetes.io/version",
+    "helm.sh/chart",
     "pod-template-hash",
     "rollouts-pod-template-hash",
     "controller-revision-hash",

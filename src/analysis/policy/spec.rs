@@ -133,6 +133,18 @@ impl Peer {
 }
 
 impl Block {
+    /// Whether any of it lies in the private ranges, from which pods get their addresses.
+    pub(super) fn may_hold_pods(&self) -> bool {
+        let holds =
+            |outer: &IpNetwork, inner: &IpNetwork| outer.contains(inner.ip()) && outer.prefix() <= inner.prefix();
+        ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"].iter().flat_map(|range| range.parse()).any(
+            |private| {
+                let common = if holds(&self.cidr, &private) { &private } else { &self.cidr };
+                holds(&private, common) && !self.except.iter().any(|range| holds(range, common))
+            },
+        )
+    }
+
     pub fn contains(&self, address: IpAddr) -> bool {
         self.cidr.contains(address) && !self.except.iter().any(|range| range.contains(address))
     }

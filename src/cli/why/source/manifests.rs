@@ -139,16 +139,30 @@ impl Manifests {
     }
 
     fn missing_pods(&self) -> Vec<Pod> {
+        let pods: Vec<Pod> =
+            self.list(&Query::everywhere(POD)).filter_map(|json| Pod::deserialize(json).ok()).collect();
+        // By the owner's name, and by its stem, so that a large dump is not searched once for each workload.
+        let mut owned: BTreeMap<&str, Vec<&Pod>> = BTreeMap::new();
+        for (pod, owner) in
+            pods.iter().flat_map(|pod| pod.metadata.owner_references.iter().map(move |owner| (pod, &owner.name)))
+        {
+            for name in [owner.as_str()].into_iter().chain(owner.rsplit_once('-').map(|(stem, _)| stem)) {
+                owned.entry(name).or_default().push(pod);
+            }
+        }
         let mut stand_ins = Vec::new();
         for kind in WORKLOADS {
             for workload in self.list(&Query::everywhere(kind)).filter_map(|json| Workload::deserialize(json).ok()) {
-                let Meta { namespace, owner_references, .. } = &workload.metadata;
+                let Meta { name, namespace, owner_references, .. } = &workload.metadata;
                 let is_here = |owner: &Reference| {
-                    self.objects.keys().any(|key| key.0 == owner.kind && key.1 == *namespace && key.2 == owner.name)
+                    WORKLOADS
+                        .iter()
+                        .any(|kind| kind.name == owner.kind && self.get(kind, Some(namespace), &owner.name).is_some())
                 };
-                let query = Query::within(POD, namespace).labels(workload.selector());
-                let mut pods = self.list(&query).filter_map(|json| Pod::deserialize(json).ok());
-                if !owner_references.iter().any(is_here) && !pods.any(|pod| workload.owns(kind, &pod)) {
+                let mut pods = owned.get(name.as_str()).into_iter().flatten();
+                if !owner_references.iter().any(is_here)
+                    && !pods.any(|pod| workload.owns(kind, pod) && !pod.is_finished())
+                {
                     stand_ins.extend(workload.stand_ins(kind).into_iter().map(|mut pod| {
                         if workload.is_scaled_to_zero() {
                             pod.status.phase = "scaled to zero".into();

@@ -167,11 +167,11 @@ impl Policies {
         matches!(self.of_leg(flow, leg, leg.address, direction), Ok(Case { ruling: Ruling::Denied(_), .. }))
     }
 
-    /// Whether the client's egress would pass if policies saw this address, as they may before a node translates it.
+    /// Whether a block is aimed at this address, which some CNIs see before a node translates it.
     fn allows_address(&self, client: &Party, address: IpAddr, port: u16, transport: Transport) -> bool {
         let front = Party::at(address, None);
         let flow = self.between(client, &front, Some(address), port, transport);
-        matches!(self.case(client, &front, flow, Direction::Egress), Ok(Case { ruling: Ruling::Allowed(found), .. }) if found.is_by_address())
+        matches!(self.case(client, &front, flow, Direction::Egress), Ok(Case { ruling: Ruling::Allowed(found), .. }) if found.block().is_some_and(|block| block.cidr.prefix() > 0))
     }
 
     pub fn judge(&self, flow: &mut Flow, record: &mut Record) {

@@ -54,7 +54,7 @@ pub fn step(policies: &Policies, cases: &[Case], direction: Direction, stage: St
     stage.ok(match () {
         () if !allowing.is_empty() => list(allowing),
         () if own().all(|party| party.on_pod_network().is_none()) => {
-            format!("no policy applies off the pod network, so none to {}", list(own().map(|party| &party.name)))
+            format!("no policy applies off the pod network, so none covers {}", list(own().map(|party| &party.name)))
         }
         () => format!("no policy isolates {}", list(own().map(|party| &party.name))),
     })
