@@ -113,7 +113,7 @@ pub enum Phase {
 pub struct Service {
     /// `namespace/name`.
     pub name: String,
-    /// Empty for a headless Service.
+    /// Empty for a headless Service or an ExternalName.
     pub addresses: Vec<IpAddr>,
     pub ports: Vec<ServicePort>,
     /// The selector as `kubectl -l` takes it.
@@ -121,6 +121,12 @@ pub struct Service {
     pub endpoints: Observed<Vec<Endpoint>>,
     /// There are too many endpoints to watch, so they may be minutes old.
     pub polled: bool,
+    /// For an ExternalName, the name that DNS answers with.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external_name: Option<String>,
+    /// `internalTrafficPolicy` is `Local`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub local: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

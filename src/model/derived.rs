@@ -183,6 +183,11 @@ impl Service {
         self.endpoints.items().iter().filter(move |endpoint| endpoint.ready && Family::of(endpoint.address) == family)
     }
 
+    /// Whether the traffic policy lets that node's connections go to this endpoint.
+    pub fn serves_node(&self, endpoint: &super::Endpoint, node: &str) -> bool {
+        !self.local || self.addresses.is_empty() || endpoint.node.as_deref() == Some(node)
+    }
+
     /// The port with this number or name, TCP for preference.
     pub fn port(&self, wanted: &str) -> Option<&super::ServicePort> {
         let matching = self.ports.iter().filter(|port| port.name == wanted || wanted.parse() == Ok(port.port));

@@ -216,7 +216,8 @@ impl Tracer<'_> {
             let to = |endpoint: &Endpoint| {
                 on_port(port.or(way.class.port)).toward_pod(endpoint.address, endpoint.node.as_deref())
             };
-            ways.extend(service.ready_endpoints(way.class.family).map(to));
+            let ready = service.ready_endpoints(way.class.family);
+            ways.extend(ready.filter(|endpoint| service.serves_node(endpoint, &snapshot.node)).map(to));
             if ways.is_empty() && service.endpoints.get().is_some() {
                 return vec![way.then(Hop::Backend(ip))];
             }

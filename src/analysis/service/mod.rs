@@ -1,5 +1,6 @@
 //! How a client meets a Service: which addresses it dials, and which backends can get its connections.
 
+pub mod target;
 #[cfg(test)]
 mod tests;
 

@@ -1,6 +1,8 @@
 //! One of the user's own targets fails.
 
 use super::prelude::*;
+use crate::analysis::service::Flaw;
+use crate::analysis::service::target::{Reach, families, reach};
 use crate::model::{self, Failure, TargetKind};
 
 pub static FINDING: Definition = Definition {
@@ -38,6 +40,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(name)
             .family(shown.sole_family().filter(|_| probes.any_passed()))
             .facts(flaw.clone())
+            .facts(peculiarity(view, target))
             .facts(view.quote(&shown.and(&endpoints)))
             .facts(
                 (failing.any() && endpoints.all_passed())
@@ -83,14 +86,41 @@ fn service_flaw(view: &View, target: &model::Target) -> Option<String> {
     let Some(service) = view.cluster.target_services.get(name)?.get()? else {
         return Some(format!("there is no Service {name}"));
     };
-    if service.port(port).is_none() {
+    let flaw = match reach(view, target, service, port) {
+        Reach::PortNotExposed => {
+            let ports = list(service.ports.iter().map(|port| port.port), 8);
+            return Some(format!("the Service has no port {port}, only {ports}"));
+        }
+        Reach::Direct { flaw, .. } => flaw?,
+        Reach::ByName { .. } | Reach::NotTcp => return None,
+    };
+    Some(match flaw {
+        Flaw::FamilyMismatch => format!("the Service has no {} address", list(families(view, target), 2)),
+        Flaw::NoReadyEndpoint => "the Service has no ready endpoint, so nothing can connect".into(),
+        Flaw::TargetPortWrong => "none of the Service's endpoints has its targetPort".into(),
+        Flaw::NoLocalEndpoint => {
+            "the Service's internalTrafficPolicy is Local, and no ready endpoint is on this node".into()
+        }
+    })
+}
+
+/// What sets this Service apart from an ordinary one, where that could be why it fails.
+fn peculiarity(view: &View, target: &model::Target) -> Option<String> {
+    let TargetKind::Service { service, port } = &target.kind else { return None };
+    let service = view.cluster.target_services.get(service)?.get()?.as_ref()?;
+    if let Some(name) = &service.external_name {
+        return Some(format!("the Service is an ExternalName for {name}"));
+    }
+    if service.addresses.is_empty() {
+        let port = service.port(port)?;
+        let meant = port.endpoint_port.filter(|meant| *meant != port.port)?;
         return Some(format!(
-            "the Service has no port {port}, only {}",
-            list(service.ports.iter().map(|port| port.port), 8)
+            "the Service is headless, so nothing translates {} to its targetPort, {meant}",
+            port.port
         ));
     }
-    let serves = service.endpoints.get()?.iter().any(|endpoint| endpoint.ready || endpoint.draining);
-    (!serves).then(|| "the Service has no ready endpoint, so nothing can connect".to_owned())
+    (service.local && (service.polled || service.endpoints.get().is_none()))
+        .then(|| "its internalTrafficPolicy is Local, so it needs a ready endpoint on this node".into())
 }
 
 pub fn why_unprobed(view: &View, target: &model::Target) -> String {

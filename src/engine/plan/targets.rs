@@ -3,9 +3,8 @@
 use std::net::SocketAddr;
 
 use super::{Cadence, Plan, in_view, probe_of};
-use crate::model::{
-    Canary, Endpoint, Family, Place, ProbeId, ProbeKind, Protocol, Target, TargetHost, TargetKind, Vantage,
-};
+use crate::analysis::service::target::{Reach, families, reach};
+use crate::model::{Canary, Family, ProbeId, ProbeKind, Protocol, Target, TargetHost, TargetKind, Vantage};
 use crate::probes::{Action, TargetRequest};
 
 /// With more targets than this, they take turns.
@@ -32,21 +31,10 @@ pub fn plan(plan: &mut Plan) {
     }
 }
 
-fn families(plan: &Plan, target: &Target) -> Vec<Family> {
-    let used: Vec<Family> = plan.snapshot.pod_families().into_iter().collect();
-    match target.family {
-        Some(family) => vec![family],
-        None if used.is_empty() || !plan.snapshot.in_cluster() || plan.snapshot.place() == Some(Place::Pod) => {
-            Family::ALL.into()
-        }
-        None => used,
-    }
-}
-
 fn direct(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: Cadence, host: &TargetHost, port: Option<u16>) {
     let (families, address) = match host {
         TargetHost::Address(ip) => (vec![Family::of(*ip)], port.map(|port| SocketAddr::new(*ip, port))),
-        TargetHost::Name(_) => (families(plan, target), None),
+        TargetHost::Name(_) => (families(plan.snapshot, target), None),
     };
     let (protocol, path) = match &target.kind {
         TargetKind::Http { tls, path, .. } => (if *tls { Protocol::Https } else { Protocol::Http }, Some(path.clone())),
@@ -76,26 +64,25 @@ fn through_service(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: 
     else {
         return;
     };
-    let Some(port) = service.port(port).filter(|port| port.protocol == Protocol::Tcp) else { return };
-    for family in families(plan, target) {
-        let ready: Vec<&Endpoint> = service.ready_endpoints(family).collect();
-        let start = plan.context.round / 6 * ENDPOINTS_IN_VIEW as u64;
-        let chosen = in_view(&ready, start, ENDPOINTS_IN_VIEW, |endpoint| {
-            plan.is_failing(ProbeKind::TargetEndpoint, endpoint.address)
-        });
-        let endpoints = chosen.into_iter().filter_map(|endpoint| {
-            Some((
-                ProbeKind::TargetEndpoint,
-                SocketAddr::new(endpoint.address, port.endpoint_port?),
-                endpoint.node.as_deref(),
-            ))
-        });
-        let cluster_ips = service.addresses.iter().filter(|ip| Family::of(**ip) == family);
-        for (kind, address, node) in
-            cluster_ips.map(|ip| (ProbeKind::Target, SocketAddr::new(*ip, port.port), None)).chain(endpoints)
-        {
-            let id = ProbeId { name: target.name.clone(), ..probe_of(kind, vantage, Protocol::Tcp, address, node) };
-            plan.add(id, Action::Connect { address }, cadence);
+    let (cluster_ips, endpoints) = match reach(plan.snapshot, target, service, port) {
+        Reach::ByName { name, port } => {
+            return direct(plan, target, vantage, cadence, &TargetHost::Name(name), Some(port));
         }
+        Reach::Direct { cluster_ips, endpoints, .. } => (cluster_ips, endpoints),
+        Reach::PortNotExposed | Reach::NotTcp => return,
+    };
+    let mut probes: Vec<_> = cluster_ips.into_iter().map(|address| (ProbeKind::Target, address, None)).collect();
+    for family in Family::ALL {
+        let ready: Vec<_> = endpoints.iter().filter(|(address, _)| Family::of(address.ip()) == family).collect();
+        let start = plan.context.round / 6 * ENDPOINTS_IN_VIEW as u64;
+        let chosen = in_view(&ready, start, ENDPOINTS_IN_VIEW, |(address, _)| {
+            plan.is_failing(ProbeKind::TargetEndpoint, address.ip())
+        });
+        probes
+            .extend(chosen.into_iter().map(|(address, to)| (ProbeKind::TargetEndpoint, *address, to.node.as_deref())));
+    }
+    for (kind, address, node) in probes {
+        let id = ProbeId { name: target.name.clone(), ..probe_of(kind, vantage, Protocol::Tcp, address, node) };
+        plan.add(id, Action::Connect { address }, cadence);
     }
 }

@@ -10,6 +10,7 @@ mod new_work;
 mod outside;
 mod quiet;
 mod routing;
+mod service_targets;
 mod standpoints;
 
 use super::fixture::*;

@@ -4,6 +4,7 @@ mod bench;
 mod probes;
 mod rights;
 mod services;
+mod targets;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -18,6 +19,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::service-causes-match-a-real-client", &shape::STANDARD, services::causes),
         Test::new("why::other-doors-and-names-match-a-real-client", &PAIR, services::doors_and_names).slow(),
         Test::new("why::a-family-that-the-client-lacks", &PAIR, services::family).slow(),
+        Test::new("why::targets-meet-a-service-as-a-client-does", &PAIR, targets::agree_with_why).slow(),
         Test::new("why::probes-find-what-objects-hide", &PAIR, probes::backends).slow(),
         Test::new("why::probes-outrank-policies", &PAIR, probes::policies).slow(),
         Test::new("why::node-faults-count-only-on-the-path", &PAIR, probes::nodes).slow(),

@@ -41,8 +41,11 @@ pub struct ServiceObject {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ServiceSpec {
+    r#type: String,
+    external_name: Option<String>,
+    internal_traffic_policy: String,
     #[serde(rename = "clusterIPs")]
     cluster_ips: Vec<String>,
     ports: Vec<Port>,
@@ -86,6 +89,8 @@ impl Object for ServiceObject {
                 selector: selector.join(","),
                 endpoints: Observed::default(),
                 polled: false,
+                external_name: self.spec.external_name.filter(|_| self.spec.r#type == "ExternalName"),
+                local: self.spec.internal_traffic_policy == "Local",
             },
         }
     }
