@@ -58,5 +58,9 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
         None if is_marked(path) => HopState::Unseen,
         None => HopState::Suspect,
     };
-    path::describe(view, path, state)
+    let widest_flows = |hop: &Hop| {
+        let breaks = suspicion.breaks.iter().filter(|broken| broken.hop == *hop);
+        breaks.map(|broken| broken.flows).min_by_key(|flows| flows.conditions())
+    };
+    path::describe(view, path, state, widest_flows)
 }

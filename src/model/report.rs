@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Family, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
+use super::{Family, Flows, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
 
 pub const REPORT_SCHEMA: u32 = 1;
 
@@ -146,6 +146,9 @@ pub struct PathHop {
     /// The ClusterIP of a `service_nat`, or the address of a `backend`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,
+    /// The packets that a broken or suspect hop stops, where it lets others of their family through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flows: Option<Flows>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]

@@ -4,6 +4,6 @@
 //! under `properties`, probes travel through a model network.
 
 mod driver;
-mod fixture;
-mod scripted;
+pub mod fixture;
+pub mod scripted;
 mod tests;

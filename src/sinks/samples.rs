@@ -5,7 +5,7 @@ use crate::model::*;
 pub const HOSTILE: &str = "<script>alert(\"x\")</script>\\\x1b[2J\nforged";
 
 fn hop(hop: HopKind, name: &str, state: HopState) -> PathHop {
-    PathHop { hop, name: name.into(), state, node: None, address: None }
+    PathHop { hop, name: name.into(), state, node: None, address: None, flows: None }
 }
 
 pub fn finding(id: &str, severity: Severity) -> Finding {

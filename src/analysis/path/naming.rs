@@ -4,10 +4,15 @@ use std::net::IpAddr;
 
 use super::trace::link_to;
 use super::{Crossing, Path};
-use crate::model::{Hop, HopKind, HopState, Link, Machine, PathHop, Snapshot};
+use crate::model::{Flows, Hop, HopKind, HopState, Link, Machine, PathHop, Snapshot};
 
 /// The hops in order. One that the packet may not cross at all is shown only where it is at fault.
-pub fn describe(snapshot: &Snapshot, path: &Path, state_of: impl Fn(&Hop) -> HopState) -> Vec<PathHop> {
+pub fn describe(
+    snapshot: &Snapshot,
+    path: &Path,
+    state_of: impl Fn(&Hop) -> HopState,
+    flows_of: impl Fn(&Hop) -> Option<Flows>,
+) -> Vec<PathHop> {
     let far_node = path.steps.iter().find_map(|step| step.hop.far_node());
     let destination = path.steps.iter().rev().find_map(|step| match step.hop {
         Hop::Route(ip) => Some(ip),
@@ -40,7 +45,8 @@ pub fn describe(snapshot: &Snapshot, path: &Path, state_of: impl Fn(&Hop) -> Hop
         };
         // A replica on this node crosses some hops again on its way upstream.
         if !(is_at_fault && hops.iter().any(|hop| hop.name == name)) {
-            hops.push(PathHop { hop: kind, name, state, node: node.map(String::from), address });
+            let flows = flows_of(&step.hop).filter(|flows| is_at_fault && flows.conditions() > 0);
+            hops.push(PathHop { hop: kind, name, state, node: node.map(String::from), address, flows });
         }
     }
     hops

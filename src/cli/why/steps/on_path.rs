@@ -1,7 +1,11 @@
 //! Whether an agent's finding lies on the flow's path.
 
+#[cfg(test)]
+mod tests;
+
+use crate::analysis::policy::Transport;
 use crate::cli::why::flow::{Flow, Leg};
-use crate::model::{Check, Family, Finding, HopKind, HopState, PathHop};
+use crate::model::{Check, Family, Finding, Flows, HopKind, HopState, PathHop, Protocol, Vantage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bearing {
@@ -13,7 +17,8 @@ pub enum Bearing {
 /// `node` is the one whose agent reports the finding.
 pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
     let is_client = flow.clients.iter().any(|client| client.node.as_deref() == Some(node));
-    if finding.id == "check-blind" {
+    // These say nothing of a hop, whatever path they show.
+    if ["check-blind", "target-failing"].contains(&finding.id.as_str()) {
         return None;
     }
     if finding.id.starts_with("dns-") {
@@ -38,16 +43,11 @@ pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
         return (is_client && flow.legs.iter().filter(in_family).any(leaves)).then_some(Bearing::Possible);
     }
     let of_leg = |leg: &Leg| {
-        let crossed = |hop: &&PathHop| crosses(flow, leg, hop, node, finding);
-        let marked = |state| hops.iter().filter(move |hop| hop.state == state);
-        if marked(HopState::Broken).any(|hop| crossed(&hop)) {
-            return Some(Bearing::Certain);
-        }
-        match marked(HopState::Suspect).filter(crossed).count() {
-            0 => None,
-            count if count == marked(HopState::Suspect).count() => Some(Bearing::Certain),
-            _ => Some(Bearing::Possible),
-        }
+        let met = |hop: &PathHop| meets(flow, leg, hop, node, finding).min(is_among(flow, leg, hop.flows));
+        let marked = |state| hops.iter().filter(move |hop| hop.state == state).map(met);
+        // The fault is at one of the suspects, so it is certain to be met only if all of them are.
+        let any_suspect = marked(HopState::Suspect).max().flatten().map(|_| Bearing::Possible);
+        marked(HopState::Broken).max().flatten().max(marked(HopState::Suspect).min().flatten()).max(any_suspect)
     };
     // Rules can be stale for one Service and right for another.
     let is_ours = |hop: &PathHop| flow.fronts.iter().any(|front| hop.address == Some(front.ip()));
@@ -60,8 +60,32 @@ pub fn bearing(flow: &Flow, node: &str, finding: &Finding) -> Option<Bearing> {
     direct.max(breaks_lookup.then_some(Bearing::Possible))
 }
 
-fn crosses(flow: &Flow, leg: &Leg, hop: &PathHop, reporter: &str, finding: &Finding) -> bool {
-    let (client, place) = (&flow.clients[leg.client], hop.node.as_deref().unwrap_or(reporter));
+/// Whether the leg's packets are among those that a hop stops.
+fn is_among(flow: &Flow, leg: &Leg, flows: Option<Flows>) -> Option<Bearing> {
+    let Flows { transport, vantage, port, .. } = flows.unwrap_or_default();
+    let is_transport =
+        |lost| matches!((lost, flow.transport), (Protocol::Tcp, Transport::Tcp) | (Protocol::Udp, Transport::Udp));
+    let ends = [&flow.clients[leg.client], &leg.to];
+    let is_sender = |lost| ends.iter().any(|end| end.on_pod_network().is_some() == (lost == Vantage::Pod));
+    // A firewall that is seen to stop one port may stop others that no probe tries.
+    let bearing = if port.is_none_or(|port| port == leg.port) { Bearing::Certain } else { Bearing::Possible };
+    (transport.is_none_or(is_transport) && vantage.is_none_or(is_sender)).then_some(bearing)
+}
+
+fn meets(flow: &Flow, leg: &Leg, hop: &PathHop, reporter: &str, finding: &Finding) -> Option<Bearing> {
+    if crosses(flow, leg, hop, hop.node.as_deref().unwrap_or(reporter), reporter, finding) {
+        return Some(Bearing::Certain);
+    }
+    // A finding about several nodes shows the path to only one of them.
+    let leads_away = matches!(hop.hop, HopKind::Route | HopKind::Tunnel | HopKind::Network);
+    let is_about_several = finding.subject.is_empty() && finding.checks.contains(&Check::Peers);
+    (leads_away && is_about_several && crosses(flow, leg, hop, reporter, reporter, finding))
+        .then_some(Bearing::Possible)
+}
+
+/// `place` is the node that the hop is on, or leads to.
+fn crosses(flow: &Flow, leg: &Leg, hop: &PathHop, place: &str, reporter: &str, finding: &Finding) -> bool {
+    let client = &flow.clients[leg.client];
     let nodes: Vec<Option<&str>> =
         [Some(client.node.as_deref()), flow.entry_node.as_deref().map(Some), Some(leg.to.node.as_deref())]
             .into_iter()
@@ -71,10 +95,19 @@ fn crosses(flow: &Flow, leg: &Leg, hop: &PathHop, reporter: &str, finding: &Find
     let ends_here = [client, &leg.to].into_iter().filter(|party| party.node.as_deref() == Some(place));
     let on_pod_network = ends_here.clone().any(|party| party.on_pod_network().is_some());
     let leaves = links.clone().any(|pair| pair.contains(&Some(place)));
-    if finding.id == "hairpin-off" {
-        return flow.is_proxied() && client.is_same_pod(&leg.to) && on_pod_network;
+    let pods_here = ends_here.clone().filter(|party| party.on_pod_network().is_some()).count();
+    // The kind of hop alone would claim too many flows for these.
+    match finding.id.as_str() {
+        "hairpin-off" => return flow.is_proxied() && client.is_same_pod(&leg.to) && on_pod_network,
+        "bridge-netfilter-off" => return flow.is_proxied() && pods_here == 2 && !client.is_same_pod(&leg.to),
+        "service-route-missing" => {
+            return flow.is_proxied() && client.on_pod_network().is_none() && client.node.as_deref() == Some(reporter);
+        }
+        _ => {}
     }
+    let is_input = place == reporter && finding.path.first().is_some_and(|first| first.hop == HopKind::Pod);
     match hop.hop {
+        HopKind::Host if is_input => client.on_pod_network().is_some() && pods_here == 1 && ends_here.count() == 2,
         HopKind::Host => ends_here.clone().any(|party| party.on_pod_network().is_none()),
         HopKind::Bridge | HopKind::Firewall => on_pod_network,
         HopKind::ServiceNat => {
@@ -101,24 +134,31 @@ fn guessed_hops(node: &str, finding: &Finding) -> (Vec<PathHop>, Bearing) {
     let names_peer = !finding.subject.is_empty();
     let (kinds, bearing): (&[HopKind], _) = match finding.id.as_str() {
         "ip-forwarding-off" | "forward-blocked" => (&[Forwarding], Bearing::Certain),
-        "kube-proxy-down" | "service-route-missing" | "service-rules-stale" | "hairpin-off" => {
-            (&[ServiceNat], Bearing::Certain)
-        }
+        "kube-proxy-down"
+        | "service-route-missing"
+        | "service-rules-stale"
+        | "hairpin-off"
+        | "bridge-netfilter-off" => (&[ServiceNat], Bearing::Certain),
         "node-isolated" => (&[Uplink], Bearing::Certain),
         "conntrack-full" | "neighbour-table-full" | "ipv6-disabled" => (&[Bridge, Host], Bearing::Certain),
         "pod-address-duplicate" | "pool-cidr-mismatch" => (&[Bridge], Bearing::Possible),
         "pod-route-missing" | "peer-pods-unreachable" if names_peer => (&[Route], Bearing::Certain),
         "peer-node-unreachable" | "mtu-blackhole" | "packet-loss" if names_peer => (&[Network], Bearing::Certain),
-        "proxy-captures-cluster" | "canary-missing" | "target-failing" | "host-port-failing" => {
-            (&[], Bearing::Possible)
-        }
+        "proxy-captures-cluster" | "canary-missing" | "host-port-failing" => (&[], Bearing::Possible),
         _ if finding.checks.contains(&Check::Peers) => (&[Uplink], Bearing::Possible),
         _ if finding.checks.contains(&Check::Service) => (&[ServiceNat], Bearing::Possible),
         _ => (&[], Bearing::Possible),
     };
     let hop = |&hop: &HopKind| {
         let node = if matches!(hop, Route | Network) { &finding.subject } else { node };
-        PathHop { hop, name: String::new(), state: HopState::Broken, node: Some(node.into()), address: None }
+        PathHop {
+            hop,
+            name: String::new(),
+            state: HopState::Broken,
+            node: Some(node.into()),
+            address: None,
+            flows: None,
+        }
     };
     (kinds.iter().map(hop).collect(), bearing)
 }
