@@ -97,9 +97,12 @@ impl<'a> View<'a> {
     }
 
     /// Whether the failure may be blamed on its target: the API has confirmed that the target should answer,
-    /// or cannot be asked.
+    /// or cannot be asked. A single look cannot wait for that.
     pub fn may_blame(&self, probe: &ProbeResult) -> bool {
-        !self.api_is_fresh() || recheck(self.snapshot, probe).is_some() || self.failing_for(probe) >= RECHECK_PATIENCE
+        self.history.single_look
+            || !self.api_is_fresh()
+            || recheck(self.snapshot, probe).is_some()
+            || self.failing_for(probe) >= RECHECK_PATIENCE
     }
 
     /// The probes whose target is on another machine.

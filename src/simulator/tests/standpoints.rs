@@ -78,6 +78,15 @@ fn a_console_without_the_api_is_failing_or_unknown_and_never_healthy() {
 }
 
 #[test]
+fn an_endpoint_that_refuses_at_once_is_named_before_the_api_has_vouched_for_it() {
+    let report = look(Place::Node, |node| {
+        node.sources().cluster = healthy().cluster;
+        node.fail(Reason::Refused, |id| id.kind == DnsReplica && on(id, "w2"));
+    });
+    assert!(report.verdict != Status::Healthy && !report.findings.is_empty(), "{report:#?}");
+}
+
+#[test]
 fn a_console_that_does_not_know_pods_nameserver_is_unknown() {
     assert_eq!(look(Place::Node, |_| {}).verdict, Status::Healthy);
     let report = look(Place::Node, |node| node.sources().host.resolver = Observed::Unknown("not found".into()));
