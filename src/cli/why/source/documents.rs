@@ -23,10 +23,12 @@ pub struct Misread {
     pub cause: String,
 }
 
-fn options(duplicates: DuplicateKeyPolicy) -> serde_saphyr::Options {
+fn options(text: &str, duplicates: DuplicateKeyPolicy) -> serde_saphyr::Options {
     let mut budget = serde_saphyr::Budget::default();
     (budget.max_depth, budget.max_documents) = (DEEPEST, MOST_DOCUMENTS);
-    (budget.max_nodes, budget.max_events) = (MOST_NODES, 2 * MOST_NODES);
+    // Aliases may repeat parts of a file, but a small one must not cost what the largest does.
+    let nodes = MOST_NODES.min(50_000 + 10 * text.len());
+    (budget.max_nodes, budget.max_events) = (nodes, 2 * nodes);
     budget.enforce_alias_anchor_ratio = false;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
@@ -71,7 +73,7 @@ fn json_stream(text: &str) -> Option<Vec<Document<'_>>> {
 }
 
 fn yaml_stream(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Document<'_>>, Misread> {
-    let values = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options(duplicates));
+    let values = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options(text, duplicates));
     let values = values.map_err(|error| {
         let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let hint = if text.contains("{{") {
@@ -97,7 +99,8 @@ impl Document<'_> {
     /// It parses the text again, which spares every file that is in order a tree of lines.
     pub fn line_of(&self, path: &[String]) -> u64 {
         let (text, before, index) = self.stream;
-        let trees = serde_saphyr::from_multiple_with_options::<Lines>(text, options(DuplicateKeyPolicy::LastWins));
+        let trees =
+            serde_saphyr::from_multiple_with_options::<Lines>(text, options(text, DuplicateKeyPolicy::LastWins));
         let trees = trees.unwrap_or_default();
         let (mut tree, mut line) = (trees.get(index), self.line);
         for segment in path {
