@@ -60,7 +60,16 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
     };
     let widest_flows = |hop: &Hop| {
         let breaks = suspicion.breaks.iter().filter(|broken| broken.hop == *hop);
-        breaks.map(|broken| broken.flows).min_by_key(|flows| flows.conditions())
+        let lost = breaks.map(|broken| broken.flows).min_by_key(|flows| flows.conditions())?;
+        // A finding may claim the whole hop, though the other transport is seen to pass it.
+        let over_another = |pass: &ProbeResult| {
+            let is_sure = |way: &Path| {
+                way.class.transport != path.class.transport && way.crossing(hop, lost) == Some(Crossing::Sure)
+            };
+            pass.passed() && pass.id.vantage == probe.id.vantage && matches!(view.paths(pass), [way] if is_sure(way))
+        };
+        let only = passes.iter().any(over_another).then_some(path.class.transport);
+        Some(Flows { transport: lost.transport.or(only), ..lost })
     };
     path::describe(view, path, state, widest_flows)
 }

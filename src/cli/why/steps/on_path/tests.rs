@@ -83,6 +83,23 @@ fn a_fault_of_one_transport_spares_the_other() {
 }
 
 #[test]
+fn a_peer_that_admits_a_fault_of_udp_does_not_block_tcp() {
+    let mut agent = Scripted::with(|script| {
+        script.sources.cluster.peers = Observed::Present(script.sources.cluster.peers.items()[1..].into());
+    })
+    .started();
+    agent.world.admitting.push("w2");
+    agent.fail(Reason::Timeout, |id| {
+        id.protocol == Protocol::Udp && on(id, "w2") && (from_a_pod(id) || id.kind != ProbeKind::Peer)
+    });
+    let report = agent.after(15);
+    assert_eq!(ids(&report), ["peer-pods-unreachable"]);
+    let over_udp = Flow { transport: Transport::Udp, ..direct(pod("w1"), pod("w2")) };
+    let [udp, tcp] = bearings(&report.findings[0], [over_udp, direct(pod("w1"), pod("w2"))]);
+    assert!(udp.is_some() && tcp.is_none(), "{:#?}", report.findings);
+}
+
+#[test]
 fn missing_routes_to_several_nodes_concern_more_than_the_one_that_the_path_shows() {
     let finding = finding("pod-route-missing", |agent| {
         for ip in ["10.244.10.3", "10.244.12.2", "10.244.12.3"] {
