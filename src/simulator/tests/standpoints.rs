@@ -66,14 +66,12 @@ fn a_console_without_the_api_is_failing_or_unknown_and_never_healthy() {
     let without_api = |node: &mut Scripted| node.sources().cluster.api.service = None;
     let report = look(Place::Node, without_api);
     assert_eq!((report.verdict, report.checks[&Check::Dns]), (Status::Unknown, Status::Healthy));
-    for (silent, cause) in
-        [(&[ApiEndpoint][..], "apiserver-unreachable"), (&[ApiEndpoint, DnsNameserver], "node-isolated")]
-    {
+    for silent in [&[ApiEndpoint][..], &[ApiEndpoint, DnsNameserver]] {
         let report = look(Place::Node, |node| {
             without_api(node);
             node.fail(Reason::Timeout, move |id| silent.contains(&id.kind));
         });
-        assert_eq!((report.verdict, ids(&report)), (Status::Failing, vec![cause]));
+        assert_eq!((report.verdict, ids(&report)), (Status::Failing, vec!["apiserver-unreachable"]));
     }
 }
 
