@@ -24,6 +24,8 @@ pub struct DiagnosisSettings {
     pub targets: Vec<Target>,
     /// False where the user has switched off reading pods.
     pub reads_pods: bool,
+    /// False where the user has given up root, and with it the CNI's files.
+    pub runs_as_root: bool,
     pub probe_egress: bool,
     pub probe_host_ports: bool,
 }
@@ -39,6 +41,7 @@ impl Default for DiagnosisSettings {
             mesh_port: None,
             targets: Vec::new(),
             reads_pods: true,
+            runs_as_root: true,
             probe_egress: true,
             probe_host_ports: true,
         }

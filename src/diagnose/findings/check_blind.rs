@@ -75,11 +75,12 @@ fn node_gaps(view: &View) -> Vec<Gap> {
         }
         _ => None,
     };
+    let unreadable = |source: Source| source.why_failed(view).filter(|_| view.policy.runs_as_root);
     // Ranges that wait for a pod CIDR are a finding of their own.
-    let leases = Source::Leases.why_failed(view).filter(|_| !view.pod_cidrs().is_empty());
+    let leases = unreadable(Source::Leases).filter(|_| !view.pod_cidrs().is_empty());
     let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
     let gaps: [(&'static [Check], Option<String>); 4] = [
-        (&[Check::Pool], Source::CniConfig.why_failed(view).or(wrong_folder)),
+        (&[Check::Pool], unreadable(Source::CniConfig).or(wrong_folder)),
         (&[Check::Pool], leases),
         (&[Check::Service, Check::Dualstack], Source::Links.why_failed(view)),
         (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),

@@ -8,6 +8,7 @@ use crate::model::EMPTY_SUCCESS;
 pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     explained_by: &[&dns_upstream_failing::FINDING, &dns_domain_mismatch::FINDING],
+    shows_in_a_pod: true,
     raise,
     ..named!("dns-search-failing")
 };

@@ -19,8 +19,7 @@ pub fn security_options_hold(lab: &Lab) -> Result<()> {
     let _restore = lab.undo(|lab| lab.sh("w1", &format!("chmod {mode} /etc/cni/net.d")));
     eventually("a folder that only root may read makes the pool unknown", PATIENCE, || {
         let report = lab.report("w1")?;
-        let ids: Vec<&str> = report.findings.iter().map(|finding| finding.id.as_str()).collect();
-        ensure!(report.checks["pool"] == "unknown" && ids == ["check-blind"], "{report:?}");
+        ensure!(report.checks["pool"] == "unknown" && report.findings.is_empty(), "{report:?}");
         Ok(())
     })?;
     let (_, health) = lab.get("w1", "/healthz")?;
