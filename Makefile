@@ -36,7 +36,7 @@ plain-tests:
 	tests/install
 
 cluster-tests:
-	cargo test --locked --test cluster -- --ignored
+	tests/lab/two-lanes
 
 # The dashboards' source passes its linters, and the files made from it and from the alerts are current.
 lint-monitoring:

@@ -176,6 +176,8 @@ fn site(view: &View, hop: &Hop, flows: Flows, probes: &Probes) -> Site {
     let to_several = steps.filter_map(|step| step.hop.machine()).collect::<BTreeSet<_>>().len() > 1;
     match hop {
         _ if probes.all(|probe| probe.id.kind.is_informational()) => Site::Elsewhere,
+        // A port that accepts connections is not blocked, though the server behind it may be stalled.
+        Hop::Backend(_) if probes.all(|probe| !probe.silent()) => Site::Backend,
         _ if only_dns && (is_narrowed || (only_pods && probes.of(&[DnsReplica]).none())) => Site::DnsPort,
         Hop::Hairpin | Hop::BridgeNetfilter => Site::Hairpin,
         Hop::Backend(_) if !to_canaries => Site::Backend,

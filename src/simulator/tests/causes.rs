@@ -322,3 +322,10 @@ fn a_lone_node_whose_own_api_server_stops_is_not_cut_off() {
     let report = agent.after(10);
     assert!(ids(&report).contains(&"apiserver-unreachable") && !ids(&report).contains(&"node-isolated"), "{report:#?}");
 }
+
+#[test]
+fn a_replica_that_accepts_and_then_stalls_is_no_blocked_port() {
+    let mut agent = Scripted::running();
+    agent.fail(Reason::NoReply, |id| (id.kind, id.protocol) == (DnsReplica, Protocol::Tcp) && on(id, "w2"));
+    assert_eq!(ids(&agent.after(12)), ["dns-replica-failing"]);
+}

@@ -28,6 +28,8 @@ pub fn all() -> Vec<Quiet> {
             .during(sequence([search_domain_answers("NXDOMAIN"), probed("dns_wildcard")]))
             .after(cluster("upstream start")),
         quiet("healthy::service-created-and-deleted")
+            // An agent can only tell that a Service is new once it has listed the namespace without it.
+            .during(until("cp", "curl -s localhost:9977/snapshot | jq -e .cluster.newest_service"))
             .during(kubectl("create service clusterip passing --tcp 80"))
             .during(has_probe("cp", r#".kind == "dns_record" and (.name | startswith("passing."))"#))
             .during(has_probe("cp", r#".kind == "kube_proxy_sync" and .failed == 0"#))
