@@ -42,7 +42,7 @@ pub fn all() -> Vec<Fault> {
             .quick(),
         unrouted("service::ipv6-not-masqueraded", egress(CP).ipv6(), "fd00:244:0:10::/64 via fd00:1::10")
             .before(nodes_resolve_with("198.51.100.1 fd00:1::1"))
-            .before(until("cp", "curl -s localhost:9977/snapshot | jq -e '[.probes[] | select(.kind == \"node_resolver\")] | length == 2'"))
+            .before(until("cp", "curl -s localhost:9977/snapshot | jq -e 'any(.probes[]; .kind == \"node_resolver\" and .family == \"ipv6\" and .failed == 0)'"))
             .after(nodes_resolve_with("198.51.100.1")),
         host_port("service::host-port-rules-flushed", on(W1, "host-port-failing").ipv4())
             .before(open_host_port(true, 8080))
