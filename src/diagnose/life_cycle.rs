@@ -15,8 +15,8 @@ use crate::model::{Claim, Fact, Hop, Observed, Onset, Outage, ProbeId, Reason, S
 
 /// A third outage that begins this soon after the first is flapping.
 const THREE_WITHIN: Duration = Duration::from_secs(24);
-/// So is a second, when the first was certain, and both it and the pause after it were this short.
-const BRIEF: Duration = Duration::from_secs(8);
+/// So is a second that begins this soon after the first began, if the first was certain.
+const TWO_WITHIN: Duration = Duration::from_secs(11);
 /// A flapping finding closes once it has stayed away this long.
 const CALM: Duration = Duration::from_secs(20);
 /// A longer hold is there to let brief spells pass, so those do not count as outages.
@@ -84,10 +84,9 @@ pub fn raised(view: &View, definition: &Definition, suspicion: &Suspicion) -> On
 }
 
 fn flapping_since(view: &View, outages: &[Outage]) -> Option<Uptime> {
-    let is_brief = |outage: &Outage| outage.ended.since(outage.began) < BRIEF && view.age(outage.ended) < BRIEF;
     match outages {
         [.., first, _] if view.age(first.began) <= THREE_WITHIN => Some(first.began),
-        [.., last] if last.certain && is_brief(last) => Some(last.began),
+        [.., last] if last.certain && view.age(last.began) <= TWO_WITHIN => Some(last.began),
         _ => None,
     }
 }

@@ -120,3 +120,12 @@ fn a_cluster_is_known_by_its_ca_however_that_is_saved() {
     assert_eq!(Owner::new("w1", &ca), Owner::new("w1", &format!("# note\n{}\n", ca.replace('\n', "\r\n"))));
     assert_ne!(Owner::new("w1", &ca), Owner::new("w1", &pem()));
 }
+
+#[test]
+fn a_file_of_version_1_opens_whole() {
+    let bytes = include_bytes!("version-1.json");
+    let saved: Saved<serde_json::Value> = serde_json::from_slice(bytes).unwrap();
+    let state: crate::model::SavedState = decode(bytes, &saved.owner).unwrap();
+    assert_eq!(state.onsets[0].id, "ip-forwarding-off");
+    assert_eq!(serde_json::to_value(state).unwrap(), saved.state);
+}

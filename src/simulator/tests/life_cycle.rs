@@ -105,6 +105,20 @@ fn a_single_fault_clears_at_the_next_look() {
 }
 
 #[test]
+fn two_faults_a_quarter_of_a_minute_apart_are_no_flapping() {
+    let mut agent = at_the_default_pace().started();
+    for _ in 0..2 {
+        switch_forwarding_off(&mut agent);
+        agent.tell(Input::HostChanged(Vec::new()));
+        assert!(!agent.after(7).findings[0].flapping);
+        agent.mend();
+        agent.sysctl("net.ipv4.ip_forward", 1);
+        agent.tell(Input::HostChanged(Vec::new()));
+        assert_eq!(agent.after(7).verdict, Status::Healthy);
+    }
+}
+
+#[test]
 fn a_finding_whose_source_cannot_be_read_stays_as_unverifiable() {
     let mut agent = Scripted::running();
     agent.lease(parse("10.244.11.77"), 600);
