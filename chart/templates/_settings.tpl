@@ -7,6 +7,10 @@
 {{- fail (printf "port and mesh.port are both %d: the agent listens on each" (int $values.port)) -}}
 {{- end -}}
 {{- $settings := pick $values "port" "interval" "probeTimeout" "kubeProxyPort" "probeEgress" "probeHostPorts" "log" "api" "dns" "pool" "mesh" "targets" "findings" | deepCopy -}}
+{{- /* Released agents refuse keys that they do not know, and may restart with this file during an upgrade. */ -}}
+{{- range $key := list "probeEgress" "probeHostPorts" -}}
+{{- if get $settings $key -}}{{- $_ := unset $settings $key -}}{{- end -}}
+{{- end -}}
 {{- $_ := set $settings "hostRoot" "/host" -}}
 {{- $_ = set $settings "restrictRoutes" $values.security.restrictRoutes -}}
 {{- $_ = set $settings "canary" (dict "enabled" $values.canary.enabled) -}}
