@@ -6,6 +6,7 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY docs/runbooks docs/runbooks
+COPY chart/alerts.yaml chart/values.schema.json chart/
 # A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
 # --target keeps those flags off build scripts and procedural macros.
 # The cached build may be newer than these sources, hence the touch.

@@ -12,7 +12,7 @@ LAB_PYTHON = $(wildcard tests/lab/*.py)
 
 .NOTPARALLEL:
 .PHONY: bench fuzz soak scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
-.PHONY: lint-monitoring chart-tests generate image
+.PHONY: lint-monitoring chart-tests generate schema image
 
 test: setup lint lint-monitoring plain-tests chart-tests cluster-tests
 
@@ -50,10 +50,13 @@ lint-monitoring:
 chart-tests:
 	cargo test --locked --test chart -- --ignored
 
-generate: setup
+generate: setup schema
 	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
 	monitoring/render-rules >monitoring/rules.yaml
-	GENERATE=1 cargo test --locked --lib is_generated
+
+# Rewrites the chart's schema and the table in docs/settings.md from src/config and the list of findings.
+schema:
+	GENERATE=1 cargo test --locked -p nodenet --lib is_generated
 
 image: setup
 	tests/image/build target/image

@@ -58,6 +58,8 @@ mesh:
 targets: []
 # For example: {pool-too-small: {ignore: true}, packet-loss: {severity: critical, hold: 2m}}
 findings: {}
+# For example: [{nodeSelector: pool=edge, until: 2027-01-31, findings: {pool-too-small: {ignore: true}}}]
+overrides: []
 
 security:
   # false drops the permission to read pods.

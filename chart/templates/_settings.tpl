@@ -12,6 +12,7 @@
 {{- if get $settings $key -}}{{- $_ := unset $settings $key -}}{{- end -}}
 {{- end -}}
 {{- $_ := set $settings "hostRoot" "/host" -}}
+{{- with $values.overrides }}{{ $_ = set $settings "overrides" . }}{{ end -}}
 {{- $_ = set $settings "restrictRoutes" $values.security.restrictRoutes -}}
 {{- $_ = set $settings "canary" (dict "enabled" $values.canary.enabled) -}}
 {{- $_ = set $settings.api "readPods" $values.security.readPods -}}

@@ -1,3 +1,4 @@
+{{- include "nodenet.checks" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -12,6 +12,7 @@ mod replay;
 mod runtime;
 mod standpoint;
 mod state_mount;
+mod validate;
 mod wait;
 mod why;
 
@@ -55,6 +56,9 @@ enum Command {
     /// Give the verdict on a saved snapshot
     #[command(after_help = output::EXIT_CODES)]
     Diagnose(replay::Args),
+    /// Check a settings file or the chart's values, without a cluster
+    #[command(after_help = "Exit codes: 0 valid, 2 not valid.")]
+    Validate(validate::Args),
     /// Watch this node and serve its report (the host-network DaemonSet)
     Agent(SettingsArgs),
     /// Probe from a pod for this node's agent (the pod-network DaemonSet)
@@ -94,6 +98,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Explain(args) => explain::run(&args),
         Command::Snapshot(settings) => replay::save(settings.load()?),
         Command::Diagnose(args) => replay::run(&args),
+        Command::Validate(args) => validate::run(&args),
         Command::Agent(settings) => {
             let settings = settings.load()?;
             serve(settings.canary.enabled, settings, agent::run)

@@ -8,13 +8,18 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::declare::{Shape, flag, variable};
 use super::settings::SETTINGS;
-use super::{Error, Settings, file, findings, target, yaml};
+use super::{Error, Settings, file, findings, overrides, target, yaml};
 
 /// The settings that are not in [`SETTINGS`].
-const OTHERS: [(&str, Shape, &str); 3] = [
+const OTHERS: [(&str, Shape, &str); 4] = [
     ("config", Shape::One("FILE"), "A YAML file of settings; NODENET_* variables override it, and flags override both"),
     ("targets", Shape::List("TARGETS"), "Names, host:port, URLs or namespace/service:port to probe each round"),
     ("findings", Shape::One("YAML"), "Changes to findings, such as '{pool-too-small: {ignore: true}}'"),
+    (
+        "overrides",
+        Shape::One("YAML"),
+        "Changes to findings for the nodes that a label selector matches, or until a time",
+    ),
 ];
 
 /// Each one's key, shape, meaning and default.
@@ -62,10 +67,11 @@ impl SettingsArgs {
             let changes = yaml::parse(&text).and_then(|node| findings::from_yaml(&node));
             settings.findings.extend(changes.map_err(|misread| misread.error.at(&place))?);
         }
-        if settings.mesh.enabled && settings.mesh.port == settings.port {
-            return Err(Error::bad_value("mesh.port", &settings.port.to_string(), "it must differ from port"));
+        if let Some(Given { place, text }) = self.given("overrides", environment)? {
+            let list = yaml::parse(&text).and_then(|node| overrides::from_yaml(&node));
+            settings.overrides = list.map_err(|misread| misread.error.at(&place))?;
         }
-        Ok(settings)
+        settings.check_ports().map(|()| settings)
     }
 
     fn given(&self, key: &str, environment: &dyn Fn(&str) -> Option<OsString>) -> Result<Option<Given>, Error> {

@@ -59,6 +59,7 @@ macro_rules! settings {
             $(pub $section: $Section,)+
             pub targets: Vec<Target>,
             pub findings: BTreeMap<String, FindingOverride>,
+            pub overrides: Vec<NodeOverride>,
         }
 
         $(#[derive(Debug, Clone, PartialEq)]
@@ -73,11 +74,12 @@ macro_rules! settings {
                     $($section: $Section { $($field2: default($default2, $parse2),)+ },)+
                     targets: Vec::new(),
                     findings: BTreeMap::new(),
+                    overrides: Vec::new(),
                 }
             }
         }
 
-        /// Every setting but `targets` and `findings`, which are nested.
+        /// Every setting but `targets`, `findings` and `overrides`, which are nested.
         pub(super) const SETTINGS: &[Setting] = &[
             $(Setting {
                 key: $key, shape: $shape, meaning: $meaning.trim_ascii(), default: $default,

@@ -9,7 +9,7 @@ use super::yaml::{Misread, Node};
 use crate::diagnose::catalogue;
 use crate::model::FindingOverride;
 
-const LONGEST_HOLD: Duration = Duration::from_secs(24 * 60 * 60);
+pub const LONGEST_HOLD: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub fn from_yaml(node: &Node) -> Result<BTreeMap<String, FindingOverride>, Misread> {
     let mut changes = BTreeMap::new();

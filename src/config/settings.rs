@@ -1,12 +1,14 @@
-//! Every setting, declared once. After a change, `make generate` rewrites the table in docs/settings.md.
+//! Every setting, declared once. After a change, `make schema` rewrites docs/settings.md and the chart's schema.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Error;
 use super::declare::Shape::{List, Number, One, Switch};
 use super::declare::{Setting, default, settings};
+use super::overrides::NodeOverride;
 use super::value::{self, duration, list, number, optional};
 use crate::model::{DiagnosisSettings, FindingOverride, Target};
 
@@ -120,9 +122,17 @@ pub enum LogFormat {
 }
 
 impl Settings {
+    pub(super) fn check_ports(&self) -> Result<(), Error> {
+        if self.mesh.enabled && self.mesh.port == self.port {
+            return Err(Error::bad_value("mesh.port", &self.port.to_string(), "it must differ from port"));
+        }
+        Ok(())
+    }
+
     pub fn for_diagnosis(&self) -> DiagnosisSettings {
         DiagnosisSettings {
             findings: self.findings.clone(),
+            overrides: self.overrides.iter().map(|one| one.change.clone()).collect(),
             leak_grace: self.pool.leak_grace,
             nearly_full_percent: self.pool.nearly_full_percent,
             counted_bridges: self.pool.bridges.clone(),

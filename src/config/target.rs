@@ -8,9 +8,9 @@ use super::value::{self, Parsed};
 use super::yaml::{Misread, Node};
 use crate::model::{Family, Severity, Target, TargetHost, TargetKind, Vantage};
 
-const MOST_TARGETS: usize = 50;
-const LONGEST_TARGET: usize = 2048;
-const FORMS: &str = "expected a DNS name, host:port, an http or https URL, or namespace/service:port";
+pub const MOST_TARGETS: usize = 50;
+pub const LONGEST_TARGET: usize = 2048;
+pub const FORMS: &str = "expected a DNS name, host:port, an http or https URL, or namespace/service:port";
 
 /// A target with the default name, severity and vantage.
 pub fn parse_target(text: &str) -> Result<Target, Error> {

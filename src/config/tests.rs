@@ -21,13 +21,13 @@ fn load(flags: &[&str], variables: &[(&str, &str)]) -> Result<Settings, String> 
     line.settings.load_with(&environment).map_err(|error| error.to_string())
 }
 
-fn from_file(text: impl AsRef<[u8]>) -> Result<Settings, String> {
+pub fn from_file(text: impl AsRef<[u8]>) -> Result<Settings, String> {
     let mut settings = Settings::default();
     apply_file("c.yaml", text.as_ref(), &mut settings).map(|()| settings).map_err(|error| error.to_string())
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(result: Result<T, String>, parts: &[&str]) {
+pub fn assert_refused<T: std::fmt::Debug>(result: Result<T, String>, parts: &[&str]) {
     let message = result.unwrap_err();
     assert!(parts.iter().all(|part| message.contains(part)), "{message} lacks one of {parts:?}");
 }
@@ -245,7 +245,7 @@ fn the_manuals_table_of_settings_is_generated() {
     if std::env::var_os("GENERATE").is_some() {
         return std::fs::write(PATH, current).unwrap();
     }
-    assert!(manual == current, "run `GENERATE=1 cargo test --lib is_generated`, or `make generate`");
+    assert!(manual == current, "run `make schema`, which is `GENERATE=1 cargo test -p nodenet --lib is_generated`");
     let example = manual.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
     assert_ne!(from_file(example).unwrap(), Settings::default());
 }

@@ -13,7 +13,7 @@ use crate::model::{Family, Severity, Vantage};
 /// The error says what was expected.
 pub type Parsed<T> = Result<T, String>;
 
-const LONGEST_LIST: usize = 50;
+pub const LONGEST_LIST: usize = 50;
 
 fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
     choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|(_, value)| *value).ok_or_else(|| {

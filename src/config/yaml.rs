@@ -9,7 +9,7 @@ use super::Error;
 use super::error::unknown;
 use super::value::Parsed;
 
-/// The deepest setting is three levels down.
+/// An affinity among the chart's values is ten levels down.
 const DEEPEST: usize = 16;
 const MOST_NODES: usize = 20_000;
 /// With every alias written out.
@@ -31,6 +31,8 @@ enum Value {
     Text {
         written: String,
         read: Option<String>,
+        /// It has no quotes around it.
+        bare: bool,
     },
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
@@ -71,7 +73,17 @@ pub fn parse(text: &str) -> Result<Node, Misread> {
     }
 }
 
+impl Misread {
+    pub fn in_file(self, name: &str) -> Error {
+        self.error.at(&format!("{name}, line {}", self.line))
+    }
+}
+
 impl Field<'_> {
+    pub fn node(&self) -> Option<&Node> {
+        self.1
+    }
+
     pub fn parse<T>(&self, parse: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>, Misread> {
         self.1.map(|node| node.parse(&self.0, parse)).transpose()
     }
@@ -84,10 +96,11 @@ impl Node {
 
     fn restore_spelling(&mut self, text: &str) {
         match &mut self.value {
-            Value::Text { written, read: Some(_) } => {
+            Value::Text { written, read, bare } => {
                 let place = self.span.byte_offset().zip(self.span.byte_len());
                 let spelling = place.and_then(|(start, length)| text.get(start as usize..(start + length) as usize));
-                if let Some(spelling) = spelling {
+                *bare |= spelling == Some(written.as_str());
+                if let Some(spelling) = spelling.filter(|_| read.is_some()) {
                     *written = spelling.trim_matches(['"', '\'']).into();
                 }
             }
@@ -101,7 +114,26 @@ impl Node {
         Misread { line: self.line, error }
     }
 
-    fn expected(&self, key: &str, what: &str) -> Misread {
+    /// Helm reads YAML 1.1, in which a bare `yes` is a switch and a bare `007` a number.
+    pub fn as_helm_reads_it(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Text { written, bare: false, .. } => written.as_str().into(),
+            Value::Text { written, read, .. } => match written.to_ascii_lowercase().as_str() {
+                "y" | "yes" | "on" | "true" => true.into(),
+                "n" | "no" | "off" | "false" => false.into(),
+                _ => match read.as_ref().unwrap_or(written).parse::<f64>() {
+                    Ok(number) if number.fract() == 0.0 => (number as i64).into(),
+                    Ok(number) if number.is_finite() => number.into(),
+                    _ => written.as_str().into(),
+                },
+            },
+            Value::List(items) => items.iter().map(Self::as_helm_reads_it).collect(),
+            Value::Map(entries) => entries.iter().map(|(key, node)| (key.as_str(), node.as_helm_reads_it())).collect(),
+        }
+    }
+
+    pub fn expected(&self, key: &str, what: &str) -> Misread {
         self.blame(match &self.value {
             Value::Text { written: text, .. } => Error::bad_value(key, text, &format!("expected {what}")),
             Value::Null => Error(format!("{key}: expected {what}, found nothing")),
@@ -174,7 +206,7 @@ struct ValueVisitor;
 macro_rules! visit_as_text {
     ($($method:ident: $type:ty),+) => {
         $(fn $method<E>(self, value: $type) -> Result<Value, E> {
-            Ok(Value::Text { written: value.to_string(), read: Some(value.to_string()) })
+            Ok(Value::Text { written: value.to_string(), read: Some(value.to_string()), bare: true })
         })+
     };
 }
@@ -189,7 +221,7 @@ impl<'de> Visitor<'de> for ValueVisitor {
     visit_as_text!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
     fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(Value::Text { written: text.into(), read: None })
+        Ok(Value::Text { written: text.into(), read: None, bare: false })
     }
 
     fn visit_unit<E>(self) -> Result<Value, E> {

@@ -8,7 +8,7 @@ use super::life_cycle::{self, Presence};
 use super::selection::Probes;
 use super::suspicion::{Escalation, Hides, Suspicion};
 use super::view::View;
-use super::{recent_change, shown_path};
+use super::{overrides, recent_change, shown_path};
 use crate::model::{Claim, Fact, FindingOverride, Onset, ProbeResult, Severity};
 
 /// Enough to tell whether the fault is over, when nothing else can be read.
@@ -32,7 +32,7 @@ pub struct Cause<'a> {
 
 impl<'a> Cause<'a> {
     pub fn raised(view: &View<'a>, definition: &'static Definition, mut suspicion: Suspicion<'a>) -> Self {
-        let overrides = view.policy.findings.get(definition.id).cloned().unwrap_or_default();
+        let overrides = overrides::of(view, definition.id);
         let mut onset = life_cycle::raised(view, definition, &suspicion);
         let earlier = onset.claim.take();
         let from_probes = suspicion.shown_by.any();
@@ -140,7 +140,7 @@ impl<'a> Cause<'a> {
             shown_by: Probes::default(),
             explained,
             hold_left: Duration::ZERO,
-            overrides: view.policy.findings.get(definition.id).cloned().unwrap_or_default(),
+            overrides: overrides::of(view, definition.id),
         })
     }
 

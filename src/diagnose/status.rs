@@ -119,6 +119,7 @@ fn general_notes(view: &View) -> Vec<String> {
         let error = view.cluster.api.error.as_deref().unwrap_or("no answer");
         notes.push(format!("what is known of the cluster is {} old: {error}", phrases::span(view.age(since))));
     }
+    notes.extend(super::overrides::notes(view));
     notes.extend(view.history.saving_trouble.clone());
     notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).cloned());
     if view.cluster.node == Observed::Present(None) {

@@ -35,6 +35,11 @@ impl Announcer {
         let before = std::mem::replace(&mut self.open, report.findings.clone());
         for closed in before.iter().filter(|old| !report.findings.iter().any(|new| is_same(old, new))) {
             let text = format!("{} {}", closed.id, closed.subject).trim_end().to_owned();
+            // An override that begins to hold has mended nothing, and no Event may say so.
+            if report.ignored.iter().any(|ignored| is_same(ignored, closed)) {
+                timeline::note(timeline, now.time, Change::new(TimelineKind::Closed, text + " is now ignored"));
+                continue;
+            }
             timeline::note(timeline, now.time, Change::new(TimelineKind::Closed, text));
             actions.push(Action::Log(Box::new(closed.clone()), Transition::Closed));
             self.closing.push((closed.clone(), now.uptime));

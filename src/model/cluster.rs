@@ -15,6 +15,9 @@ pub struct Cluster {
     pub api: Api,
     /// This node. `None`: the API says that there is no such Node.
     pub node: Observed<Option<Node>>,
+    /// The places in the setting `overrides` whose selector matches this Node's labels.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub selected_by: BTreeSet<usize>,
     /// The pods on this node.
     pub pods: Observed<Vec<Pod>>,
     /// When the request for the last complete list of them was sent.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Family, Severity, Vantage};
@@ -12,6 +13,8 @@ use super::{Family, Severity, Vantage};
 #[serde(default)]
 pub struct DiagnosisSettings {
     pub findings: BTreeMap<String, FindingOverride>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Override>,
     #[serde(with = "humantime_serde")]
     pub leak_grace: Duration,
     pub nearly_full_percent: u8,
@@ -34,6 +37,7 @@ impl Default for DiagnosisSettings {
     fn default() -> Self {
         Self {
             findings: BTreeMap::new(),
+            overrides: Vec::new(),
             leak_grace: Duration::from_secs(120),
             nearly_full_percent: 90,
             counted_bridges: vec!["docker0".into()],
@@ -55,6 +59,16 @@ pub struct FindingOverride {
     pub severity: Option<Severity>,
     #[serde(with = "humantime_serde")]
     pub hold: Option<Duration>,
+}
+
+/// Changes to findings for some nodes, or for a time. Its selector may name nodes, so snapshots leave that out.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Override {
+    /// It holds only where `Cluster::selected_by` has its place in the list.
+    pub by_label: bool,
+    pub until: Option<Timestamp>,
+    pub findings: BTreeMap<String, FindingOverride>,
 }
 
 /// One of the user's own targets.

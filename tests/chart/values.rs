@@ -8,6 +8,46 @@ use serde_json::Value;
 
 use crate::helm::{ROOT, Release, file_of, template};
 
+/// What `nodenet validate` says against a file of values, if anything.
+fn refusal_by_validate(values: &str) -> Result<Option<String>> {
+    let file = file_of(values)?;
+    let mut validate = Command::new(env!("CARGO_BIN_EXE_nodenet"));
+    let output = validate.args(["validate", "--as", "values"]).arg(file.path()).output()?;
+    Ok((!output.status.success()).then(|| String::from_utf8_lossy(&output.stderr).into_owned()))
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn helm_and_validate_refuse_what_would_stop_the_agent() -> Result<()> {
+    for (values, key) in [
+        ("findings: {pool-to-small: {ignore: true}}", "pool-to-small"),
+        ("targets: [shop/good]", "namespace/service:port"),
+        ("interval: 20m", "from 50ms to 10m"),
+        ("interval: 10m30s", "from 50ms to 10m"),
+        ("probeTimeout: 5ms 4ms", "probeTimeout"),
+        ("mesh: {rotation: 1d1s}", "rotation"),
+        ("findings: {dns-lossy: {hold: 23h 61m}}", "hold"),
+        ("targets: ['http://a/?x', {target: 'b:80', name: 'http://a/'}]", "two are named"),
+        ("targets: [{target: '192.0.2.1:80', family: ipv6}]", "family"),
+        ("dns: {externalNames: ['https://example.org']}", "externalNames"),
+        ("api: {addresses: ['192.0.2.300:6443']}", "addresses"),
+        ("overrides: [{nodeSelector: 'a b', findings: {}}]", "nodeSelector"),
+        ("overrides: [{nodeSelector: {'a b': c}, findings: {}}]", "a b"),
+        ("overrides: [{until: 2027-02-30, findings: {}}]", "until"),
+        ("overrides: [{findings: {dns-lossy: {hold: 1d 1s}}}]", "hold"),
+        ("port: '9000'", "port"),
+        ("nameOverride: no", "nameOverride"),
+        ("commonLabels: {tier: 1}", "tier"),
+        ("imagePullSecrets: [{}]", "name"),
+    ] {
+        let error = template("nodenet", values).expect_err(values).to_string();
+        assert!(error.contains(key), "{values}: {error}");
+        let error = refusal_by_validate(values)?;
+        assert!(error.as_ref().is_some_and(|error| error.contains(key)), "{values}: {error:?}");
+    }
+    Ok(())
+}
+
 #[test]
 #[ignore = "needs helm"]
 fn bad_values_are_refused_by_name() {
@@ -58,11 +98,22 @@ mesh: {peers: 20, rotation: 2m}
 security: {readPods: false, nonRoot: true, restrictRoutes: true}
 findings: {pool-too-small: {ignore: true}, packet-loss: {severity: critical, hold: 2m}}
 targets: [shop/db:5432, '[fd00::2]:80', {target: 'http://192.0.2.2/', name: site, severity: critical, vantage: host}]";
-    for values in ["", "{canary: {enabled: false}, mesh: {enabled: false}}", "hostPaths: {cniConf: none}", everything] {
+    let oddly_written = "
+interval: 0m 600s
+probeTimeout: 5ms5ms
+probeEgress: no
+pool: {leakGrace: 6d 24h, bridges: ['br0, br1']}
+dns: {externalNames: [Example.ORG., _sip._tcp.example.org]}
+targets: [' db ', 'HTTPS://[::ffff:192.0.2.1]:0443?a=b#c d', {target: db, name: '1.10'}]
+overrides:
+- {nodeSelector: 'pool in (a, b),!spot', until: 2027-01-31, findings: {dns-lossy: {hold: 1d}}}
+- {nodeSelector: {matchLabels: {spot: 'true'}}, until: 2027-01-31T18:00:00+02:00, findings: {dns-lossy: {}}}";
+    for values in [everything, oddly_written] {
+        assert_eq!((refusal_by_the_binary(values)?, refusal_by_validate(values)?), (None, None), "{values}");
+    }
+    for values in ["", "{canary: {enabled: false}, mesh: {enabled: false}}", "hostPaths: {cniConf: none}"] {
         assert_eq!(refusal_by_the_binary(values)?, None, "{values}");
     }
-    let refusal = refusal_by_the_binary("findings: {dns-losy: {ignore: true}}")?;
-    assert!(refusal.as_ref().is_some_and(|text| text.contains("dns-losy")), "{refusal:?}");
     Ok(())
 }
 

@@ -10,5 +10,6 @@ mod released;
 mod replay;
 mod scripted;
 mod usage;
+mod validate;
 mod why;
 mod why_files;

@@ -8,6 +8,7 @@ mod life_cycle;
 mod nameservers;
 mod new_work;
 mod outside;
+mod overrides;
 mod quiet;
 mod routing;
 mod service_targets;

@@ -9,7 +9,8 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::sandbox;
-use super::wire::{NodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
+use super::wire::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
+use crate::config::selecting;
 use crate::kube::backoff::{Backoff, about};
 use crate::kube::query::{NODES, PODS, Query, SERVICE_CIDRS, split_name};
 use crate::kube::{addresses, mirror};
@@ -20,13 +21,14 @@ const API_SERVICE: &str = "default/kubernetes";
 const CONFIRM_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn follow_node(context: Arc<Context>) {
-    let mut nodes = mirror::start::<NodeObject>(&context.client, Query::named(NODES, &context.settings.node_name));
+    let mut nodes = mirror::start::<OwnNodeObject>(&context.client, Query::named(NODES, &context.settings.node_name));
     loop {
         nodes.changed().await;
-        context.set(
-            |cluster| &mut cluster.node,
-            Observed::map(&nodes.get().objects, |nodes| nodes.values().next().cloned()),
-        );
+        let own = Observed::map(&nodes.get().objects, |nodes| nodes.values().next().cloned());
+        let selected_by =
+            own.get().and_then(Option::as_ref).map(|own| selecting(&context.settings.overrides, &own.labels));
+        context.set(|cluster| &mut cluster.selected_by, selected_by.unwrap_or_default());
+        context.set(|cluster| &mut cluster.node, own.map(|own| own.as_ref().map(|own| own.node.clone())));
     }
 }
 

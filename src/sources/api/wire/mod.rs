@@ -3,11 +3,13 @@
 //! k8s-openapi's types would keep every field of every pod while it is parsed, and add megabytes of code.
 
 mod node;
+mod own_node;
 mod pod;
 mod service;
 mod tunnel_ends;
 
 pub use node::NodeObject;
+pub use own_node::OwnNodeObject;
 pub use pod::{PodFacts, PodObject};
 use serde::Deserialize;
 pub use service::{Backend, ServiceCidrObject, ServiceFacts, ServiceObject, Slice, SliceObject};
