@@ -33,6 +33,7 @@ lint:
 plain-tests:
 	cargo test --locked
 	cargo test --locked --lib -- --ignored real_plugin
+	cargo test --locked --test cli -- --ignored
 	tests/install
 
 cluster-tests:

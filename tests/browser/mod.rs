@@ -161,7 +161,8 @@ impl Browser {
 
     /// Saves the whole page as `target/tmp/page/NAME.png`.
     pub fn screenshot(&mut self, name: &str) -> Result<PathBuf> {
-        let clip = self.eval("({x: 0, y: 0, width: innerWidth, height: document.documentElement.scrollHeight, scale: 1})")?;
+        let clip =
+            self.eval("({x: 0, y: 0, width: innerWidth, height: document.documentElement.scrollHeight, scale: 1})")?;
         let shot = self.call("Page.captureScreenshot", json!({"clip": clip, "captureBeyondViewport": true}))?;
         let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("page");
         fs::create_dir_all(&folder)?;

@@ -1,11 +1,14 @@
 //! The binary as its users run it. Nothing here needs root or a cluster, or sends a packet off loopback.
 
 mod agent;
+#[path = "../browser/mod.rs"]
+mod browser;
 mod check;
 mod cluster;
 mod crowds;
 mod kubeconfig;
 mod machine;
+mod page;
 mod released;
 mod replay;
 mod scripted;
