@@ -172,3 +172,5 @@ dashboards:
 test:
   # How long `helm test` waits for every node to be healthy.
   wait: 2m
+  # Lets the test port-forward to pods in this namespace, for nodes that the API server's pod proxy cannot reach.
+  portForward: true

@@ -13,14 +13,14 @@ use crate::cli::failure::{Failure, root_cause};
 use crate::cli::kubeconfig;
 
 /// Far above a page of pods or a report.
-const LARGEST_BODY: usize = 32 << 20;
+pub const LARGEST_BODY: usize = 32 << 20;
 
 /// How often a request is sent again when the API server sheds load.
 const THROTTLED_RETRIES: u32 = 3;
 
 pub struct Api {
     client: kube::Client,
-    timeout: Duration,
+    pub timeout: Duration,
     /// Without any user name or password.
     pub server: String,
 }
@@ -72,8 +72,7 @@ impl Api {
             let body = Limited::new(response.into_body(), LARGEST_BODY).collect().await;
             Ok(Reply { status, body: body.map_err(|error| root_cause(&*error))?.to_bytes() })
         };
-        let late = |_| format!("no answer in {}", humantime::format_duration(self.timeout));
-        tokio::time::timeout(self.timeout, exchange).await.map_err(late)?
+        tokio::time::timeout(self.timeout, exchange).await.map_err(|_| no_answer_in(self.timeout))?
     }
 }
 
@@ -94,6 +93,10 @@ impl Reply {
             format!("{} {first_line}", self.status).trim_end().to_owned()
         })
     }
+}
+
+pub fn no_answer_in(timeout: Duration) -> String {
+    format!("no answer in {}", humantime::format_duration(timeout))
 }
 
 fn server_of(config: &kube::Config) -> String {
@@ -131,7 +134,7 @@ fn end_children(parent: Pid) {
     }
 }
 
-fn describe(error: &kube::Error) -> String {
+pub fn describe(error: &kube::Error) -> String {
     use kube::client::AuthError::AuthExecRun;
     match error {
         // kube's own words for these quote the proxy's password, and the plugin's standard output.

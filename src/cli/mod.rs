@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod explain;
 mod failure;
+mod fleet;
 mod kubeconfig;
 mod local_agent;
 mod output;

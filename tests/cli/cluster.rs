@@ -50,6 +50,7 @@ fn a_large_cluster_is_paged_and_asked_a_few_nodes_at_a_time() {
     let _api = Scripted::serve(&machine.port, move |path| match path.split('?').next().unwrap() {
         "/api/v1/nodes" => page(path, 1100, node),
         "/api/v1/pods" => page(path, 1100, pod),
+        path if path.ends_with("/portforward") => (404, String::new()),
         _ => {
             most.fetch_max(in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
             sleep(Duration::from_millis(5));
@@ -72,7 +73,7 @@ fn throttling_is_waited_out_and_a_refusal_to_look_everywhere_is_worked_around() 
         "/api/v1/namespaces/mine/pods" => page(path, 1, pod),
         _ => (403, json!({"kind": "Status", "message": "you may not \x1b[2J"}).to_string()),
     });
-    machine.run(&["cluster"]).exits(3).prints("agent silent: 1 node (n0)").prints("you may not \u{fffd}[2J");
+    machine.run(&["cluster"]).exits(3).prints("missing right: 1 node (n0)").prints("you may not \u{fffd}[2J");
     machine.run(&["cluster", "-n", "other"]).exits(3).complains("cannot list agent pods").complains("you may not");
 }
 
@@ -80,7 +81,7 @@ fn throttling_is_waited_out_and_a_refusal_to_look_everywhere_is_worked_around() 
 fn api_only_waits_for_readiness_and_then_for_apps() {
     let machine = machine_with_kubeconfig();
     machine.run(&["cluster", "--api-only"]).exits(1).prints("Connection refused");
-    machine.run(&["cluster"]).exits(3).complains("Connection refused");
+    machine.run(&["cluster"]).exits(3).complains("Connection refused").complains("--agents HOST,...");
 
     let requests = AtomicUsize::new(0);
     let _api = Scripted::serve(&machine.port, move |path| match (path, requests.fetch_add(1, SeqCst)) {

@@ -6,6 +6,7 @@ mod browser;
 mod check;
 mod cluster;
 mod crowds;
+mod fleet;
 mod kubeconfig;
 mod machine;
 mod page;

@@ -22,12 +22,12 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn words(line: &str) -> Vec<&str> {
+pub fn words(line: &str) -> Vec<&str> {
     line.split_whitespace().collect()
 }
 
 /// `nodenet cluster FLAGS`, as from a machine that can reach the API server.
-fn cluster(lab: &Lab, flags: &str) -> Command {
+pub fn cluster(lab: &Lab, flags: &str) -> Command {
     let mut command = lab.command(&["net", "cp", &Lab::binary(), "cluster"]);
     command.args(words(flags));
     command
@@ -40,7 +40,7 @@ fn check(lab: &Lab, node: &str, flags: &str) -> Command {
 }
 
 /// All that the command printed, if it exits with `code` and says each of `phrases`.
-fn expect(mut command: Command, code: i32, phrases: &[&str]) -> Result<String> {
+pub fn expect(mut command: Command, code: i32, phrases: &[&str]) -> Result<String> {
     let output = command.output()?;
     let text = String::from_utf8([output.stdout, output.stderr].concat())?;
     ensure!(output.status.code() == Some(code), "{}, not {code}:\n{text}", output.status);
@@ -133,8 +133,10 @@ fn restricted(lab: &Lab) -> Result<()> {
     expect(cluster(lab, ""), 0, &["healthy: 3 nodes"])?;
     let _mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
     lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;
+    let (proxy_only, _remove) = crate::fleet::account_with(lab, "pods/proxy")?;
     let named = ["critical ip-forwarding-off: 1 node (w1)", "evidence withheld"];
-    eventually("the cause is named", PATIENCE, || expect(cluster(lab, ""), 1, &named)).map(drop)
+    eventually("the cause is named", PATIENCE, || expect(cluster(lab, &proxy_only), 1, &named))?;
+    expect(cluster(lab, ""), 1, &["net.ipv4.ip_forward is 0"]).map(drop)
 }
 
 fn api_only(lab: &Lab) -> Result<()> {

@@ -4,6 +4,7 @@ mod api;
 mod bench;
 mod catalogue;
 mod commands;
+mod fleet;
 mod harness;
 mod host_reads;
 mod lab_itself;
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
         bench::tests(),
         catalogue::tests(),
         commands::tests(),
+        fleet::tests(),
         host_reads::tests(),
         lab_itself::tests(),
         limits::tests(),

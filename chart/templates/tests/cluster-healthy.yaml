@@ -40,6 +40,10 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [""], resources: [pods/proxy], verbs: [get]}
+  {{- if ne (toString .Values.test.portForward) "false" }}
+  # For nodes that the pod proxy cannot reach. Kubernetes 1.35 and later ask for both verbs.
+  - {apiGroups: [""], resources: [pods/portforward], verbs: [get, create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

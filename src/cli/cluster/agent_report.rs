@@ -1,38 +1,43 @@
-//! One agent's report, through the API server's pod proxy.
+//! One agent's report.
 
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::inventory::Agent;
 use super::summary::Answer;
-use crate::cli::api::{Api, Reply};
+use crate::cli::api::Reply;
 use crate::cli::check::parse_report;
+use crate::cli::fleet::Unreached;
 use crate::model::{Check, Finding, Report, Status};
 
-pub async fn fetch(api: &Api, agent: &Agent) -> Answer {
-    try_fetch(api, agent).await.unwrap_or_else(Answer::Silent)
+/// `get` gives the agent's reply for a path.
+pub async fn ask(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Answer {
+    fetch(get).await.unwrap_or_else(|unreached| match unreached {
+        Unreached::Missing(why) => Answer::Missing(why),
+        Unreached::Silent(why) => Answer::Silent(why),
+        Unreached::Denied(why) => Answer::Denied(why),
+    })
 }
 
-async fn try_fetch(api: &Api, Agent { namespace, pod, port, .. }: &Agent) -> Result<Answer, String> {
-    let get = async |route| api.get(&format!("/api/v1/namespaces/{namespace}/pods/{pod}:{port}/proxy/{route}")).await;
-    let status = get("status").await?;
-    let restricted = status.status == StatusCode::FORBIDDEN && status.api_message().is_none();
+async fn fetch(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Result<Answer, Unreached> {
+    let status = get("/status").await?;
+    let restricted = status.status == StatusCode::FORBIDDEN;
     let report = if restricted {
-        let (health, metrics) = (get("healthz").await?, body(get("metrics").await?)?);
-        from_open_routes(&String::from_utf8_lossy(&health.body), &String::from_utf8_lossy(&metrics))
-            .ok_or_else(|| format!("/healthz and /metrics give no verdict: {}", health.complaint()))?
+        let (health, metrics) = (get("/healthz").await?, body(get("/metrics").await?)?);
+        from_open_routes(&String::from_utf8_lossy(&health.body), &String::from_utf8_lossy(&metrics)).ok_or_else(
+            || Unreached::Silent(format!("/healthz and /metrics give no verdict: {}", health.complaint())),
+        )?
     } else {
-        parse_report(&body(status)?)?
+        parse_report(&body(status)?).map_err(Unreached::Silent)?
     };
     // Thousands of reports are held at once, and the summary has no use for the bulk of each.
     let report = Report { probes: Vec::new(), timeline: Vec::new(), ..report };
     Ok(Answer::Report { report: Box::new(report), restricted })
 }
 
-fn body(reply: Reply) -> Result<bytes::Bytes, String> {
-    if reply.status.is_success() { Ok(reply.body) } else { Err(reply.complaint()) }
+fn body(reply: Reply) -> Result<bytes::Bytes, Unreached> {
+    if reply.status.is_success() { Ok(reply.body) } else { Err(Unreached::Silent(reply.complaint())) }
 }
 
 /// What an agent with `restrictRoutes` gives away: the verdict from `/healthz`, the rest from `/metrics`.

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use kube::api::ListParams;
 use kube::core::Request;
 
-use super::inventory;
 use super::summary::Answer;
 use crate::analysis::claims::{self, Collision, NODE_ADDRESS_DUPLICATE, POD_CIDR_DUPLICATE};
 use crate::cli::Failure;
 use crate::cli::api::Api;
+use crate::cli::fleet::inventory;
 use crate::kube::Object;
 use crate::model::{Check, Finding, Node, Scope, Severity};
 use crate::sources::api::NodeObject;
@@ -19,7 +19,9 @@ use crate::sources::api::NodeObject;
 pub async fn all_nodes(api: &Api) -> Result<Vec<Node>, Failure> {
     let page = |params: &ListParams| Request::new("/api/v1/nodes").list(params);
     let nodes = inventory::list::<NodeObject>(api, ListParams::default(), page).await;
-    Ok(nodes.map_err(|error| error.about("nodes", api))?.into_iter().map(Object::slim).collect())
+    let nodes = nodes.map_err(|error| error.about("nodes", api))?.into_iter();
+    // A virtual node may give the address of the machine that its controller runs on.
+    Ok(nodes.filter(|node| !inventory::is_virtual(node.meta())).map(Object::slim).collect())
 }
 
 /// The findings for each node that was asked, unless its agent has already given or ignored them.

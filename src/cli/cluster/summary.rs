@@ -6,13 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::collisions;
 use crate::cli::output::worse;
-use crate::model::{Check, Finding, REPORT_SCHEMA, Report, Scope, Severity, Status};
+use crate::model::{self, Check, Finding, REPORT_SCHEMA, Report, Scope, Severity, Status};
 
 pub enum Answer {
-    Report { report: Box<Report>, restricted: bool },
+    Report {
+        report: Box<Report>,
+        restricted: bool,
+    },
     Missing(String),
     Silent(String),
+    /// The user lacks the right to ask.
+    Denied(String),
 }
 
 #[derive(Serialize)]
@@ -57,17 +63,20 @@ pub enum AgentState {
     Restricted,
     Missing,
     Silent,
+    Denied,
 }
 
 impl Summary {
-    pub fn of(answers: BTreeMap<String, Answer>) -> Self {
+    /// `facts` is what is known of the Nodes, which may be more nodes than were asked, or none.
+    pub fn of(answers: BTreeMap<String, Answer>, facts: &[model::Node]) -> Self {
+        let collisions = collisions::findings(facts, &answers);
         let nodes: Vec<_> = answers.into_iter().map(|(name, answer)| Node::of(name, answer)).collect();
         let verdict = nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown);
-        Self { schema: REPORT_SCHEMA, verdict, causes: causes(&nodes), nodes }
+        Self { schema: REPORT_SCHEMA, verdict, causes: Vec::new(), nodes }.with(collisions)
     }
 
     /// Adds, by node, what only a view of the whole cluster shows.
-    pub fn with(mut self, mut findings: BTreeMap<String, Vec<Finding>>) -> Self {
+    fn with(mut self, mut findings: BTreeMap<String, Vec<Finding>>) -> Self {
         for node in &mut self.nodes {
             for finding in findings.remove(&node.node).unwrap_or_default() {
                 let status = if finding.severity == Severity::Critical { Status::Failing } else { Status::Degraded };
@@ -90,6 +99,7 @@ impl Node {
             Answer::Report { report, restricted: true } => (AgentState::Restricted, None, *report),
             Answer::Missing(reason) => (AgentState::Missing, Some(reason), Report::default()),
             Answer::Silent(reason) => (AgentState::Silent, Some(reason), Report::default()),
+            Answer::Denied(reason) => (AgentState::Denied, Some(reason), Report::default()),
         };
         let Report { verdict, checks, findings, notes, .. } = report;
         let applies = |check: Check| checks.get(&check) != Some(&Status::NotApplicable);

@@ -88,7 +88,11 @@ impl Display for Text<'_> {
         let summary = self.summary;
         writeln!(f, "{}: {}", style::status(summary.verdict), tally(summary))?;
         summary.causes.iter().try_for_each(|cause| self.cause(f, cause))?;
-        for (state, title) in [(AgentState::Missing, "agent missing"), (AgentState::Silent, "agent silent")] {
+        for (state, title) in [
+            (AgentState::Denied, "missing right"),
+            (AgentState::Missing, "agent missing"),
+            (AgentState::Silent, "agent silent"),
+        ] {
             self.group(f, title, |node| node.reason.clone().filter(|_| node.agent == state))?;
         }
         self.group(f, "no cause named", |node| {
@@ -123,7 +127,7 @@ mod tests {
 
     fn render(answers: impl IntoIterator<Item = Answer>) -> String {
         let named = answers.into_iter().enumerate().map(|(n, answer)| (format!("w{n:02}"), answer));
-        style::stripped(Text { summary: &Summary::of(named.collect()), verbose: false })
+        style::stripped(Text { summary: &Summary::of(named.collect(), &[]), verbose: false })
     }
 
     #[test]

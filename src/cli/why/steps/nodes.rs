@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 
 use super::on_path::{Bearing, bearing};
-use crate::cli::cluster::{self, Agent, Answer};
+use crate::cli::cluster::{self, Answer};
+use crate::cli::fleet::{AgentPod, Relay, inventory};
 use crate::cli::why::answer::{Record, Stage, State, Step};
 use crate::cli::why::flow::{Flow, Inquiry};
 use crate::cli::why::objects::{POD, Pod};
@@ -49,6 +50,7 @@ pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
         .chain(flow.clients.iter().map(|client| &client.node));
     let mut seen = BTreeSet::new();
     let nodes: Vec<&String> = all.flatten().filter(|node| seen.insert(*node)).collect();
+    let relay = Relay::default();
     let answers = join_all(nodes.iter().take(MOST_NODES).map(async |&node| {
         let answer = match agent_on(inquiry.source, inquiry.args.agent_namespace.as_deref(), node).await {
             Ok(Some(pod)) => {
@@ -57,9 +59,10 @@ pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
                     .find(|port| port.name == "http")
                     .map_or_else(|| Settings::default().port, |port| port.number);
                 let not_running = pod.stopped_container().or((!pod.is_running()).then(|| pod.trouble()));
-                let agent = Agent { namespace: pod.namespace().into(), pod: pod.name().into(), port, not_running };
+                let (namespace, name) = (pod.namespace().into(), pod.name().into());
+                let agent = AgentPod { namespace, name, port, not_running, last_words: None };
                 let image = pod.spec.containers.first().map(|container| container.image.clone()).unwrap_or_default();
-                Ok(Some((cluster::ask(api, Some(agent)).await, image)))
+                Ok(Some((cluster::ask(async |path| relay.get(api, &agent, path).await).await, image)))
             }
             other => other.map(|_| None),
         };
@@ -69,7 +72,7 @@ pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
 }
 
 async fn agent_on(source: &Source, namespace: Option<&str>, node: &str) -> Read<Option<Pod>> {
-    let labels = cluster::AGENTS
+    let labels = inventory::AGENTS
         .split(',')
         .filter_map(|pair| pair.split_once('='))
         .map(|(key, value)| (key.into(), value.into()));
@@ -99,7 +102,7 @@ impl Agents {
             match answer {
                 Err(unread) => steps.push(unread.step(Stage::Nodes)),
                 Ok(None) => without.push(node),
-                Ok(Some((Answer::Missing(why) | Answer::Silent(why), _))) if why.contains("pods/proxy") => {
+                Ok(Some((Answer::Denied(_), _))) => {
                     let step = Stage::Nodes
                         .unknown("you may not get pods/proxy in nodenet's namespace, so its agents cannot be asked");
                     steps.push(step.next("ask for the right, or try the flow with --probe"));

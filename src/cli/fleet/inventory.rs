@@ -1,4 +1,4 @@
-//! Which nodes there are, and which agent pod is on each. Only the few fields needed are kept.
+//! Which nodes there are, and which agent pod is on each.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,9 +9,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Args;
+use super::agent_pod::{AgentPod, PodObject};
 use crate::cli::Failure;
 use crate::cli::api::Api;
-use crate::config::Settings;
+use crate::kube::Meta;
 
 pub const AGENTS: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=agent";
 const PAGE_SIZE: u32 = 500;
@@ -19,41 +20,51 @@ const PAGE_SIZE: u32 = 500;
 /// Twenty times the largest supported cluster.
 const MOST_PAGES: usize = 200;
 
-pub struct Agent {
-    pub namespace: String,
-    pub pod: String,
-    pub port: u16,
-    pub not_running: Option<String>,
+/// The labels of nodes that say that they are Linux, and yet run no DaemonSet: Fargate's, and virtual nodes.
+const WITHOUT_DAEMON_SETS: [(&str, &str); 2] =
+    [("eks.amazonaws.com/compute-type", "fargate"), ("type", "virtual-kubelet")];
+
+pub fn is_virtual(node: &Meta) -> bool {
+    WITHOUT_DAEMON_SETS.iter().any(|(label, value)| node.label(label) == Some(value))
 }
 
 /// The selected nodes that can run an agent.
-pub async fn nodes(api: &Api, args: &Args) -> Result<BTreeSet<String>, Failure> {
+pub(super) async fn nodes(api: &Api, args: &Args) -> Result<BTreeSet<String>, Failure> {
+    #[derive(Deserialize)]
+    struct Node {
+        metadata: Meta,
+    }
     let params = ListParams { label_selector: args.selector.clone(), ..ListParams::default() };
     let page = |params: &ListParams| Request::new("/api/v1/nodes").list_metadata(params);
-    let nodes: Vec<Object> = list(api, params, page).await.map_err(|error| error.about("nodes", api))?;
-    let linux = nodes.into_iter().filter(|node| node.metadata.labels.os.as_ref().is_none_or(|os| os == "linux"));
-    let mut names: BTreeSet<_> = linux.map(|node| node.metadata.name).collect();
+    let nodes: Vec<Node> = list(api, params, page).await.map_err(|error| error.with_way_round().about("nodes", api))?;
+    let linux = nodes.into_iter().map(|node| node.metadata);
+    let linux = linux.filter(|node| node.label("kubernetes.io/os").is_none_or(|os| os == "linux"));
+    let (left_out, real): (Vec<Meta>, Vec<Meta>) = linux.partition(is_virtual);
+    let mut names: BTreeSet<_> = real.into_iter().map(|node| node.name).collect();
 
+    if let Some(node) = left_out.iter().find(|node| args.node.contains(&node.name)) {
+        return Err(Failure::Unknown(format!("{} runs no DaemonSets, so it has no agent", node.name)));
+    }
     let among = args.selector.as_ref().map(|labels| format!(" with the labels {labels}")).unwrap_or_default();
     if let Some(absent) = args.node.iter().find(|wanted| !names.contains(*wanted)) {
         return Err(Failure::Unknown(format!("there is no Linux node named {absent}{among}")));
     }
     names.retain(|name| args.node.is_empty() || args.node.contains(name));
     if names.is_empty() {
-        return Err(Failure::Unknown(format!("there is no Linux node{among}")));
+        return Err(Failure::Unknown(format!("there is no Linux node{among} that runs DaemonSets")));
     }
     Ok(names)
 }
 
 /// The agents, by their node.
-pub async fn agents(api: &Api, args: &Args) -> Result<BTreeMap<String, Agent>, Failure> {
+pub(super) async fn agents(api: &Api, args: &Args) -> Result<BTreeMap<String, AgentPod>, Failure> {
     let mut params = ListParams::default().labels(AGENTS);
     if let [node] = &args.node[..] {
         params = params.fields(&format!("spec.nodeName={node}"));
     }
     let pods_in = async |namespace: Option<&str>| {
         let path = namespace.map_or("/api/v1/pods".into(), |namespace| format!("/api/v1/namespaces/{namespace}/pods"));
-        list::<Object>(api, params.clone(), |params| Request::new(&path).list(params)).await
+        list::<PodObject>(api, params.clone(), |params| Request::new(&path).list(params)).await
     };
     let mut pods = match pods_in(args.namespace.as_deref()).await {
         // Someone who may not look everywhere may still look in their own namespace.
@@ -76,18 +87,7 @@ pub async fn agents(api: &Api, args: &Args) -> Result<BTreeMap<String, Agent>, F
     }
     // During a rollout a node can have two; the later one wins below.
     pods.sort_by_key(|pod| (pod.status.phase == "Running", pod.metadata.deletion_timestamp.is_none()));
-    Ok(pods.into_iter().map(|pod| (pod.spec.node_name.clone(), Agent::of(pod))).collect())
-}
-
-impl Agent {
-    fn of(pod: Object) -> Self {
-        let mut ports = pod.spec.containers.iter().flat_map(|container| &container.ports);
-        let port = ports.find(|port| port.name == "http").map_or_else(|| Settings::default().port, |port| port.number);
-        let waiting = pod.status.container_statuses.into_iter().find_map(|container| container.state.waiting);
-        let not_running =
-            waiting.map(|waiting| waiting.reason).or(Some(pod.status.phase).filter(|phase| phase != "Running"));
-        Self { namespace: pod.metadata.namespace, pod: pod.metadata.name, port, not_running }
-    }
+    Ok(pods.into_iter().map(|pod| (pod.spec.node_name.clone(), AgentPod::of(pod))).collect())
 }
 
 pub struct ListError {
@@ -96,6 +96,13 @@ pub struct ListError {
 }
 
 impl ListError {
+    fn with_way_round(mut self) -> Self {
+        if self.status.is_none_or(|status| status.is_server_error()) {
+            self.cause.push_str("; if the API server is down, --agents HOST,... asks the nodes' agents directly");
+        }
+        self
+    }
+
     pub fn about(self, what: &str, api: &Api) -> Failure {
         let message = format!("cannot list {what} at {}: {}", api.server, self.cause);
         if self.status == Some(StatusCode::BAD_REQUEST) { Failure::Usage(message) } else { Failure::Unknown(message) }
@@ -128,76 +135,12 @@ pub async fn list<T: DeserializeOwned>(
 
 #[derive(Deserialize)]
 struct Page<T> {
-    metadata: Metadata,
+    metadata: PageMeta,
     items: Option<Vec<T>>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Object {
-    metadata: Metadata,
-    spec: PodSpec,
-    status: PodStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    namespace: String,
-    labels: Labels,
-    deletion_timestamp: Option<String>,
-    #[serde(rename = "continue")]
+#[derive(Deserialize)]
+struct PageMeta {
+    #[serde(default, rename = "continue")]
     next: String,
-}
-
-#[derive(Default, Deserialize)]
-struct Labels {
-    #[serde(rename = "kubernetes.io/os")]
-    os: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodSpec {
-    node_name: String,
-    containers: Vec<Container>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Container {
-    ports: Vec<Port>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Port {
-    name: String,
-    #[serde(rename = "containerPort")]
-    number: u16,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PodStatus {
-    phase: String,
-    container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerStatus {
-    state: ContainerState,
-}
-
-#[derive(Default, Deserialize)]
-struct ContainerState {
-    waiting: Option<Waiting>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Waiting {
-    reason: String,
 }

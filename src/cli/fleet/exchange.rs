@@ -1,0 +1,28 @@
+//! One GET over a connection that is already open.
+
+use std::error::Error;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::cli::api::{LARGEST_BODY, Reply};
+use crate::cli::failure::root_cause;
+
+pub async fn get<S>(stream: S, host: &str, path: &str) -> Result<Reply, String>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
+    let exchange = async {
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        // It ends when the sender and the response are dropped.
+        tokio::spawn(connection);
+        let request = http::Request::get(path).header(http::header::HOST, host).body(Empty::<Bytes>::new())?;
+        let response = sender.send_request(request).await?;
+        let status = response.status();
+        let body = Limited::new(response.into_body(), LARGEST_BODY).collect().await?.to_bytes();
+        Ok(Reply { status, body })
+    };
+    exchange.await.map_err(|error: Box<dyn Error + Send + Sync>| root_cause(&*error))
+}

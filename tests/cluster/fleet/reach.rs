@@ -1,0 +1,59 @@
+//! The ways to the agents.
+
+use anyhow::{Result, ensure};
+
+use super::{account_with, firewall};
+use crate::commands::{cluster, expect, words};
+use crate::harness::{Lab, PATIENCE, eventually};
+
+/// As a security group does to the control plane.
+fn shut_out_the_proxy(lab: &Lab) -> Result<impl Sized> {
+    firewall(lab, "switch", "forward", "tcp dport 9977 drop")
+}
+
+pub fn past_a_firewall(lab: &Lab) -> Result<()> {
+    let _open = shut_out_the_proxy(lab)?;
+    expect(cluster(lab, ""), 0, &["healthy: 3 nodes"])?;
+    let mut why = lab.command(&["net", "cp", &Lab::binary(), "why"]);
+    why.args(words("nodenet/ds/nodenet-canary kube-system/svc/kube-dns:53"));
+    expect(why, 0, &["report nothing on this path"])?;
+
+    for (resource, phrases) in [
+        ("pods/proxy", ["agent silent: 2 nodes (w1, w2)", "you may not get and create pods/portforward"]),
+        ("pods/log", ["missing right: all 3 nodes", "  - you may not get pods/proxy in the namespace nodenet"]),
+    ] {
+        let (account, _remove) = account_with(lab, resource)?;
+        let flags = format!("{account} --request-timeout 2s");
+        eventually(resource, PATIENCE, || expect(cluster(lab, &flags), 3, &phrases))?;
+    }
+    Ok(())
+}
+
+pub fn helm_test_past_a_firewall(lab: &Lab) -> Result<()> {
+    let _open = shut_out_the_proxy(lab)?;
+    lab.sh("cp", "helm test nodenet --namespace nodenet --timeout 150s")?;
+    let left = lab.kubectl(&words("get roles,clusterroles -A -o name"))?;
+    ensure!(!left.contains("nodenet-test"), "the test's rights outlive it: {left}");
+    Ok(())
+}
+
+pub fn crashing_agent(lab: &Lab) -> Result<()> {
+    let agent = "-n nodenet daemonset/nodenet-agent";
+    let _mend = lab.undo(|lab| {
+        lab.kubectl(&words(&format!("set env {agent} NODENET_INTERVAL-")))?;
+        lab.wait_for_rollout("agent").map(|()| String::new())
+    });
+    lab.kubectl(&words(&format!("set env {agent} NODENET_INTERVAL=soon")))?;
+    let quoted = ["agent missing", "exit code 2, and its last log line is: ", "soon"];
+    eventually("the log is quoted", PATIENCE, || expect(cluster(lab, ""), 3, &quoted)).map(drop)
+}
+
+pub fn without_the_api(lab: &Lab) -> Result<()> {
+    let agents = "--agents 198.51.100.10,fd00:1::11,[fd00:1::12]:9977";
+    expect(cluster(lab, &format!("{agents} -v")), 0, &["healthy: 3 nodes", "w2 healthy"])?;
+    let _mend = lab.undo(|lab| lab.cluster(&["start", "cp", "apiserver"]));
+    lab.cluster(&["stop", "cp", "apiserver"])?;
+    expect(cluster(lab, ""), 3, &["--agents HOST,..."])?;
+    let named = ["critical apiserver-unreachable: all 3 nodes"];
+    eventually("the cause is named", PATIENCE, || expect(cluster(lab, agents), 1, &named)).map(drop)
+}
