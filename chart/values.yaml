@@ -49,6 +49,10 @@ pool:
   leakGrace: 2m
   nearlyFullPercent: 90
   bridges: [docker0]
+history:
+  # The most room that incidents take in hostPaths.data, and how long each is kept after its end.
+  maxSize: 16MiB
+  maxAge: 14d
 mesh:
   enabled: true
   peers: 5

@@ -11,6 +11,12 @@
 {{- range $key := list "probeEgress" "probeHostPorts" -}}
 {{- if get $settings $key -}}{{- $_ := unset $settings $key -}}{{- end -}}
 {{- end -}}
+{{- $history := dict -}}
+{{- range $key, $usual := dict "maxSize" "16MiB" "maxAge" "14d" -}}
+{{- $value := dig $key $usual (default dict $values.history) -}}
+{{- if ne $value $usual -}}{{- $_ := set $history $key $value -}}{{- end -}}
+{{- end -}}
+{{- with $history }}{{ $_ := set $settings "history" . }}{{ end -}}
 {{- $_ := set $settings "hostRoot" "/host" -}}
 {{- with $values.overrides }}{{ $_ = set $settings "overrides" . }}{{ end -}}
 {{- $_ = set $settings "restrictRoutes" $values.security.restrictRoutes -}}

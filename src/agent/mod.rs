@@ -1,6 +1,7 @@
 //! The agent: runs the engine, and serves what it publishes.
 
 mod canary_link;
+mod incidents;
 mod shell;
 mod store;
 mod surroundings;
@@ -16,6 +17,7 @@ use crate::listen;
 use crate::model::Snapshot;
 use crate::probes::responder::Responder;
 use crate::sinks::http::{self as server, ReportCache, Server};
+use incidents::Keeper;
 use shell::Shell;
 pub use surroundings::Surroundings;
 
@@ -36,12 +38,14 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     let mut server = Server::start(&settings, cache.clone())?;
     let recorder = cache.clone();
     let mut shell = Shell::start(&settings, None, Box::new(move |probe, attempt| recorder.record(probe, attempt)));
+    let mut keeper = Keeper::start(&settings, shell.owner());
+    cache.show_incidents(keeper.shelf());
     let mut responder = Responder::default();
     let mesh_port = shell.snapshot().policy.mesh_port;
     respond_on(&mut responder, &settings.node_addresses, mesh_port)?;
     tracing::info!(node = settings.node_name, port = settings.port, version = env!("CARGO_PKG_VERSION"), "started");
     cache.beat();
-    shell.settle(START_PATIENCE).await;
+    tokio::join!(shell.settle(START_PATIENCE), keeper.settle(START_PATIENCE));
     let mut verdict = None;
     loop {
         let report = shell.next_report().await;
@@ -49,7 +53,9 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
             tracing::info!("the verdict is {}", report.verdict);
         }
         responder.admit_fault(shell.at_fault);
-        cache.publish(Arc::new(shell.snapshot().clone()), report);
+        let snapshot = Arc::new(shell.snapshot().clone());
+        keeper.observe(&snapshot, &report);
+        cache.publish(snapshot, report);
 
         let addresses = shell.snapshot().own_node().map_or(&[][..], |node| &node.addresses);
         server.listen_on(addresses);

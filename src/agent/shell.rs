@@ -90,6 +90,10 @@ impl Shell {
         let _ = timeout(patience, async { tokio::join!(self.api.settled(), self.canary.not_absent()) }).await;
     }
 
+    pub fn owner(&self) -> Owner {
+        self.store.owner.clone()
+    }
+
     pub fn snapshot(&self) -> &Snapshot {
         self.engine.snapshot()
     }
@@ -122,7 +126,7 @@ impl Shell {
             Action::AdmitFault(at_fault) => self.at_fault = at_fault,
             Action::Log(finding, transition) => log(&finding, transition),
             Action::WriteEvent(finding, transition) => {
-                self.api.report_event(&finding, transition == Transition::Opened)
+                self.api.report_event(&finding, transition != Transition::Closed)
             }
             Action::Save(state) => self.store.save(&state),
             Action::Read(_) | Action::ReadHost(_) | Action::Publish(_) => {}
@@ -181,8 +185,12 @@ fn log(finding: &Finding, transition: Transition) {
     let (id, subject) = (finding.id.as_str(), sinks::plain(&finding.subject));
     let subject = (!subject.is_empty()).then_some(&*subject);
     match transition {
-        Transition::Opened => {
-            tracing::warn!(id, subject, severity = %finding.severity, "opened: {}", sinks::plain(&finding.summary));
+        Transition::Opened | Transition::Worsened => {
+            let (evidence, next_step) = (finding.evidence.join("; "), sinks::plain(&finding.next_step));
+            let (evidence, next_step, summary) =
+                (&*sinks::plain(&evidence), &*next_step, sinks::plain(&finding.summary));
+            let verb = if transition == Transition::Opened { "opened" } else { "grew worse" };
+            tracing::warn!(id, subject, severity = %finding.severity, evidence, next_step, "{verb}: {summary}");
         }
         Transition::Closed => tracing::info!(id, subject, "closed"),
     }

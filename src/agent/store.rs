@@ -1,7 +1,7 @@
 //! What the agent remembers across restarts: one small JSON file, read and written on a thread of its own.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -16,14 +16,13 @@ use serde::{Deserialize, Serialize};
 /// Raised only by a change that an older agent would misread. A new field with a default needs none.
 const VERSION: u32 = 1;
 const FILE: &str = "state.json";
-const DRAFT: &str = "state.json.new";
 /// One name, so that a crash loop cannot fill the disk.
 const ASIDE: &str = "state.json.unused";
 const LARGEST: usize = 1 << 20;
 /// The longest that the caller waits for the disk, once at the start and once at the end.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// An fsync on a busy disk can take seconds.
-const HUNG_AFTER: Duration = Duration::from_secs(30);
+pub const HUNG_AFTER: Duration = Duration::from_secs(30);
 /// After this long, the agent has learnt again most of what a fresh start lost.
 const FRESH_START_NOTED_FOR: Duration = Duration::from_secs(60 * 60);
 
@@ -64,7 +63,7 @@ struct Progress {
 }
 
 pub struct Store {
-    owner: Owner,
+    pub owner: Owner,
     folder: PathBuf,
     /// `None`: saving is switched off, or the thread could not start.
     jobs: Option<Sender<Job>>,
@@ -216,20 +215,28 @@ fn decode<T: DeserializeOwned>(bytes: &[u8], owner: &Owner) -> Result<T, String>
     }
 }
 
-/// After a crash at any point, the file is the old one or the new one, whole.
 fn write(folder: &Path, bytes: &[u8]) -> io::Result<()> {
-    let draft = folder.join(DRAFT);
+    replace(folder, FILE, |file| file.write_all(bytes))
+}
+
+/// After a crash at any point, the file is the old one or the new one, whole.
+pub fn replace(folder: &Path, name: &str, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let draft = folder.join(format!("{name}.new"));
     fs::create_dir_all(folder)?;
     let _ = fs::remove_file(&draft);
-    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all());
-    written.and_then(|()| fs::rename(&draft, folder.join(FILE))).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+    let mut file = BufWriter::new(File::options().write(true).create_new(true).mode(0o600).open(&draft)?);
+    let written = fill(&mut file).and_then(|()| file.flush()).and_then(|()| file.get_ref().sync_all());
+    written.and_then(|()| fs::rename(&draft, folder.join(name))).inspect_err(|_| drop(fs::remove_file(&draft)))?;
     File::open(folder)?.sync_all()
 }
 
 fn cannot_write(folder: &Path, error: &io::Error) -> String {
+    format!("Nothing is saved across restarts: {}.", why_unwritable(folder, error))
+}
+
+pub fn why_unwritable(folder: &Path, error: &io::Error) -> String {
     let folder = folder.display();
-    let why = match error.kind() {
+    match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => format!("the disk that holds {folder} is full"),
         ErrorKind::PermissionDenied => format!(
             "user {} may not write to {folder}, as happens with security.nonRoot. Give that user the node's folder, or \
@@ -237,8 +244,7 @@ fn cannot_write(folder: &Path, error: &io::Error) -> String {
             rustix::process::geteuid().as_raw()
         ),
         _ => format!("cannot write to {folder} (the setting dataDir): {error}"),
-    };
-    format!("Nothing is saved across restarts: {why}.")
+    }
 }
 
 #[cfg(test)]

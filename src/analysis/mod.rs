@@ -1,6 +1,7 @@
 //! Pure knowledge that the agent and the command line share.
 
 pub mod claims;
+pub mod differences;
 pub mod ipam;
 pub mod neighbours;
 pub mod next_pod;

@@ -100,6 +100,13 @@ settings! {
         /// Bridges without lease files whose ports are counted as a pool
         "pool.bridges" => bridges: Vec<String> = "docker0", List("NAMES"), |text| list(text, value::link_name);
     }
+    history: History {
+        /// The most room that incidents take on the node; 1MiB to 1GiB
+        "history.maxSize" => max_size: u64 = "16MiB", One("SIZE"), |text| value::size(text, 1 << 20, 1 << 30);
+        /// How long an incident is kept after its end; 1m to 365 days
+        "history.maxAge" => max_age: Duration = "14d", One("DURATION"),
+            |text| duration(text, minutes(1), minutes(365 * 24 * 60));
+    }
     mesh: Mesh {
         /// Probe other nodes
         "mesh.enabled" => enabled: bool = "true", Switch, value::switch;

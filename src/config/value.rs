@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+
 use super::LogFormat;
 use crate::model::{Family, Severity, Vantage};
 
@@ -65,6 +67,13 @@ pub fn duration(text: &str, least: Duration, most: Duration) -> Parsed<Duration>
     duration.ok_or_else(|| {
         let [least, most] = [least, most].map(humantime::format_duration);
         format!("expected a duration with its unit, such as 30s, from {least} to {most}")
+    })
+}
+
+pub fn size(text: &str, least: u64, most: u64) -> Parsed<u64> {
+    let size = text.parse::<ByteSize>().ok().map(|size| size.0).filter(|size| (least..=most).contains(size));
+    size.ok_or_else(|| {
+        format!("expected a size with its unit, such as 16MiB, from {} to {}", ByteSize(least), ByteSize(most))
     })
 }
 

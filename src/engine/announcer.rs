@@ -53,6 +53,15 @@ impl Announcer {
                 None => actions.push(Action::WriteEvent(Box::new(opened.clone()), Transition::Opened)),
             }
         }
+        for open in &mut self.open {
+            let Some(old) = before.iter().find(|old| is_same(old, open)) else { continue };
+            if open.severity < old.severity {
+                actions.push(Action::Log(Box::new(open.clone()), Transition::Worsened));
+                actions.push(Action::WriteEvent(Box::new(open.clone()), Transition::Worsened));
+            }
+            // A severity that goes up and down is announced once.
+            open.severity = open.severity.min(old.severity);
+        }
         let due = self.closing.extract_if(.., |(_, at)| now.uptime.since(*at) >= CLOSING_EVENT_DELAY);
         actions.extend(due.map(|(closed, _)| Action::WriteEvent(Box::new(closed), Transition::Closed)));
     }

@@ -98,6 +98,8 @@ pub enum Action {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Transition {
     Opened,
+    /// From a warning to critical.
+    Worsened,
     Closed,
 }
 

@@ -4,13 +4,16 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::plain;
-use crate::model::{Finding, clip};
+use crate::model::Finding;
+
+/// events.k8s.io refuses a note above 1 kB.
+const LONGEST_MESSAGE: usize = 1000;
 
 pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Value {
     let about = [&finding.family, &finding.subject].into_iter().filter(|part| !part.is_empty());
     let name = about.fold(finding.id.clone(), |name, part| format!("{name} {part}"));
     let (kind, reason, message) = if opened {
-        ("Warning", "NetworkFindingOpened", format!("{name}: {} Next: {}", finding.summary, finding.next_step))
+        ("Warning", "NetworkFindingOpened", opening(&name, finding))
     } else {
         ("Normal", "NetworkFindingClosed", format!("{name} has cleared."))
     };
@@ -23,7 +26,7 @@ pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Val
         "involvedObject": {"kind": "Node", "name": node, "uid": node},
         "type": kind,
         "reason": reason,
-        "message": clip(&plain(&message)),
+        "message": shortened(&message, LONGEST_MESSAGE),
         "source": {"component": "nodenet", "host": node},
         "firstTimestamp": now,
         "lastTimestamp": now,
@@ -31,9 +34,38 @@ pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Val
     })
 }
 
+/// The evidence gets the room that is left, so that the next step is never cut off.
+fn opening(name: &str, finding: &Finding) -> String {
+    let head = shortened(&format!("{name}: {}", finding.summary), 300);
+    let tail = shortened(&format!("Severity: {}. Next: {}", finding.severity, finding.next_step), 400);
+    if finding.evidence.is_empty() {
+        return format!("{head} {tail}");
+    }
+    let evidence = format!("Evidence: {}.", finding.evidence.join("; "));
+    format!("{head} {} {tail}", shortened(&evidence, LONGEST_MESSAGE - head.len() - tail.len() - 2))
+}
+
+fn shortened(text: &str, most_bytes: usize) -> String {
+    let text = plain(text);
+    if text.len() <= most_bytes {
+        return text.into();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(most_bytes - 3)])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_event_carries_the_evidence_and_keeps_the_next_step_however_long_that_is() {
+        let mut finding = crate::sinks::samples::failing().findings.remove(0);
+        finding.evidence.push("more ".repeat(1000));
+        let event = event("w1", &finding, true, Timestamp::UNIX_EPOCH);
+        let message = event["message"].as_str().unwrap();
+        assert!(message.contains("Evidence: net.ipv4.ip_forward is 0; more") && message.len() < 1024, "{message}");
+        assert!(message.ends_with("... Severity: critical. Next: sysctl -w net.ipv4.ip_forward=1"), "{message}");
+    }
 
     #[test]
     fn outside_text_cannot_steer_the_terminal_that_shows_an_event() {

@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod http;
+pub mod incidents;
 pub mod metrics;
 pub mod page;
 mod plain;

@@ -33,6 +33,26 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
     }
 }
 
+/// `start` and `end` are seconds after 2026-01-02T03:04:05Z.
+pub fn incident(node: &str, finding: Finding, start: i64, end: Option<i64>) -> Incident {
+    let at = |seconds: i64| jiff::Timestamp::from_second(1_767_323_045 + seconds).unwrap();
+    let (start, end) = (at(start), end.map(at));
+    Incident {
+        id: format!("{}-{:06x}", start.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24)),
+        node: node.into(),
+        start,
+        end,
+        end_unseen: false,
+        finding,
+        worsened: None,
+        openings: 1,
+        spells: vec![Spell { start, end }],
+        last_healthy: Some(at(-5)),
+        differences: Vec::new(),
+        kept: [Part::Snapshot].into(),
+    }
+}
+
 pub fn probe(kind: ProbeKind, vantage: Vantage, failed: u32) -> ProbeReport {
     ProbeReport {
         probe: kind,

@@ -7,6 +7,7 @@ mod check;
 mod cluster;
 mod crowds;
 mod fleet;
+mod incidents;
 mod kubeconfig;
 mod machine;
 mod page;

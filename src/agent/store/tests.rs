@@ -1,5 +1,7 @@
 use super::*;
 
+const DRAFT: &str = "state.json.new";
+
 const LONG: Duration = Duration::from_secs(60);
 
 fn owner() -> Owner {

@@ -91,6 +91,14 @@ pub fn of_setting(setting: &Setting) -> Value {
             json!({"pattern": patterns::socket_address(), "not": {"pattern": r"^(?:0\.0\.0\.0|\[[0:.]+\]):"}}),
             "an address and a port, such as 192.0.2.1:6443 or [2001:db8::1]:6443",
         )),
+        (Shape::One("SIZE"), _) => {
+            let sizes = ["Mi", "M", "Gi", "G"].map(|unit| {
+                let takes = |count: &u64| parse(setting, &format!("{count}{unit}")).is_ok();
+                let counts: Vec<u64> = (1..2000).filter(takes).collect();
+                format!("{} ?{unit}B?", patterns::numbers(counts[0]..=counts[counts.len() - 1]))
+            });
+            matching(format!("^(?:{})$", sizes.join("|")), refusal.trim_start_matches("expected "))
+        }
         (_, "dns.service") => matching(format!("^(?:{LABEL}/{LABEL})?$"), "namespace/name, in lower case"),
         (_, "dns.externalNames") => list_of(text(
             json!({"pattern": patterns::several(&patterns::dns_name()), "not": {"pattern": r"[\w-]{64}|[\w.-]{254}\w"}}),

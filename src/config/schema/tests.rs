@@ -55,6 +55,7 @@ fn the_schema_and_the_agent_agree() {
     let cases = format!(
         "interval: 50ms|interval: 49ms|interval: 10m|interval: 20m|interval: 601s|interval: 0s|interval: 1m 30s
         probeTimeout: 2m|mesh: {{rotation: 1d}}|mesh: {{rotation: 25h}}|mesh: {{peers: 51}}|pool: {{leakGrace: 0s}}
+        history: {{maxSize: 1Mi}}|history: {{maxSize: 1MB}}|history: {{maxSize: 1GiB}}|history: {{maxSize: 1025Mi}}
         pool: {{bridges: ['br0, br1']}}|pool: {{bridges: [a-very-long-bridge]}}|pool: {{bridges: [a/b]}}
         dns: {{externalNames: [Example.org., _a.b]}}|dns: {{externalNames: ['https://example.org']}}
         dns: {{externalNames: [192.0.2.1]}}|dns: {{externalNames: [a.{long}]}}|dns: {{service: -a/b}}|dns: {{service: ''}}

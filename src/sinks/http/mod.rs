@@ -1,5 +1,6 @@
 //! The agent's HTTP server.
 
+mod incidents;
 mod report_cache;
 mod routes;
 
@@ -17,6 +18,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
+pub use self::incidents::{Incidents, Unavailable};
 pub use self::report_cache::ReportCache;
 use self::routes::Access;
 use crate::config::Settings;
@@ -124,9 +126,12 @@ async fn serve(stream: TcpStream, cache: Arc<ReportCache>, access: Access) {
     }
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT);
-    let service = service_fn(move |request: http::Request<_>| {
-        let response = routes::answer(&cache, request.method(), request.uri(), access);
-        std::future::ready(Ok::<_, Infallible>(response.map(Full::new)))
+    let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
+        let (cache, (request, _)) = (cache.clone(), request.into_parts());
+        async move {
+            let response = routes::answer_in_time(&cache, &request.method, &request.uri, access).await;
+            Ok::<_, Infallible>(response.map(Full::new))
+        }
     });
     let connection = http1::Builder::new()
         .keep_alive(false)

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
-use super::CONNECTION_LIFETIME;
+use super::{CONNECTION_LIFETIME, Incidents};
 use crate::clock;
 use crate::config::Settings;
 use crate::model::{Attempt, Check, Note, ProbeId, REPORT_SCHEMA, Report, Snapshot, Status};
@@ -23,6 +23,7 @@ pub struct ReportCache {
     progress: Mutex<Progress>,
     metrics: Mutex<Metrics>,
     snapshot_json: Mutex<Option<Rendering>>,
+    incidents: OnceLock<Arc<dyn Incidents>>,
 }
 
 /// The latest snapshot that was asked for, which can be megabytes.
@@ -62,6 +63,7 @@ impl ReportCache {
             progress: Mutex::new(Progress { at: Instant::now(), latest: None }),
             metrics: Mutex::new(Metrics::new()),
             snapshot_json: Mutex::default(),
+            incidents: OnceLock::new(),
         })
     }
 
@@ -80,6 +82,22 @@ impl ReportCache {
 
     pub fn record(&self, probe: &ProbeId, attempt: &Attempt) {
         lock(&self.metrics).record(probe, attempt);
+    }
+
+    pub fn show_incidents(&self, incidents: Arc<dyn Incidents>) {
+        let _ = self.incidents.set(incidents);
+    }
+
+    pub(super) fn incidents(&self) -> Option<&dyn Incidents> {
+        self.incidents.get().map(Arc::as_ref)
+    }
+
+    pub(super) fn page(&self) -> Bytes {
+        // One more than are shown tells the page that there are more.
+        let list = |kept: &dyn Incidents| kept.list(jiff::Timestamp::MIN, page::incidents::MOST_SHOWN + 1);
+        let current = self.current();
+        let render = || page::render(&current.report, &self.incidents().map(list).unwrap_or_default()).into();
+        current.page.get_or_init(render).clone()
     }
 
     pub(super) fn has_reported(&self) -> bool {
@@ -145,10 +163,6 @@ impl Edition {
 
     pub fn report_json(&self) -> Option<Bytes> {
         self.report_json.get_or_init(|| json(&self.report)).clone()
-    }
-
-    pub fn page(&self) -> Bytes {
-        self.page.get_or_init(|| page::render(&self.report).into()).clone()
     }
 }
 

@@ -1,10 +1,10 @@
-//! What each path answers. A request only ever reads the cache.
+//! What each path answers. A request only ever reads the cache, or an incident.
 
 use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::{Method, Response, StatusCode, Uri};
 
-use super::ReportCache;
+use super::{ReportCache, incidents};
 use crate::model::{Check, Status};
 use crate::sinks::text::Text;
 use crate::sinks::{metrics, page, style};
@@ -15,6 +15,15 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub enum Access {
     Full,
     HealthAndMetrics,
+}
+
+/// As [`answer`], with the routes that may wait for the disk.
+pub async fn answer_in_time(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -> Response<Bytes> {
+    let may_read = access == Access::Full && [Method::GET, Method::HEAD].contains(method);
+    match cache.incidents() {
+        Some(kept) if may_read && incidents::is_route(uri.path()) => incidents::answer(kept, uri).await,
+        _ => answer(cache, method, uri, access),
+    }
 }
 
 pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -> Response<Bytes> {
@@ -35,10 +44,12 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
             Ok(text) => respond(StatusCode::OK, metrics::CONTENT_TYPE, text.into()),
             Err(error) => line(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
         },
-        "/" | "/status" | "/snapshot" if access == Access::HealthAndMetrics => {
+        path if access == Access::HealthAndMetrics
+            && (matches!(path, "/" | "/status" | "/snapshot") || incidents::is_route(path)) =>
+        {
             line(StatusCode::FORBIDDEN, "restrictRoutes is set: this route is served on the node's loopback only")
         }
-        "/" => respond(StatusCode::OK, "text/html; charset=utf-8", cache.current().page()),
+        "/" => respond(StatusCode::OK, "text/html; charset=utf-8", cache.page()),
         "/status" => json(cache.current().report_json()),
         "/snapshot" => json(cache.snapshot_json()),
         path => match path.strip_prefix("/healthz/").map(str::parse) {
@@ -48,7 +59,7 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
             }
             None => line(
                 StatusCode::NOT_FOUND,
-                "the routes are /, /healthz, /livez, /readyz, /metrics, /status and /snapshot",
+                "the routes are /, /healthz, /livez, /readyz, /metrics, /status, /snapshot and /incidents",
             ),
         },
     }
@@ -72,11 +83,11 @@ fn json(body: Option<Bytes>) -> Response<Bytes> {
     }
 }
 
-fn line(status: StatusCode, text: &str) -> Response<Bytes> {
+pub fn line(status: StatusCode, text: &str) -> Response<Bytes> {
     respond(status, TEXT, format!("{text}\n").into())
 }
 
-fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
+pub fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
     let mut response = Response::new(body);
     *response.status_mut() = status;
     for (name, value) in [
@@ -159,7 +170,7 @@ mod tests {
     fn restricted_clients_get_only_health_and_metrics() {
         let cache = cache_with(samples::healthy());
         let code = |path: &str| answer(&cache, &Method::GET, &path.parse().unwrap(), Access::HealthAndMetrics).status();
-        assert_eq!(["/", "/status", "/snapshot"].map(code), [403; 3]);
+        assert_eq!(["/", "/status", "/snapshot", "/incidents", "/incidents/x"].map(code), [403; 5]);
         assert_eq!(["/metrics", "/healthz", "/healthz/dns", "/livez", "/readyz"].map(code), [200; 5]);
         assert!(get(&cache, "/healthz?verbose").1.contains("10.96.0.10:53"));
     }

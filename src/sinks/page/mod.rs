@@ -1,5 +1,6 @@
 //! The report as one self-contained page. Every state has a mark and a word as well as a colour.
 
+pub mod incidents;
 mod matrix;
 
 use std::collections::BTreeSet;
@@ -8,12 +9,12 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::style::{status_of, status_words};
 use super::{plain, text};
-use crate::model::{Finding, HopState, PathHop, Pool, Report, Status};
+use crate::model::{Finding, HopState, IncidentList, PathHop, Pool, Report, Status};
 
 /// The page has no script and fetches nothing, so neither may anything that slips into it.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub fn render(report: &Report) -> String {
+pub fn render(report: &Report, kept: &IncidentList) -> String {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -31,6 +32,7 @@ pub fn render(report: &Report) -> String {
                     (notes(report))
                     (matrix::render(&report.probes))
                     div.columns { (pools(&report.pools)) (families(report)) }
+                    (incidents::render(kept, Some("incidents")))
                     (timeline(report))
                 }
                 // Relative links also work below the API server's proxy path.
@@ -193,15 +195,15 @@ mod tests {
 
     #[test]
     fn outside_text_stays_text() {
-        let page = render(&samples::hostile());
+        let page = render(&samples::hostile(), &IncidentList::default());
         assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains('\x1b'));
     }
 
     #[test]
     fn a_pool_of_unknown_use_has_no_bar() {
         let mut report = samples::healthy();
-        assert!(render(&report).contains("width:0.8%"));
+        assert!(render(&report, &IncidentList::default()).contains("width:0.8%"));
         report.pools[0].used = None;
-        assert!(!render(&report).contains("class=\"bar\""));
+        assert!(!render(&report, &IncidentList::default()).contains("class=\"bar\""));
     }
 }

@@ -97,7 +97,7 @@ pub fn test_and_uninstall(lab: &Lab) -> Result<()> {
         let files = "find /run /etc/cni /var/lib/cni -path /run/layers -prune -o -path '*nodenet*' -prune -print";
         let files = lab.sh(&node, files)?;
         ensure!(files == "/run/nodenet", "{node} still has {files}");
-        let saved = lab.sh(&node, "find /var/lib/nodenet ! -name 'state.json*'")?;
+        let saved = lab.sh(&node, "find /var/lib/nodenet -name incidents -prune -o ! -name 'state.json*' -print")?;
         ensure!(saved == "/var/lib/nodenet", "{node} still has {saved}");
     }
     Ok(())

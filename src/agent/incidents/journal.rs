@@ -1,0 +1,291 @@
+//! Which incidents there are, which must go, and what is still to be written. No I/O and no clock.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::baseline::Baseline;
+use crate::analysis::differences;
+use crate::model::{Finding, Incident, Part, Report, Snapshot, Spell, Status};
+
+/// A finding that opens again this soon after closing is the same incident.
+const REOPENS_WITHIN: Duration = Duration::from_secs(10 * 60);
+const MOST_SPELLS: usize = 20;
+/// Their records are all in memory.
+const MOST_INCIDENTS: usize = 300;
+/// What waits for a slow or broken disk, or stays in memory where there is none.
+const MOST_UNSAVED_SNAPSHOTS: usize = 6;
+/// An incident is served from memory, whole.
+pub const LARGEST_INCIDENT: u64 = 8 << 20;
+/// The folder of an incident and its record, roughly.
+const OVERHEAD: u64 = 16 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub size: u64,
+    pub age: Duration,
+}
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+pub enum Evidence {
+    Report(Arc<Report>),
+    Snapshot(Arc<Snapshot>),
+}
+
+pub struct Entry {
+    pub incident: Incident,
+    /// The parts on disk, and the room that each takes.
+    pub saved: BTreeMap<Part, u64>,
+    pub unsaved: BTreeMap<Part, Evidence>,
+    /// The record differs from its file.
+    pub changed: bool,
+    /// It may have a folder.
+    pub on_disk: bool,
+    /// It was open when an earlier agent stopped, and this one has not seen its fault yet.
+    resumed: bool,
+}
+
+/// A folder that this agent cannot use. A later release may, so it stays while there is room.
+pub struct Stranger {
+    pub id: String,
+    pub bytes: u64,
+    pub modified: Timestamp,
+}
+
+pub struct Journal {
+    limits: Limits,
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    pub strangers: Vec<Stranger>,
+    pub baseline: Baseline,
+    pub baseline_bytes: u64,
+    /// What is to be deleted: an incident's part, or all of it.
+    pub doomed: Vec<(String, Option<Part>)>,
+}
+
+impl Evidence {
+    pub fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Report(one), Self::Report(other)) => Arc::ptr_eq(one, other),
+            (Self::Snapshot(one), Self::Snapshot(other)) => Arc::ptr_eq(one, other),
+            _ => false,
+        }
+    }
+}
+
+impl Entry {
+    pub fn loaded(incident: Incident, saved: BTreeMap<Part, u64>) -> Self {
+        let resumed = incident.end.is_none();
+        Self { incident, saved, unsaved: BTreeMap::new(), changed: false, on_disk: true, resumed }
+    }
+
+    fn opened(finding: &Finding, snapshot: &Snapshot, healthy: Option<&Arc<Snapshot>>) -> Self {
+        let start = finding.since;
+        let incident = Incident {
+            id: format!("{}-{:06x}", start.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24)),
+            node: snapshot.node.clone(),
+            start,
+            end: None,
+            end_unseen: false,
+            finding: finding.clone(),
+            worsened: None,
+            openings: 1,
+            spells: vec![Spell { start, end: None }],
+            last_healthy: healthy.map(|healthy| healthy.taken),
+            differences: healthy.map(|healthy| differences::between(healthy, snapshot)).unwrap_or_default(),
+            kept: BTreeSet::new(),
+        };
+        let unsaved = healthy.map(|healthy| (Part::HealthySnapshot, Evidence::Snapshot(healthy.clone())));
+        let (saved, unsaved) = (BTreeMap::new(), unsaved.into_iter().collect());
+        Self { incident, saved, unsaved, changed: true, on_disk: false, resumed: false }
+    }
+
+    /// The record, with what can be given of its evidence.
+    pub fn record(&self) -> Incident {
+        Incident { kept: self.saved.keys().chain(self.unsaved.keys()).copied().collect(), ..self.incident.clone() }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        OVERHEAD + self.saved.values().sum::<u64>()
+    }
+
+    fn is_of(&self, finding: &Finding) -> bool {
+        (&self.incident.finding.id, &self.incident.finding.subject) == (&finding.id, &finding.subject)
+    }
+
+    fn is_continued_by(&self, finding: &Finding) -> bool {
+        let families = [&self.incident.finding.family, &finding.family];
+        let shares_a_family = families[0] == families[1] || families.iter().any(|family| family.is_empty());
+        let is_recent = |end: Timestamp| finding.since.duration_since(end).unsigned_abs() <= REOPENS_WITHIN;
+        self.is_of(finding) && self.incident.end.is_none_or(|end| shares_a_family && is_recent(end))
+    }
+
+    /// Returns whether the finding has grown worse.
+    fn follow(&mut self, finding: &Finding, now: Timestamp) -> bool {
+        let incident = &mut self.incident;
+        if let Some(end) = incident.end.take() {
+            if incident.spells.len() >= MOST_SPELLS {
+                incident.spells.remove(1);
+            }
+            incident.spells.push(Spell { start: finding.since.max(end), end: None });
+            (incident.openings, incident.end_unseen, self.changed) = (incident.openings.saturating_add(1), false, true);
+        }
+        let flapping = incident.finding.flapping || finding.flapping;
+        let rank = |finding: &Finding| (finding.severity, !finding.family.is_empty());
+        let is_worse = rank(finding) < rank(&incident.finding);
+        self.changed |= is_worse || flapping != incident.finding.flapping;
+        if is_worse {
+            (incident.finding, incident.worsened) = (finding.clone(), Some(now));
+        }
+        incident.finding.flapping = flapping;
+        is_worse
+    }
+
+    fn close(&mut self, now: Timestamp) {
+        let incident = &mut self.incident;
+        let end = Some(incident.spells.last().map_or(now, |spell| spell.start.max(now)));
+        incident.spells.last_mut().into_iter().for_each(|spell| spell.end = end);
+        (incident.end, incident.end_unseen) = (end, std::mem::take(&mut self.resumed));
+        self.changed = true;
+    }
+}
+
+impl Journal {
+    pub fn new(limits: Limits) -> Self {
+        let (entries, strangers, baseline, doomed) = Default::default();
+        Self { limits, entries, strangers, baseline, baseline_bytes: 0, doomed }
+    }
+
+    /// The most that one incident, or the last healthy snapshot, may take.
+    pub fn share(&self) -> u64 {
+        LARGEST_INCIDENT.min(self.limits.size / 4)
+    }
+
+    pub fn entry(&mut self, id: &str) -> Option<&mut Entry> {
+        self.entries.iter_mut().find(|entry| entry.incident.id == id)
+    }
+
+    /// Takes in a report, and the snapshot that it is the diagnosis of.
+    pub fn observe(&mut self, snapshot: &Arc<Snapshot>, report: &Report) {
+        let now = report.time;
+        for entry in self.entries.iter_mut().filter(|entry| entry.incident.end.is_none()) {
+            if report.findings.iter().any(|finding| entry.is_of(finding)) {
+                let id = &entry.incident.finding.id;
+                entry.resumed &= snapshot.history.onsets.iter().any(|onset| onset.restored && onset.id == *id);
+            } else if !(entry.resumed && report.verdict == Status::Unknown) {
+                entry.close(now);
+            }
+        }
+        let mut shared_report = None;
+        for finding in &report.findings {
+            let (index, parts) = match self.entries.iter().rposition(|entry| entry.is_continued_by(finding)) {
+                Some(index) if self.entries[index].follow(finding, now) => {
+                    (index, [Part::WorstReport, Part::WorstSnapshot])
+                }
+                Some(_) => continue,
+                None => {
+                    self.entries.push(Entry::opened(finding, snapshot, self.baseline.snapshot.as_ref()));
+                    (self.entries.len() - 1, [Part::Report, Part::Snapshot])
+                }
+            };
+            let report = shared_report.get_or_insert_with(|| Arc::new(report.clone())).clone();
+            let entry = &mut self.entries[index];
+            entry
+                .unsaved
+                .extend(parts.into_iter().zip([Evidence::Report(report), Evidence::Snapshot(snapshot.clone())]));
+            tracing::info!(id = finding.id, incident = entry.incident.id, "kept for nodenet history");
+        }
+        self.baseline.offer(snapshot, report);
+        self.expire(now);
+        self.trim();
+        self.limit_unsaved();
+    }
+
+    pub fn has_chores(&self) -> bool {
+        !self.doomed.is_empty()
+            || self.baseline.due(false).is_some()
+            || self.entries.iter().any(|entry| entry.changed || !entry.unsaved.is_empty())
+    }
+
+    /// Whether a part of this size may be written, once what is doomed has gone. If not, it is given up.
+    pub fn make_room(&mut self, id: &str, part: Part, bytes: u64) -> bool {
+        let share = self.share();
+        let Some(entry) = self.entry(id) else { return false };
+        if entry.bytes() - entry.saved.get(&part).unwrap_or(&0) + bytes > share {
+            entry.unsaved.remove(&part);
+            return false;
+        }
+        entry.saved.insert(part, bytes);
+        self.trim();
+        self.entry(id).is_some_and(|entry| entry.saved.contains_key(&part))
+    }
+
+    /// The same for the last healthy snapshot.
+    pub fn make_room_for_baseline(&mut self, bytes: u64) -> bool {
+        let fits = bytes <= self.share();
+        self.baseline_bytes = if fits { bytes } else { 0 };
+        self.trim();
+        fits
+    }
+
+    fn expire(&mut self, now: Timestamp) {
+        let Ok(oldest) = now.checked_sub(self.limits.age) else { return };
+        let entries = self.entries.extract_if(.., |entry| !entry.incident.lasted_until(oldest));
+        self.doomed.extend(entries.filter(|entry| entry.on_disk).map(|entry| (entry.incident.id, None)));
+        let strangers = self.strangers.extract_if(.., |stranger| stranger.modified < oldest);
+        self.doomed.extend(strangers.map(|stranger| (stranger.id, None)));
+    }
+
+    fn is_too_large(&self) -> bool {
+        let sizes = self.entries.iter().map(Entry::bytes).chain(self.strangers.iter().map(|stranger| stranger.bytes));
+        sizes.fold(self.baseline_bytes, u64::saturating_add) > self.limits.size
+    }
+
+    /// The finding with the most incidents pays, so one that keeps coming back pushes out only its own.
+    fn trim(&mut self) {
+        while self.is_too_large()
+            && let Some(stranger) = self.strangers.pop()
+        {
+            self.doomed.push((stranger.id, None));
+        }
+        while self.is_too_large() || self.entries.len() > MOST_INCIDENTS {
+            let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+            self.entries.iter().for_each(|entry| *counts.entry(&entry.incident.finding.id).or_default() += 1);
+            // An open incident would only be made again, so it gives up its evidence and keeps its record.
+            let strips = self.is_too_large();
+            let can_pay = |entry: &Entry| entry.incident.end.is_some() || (strips && !entry.saved.is_empty());
+            let payers = self.entries.iter().enumerate().filter(|(_, entry)| can_pay(entry));
+            let payer = payers.min_by_key(|(_, Entry { incident, .. })| {
+                (Reverse(counts[incident.finding.id.as_str()]), incident.end.is_none(), incident.end)
+            });
+            let Some((index, _)) = payer else { return };
+            let entry = &mut self.entries[index];
+            let id = entry.incident.id.clone();
+            if entry.incident.end.is_none() {
+                entry.unsaved.clear();
+                self.doomed.extend(std::mem::take(&mut entry.saved).into_keys().map(|part| (id.clone(), Some(part))));
+            } else if self.entries.remove(index).on_disk {
+                self.doomed.push((id, None));
+            }
+        }
+    }
+
+    /// The newest incidents keep theirs.
+    fn limit_unsaved(&mut self) {
+        let mut held = BTreeSet::new();
+        for entry in self.entries.iter_mut().rev() {
+            held.extend(entry.unsaved.values().filter_map(|evidence| match evidence {
+                Evidence::Snapshot(snapshot) => Some(Arc::as_ptr(snapshot)),
+                Evidence::Report(_) => None,
+            }));
+            if held.len() > MOST_UNSAVED_SNAPSHOTS {
+                entry.unsaved.clear();
+            }
+        }
+    }
+}

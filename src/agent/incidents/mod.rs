@@ -1,0 +1,155 @@
+//! The incidents that the agent keeps in its own folder. The agent's loop never waits for the disk.
+
+mod baseline;
+mod folder;
+mod journal;
+mod scribe;
+#[cfg(test)]
+mod tests;
+
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use jiff::Timestamp;
+use tokio::sync::{Semaphore, oneshot};
+use tokio::time::timeout;
+
+use self::folder::Folder;
+use self::journal::{Entry, Journal, Limits};
+use self::scribe::{Job, Scribe};
+use super::store::{HUNG_AFTER, Owner};
+use crate::config::Settings;
+use crate::model::{INCIDENT_FORMAT, IncidentList, Report, Snapshot};
+use crate::sinks::http::{Incidents, Unavailable};
+
+/// With the state's own second, an agent still stops within two.
+const STOP_PATIENCE: Duration = Duration::from_millis(700);
+const READ_PATIENCE: Duration = Duration::from_secs(5);
+const MOST_BEING_SENT: usize = 2;
+/// Beside the readers, one write and the stop.
+const MOST_QUEUED: usize = MOST_BEING_SENT + 2;
+
+struct State {
+    journal: Journal,
+    /// Why the incidents of earlier agents are missing.
+    unread: Option<String>,
+    failure: Option<String>,
+    writing_since: Option<Instant>,
+    /// A write is in the queue. One does all that is due, so a slow disk builds no backlog.
+    is_asked: bool,
+}
+
+/// What the agent's loop, the server and the scribe share.
+struct Shared {
+    node: String,
+    has_folder: bool,
+    state: Mutex<State>,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What the server reads through.
+struct Shelf {
+    shared: Arc<Shared>,
+    jobs: SyncSender<Job>,
+    being_sent: Arc<Semaphore>,
+}
+
+/// Dropping it saves what is left, and waits a moment for that.
+pub struct Keeper {
+    shelf: Arc<Shelf>,
+    loaded: Option<oneshot::Receiver<()>>,
+}
+
+impl Keeper {
+    /// Returns at once. With no `dataDir`, incidents stay in memory.
+    pub fn start(settings: &Settings, owner: Owner) -> Self {
+        let folder = settings.data_dir.as_deref().map(|data_dir| Folder::new(data_dir, owner));
+        let state = State {
+            journal: Journal::new(Limits { size: settings.history.max_size, age: settings.history.max_age }),
+            unread: folder.as_ref().map(|folder| format!("{} has not been read yet.", folder.path.display())),
+            failure: None,
+            writing_since: None,
+            is_asked: false,
+        };
+        let shared =
+            Arc::new(Shared { node: settings.node_name.clone(), has_folder: folder.is_some(), state: state.into() });
+        let ((jobs, queue), (has_loaded, loaded)) = (mpsc::sync_channel(MOST_QUEUED), oneshot::channel());
+        let scribe = Scribe { shared: shared.clone(), folder };
+        let thread = std::thread::Builder::new().name("incidents".into());
+        if let Err(error) = thread.spawn(move || scribe.run(has_loaded, &queue)) {
+            shared.lock().failure = Some(format!("no thread could be started: {error}"));
+        }
+        let being_sent = Arc::new(Semaphore::new(MOST_BEING_SENT));
+        Self { shelf: Arc::new(Shelf { shared, jobs, being_sent }), loaded: Some(loaded) }
+    }
+
+    /// Waits for the incidents of earlier agents, so that the first report can continue one.
+    pub async fn settle(&mut self, patience: Duration) {
+        if let Some(loaded) = self.loaded.take() {
+            let _ = timeout(patience, loaded).await;
+        }
+    }
+
+    pub fn observe(&self, snapshot: &Arc<Snapshot>, report: &Report) {
+        let Shelf { shared, jobs, .. } = &*self.shelf;
+        let mut state = shared.lock();
+        state.journal.observe(snapshot, report);
+        if shared.has_folder && state.journal.has_chores() && !state.is_asked {
+            state.is_asked = jobs.try_send(Job::Write).is_ok();
+        }
+    }
+
+    pub fn shelf(&self) -> Arc<dyn Incidents> {
+        self.shelf.clone()
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        let (done, is_done) = mpsc::channel();
+        if self.shelf.jobs.try_send(Job::Stop(done)).is_ok() {
+            let _ = is_done.recv_timeout(STOP_PATIENCE);
+        }
+    }
+}
+
+impl Incidents for Shelf {
+    fn list(&self, since: Timestamp, most: usize) -> IncidentList {
+        let state = self.shared.lock();
+        let hung = state.writing_since.filter(|since| since.elapsed() > HUNG_AFTER);
+        let why_unsaved = (!self.shared.has_folder).then(|| "the agent has no folder (the setting dataDir)".to_owned());
+        let why_unsaved = why_unsaved.or(hung.map(|_| "the disk does not answer".into())).or(state.failure.clone());
+        let strangers = Some(state.journal.strangers.len()).filter(|count| *count > 0);
+        let notes = [
+            state.unread.clone(),
+            why_unsaved.map(|why| format!("New incidents are lost when the agent restarts: {why}.")),
+            strangers.map(|count| {
+                format!("Left out as damaged, from a later release, or from another node or cluster: {count}.")
+            }),
+        ];
+        let recent = state.journal.entries.iter().rev().filter(|entry| entry.incident.lasted_until(since));
+        let mut incidents: Vec<_> = recent.take(most).map(Entry::record).collect();
+        incidents.reverse();
+        incidents.sort_by_key(|incident| incident.start);
+        let (node, notes) = (self.shared.node.clone(), notes.into_iter().flatten().collect());
+        IncidentList { incident_format: INCIDENT_FORMAT, node, incidents, notes }
+    }
+
+    fn whole<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>> {
+        let read = async move {
+            let permit = self.being_sent.clone().acquire_owned().await.ok()?;
+            let (answer, answered) = oneshot::channel();
+            self.jobs.try_send(Job::Read(id.to_owned(), permit, answer)).ok()?;
+            Some(answered.await.ok()?.map(Bytes::from_owner))
+        };
+        Box::pin(async move { timeout(READ_PATIENCE, read).await.ok().flatten().ok_or(Unavailable) })
+    }
+}

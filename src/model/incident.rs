@@ -1,0 +1,117 @@
+//! What an agent keeps of a finding for the morning after. `/incidents` serves these, so field names are public.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use strum::{EnumIter, IntoStaticStr};
+
+use super::{Finding, Report, Snapshot};
+
+/// Raised only by a change that an older reader would misread. A new field with a default needs none.
+pub const INCIDENT_FORMAT: u32 = 1;
+
+/// One finding on one node, from its opening to its last closing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    /// Its start in UTC and six random digits, such as `20260102-030405-3fa9c1`.
+    pub id: String,
+    pub node: String,
+    pub start: Timestamp,
+    /// `None` while it lasts.
+    pub end: Option<Timestamp>,
+    /// It was over when the agent came back from a restart, so it may have ended before `end`.
+    #[serde(default)]
+    pub end_unseen: bool,
+    /// As it was said at its worst.
+    pub finding: Finding,
+    /// When it last grew worse.
+    pub worsened: Option<Timestamp>,
+    /// How often the finding opened.
+    pub openings: u32,
+    /// The first opening and the latest few, oldest first.
+    pub spells: Vec<Spell>,
+    /// When the last healthy snapshot before it was taken.
+    pub last_healthy: Option<Timestamp>,
+    /// Between that snapshot and the one at its opening.
+    pub differences: Vec<Difference>,
+    /// The evidence that the agent can give.
+    #[serde(default)]
+    pub kept: BTreeSet<Part>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Spell {
+    pub start: Timestamp,
+    pub end: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub what: String,
+    pub before: String,
+    pub after: String,
+}
+
+/// The optional fields of [`WholeIncident`], in the order in which they are given room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumIter, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Part {
+    Report,
+    Snapshot,
+    WorstReport,
+    WorstSnapshot,
+    HealthySnapshot,
+    /// One that a later release has added.
+    #[serde(other)]
+    #[strum(disabled)]
+    Other,
+}
+
+/// What `/incidents` serves.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct IncidentList {
+    pub incident_format: u32,
+    pub node: String,
+    /// Oldest first.
+    pub incidents: Vec<Incident>,
+    /// Why the list may have gaps.
+    #[serde(default)]
+    pub notes: Vec<String>,
+}
+
+/// What `/incidents/ID` serves.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(not(test), allow(dead_code, reason = "the command line does not read incidents yet"))]
+pub struct WholeIncident {
+    pub incident_format: u32,
+    pub incident: Incident,
+    /// At its opening, like `snapshot`.
+    pub report: Option<Report>,
+    pub snapshot: Option<Snapshot>,
+    /// When it last grew worse, like `worst_snapshot`.
+    pub worst_report: Option<Report>,
+    pub worst_snapshot: Option<Snapshot>,
+    pub healthy_snapshot: Option<Snapshot>,
+}
+
+impl Incident {
+    /// Such an id is safe in a path and in a URL.
+    pub fn is_id(text: &str) -> bool {
+        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        text.split('-').map(str::len).eq([8, 6, 6]) && text.split('-').all(is_digits)
+    }
+
+    pub fn lasted_until(&self, time: Timestamp) -> bool {
+        self.end.is_none_or(|end| end >= time)
+    }
+}
+
+#[cfg_attr(not(test), allow(dead_code, reason = "the command line does not read incidents yet"))]
+impl WholeIncident {
+    /// The snapshot that its finding was said of.
+    pub fn into_snapshot(self) -> Option<Snapshot> {
+        self.worst_snapshot.or(self.snapshot)
+    }
+}
