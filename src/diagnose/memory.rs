@@ -40,12 +40,15 @@ pub fn remember(snapshot: &mut Snapshot) {
     tunnels::remember(snapshot);
 }
 
-fn counters(host: &Host) -> BTreeMap<String, u64> {
+fn counters(host: &Host) -> BTreeMap<String, i128> {
     let conntrack = host.conntrack.get().into_iter().flat_map(|conntrack| {
-        [(CONNTRACK_DROPS, conntrack.dropped), (CONNTRACK_INSERT_FAILURES, conntrack.insert_failed)]
+        let clashes = conntrack.insert_failed.map(i128::from);
+        // Two packets that race for one entry count as a drop too, however much room there is.
+        let for_lack_of_room = conntrack.dropped.map(|dropped| i128::from(dropped) - clashes.unwrap_or(0));
+        [(CONNTRACK_DROPS, for_lack_of_room), (CONNTRACK_INSERT_FAILURES, clashes)]
     });
     let neighbours =
-        host.neighbour_tables.items().iter().map(|table| (neighbour_overflows(table.family), table.table_fulls));
+        host.neighbour_tables.items().iter().map(|table| (neighbour_overflows(table.family), table.table_fulls.into()));
     conntrack.filter_map(|(name, value)| Some((name.to_owned(), value?))).chain(neighbours).collect()
 }
 
@@ -66,10 +69,9 @@ fn remember_routes(snapshot: &mut Snapshot) {
                 && probe.id.node.as_ref().is_some_and(|node| *node != snapshot.node);
         let Some(address) = probe.ip().filter(|_| to_remote_pod && probe.passed()) else { continue };
         if let Some(RouteLookup::Found(route)) = snapshot.host.routes.get(&address).and_then(|route| route.get()) {
-            let history = &mut snapshot.history;
-            match route.destination.prefix() {
-                0 => history.default_route_carried_pods.insert(Family::of(address)),
-                _ => history.had_pod_routes.insert(Family::of(address)),
+            match snapshot.is_left_to_the_network(route) {
+                true => snapshot.history.default_route_carried_pods.insert(Family::of(address)),
+                false => snapshot.history.had_pod_routes.insert(Family::of(address)),
             };
         }
     }

@@ -14,6 +14,7 @@ mod hiding;
 mod life_cycle;
 mod loss;
 mod memory;
+mod one_sided;
 mod overrides;
 mod phrases;
 mod recent_change;

@@ -8,6 +8,7 @@ use strum::IntoEnumIterator;
 use super::cause::Cause;
 use super::findings::check_blind;
 use super::findings::target_failing::why_unprobed;
+use super::one_sided::is_filtered_udp;
 use super::view::View;
 use super::{phrases, standpoint};
 use crate::model::ProbeKind::*;
@@ -15,8 +16,14 @@ use crate::model::{Canary, Check, CniConfig, Finding, Ipam, Note, Observed, Plac
 
 /// Failing for this long is no longer a lost packet, even while the cause is still being confirmed.
 const KEEPS_FAILING: Duration = Duration::from_secs(6);
-pub const WRONG_FOLDER: &str =
-    "if the CNI keeps its config elsewhere, set the chart's `platform` or `hostPaths.cniConf`";
+
+/// What to set where the CNI's config is not found.
+pub fn wrong_folder(view: &View) -> String {
+    match view.own_node().and_then(|node| node.preset.as_deref()) {
+        Some(preset) => format!("this node needs the chart's `platform={preset}`, or else `hostPaths.cniConf`"),
+        None => "if the CNI keeps its config elsewhere, set the chart's `platform` or `hostPaths.cniConf`".into(),
+    }
+}
 
 /// While the agent is new: the checks that it cannot call healthy yet.
 pub fn doubts_at_start(view: &View, causes: &[Cause]) -> BTreeSet<Check> {
@@ -39,7 +46,7 @@ pub fn verdict(view: &View, causes: &[Cause], checks: &BTreeMap<Check, Status>, 
     let has = |status| checks.values().any(|own| *own == status);
     match findings.iter().map(|finding| finding.severity).min() {
         Some(Severity::Critical) => Status::Failing,
-        _ if view.is_joining() => Status::Unknown,
+        _ if view.is_joining() || view.awaits_the_api() => Status::Unknown,
         Some(Severity::Warning) => Status::Degraded,
         None if has(Status::Degraded) => Status::Degraded,
         None if standpoint::saw_too_little(view, checks) => Status::Unknown,
@@ -111,6 +118,10 @@ fn general_notes(view: &View) -> Vec<String> {
     }
     if let Canary::Absent { reason, .. } = &view.canary {
         notes.push(format!("nothing is probed from a pod: {reason}"));
+    }
+    if view.awaits_the_api() {
+        notes
+            .push("DNS and Services are not probed until the API has told the kubernetes Service's address".to_owned());
     }
     if view.is_joining() {
         notes.push("the node has only just joined, and is not Ready yet".to_owned());
@@ -188,7 +199,7 @@ fn pool(view: &View) -> (Status, Vec<String>) {
         Observed::NotApplicable(reason) => (Status::NotApplicable, Some(reason.clone())),
         _ if !view.in_cluster() => (Status::NotApplicable, unknown("the CNI config is", view.cni.config.why_unknown())),
         Observed::Present(CniConfig::Missing { folder }) => {
-            (Status::Unknown, Some(format!("no CNI config in {folder}; {WRONG_FOLDER}")))
+            (Status::Unknown, Some(format!("no CNI config in {folder}; {}", wrong_folder(view))))
         }
         config => (Status::Unknown, unknown("the CNI config is", config.why_unknown())),
     };
@@ -202,7 +213,13 @@ fn dualstack(view: &View) -> (Status, Vec<String>) {
         Some(_) if view.host.links.get().is_some() => Status::Healthy,
         _ => Status::Unknown,
     };
-    (status, unknown("the Service ranges are", view.cluster.service_cidrs.why_unknown()).into_iter().collect())
+    let note = match &view.cluster.service_cidrs {
+        Observed::NotApplicable(_) if view.own_node().is_some() => {
+            Some("the API has no ServiceCIDRs, so only the known ClusterIPs are tested for overlap".to_owned())
+        }
+        ranges => unknown("the Service ranges are", ranges.why_unknown()),
+    };
+    (status, note.into_iter().collect())
 }
 
 fn peers(view: &View) -> (Status, Vec<String>) {
@@ -222,9 +239,19 @@ fn peers(view: &View) -> (Status, Vec<String>) {
             let filtered = hosts.any() && !hosts.ever_passed();
             let note = filtered
                 .then(|| "no peer's own address has ever answered on the mesh port; it may be filtered".to_owned());
-            (Status::Healthy, note.into_iter().collect())
+            (Status::Healthy, note.into_iter().chain(filtered_udp(view)).collect())
         }
     }
+}
+
+fn filtered_udp(view: &View) -> Option<String> {
+    let all = view.probes.and(&view.excused);
+    let nodes = view.excused.filter(|probe| is_filtered_udp(&all, probe)).nodes();
+    let port = view.policy.mesh_port.filter(|_| !nodes.is_empty())?;
+    Some(format!(
+        "port {port} on {} answers over TCP and never has over UDP; allow UDP {port} between nodes to measure loss and MTU",
+        phrases::list(nodes, 3)
+    ))
 }
 
 fn targets(view: &View) -> (Status, Vec<String>) {

@@ -34,6 +34,8 @@ pub enum Site {
     FarPods,
     /// Only DNS's port, wherever that is.
     DnsPort,
+    /// Only the host's own way to cluster DNS.
+    HostsDns,
     Backend,
     Elsewhere,
 }
@@ -176,6 +178,7 @@ fn site(view: &View, hop: &Hop, flows: Flows, probes: &Probes) -> Site {
     let to_several = steps.filter_map(|step| step.hop.machine()).collect::<BTreeSet<_>>().len() > 1;
     match hop {
         _ if probes.all(|probe| probe.id.kind.is_informational()) => Site::Elsewhere,
+        _ if is_only_the_hosts_dns(view, probes) => Site::HostsDns,
         // A port that accepts connections is not blocked, though the server behind it may be stalled.
         Hop::Backend(_) if probes.all(|probe| !probe.silent()) => Site::Backend,
         _ if only_dns && (is_narrowed || (only_pods && probes.of(&[DnsReplica]).none())) => Site::DnsPort,
@@ -195,4 +198,8 @@ fn site(view: &View, hop: &Hop, flows: Flows, probes: &Probes) -> Site {
         Hop::Uplink | Hop::Host if to_machines && to_several && flows.port.is_none() => Site::Uplink,
         _ => Site::Elsewhere,
     }
+}
+
+fn is_only_the_hosts_dns(view: &View, probes: &Probes) -> bool {
+    probes.without(&view.lost_by_the_host_alone()).iter().all(|probe| probe.id.kind.is_informational())
 }

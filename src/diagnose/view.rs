@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::definition::Definition;
+use super::one_sided::is_filtered_udp;
 use super::phrases;
 use super::selection::Probes;
 use super::stops::Stop;
@@ -87,6 +88,11 @@ impl<'a> View<'a> {
 
     pub fn api_is_fresh(&self) -> bool {
         self.in_cluster() && self.cluster.api.stale_since.is_none()
+    }
+
+    /// Whether the agent runs in a cluster and has yet to learn what to probe there.
+    pub fn awaits_the_api(&self) -> bool {
+        self.place().is_none() && self.in_cluster() && self.cluster.api.service.is_none()
     }
 
     /// Whether the node is new, not Ready yet, and still getting its network.
@@ -182,5 +188,9 @@ fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
         let better = |other: &ProbeResult| other.ever_passed || (!resolved(probe) && resolved(other));
         probe.id.kind == Target && probe.id.address.is_none() && !probe.ever_passed && same_target.iter().any(better)
     };
-    probe.reason() == Some(Reason::Local) || is_gone() || responder_is_frozen() || family_is_unused()
+    probe.reason() == Some(Reason::Local)
+        || is_gone()
+        || responder_is_frozen()
+        || family_is_unused()
+        || is_filtered_udp(all, probe)
 }

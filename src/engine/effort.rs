@@ -10,6 +10,10 @@ use crate::probes::BURST;
 /// A failure older than this has been named; going on with bursts would only add to an outage's load.
 const FRESH: Duration = Duration::from_secs(20);
 
+pub fn is_fresh(result: &ProbeResult, now: Uptime) -> bool {
+    result.failing_since.is_some_and(|since| now.since(since) < FRESH)
+}
+
 /// How hard to look at a group of probes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
@@ -59,7 +63,7 @@ impl Efforts {
 
     /// What this failing probe calls for.
     pub fn called_for_by(result: &ProbeResult, now: Uptime) -> Self {
-        let is_fresh = result.failing_since.is_some_and(|since| now.since(since) < FRESH);
+        let is_fresh = is_fresh(result, now);
         let own = if is_fresh { Effort::Bursts } else { Effort::Everything };
         let beside = if is_fresh { Effort::Everything } else { Effort::Routine };
         match result.id.kind {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::effort::{Effort, Efforts};
+use super::effort::{Effort, Efforts, is_fresh};
 use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
 use crate::diagnose::LOSS_WINDOW;
@@ -45,7 +45,11 @@ impl Results {
 
     /// How hard the present failures call for looking.
     pub fn efforts(&self, now: Uptime) -> Efforts {
-        let failing = self.results.values().filter(|result| !result.passed());
+        // Some platforms never give the host DNS, which is no reason to ask every replica in every round.
+        let is_usual = |result: &ProbeResult| {
+            !is_fresh(result, now) && result.pods_twin(self.results.values()).is_some_and(ProbeResult::passed)
+        };
+        let failing = self.results.values().filter(|result| !result.passed() && !is_usual(result));
         failing.map(|result| Efforts::called_for_by(result, now)).fold(Efforts::default(), Efforts::max)
     }
 

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Aim, ProbeId, Vantage, Worked};
+use crate::model::{Aim, ProbeId, Protocol, Vantage, Worked};
 
 /// What has not worked for this long is taken to be gone on purpose.
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -25,6 +25,8 @@ fn sort_of(id: &ProbeId, last: Timestamp) -> Worked {
         Aim::Nameserver => {
             Worked { name: id.address.map(|address| address.ip().to_string()).unwrap_or_default(), ..sort }
         }
+        // Security groups often let only one transport through to the mesh's port.
+        Aim::Peer if id.protocol == Protocol::Tcp => Worked { name: id.protocol.to_string(), ..sort },
         Aim::Target => Worked { name: id.name.clone(), ..sort },
         _ => sort,
     }

@@ -1,4 +1,4 @@
-//! Where the API server may be, without DNS and without kube-proxy.
+//! Where the API server may be, without cluster DNS and without kube-proxy.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -21,18 +21,22 @@ pub struct Environment {
     pub service: Option<SocketAddr>,
     /// `KUBERNETES_SERVICE_HOST`, where it was pointed at another address than the Service's.
     pub redirect: Option<SocketAddr>,
+    /// `KUBERNETES_SERVICE_HOST` and its port, where it is a name.
+    pub name: Option<(String, u16)>,
 }
 
 impl Environment {
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Self {
+        let port_in = |port: &str| variable(port).and_then(|port| port.parse().ok()).unwrap_or(443);
         let address = |host: &str, port: &str| {
-            let ip = variable(host)?.trim_matches(['[', ']']).parse().ok()?;
-            Some(SocketAddr::new(ip, variable(port).and_then(|port| port.parse().ok()).unwrap_or(443)))
+            Some(SocketAddr::new(variable(host)?.trim_matches(['[', ']']).parse().ok()?, port_in(port)))
         };
         let host = address("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT");
         let service = address("KUBERNETES_PORT_443_TCP_ADDR", "KUBERNETES_PORT_443_TCP_PORT").or(host);
+        let given = variable("KUBERNETES_SERVICE_HOST").filter(|host| !host.is_empty());
         Self {
-            in_cluster: variable("KUBERNETES_SERVICE_HOST").is_some_and(|host| !host.is_empty()),
+            in_cluster: given.is_some(),
+            name: given.filter(|_| host.is_none()).map(|name| (name, port_in("KUBERNETES_SERVICE_PORT"))),
             service,
             redirect: host.filter(|_| host != service),
         }
@@ -97,6 +101,7 @@ mod tests {
         let link = ("KUBERNETES_PORT_443_TCP_ADDR", "10.96.0.1");
         let named = environment(&[("KUBERNETES_SERVICE_HOST", "api.example"), link]);
         assert_eq!((named.service, named.redirect), ("10.96.0.1:443".parse().ok(), None));
+        assert_eq!((named.name, v6.name), (Some(("api.example".into(), 443)), None));
         let moved = environment(&[("KUBERNETES_SERVICE_HOST", "192.0.2.1"), ("KUBERNETES_SERVICE_PORT", "6443"), link]);
         assert_eq!((moved.service, moved.redirect), (named.service, "192.0.2.1:6443".parse().ok()));
     }

@@ -65,6 +65,8 @@ pub struct Options {
     pub preferred: Option<SocketAddr>,
     /// Tried after the servers that were learnt.
     pub configured: Vec<SocketAddr>,
+    /// Resolved when no known address answers.
+    pub named: Option<super::NamedServer>,
 }
 
 /// Without a login, requests wait until [`maintain`](super::connection::maintain) runs.

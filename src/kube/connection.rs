@@ -90,7 +90,19 @@ async fn connect(client: &Client) -> Result<(Connection, impl Future<Output = hy
         }
     }
 
-    let (address, stream) = dial::first_to_answer(&candidates, service, &ca_pem).await?;
+    let name = options.named.as_ref().map_or(dial::SERVER_NAME, |named| &named.name);
+    let (address, stream) = match (dial::first_to_answer(&candidates, service, name, &ca_pem).await, &options.named) {
+        (Err(known), Some(named)) => {
+            let with_known = |error| if candidates.is_empty() { error } else { format!("{known}; {error}") };
+            let mut resolved = named.resolve().await.map_err(with_known)?;
+            resolved.retain(|address| !candidates.contains(address));
+            if resolved.is_empty() {
+                return Err(known);
+            }
+            dial::first_to_answer(&resolved, service, name, &ca_pem).await?
+        }
+        (dialled, _) => dialled?,
+    };
     if guesses.contains(&address) {
         client.status.set_servers(vec![address]);
     }

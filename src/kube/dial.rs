@@ -25,10 +25,12 @@ const STAGGER: Duration = Duration::from_millis(300);
 /// Allows for two lost SYNs.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Tries `candidates` in order, starting the next as soon as one fails or is slow.
+/// Tries `candidates` in order, starting the next as soon as one fails or is slow. `name` is sent as the TLS server
+/// name, by which a firewall or a proxy in between may pick its way.
 pub async fn first_to_answer(
     candidates: &[SocketAddr],
     service: Option<SocketAddr>,
+    name: &str,
     ca_pem: &str,
 ) -> Result<(SocketAddr, TlsStream<TcpStream>), String> {
     let chain = WebPkiServerVerifier::builder_with_provider(tls::roots(ca_pem).into(), tls::provider())
@@ -40,9 +42,10 @@ pub async fn first_to_answer(
     let mut failures = Vec::new();
     loop {
         if let Some(address) = waiting.next() {
-            let addresses = [Some(address), service].into_iter().flatten().map(|known| known.ip().into()).collect();
-            let verifier = AnyApiName { chain: chain.clone(), addresses };
-            attempts.push(async move { (address, timeout(ATTEMPT_TIMEOUT, handshake(address, verifier)).await) });
+            let addresses = [Some(address), service].into_iter().flatten().map(|known| known.ip().into());
+            let others = addresses.chain(ServerName::try_from(SERVER_NAME)).collect();
+            let attempt = handshake(address, name, AnyApiName { chain: chain.clone(), others });
+            attempts.push(async move { (address, timeout(ATTEMPT_TIMEOUT, attempt).await) });
         }
         tokio::select! {
             finished = attempts.next() => match finished {
@@ -61,7 +64,7 @@ pub async fn first_to_answer(
     Err(format!("cannot reach the API server ({})", failures.join("; ")))
 }
 
-async fn handshake(address: SocketAddr, verifier: AnyApiName) -> io::Result<TlsStream<TcpStream>> {
+async fn handshake(address: SocketAddr, name: &str, verifier: AnyApiName) -> io::Result<TlsStream<TcpStream>> {
     let mut config = ClientConfig::builder_with_provider(tls::provider())
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
@@ -70,7 +73,7 @@ async fn handshake(address: SocketAddr, verifier: AnyApiName) -> io::Result<TlsS
         .with_no_client_auth();
     config.alpn_protocols = vec![b"h2".to_vec()];
     config.resumption = rustls::client::Resumption::disabled();
-    let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
+    let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
     let tcp = TcpStream::connect(address).await?;
     tcp.set_nodelay(true)?;
     let stream = TlsConnector::from(Arc::new(config)).connect(name, tcp).await?;
@@ -85,7 +88,7 @@ async fn handshake(address: SocketAddr, verifier: AnyApiName) -> io::Result<TlsS
 #[derive(Debug)]
 struct AnyApiName {
     chain: Arc<WebPkiServerVerifier>,
-    addresses: Vec<ServerName<'static>>,
+    others: Vec<ServerName<'static>>,
 }
 
 impl ServerCertVerifier for AnyApiName {
@@ -98,7 +101,7 @@ impl ServerCertVerifier for AnyApiName {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let verify = |name: &ServerName| self.chain.verify_server_cert(certificate, intermediates, name, ocsp, now);
-        verify(name).or_else(|error| self.addresses.iter().find_map(|address| verify(address).ok()).ok_or(error))
+        verify(name).or_else(|error| self.others.iter().find_map(|other| verify(other).ok()).ok_or(error))
     }
 
     fn verify_tls12_signature(

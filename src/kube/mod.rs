@@ -5,6 +5,7 @@
 
 pub mod addresses;
 pub mod backoff;
+mod by_name;
 mod client;
 pub mod connection;
 pub mod credentials;
@@ -22,6 +23,7 @@ mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use by_name::NamedServer;
 pub use client::{Client, Login, Options};
 pub use error::{Error, root_cause};
 pub use object::{Meta, Object};

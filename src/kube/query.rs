@@ -15,6 +15,8 @@ pub const SERVICES: Kind = Kind { prefix: "/api/v1", plural: "services" };
 pub const EVENTS: Kind = Kind { prefix: "/api/v1", plural: "events" };
 pub const SLICES: Kind = Kind { prefix: "/apis/discovery.k8s.io/v1", plural: "endpointslices" };
 pub const SERVICE_CIDRS: Kind = Kind { prefix: "/apis/networking.k8s.io/v1", plural: "servicecidrs" };
+/// Kubernetes 1.31 and 1.32.
+pub const BETA_SERVICE_CIDRS: Kind = Kind { prefix: "/apis/networking.k8s.io/v1beta1", plural: "servicecidrs" };
 
 #[derive(Debug, Clone)]
 pub struct Query {

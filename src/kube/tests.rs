@@ -95,6 +95,7 @@ impl Server {
     fn client(&self, servers: &[SocketAddr]) -> Arc<Client> {
         let folder = self.credentials.path();
         let options = Options {
+            named: None,
             login: None,
             credentials_dir: folder.into(),
             proc_dir: folder.into(),
@@ -200,4 +201,20 @@ async fn a_server_that_the_clusters_ca_does_not_vouch_for_gets_no_request() {
     assert!(error.contains(&impostor.address.to_string()) && error.contains("certificate"), "{error}");
     assert!(impostor.requests.try_recv().is_err());
     assert_eq!(client.status.get().error, Some(error));
+}
+
+#[tokio::test]
+async fn the_platforms_name_for_the_server_is_sent_though_the_certificate_lacks_it() {
+    let server = Server::start().await;
+    let ca_pem = credentials::read_ca(server.credentials.path()).unwrap();
+    assert!(dial::first_to_answer(&[server.address], None, "api.cloud.example", &ca_pem).await.is_ok());
+
+    let gate = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let addresses = [gate.local_addr().unwrap()];
+    let asked_for = async {
+        let hello = tokio_rustls::LazyConfigAcceptor::new(Default::default(), gate.accept().await.unwrap().0);
+        hello.await.unwrap().client_hello().server_name().map(str::to_owned)
+    };
+    let (name, _) = tokio::join!(asked_for, dial::first_to_answer(&addresses, None, "api.cloud.example", &ca_pem));
+    assert_eq!(name.as_deref(), Some("api.cloud.example"));
 }

@@ -63,6 +63,9 @@ pub struct Node {
     pub zone: Option<String>,
     /// `InternalIP`s in their order, or the `ExternalIP`s of a node that has none.
     pub addresses: Vec<IpAddr>,
+    /// The `ExternalIP`s in a family that those lack. They may be public, so nothing listens on them or probes them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub outer_addresses: Vec<IpAddr>,
     pub pod_cidrs: Vec<IpNetwork>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tunnel_ends: Vec<TunnelEnd>,
@@ -74,6 +77,9 @@ pub struct Node {
     pub leaving: bool,
     /// Such as `containerd://1.7.2`.
     pub runtime: String,
+    /// The chart's `platform`, where the Node shows that it needs one. It is only ever advice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preset: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -151,6 +157,16 @@ pub struct Endpoint {
     pub node: Option<String>,
     /// `namespace/name`.
     pub pod: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hints: Option<Box<Hints>>,
+}
+
+/// Whose connections an endpoint is meant to get.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Hints {
+    pub nodes: Vec<String>,
+    pub zones: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

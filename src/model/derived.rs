@@ -6,13 +6,15 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 
 use super::{
-    CniConfig, Family, HostLocal, Ipam, Link, Network, Node, Observed, Phase, Place, Pod, RangeSet, ResolvConf,
-    Service, Snapshot,
+    Cluster, CniConfig, Endpoint, Family, Hints, HostLocal, Ipam, Link, Network, Node, Observed, Phase, Place, Pod,
+    RangeSet, ResolvConf, Route, Service, Snapshot,
 };
 
 impl Snapshot {
     pub fn in_cluster(&self) -> bool {
-        self.cluster.api.service.is_some() || matches!(self.place(), Some(Place::Node | Place::Pod))
+        let Cluster { api, node, .. } = &self.cluster;
+        let has_asked_the_api = api.stale_since.is_some() || !matches!(node, Observed::NotApplicable(_));
+        api.service.is_some() || has_asked_the_api || matches!(self.place(), Some(Place::Node | Place::Pod))
     }
 
     pub fn own_node(&self) -> Option<&Node> {
@@ -70,10 +72,57 @@ impl Snapshot {
         })
     }
 
-    /// The link that holds this address. IPVS mode's dummy holds every ClusterIP, and does not count.
+    /// The link that holds this address. The dummy on which an IPVS proxy keeps every ClusterIP does not count.
     pub fn link_holding(&self, ip: IpAddr) -> Option<&Link> {
-        let holds = |link: &&Link| link.addresses.iter().any(|address| address.cidr.ip() == ip);
-        self.host.links.items().iter().filter(|link| link.name != "kube-ipvs0").find(holds)
+        let holds = |link: &Link, ip: IpAddr| link.addresses.iter().any(|address| address.cidr.ip() == ip);
+        let is_the_proxys = |link: &Link| {
+            ["kube-ipvs0", "kube-dummy-if"].contains(&link.name.as_str())
+                || self.cluster.api.service.is_some_and(|api| holds(link, api.ip()))
+        };
+        self.host.links.items().iter().find(|link| holds(link, ip) && !is_the_proxys(link))
+    }
+
+    /// The ready endpoints that this node's connections can get, by the traffic policy and the topology hints.
+    pub fn backends<'s>(&self, service: &'s Service, family: Family) -> Vec<&'s Endpoint> {
+        let mut ready: Vec<&Endpoint> = service.ready_endpoints(family).collect();
+        if service.addresses.is_empty() {
+            return ready;
+        }
+        if service.local {
+            ready.retain(|endpoint| endpoint.node.as_ref() == Some(&self.node));
+            return ready;
+        }
+        // kube-proxy follows a kind of hint only where every endpoint has one, and some are for this node.
+        let hinted = |own: Option<&String>, of: fn(&Hints) -> &Vec<String>| {
+            let names = |endpoint: &'s Endpoint| endpoint.hints.as_deref().map_or(&[][..], |hints| of(hints));
+            let own = own.filter(|_| ready.iter().all(|endpoint| !names(endpoint).is_empty()))?;
+            let chosen: Vec<&Endpoint> = ready.iter().copied().filter(|one| names(one).contains(own)).collect();
+            (!chosen.is_empty()).then_some(chosen)
+        };
+        let zone = self.own_node().and_then(|node| node.zone.as_ref());
+        let chosen = hinted(Some(&self.node), |hints| &hints.nodes).or_else(|| hinted(zone, |hints| &hints.zones));
+        chosen.unwrap_or(ready)
+    }
+
+    /// Those of pods' nameservers that run on this node, though the address may be a Service's too.
+    pub fn node_nameservers(&self) -> impl Iterator<Item = IpAddr> {
+        self.nameservers().iter().copied().filter(|ip| !ip.is_loopback() && self.link_holding(*ip).is_some())
+    }
+
+    /// Whether this route leaves it to the network to find a pod, as in a VPC, rather than being one that a CNI wrote.
+    pub fn is_left_to_the_network(&self, route: &Route) -> bool {
+        let is_default = |default: &Route| (default.gateway, default.link) == (route.gateway, route.link);
+        route.destination.prefix() == 0
+            || (route.gateway.is_some() && self.host.default_routes.items().iter().any(is_default))
+            || self.is_uplinks_subnet(route)
+    }
+
+    pub fn is_uplinks_subnet(&self, route: &Route) -> bool {
+        let is_on = |link: &Link| {
+            let mut subnets = link.addresses.iter().map(|address| address.cidr);
+            subnets.any(|own| own.prefix() == route.destination.prefix() && route.destination.contains(own.ip()))
+        };
+        route.gateway.is_none() && self.uplinks().any(|link| Some(link.index) == route.link && is_on(link))
     }
 
     pub fn sysctl(&self, name: &str) -> Option<i64> {
@@ -179,13 +228,13 @@ impl Link {
 }
 
 impl Service {
-    pub fn ready_endpoints(&self, family: Family) -> impl Iterator<Item = &super::Endpoint> {
+    pub fn ready_endpoints(&self, family: Family) -> impl Iterator<Item = &Endpoint> {
         self.endpoints.items().iter().filter(move |endpoint| endpoint.ready && Family::of(endpoint.address) == family)
     }
 
-    /// Whether the traffic policy lets that node's connections go to this endpoint.
-    pub fn serves_node(&self, endpoint: &super::Endpoint, node: &str) -> bool {
-        !self.local || self.addresses.is_empty() || endpoint.node.as_deref() == Some(node)
+    /// Whether its endpoints are known, and none of them is ready.
+    pub fn is_unserved(&self) -> bool {
+        self.endpoints.get().is_some_and(|endpoints| !endpoints.iter().any(|endpoint| endpoint.ready))
     }
 
     /// The port with this number or name, TCP for preference.

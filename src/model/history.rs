@@ -28,7 +28,7 @@ pub struct History {
     pub counters_rose: BTreeMap<String, Uptime>,
     /// The families in which other nodes' pods have had routes of their own.
     pub had_pod_routes: BTreeSet<Family>,
-    /// The families in which other nodes' pods have answered by way of the default route.
+    /// The families in which other nodes' pods have answered by way of the default route or the uplink's own subnet.
     pub default_route_carried_pods: BTreeSet<Family>,
     pub had_cni_config: bool,
     pub had_kube_proxy: bool,
@@ -202,7 +202,7 @@ pub struct Worked {
     pub kind: ProbeKind,
     pub vantage: Vantage,
     pub family: Option<Family>,
-    /// A target's name, an outside name, or a nameserver's address.
+    /// A target's name, an outside name, a nameserver's address, or `tcp` for a peer.
     pub name: String,
     /// Brought up to date once a day.
     pub last: Timestamp,

@@ -90,6 +90,9 @@ pub struct Conntrack {
 pub struct NeighbourTable {
     pub family: Family,
     pub entries: u64,
+    /// Those of them that the limit does not count, such as permanent ones. Counted only near the limit.
+    #[serde(default)]
+    pub exempt: u64,
     /// `gc_thresh3`.
     pub limit: u64,
     pub table_fulls: u64,

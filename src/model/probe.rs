@@ -200,6 +200,14 @@ impl ProbeResult {
             && matches!(self.reason(), Some(Reason::Timeout | Reason::Servfail | Reason::DnsRefused))
     }
 
+    /// For a query of the host's to a DNS server: the same from a pod.
+    pub fn pods_twin<'p>(&self, mut all: impl Iterator<Item = &'p Self>) -> Option<&'p Self> {
+        use ProbeKind::{DnsNameserver, DnsReplica, DnsSearch, DnsService};
+        let is_query = matches!(self.id.kind, DnsNameserver | DnsService | DnsReplica | DnsSearch);
+        (is_query && self.id.vantage == Vantage::Host).then_some(())?;
+        all.find(|other| other.id.vantage == Vantage::Pod && other.id.is_twin(&self.id))
+    }
+
     pub fn ip(&self) -> Option<IpAddr> {
         self.id.address.map(|address| address.ip())
     }

@@ -50,6 +50,8 @@ pub enum ProbeKind {
     ContainerPort,
     /// Whether kube-proxy has heard of a new Service.
     KubeProxySync,
+    /// A nameserver on this node is asked for a cluster name that no cache holds, while the DNS Service is empty.
+    DnsUncached,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -136,6 +138,7 @@ impl ProbeKind {
             Self::HostPort => ("host port", "Host port", None, Informational, Aim::Loopback, Group::Alone, true),
             Self::ContainerPort => ("the pod's own port", "Port behind it", None, Informational, Aim::Pod, Group::Alone, true),
             Self::KubeProxySync => ("kube-proxy's metrics", "kube-proxy's last change", None, Informational, Aim::Loopback, Group::Alone, true),
+            Self::DnsUncached => ("a cluster name that no cache holds", "Uncached cluster name", None, Informational, Aim::Nameserver, Group::Alone, true),
         };
         ProbeTraits { role, title, check, weight, aim, group, slow }
     }

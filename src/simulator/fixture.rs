@@ -33,7 +33,8 @@ pub fn pod_addresses(node: u8, host: u8) -> Vec<IpAddr> {
 
 /// One DNS replica's endpoints, in both families.
 pub fn replica(node: &str, number: u8, host: u8) -> Vec<Endpoint> {
-    let endpoint = |address| Endpoint { address, ready: true, draining: false, node: Some(node.into()), pod: None };
+    let endpoint =
+        |address| Endpoint { address, ready: true, draining: false, node: Some(node.into()), pod: None, hints: None };
     pod_addresses(number, host).into_iter().map(endpoint).collect()
 }
 
@@ -77,6 +78,7 @@ fn host(resolver: &ResolvConf) -> Host {
         neighbour_tables: Observed::Present(vec![NeighbourTable {
             family: Family::Ipv4,
             entries: 9,
+            exempt: 0,
             limit: 1024,
             table_fulls: 0,
         }]),

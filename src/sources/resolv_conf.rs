@@ -10,6 +10,7 @@ use hickory_resolver::proto::rr::Name;
 
 use super::files::{NodeFiles, encoding_hint, excerpt};
 use super::worker::Activity;
+use crate::config::Settings;
 use crate::model::{Observed, ResolvConf};
 
 /// glibc's `MAXNS`.
@@ -50,6 +51,14 @@ impl ResolvConfReader {
 /// One read of a path in this process.
 pub fn read_own(path: &Path) -> Observed<ResolvConf> {
     ResolvConfReader::own(path.into(), Activity::default()).read()
+}
+
+/// The node's nameservers, then this process's own.
+pub fn all_nameservers(settings: &Settings) -> Vec<IpAddr> {
+    let files = NodeFiles::new(settings.host_root.clone(), Activity::default());
+    let read =
+        [ResolvConfReader::new(files, settings.node_resolv_conf.clone()).read(), read_own(&settings.resolv_conf)];
+    read.iter().filter_map(Observed::get).flat_map(|resolver| resolver.nameservers.clone()).collect()
 }
 
 pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {

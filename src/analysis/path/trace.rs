@@ -216,9 +216,9 @@ impl Tracer<'_> {
             let to = |endpoint: &Endpoint| {
                 on_port(port.or(way.class.port)).toward_pod(endpoint.address, endpoint.node.as_deref())
             };
-            let ready = service.ready_endpoints(way.class.family);
-            ways.extend(ready.filter(|endpoint| service.serves_node(endpoint, &snapshot.node)).map(to));
-            if ways.is_empty() && service.endpoints.get().is_some() {
+            ways.extend(snapshot.backends(service, way.class.family).into_iter().map(to));
+            // A sample of a large Service may miss this node's endpoint.
+            if ways.is_empty() && service.endpoints.get().is_some() && !(service.local && service.polled) {
                 return vec![way.then(Hop::Backend(ip))];
             }
         }

@@ -75,8 +75,8 @@ pub fn reach<'a>(snapshot: &Snapshot, target: &Target, service: &'a Service, wan
         };
         let addresses = service.addresses.iter().filter(|ip| Family::of(**ip) == family);
         cluster_ips.extend(addresses.map(|ip| SocketAddr::new(*ip, port)));
-        let is_ours = |endpoint: &&Endpoint| endpoint.ready && service.serves_node(endpoint, &snapshot.node);
-        let ours = chosen.into_iter().map(|index| &listed[index]).filter(is_ours);
+        let own = snapshot.backends(service, family);
+        let ours = chosen.into_iter().map(|index| &listed[index]).filter(|endpoint| own.contains(endpoint));
         endpoints
             .extend(ours.filter_map(|endpoint| Some((SocketAddr::new(endpoint.address, backend_port?), endpoint))));
     }

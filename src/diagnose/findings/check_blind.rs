@@ -1,7 +1,7 @@
 //! A check that applies cannot see what it needs, so its silence means nothing.
 
 use super::prelude::*;
-use crate::diagnose::status::WRONG_FOLDER;
+use crate::diagnose::status;
 
 pub static FINDING: Definition = Definition {
     // An API server that is starting denies everything for a moment.
@@ -36,10 +36,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if checks.is_empty() {
         return Vec::new();
     }
-    let step = if from_the_api.is_empty() {
-        "nodenet explain check-blind lists what each check reads; compare that with the chart's `platform` and `hostPaths`"
-    } else {
-        "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing"
+    let step = match view.own_node().and_then(|node| node.preset.as_deref()) {
+        _ if view.awaits_the_api() && view.cluster.api.stale_since.is_some() => {
+            "kubectl get endpointslices -n default -l kubernetes.io/service-name=kubernetes; then give those addresses as the chart's `api.addresses`".into()
+        }
+        _ if !from_the_api.is_empty() => {
+            "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing".into()
+        }
+        Some(preset) => format!("helm get values, for this release; this node needs the preset platform={preset}"),
+        None => {
+            "nodenet explain check-blind lists what each check reads; compare that with the chart's `platform` and `hostPaths`".into()
+        }
     };
     let (names, is) = (list(&checks, 6), if checks.len() == 1 { "check is" } else { "checks are" });
     let fact = |(checks, why): &Gap| format!("{}: {why}", list(*checks, 6));
@@ -71,7 +78,7 @@ fn node_gaps(view: &View) -> Vec<Gap> {
     let is_ready = view.own_node().is_some_and(|node| node.ready);
     let wrong_folder = match view.cni.config.get() {
         Some(CniConfig::Missing { folder }) if is_ready && !view.history.had_cni_config => {
-            Some(format!("the node is Ready, but there is no CNI config in {folder}; {WRONG_FOLDER}"))
+            Some(format!("the node is Ready, but there is no CNI config in {folder}; {}", status::wrong_folder(view)))
         }
         _ => None,
     };

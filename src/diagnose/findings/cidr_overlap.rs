@@ -41,7 +41,29 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .breaks(upstream)
         })
     };
-    ranges.filter_map(suspicion).collect()
+    let by_cluster_ips = Family::ALL.into_iter().filter_map(|family| around_cluster_ips(view, &networks, family));
+    ranges.filter_map(suspicion).chain(by_cluster_ips).collect()
+}
+
+/// Where the API does not tell the Service range, the ClusterIPs that are known stand in for it.
+fn around_cluster_ips<'a>(view: &View<'a>, networks: &[(&Link, IpNetwork)], family: Family) -> Option<Suspicion<'a>> {
+    if !matches!(view.cluster.service_cidrs, Observed::NotApplicable(_)) {
+        return None;
+    }
+    let services = [view.dns_service(), view.canary_service()].into_iter().flatten();
+    let cluster_ips = view.cluster.api.service.map(|api| api.ip()).into_iter();
+    let mut cluster_ips = cluster_ips.chain(services.flat_map(|service| service.addresses.iter().copied()));
+    let (ip, link, network) = cluster_ips.find_map(|ip| {
+        // A cache or a proxy may hold the ClusterIP itself.
+        let around = |(_, network): &&(&Link, IpNetwork)| network.contains(ip) && network.ip() != ip;
+        networks.iter().find(around).filter(|_| Family::of(ip) == family).map(|(link, network)| (ip, link, network))
+    })?;
+    let summary = "The Service range overlaps this node's own network, so traffic for one goes to the other.";
+    let suspicion = Suspicion::warning(summary)
+        .family(family)
+        .fact(format!("{} has {network}, which holds the ClusterIP {ip}", link.name))
+        .next_step(format!("ip route show match {ip}; move the host network or the Service range"));
+    Some(suspicion)
 }
 
 /// The networks that the node is on, without the CNI's and kube-proxy's own devices.

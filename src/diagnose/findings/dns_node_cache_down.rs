@@ -5,7 +5,12 @@ use super::shared::dns::{come_before, is_node_cache, lookups_end_on, pods_namese
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
-    explains: &[&service_rules_stale::FINDING, &kube_proxy_down::FINDING, &dns_nameserver_wrong::FINDING],
+    explains: &[
+        &service_rules_stale::FINDING,
+        &kube_proxy_down::FINDING,
+        &dns_nameserver_wrong::FINDING,
+        &dns_service_missing::FINDING,
+    ],
     reads: &[Source::Links, Source::DnsService],
     raise,
     ..named!("dns-node-cache-down")
@@ -17,15 +22,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     // A cache that cannot reach its upstream is silent too.
     let upstream_answers =
         replicas.any_passed() && !view.probes.of(&[DnsService]).without(&cache).from(Vantage::Host).all_dead();
-    let silent = cache.over(Protocol::Udp).from(Vantage::Host);
+    // Some platforms run all of cluster DNS on each node. A cache that merely lacks its Service accepts connections.
+    let stands_alone = view.cluster.dns_service == Observed::Present(None) && cache.over(Protocol::Tcp).all_silent();
+    let silent = cache.over(Protocol::Udp).from(Vantage::Host).without(&view.lost_by_the_host_alone());
     if !(silent.all_silent()
-        && upstream_answers
+        && (upstream_answers || stands_alone)
         && cache.over(Protocol::Tcp).from(Vantage::Host).iter().all(ProbeResult::all_failed))
     {
         return Vec::new();
     }
     let (server, fallback) = (list(cache.addresses(), 2), lookups_end_on(view));
-    // Pods may still get through to a cache that does not answer the host.
+    // A pod's query may have passed just before the cache stopped.
     let fallback = fallback.filter(|next| cache.to(*next).none());
     let summary = match fallback {
         None => "Pods on this node cannot resolve names: the node's own DNS cache is down.".to_owned(),
@@ -39,10 +46,16 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
         .facts(view.quote(&silent))
         .facts(view.quote(&replicas.filter(ProbeResult::passed)).into_iter().take(1))
-        .next_step(format!(
-            "kubectl -n kube-system describe pod -l k8s-app=node-local-dns; look at the one on {}",
-            view.node
-        ))
+        .facts(stands_alone.then(|| format!("this node holds {server}, and there is no DNS Service behind it")))
+        .next_step(match stands_alone {
+            true => format!("ss -lnup 'sport = :53' on {}; then read the log of the node's own DNS server", view.node),
+            false => {
+                format!(
+                    "kubectl -n kube-system describe pod -l k8s-app=node-local-dns; look at the one on {}",
+                    view.node
+                )
+            }
+        })
         .shown_by(silent)
         .breaks(servers_of(&cache));
     vec![suspicion]

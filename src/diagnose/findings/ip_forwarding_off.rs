@@ -12,7 +12,7 @@ pub static FINDING: Definition = Definition {
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |family: Family| {
         let broken = [Hop::Forwarding.drops(family)];
-        let keys = forwarding_keys_off(view, family, || view.hurts(&view.explained_by(&broken).failing()));
+        let keys = forwarding_keys_off(view, family, &broken);
         let first = keys.first()?;
         let idle =
             in_family(family, |ip| format!("Forwarding is off for {ip}, which pods need in order to leave this node."));
@@ -28,24 +28,28 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     view.pod_families().into_iter().filter_map(suspicion).collect()
 }
 
-fn forwarding_keys_off(view: &View, family: Family, probes_fail: impl Fn() -> bool) -> Vec<String> {
+/// The link that receives a packet decides. The global switch sets them all, and some CNIs set only their own.
+fn forwarding_keys_off(view: &View, family: Family, broken: &[Break]) -> Vec<String> {
+    let (global, version, switch) = match family {
+        Family::Ipv4 => ("net.ipv4.ip_forward", "ipv4", "forwarding"),
+        Family::Ipv6 => ("net.ipv6.conf.all.forwarding", "ipv6", "force_forwarding"),
+    };
     let is_off = |key: &String| view.sysctl(key) == Some(0);
-    if family == Family::Ipv6 {
-        return ["net.ipv6.conf.all.forwarding".to_owned()].into_iter().filter(is_off).collect();
+    let key_of = |link: &Link| format!("net.{version}.conf.{}.{switch}", link.name);
+    let global_is_off = view.sysctl(global) == Some(0);
+    if family == Family::Ipv6 && !global_is_off {
+        return Vec::new();
     }
-    // For IPv4 the receiving interface decides; the global switch only sets them all.
-    let key_of = |name: &str| format!("net.ipv4.conf.{name}.forwarding");
-    let on_the_way: Vec<String> =
-        view.pod_bridge().into_iter().chain(view.uplinks()).map(|link| key_of(&link.name)).collect();
-    let others = view
-        .host
-        .links
-        .items()
-        .iter()
-        .map(|link| key_of(&link.name))
-        .filter(|key| !on_the_way.contains(key) && is_off(key) && probes_fail());
-    let off: Vec<String> = on_the_way.iter().cloned().chain(others).filter(is_off).collect();
-    let global = "net.ipv4.ip_forward".to_owned();
-    let overridden = off.is_empty() && on_the_way.iter().any(|key| view.sysctl(key).is_some());
-    if is_off(&global) && !overridden { vec![global] } else { off }
+    let mut keys: Vec<String> = view.pod_bridge().into_iter().chain(view.uplinks()).map(key_of).collect();
+    if view.host.links.items().iter().map(key_of).any(|key| !keys.contains(&key) && is_off(&key)) {
+        let failing = view.explained_by(broken).failing();
+        let ends =
+            failing.addresses().into_iter().chain(view.canary.pod().into_iter().flat_map(|pod| pod.addresses.clone()));
+        let crossed = ends.filter(|ip| Family::of(*ip) == family).filter_map(|ip| view.link_toward(ip));
+        let others: BTreeSet<String> = crossed.map(key_of).filter(|key| !keys.contains(key)).collect();
+        keys.extend(others.into_iter().filter(|_| view.hurts(&failing)));
+    }
+    let is_set_by_link = keys.iter().any(|key| view.sysctl(key) == Some(1));
+    keys.retain(is_off);
+    if global_is_off && !is_set_by_link { vec![global.to_owned()] } else { keys }
 }

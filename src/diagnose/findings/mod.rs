@@ -12,9 +12,11 @@ mod cni_not_ready;
 mod conntrack_full;
 mod dns_domain_mismatch;
 mod dns_forward_loop;
+pub mod dns_host_unreachable;
 mod dns_lossy;
 mod dns_nameserver_wrong;
 mod dns_no_endpoints;
+mod dns_no_local_endpoint;
 mod dns_node_cache_down;
 mod dns_port_blocked;
 mod dns_records_stale;
@@ -113,11 +115,13 @@ pub static ALL: &[&Definition] = &[
     &dns_service_missing::FINDING,
     &dns_forward_loop::FINDING,
     &dns_no_endpoints::FINDING,
+    &dns_no_local_endpoint::FINDING,
     &dns_nameserver_wrong::FINDING,
     &dns_domain_mismatch::FINDING,
     &dns_wrong_answer::FINDING,
     &dns_port_blocked::FINDING,
     &dns_replica_failing::FINDING,
+    &dns_host_unreachable::FINDING,
     &packet_loss::FINDING,
     &dns_lossy::FINDING,
     &cidr_overlap::FINDING,

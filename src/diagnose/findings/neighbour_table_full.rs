@@ -18,7 +18,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let overflowing = view.is_rising(&neighbour_overflows(table.family));
         let links = [Hop::Uplink, Hop::Bridge].into_iter().filter(|_| overflowing);
         let state = if overflowing { "overflowing, so packets to new neighbours are dropped" } else { "nearly full" };
-        (overflowing || percent(table.entries, table.limit) >= 90).then(|| {
+        let counted = table.entries.saturating_sub(table.exempt);
+        (overflowing || percent(counted, table.limit) >= 90).then(|| {
             Suspicion::critical_if(
                 overflowing,
                 in_family(table.family, |ip| format!("The {ip} neighbour table is {state}.")),
@@ -28,6 +29,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 "the {} table holds {} entries, and gc_thresh3 is {}",
                 table.family, table.entries, table.limit
             ))
+            .facts((table.exempt > 0).then(|| format!("{} of them are permanent, and do not count", table.exempt)))
             .facts(overflowing.then(|| format!("table_fulls is rising, now {}", table.table_fulls)))
             .next_step(format!(
                 "ip neighbour | wc -l; if the node needs that many, sysctl -w net.{}.neigh.default.gc_thresh3={}, and raise gc_thresh2 with it",

@@ -18,5 +18,5 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .fact(format!("its pod CIDRs are {}", list(&node.pod_cidrs, 2)))
             .next_step("ip -brief address; if the node has both families, give kubelet both addresses, --node-ip=IPV4,IPV6, and restart it")
     };
-    wanted.difference(&families(node.addresses.iter().copied())).map(suspicion).collect()
+    wanted.difference(&families(node.addresses.iter().chain(&node.outer_addresses).copied())).map(suspicion).collect()
 }

@@ -1,7 +1,7 @@
 //! Another node answers, and its pods do not.
 
 use super::prelude::*;
-use super::shared::peers::{groups, on_nodes, sole};
+use super::shared::peers::{groups, network_routes_pods, on_nodes, sole};
 use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
@@ -78,6 +78,10 @@ fn suspicion<'a>(
     let step = match nodes.len() {
         _ if only_our_port => format!(
             "check that firewalls and NetworkPolicies let port {port} through between pods, UDP and TCP, and {carrier} between nodes; then allow it, or set mesh.enabled=false"
+        ),
+        _ if tunnel.is_none() && network_routes_pods(view, family) => format!(
+            "nodenet cluster --node {}; if it is healthy, check the cloud's route tables, security groups and ACLs between the two subnets",
+            nodes.first().unwrap_or(&"NODE")
         ),
         1 => format!(
             "nodenet cluster --node {whom}; if it is healthy, check that the firewalls between the two nodes let {carrier} through"

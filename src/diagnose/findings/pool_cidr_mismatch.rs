@@ -21,6 +21,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |cidr: &IpNetwork| {
         let family = Family::of(cidr.ip());
         let ranges = view.range_sets().iter().filter(|set| set.family() == Some(family)).flat_map(|set| &set.0);
+        // The only node may hand out the whole cluster's range, since no other has a claim on it.
+        let wider = |subnet: &&IpNetwork| subnet.contains(cidr.ip()) && subnet.prefix() < cidr.prefix();
+        let cidr = ranges.clone().map(|range| &range.subnet).find(wider).filter(|_| is_alone(view)).unwrap_or(cidr);
         let (inside, outside): (Vec<_>, Vec<_>) =
             ranges.partition(|range| cidr.contains(range.start) && cidr.contains(range.end));
         // A range beside the pod CIDR is an addition by the platform; only one in its place is a mismatch.
@@ -77,4 +80,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         })
     };
     view.pod_cidrs().iter().filter_map(suspicion).collect()
+}
+
+/// Whether nothing shows that the cluster has another node.
+fn is_alone(view: &View) -> bool {
+    let endpoints = view.dns_service().map_or(&[][..], |service| service.endpoints.items());
+    view.cluster.peers.items().is_empty()
+        && endpoints.iter().all(|endpoint| endpoint.node.as_ref().is_none_or(|node| *node == view.node))
 }

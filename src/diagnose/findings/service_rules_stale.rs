@@ -37,5 +37,6 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let or_firewall = view.probes.of(&[KubeProxy]).all_passed().then(|| {
         "kube-proxy calls itself healthy, so its rules having been flushed fits too, as does a firewall rule for the ClusterIP".to_owned()
     });
-    vec![about_cluster_ips(view, broken, suspicion).facts(or_firewall)]
+    let unseen = replacement(view).map(|_| "kube-proxy has never been seen to run on this node");
+    vec![about_cluster_ips(view, broken, suspicion).facts(or_firewall).facts(unseen)]
 }

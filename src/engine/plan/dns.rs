@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::model::ProbeKind::{self, *};
-use crate::model::{DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeResult, Protocol, ResolvConf, Service};
+use crate::model::{DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeResult, Protocol, ResolvConf, Service, Snapshot};
 use crate::probes::{Action, Question};
 
 /// CoreDNS's metrics port.
@@ -41,6 +41,12 @@ pub fn plan(plan: &mut Plan) {
             asker.replicas(service, family, turn);
         }
     }
+    if let Some(cache) = snapshot.node_nameservers().next().filter(|_| service.is_some_and(Service::is_unserved)) {
+        // A cache may serve expired answers for hours. Only one with another source of names can deny a new one.
+        let name = format!("{}.default.svc.{}", made_up_label(snapshot), cluster_domain(asker.plan));
+        let question = Question::IsAbsent(Family::of(api));
+        asker.once(DnsUncached, cache, String::new(), name, question, Cadence::every(2, 0));
+    }
     let zone_server = service_addresses.first().or(snapshot.nameservers().first());
     if let Some(server) = zone_server {
         asker.once(DnsZone, *server, String::new(), String::new(), Question::ZoneOf(api), Cadence::InTrouble);
@@ -48,6 +54,11 @@ pub fn plan(plan: &mut Plan) {
     if let Some(resolver) = snapshot.pod_resolver() {
         asker.as_a_workload(resolver);
     }
+}
+
+/// Every node makes up the same name for ten seconds, so the cache spares the upstream but does not go stale.
+fn made_up_label(snapshot: &Snapshot) -> String {
+    format!("nodenet-absent-{}", snapshot.taken.as_second() / 10 % 1000)
 }
 
 /// What pods are told; failing that, what DNS says that it serves.
@@ -104,9 +115,9 @@ impl Asker<'_, '_> {
 
     fn service(&mut self, service: &Service, address: IpAddr, turn: usize) {
         // An address that pods are not given, with nothing behind it, is of no concern to them.
-        let is_empty =
-            service.endpoints.get().is_some() && service.ready_endpoints(Family::of(address)).next().is_none();
-        if is_empty && !self.plan.snapshot.nameservers().contains(&address) {
+        let snapshot = self.plan.snapshot;
+        let is_empty = service.endpoints.get().is_some() && snapshot.backends(service, Family::of(address)).is_empty();
+        if is_empty && !snapshot.nameservers().contains(&address) {
             return;
         }
         self.ask(DnsService, (address, DNS_PORT).into(), None, |is_main, protocol| match (protocol, is_main) {
@@ -122,7 +133,7 @@ impl Asker<'_, '_> {
         };
         let port = port_of(&|port| port == DNS_PORT).unwrap_or(DNS_PORT);
         let other_port = port_of(&|port| port != DNS_PORT).unwrap_or(OTHER_PORT);
-        let ready: Vec<&Endpoint> = service.ready_endpoints(family).collect();
+        let ready = self.plan.snapshot.backends(service, family);
         let start = if ready.len() > ROUTINE_REPLICAS {
             self.plan.context.round / SLOW as u64 * ROUTINE_REPLICAS as u64
         } else {
@@ -234,8 +245,7 @@ impl Asker<'_, '_> {
 
         let inherited: Vec<&str> = resolver.inherited_domains().take(MOST_INHERITED_DOMAINS).collect();
         for (turn, domain) in inherited.iter().enumerate() {
-            // Every node makes up the same name for ten seconds, so the cache spares the upstream but does not go stale.
-            let name = format!("nodenet-absent-{}.{domain}", snapshot.taken.as_second() / 10 % 1000);
+            let name = format!("{}.{domain}", made_up_label(snapshot));
             let cadence = Cadence::every(2 * inherited.len(), 2 * turn + 1);
             self.once(DnsWildcard, server, (*domain).into(), name, Question::IsAbsent(Family::of(self.api)), cadence);
         }

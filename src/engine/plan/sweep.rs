@@ -15,9 +15,8 @@ const MOST_SCANNED: usize = 13;
 const MOST_SWEPT: usize = 128;
 
 pub fn has_replicas_out_of_view(snapshot: &Snapshot) -> bool {
-    let has_many = |service: &Service| {
-        Family::ALL.into_iter().any(|family| service.ready_endpoints(family).nth(IN_VIEW).is_some())
-    };
+    let has_many =
+        |service: &Service| Family::ALL.into_iter().any(|family| snapshot.backends(service, family).len() > IN_VIEW);
     snapshot.dns_service().is_some_and(has_many)
 }
 
@@ -29,16 +28,16 @@ pub fn plan(plan: &mut Plan) {
     }
 }
 
-/// `count` of the ready replicas, from where the round before left off.
-fn replicas(
-    service: &Service,
+/// `count` of this node's replicas, from where the round before left off.
+fn replicas<'s>(
+    plan: &Plan,
+    service: &'s Service,
     family: Family,
-    round: u64,
     count: impl Fn(usize) -> usize,
-) -> Vec<(SocketAddr, &Endpoint)> {
+) -> Vec<(SocketAddr, &'s Endpoint)> {
     let port =
         service.ports.iter().find(|port| port.port == DNS_PORT).and_then(|port| port.endpoint_port).unwrap_or(DNS_PORT);
-    let ready: Vec<&Endpoint> = service.ready_endpoints(family).collect();
+    let (ready, round) = (plan.snapshot.backends(service, family), plan.context.round);
     let count = count(ready.len()).min(ready.len());
     let start = usize::try_from(round.wrapping_mul(count as u64) % ready.len().max(1) as u64).unwrap_or_default();
     ready
@@ -54,7 +53,7 @@ fn replicas(
 fn scan(plan: &mut Plan, service: &Service) {
     let Some(family) = plan.snapshot.nameservers().first().map(|ip| Family::of(*ip)) else { return };
     let share = |all: usize| all.div_ceil(SCAN_ROUNDS).min(MOST_SCANNED);
-    for (address, replica) in replicas(service, family, plan.context.round, share) {
+    for (address, replica) in replicas(plan, service, family, share) {
         let id = probe_of(ReplicaPod, plan.main_vantage(), Protocol::Tcp, address, replica.node.as_deref());
         plan.add(id, Action::Connect { address }, Cadence::Once);
     }
@@ -72,7 +71,7 @@ fn sweep(plan: &mut Plan, service: &Service, family: Family) {
     else {
         return;
     };
-    for (server, replica) in replicas(service, family, plan.context.round, |_| MOST_SWEPT) {
+    for (server, replica) in replicas(plan, service, family, |_| MOST_SWEPT) {
         let id = probe_of(DnsReplica, plan.main_vantage(), Protocol::Udp, server, replica.node.as_deref());
         let id = ProbeId { name: name.clone(), ..id };
         if !plan.probes.iter().any(|planned| planned.id == id) {

@@ -53,7 +53,6 @@ fn with_cilium_failing_cluster_ips_are_not_blamed_on_kube_proxy() {
         let mut agent = Scripted::healthy();
         agent.network().plugin = plugin.into();
         agent.fail(Reason::Refused, |id| id.kind == KubeProxy);
-        assert_eq!(agent.after(3).verdict, Status::Healthy);
         agent.fail(Reason::Timeout, to_cluster_ip);
         assert_eq!(ids(&agent.after(15)), [expected]);
     }

@@ -80,7 +80,9 @@ fn a_fault_that_stops_all_forwarding_is_not_called_lost_egress() {
 fn the_nodes_resolver_is_asked_only_with_a_canary_in_a_cluster_and_only_if_it_is_outside() {
     let changes: [fn(&mut Snapshot); 4] = [
         |sources| sources.canary = Canary::Disabled,
-        |sources| sources.cluster = Cluster::default(),
+        |sources| {
+            sources.cluster = Cluster { node: Observed::NotApplicable("no cluster".into()), ..Cluster::default() }
+        },
         |sources| sources.policy.probe_egress = false,
         |sources| resolve_with(sources, "127.0.0.53 ::1 169.254.0.53 fe80::1 198.51.100.11 10.96.0.10 0.0.0.0"),
     ];

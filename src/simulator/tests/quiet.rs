@@ -3,7 +3,7 @@
 use super::*;
 
 /// Longer than any hold time.
-fn stays_quiet(agent: &mut Scripted) -> Report {
+pub fn stays_quiet(agent: &mut Scripted) -> Report {
     let mut report = Report::default();
     for _ in 0..14 {
         report = agent.after(5);

@@ -6,7 +6,7 @@ use super::*;
 use crate::model::Target;
 
 fn endpoint(address: &str, node: &str) -> Endpoint {
-    Endpoint { address: parse(address), ready: true, draining: false, node: Some(node.into()), pod: None }
+    Endpoint { address: parse(address), ready: true, draining: false, node: Some(node.into()), pod: None, hints: None }
 }
 
 /// shop/db maps port 80 to 8080 of one pod on w2.

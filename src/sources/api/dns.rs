@@ -120,8 +120,8 @@ pub async fn follow_pods(context: Arc<Context>) {
 /// The namespace and selector of a DNS Service that has no ready endpoint.
 fn pods_to_explain(cluster: &Cluster) -> Option<(String, String)> {
     let service = cluster.dns_service.get()?.as_ref()?;
-    let unserved = !service.endpoints.get()?.iter().any(|endpoint| endpoint.ready);
-    (unserved && !service.selector.is_empty()).then(|| (split_name(&service.name).0.into(), service.selector.clone()))
+    (service.is_unserved() && !service.selector.is_empty())
+        .then(|| (split_name(&service.name).0.into(), service.selector.clone()))
 }
 
 async fn poll_pods(context: &Context, namespace: &str, selector: &str) {

@@ -210,7 +210,8 @@ impl Follower {
             let failing = &self.context.queries.borrow().failing;
             merged.backends.sort_by_cached_key(|Backend { endpoint, .. }| {
                 let rank = self.order.hash_one((&endpoint.pod, endpoint.pod.is_none().then_some(endpoint.address)));
-                (!endpoint.ready, !failing.contains_key(&endpoint.address), rank)
+                let is_elsewhere = endpoint.node.as_ref() != Some(&self.context.settings.node_name);
+                (!endpoint.ready, is_elsewhere, !failing.contains_key(&endpoint.address), rank)
             });
             merged.backends.truncate(MAX_SAMPLE);
             merged.backends.sort_by_key(|backend| backend.endpoint.address);

@@ -24,12 +24,13 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 pub use wire::NodeObject;
 
+use super::resolv_conf;
 use crate::clock;
 use crate::config::Settings;
 use crate::kube::addresses::{self, Environment};
 use crate::kube::credentials::Credentials;
 use crate::kube::outbox::{self, Outbox};
-use crate::kube::{Client, Login, Options, connection, feed};
+use crate::kube::{Client, Login, NamedServer, Options, connection, feed};
 use crate::model::{Api, ApiQueries, Cluster, Finding, Observed, Place, TargetKind};
 use crate::sinks::events;
 
@@ -71,6 +72,10 @@ impl ApiSource {
             proc_dir: settings.proc_dir.clone(),
             preferred: environment.redirect,
             configured: settings.api.addresses.clone(),
+            named: environment.name.clone().map(|(name, port)| {
+                let settings = settings.clone();
+                NamedServer { name, port, nameservers: Arc::new(move || resolv_conf::all_nameservers(&settings)) }
+            }),
         };
         let client = Client::new(options, std::mem::take(&mut cluster.api));
         let context = Context::new(settings, client, cluster);

@@ -12,7 +12,8 @@ use super::sandbox;
 use super::wire::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 use crate::config::selecting;
 use crate::kube::backoff::{Backoff, about};
-use crate::kube::query::{NODES, PODS, Query, SERVICE_CIDRS, split_name};
+use crate::kube::feed::any_changed;
+use crate::kube::query::{BETA_SERVICE_CIDRS, NODES, PODS, Query, SERVICE_CIDRS, split_name};
 use crate::kube::{addresses, mirror};
 use crate::model::{Observed, Pod};
 
@@ -63,10 +64,16 @@ async fn confirm_when_wished(context: &Context, confirm: &Notify) {
 }
 
 pub async fn follow_service_cidrs(context: Arc<Context>) {
-    let mut ranges = mirror::start::<ServiceCidrObject>(&context.client, Query::new(SERVICE_CIDRS, ""));
+    let start = |kind| mirror::start::<ServiceCidrObject>(&context.client, Query::new(kind, ""));
+    let (mut stable, mut beta) = (start(SERVICE_CIDRS), None);
     loop {
-        ranges.changed().await;
-        let cidrs = Observed::map(&ranges.get().objects, |ranges| {
+        tokio::select! {
+            () = stable.changed() => {}
+            () = any_changed(beta.as_mut()) => {}
+        }
+        let is_unserved = matches!(stable.get().objects, Observed::NotApplicable(_));
+        beta = is_unserved.then(|| beta.take().unwrap_or_else(|| start(BETA_SERVICE_CIDRS)));
+        let cidrs = Observed::map(&beta.as_ref().unwrap_or(&stable).get().objects, |ranges| {
             // The default range comes first, because its order is the cluster's order of families.
             let others = ranges.iter().filter(|(name, _)| *name != "kubernetes").map(|(_, cidrs)| cidrs);
             ranges.get("kubernetes").into_iter().chain(others).flatten().copied().collect()

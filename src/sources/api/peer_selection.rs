@@ -24,7 +24,14 @@ impl Member {
     /// Everything that is probed on it.
     pub fn backends(&self) -> impl Iterator<Item = Backend> {
         let host = self.node.addresses.iter().map(|&address| Backend {
-            endpoint: Endpoint { address, ready: true, draining: false, node: Some(self.node.name.clone()), pod: None },
+            endpoint: Endpoint {
+                address,
+                ready: true,
+                draining: false,
+                node: Some(self.node.name.clone()),
+                pod: None,
+                hints: None,
+            },
             zone: None,
             slice: None,
         });
@@ -75,6 +82,7 @@ mod tests {
             draining: false,
             node: Some(format!("n{number}")),
             pod: Some(format!("ns/canary-{number}")),
+            hints: None,
         };
         Backend { endpoint, zone: Some(zone.into()), slice: None }
     }

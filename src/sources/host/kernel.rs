@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::{Clues, procfs, routing};
-use crate::model::{Host, Link, Observed, Routing};
+use crate::model::{Host, Link, NeighbourTable, Observed, Routing};
 use crate::sources::netlink::{Client, links, neighbours, routes};
 use crate::sources::worker::Activity;
 
@@ -68,7 +68,7 @@ impl Kernel {
             question.pod_bridge.as_ref() == Some(&link.name)
                 || self.is_uplink(link, question)
                 || link.is_tunnel()
-                || link.kind == "tun"
+                || ["tun", "openvswitch"].contains(&link.kind.as_str())
         });
         Host {
             sysctls: procfs::sysctls(&self.proc_dir, watched.map(|link| link.name.as_str())),
@@ -105,11 +105,24 @@ impl Kernel {
 
     fn read_neighbours(&mut self) {
         let tables = self.known.neighbour_tables.get();
-        let roomy = tables.is_some_and(|tables| tables.iter().all(|table| table.entries * 2 < table.limit));
-        if !roomy || self.neighbours_read.is_none_or(|at| at.elapsed() > NEIGHBOUR_REFRESH) {
-            self.neighbours_read = Some(Instant::now());
-            self.known.neighbour_tables = observed("neighbour tables", neighbours::dump(&mut self.client));
+        let is_roomy = |table: &NeighbourTable| table.entries.saturating_sub(table.exempt) * 2 < table.limit;
+        let is_due = self.neighbours_read.is_none_or(|at| at.elapsed() > NEIGHBOUR_REFRESH);
+        if !is_due && tables.is_some_and(|tables| tables.iter().all(is_roomy)) {
+            return;
         }
+        if is_due {
+            self.neighbours_read = Some(Instant::now());
+        }
+        let (client, before) = (&mut self.client, self.known.neighbour_tables.items());
+        let tables = neighbours::dump(client).and_then(|mut tables| {
+            for table in tables.iter_mut().filter(|table| !is_roomy(table)) {
+                // An overlay has a permanent entry for each node, so counting them takes a while.
+                let known = before.iter().find(|old| old.family == table.family && old.exempt > 0 && !is_due);
+                table.exempt = known.map_or_else(|| neighbours::exempt(client, table.family), |old| Ok(old.exempt))?;
+            }
+            Ok(tables)
+        });
+        self.known.neighbour_tables = observed("neighbour tables", tables);
     }
 
     fn is_uplink(&self, link: &Link, question: &Question) -> bool {

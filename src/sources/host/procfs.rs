@@ -21,12 +21,19 @@ const MOST_LINKS: usize = 32;
 
 pub fn sysctls<'a>(proc_dir: &Path, links: impl Iterator<Item = &'a str>) -> BTreeMap<String, Observed<i64>> {
     let node = NODE_SYSCTLS.map(|name| (name.to_owned(), name.replace('.', "/")));
+    let read = |(name, path): (String, String)| (name, sysctl(proc_dir, &path));
+    let mut found: BTreeMap<String, Observed<i64>> = node.into_iter().map(read).collect();
+    // Since Linux 6.17, a link can forward IPv6 though the node does not.
+    let is_off = found.get("net.ipv6.conf.all.forwarding") == Some(&Observed::Present(0));
+    let keys = || LINK_SYSCTLS.into_iter().chain(is_off.then_some(("ipv6", "force_forwarding")));
     // A link's name may hold a dot, so the path is not derived from the dotted name.
     let per_link = links.take(MOST_LINKS).flat_map(|link| {
-        LINK_SYSCTLS
-            .map(|(family, key)| (format!("net.{family}.conf.{link}.{key}"), format!("net/{family}/conf/{link}/{key}")))
+        keys().map(move |(family, key)| {
+            (format!("net.{family}.conf.{link}.{key}"), format!("net/{family}/conf/{link}/{key}"))
+        })
     });
-    node.into_iter().chain(per_link).map(|(name, path)| (name, sysctl(proc_dir, &path))).collect()
+    found.extend(per_link.map(read));
+    found
 }
 
 fn sysctl<T: std::str::FromStr>(proc_dir: &Path, key: &str) -> Observed<T> {

@@ -51,6 +51,17 @@ fn a_link_with_a_dot_keeps_it_in_the_path() {
 }
 
 #[test]
+fn a_links_own_ipv6_switch_is_read_while_the_nodes_is_off() {
+    let proc = tempfile::tempdir().unwrap();
+    write(proc.path(), "sys/net/ipv6/conf/br-ex/force_forwarding", "1\n");
+    for (node, link) in [("1", None), ("0", Some(&Observed::Present(1)))] {
+        write(proc.path(), "sys/net/ipv6/conf/all/forwarding", node);
+        let sysctls = procfs::sysctls(proc.path(), ["br-ex"].into_iter());
+        assert_eq!(sysctls.get("net.ipv6.conf.br-ex.force_forwarding"), link);
+    }
+}
+
+#[test]
 fn the_greater_rp_filter_counts_and_only_one_is_strict() {
     let proc = tempfile::tempdir().unwrap();
     for (link, value) in [("all", "0"), ("eth0", "0"), ("eth1", "1"), ("eth2", "2")] {

@@ -54,6 +54,11 @@ impl<'a> BareAgent<'a> {
     }
 
     pub fn start(&self) -> Result<()> {
+        self.start_with(&[])
+    }
+
+    /// `more` holds variables that are added to the usual ones, or take their place.
+    pub fn start_with(&self, more: &[&str]) -> Result<()> {
         let (folder, node) = (self.folder.display(), self.node);
         let variables = [
             "KUBERNETES_SERVICE_HOST=10.96.0.1".to_owned(),
@@ -66,7 +71,7 @@ impl<'a> BareAgent<'a> {
             format!("NODENET_API_CREDENTIALS_DIR={folder}"),
         ];
         let mut command = self.lab.command(&["daemon", node, "agent", "env"]);
-        crate::harness::output(command.args(variables).args([&Lab::binary(), "agent"])).map(drop)
+        crate::harness::output(command.args(variables).args(more).args([&Lab::binary(), "agent"])).map(drop)
     }
 
     pub fn stop(&self) -> Result<()> {

@@ -2,11 +2,12 @@
 
 pub mod bare_agent;
 mod events;
+mod platforms;
 mod scale;
 mod survival;
 
 use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
-    [survival::tests(), events::tests(), scale::tests()].into_iter().flatten().collect()
+    [survival::tests(), events::tests(), platforms::tests(), scale::tests()].into_iter().flatten().collect()
 }

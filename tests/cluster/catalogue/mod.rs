@@ -9,6 +9,7 @@ mod healthy;
 mod look_alikes;
 mod odd_routing;
 mod overrides;
+mod platforms;
 mod quiet;
 mod recording;
 mod repairs;
@@ -28,6 +29,7 @@ pub fn tests() -> Vec<Test> {
         .into_iter()
         .chain(odd_routing::all())
         .chain(look_alikes::all())
+        .chain(platforms::healthy_set_ups())
         .chain(churn::all())
         .map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
@@ -39,6 +41,7 @@ pub fn print_scoreboard() -> ExitCode {
         .iter()
         .chain(&odd_routing::all())
         .chain(&look_alikes::all())
+        .chain(&platforms::healthy_set_ups())
         .chain(&churn::all())
         .map(|quiet| quiet.name)
         .collect();

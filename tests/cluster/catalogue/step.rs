@@ -187,7 +187,11 @@ pub fn dns_settles() -> Step {
 
 /// A cache on 169.254.20.10 that cp's pods are given, as NodeLocal DNSCache arranges it.
 pub fn install_node_cache() -> Step {
-    let corefile = r".:53 {\n bind 169.254.20.10\n forward . 10.96.0.10 {\n force_tcp\n }\n cache 5\n}\n";
+    install_node_nameserver(r".:53 {\n bind 169.254.20.10\n forward . 10.96.0.10 {\n force_tcp\n }\n cache 5\n}\n")
+}
+
+/// The same with any Corefile, as `printf` takes it.
+pub fn install_node_nameserver(corefile: &str) -> Step {
     sequence([
         sh("cp", format!("ip addr add 169.254.20.10/32 dev lo; printf '{corefile}' >/run/cache.Corefile")),
         cluster("daemon cp node-cache coredns -conf /run/cache.Corefile"),

@@ -56,6 +56,7 @@ write_cni_config() {
   jq -n --arg type "$CNI" --arg data "$CNI_DATA_DIR" --argjson ranges "$2" --argjson mtu "$(pod_mtu)" '
     {type: "host-local", ranges: $ranges | map([{subnet: .}])} + if $data == "" then {} else {dataDir: $data} end
     | if $type == "bridge" then {bridge: "cni0", isDefaultGateway: true, hairpinMode: true, ipam: .}
+      elif $type == "routed" then {ipam: (. + {type: "routed-ipam"})}
       else {ipam: (. + {routes: $ranges | map({dst: (if test(":") then "::/0" else "0.0.0.0/0" end)})})} end
     | {cniVersion: "1.0.0", name: "lab", plugins: [{type: $type, mtu: $mtu} + .]}' \
     >"$STATE/$1/etc/cni/net.d/10-lab.conflist"

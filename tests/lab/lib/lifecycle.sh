@@ -9,7 +9,7 @@ check_shape() {
   [[ $FAMILIES =~ ^(4|6|4 6|6 4)$ ]] || fail "FAMILIES must be 4, 6, '4 6' or '6 4', not '$FAMILIES'"
   [[ $PROXY =~ ^(iptables|nftables)$ ]] || fail "PROXY must be iptables or nftables, not '$PROXY'"
   [[ $NETWORK =~ ^(routes|vxlan)$ ]] || fail "NETWORK must be routes or vxlan, not '$NETWORK'"
-  [[ $CNI =~ ^(bridge|ptp)$ ]] || fail "CNI must be bridge or ptp, not '$CNI'"
+  [[ $CNI =~ ^(bridge|ptp|routed)$ ]] || fail "CNI must be bridge, ptp or routed, not '$CNI'"
   [[ -d /proc/sys/net/bridge ]] || fail "the lab needs bridge netfilter: run 'modprobe br_netfilter'"
 }
 

@@ -68,7 +68,13 @@ mount_folders() {
   done
   rm -f /etc/resolv.conf
   printf 'nameserver %s\nsearch corp.example\n' "$(first 198.51.100.1 fd00:1::1)" >/etc/resolv.conf
-  ln -s "$TOOLS/lib/cni" /run/cni-plugins
+  if [[ $CNI == routed ]]; then
+    mkdir /run/cni-plugins
+    ln -s "$TOOLS"/lib/cni/* /run/cni-plugins
+    ln -s "$HERE/routed-cni" /run/cni-plugins/routed
+  else
+    ln -s "$TOOLS/lib/cni" /run/cni-plugins
+  fi
 }
 
 # Kubelet writes these at start. They are machine-wide, so it gets copies.

@@ -25,7 +25,7 @@ pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
             }
         }
     };
-    host.of(&CLUSTER_IPS).losing().filter(is_broken)
+    host.of(&CLUSTER_IPS).losing().filter(is_broken).without(&view.lost_by_the_host_alone())
 }
 
 pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Suspicion<'a>) -> Suspicion<'a> {
@@ -57,9 +57,11 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
         .shown_by(broken)
 }
 
-/// The CNI that does kube-proxy's work, where kube-proxy has never been seen.
+/// What does kube-proxy's work, where kube-proxy has never been seen: a CNI that can, or whatever made Services work.
 pub fn replacement(view: &View) -> Option<&'static str> {
-    possible_replacement(view).filter(|_| !view.history.had_kube_proxy)
+    let has_proxy_pod = view.cluster.pods.items().iter().any(|pod| pod.name.contains("/kube-proxy"));
+    let unnamed = (view.probes.of(&CLUSTER_IPS).ever_passed() && !has_proxy_pod).then_some("CNI or Service proxy");
+    possible_replacement(view).or(unnamed).filter(|_| !view.history.had_kube_proxy)
 }
 
 /// A CNI on this node that is able to do kube-proxy's work.

@@ -41,6 +41,14 @@ pub fn way_to(nodes: &[&str], is_everyone: bool, effect: Effect, flows: Flows) -
     is_everyone.then_some(Hop::Uplink).into_iter().chain(networks).map(|hop| hop.has(effect, flows)).collect()
 }
 
+/// Whether finding other nodes' pods is the network's job, as in a VPC, so that this node needs no route for them.
+pub fn network_routes_pods(view: &View, family: Family) -> bool {
+    let history = &view.history;
+    let is_beside_the_node = |probe: &ProbeResult| matches!(view.route_of(probe), Some(RouteLookup::Found(route)) if view.is_uplinks_subnet(route));
+    (history.default_route_carried_pods.contains(&family) && !history.had_pod_routes.contains(&family))
+        || to_remote_pods(view, family).filter(is_beside_the_node).any_passed()
+}
+
 /// What is wrong with the route that this probe takes, if anything.
 pub fn route_fault(view: &View, probe: &ProbeResult) -> Option<String> {
     let (ip, family) = (probe.ip()?, probe.id.family?);
@@ -49,13 +57,15 @@ pub fn route_fault(view: &View, probe: &ProbeResult) -> Option<String> {
         RouteLookup::Unusable(why) => return Some(format!("the route lookup for {ip} finds {why}")),
         RouteLookup::Found(route) => route,
     };
+    if route.destination.prefix() > 0 && view.is_left_to_the_network(route) && network_routes_pods(view, family) {
+        return None;
+    }
     let link = view.host.links.items().iter().find(|link| Some(link.index) == route.link);
     if route.destination.prefix() == 0 {
         // In a cloud the default route is the way to other nodes' pods.
         let had_own = view.history.had_pod_routes.contains(&family);
         let doubt = if had_own { "" } else { "; if the gateway is meant to route pods, the fault is there" };
-        let is_usual = !had_own && view.history.default_route_carried_pods.contains(&family);
-        return (!is_usual).then(|| format!("only the default route matches {ip}{doubt}"));
+        return (!network_routes_pods(view, family)).then(|| format!("only the default route matches {ip}{doubt}"));
     }
     let owner = node_named(view, probe.id.node.as_deref()?)?;
     let is_direct = link.is_some_and(|link| view.uplinks().any(|uplink| uplink.index == link.index));

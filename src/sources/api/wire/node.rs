@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use serde::Deserialize;
 
 use super::tunnel_ends::Annotations;
@@ -34,6 +36,8 @@ struct Metadata {
 struct Spec {
     #[serde(rename = "podCIDRs")]
     pod_cidrs: Vec<String>,
+    #[serde(rename = "providerID")]
+    provider_id: String,
     taints: Vec<Taint>,
 }
 
@@ -67,6 +71,7 @@ struct Allocatable {
 #[serde(default, rename_all = "camelCase")]
 struct NodeInfo {
     container_runtime_version: String,
+    kubelet_version: String,
 }
 
 impl Object for NodeObject {
@@ -83,13 +88,17 @@ impl Object for NodeObject {
             let matching = status.addresses.iter().filter(|address| address.r#type == wanted);
             matching.filter_map(|address| address.address.parse().ok()).collect()
         };
-        let internal = of_type("InternalIP");
+        let (internal, mut external): (Vec<IpAddr>, _) = (of_type("InternalIP"), of_type("ExternalIP"));
+        let addresses = if internal.is_empty() { external.clone() } else { internal };
+        external.retain(|outer| addresses.iter().all(|own| own.is_ipv4() != outer.is_ipv4()));
         let condition = Condition::find(&status.conditions, "Ready");
         let not_ready_reason = condition.filter(|ready| !ready.holds()).map(|ready| clip(&ready.message));
         Node {
             created: metadata.creation_timestamp,
             zone: metadata.label("topology.kubernetes.io/zone").map(str::to_owned),
-            addresses: if internal.is_empty() { of_type("ExternalIP") } else { internal },
+            addresses,
+            outer_addresses: external,
+            preset: preset(&metadata, &spec, &status.node_info).map(str::to_owned),
             pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
             tunnel_ends: annotations.tunnel_ends(),
             max_pods: count(&status.allocatable.pods),
@@ -102,6 +111,17 @@ impl Object for NodeObject {
             name: metadata.name,
         }
     }
+}
+
+/// Only the platforms whose folders differ from the default ones.
+fn preset(metadata: &Meta, spec: &Spec, info: &NodeInfo) -> Option<&'static str> {
+    let signs = [
+        ("k3s", info.kubelet_version.contains("+k3s")),
+        ("kind", spec.provider_id.starts_with("kind://")),
+        ("microk8s", metadata.label("microk8s.io/cluster").is_some()),
+        ("openshift", metadata.label("node.openshift.io/os_id").is_some()),
+    ];
+    signs.into_iter().find_map(|(preset, is_shown)| is_shown.then_some(preset))
 }
 
 /// The API writes 1000 as `1k`.
@@ -139,6 +159,27 @@ mod tests {
         assert_eq!(json!(node.pod_cidrs), json!(["fd00::/64", "10.244.0.0/24"]));
         assert_eq!((node.max_pods, node.zone.as_deref()), (Some(1000), Some("a")));
         assert_eq!((node.ready, node.not_ready_reason, node.leaving), (true, None, false));
+    }
+
+    #[test]
+    fn an_external_address_stands_in_only_for_a_family_that_is_missing() {
+        let listed = [("InternalIP", "10.0.0.2"), ("ExternalIP", "203.0.113.1"), ("ExternalIP", "2001:db8::1")];
+        let addresses = listed.map(|(kind, address)| json!({"type": kind, "address": address}));
+        let node = slim::<NodeObject>(json!({"status": {"addresses": addresses}}));
+        assert_eq!(json!([node.addresses, node.outer_addresses]), json!([["10.0.0.2"], ["2001:db8::1"]]));
+    }
+
+    #[test]
+    fn a_node_shows_which_preset_it_needs() {
+        for (object, preset) in [
+            (json!({"status": {"nodeInfo": {"kubeletVersion": "v1.33.4+k3s1"}}}), Some("k3s")),
+            (json!({"status": {"nodeInfo": {"kubeletVersion": "v1.33.4+rke2r1"}}}), None),
+            (json!({"spec": {"providerID": "kind://docker/kind/kind-worker"}}), Some("kind")),
+            (json!({"metadata": {"labels": {"microk8s.io/cluster": "true"}}}), Some("microk8s")),
+            (json!({"metadata": {"labels": {"node.openshift.io/os_id": "rhcos"}}}), Some("openshift")),
+        ] {
+            assert_eq!(slim::<NodeObject>(object).preset.as_deref(), preset);
+        }
     }
 
     #[test]

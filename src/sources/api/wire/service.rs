@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Meta, Object};
 use crate::kube::query::{Kind, SERVICE_CIDRS, SERVICES, SLICES};
-use crate::model::{Endpoint, Observed, Protocol, Service, ServicePort};
+use crate::model::{Endpoint, Hints, Observed, Protocol, Service, ServicePort};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceFacts {
@@ -113,6 +113,21 @@ struct SliceEndpoint {
     node_name: Option<String>,
     zone: Option<String>,
     target_ref: Option<Reference>,
+    hints: Option<SliceHints>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct SliceHints {
+    for_nodes: Vec<Reference>,
+    for_zones: Vec<Reference>,
+}
+
+impl From<SliceHints> for Box<Hints> {
+    fn from(hints: SliceHints) -> Self {
+        let names = |listed: Vec<Reference>| listed.into_iter().map(|one| one.name).collect();
+        Self::new(Hints { nodes: names(hints.for_nodes), zones: names(hints.for_zones) })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -151,6 +166,7 @@ impl Object for SliceObject {
                 draining: serving.unwrap_or(true) && terminating,
                 node: listed.node_name,
                 pod,
+                hints: listed.hints.map(Into::into),
             };
             Some(Backend { endpoint, zone: listed.zone, slice: Some(self.metadata.key()) })
         });
@@ -200,7 +216,7 @@ mod tests {
             "endpoints": [
                 {"addresses": ["10.0.0.1", "10.0.0.9"], "targetRef": {"kind": "Pod", "name": "a"}},
                 {"addresses": ["10.0.0.2"], "conditions": {"ready": true, "serving": true, "terminating": true}},
-                {"addresses": ["10.0.0.3"], "conditions": {"ready": false, "serving": false}},
+                {"addresses": ["10.0.0.3"], "hints": {"forZones": [{"name": "a"}]}, "conditions": {"ready": false, "serving": false}},
                 {"addresses": ["name.example"]},
             ],
         }));
@@ -208,6 +224,7 @@ mod tests {
             slice.backends.iter().map(|found| (found.endpoint.ready, found.endpoint.draining)).collect();
         assert_eq!(states, [(true, false), (false, true), (false, false)]);
         assert_eq!(slice.backends[0].endpoint.pod.as_deref(), Some("ns/a"));
+        assert_eq!(slice.backends[2].endpoint.hints.as_ref().unwrap().zones, ["a"]);
         assert_eq!(slice.ports["dns"], 5353);
         assert_eq!(slim::<SliceObject>(json!({"endpoints": null, "ports": null})), Slice::default());
     }

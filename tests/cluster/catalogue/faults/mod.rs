@@ -41,6 +41,7 @@ pub fn all() -> Vec<Fault> {
         together::all,
         engine::all,
         targets::all,
+        super::platforms::faults,
     ];
     groups.into_iter().flat_map(|group| group()).collect()
 }
