@@ -19,3 +19,8 @@ microk8s:
   cniConf: /var/snap/microk8s/current/args/cni-network
   flannel: /var/snap/microk8s/common/run/flannel
 talos: {}
+aks:
+  flannel: none
+openshift:
+  cniConf: /etc/kubernetes/cni/net.d
+  flannel: none

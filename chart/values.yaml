@@ -13,7 +13,7 @@ nameOverride: ""
 fullnameOverride: ""
 commonLabels: {}
 
-# kubeadm, k3s, rke2, kind, gke, eks, microk8s or talos. It chooses the hostPaths.
+# kubeadm, k3s, rke2, kind, gke, eks, aks, openshift, microk8s or talos. docs/platforms.md says what each sets.
 platform: kubeadm
 # Empty: the platform's. "none": not mounted.
 hostPaths:
@@ -72,6 +72,8 @@ security:
   nonRoot: false
   # true serves only /metrics and the health routes to clients off the node.
   restrictRoutes: false
+  # For both pods, such as {type: spc_t} where SELinux is enforcing. Empty: the platform's.
+  seLinuxOptions: {}
 
 rbac:
   create: true

@@ -53,9 +53,7 @@ nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector |
 {{- with $values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $values.affinity }}
-affinity: {{- toYaml . | nindent 2 }}
-{{- end }}
+affinity: {{- include "nodenet.affinity" $values.affinity | nindent 2 }}
 {{- with (first .).Values.imagePullSecrets }}
 imagePullSecrets: {{- toYaml . | nindent 2 }}
 {{- end }}

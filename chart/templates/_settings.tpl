@@ -24,7 +24,10 @@
 {{- $_ = set $settings.api "readPods" $values.security.readPods -}}
 {{- with $paths.cniConf }}{{ $_ = set $settings "cni" (dict "confDir" .) }}{{ end -}}
 {{- with $paths.resolvConf }}{{ $_ = set $settings "nodeResolvConf" . }}{{ end -}}
-{{- if not $values.dns.service }}{{ $_ = unset $settings.dns "service" }}{{ end -}}
+{{- /* Finding a Service by its address takes Kubernetes 1.31. */ -}}
+{{- if and (eq $values.platform "openshift") (not $values.dns.service) -}}
+{{- $_ = set $settings.dns "service" "openshift-dns/dns-default" -}}
+{{- else if not $values.dns.service }}{{ $_ = unset $settings.dns "service" }}{{ end -}}
 {{- if and $values.canary.enabled $values.canary.service.enabled -}}
 {{- $_ = set $settings.canary "service" (printf "%s-canary" $name) -}}
 {{- end -}}

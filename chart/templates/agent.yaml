@@ -25,6 +25,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       serviceAccountName: {{ include "nodenet.serviceAccount" . }}
       automountServiceAccountToken: true
+      {{- include "nodenet.seLinux" . | nindent 6 }}
       {{- with .Values.agent.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}

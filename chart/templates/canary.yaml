@@ -3,6 +3,17 @@
 {{- /* A service mesh would answer or reroute the canary's probes. */ -}}
 {{- $meshLabels := dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled" -}}
 {{- $meshAnnotations := dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false" -}}
+{{- if .Values.serviceAccount.create }}
+# It has no permissions. Admission rules can name it without covering the namespace's other pods.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "nodenet.labels" (list . "canary") | nindent 4 }}
+automountServiceAccountToken: false
+{{- end }}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -21,7 +32,9 @@ spec:
       labels: {{- include "nodenet.labels" (list . "canary" .Values.canary.podLabels $meshLabels) | nindent 8 }}
       annotations: {{- merge dict .Values.canary.podAnnotations $meshAnnotations | toYaml | nindent 8 }}
     spec:
+      serviceAccountName: {{ include "nodenet.canaryAccount" . }}
       automountServiceAccountToken: false
+      {{- include "nodenet.seLinux" . | nindent 6 }}
       priorityClassName: {{ default $name .Values.canary.priorityClassName }}
       {{- /* A canary is of use only beside an agent, so it follows the agent unless placed itself. */}}
       {{- $placement := deepCopy .Values.canary }}

@@ -10,7 +10,7 @@ description: The nodenet canary waits for room and never evicts a workload.
 value: {{ int .Values.canary.priority }}
 preemptionPolicy: Never
 {{- end }}
-{{- if and (eq .Values.platform "gke") (hasPrefix "system-" .Values.agent.priorityClassName) (ne .Release.Namespace "kube-system") }}
+{{- if and (has "gke" (list .Values.platform (include "nodenet.likelyPlatform" .))) (hasPrefix "system-" .Values.agent.priorityClassName) (ne .Release.Namespace "kube-system") }}
 ---
 # GKE admits a critical pod outside kube-system only where a quota names its class.
 apiVersion: v1

@@ -3,6 +3,7 @@
 mod alerts;
 mod dashboards;
 mod helm;
+mod platforms;
 mod released;
 mod rendering;
 mod values;

@@ -63,13 +63,15 @@ fn the_agent_may_write_only_events() -> Result<()> {
 fn a_platform_chooses_the_folders_and_each_can_be_overridden() -> Result<()> {
     let (conf, data, flannel) = ("/etc/cni/net.d", "/var/lib/cni", "/run/flannel");
     let microk8s = ["/var/snap/microk8s/current/args/cni-network", data, "/var/snap/microk8s/common/run/flannel"];
-    let cases: [(&str, &[&str]); 9] = [
+    let cases: [(&str, &[&str]); 11] = [
         ("platform: kubeadm", &[conf, data, flannel]),
         ("platform: k3s", &["/var/lib/rancher/k3s/agent/etc/cni/net.d", data, flannel]),
         ("platform: rke2", &[conf, data, flannel]),
         ("platform: kind", &[conf, "/run/cni-ipam-state"]),
         ("platform: gke", &[conf, data]),
         ("platform: eks", &[conf, data]),
+        ("platform: aks", &[conf, data]),
+        ("platform: openshift", &["/etc/kubernetes/cni/net.d", data]),
         ("platform: microk8s", &microk8s),
         ("platform: talos", &[conf, data, flannel]),
         ("{platform: k3s, hostPaths: {cniConf: /opt/net.d/, flannel: none}}", &["/opt/net.d", data]),

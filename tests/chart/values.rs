@@ -54,7 +54,7 @@ fn bad_values_are_refused_by_name() {
     let too_many = format!("targets: [{}]", (0..51).map(|n| format!("t{n}.example,")).collect::<String>());
     let cases = [
         ("canery: {enabled: false}", "canery"),
-        ("platform: openshift", "platform"),
+        ("platform: open-shift", "platform"),
         ("port: 70000", "port"),
         ("port: 9978", "mesh.port"),
         ("interval: 5", "interval"),
