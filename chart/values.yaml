@@ -77,6 +77,8 @@ security:
 
 rbac:
   create: true
+  # Roles for people who use the command line. Nobody is bound to them.
+  cli: true
 serviceAccount:
   create: true
   name: ""
@@ -176,7 +178,13 @@ dashboards:
   annotations: {}
 
 test:
-  # How long `helm test` waits for every node to be healthy.
+  # How long `helm test` waits for every kind of probe to have run, and for no node to be failing or unknown.
   wait: 2m
+  # Fail on warnings too, such as packet loss or a NotReady node.
+  strict: false
+  # How long the verdict must hold, within `wait`.
+  stableFor: 0s
+  # Fail with fewer Ready nodes than this.
+  minNodes: 0
   # Lets the test port-forward to pods in this namespace, for nodes that the API server's pod proxy cannot reach.
   portForward: true

@@ -59,7 +59,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         let objection = |report: &Result<Report, Failure>| {
             let report = report.as_ref().ok()?;
             let text = style::stripped(Text { report, check: None, verbose: false });
-            text.lines().next().filter(|_| !args.verdict.accepts(report.verdict)).map(String::from)
+            let bad = text.lines().next().filter(|_| !args.verdict.accepts(report.verdict)).map(String::from);
+            let is_busy = report.pending.as_ref().is_some_and(|it| !it.probes.is_empty() || !it.suspicions.is_empty());
+            bad.or_else(|| is_busy.then(|| "the agent has yet to run some probes, or to confirm a failure".into()))
         };
         let ask = async || judge(settings.clone(), &one_offs, args.kubeconfig.as_deref()).await;
         let report = Wait::new(args.wait).until(ask, objection).await?;

@@ -42,6 +42,10 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    pub fn is_json(&self) -> bool {
+        matches!(self.output, Format::Json)
+    }
+
     pub fn accepts(&self, status: Status) -> bool {
         self.code(status) == 0
     }
@@ -90,12 +94,14 @@ pub fn remark(text: &str) {
     let _ = writeln!(std::io::stderr(), "nodenet: {}", plain(text));
 }
 
+pub fn cannot_write(error: &std::io::Error) -> Failure {
+    Failure::Unknown(format!("cannot write to standard output: {error}"))
+}
+
 fn write(mut stream: impl Write, bytes: &[u8]) -> Result<(), Failure> {
     match stream.write_all(bytes).and_then(|()| stream.flush()) {
         // A reader such as `head` has what it wants, and the exit code still gives the verdict.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Failure::Unknown(format!("cannot write to standard output: {error}")))
-        }
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_write(&error)),
         _ => Ok(()),
     }
 }

@@ -21,7 +21,15 @@ impl Wait {
 
     /// The first answer to which there is no `objection`, or the last one before time ran out.
     /// The first asking always runs to its end, so that there is an answer to give.
-    pub async fn until<T>(mut self, ask: impl AsyncFn() -> T, objection: impl Fn(&T) -> Option<String>) -> T {
+    pub async fn until<T>(self, ask: impl AsyncFn() -> T, objection: impl Fn(&T) -> Option<String>) -> T {
+        let limit = self.limit;
+        let (answer, ran_out) = self.at_most(ask, objection).await;
+        limit.filter(|_| ran_out).into_iter().for_each(give_up);
+        answer
+    }
+
+    /// The same, with whether time ran out, which is left for the caller to tell.
+    pub async fn at_most<T>(mut self, ask: impl AsyncFn() -> T, objection: impl Fn(&T) -> Option<String>) -> (T, bool) {
         let mut answer = ask().await;
         let mut took = self.started.elapsed();
         while let (Some(limit), Some(objection)) = (self.limit, objection(&answer)) {
@@ -33,12 +41,11 @@ impl Wait {
                 (ask().await, began.elapsed())
             };
             let Ok(next) = timeout(limit.saturating_sub(self.started.elapsed()), again).await else {
-                output::remark(&format!("gave up after {}", humantime::format_duration(limit)));
-                break;
+                return (answer, true);
             };
             (answer, took) = next;
         }
-        answer
+        (answer, false)
     }
 
     fn say(&mut self, objection: String) {
@@ -47,4 +54,8 @@ impl Wait {
             self.last_said = objection;
         }
     }
+}
+
+pub fn give_up(limit: Duration) {
+    output::remark(&format!("gave up after {}", humantime::format_duration(limit)));
 }

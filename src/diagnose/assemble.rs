@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cause::Cause;
 use super::life_cycle::Presence;
 use super::view::View;
-use super::{families, phrases, status};
+use super::{families, pending, phrases, status};
 use crate::analysis::ipam;
 use crate::model::{Finding, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
@@ -33,6 +33,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
         families: families::report(view),
         probes: shown.iter().map(|probe| probe_report(view, probe)).collect(),
         timeline: view.history.timeline.clone(),
+        pending: pending::report(view, causes),
     }
 }
 

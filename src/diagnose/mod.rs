@@ -16,6 +16,7 @@ mod loss;
 mod memory;
 mod one_sided;
 mod overrides;
+mod pending;
 mod phrases;
 mod recent_change;
 mod selection;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Family, Flows, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
+use super::{Family, Flows, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
 
 pub const REPORT_SCHEMA: u32 = 1;
 
@@ -44,6 +44,9 @@ pub struct Report {
     /// Oldest first.
     #[serde(default)]
     pub timeline: Vec<TimelineEntry>,
+    /// Absent for a single look, and from agents that are older than this field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending: Option<Pending>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, EnumIter)]

@@ -60,6 +60,20 @@ fn the_agent_may_write_only_events() -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_roles_for_people_only_read_and_can_be_left_out() -> Result<()> {
+    let release = Release::with("")?;
+    for rule in
+        ["nodenet-cli", "nodenet-cli-reads"].iter().flat_map(|it| items(&release.get("ClusterRole", it)["rules"]))
+    {
+        assert!(items(&rule["verbs"]).iter().all(|verb| ["get", "list"].contains(&text(verb))), "{rule}");
+        assert!(!items(&rule["resources"]).iter().any(|it| ["*", "secrets"].contains(&text(it))), "{rule}");
+    }
+    assert!(Release::with("rbac: {cli: false}")?.find("ClusterRole", "nodenet-cli").is_none());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_platform_chooses_the_folders_and_each_can_be_overridden() -> Result<()> {
     let (conf, data, flannel) = ("/etc/cni/net.d", "/var/lib/cni", "/run/flannel");
     let microk8s = ["/var/snap/microk8s/current/args/cni-network", data, "/var/snap/microk8s/common/run/flannel"];

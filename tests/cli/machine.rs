@@ -187,6 +187,10 @@ impl Process {
         fs::read_to_string(self.output.path().join(stream)).unwrap()
     }
 
+    pub fn stdout(&self) -> String {
+        self.read("stdout")
+    }
+
     pub fn stderr(&self) -> String {
         self.read("stderr")
     }

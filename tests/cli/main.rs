@@ -7,6 +7,7 @@ mod check;
 mod cluster;
 mod crowds;
 mod fleet;
+mod gate;
 mod incidents;
 mod kubeconfig;
 mod machine;

@@ -54,6 +54,29 @@ metadata:
   annotations: {{- $access | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: {{- $subjects | nindent 2 }}
+{{- if or .Values.test.strict .Values.test.minNodes }}
+---
+# A kubelet that has just stopped shows in its Lease long before its Node is NotReady.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  namespace: kube-node-lease
+  labels: {{- $labels | nindent 4 }}
+  annotations: {{- $access | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}
+  namespace: kube-node-lease
+  labels: {{- $labels | nindent 4 }}
+  annotations: {{- $access | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: {{- $subjects | nindent 2 }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Pod
@@ -80,6 +103,15 @@ spec:
         - cluster
         - --namespace={{ .Release.Namespace }}
         - --wait={{ .Values.test.wait }}
+        {{- if .Values.test.strict }}
+        - --strict
+        {{- end }}
+        {{- if ne (default "0s" .Values.test.stableFor) "0s" }}
+        - --stable-for={{ .Values.test.stableFor }}
+        {{- end }}
+        {{- with .Values.test.minNodes }}
+        - --min-nodes={{ int . }}
+        {{- end }}
         {{- $nodes := list }}
         {{- range $key, $value := .Values.agent.nodeSelector }}
         {{- $nodes = append $nodes (printf "%s=%s" $key $value) }}

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
+use super::links;
 use super::summary::Answer;
 use crate::cli::api::Reply;
 use crate::cli::check::parse_report;
@@ -13,6 +14,18 @@ use crate::model::{Check, Finding, Report, Status};
 
 /// `get` gives the agent's reply for a path.
 pub async fn ask(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Answer {
+    slim(ask_whole(get).await)
+}
+
+/// Thousands of reports are held at once, and the summary has no use for the bulk of each.
+pub fn slim(mut answer: Answer) -> Answer {
+    if let Answer::Report { report, .. } = &mut answer {
+        (report.probes, report.timeline) = (links::telling_probes(&report.probes), Vec::new());
+    }
+    answer
+}
+
+pub async fn ask_whole(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Answer {
     fetch(get).await.unwrap_or_else(|unreached| match unreached {
         Unreached::Missing(why) => Answer::Missing(why),
         Unreached::Silent(why) => Answer::Silent(why),
@@ -31,8 +44,6 @@ async fn fetch(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Result<An
     } else {
         parse_report(&body(status)?).map_err(Unreached::Silent)?
     };
-    // Thousands of reports are held at once, and the summary has no use for the bulk of each.
-    let report = Report { probes: Vec::new(), timeline: Vec::new(), ..report };
     Ok(Answer::Report { report: Box::new(report), restricted })
 }
 

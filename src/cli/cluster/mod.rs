@@ -2,14 +2,22 @@
 
 mod agent_report;
 mod api_readiness;
+mod causes;
 mod collisions;
+mod gate;
+mod grid;
+mod links;
 mod summary;
+#[cfg(test)]
+mod tests;
 mod text;
+mod watch;
+mod zones;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 pub use self::agent_report::ask;
+use self::gate::Gate;
 pub use self::summary::Answer;
 use self::summary::Summary;
 use super::fleet::{self, Fleet};
@@ -22,37 +30,41 @@ pub struct Args {
     verdict: output::Verdict,
     #[command(flatten)]
     fleet: fleet::Args,
-    /// Keep asking for this long, such as 5m, until the exit code would be 0
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    wait: Option<Duration>,
+    #[command(flatten)]
+    gate: gate::Args,
+    /// Print the verdict again whenever it changes, until interrupted
+    #[arg(short, long, conflicts_with_all = ["gate", "api_only"])]
+    watch: bool,
     /// Ask no agent, only whether the API server is ready and serves apps/v1
-    #[arg(long, conflicts_with_all = ["node", "selector", "agents"])]
+    #[arg(long, conflicts_with_all = ["node", "selector", "agents", "stable_for", "min_nodes"])]
     api_only: bool,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let gate = Gate::new(&args.gate, &args.verdict)?;
     runtime::command(async {
-        let wait = Wait::new(args.wait);
         let fleet = Fleet::connect(&args.fleet).await?;
         if let Some(api) = fleet.api().filter(|_| args.api_only) {
-            let readiness = wait.until(async || api_readiness::ask(api).await, |found| found.problem.clone()).await;
+            let readiness = Wait::new(args.gate.wait)
+                .until(async || api_readiness::ask(api).await, |found| found.problem.clone())
+                .await;
             return args.verdict.give(readiness.verdict, &readiness, &readiness);
         }
-        let objection = |found: &Result<Summary, Failure>| match found {
-            Ok(summary) => (!args.verdict.accepts(summary.verdict)).then(|| text::tally(summary)),
-            Err(Failure::Unknown(reason)) => Some(reason.clone()),
-            Err(Failure::Usage(_)) => None,
-        };
-        let summary = wait.until(async || survey(&fleet).await, objection).await?;
+        if args.watch {
+            return watch::run(&fleet, args).await;
+        }
+        let summary = Box::pin(gate.run(&fleet)).await?;
         let text = text::Text { summary: &summary, verbose: args.verdict.verbose };
         args.verdict.give(summary.verdict, text, &summary)
     })
 }
 
-async fn survey(fleet: &Fleet<'_>) -> Result<Summary, Failure> {
+async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<Summary, Failure> {
     let members = fleet.members().await?;
     let answers = fleet.ask_each(&members, async |member| {
-        (member.node.clone(), ask(async |path| fleet.get(member, path).await).await)
+        let answer = agent_report::ask_whole(async |path| fleet.get(member, path).await).await;
+        gate.inspect(|gate| gate.see(&member.node, &answer));
+        (member.node.clone(), agent_report::slim(answer))
     });
     let answers = answers.await;
     let nodes = match fleet.api() {

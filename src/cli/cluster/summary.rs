@@ -1,14 +1,15 @@
 //! Every node's answer, grouped by cause. `-o json` prints this, so field names are public.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::Serialize;
 
+use super::causes::{self, Cause};
 use super::collisions;
+use super::links::{self, Link};
 use crate::cli::output::worse;
-use crate::model::{self, Check, Finding, REPORT_SCHEMA, Report, Scope, Severity, Status};
+use crate::model::{self, Check, Finding, REPORT_SCHEMA, Report, Status};
+use crate::sinks::style::status_of;
 
 pub enum Answer {
     Report {
@@ -28,19 +29,12 @@ pub struct Summary {
     /// Worst and widest first.
     pub causes: Vec<Cause>,
     pub nodes: Vec<Node>,
-}
-
-#[derive(Serialize)]
-pub struct Cause {
-    pub id: String,
-    pub severity: Severity,
-    scope: Scope,
-    pub since: Timestamp,
-    pub nodes: BTreeSet<String>,
-    pub subjects: BTreeSet<String>,
-    /// The worst and earliest of its findings, and that one's node.
+    /// What counts against the verdict beside the nodes' own.
+    pub unmet: Vec<String>,
+    pub notes: Vec<String>,
+    /// Also for peers that were not asked.
     #[serde(skip)]
-    pub example: (String, Finding),
+    pub zone_of: BTreeMap<String, String>,
 }
 
 #[derive(Serialize)]
@@ -53,6 +47,11 @@ pub struct Node {
     checks: BTreeMap<Check, Status>,
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
+    pub zone: Option<String>,
+    /// `None` where the Node was not read, or has no such condition yet.
+    pub ready: Option<bool>,
+    pub not_ready_reason: Option<String>,
+    pub peers: BTreeMap<String, Link>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -69,31 +68,34 @@ pub enum AgentState {
 impl Summary {
     /// `facts` is what is known of the Nodes, which may be more nodes than were asked, or none.
     pub fn of(answers: BTreeMap<String, Answer>, facts: &[model::Node]) -> Self {
-        let collisions = collisions::findings(facts, &answers);
-        let nodes: Vec<_> = answers.into_iter().map(|(name, answer)| Node::of(name, answer)).collect();
-        let verdict = nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown);
-        Self { schema: REPORT_SCHEMA, verdict, causes: Vec::new(), nodes }.with(collisions)
+        let mut collisions = collisions::findings(facts, &answers);
+        let by_name: BTreeMap<&str, &model::Node> = facts.iter().map(|node| (&*node.name, node)).collect();
+        let node = |(name, answer): (String, Answer)| {
+            let (facts, found) = (by_name.get(&*name).copied(), collisions.remove(&name).unwrap_or_default());
+            Node::of(name, answer, facts).with(found)
+        };
+        let nodes: Vec<_> = answers.into_iter().map(node).collect();
+        let zone_of: BTreeMap<&str, &str> =
+            facts.iter().filter_map(|node| Some((&*node.name, node.zone.as_deref()?))).collect();
+        Self {
+            schema: REPORT_SCHEMA,
+            verdict: nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown),
+            causes: causes::of(&nodes, &zone_of),
+            nodes,
+            unmet: Vec::new(),
+            notes: Vec::new(),
+            zone_of: zone_of.into_iter().map(|(node, zone)| (node.into(), zone.into())).collect(),
+        }
     }
 
-    /// Adds, by node, what only a view of the whole cluster shows.
-    fn with(mut self, mut findings: BTreeMap<String, Vec<Finding>>) -> Self {
-        for node in &mut self.nodes {
-            for finding in findings.remove(&node.node).unwrap_or_default() {
-                let status = if finding.severity == Severity::Critical { Status::Failing } else { Status::Degraded };
-                (node.verdict, self.verdict) = (worse(node.verdict, status), worse(self.verdict, status));
-                for check in &finding.checks {
-                    node.checks.entry(*check).and_modify(|known| *known = worse(*known, status));
-                }
-                node.findings.push(finding);
-            }
-            node.findings.sort_by_key(|finding| finding.severity);
-        }
-        Self { causes: causes(&self.nodes), ..self }
+    /// For a view that goes on when the nodes cannot even be listed.
+    pub fn of_nothing(reason: String) -> Self {
+        Self { unmet: vec![reason], ..Self::of(BTreeMap::new(), &[]) }
     }
 }
 
 impl Node {
-    fn of(node: String, answer: Answer) -> Self {
+    fn of(node: String, answer: Answer, facts: Option<&model::Node>) -> Self {
         let (agent, reason, report) = match answer {
             Answer::Report { report, restricted: false } => (AgentState::Answered, None, *report),
             Answer::Report { report, restricted: true } => (AgentState::Restricted, None, *report),
@@ -101,36 +103,28 @@ impl Node {
             Answer::Silent(reason) => (AgentState::Silent, Some(reason), Report::default()),
             Answer::Denied(reason) => (AgentState::Denied, Some(reason), Report::default()),
         };
+        let peers = links::of(&report);
         let Report { verdict, checks, findings, notes, .. } = report;
         let applies = |check: Check| checks.get(&check) != Some(&Status::NotApplicable);
         let notes = notes.into_iter().filter(|note| note.check.is_none_or(applies)).map(|note| note.text).collect();
-        Self { node, verdict, agent, reason, checks, findings, notes }
+        let not_ready_reason = facts.and_then(|facts| facts.not_ready_reason.clone());
+        let ready = facts.map(|facts| facts.ready).filter(|ready| *ready || not_ready_reason.is_some());
+        let verdict = if ready == Some(false) { worse(verdict, Status::Degraded) } else { verdict };
+        let zone = facts.and_then(|facts| facts.zone.clone());
+        Self { node, verdict, agent, reason, checks, findings, notes, zone, ready, not_ready_reason, peers }
     }
-}
 
-fn causes(nodes: &[Node]) -> Vec<Cause> {
-    let mut findings: Vec<_> =
-        nodes.iter().flat_map(|node| node.findings.iter().map(|finding| (&node.node, finding))).collect();
-    findings.sort_by_key(|(_, finding)| (finding.severity, finding.since));
-    let mut by_id = BTreeMap::new();
-    for (node, finding) in findings {
-        let cause = by_id.entry(&finding.id).or_insert_with(|| Cause {
-            id: finding.id.clone(),
-            severity: finding.severity,
-            scope: finding.scope,
-            since: finding.since,
-            nodes: BTreeSet::new(),
-            subjects: BTreeSet::new(),
-            example: (node.clone(), finding.clone()),
-        });
-        cause.since = cause.since.min(finding.since);
-        cause.nodes.insert(node.clone());
-        cause.subjects.extend(Some(finding.subject.clone()).filter(|subject| !subject.is_empty()));
+    /// Adds what only a view of the whole cluster shows.
+    fn with(mut self, findings: Vec<Finding>) -> Self {
+        for finding in findings {
+            let status = status_of(finding.severity);
+            self.verdict = worse(self.verdict, status);
+            for check in &finding.checks {
+                self.checks.entry(*check).and_modify(|known| *known = worse(*known, status));
+            }
+            self.findings.push(finding);
+        }
+        self.findings.sort_by_key(|finding| finding.severity);
+        self
     }
-    // What a node suffers from another node comes after that node's own fault, however many suffer it.
-    let names: BTreeSet<_> = nodes.iter().map(|node| &node.node).collect();
-    let blames_a_node = |cause: &Cause| cause.subjects.iter().any(|subject| names.contains(subject));
-    let mut causes: Vec<_> = by_id.into_values().collect();
-    causes.sort_by_key(|cause| (cause.severity, blames_a_node(cause), Reverse(cause.nodes.len())));
-    causes
 }

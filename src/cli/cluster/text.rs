@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
-use super::summary::{AgentState, Cause, Node, Summary};
+use super::causes::Cause;
+use super::grid::Grid;
+use super::summary::{AgentState, Node, Summary};
 use crate::model::Status;
 use crate::sinks::{plain, style, text};
 
@@ -17,6 +19,9 @@ pub struct Text<'a> {
 
 /// Such as "3 nodes (1 failing, 2 healthy)".
 pub fn tally(summary: &Summary) -> String {
+    if summary.nodes.is_empty() {
+        return "no node was asked".into();
+    }
     let counts =
         [Status::Failing, Status::Unknown, Status::Degraded, Status::Healthy].into_iter().filter_map(|status| {
             let count = summary.nodes.iter().filter(|node| node.verdict == status).count();
@@ -40,69 +45,107 @@ impl Text<'_> {
         if more == 0 { listed } else { format!("{listed} and {more} more") }
     }
 
-    fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
+    pub fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
         match (names.len(), self.summary.nodes.len()) {
             (count @ 2.., all) if count == all => format!("all {all} nodes"),
             (count, _) => format!("{} ({})", nodes(count), self.list(names)),
         }
     }
 
+    /// What is said of a cause before its example's own words.
+    pub fn preface(&self, cause: &Cause) -> Vec<String> {
+        let mut lines = Vec::new();
+        if !cause.suspects.is_empty() {
+            let suspects = self.list(cause.suspects.iter());
+            lines
+                .push(format!("The fault is at {suspects} or on the way there: most nodes that probe there complain."));
+        } else if !cause.subjects.is_empty() && cause.zones.is_empty() {
+            lines.push(format!("About: {}", self.list(cause.subjects.iter())));
+        }
+        let ids = self.list(cause.explains.iter());
+        match (cause.affected.is_empty(), ids.is_empty()) {
+            (true, true) => {}
+            (true, false) => lines.push(format!("Also reported as {ids}")),
+            (false, true) => lines.push(format!("Also felt on {}", self.extent(cause.affected.iter()))),
+            (false, false) => lines.push(format!("Also felt on {}, as {ids}", self.extent(cause.affected.iter()))),
+        }
+        let witness = cause.witness.as_ref().filter(|_| cause.nodes.len() > 1 && !cause.example.summary.is_empty());
+        lines.extend(witness.map(|node| format!("As {} sees it:", plain(node))));
+        lines
+    }
+
     fn cause(&self, f: &mut Formatter, cause: &Cause) -> fmt::Result {
         let (severity, id) = (style::severity(cause.severity), style::bold(plain(&cause.id)));
         writeln!(f, "\n{severity} {id}: {}, since {}", self.extent(cause.nodes.iter()), cause.since)?;
-        if !cause.subjects.is_empty() {
-            writeln!(f, "  About: {}", self.list(cause.subjects.iter()))?;
-        }
-        let (node, finding) = &cause.example;
-        if cause.nodes.len() > 1 && !finding.summary.is_empty() {
-            writeln!(f, "  As {} sees it:", plain(node))?;
-        }
-        write!(f, "{}", text::explanation(finding))
+        self.preface(cause).iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+        write!(f, "{}", text::explanation(&cause.example))
+    }
+
+    /// All that is said of nodes beside the causes.
+    pub fn groups(&self) -> Vec<Group> {
+        let unheard = |title, state| self.group(title, |node| node.reason.clone().filter(|_| node.agent == state));
+        let not_ready = self.group("node NotReady", |node| {
+            let reason = node.not_ready_reason.clone()?;
+            Some(if reason.is_empty() { "its Ready condition gives no reason".into() } else { reason })
+        });
+        let unexplained = self.group("no cause named", |node| {
+            let is_explained = node.reason.is_some() || !node.findings.is_empty();
+            let is_only_not_ready = node.ready == Some(false) && node.verdict == Status::Degraded;
+            let unexplained = node.verdict != Status::Healthy && !is_explained && !is_only_not_ready;
+            unexplained.then(|| [&[node.verdict.to_string()], &node.notes[..]].concat().join("; "))
+        });
+        let withheld = self.group("evidence withheld", |node| {
+            let withheld = node.agent == AgentState::Restricted && node.verdict != Status::Healthy;
+            withheld.then(|| "restrictRoutes is set; run `/nodenet check` in the node's agent pod".into())
+        });
+        let unheard = [
+            unheard("missing right", AgentState::Denied),
+            unheard("agent missing", AgentState::Missing),
+            unheard("agent silent", AgentState::Silent),
+        ];
+        [not_ready].into_iter().chain(unheard).chain([unexplained, withheld]).flatten().collect()
     }
 
     /// The nodes of which `reasons` has something to say, grouped by what it says.
-    fn group(&self, f: &mut Formatter, title: &str, reasons: impl Fn(&Node) -> Option<String>) -> fmt::Result {
+    fn group(&self, title: &'static str, reasons: impl Fn(&Node) -> Option<String>) -> Option<Group> {
         let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for node in &self.summary.nodes {
             if let Some(reason) = reasons(node) {
                 by_reason.entry(reason).or_default().push(&node.node);
             }
         }
-        if by_reason.is_empty() {
-            return Ok(());
-        }
         let mut names: Vec<_> = by_reason.values().flatten().copied().collect();
         names.sort();
-        writeln!(f, "\n{}: {}", style::bold(title), self.extent(names.into_iter()))?;
-        for (reason, names) in by_reason.iter().take(self.most_listed()) {
-            let which =
-                if by_reason.len() > 1 { format!("{}: ", self.list(names.iter().copied())) } else { String::new() };
-            writeln!(f, "  - {which}{}", plain(reason))?;
-        }
-        Ok(())
+        let line = |(reason, names): (&String, &Vec<&String>)| match by_reason.len() {
+            1 => plain(reason).into_owned(),
+            _ => format!("{}: {}", self.list(names.iter().copied()), plain(reason)),
+        };
+        let lines: Vec<_> = by_reason.iter().take(self.most_listed()).map(line).collect();
+        (!lines.is_empty()).then(|| Group { title, extent: self.extent(names.into_iter()), lines })
     }
+}
+
+/// Nodes that have something in common. Its texts are safe to show.
+pub struct Group {
+    pub title: &'static str,
+    pub extent: String,
+    pub lines: Vec<String>,
 }
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let summary = self.summary;
         writeln!(f, "{}: {}", style::status(summary.verdict), tally(summary))?;
+        summary.unmet.iter().try_for_each(|line| writeln!(f, "  - {}", plain(line)))?;
+        summary.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", plain(note)))?;
         summary.causes.iter().try_for_each(|cause| self.cause(f, cause))?;
-        for (state, title) in [
-            (AgentState::Denied, "missing right"),
-            (AgentState::Missing, "agent missing"),
-            (AgentState::Silent, "agent silent"),
-        ] {
-            self.group(f, title, |node| node.reason.clone().filter(|_| node.agent == state))?;
+        if let Some(grid) = Grid::of(summary).filter(|grid| self.verbose || grid.shows_trouble()) {
+            write!(f, "\n{grid}")?;
         }
-        self.group(f, "no cause named", |node| {
-            let unexplained = node.verdict != Status::Healthy && node.reason.is_none() && node.findings.is_empty();
-            unexplained.then(|| [&[node.verdict.to_string()], &node.notes[..]].concat().join("; "))
-        })?;
-        self.group(f, "evidence withheld", |node| {
-            let withheld = node.agent == AgentState::Restricted && node.verdict != Status::Healthy;
-            withheld.then(|| "restrictRoutes is set; run `/nodenet check` in the node's agent pod".into())
-        })?;
+        for Group { title, extent, lines } in self.groups() {
+            writeln!(f, "\n{}: {extent}", style::bold(title))?;
+            lines.iter().try_for_each(|line| writeln!(f, "  - {line}"))?;
+        }
         if self.verbose {
             writeln!(f)?;
             for node in &summary.nodes {
@@ -142,10 +185,10 @@ mod tests {
 
     #[test]
     fn a_nodes_own_fault_comes_before_what_others_suffer_from_it() {
-        let blame = Finding { subject: "w00".into(), ..samples::finding("peer-pods-unreachable", Severity::Critical) };
+        let blame = Finding { subject: "w00".into(), ..samples::finding("packet-loss", Severity::Critical) };
         let sufferer = || answered(Report { findings: vec![blame.clone()], ..samples::failing() });
         let text = render([answered(samples::failing()), sufferer(), sufferer()]);
-        assert!(text.find("ip-forwarding-off: 1 node (w00)").unwrap() < text.find("peer-pods-unreachable: 2").unwrap());
+        assert!(text.find("ip-forwarding-off: 1 node (w00)").unwrap() < text.find("packet-loss: 2").unwrap());
     }
 
     #[test]

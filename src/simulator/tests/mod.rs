@@ -9,6 +9,7 @@ mod nameservers;
 mod new_work;
 mod outside;
 mod overrides;
+mod pending;
 mod platforms;
 mod quiet;
 mod routing;

@@ -1,6 +1,9 @@
 //! The commands that ask every agent: reaching them, the gate, and one cause for the cluster.
 
+mod gate;
+mod one_cause;
 mod reach;
+mod rights;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -9,12 +12,17 @@ use crate::commands::words;
 use crate::harness::{Lab, Test, shape::STANDARD};
 
 pub fn tests() -> Vec<Test> {
-    vec![
+    let tests = vec![
         Test::new("fleet::agents-are-reached-past-a-firewall", &STANDARD, reach::past_a_firewall),
         Test::new("fleet::helm-test-passes-behind-a-firewall", &STANDARD, reach::helm_test_past_a_firewall).slow(),
         Test::new("fleet::a-crashing-agent-is-quoted", &STANDARD, reach::crashing_agent).slow(),
         Test::new("fleet::agents-say-why-the-api-is-down", &STANDARD, reach::without_the_api).slow(),
-    ]
+        Test::new("fleet::virtual-nodes-lack-no-agent", &STANDARD, reach::virtual_nodes).slow(),
+        Test::new("fleet::the-roles-for-people-suffice", &STANDARD, rights::suffice),
+        Test::new("fleet::complaints-join-their-cause", &STANDARD, one_cause::by_node).slow(),
+        Test::new("fleet::a-cut-between-zones-is-one-cause", &STANDARD, one_cause::by_zone).slow(),
+    ];
+    tests.into_iter().chain(gate::tests()).collect()
 }
 
 /// Puts nftables rules on a hook of a node or of `"switch"`, until the guard is dropped.

@@ -1,13 +1,14 @@
 //! The ways to the agents.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::{account_with, firewall};
 use crate::commands::{cluster, expect, words};
 use crate::harness::{Lab, PATIENCE, eventually};
 
 /// As a security group does to the control plane.
-fn shut_out_the_proxy(lab: &Lab) -> Result<impl Sized> {
+pub fn shut_out_the_proxy(lab: &Lab) -> Result<impl Sized> {
     firewall(lab, "switch", "forward", "tcp dport 9977 drop")
 }
 
@@ -56,4 +57,20 @@ pub fn without_the_api(lab: &Lab) -> Result<()> {
     expect(cluster(lab, ""), 3, &["--agents HOST,..."])?;
     let named = ["critical apiserver-unreachable: all 3 nodes"];
     eventually("the cause is named", PATIENCE, || expect(cluster(lab, agents), 1, &named)).map(drop)
+}
+
+pub fn virtual_nodes(lab: &Lab) -> Result<()> {
+    let nodes = [("fargate", "eks.amazonaws.com/compute-type", "fargate"), ("virtual", "type", "virtual-kubelet")];
+    let _remove = lab.undo(|lab| {
+        lab.kubectl(&words("delete node fargate virtual"))?;
+        lab.kubectl(&words("delete pods -A --force --field-selector spec.nodeName=fargate"))?;
+        lab.kubectl(&words("delete pods -A --force --field-selector spec.nodeName=virtual"))
+    });
+    for (name, label, value) in nodes {
+        let metadata = json!({"name": name, "labels": {"kubernetes.io/os": "linux", label: value}});
+        lab.apply(&json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata}).to_string())?;
+    }
+    expect(cluster(lab, "--wait 2m --strict"), 0, &["healthy: 3 nodes"])?;
+    expect(cluster(lab, "--min-nodes 4"), 1, &["--min-nodes is 4"])?;
+    expect(cluster(lab, "--node fargate"), 3, &["fargate runs no DaemonSets"]).map(drop)
 }

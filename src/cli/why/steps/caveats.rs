@@ -142,3 +142,19 @@ async fn no_enforcer(source: &Source, groups: &[(String, String)]) -> Option<Str
     };
     Some(format!("{found}, so the policies may do nothing here; --probe tells"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_charts_role_for_people_covers_every_kind_that_is_read() {
+        let role = include_str!("../../../../chart/templates/rbac-cli.yaml");
+        let others = OTHER_POLICIES.map(|(group, _, plural, _)| (group, plural));
+        for (group, plural) in Kind::all().map(|kind| (kind.group, kind.plural)).chain(others) {
+            let has = |rule: &str, word| rule.split(['[', ']', ',', ' ']).any(|it| it == word);
+            let group = if group.is_empty() { r#""""# } else { group };
+            assert!(role.lines().any(|rule| has(rule, group) && has(rule, plural)), "{plural}.{group}");
+        }
+    }
+}
