@@ -1,5 +1,6 @@
 //! `nodenet validate`: checks a settings file or the chart's values, and touches nothing else.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -55,8 +56,8 @@ fn validate(path: &Path, kind: Option<FileKind>) -> Result<Vec<String>, Vec<Stri
     let told = kind.or(is_named_values.then_some(FileKind::Values));
     let kinds = told.map_or(vec![FileKind::Settings, FileKind::Values], |kind| vec![kind]);
     let mut reviews: Vec<_> = kinds.into_iter().map(|kind| (kind, document.review(kind))).collect();
-    reviews.sort_by_key(|(_, review)| review.problems.len());
-    let (kind, Review { settings, problems }) = reviews.remove(0);
+    reviews.sort_by_key(|(_, review)| (!review.problems.is_empty(), Reverse(review.known_keys), review.problems.len()));
+    let (kind, Review { settings, problems, .. }) = reviews.remove(0);
     if !problems.is_empty() {
         let more = problems.len().saturating_sub(MOST_SHOWN);
         let more = if more > 0 { format!("; {more} more problems are not shown") } else { String::new() };

@@ -15,8 +15,8 @@ fn the_projects_own_files_and_the_released_ones_are_valid() {
 fn every_bad_key_is_named_with_its_line() {
     let machine = Machine::bare();
     let text = "image: {tga: v1}\ninterval: 20m\nfindings:\n  pool-to-small: {ignore: true}\ntargets: [shop/good]\nplatform: kubadm\n";
-    machine.write("values.yaml", text);
-    (machine.run(&["validate", "values.yaml"]).exits(2))
+    machine.write("prod.yaml", text);
+    (machine.run(&["validate", "prod.yaml"]).exits(2))
         .complains("line 1: unknown value \"image.tga\"")
         .complains("line 2: interval: bad value \"20m\"")
         .complains("line 4: findings: unknown finding \"pool-to-small\"; did you mean \"pool-too-small\"?")
