@@ -48,7 +48,7 @@ fn replay(snapshot: &Path, expected: &Gist) -> Result<()> {
 fn every_finding_is_recorded(runbooks: &Path, recorded: &BTreeSet<String>) -> Result<()> {
     let runbooks = entries(runbooks)?;
     let ids = runbooks.iter().filter_map(|path| path.file_stem()?.to_str());
-    let is_finding = |id: &&str| !["README", "ipv6-client-fails"].contains(id);
+    let is_finding = |id: &&str| include_str!("../docs/findings.md").contains(&format!("| [`{id}`]"));
     let missing: Vec<_> = ids.filter(is_finding).filter(|id| !recorded.contains(*id)).collect();
     ensure!(missing == NOT_ON_THE_LAB, "no snapshot gives {missing:?}");
     Ok(())

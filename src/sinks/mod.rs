@@ -6,6 +6,7 @@ pub mod incidents;
 pub mod metrics;
 pub mod page;
 mod plain;
+pub mod runbooks;
 #[cfg(test)]
 pub mod samples;
 pub mod style;

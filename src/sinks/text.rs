@@ -175,7 +175,7 @@ fn path_line(path: &[PathHop]) -> String {
 pub fn pool_usage(pool: &Pool) -> String {
     let figure = |value: Option<u64>| match value {
         None => "unknown".into(),
-        Some(value) if value >= Pool::MOST_REPORTED => "2^53 or more".into(),
+        Some(value) if value >= Pool::MOST_REPORTED => "a practically endless supply".into(),
         Some(value) => value.to_string(),
     };
     format!("{} used of {}, {} leaked", figure(pool.used), figure(pool.capacity), figure(pool.leaked))

@@ -2,6 +2,8 @@
 
 mod api;
 mod bench;
+#[path = "../browser/mod.rs"]
+mod browser;
 mod catalogue;
 mod commands;
 mod fleet;

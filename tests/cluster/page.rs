@@ -2,10 +2,11 @@
 
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::harness::{Lab, PATIENCE, Test, eventually, output, shape};
 
 const FORWARDED: &str = "127.0.0.1:19977";
@@ -22,24 +23,26 @@ fn through_port_forward(lab: &Lab) -> Result<()> {
     lab.cluster(&["daemon", "cp", "port-forward", "kubectl", "-n", "nodenet", "port-forward", &pod, "19977:9977"])?;
     eventually("the port is forwarded", PATIENCE, || lab.http("cp", FORWARDED, "/"))?;
 
-    let (light, dark) = (open(lab, "healthy-light")?, open(lab, "healthy-dark")?);
-    light.shows(&["✓ healthy", "From pod, IPv6", "DNS Service", "10.244.10.0/24", "class=\"bar\""])?;
-    ensure!(light.brightness > 200 && dark.brightness < 60, "{} and {}", light.brightness, dark.brightness);
+    // The browser runs in the lab's network, where it can reach nothing else.
+    let mut browser = Browser::start_through(lab.command(&["net", "cp"]))?;
+    browser.prefer_dark(false)?;
+    look(&mut browser, "healthy", &["✓ healthy", "DNS Service", "10.244.10.0/24"])?;
+    let light = brightness(&browser.screenshot("healthy-light")?)?;
+    browser.prefer_dark(true)?;
+    let dark = brightness(&browser.screenshot("healthy-dark")?)?;
+    ensure!(light > 200 && dark < 60, "{light} and {dark}");
+    browser.prefer_dark(false)?;
     check_metrics(lab)?;
 
     let mend = lab.undo(|lab| lab.sh("cp", "sysctl -w net.ipv4.ip_forward=1"));
     lab.sh("cp", "sysctl -w net.ipv4.ip_forward=0")?;
     wait_for_text(lab, "failing: ip-forwarding-off")?;
-    for name in ["broken-light", "broken-dark"] {
-        open(lab, name)?.shows(&[
-            "✕ failing",
-            "ip-forwarding-off",
-            "Next: ",
-            "forward firewall",
-            "✕ udp times out",
-            ">opened<",
-        ])?;
-    }
+    look(&mut browser, "broken", &["✕ failing", "ip-forwarding-off", "Next: ", "forward firewall", "✕ UDP times out"])?;
+    let topmost = "[...document.querySelectorAll('#probes .state')]
+        .sort((one, other) => one.getBoundingClientRect().top - other.getBoundingClientRect().top)[0].innerText[0]";
+    ensure!(browser.eval(topmost)? == "✕", "a failure is not the first result: {}", browser.text()?);
+    browser.follow("Open the runbook")?;
+    browser.shows(&["The kernel does not forward packets"])?;
     check_metrics(lab)?;
     drop(mend);
 
@@ -47,9 +50,8 @@ fn through_port_forward(lab: &Lab) -> Result<()> {
     let _remove = lab.undo(|lab| lab.cluster(&["on", "cp", "rm", &file]));
     lab.cluster(&["on", "cp", "touch", &file])?;
     wait_for_text(lab, HOSTILE)?;
-    let hostile = open(lab, "hostile-light")?;
-    hostile.shows(&[&HOSTILE.replace('<', "&lt;").replace('>', "&gt;")])?;
-    ensure!(!hostile.document.contains("<img") && !hostile.document.contains("<script"), "{}", hostile.document);
+    look(&mut browser, "hostile", &[HOSTILE])?;
+    ensure!(browser.eval("document.querySelectorAll('img, script').length")? == 0, "{}", browser.text()?);
     Ok(())
 }
 
@@ -71,40 +73,17 @@ fn check_metrics(lab: &Lab) -> Result<()> {
     output(std::process::Command::new("promtool").args(["check", "metrics"]).stdin(File::open(file)?)).map(drop)
 }
 
-struct Page {
-    /// As the browser has parsed it.
-    document: String,
-    /// The screenshot's mean, from 0 to 255.
-    brightness: usize,
-}
-
-impl Page {
-    fn shows(&self, texts: &[&str]) -> Result<()> {
-        for text in texts {
-            ensure!(self.document.contains(text), "no {text:?} in {}", self.document);
-        }
-        Ok(())
+/// Looks at the page at both widths, and leaves it open at a phone's.
+fn look(browser: &mut Browser, name: &str, texts: &[&str]) -> Result<()> {
+    for (width, device) in [(DESKTOP, "desktop"), (PHONE, "phone")] {
+        browser.open(&format!("http://{FORWARDED}/?refresh=off"), width)?;
+        browser.screenshot(&format!("{name}-{device}"))?;
+        browser.shows(texts)?;
+        browser.check_fits()?;
     }
-}
-
-/// The browser runs in the lab's network, where it can reach nothing else.
-fn open(lab: &Lab, name: &str) -> Result<Page> {
-    let screenshot = PathBuf::from(format!("{}/page/{name}.png", env!("CARGO_TARGET_TMPDIR")));
-    fs::create_dir_all(screenshot.parent().context("no folder")?)?;
-    let profile = tempfile::tempdir()?;
-    let browser = std::env::var("CHROMIUM").unwrap_or_else(|_| "chromium".into());
-    let mut command = lab.command(&["net", "cp", "timeout", "90", &browser, "--headless", "--dump-dom"]);
-    command.args(["--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server", "--hide-scrollbars"]);
-    command.args(["--disable-background-networking", "--disable-component-update", "--disable-sync"]);
-    command.args(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
-    command.args([
-        "--window-size=1200,1400".into(),
-        format!("--user-data-dir={}", profile.path().display()),
-        format!("--blink-settings=preferredColorScheme={}", if name.ends_with("dark") { 0 } else { 1 }),
-        format!("--screenshot={}", screenshot.display()),
-        format!("http://{FORWARDED}/"),
-    ]);
-    Ok(Page { document: output(&mut command)?, brightness: brightness(&screenshot)? })
+    let text = browser.text()?;
+    ensure!(!["2^53", "Made-up", "pod_cidr", "dualstack"].iter().any(|jargon| text.contains(jargon)), "{text}");
+    Ok(())
 }
 
 fn brightness(screenshot: &Path) -> Result<usize> {

@@ -6,9 +6,13 @@ use http::{Method, Response, StatusCode, Uri};
 
 use super::{ReportCache, incidents};
 use crate::model::{Check, Status};
+use crate::sinks::runbooks::Runbook;
 use crate::sinks::text::Text;
 use crate::sinks::{metrics, page, style};
 
+const RESTRICTED: &str = "restrictRoutes is set: this route is served on the node's loopback only";
+const RUNBOOKS: &str = "/runbooks/";
+const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,12 +48,15 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
             Ok(text) => respond(StatusCode::OK, metrics::CONTENT_TYPE, text.into()),
             Err(error) => line(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
         },
-        path if access == Access::HealthAndMetrics
-            && (matches!(path, "/" | "/status" | "/snapshot") || incidents::is_route(path)) =>
-        {
-            line(StatusCode::FORBIDDEN, "restrictRoutes is set: this route is served on the node's loopback only")
+        path if access == Access::HealthAndMetrics && is_restricted(path) => line(StatusCode::FORBIDDEN, RESTRICTED),
+        "/" if uri.query() == Some(page::NO_REFRESH) => {
+            respond(StatusCode::OK, HTML, page::held_still(&cache.page()).into())
         }
-        "/" => respond(StatusCode::OK, "text/html; charset=utf-8", cache.page()),
+        "/" => respond(StatusCode::OK, HTML, cache.page()),
+        path if path.starts_with(RUNBOOKS) => match Runbook::named(&path[RUNBOOKS.len()..]) {
+            Some(runbook) => respond(StatusCode::OK, HTML, page::runbook::render(runbook).into()),
+            None => line(StatusCode::NOT_FOUND, "there is no such runbook; `nodenet explain` lists them"),
+        },
         "/status" => json(cache.current().report_json()),
         "/snapshot" => json(cache.snapshot_json()),
         path => match path.strip_prefix("/healthz/").map(str::parse) {
@@ -63,6 +70,10 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
             ),
         },
     }
+}
+
+fn is_restricted(path: &str) -> bool {
+    matches!(path, "/" | "/status" | "/snapshot") || path.starts_with(RUNBOOKS) || incidents::is_route(path)
 }
 
 fn health(cache: &ReportCache, check: Option<Check>, uri: &Uri) -> Response<Bytes> {
@@ -132,6 +143,15 @@ mod tests {
         assert_eq!(codes(&cache, ["/healthz", "/healthz/dns"]), [503; 2]);
         assert_eq!(codes(&cache, ["/livez", "/readyz", "/status", "/", "/healthz/pool", "/healthz/peers"]), [200; 6]);
         assert_eq!(codes(&cache, ["/healthz/dsn", "/nothing"]), [404; 2]);
+    }
+
+    #[test]
+    fn runbooks_are_served_by_their_id_alone() {
+        let cache = cache_with(samples::healthy());
+        assert!(get(&cache, "/runbooks/pool-leaked").1.contains("<h2>Confirm it</h2>"));
+        assert_eq!(codes(&cache, ["/runbooks/", "/runbooks/pool", "/runbooks/../status"]), [404; 3]);
+        let uri = "/runbooks/pool-leaked".parse().unwrap();
+        assert_eq!(answer(&cache, &Method::GET, &uri, Access::HealthAndMetrics).status(), 403);
     }
 
     #[test]

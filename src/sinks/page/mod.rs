@@ -2,11 +2,15 @@
 
 pub mod incidents;
 mod matrix;
+pub mod runbook;
+mod words;
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::runbooks::Runbook;
 use super::style::{status_of, status_words};
 use super::{plain, text};
 use crate::model::{Finding, HopState, IncidentList, PathHop, Pool, Report, Status};
@@ -14,38 +18,63 @@ use crate::model::{Finding, HopState, IncidentList, PathHop, Pool, Report, Statu
 /// The page has no script and fetches nothing, so neither may anything that slips into it.
 pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
+/// A browser keeps its place on the page across this, and shows an error, not old ticks, when the agent is gone.
+const REFRESH: &str = r#"<meta http-equiv="refresh" content="10">"#;
+/// The query that asks for [`held_still`].
+pub const NO_REFRESH: &str = "refresh=off";
+
 pub fn render(report: &Report, kept: &IncidentList) -> String {
+    let body = html! {
+        (verdict(report))
+        main {
+            @for found in &report.findings { (finding(report, found)) }
+            (notes(report))
+            (matrix::render(report))
+            div.columns { (pools(&report.pools)) (families(report)) }
+            (incidents::render(kept, Some("incidents")))
+            (timeline(report))
+        }
+        // Relative links also work below the API server's proxy path.
+        footer {
+            "nodenet " (plain(&report.version))
+            @if let Some(url) = &report.api_url { " · API server " code { (plain(url)) } }
+            @for route in ["healthz?verbose", "status", "metrics", "snapshot"] {
+                " · " a href=(route) { "/" (route) }
+            }
+        }
+    };
+    document(&format!("{}: {}", report.node, report.verdict), PreEscaped(REFRESH.into()), body)
+}
+
+/// The page without its refresh, for reading and copying.
+pub fn held_still(page: &[u8]) -> String {
+    String::from_utf8_lossy(page).replacen(REFRESH, "", 1)
+}
+
+fn document(title: &str, head: Markup, body: Markup) -> String {
     html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
+                (head)
                 link rel="icon" href="data:,";
-                title { (plain(&report.node)) ": " (report.verdict) " · nodenet" }
+                title { (plain(title)) " · nodenet" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body {
-                (verdict(report))
-                main {
-                    @for found in &report.findings { (finding(found)) }
-                    (notes(report))
-                    (matrix::render(&report.probes))
-                    div.columns { (pools(&report.pools)) (families(report)) }
-                    (incidents::render(kept, Some("incidents")))
-                    (timeline(report))
-                }
-                // Relative links also work below the API server's proxy path.
-                footer {
-                    "nodenet " (plain(&report.version))
-                    @for route in ["healthz?verbose", "status", "metrics", "snapshot"] {
-                        " · " a href=(route) { "/" (route) }
-                    }
-                }
-            }
+            body { (body) }
         }
     }
     .into_string()
+}
+
+fn seconds_since(report: &Report, time: Timestamp) -> u64 {
+    report.time.duration_since(time).as_secs().try_into().unwrap_or_default()
+}
+
+fn moment(time: Timestamp) -> Markup {
+    html! { time datetime=(time) { (time.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
 }
 
 fn mark(status: Status) -> &'static str {
@@ -63,21 +92,24 @@ fn state(status: Status, words: &str) -> Markup {
 }
 
 fn verdict(report: &Report) -> Markup {
+    let worst_first = [Status::Failing, Status::Degraded, Status::Unknown, Status::Healthy, Status::NotApplicable];
+    let checks =
+        worst_first.iter().flat_map(|wanted| report.checks.iter().filter(move |(_, status)| *status == wanted));
     html! {
         header class=(report.verdict) {
             h1 { (state(report.verdict, status_words(report.verdict))) " " span.node { (plain(&report.node)) } }
             p.quiet {
-                "As of " time { (report.time) }
-                @if let Some(url) = &report.api_url { " · API server " code { (plain(url)) } }
+                "As of " (moment(report.time))
+                " · " span.command { "Refresh " a href="./" { "every 10 s" } " or " a href={ "?" (NO_REFRESH) } { "never" } }
             }
             ul.checks {
-                @for (check, status) in &report.checks { li { b { (check) } " " (state(*status, status_words(*status))) } }
+                @for (check, status) in checks { li { b { (words::check(*check)) } " " (state(*status, status_words(*status))) } }
             }
         }
     }
 }
 
-fn finding(finding: &Finding) -> Markup {
+fn finding(report: &Report, finding: &Finding) -> Markup {
     let status = status_of(finding.severity);
     html! {
         article class=(status) {
@@ -86,10 +118,16 @@ fn finding(finding: &Finding) -> Markup {
             (path(&finding.path))
             ul { @for line in &finding.evidence { li { (plain(line)) } } }
             p.next { b { "Next: " } code { (plain(&finding.next_step)) } }
+            @if let Some(runbook) = Runbook::named(&finding.id) {
+                p {
+                    a href={ "runbooks/" (runbook.id) } { b { "Open the runbook" } }
+                    span.quiet { ", or run " code.command { "nodenet explain " (runbook.id) } }
+                }
+            }
             p.quiet {
-                "Since " time { (finding.since) } " · " (finding.scope) " scope"
+                "Began " (words::age(seconds_since(report, finding.since))) ", at " (moment(finding.since))
+                " · " (words::scope(finding.scope))
                 @if !finding.explains.is_empty() { " · explains " (plain(&finding.explains.join(", "))) }
-                " · runbook: " code.command { "nodenet explain " (plain(&finding.id)) }
             }
         }
     }
@@ -105,7 +143,7 @@ fn path(hops: &[PathHop]) -> Markup {
     html! {
         @if !hops.is_empty() {
             ol.path aria-label="The path of one failing probe" {
-                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), hop.state.into())) } } }
+                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), words::hop_state(hop.state))) } } }
             }
         }
     }
@@ -118,7 +156,7 @@ fn notes(report: &Report) -> Markup {
                 h2 { "Notes" }
                 ul {
                     @for note in &report.notes {
-                        li { @if let Some(check) = note.check { b { (check) ": " } } (plain(&note.text)) }
+                        li { @if let Some(check) = note.check { b { (words::check(check)) ": " } } (plain(&note.text)) }
                     }
                     @for finding in &report.ignored {
                         li { b { "Ignored: " (text::name(finding)) ". " } (plain(&finding.summary)) }
@@ -159,16 +197,19 @@ fn families(report: &Report) -> Markup {
         @if !report.families.is_empty() {
             section #families {
                 h2 { "Address families" }
-                div.scroll { table {
-                    tr { td {} th scope="col" { "expected" } @for layer in &layers { th scope="col" { (layer) } } }
-                    @for family in &report.families {
+                table {
+                    tr { td {} @for family in &report.families { th scope="col" { (family.family) } } }
+                    tr {
+                        th scope="row" { "The cluster uses it" }
+                        @for family in &report.families { td { (answer(family.expected)) } }
+                    }
+                    @for layer in layers {
                         tr {
-                            th scope="row" { (family.family) }
-                            td { (answer(family.expected)) }
-                            @for layer in &layers { td { (answer(family.present.get(layer).copied())) } }
+                            th scope="row" { (words::layer(*layer)) }
+                            @for family in &report.families { td { (answer(family.present.get(layer).copied())) } }
                         }
                     }
-                } }
+                }
             }
         }
     }
@@ -181,7 +222,7 @@ fn timeline(report: &Report) -> Markup {
             @if report.timeline.is_empty() { p.quiet { "Nothing has changed since the agent started." } }
             table {
                 @for entry in report.timeline.iter().rev() {
-                    tr { td { time { (entry.time) } } th scope="row" { (entry.kind) } td.wide { (plain(&entry.text)) } }
+                    tr { td { (moment(entry.time)) } th scope="row" { (entry.kind) } td.wide { (plain(&entry.text)) } }
                 }
             }
         }
