@@ -145,8 +145,8 @@ alerts:
     labels: {}
   # Selects the agents' series, which need a `node` label.
   selector: job="nodenet"
-  # Where people can read this project's docs folder; runbook links start with it.
-  docsUrl: docs
+  # Where people can read this project's docs folder. Empty: alerts have no runbook_url, and name `nodenet explain`.
+  docsUrl: ""
   interval: ""
   labels: {}
   disabled: []
@@ -156,6 +156,8 @@ alerts:
   warning:
     for: 15m
     labels: {severity: warning}
+    # true ends the names of findings' warnings in "Warning", so that another node's critical alert cannot mute them.
+    ownNames: false
   # A finding counts for this long after it was last scraped.
   bridge: 1m
   # A cause on this many nodes, or on most of them, is one alert.

@@ -96,200 +96,436 @@ groups:
       - alert: NodenetDnsFailing
         expr: nodenet:cause{level="critical", id=~"dns-.*"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'Cluster DNS is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "dns-domain-mismatch" }} Pods search another domain than cluster DNS serves. Pods there cannot resolve short Service names. First step: `kubectl -n kube-system get configmap coredns -o yaml`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-forward-loop" }} The node's resolv.conf makes cluster DNS forward to itself. DNS pods exit, and lookups fail. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns --tail=5`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-host-unreachable" }} The node itself cannot reach cluster DNS, though its pods can. Host-network pods there that use cluster DNS fail some or all lookups. First step: `kubectl get networkpolicies -A`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-lossy" }} A lasting share of DNS queries is lost or slow. Pods there wait seconds for some lookups. First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-nameserver-wrong" }} The kubelet gives pods a nameserver that does not know the cluster. Pods there cannot find Services by name. First step: `kubectl get --raw /api/v1/nodes/{{ $node }}/proxy/configz`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-no-endpoints" }} The DNS Service has no ready pod. No pod can resolve any name. First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-no-local-endpoint" }} The DNS Service keeps queries on the node, which has no ready replica. Pods there resolve nothing. First step: `kubectl get pods -A -o wide --field-selector spec.nodeName={{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-node-cache-down" }} The node's DNS cache is silent. Pods there resolve nothing. First step: `kubectl -n kube-system get pods -l k8s-app=node-local-dns -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-port-blocked" }} Port 53 is filtered on the way to the DNS pods. Pods there cannot resolve names. First step: `kubectl get networkpolicies -A`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-records-stale" }} A DNS replica has stopped learning of new Services. Pods cannot find new Services in a share of lookups. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-replica-failing" }} A ready DNS replica does not answer. Lookups fail in every pod. First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-search-failing" }} A search domain of the node gives errors for names that do not exist. Outside names are slow or fail in pods there. First step, on {{ $node }}: `cat /etc/resolv.conf`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-search-hijacked" }} A search domain of the node answers for every name. Pods there may connect to the wrong server for outside names. First step, on {{ $node }}: `cat /etc/resolv.conf`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-service-missing" }} The cluster has no DNS Service. No pod can resolve any name. First step: `kubectl -n kube-system get services`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-upstream-failing" }} Cluster DNS gets no answer from its upstream resolvers. Pods cannot resolve names outside the cluster. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-wrong-answer" }} Cluster DNS gives wrong answers for the cluster's own names. Pods cannot find Services by name. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetDnsFailing
         expr: nodenet:cause{level="warning", id=~"dns-.*"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Cluster DNS is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "dns-domain-mismatch" }} Pods search another domain than cluster DNS serves. Pods there cannot resolve short Service names. First step: `kubectl -n kube-system get configmap coredns -o yaml`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-forward-loop" }} The node's resolv.conf makes cluster DNS forward to itself. Outside names may fail in any pod. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns --tail=5`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-host-unreachable" }} The node itself cannot reach cluster DNS, though its pods can. Host-network pods there that use cluster DNS fail some or all lookups. First step: `kubectl get networkpolicies -A`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-lossy" }} A lasting share of DNS queries is lost or slow. Pods there wait seconds for some lookups. First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-nameserver-wrong" }} The kubelet gives pods a nameserver that does not know the cluster. Lookups there work only through another nameserver. First step: `kubectl get --raw /api/v1/nodes/{{ $node }}/proxy/configz`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-no-endpoints" }} The DNS Service has no ready pod. No pod can resolve any name. First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-no-local-endpoint" }} The DNS Service keeps queries on the node, which has no ready replica. Pods there resolve nothing. First step: `kubectl get pods -A -o wide --field-selector spec.nodeName={{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-node-cache-down" }} The node's DNS cache is silent. Lookups there work only through another nameserver. First step: `kubectl -n kube-system get pods -l k8s-app=node-local-dns -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-port-blocked" }} Port 53 is filtered on the way to the DNS pods. Large answers, which need TCP, do not reach pods there. First step: `kubectl get networkpolicies -A`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-records-stale" }} A DNS replica has stopped learning of new Services. Pods cannot find new Services in a share of lookups. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-replica-failing" }} A ready DNS replica does not answer. A share of every pod's lookups fails or takes seconds. First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-search-failing" }} A search domain of the node gives errors for names that do not exist. Outside names are slow or fail in pods there. First step, on {{ $node }}: `cat /etc/resolv.conf`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-search-hijacked" }} A search domain of the node answers for every name. Pods there may connect to the wrong server for outside names. First step, on {{ $node }}: `cat /etc/resolv.conf`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-service-missing" }} The cluster has no DNS Service. No pod can resolve any name. First step: `kubectl -n kube-system get services`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-upstream-failing" }} Cluster DNS gets no answer from its upstream resolvers. Pods cannot resolve names outside the cluster. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "dns-wrong-answer" }} Cluster DNS gives wrong answers for the cluster's own names. Lookups work only through another nameserver. First step: `kubectl -n kube-system logs -l k8s-app=kube-dns`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
         expr: nodenet:cause{level="critical", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'The service network is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "apiserver-cert-invalid" }} Pods cannot verify the API server's certificate. Every in-cluster client fails at its next connection. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "apiserver-not-ready" }} An API server says that it is not ready. Pods cannot use the Kubernetes API. First step: `kubectl get --raw "/readyz?verbose"`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "apiserver-unreachable" }} An API server does not answer at its own address. Pods cannot use the Kubernetes API. First step: `kubectl get --raw /livez`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "bridge-netfilter-off" }} The pods' bridge skips netfilter. Pods there fail whenever a Service picks a backend on their own node. First step, on {{ $node }}: `sysctl net.bridge.bridge-nf-call-iptables`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "conntrack-full" }} The connection tracking table is full, or nearly. New connections on the node are dropped at random. First step, on {{ $node }}: `sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "forward-blocked" }} A firewall or policy drops pods' packets. Pods there cannot reach what their node can. First step, on {{ $node }}: `iptables -S FORWARD`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "hairpin-off" }} Hairpin mode is off. A pod there hangs when it calls its own Service. First step, on {{ $node }}: `bridge -details link show`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "host-port-failing" }} A host port does not lead to its pod. Clients of that port on the node cannot connect. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "ip-forwarding-off" }} IP forwarding is off. Pods there cannot leave the node or be reached. First step, on {{ $node }}: `sysctl net.ipv4.ip_forward net.ipv6.conf.all.forwarding`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "kube-proxy-down" }} kube-proxy is not running. Pods there cannot reach Services. First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "neighbour-table-full" }} The ARP or IPv6 neighbour table is full, or nearly. Packets to new pods and nodes are dropped. First step, on {{ $node }}: `ip -statistics ntable show`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-egress-failing" }} Pods' traffic does not get out of the cluster. Pods there reach nothing outside. First step, on {{ $node }}: `iptables -t nat -S POSTROUTING`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "proxy-captures-cluster" }} NO_PROXY lacks the API server's address in some pods. Those pods cannot use the Kubernetes API. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "service-route-missing" }} The node has no route for the Service range. Host-network pods there reach no Service. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "service-rules-stale" }} The node's Service rules are out of date. Pods there cannot reach Services. First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
         expr: nodenet:cause{level="warning", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'The service network is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "apiserver-cert-invalid" }} Pods cannot verify the API server's certificate. Every in-cluster client fails at its next connection. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "apiserver-not-ready" }} An API server says that it is not ready. A share of API requests may fail. First step: `kubectl get --raw "/readyz?verbose"`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "apiserver-unreachable" }} An API server does not answer at its own address. A share of API requests fails. First step: `kubectl get --raw /livez`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "bridge-netfilter-off" }} The pods' bridge skips netfilter. Pods there fail whenever a Service picks a backend on their own node. First step, on {{ $node }}: `sysctl net.bridge.bridge-nf-call-iptables`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "conntrack-full" }} The connection tracking table is full, or nearly. Nothing fails yet; new connections will be dropped when it fills. First step, on {{ $node }}: `sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "forward-blocked" }} A firewall or policy drops pods' packets. Pods there cannot reach what their node can. First step, on {{ $node }}: `iptables -S FORWARD`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "hairpin-off" }} Hairpin mode is off. A pod there hangs when it calls its own Service. First step, on {{ $node }}: `bridge -details link show`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "host-port-failing" }} A host port does not lead to its pod. Clients of that port on the node cannot connect. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "ip-forwarding-off" }} IP forwarding is off. Pods there may be unable to leave the node. First step, on {{ $node }}: `sysctl net.ipv4.ip_forward net.ipv6.conf.all.forwarding`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "kube-proxy-down" }} kube-proxy is not running. Pods there miss new Services and changed backends. First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "neighbour-table-full" }} The ARP or IPv6 neighbour table is full, or nearly. Nothing fails yet; packets to new pods will be dropped when it fills. First step, on {{ $node }}: `ip -statistics ntable show`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-egress-failing" }} Pods' traffic does not get out of the cluster. Pods there may reach nothing outside. First step, on {{ $node }}: `iptables -t nat -S POSTROUTING`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "proxy-captures-cluster" }} NO_PROXY lacks the API server's address in some pods. Those pods cannot use the Kubernetes API. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "service-route-missing" }} The node has no route for the Service range. Host-network pods there reach no Service. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "service-rules-stale" }} The node's Service rules are out of date. Pods there miss new Services and changed backends. First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolExhausted
         expr: nodenet:cause{level="critical", id=~"pool-exhausted"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'No pod address is left on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-exhausted" }} No pod address is left. New pods cannot start there; running ones are unharmed. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolExhausted
         expr: nodenet:cause{level="warning", id=~"pool-exhausted"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'No pod address is left on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-exhausted" }} No pod address is left. New pods cannot start there; running ones are unharmed. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolNearlyFull
         expr: nodenet:cause{level="critical", id=~"pool-nearly-full"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'Few pod addresses are left on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-nearly-full" }} Most pod addresses are in use. Nothing fails yet; new pods will not start when they run out. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolNearlyFull
         expr: nodenet:cause{level="warning", id=~"pool-nearly-full"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Few pod addresses are left on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-nearly-full" }} Most pod addresses are in use. Nothing fails yet; new pods will not start when they run out. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolLeaking
         expr: nodenet:cause{level="critical", id=~"pool-leaked"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'Pod addresses are leaking on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-leaked" }} Addresses are held for pods that no longer exist. Fewer pods can start there. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolLeaking
         expr: nodenet:cause{level="warning", id=~"pool-leaked"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Pod addresses are leaking on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-leaked" }} Addresses are held for pods that no longer exist. Fewer pods can start there. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPodAddressingWrong
         expr: nodenet:cause{level="critical", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'Pod addressing is wrong on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "cidr-overlap" }} The pod or Service range overlaps a network of the host. Pods there cannot reach the machines in the overlap. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "cni-config-changed" }} The CNI config has changed under the running pods. The next pod there may get no working network. First step, on {{ $node }}: `ls -lc /etc/cni/net.d`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "cni-not-ready" }} The CNI plugin has no valid config, or keeps failing. New pods cannot start there; running ones are unharmed. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-address-duplicate" }} Pods' addresses are given out twice, or may be. Pods that share an address lose traffic at random. First step: `kubectl get pods -A -o wide --field-selector spec.nodeName={{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-cidr-duplicate" }} Two Nodes have overlapping pod CIDRs. The pods of one of them are out of reach. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pod-cidr-missing" }} The Node has no pod CIDR. No pod there gets an address. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-sandbox-failing" }} The network of one pod cannot be set up. That pod cannot start. First step: `kubectl get events -A --field-selector reason=FailedCreatePodSandBox`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pool-cidr-mismatch" }} The node's pod network disagrees with its pod CIDR. Pods there cannot be reached, or cannot start. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pool-too-small" }} The node accepts more pods than it has addresses. Nothing fails yet; the scheduler may send pods that cannot start. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPodAddressingWrong
         expr: nodenet:cause{level="warning", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Pod addressing is wrong on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "cidr-overlap" }} The pod or Service range overlaps a network of the host. Pods there cannot reach the machines in the overlap. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "cni-config-changed" }} The CNI config has changed under the running pods. The next pod there may get no working network. First step, on {{ $node }}: `ls -lc /etc/cni/net.d`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "cni-not-ready" }} The CNI plugin has no valid config, or keeps failing. New pods cannot start there; running ones are unharmed. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-address-duplicate" }} Pods' addresses are given out twice, or may be. Nothing fails yet; a new pod may get a running pod's address. First step: `kubectl get pods -A -o wide --field-selector spec.nodeName={{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-cidr-duplicate" }} Two Nodes have overlapping pod CIDRs. Their pods may get the same addresses. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pod-cidr-missing" }} The Node has no pod CIDR. No pod there gets an address. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-sandbox-failing" }} The network of one pod cannot be set up. That pod cannot start. First step: `kubectl get events -A --field-selector reason=FailedCreatePodSandBox`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pool-cidr-mismatch" }} The node's pod network disagrees with its pod CIDR. Some pods there may be out of reach. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pool-too-small" }} The node accepts more pods than it has addresses. Nothing fails yet; the scheduler may send pods that cannot start. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetDualStackBroken
         expr: nodenet:cause{level="critical", id=~"ipv6-.*|.*-family-missing|family-order-mismatch"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'An address family is broken on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "family-order-mismatch" }} The node, its pods and the Services disagree on the first address family. Workloads that advertise their pod IP may give the wrong family. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "ipv6-address-duplicate" }} Another machine has one of the node's IPv6 addresses. IPv6 fails for the node or its pods. First step, on {{ $node }}: `ip -6 address show dadfailed`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "ipv6-default-route-lost" }} The node has lost its IPv6 default route. The node and its pods cannot reach other networks over IPv6. First step, on {{ $node }}: `ip -6 route show default`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "ipv6-disabled" }} IPv6 is disabled on the node. Pods there have no IPv6, and new ones fail to start. First step, on {{ $node }}: `sysctl -a --pattern disable_ipv6`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "node-address-family-missing" }} The Node has an address in only one of its two families. Services of the other family leave out its host-network pods. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-address-family-missing" }} Pods get addresses in only one of the node's families. Pods there cannot use or serve Services of the other family. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pod-cidr-family-missing" }} The Node has a pod CIDR in only one of the cluster's families. Pods there cannot use or serve Services of the other family. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetDualStackBroken
         expr: nodenet:cause{level="warning", id=~"ipv6-.*|.*-family-missing|family-order-mismatch"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'An address family is broken on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "family-order-mismatch" }} The node, its pods and the Services disagree on the first address family. Workloads that advertise their pod IP may give the wrong family. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "ipv6-address-duplicate" }} Another machine has one of the node's IPv6 addresses. IPv6 may fail for the node or its pods. First step, on {{ $node }}: `ip -6 address show dadfailed`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "ipv6-default-route-lost" }} The node has lost its IPv6 default route. The node and its pods cannot reach other networks over IPv6. First step, on {{ $node }}: `ip -6 route show default`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "ipv6-disabled" }} IPv6 is disabled on the node. Pods there have no IPv6, and new ones fail to start. First step, on {{ $node }}: `sysctl -a --pattern disable_ipv6`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "node-address-family-missing" }} The Node has an address in only one of its two families. Services of the other family leave out its host-network pods. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-address-family-missing" }} Pods get addresses in only one of the node's families. Pods there cannot use or serve Services of the other family. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pod-cidr-family-missing" }} The Node has a pod CIDR in only one of the cluster's families. Pods there cannot use or serve Services of the other family. First step: `kubectl describe node {{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
         expr: nodenet:cause{level="critical", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'Traffic between nodes is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "mtu-blackhole" }} Full-size packets vanish between nodes. Connections open, then hang at the first large message. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "node-address-duplicate" }} Two machines use one node address. Traffic to that node and its pods fails on and off. First step: `kubectl get nodes -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "node-isolated" }} The node reaches no other machine. Every pod there is cut off. First step: `kubectl get node {{ $node }} -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "packet-loss" }} A lasting share of packets between nodes is lost. Connections are slow, and lookups time out. First step, on {{ $node }}: `ip -statistics link`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "peer-node-unreachable" }} A Ready node does not answer at its own address. Pods that need that node lose DNS or the API. First step: `kubectl get nodes -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "peer-pods-unreachable" }} A node answers, and its pods do not. Pods on different nodes cannot reach each other. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pod-bridge-down" }} The pods' bridge is down or gone. Pods there reach nothing. First step, on {{ $node }}: `ip -brief link`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-route-missing" }} The node has no route to another node's pods. Pods there fail whenever a Service picks a backend on that node. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "route-diverted" }} A policy rule takes the cluster's traffic away from its routes. Pods there cannot reach other nodes or their pods. First step, on {{ $node }}: `ip rule`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "rp-filter-drops" }} The reverse path filter drops packets from other nodes. Traffic between nodes is lost. First step, on {{ $node }}: `sysctl -a --pattern rp_filter`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "tunnel-checksum-suspected" }} Tunnelled packets seem to get bad checksums. Services fail there when the backend is on another node. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "tunnel-down" }} The tunnel to other nodes is down or gone. Pods there reach no pod on another node. First step, on {{ $node }}: `ip -brief link`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "tunnel-entry-wrong" }} The tunnel's entry for another node is missing or wrong. Pods there cannot reach that node's pods. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
         expr: nodenet:cause{level="warning", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Traffic between nodes is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "mtu-blackhole" }} Full-size packets vanish between nodes. Connections open, then hang at the first large message. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "node-address-duplicate" }} Two machines use one node address. Traffic to that node may go to the wrong machine. First step: `kubectl get nodes -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "node-isolated" }} The node reaches no other machine. Every pod there is cut off. First step: `kubectl get node {{ $node }} -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "packet-loss" }} A lasting share of packets between nodes is lost. Connections are slow, and lookups time out. First step, on {{ $node }}: `ip -statistics link`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "peer-node-unreachable" }} A Ready node does not answer at its own address. Traffic to that node and its pods may be lost. First step: `kubectl get nodes -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "peer-pods-unreachable" }} A node answers, and its pods do not. Traffic between some nodes' pods may be lost. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "pod-bridge-down" }} The pods' bridge is down or gone. Pods there reach nothing. First step, on {{ $node }}: `ip -brief link`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "pod-route-missing" }} The node has no route to another node's pods. Pods there fail whenever a Service picks a backend on that node. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "route-diverted" }} A policy rule takes the cluster's traffic away from its routes. Some traffic to other nodes is lost. First step, on {{ $node }}: `ip rule`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "rp-filter-drops" }} The reverse path filter drops packets from other nodes. Some traffic between nodes is lost. First step, on {{ $node }}: `sysctl -a --pattern rp_filter`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "tunnel-checksum-suspected" }} Tunnelled packets seem to get bad checksums. Services fail there when the backend is on another node. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "tunnel-down" }} The tunnel to other nodes is down or gone. Pods there reach no pod on another node. First step, on {{ $node }}: `ip -brief link`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "tunnel-entry-wrong" }} The tunnel's entry for another node is missing or wrong. Pods there cannot reach that node's pods. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetTargetFailing
         expr: nodenet:cause{level="critical", id=~"target-failing"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'Target {{ $labels.target }} is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "target-failing" }} One of your own targets does not answer. Workloads there that depend on it fail. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetTargetFailing
         expr: nodenet:cause{level="warning", id=~"target-failing"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Target {{ $labels.target }} is failing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "target-failing" }} One of your own targets does not answer. Workloads there that depend on it fail. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
         expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
         for: 3m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: 'nodenet has a finding on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "canary-missing" }} nodenet's canary pod is not running, or cannot reach its agent. Faults that only pods suffer go unseen there, and other new pods may not start either. First step: `kubectl -n nodenet get pods -l app.kubernetes.io/component=canary -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "check-blind" }} nodenet lacks a right or a file that a check needs. Nothing is known to fail, but a fault could go unseen. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "unexplained-failure" }} Probes keep failing, and the cause is not known. Pods there may lack DNS, Services or the API. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
         expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'nodenet has a finding on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}. `nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix.'
-          runbook_url: "docs/runbooks/{{ $labels.id }}.md"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "canary-missing" }} nodenet's canary pod is not running, or cannot reach its agent. Faults that only pods suffer go unseen there, and other new pods may not start either. First step: `kubectl -n nodenet get pods -l app.kubernetes.io/component=canary -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "check-blind" }} nodenet lacks a right or a file that a check needs. Nothing is known to fail, but a fault could go unseen. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "unexplained-failure" }} Probes keep failing, and the cause is not known. Pods there may lack DNS, Services or the API. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetAgentAbsent
         expr: nodenet:cause{id="agent-absent"}
         for: 10m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'No agent can be scraped on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}.'
-          runbook_url: "docs/alerts.md#agent-absent"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "agent-absent" }} nodenet's agent is missing, down, or out of Prometheus's reach. A network fault there would raise no alert. First step: `kubectl -n nodenet get pods -o wide --field-selector spec.nodeName={{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetAgentStuck
         expr: nodenet:cause{id="agent-stuck"}
         for: 5m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'The agent has stopped probing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}.'
-          runbook_url: "docs/alerts.md#agent-stuck"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "agent-stuck" }} nodenet's agent answers, and finishes no round of probes. A network fault there would raise no alert. First step: `kubectl -n nodenet get pods -o wide --field-selector spec.nodeName={{ $node }}`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetVerdictUnknown
         expr: nodenet:cause{id="verdict-unknown"}
         for: 15m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'The agent can judge nothing on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}.'
-          runbook_url: "docs/alerts.md#verdict-unknown"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "verdict-unknown" }} nodenet's agent cannot read enough to judge the network. A network fault there would raise no alert. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolWillRunOut
         expr: nodenet:cause{id="pool-forecast"}
         for: 30m
-        labels: {"severity":"warning"}
+        labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
           summary: 'Pod addresses will run out within 4 hours on {{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}: {{ $labels.id }}'
-          description: '{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}{{ end }}.'
-          runbook_url: "docs/alerts.md#pool-forecast"
+          description: |-
+            {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
+            {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
+            {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
+            {{- if eq $labels.id "pool-forecast" }} Use of pod addresses is rising fast enough to empty the pool. Nothing fails yet; new pods will not start there when they run out. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
+            {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetScrapesLost
         expr: absent(up{job="nodenet"} == 1)
         for: 5m
-        labels: {"severity":"critical"}
+        labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
           summary: Prometheus scrapes no nodenet agent
-          description: No other nodenet alert can fire. Look at the network of Prometheus's own node first.
-          runbook_url: "docs/alerts.md#scrapes-lost"
+          description: >-
+            No other nodenet alert can fire, so a network fault anywhere would go unseen. The network of Prometheus's
+            own node may be broken. First step: `nodenet cluster -n nodenet`.
+            Runbook: `nodenet explain scrapes-lost`.

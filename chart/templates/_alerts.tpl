@@ -1,15 +1,9 @@
 {{/* The rule groups, for the PrometheusRule, the ConfigMap and monitoring/rules.yaml alike. */}}
 {{- define "nodenet.rules" -}}
 {{- $alerts := .Values.alerts -}}
-{{- $onFindings := (.Files.Get "alerts.yaml" | fromYaml).alerts -}}
-{{- $onAgents := list
-  (dict "name" "NodenetAgentAbsent" "ids" "agent-absent" "values" $alerts.agentAbsent "summary" "No agent can be scraped")
-  (dict "name" "NodenetAgentStuck" "ids" "agent-stuck" "values" $alerts.agentStuck "summary" "The agent has stopped probing")
-  (dict "name" "NodenetVerdictUnknown" "ids" "verdict-unknown" "values" $alerts.verdictUnknown "summary" "The agent can judge nothing")
-  (dict "name" "NodenetPoolWillRunOut" "ids" "pool-forecast" "values" $alerts.poolForecast
-    "summary" (printf "Pod addresses will run out within %v hours" $alerts.poolForecast.hours)) -}}
+{{- $file := .Files.Get "alerts.yaml" | fromYaml -}}
 {{- $named := list -}}
-{{- range concat $onFindings $onAgents }}{{ $named = append $named .ids }}{{ end -}}
+{{- range concat $file.alerts $file.agentAlerts }}{{ $named = append $named .ids }}{{ end -}}
 {{- $other := dict "name" "NodenetOtherFinding" "summary" "nodenet has a finding" "ids" (join "|" $named) "match" "!~" -}}
 groups:
   - name: nodenet
@@ -19,55 +13,96 @@ groups:
     rules:
       {{- include "nodenet.causeRules" . | nindent 6 }}
 
-      {{- range append $onFindings $other }}
+      {{- range append $file.alerts $other }}
       {{- $ids := printf `id%s"%s"` (default "=~" .match) .ids }}
-      {{- $common := dict "alerts" $alerts "name" .name "summary" .summary "page" `runbooks/{{ $labels.id }}.md`
-        "next" "`nodenet cluster` gives the evidence, and `nodenet explain {{ $labels.id }}` the fix." }}
-      {{- include "nodenet.alert" (merge (dict "level" "critical" "for" $alerts.critical.for
-        "expr" (printf `nodenet:cause{level="critical", %s}` $ids)) $common) | nindent 6 }}
-      {{- include "nodenet.alert" (merge (dict "level" "warning" "for" $alerts.warning.for
-        "expr" (printf `nodenet:cause{level="warning", %s} unless ignoring (level) nodenet:cause{level="critical"}` $ids)) $common) | nindent 6 }}
+      {{- include "nodenet.alert" (merge (dict "root" $ "texts" $file.findings "level" "critical" "for" $alerts.critical.for
+        "expr" (printf `nodenet:cause{level="critical", %s}` $ids)) .) | nindent 6 }}
+      {{- include "nodenet.alert" (merge (dict "root" $ "texts" $file.findings "level" "warning" "for" $alerts.warning.for
+        "suffix" (ternary "Warning" "" (default false $alerts.warning.ownNames))
+        "expr" (printf `nodenet:cause{level="warning", %s} unless ignoring (level) nodenet:cause{level="critical"}` $ids)) .) | nindent 6 }}
       {{- end }}
 
-      {{- range $onAgents }}
-      {{- include "nodenet.alert" (dict "alerts" $alerts "name" .name "summary" .summary "level" .values.level "for" .values.for
-        "page" (printf "alerts.md#%s" .ids) "next" "" "expr" (printf `nodenet:cause{id="%s"}` .ids)) | nindent 6 }}
+      {{- range $file.agentAlerts }}
+      {{- $values := get $alerts .values }}
+      {{- include "nodenet.alert" (merge (dict "root" $ "texts" $file.findings "level" $values.level "for" $values.for
+        "summary" (replace "HOURS" (toString $alerts.poolForecast.hours) .summary)
+        "expr" (printf `nodenet:cause{id="%s"}` .ids)) .) | nindent 6 }}
       {{- end }}
 
       {{- if not (has "NodenetScrapesLost" $alerts.disabled) }}
       - alert: NodenetScrapesLost
         expr: absent(up{ {{- $alerts.selector -}} } == 1)
         for: {{ $alerts.scrapesLost.for }}
-        labels: {{ merge dict (get $alerts $alerts.scrapesLost.level).labels $alerts.labels | toJson }}
+        labels: {{ include "nodenet.alertLabels" (list . (get $alerts $alerts.scrapesLost.level).labels) }}
         annotations:
           summary: Prometheus scrapes no nodenet agent
-          description: No other nodenet alert can fire. Look at the network of Prometheus's own node first.
-          runbook_url: {{ printf "%s/alerts.md#scrapes-lost" (trimSuffix "/" $alerts.docsUrl) | quote }}
+          description: >-
+            No other nodenet alert can fire, so a network fault anywhere would go unseen. The network of Prometheus's
+            own node may be broken. First step: `nodenet cluster -n {{ .Release.Namespace }}`.
+            Runbook: `nodenet explain scrapes-lost`.
+          {{- include "nodenet.runbookUrl" (list . "scrapes-lost") | nindent 10 }}
       {{- end }}
 
       {{- if $alerts.heartbeat.enabled }}
       - alert: NodenetHeartbeat
         expr: count(up{ {{- $alerts.selector -}} } == 1)
-        labels: {{ merge dict $alerts.heartbeat.labels $alerts.labels | toJson }}
+        labels: {{ include "nodenet.alertLabels" (list . $alerts.heartbeat.labels) }}
         annotations:
           summary: Always firing, for a dead man's switch outside the cluster
-          runbook_url: {{ printf "%s/alerts.md#dead-mans-switch" (trimSuffix "/" $alerts.docsUrl) | quote }}
+          description: "Nothing is wrong while this fires. Runbook: `nodenet explain heartbeat`."
+          {{- include "nodenet.runbookUrl" (list . "heartbeat") | nindent 10 }}
       {{- end }}
+{{- end }}
+
+{{/* Takes (list $ labels). Aggregation drops `namespace`, by which an AlertmanagerConfig selects its alerts. */}}
+{{- define "nodenet.alertLabels" -}}
+{{- $root := first . -}}
+{{- merge dict (default dict (last .)) (default dict $root.Values.alerts.labels) (dict "namespace" $root.Release.Namespace) | toJson -}}
+{{- end }}
+
+{{/* Takes (list $ id). "docs" was once the default, and is a path that opens nowhere. */}}
+{{- define "nodenet.runbookUrl" -}}
+{{- $url := default "" (first .).Values.alerts.docsUrl | trimSuffix "/" -}}
+{{- if not (has $url (list "" "docs")) -}}
+runbook_url: {{ printf "%s/runbooks/%s.md" $url (last .) | quote }}
+{{- end -}}
 {{- end }}
 
 {{/* One alert on nodenet:cause. The quoted templates are Prometheus's. */}}
 {{- define "nodenet.alert" -}}
-{{- if not (has .name .alerts.disabled) -}}
+{{- $name := print .name (default "" .suffix) -}}
+{{- $disabled := .root.Values.alerts.disabled -}}
+{{- if not (or (has .name $disabled) (has $name $disabled)) -}}
 {{- $where := `{{ if $labels.node }}{{ $labels.node }}{{ else }}{{ $value }} node(s){{ end }}` -}}
-{{- $some := `{{ range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}{{ end }}` -}}
-{{- $nodes := printf `{{ if $labels.node }}Node: {{ $labels.node }}{{ else }}Nodes include:%s{{ end }}.` $some -}}
-- alert: {{ .name }}
+- alert: {{ $name }}
   expr: {{ .expr }}
   for: {{ .for }}
-  labels: {{ merge dict (get .alerts .level).labels .alerts.labels | toJson }}
+  labels: {{ include "nodenet.alertLabels" (list .root (get .root.Values.alerts .level).labels) }}
   annotations:
     summary: {{ printf "%s on %s: {{ $labels.id }}" .summary $where | squote }}
-    description: {{ printf "%s %s" $nodes .next | trim | squote }}
-    runbook_url: {{ printf "%s/%s" (trimSuffix "/" .alerts.docsUrl) .page | quote }}
+    description: |- {{- include "nodenet.alertDescription" . | nindent 6 }}
+    {{- include "nodenet.runbookUrl" (list .root `{{ $labels.id }}`) | nindent 4 }}
 {{- end -}}
+{{- end }}
+
+{{/* Where, the cause, who is hurt, the first step and the runbook. Prometheus picks the line of the alert's id. */}}
+{{- define "nodenet.alertDescription" -}}
+{{- $alert := . -}}
+{{- $cluster := printf "`nodenet cluster -n %s`" .root.Release.Namespace -}}
+{{ `{{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:` }}
+{{ `{{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}` }}
+{{ `{{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.` }}
+{{- $keyword := "if" }}
+{{- range $id, $text := .texts }}
+{{- if ne (regexMatch (printf "^(%s)$" $alert.ids) $id) (hasKey $alert "match") }}
+{{- $hurts := default $text.hurts (ternary $text.warning "" (eq $alert.level "warning")) }}
+{{- $first := printf "First step: %s, which gives the evidence" $cluster }}
+{{- with $text.first }}{{ $first = printf "First step: `%s`. Evidence: %s" . $cluster }}{{ end }}
+{{- with $text.onNode }}{{ $first = printf "First step, on NODE: `%s`. Evidence: %s" . $cluster }}{{ end }}
+{{ printf `{{- %s eq $labels.id %q }}` $keyword $id }} {{ $text.cause }}. {{ $hurts }}. {{ $first | replace "NAMESPACE" $alert.root.Release.Namespace | replace "NODE" `{{ $node }}` }}.
+{{- $keyword = "else if" }}
+{{- end }}
+{{- end }}
+{{ `{{- else }}` }} First step: {{ $cluster }}, which gives the cause and who is hurt.
+{{ `{{- end }}` }} Runbook: `nodenet explain {{ `{{ $labels.id }}` }}`.
 {{- end }}

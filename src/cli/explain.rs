@@ -1,39 +1,17 @@
-//! `nodenet explain`: the runbooks in docs/runbooks, built in.
+//! `nodenet explain`: the runbooks, by a finding's id or an alert's name.
 
 use std::process::ExitCode;
-use std::sync::LazyLock;
 
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 
+use super::alert_names::{Alert, alerts};
 use super::{Failure, output};
-use crate::diagnose;
+use crate::sinks::runbooks::{RUNBOOKS, Runbook};
 use crate::sinks::style;
-
-/// The one runbook that belongs to no finding.
-const IPV6_CLIENT_FAILS: Runbook =
-    Runbook { id: "ipv6-client-fails", text: include_str!("../../docs/runbooks/ipv6-client-fails.md") };
-
-static RUNBOOKS: LazyLock<Vec<Runbook>> = LazyLock::new(|| {
-    let of_findings = diagnose::catalogue().map(|finding| Runbook { id: finding.id, text: finding.runbook });
-    let mut runbooks: Vec<Runbook> = of_findings.chain([IPV6_CLIENT_FAILS]).collect();
-    runbooks.sort_by_key(|runbook| runbook.id);
-    runbooks
-});
-
-struct Runbook {
-    id: &'static str,
-    text: &'static str,
-}
-
-impl Runbook {
-    fn summary(&self) -> &'static str {
-        self.text.lines().skip(1).find(|line| !line.is_empty()).unwrap_or_default()
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The finding, such as dns-no-endpoints
+    /// A finding or an alert, such as dns-no-endpoints or NodenetDnsFailing
     #[arg(value_parser = AnyId, hide_possible_values = true)]
     id: Option<String>,
 }
@@ -61,27 +39,54 @@ impl TypedValueParser for AnyId {
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     let text = match &args.id {
-        Some(id) => with_bold_headings(find(id)?.text),
-        None => list(),
+        Some(id) => explain(id)?,
+        None => list(RUNBOOKS.iter()),
     };
     output::print(text).map(|()| ExitCode::SUCCESS)
 }
 
-fn find(id: &str) -> Result<&'static Runbook, Failure> {
-    let wanted: String = id.chars().take(64).collect::<String>().to_lowercase().replace('_', "-");
-    RUNBOOKS.iter().find(|runbook| runbook.id == wanted).ok_or_else(|| {
-        let likeness = |id: &str| f64::from(id.contains(&wanted)) + strsim::normalized_damerau_levenshtein(id, &wanted);
-        let nearest = RUNBOOKS.iter().map(|runbook| runbook.id).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let nearest = nearest.unwrap_or_default();
-        Failure::Usage(format!("no finding is named {id:?}; did you mean {nearest:?}? `nodenet explain` lists them"))
-    })
+/// Without case or separators, so that a Node condition's reason, such as `IpForwardingOff`, is its finding's id.
+fn bare(name: &str) -> String {
+    name.chars().filter(|letter| !"-_".contains(*letter)).take(64).collect::<String>().to_lowercase()
 }
 
-fn list() -> String {
-    let width = RUNBOOKS.iter().map(|runbook| runbook.id.len()).max().unwrap_or_default();
+fn explain(name: &str) -> Result<String, Failure> {
+    let wanted = bare(name);
+    if let Some(runbook) = RUNBOOKS.iter().find(|runbook| bare(runbook.id) == wanted) {
+        return Ok(with_bold_headings(runbook.text));
+    }
+    let alerts = alerts();
+    // The chart's `alerts.warning.ownNames` adds this ending.
+    if let Some(alert) = alerts.iter().find(|alert| bare(&alert.name) == wanted.trim_end_matches("warning")) {
+        return Ok(of_alert(alert));
+    }
+    let likeness = |known: &str| {
+        f64::from(bare(known).contains(&wanted)) + strsim::normalized_damerau_levenshtein(&bare(known), &wanted)
+    };
+    let alert_names = alerts.iter().map(|alert| alert.name.as_str()).filter(|_| wanted.starts_with("nodenet"));
+    let known = RUNBOOKS.iter().map(|runbook| runbook.id).chain(alert_names);
+    let nearest = known.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).unwrap_or_default();
+    Err(Failure::Usage(format!(
+        "no finding or alert is named {name:?}; did you mean {nearest:?}? `nodenet explain` lists the runbooks"
+    )))
+}
+
+fn of_alert(alert: &Alert) -> String {
+    match alert.runbooks[..] {
+        [runbook] => with_bold_headings(runbook.text),
+        _ => format!(
+            "{} fires for these findings. The alert's label `id` says which, and `nodenet explain ID` prints its runbook.\n\n{}",
+            style::bold(&alert.name),
+            list(alert.runbooks.iter().copied())
+        ),
+    }
+}
+
+fn list<'a>(runbooks: impl Iterator<Item = &'a Runbook> + Clone) -> String {
+    let width = runbooks.clone().map(|runbook| runbook.id.len()).max().unwrap_or_default();
     let line =
         |runbook: &Runbook| format!("{}  {}\n", style::bold(format!("{:width$}", runbook.id)), runbook.summary());
-    RUNBOOKS.iter().map(line).collect()
+    runbooks.map(line).collect()
 }
 
 fn with_bold_headings(markdown: &str) -> String {
@@ -103,7 +108,7 @@ mod tests {
             if id == "README" {
                 continue;
             }
-            let runbook = find(id).unwrap();
+            let runbook = Runbook::named(id).unwrap();
             assert!(runbook.text.starts_with(&format!("# {id}\n")) && !runbook.summary().starts_with('#'), "{id}");
             for heading in ["What it means", "Confirm it", "Fix it", "What looks like it"] {
                 let body = runbook.text.split_once(&format!("\n## {heading}\n")).map(|(_, rest)| rest.trim_start());

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod alert_names;
 mod api;
 mod check;
 mod cluster;
@@ -50,7 +51,7 @@ enum Command {
     /// What `why --probe` runs in the client's pod
     #[command(hide = true)]
     WhyProbe(why::probe::in_pod::Args),
-    /// Print a finding's runbook, or list them all
+    /// Print the runbook of a finding or an alert, or list them all
     Explain(explain::Args),
     /// Print what the agent sees, as JSON without secrets
     Snapshot(SettingsArgs),

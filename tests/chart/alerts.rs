@@ -4,14 +4,15 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::Result;
+use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use crate::helm::{EVERYTHING, ROOT, Release, file_of, items, output, text};
+use crate::helm::{EVERYTHING, ROOT, Release, file_of, items, output, template, text};
 
 const CASES: [&str; 3] =
     ["tests/chart/alerts/findings.yaml", "tests/chart/alerts/incidents.yaml", "tests/chart/alerts/agents.yaml"];
 
-fn read(path: &str) -> Result<String> {
+pub fn read(path: &str) -> Result<String> {
     Ok(fs::read_to_string(format!("{ROOT}/{path}"))?)
 }
 
@@ -19,7 +20,7 @@ fn plain_rules() -> Result<Value> {
     Ok(serde_saphyr::from_str(&read("monitoring/rules.yaml")?)?)
 }
 
-fn alerts(rules: &Value) -> Vec<&Value> {
+pub fn alerts(rules: &Value) -> Vec<&Value> {
     items(&rules["groups"][0]["rules"]).iter().filter(|rule| rule["alert"].is_string()).collect()
 }
 
@@ -44,10 +45,9 @@ fn every_alert_has_a_firing_case_a_runbook_and_a_line_in_the_docs() -> Result<()
         let name = text(&alert["alert"]);
         assert!(cases.contains(&format!("alertname=\"{name}\"")), "{name} fires in no case");
         assert!(docs.contains(&format!("`{name}`")), "{name} is not in the docs");
-        match text(&alert["annotations"]["runbook_url"]).split_once('#') {
-            Some((_, heading)) => assert!(docs.contains(&format!("### {heading}\n")), "no section {heading}"),
-            None => assert_eq!(alert["annotations"]["runbook_url"], "docs/runbooks/{{ $labels.id }}.md"),
-        }
+        assert!(text(&alert["annotations"]["description"]).contains("Runbook: `nodenet explain "), "{name}");
+        assert!(alert["annotations"]["runbook_url"].is_null(), "{name} has a URL that nobody gave");
+        output(Command::new(env!("CARGO_BIN_EXE_nodenet")).args(["explain", name]))?;
     }
     Ok(())
 }
@@ -56,7 +56,9 @@ fn every_alert_has_a_firing_case_a_runbook_and_a_line_in_the_docs() -> Result<()
 #[ignore = "needs helm"]
 fn the_prometheus_rule_and_the_plain_file_agree() -> Result<()> {
     let release = Release::with("alerts: {prometheusRule: {enabled: true}}")?;
-    assert_eq!(release.get("PrometheusRule", "nodenet")["spec"], plain_rules()?);
+    let in_nodenet = release.get("PrometheusRule", "nodenet")["spec"].to_string();
+    let in_nodenet = in_nodenet.replace("\"watch\"", "\"nodenet\"").replace("-n watch", "-n nodenet");
+    assert_eq!(serde_json::from_str::<Value>(&in_nodenet)?, plain_rules()?);
     Ok(())
 }
 
@@ -78,7 +80,8 @@ fn labels_durations_and_thresholds_are_values() -> Result<()> {
     assert!(file.contains(">= 17") && !file.contains("job=\"nodenet\"") && !file.contains("NodenetPoolLeaking"));
     let rules = serde_saphyr::from_str(file)?;
     let first = alerts(&rules)[0];
-    assert_eq!((&first["for"], &first["labels"]), (&json!("1m"), &json!({"severity": "page", "team": "net"})));
+    let labels = json!({"severity": "page", "team": "net", "namespace": "watch"});
+    assert_eq!((&first["for"], &first["labels"]), (&json!("1m"), &labels));
     assert_eq!(first["annotations"]["runbook_url"], "https://wiki.example/nodenet/runbooks/{{ $labels.id }}.md");
     Ok(())
 }
@@ -97,4 +100,76 @@ fn the_heartbeat_beats_only_while_an_agent_is_scraped() -> Result<()> {
         ],
     }]});
     output(Command::new("promtool").args(["test", "rules"]).arg(file_of(&case.to_string())?.path())).map(drop)
+}
+
+/// By the docs, which another test holds against the code.
+fn findings() -> Result<Vec<String>> {
+    let docs = read("docs/findings.md")?;
+    let ids: Vec<_> =
+        docs.lines().filter_map(|row| Some(row.strip_prefix("| [`")?.split_once('`')?.0.into())).collect();
+    assert!(ids.len() > 60);
+    Ok(ids)
+}
+
+#[test]
+fn every_finding_has_one_alert_and_a_text() -> Result<()> {
+    const ONLY_THE_OTHER: [&str; 3] = ["canary-missing", "check-blind", "unexplained-failure"];
+    let file: Value = serde_saphyr::from_str(&read("chart/alerts.yaml")?)?;
+    let patterns = items(&file["alerts"]).iter().map(|alert| Regex::new(&format!("^(?:{})$", text(&alert["ids"]))));
+    let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+    for id in findings()? {
+        let alerts = patterns.iter().filter(|pattern| pattern.is_match(&id)).count();
+        assert_eq!(alerts, usize::from(!ONLY_THE_OTHER.contains(&&*id)), "put {id} in one alert of chart/alerts.yaml");
+        let says = &file["findings"][&id];
+        assert!(says["cause"].is_string() && says["hurts"].is_string(), "give {id} a text in chart/alerts.yaml");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn every_finding_fires_at_each_level_with_its_own_text() -> Result<()> {
+    let (file, ids): (Value, _) = (serde_saphyr::from_str(&read("chart/alerts.yaml")?)?, findings()?);
+    let case = |level: &str| {
+        let series =
+            |id| format!(r#"nodenet_finding{{job="nodenet", node="w1", id="{id}", level="{level}", scope="node"}}"#);
+        let input = ids.iter().map(series).chain([r#"up{job="nodenet", node="w1"}"#.into()]);
+        json!({
+            "interval": "1m",
+            "input_series": input.map(|series| json!({"series": series, "values": "1x20"})).collect::<Vec<_>>(),
+            "promql_expr_test": [{
+                "expr": r#"count by (id) (ALERTS{alertstate="firing", namespace="nodenet"})"#,
+                "eval_time": "16m",
+                "exp_samples": ids.iter().map(|id| json!({"labels": format!(r#"{{id="{id}"}}"#), "value": 1})).collect::<Vec<_>>(),
+            }],
+        })
+    };
+    let run = |tests: Vec<Value>| -> Result<_> {
+        let cases =
+            file_of(&json!({"rule_files": [format!("{ROOT}/monitoring/rules.yaml")], "tests": tests}).to_string())?;
+        Ok(output(Command::new("promtool").args(["test", "rules"]).arg(cases.path())))
+    };
+    run(vec![case("critical"), case("warning")])??;
+
+    // promtool prints alerts only where it expected none.
+    let rules = plain_rules()?;
+    let mut printing = case("critical");
+    let unexpected = |alert: &&Value| json!({"eval_time": "16m", "alertname": alert["alert"]});
+    printing["alert_rule_test"] = alerts(&rules).iter().map(unexpected).collect();
+    let printed = run(vec![printing])?.unwrap_err().to_string();
+    for id in &ids {
+        let says = &file["findings"][id];
+        let start = format!("Node: w1. {}. {}. First step", text(&says["cause"]), text(&says["hurts"]));
+        let line = printed.lines().find(|line| line.contains(&format!("Runbook: `nodenet explain {id}`")));
+        assert!(line.is_some_and(|line| line.contains(&start) && !line.contains("NODE")), "{id}: {line:?}");
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
+fn the_former_default_of_docs_url_gives_no_link() -> Result<()> {
+    let rendered = template("nodenet", "alerts: {docsUrl: docs, prometheusRule: {enabled: true}}")?;
+    assert!(rendered.contains("nodenet explain") && !rendered.contains("runbook_url"));
+    Ok(())
 }

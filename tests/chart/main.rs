@@ -3,6 +3,7 @@
 mod alerts;
 mod dashboards;
 mod helm;
+mod muting;
 mod platforms;
 mod released;
 mod rendering;

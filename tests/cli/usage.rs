@@ -36,6 +36,20 @@ fn explain_prints_the_runbook_the_list_or_the_nearest_id() {
 }
 
 #[test]
+fn explain_knows_alerts_by_name_and_by_id() {
+    let machine = Machine::bare();
+    let explain = |name| machine.run(&["explain", name]);
+    let several = explain("NodenetDnsFailingWarning").exits(0).prints("dns-no-endpoints").prints("label `id`");
+    assert!(!several.stdout.contains("pool-"), "{}", several.stdout);
+    explain("NodenetOtherFinding").exits(0).prints("canary-missing");
+    for name in ["NodenetAgentAbsent", "agent-absent", "AgentAbsent"] {
+        assert_eq!(explain(name).exits(0).stdout, include_str!("../../docs/runbooks/agent-absent.md"));
+    }
+    explain("NodenetHeartbeat").exits(0).prints("# heartbeat");
+    explain("NodenetDnsFailin").exits(2).complains("did you mean \"NodenetDnsFailing\"");
+}
+
+#[test]
 fn completions_know_the_flags_and_the_findings() {
     let machine = Machine::bare();
     machine.run(&["completions", "bash"]).exits(0).prints("--api-only").prints("pool-leaked");

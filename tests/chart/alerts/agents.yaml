@@ -14,7 +14,7 @@ tests:
       - {series: 'nodenet_pool_used_addresses{job="nodenet", node="w1", cidr="a"}', values: 200x120}
       - {series: 'nodenet_pool_capacity_addresses{job="nodenet", node="w1", cidr="a"}', values: 253x120}
     promql_expr_test:
-      - {expr: &firing 'max without (alertstate) (ALERTS{alertstate="firing"})', eval_time: 20m}
+      - {expr: &firing 'max without (alertstate, namespace) (ALERTS{alertstate="firing", namespace="nodenet"})', eval_time: 20m}
       - {expr: *firing, eval_time: 100m}
 
   - name: an agent is down

@@ -9,7 +9,7 @@ tests:
       - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
       - {series: 'nodenet_finding{job="nodenet", node="w1", id="dns-port-blocked", level="critical", scope="node"}', values: 1x20}
     promql_expr_test:
-      - {expr: &firing 'max without (alertstate) (ALERTS{alertstate="firing"})', eval_time: 2m}
+      - {expr: &firing 'max without (alertstate, namespace) (ALERTS{alertstate="firing", namespace="nodenet"})', eval_time: 2m}
       - expr: *firing
         eval_time: 3m
         exp_samples:
@@ -45,11 +45,13 @@ tests:
       - eval_time: 3m
         alertname: NodenetServiceNetworkFailing
         exp_alerts:
-          - exp_labels: {id: kube-proxy-down, level: critical, severity: critical, node: w1}
+          - exp_labels: {id: kube-proxy-down, level: critical, severity: critical, node: w1, namespace: nodenet}
             exp_annotations:
               summary: 'The service network is failing on w1: kube-proxy-down'
-              description: 'Node: w1. `nodenet cluster` gives the evidence, and `nodenet explain kube-proxy-down` the fix.'
-              runbook_url: docs/runbooks/kube-proxy-down.md
+              description: >-
+                Node: w1. kube-proxy is not running. Pods there cannot reach Services.
+                First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`.
+                Evidence: `nodenet cluster -n nodenet`. Runbook: `nodenet explain kube-proxy-down`.
 
   - name: pool-exhausted waits, fires and clears
     interval: 1m

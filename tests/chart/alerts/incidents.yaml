@@ -13,7 +13,7 @@ tests:
       - {series: 'nodenet_finding{job="nodenet", node="w1", id="dns-no-endpoints", level="critical", scope="cluster"}', values: 1x120}
       - {series: 'nodenet_finding{job="nodenet", node="w2", id="dns-no-endpoints", level="critical", scope="cluster"}', values: 1x120}
     promql_expr_test:
-      - expr: &firing 'max without (alertstate) (ALERTS{alertstate="firing"})'
+      - expr: &firing 'max without (alertstate, namespace) (ALERTS{alertstate="firing", namespace="nodenet"})'
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="NodenetDnsFailing", id="dns-no-endpoints", level="critical", severity="critical"}', value: 1}
@@ -21,11 +21,13 @@ tests:
       - eval_time: 20m
         alertname: NodenetDnsFailing
         exp_alerts:
-          - exp_labels: {id: dns-no-endpoints, level: critical, severity: critical}
+          - exp_labels: {id: dns-no-endpoints, level: critical, severity: critical, namespace: nodenet}
             exp_annotations:
               summary: 'Cluster DNS is failing on 3 node(s): dns-no-endpoints'
-              description: 'Nodes include: cp w1 w2. `nodenet cluster` gives the evidence, and `nodenet explain dns-no-endpoints` the fix.'
-              runbook_url: docs/runbooks/dns-no-endpoints.md
+              description: >-
+                Nodes include: cp w1 w2. The DNS Service has no ready pod. No pod can resolve any name.
+                First step: `kubectl -n kube-system get pods -l k8s-app=kube-dns`.
+                Evidence: `nodenet cluster -n nodenet`. Runbook: `nodenet explain dns-no-endpoints`.
 
   - name: a cluster's cause at two levels
     interval: 1m

@@ -53,11 +53,13 @@ fn break_dns(lab: &Lab, stack: &mut Stack) -> Result<Panels> {
     let first = eventually("a notification arrives", PATIENCE, || {
         stack.notifications()?.first().cloned().ok_or_else(|| anyhow::anyhow!("none yet"))
     })?;
-    let labels = json!({"alertname": "NodenetDnsFailing", "id": "dns-no-endpoints", "level": "critical", "severity": "critical"});
+    let labels = json!({"alertname": "NodenetDnsFailing", "id": "dns-no-endpoints", "level": "critical", "severity": "critical", "namespace": "nodenet"});
     let alert = &first["alerts"][0];
     ensure!(alert["labels"] == labels, "{first:#}");
-    ensure!(alert["annotations"]["runbook_url"] == "docs/runbooks/dns-no-endpoints.md", "{first:#}");
-    ensure!(alert["annotations"]["description"].as_str().is_some_and(|text| text.contains("w1")), "{first:#}");
+    let description = alert["annotations"]["description"].as_str().unwrap_or_default();
+    for part in ["w1", "has no ready pod", "No pod can resolve", "First step", "`nodenet explain dns-no-endpoints`"] {
+        ensure!(description.contains(part) && alert["annotations"]["runbook_url"].is_null(), "{first:#}");
+    }
     throughout("there is one notification", Duration::from_secs(10), || {
         let all = stack.notifications()?;
         ensure!(all.len() == 1, "{all:#?}");
