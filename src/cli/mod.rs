@@ -14,6 +14,7 @@ mod replay;
 mod runtime;
 mod standpoint;
 mod state_mount;
+mod ui;
 mod validate;
 mod wait;
 mod why;
@@ -48,6 +49,8 @@ enum Command {
     /// Say whether a pod can reach a destination, and what stops it
     #[command(after_help = why::AFTER_HELP)]
     Why(why::Args),
+    /// Serve the cluster's verdict and each node's page to a browser on this machine
+    Ui(ui::Args),
     /// What `why --probe` runs in the client's pod
     #[command(hide = true)]
     WhyProbe(why::probe::in_pod::Args),
@@ -96,6 +99,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Check(args) => check::run(&args),
         Command::Cluster(args) => cluster::run(&args),
         Command::Why(args) => why::run(&args),
+        Command::Ui(args) => ui::run(&args),
         Command::WhyProbe(args) => why::probe::in_pod::run(&args),
         Command::Explain(args) => explain::run(&args),
         Command::Snapshot(settings) => replay::save(settings.load()?),

@@ -15,6 +15,7 @@ mod page;
 mod released;
 mod replay;
 mod scripted;
+mod ui;
 mod usage;
 mod validate;
 mod why;

@@ -1,16 +1,16 @@
 //! `nodenet cluster`: every agent's verdict, and the causes that they share.
 
-mod agent_report;
+pub mod agent_report;
 mod api_readiness;
-mod causes;
+pub mod causes;
 mod collisions;
 mod gate;
-mod grid;
+pub mod grid;
 mod links;
-mod summary;
+pub mod summary;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 mod watch;
 mod zones;
 
@@ -57,6 +57,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         let text = text::Text { summary: &summary, verbose: args.verdict.verbose };
         args.verdict.give(summary.verdict, text, &summary)
     })
+}
+
+pub async fn summary(fleet: &Fleet<'_>) -> Result<Summary, Failure> {
+    survey(fleet, None).await
 }
 
 async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<Summary, Failure> {

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use http::{Response, StatusCode, Uri};
 use jiff::Timestamp;
 
-use super::routes::{line, respond};
+use super::routes::{JSON, line, respond};
 use crate::model::{Incident, IncidentList};
 
 pub trait Incidents: Send + Sync {
@@ -16,8 +16,6 @@ pub trait Incidents: Send + Sync {
 }
 
 pub struct Unavailable;
-
-const JSON: &str = "application/json";
 
 pub fn is_route(path: &str) -> bool {
     path == "/incidents" || path.starts_with("/incidents/")

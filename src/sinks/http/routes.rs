@@ -12,8 +12,9 @@ use crate::sinks::{metrics, page, style};
 
 const RESTRICTED: &str = "restrictRoutes is set: this route is served on the node's loopback only";
 const RUNBOOKS: &str = "/runbooks/";
-const HTML: &str = "text/html; charset=utf-8";
-const TEXT: &str = "text/plain; charset=utf-8";
+pub const HTML: &str = "text/html; charset=utf-8";
+pub const JSON: &str = "application/json";
+pub const TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -32,9 +33,7 @@ pub async fn answer_in_time(cache: &ReportCache, method: &Method, uri: &Uri, acc
 
 pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -> Response<Bytes> {
     if ![Method::GET, Method::HEAD].contains(method) {
-        let mut response = line(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
-        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-        return response;
+        return refuse_method();
     }
     match uri.path() {
         "/healthz" | "/healthz/" => health(cache, None, uri),
@@ -89,9 +88,15 @@ fn health(cache: &ReportCache, check: Option<Check>, uri: &Uri) -> Response<Byte
 
 fn json(body: Option<Bytes>) -> Response<Bytes> {
     match body {
-        Some(body) => respond(StatusCode::OK, "application/json", body),
+        Some(body) => respond(StatusCode::OK, JSON, body),
         None => line(StatusCode::SERVICE_UNAVAILABLE, "the agent has no fresh round to show"),
     }
+}
+
+pub fn refuse_method() -> Response<Bytes> {
+    let mut response = line(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
+    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+    response
 }
 
 pub fn line(status: StatusCode, text: &str) -> Response<Bytes> {

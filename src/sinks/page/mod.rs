@@ -24,14 +24,22 @@ const REFRESH: &str = r#"<meta http-equiv="refresh" content="10">"#;
 pub const NO_REFRESH: &str = "refresh=off";
 
 pub fn render(report: &Report, kept: &IncidentList) -> String {
-    let body = html! {
+    live(&title(report), html! {}, body(report, incidents::render(kept, Some("incidents"))))
+}
+
+pub fn title(report: &Report) -> String {
+    format!("{}: {}", report.node, report.verdict)
+}
+
+pub fn body(report: &Report, incidents: Markup) -> Markup {
+    html! {
         (verdict(report))
         main {
             @for found in &report.findings { (finding(report, found)) }
             (notes(report))
             (matrix::render(report))
             div.columns { (pools(&report.pools)) (families(report)) }
-            (incidents::render(kept, Some("incidents")))
+            (incidents)
             (timeline(report))
         }
         // Relative links also work below the API server's proxy path.
@@ -42,8 +50,12 @@ pub fn render(report: &Report, kept: &IncidentList) -> String {
                 " · " a href=(route) { "/" (route) }
             }
         }
-    };
-    document(&format!("{}: {}", report.node, report.verdict), PreEscaped(REFRESH.into()), body)
+    }
+}
+
+/// A page that loads itself again.
+pub fn live(title: &str, head: Markup, body: Markup) -> String {
+    document(title, html! { (PreEscaped(REFRESH)) (head) }, body)
 }
 
 /// The page without its refresh, for reading and copying.
@@ -73,11 +85,11 @@ fn seconds_since(report: &Report, time: Timestamp) -> u64 {
     report.time.duration_since(time).as_secs().try_into().unwrap_or_default()
 }
 
-fn moment(time: Timestamp) -> Markup {
+pub fn moment(time: Timestamp) -> Markup {
     html! { time datetime=(time) { (time.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
 }
 
-fn mark(status: Status) -> &'static str {
+pub fn mark(status: Status) -> &'static str {
     match status {
         Status::Healthy => "✓",
         Status::Degraded => "▲",
@@ -87,8 +99,17 @@ fn mark(status: Status) -> &'static str {
     }
 }
 
-fn state(status: Status, words: &str) -> Markup {
+pub fn state(status: Status, words: &str) -> Markup {
     html! { span class={ "state " (status) } { (mark(status)) " " (plain(words)) } }
+}
+
+pub fn as_of(time: Timestamp) -> Markup {
+    html! {
+        p.quiet {
+            "As of " (moment(time))
+            " · " span.command { "Refresh " a href="./" { "every 10 s" } " or " a href={ "?" (NO_REFRESH) } { "never" } }
+        }
+    }
 }
 
 fn verdict(report: &Report) -> Markup {
@@ -98,10 +119,7 @@ fn verdict(report: &Report) -> Markup {
     html! {
         header class=(report.verdict) {
             h1 { (state(report.verdict, status_words(report.verdict))) " " span.node { (plain(&report.node)) } }
-            p.quiet {
-                "As of " (moment(report.time))
-                " · " span.command { "Refresh " a href="./" { "every 10 s" } " or " a href={ "?" (NO_REFRESH) } { "never" } }
-            }
+            (as_of(report.time))
             ul.checks {
                 @for (check, status) in checks { li { b { (words::check(*check)) } " " (state(*status, status_words(*status))) } }
             }
@@ -114,20 +132,26 @@ fn finding(report: &Report, finding: &Finding) -> Markup {
     html! {
         article class=(status) {
             h2 { (state(status, finding.severity.into())) " " (text::name(finding)) }
-            p.summary { (plain(&finding.summary)) }
-            (path(&finding.path))
-            ul { @for line in &finding.evidence { li { (plain(line)) } } }
-            p.next { b { "Next: " } code { (plain(&finding.next_step)) } }
-            @if let Some(runbook) = Runbook::named(&finding.id) {
-                p {
-                    a href={ "runbooks/" (runbook.id) } { b { "Open the runbook" } }
-                    span.quiet { ", or run " code.command { "nodenet explain " (runbook.id) } }
-                }
-            }
+            (explanation(finding))
             p.quiet {
                 "Began " (words::age(seconds_since(report, finding.since))) ", at " (moment(finding.since))
                 " · " (words::scope(finding.scope))
                 @if !finding.explains.is_empty() { " · explains " (plain(&finding.explains.join(", "))) }
+            }
+        }
+    }
+}
+
+pub fn explanation(finding: &Finding) -> Markup {
+    html! {
+        p.summary { (plain(&finding.summary)) }
+        (path(&finding.path))
+        ul { @for line in &finding.evidence { li { (plain(line)) } } }
+        @if !finding.next_step.is_empty() { p.next { b { "Next: " } code { (plain(&finding.next_step)) } } }
+        @if let Some(runbook) = Runbook::named(&finding.id) {
+            p {
+                a href={ "runbooks/" (runbook.id) } { b { "Open the runbook" } }
+                span.quiet { ", or run " code.command { "nodenet explain " (runbook.id) } }
             }
         }
     }

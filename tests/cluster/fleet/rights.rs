@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{account, reach};
+use super::{account, reach, ui};
 use crate::commands::{cluster, expect, words};
 use crate::harness::{Lab, PATIENCE, eventually, output};
 
@@ -36,6 +36,9 @@ pub fn suffice(lab: &Lab) -> Result<()> {
     let gate = format!("cluster --wait 1s --min-nodes 3 {person}");
     let gate = eventually("the gate passes", PATIENCE, || nodenet(lab, &gate))?;
     ensure!(!gate.contains("cannot list"), "{gate}");
+    let _ui = ui::start(lab, &person)?;
+    let (_, page) = lab.http("cp", ui::ADDRESS, "/nodes/w1/")?;
+    ensure!(page.contains("Probes") && page.contains("Incidents") && !page.contains("may not"), "{page}");
     for right in ["get secrets -A", "create pods --subresource exec -A", "create pods --subresource portforward -A"] {
         ensure!(!may(right), "the role may {right}");
     }

@@ -1,0 +1,50 @@
+//! `nodenet ui` in Chromium. Screenshots are left in `target/tmp/page`.
+
+use anyhow::{Result, ensure};
+
+use crate::browser::{Browser, DESKTOP, PHONE};
+use crate::commands::{cluster, expect, words};
+use crate::harness::{Lab, PATIENCE, eventually};
+
+pub const ADDRESS: &str = "127.0.0.1:9979";
+
+/// Serves in cp's network until the guard is dropped.
+pub fn start<'a>(lab: &'a Lab, flags: &str) -> Result<impl Sized + use<'a>> {
+    let stop = lab.undo(|lab| lab.cluster(&["stop", "cp", "ui"]));
+    lab.cluster(&words(&format!("daemon cp ui {} ui {flags}", Lab::binary())))?;
+    eventually("the page is served", PATIENCE, || lab.http("cp", ADDRESS, "/"))?;
+    Ok(stop)
+}
+
+fn look(browser: &mut Browser, name: &str, path: &str, texts: &[&str]) -> Result<()> {
+    for (width, device) in [(DESKTOP, "desktop"), (PHONE, "phone")] {
+        browser.open(&format!("http://{ADDRESS}{path}"), width)?;
+        browser.shows(texts)?;
+        browser.follow("never")?;
+        browser.screenshot(&format!("ui-{name}-{device}"))?;
+        browser.check_fits()?;
+    }
+    Ok(())
+}
+
+pub fn in_an_outage(lab: &Lab) -> Result<()> {
+    let _ui = start(lab, "")?;
+    ensure!(lab.http("cp", "198.51.100.10:9979", "/").is_err(), "it listens beyond loopback");
+    let mut browser = Browser::start_through(lab.command(&["net", "cp"]))?;
+    look(&mut browser, "healthy", "/", &["✓ healthy", "3 nodes (3 healthy)", "✓ ok"])?;
+
+    let mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
+    lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;
+    eventually("all have noticed", PATIENCE, || expect(cluster(lab, ""), 1, &["Also felt on 2 nodes"]))?;
+    look(&mut browser, "broken", "/", &["ip-forwarding-off: 1 node (w1)", "Also felt on 2 nodes", "✕ PODS"])?;
+    browser.follow("w1")?;
+    browser.shows(&["✕ failing", "forward firewall", "✕ UDP times out", "still open"])?;
+
+    drop(mend);
+    lab.wait_healthy()?;
+    look(&mut browser, "history", "/nodes/w1/", &["✓ healthy", "Incidents", "ip-forwarding-off"])?;
+    browser.eval("document.querySelectorAll('details').forEach(it => it.open = true)")?;
+    browser.shows(&["net.ipv4.ip_forward is 0"])?;
+    browser.follow("JSON")?;
+    browser.shows(&["incident_format"])
+}
