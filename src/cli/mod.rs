@@ -2,16 +2,20 @@
 
 mod alert_names;
 mod api;
+mod bundle;
 mod check;
 mod cluster;
 mod explain;
 mod failure;
 mod fleet;
+mod history;
 mod kubeconfig;
 mod local_agent;
 mod output;
+mod redact;
 mod replay;
 mod runtime;
+mod saved;
 mod standpoint;
 mod state_mount;
 mod ui;
@@ -46,6 +50,12 @@ enum Command {
     /// Give every node's verdict, grouped by cause
     #[command(after_help = output::EXIT_CODES)]
     Cluster(cluster::Args),
+    /// Say what happened: every node's incidents as one timeline
+    #[command(after_help = history::AFTER_HELP)]
+    History(history::Args),
+    /// Collect every node's snapshot and incidents in one file
+    #[command(after_help = bundle::AFTER_HELP)]
+    Bundle(bundle::Args),
     /// Say whether a pod can reach a destination, and what stops it
     #[command(after_help = why::AFTER_HELP)]
     Why(why::Args),
@@ -58,7 +68,7 @@ enum Command {
     Explain(explain::Args),
     /// Print what the agent sees, as JSON without secrets
     Snapshot(SettingsArgs),
-    /// Give the verdict on a saved snapshot
+    /// Give the verdict on saved snapshots, an incident or a bundle
     #[command(after_help = output::EXIT_CODES)]
     Diagnose(replay::Args),
     /// Check a settings file or the chart's values, without a cluster
@@ -98,6 +108,8 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
     match command {
         Command::Check(args) => check::run(&args),
         Command::Cluster(args) => cluster::run(&args),
+        Command::History(args) => history::run(&args),
+        Command::Bundle(args) => bundle::run(&args),
         Command::Why(args) => why::run(&args),
         Command::Ui(args) => ui::run(&args),
         Command::WhyProbe(args) => why::probe::in_pod::run(&args),

@@ -1,25 +1,35 @@
 //! `nodenet snapshot` and `nodenet diagnose`.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use serde::Deserialize;
+use jiff::{SignedDuration, Timestamp};
 
-use super::{Failure, local_agent, output, runtime, standpoint};
+use super::cluster::{self, Answer};
+use super::saved::layout::{self, Kind};
+use super::saved::{self, Document, Gap, Item, Member, refusal};
+use super::{Failure, history, local_agent, output, runtime, standpoint};
 use crate::config::Settings;
-use crate::model::{SNAPSHOT_FORMAT, Snapshot};
+use crate::diagnose::list;
+use crate::model::{Node, Report, Snapshot};
 use crate::sinks::text::Text;
-use crate::{agent, diagnose, encoding};
+use crate::{agent, diagnose};
 
-/// Several times a snapshot with a full /16 of leases.
-pub const LARGEST_SNAPSHOT: usize = 32 << 20;
+/// Snapshots that are further apart may not show the same fault.
+const AT_ONCE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// What `nodenet snapshot` printed; `-` reads standard input
-    file: PathBuf,
+    /// A snapshot, an incident or a bundle; several are read as one cluster, and `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Replay this incident of the bundle
+    #[arg(long, value_name = "ID", value_parser = history::parse_id, conflicts_with = "node")]
+    incident: Option<String>,
+    /// Give this node's own verdict, in place of the cluster's
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
     #[command(flatten)]
     verdict: output::Verdict,
 }
@@ -27,8 +37,8 @@ pub struct Args {
 pub fn save(mut settings: Settings) -> Result<ExitCode, Failure> {
     runtime::command(async {
         // The agent's own bytes are passed on, so that nothing is lost when it is newer than this binary.
-        let from_agent = local_agent::get(settings.port, "/snapshot", |json| format_of(json).map(|_| json.to_vec()));
-        let json = match from_agent.await {
+        let check = |json: &[u8]| saved::format_of(json).map(|_| json.to_vec());
+        let json = match local_agent::get(settings.port, "/snapshot", check).await {
             Ok(Some(json)) => Ok(json),
             unanswered => {
                 let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
@@ -43,46 +53,102 @@ pub fn save(mut settings: Settings) -> Result<ExitCode, Failure> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let snapshot = read(&args.file).map_err(|error| error.to_string()).and_then(|json| parse(&json));
-    let snapshot = snapshot.map_err(|cause| Failure::Usage(format!("{}: {cause}", args.file.display())))?;
-    let report = diagnose::diagnose(&snapshot);
-    args.verdict.give(report.verdict, Text { report: &report, check: None, verbose: args.verdict.verbose }, &report)
+    let give = |report: &Report| {
+        args.verdict.give(report.verdict, Text { report, check: None, verbose: args.verdict.verbose }, report)
+    };
+    if let Some(id) = &args.incident {
+        let incident = Document::Incident(history::saved_incident(&args.files, id)?);
+        return give(&diagnose::diagnose(snapshot_in(id, &incident)?));
+    }
+    let mut nodes = Nodes { chosen: args.node.as_deref(), ..Nodes::default() };
+    for path in &args.files {
+        saved::read(path, &|kind| kind == Kind::Snapshot, &mut |item| nodes.add(item))?;
+    }
+    nodes.add_members();
+    match (&args.node, nodes.whole.take()) {
+        (Some(_), Some(report)) => give(&report),
+        (Some(node), None) => Err(match nodes.answers.remove(node) {
+            Some(Answer::Missing(why) | Answer::Silent(why) | Answer::Denied(why)) => {
+                Failure::Unknown(format!("there is no snapshot of {node}: {why}"))
+            }
+            _ => Failure::Usage(format!("there is no node named {node}, only {}", list(nodes.answers.keys(), 5))),
+        }),
+        (None, Some(report)) if nodes.members.is_empty() && nodes.answers.len() == 1 => give(&report),
+        (None, _) => {
+            if let Some((first, last)) = nodes.span.filter(|(first, last)| last.duration_since(*first) > AT_ONCE) {
+                output::remark(&format!("the snapshots are from {first} to {last}, so they show no single moment"));
+            }
+            cluster::give(nodes.answers, &Vec::from_iter(nodes.facts.into_values()), &args.verdict)
+        }
+    }
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut json = Vec::new();
-    source.take(LARGEST_SNAPSHOT as u64 + 1).read_to_end(&mut json)?;
-    if json.len() > LARGEST_SNAPSHOT {
-        return Err(io::Error::other(format!("a snapshot is at most {} MiB", LARGEST_SNAPSHOT >> 20)));
-    }
-    Ok(json)
+fn snapshot_in<'a>(name: &str, document: &'a Document) -> Result<&'a Snapshot, Failure> {
+    document.snapshot().ok_or_else(|| match document {
+        Document::Incident(_) => {
+            refusal(name, "the agent had no room for this incident's snapshot; see history.maxSize")
+        }
+        _ => refusal(name, "this is a list of incidents; `nodenet history ID -o json` prints one with its snapshot"),
+    })
 }
 
-fn parse(bytes: &[u8]) -> Result<Snapshot, String> {
-    let text = encoding::decode(bytes).map_err(|error| format!("not a snapshot: {error}"))?;
-    let json = text.as_bytes();
-    let format = format_of(json)?;
-    if format != u64::from(SNAPSHOT_FORMAT) {
-        return Err(format!(
-            "the snapshot has format {format}, and this nodenet reads format {SNAPSHOT_FORMAT}; use the version that took it"
-        ));
-    }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
-        .map_err(|error| format!("the snapshot is damaged: {error}"))
+/// Each snapshot is diagnosed as it is read, and then dropped.
+#[derive(Default)]
+struct Nodes<'a> {
+    chosen: Option<&'a str>,
+    answers: BTreeMap<String, Answer>,
+    facts: BTreeMap<String, Node>,
+    /// The chosen node's report, or else the first.
+    whole: Option<Report>,
+    /// Those that bundles should hold.
+    members: Vec<Member>,
+    span: Option<(Timestamp, Timestamp)>,
 }
 
-fn format_of(json: &[u8]) -> Result<u64, String> {
-    #[derive(Deserialize)]
-    #[serde(expecting = "a snapshot")]
-    struct Header {
-        format: Option<u64>,
-        verdict: Option<String>,
+impl Nodes<'_> {
+    fn add(&mut self, Item { name, folder, document }: Item) -> Result<(), Failure> {
+        let (node, answer) = match document {
+            Ok(Document::Manifest(manifest)) => {
+                self.members.extend(manifest.nodes);
+                return saved::check_nodes(self.members.len());
+            }
+            Ok(document) => {
+                let snapshot = snapshot_in(&name, &document)?;
+                let node = folder.unwrap_or_else(|| snapshot.node.clone());
+                let answer = self.diagnose(&node, snapshot);
+                (node, answer)
+            }
+            Err(cause) => (folder.unwrap_or_default(), Answer::Silent(cause)),
+        };
+        if self.answers.insert(node.clone(), answer).is_some() {
+            return Err(refusal(&name, format!("a second snapshot of node {node}; give one for each node")));
+        }
+        saved::check_nodes(self.answers.len())
     }
-    match serde_json::from_slice(json).map_err(|error| format!("not a snapshot: {error}"))? {
-        Header { format: Some(format), .. } => Ok(format),
-        Header { verdict: Some(_), .. } => Err("this is a report; `nodenet snapshot` prints a snapshot".into()),
-        Header { .. } => Err("not a snapshot: it has no `format`".into()),
+
+    fn diagnose(&mut self, node: &str, snapshot: &Snapshot) -> Answer {
+        let (report, taken) = (diagnose::diagnose(snapshot), snapshot.taken);
+        self.span = Some(self.span.map_or((taken, taken), |(first, last)| (first.min(taken), last.max(taken))));
+        self.facts.extend(snapshot.own_node().map(|own| (own.name.clone(), own.clone())));
+        if self.whole.is_none() && self.chosen.is_none_or(|chosen| chosen == node) {
+            self.whole = Some(report.clone());
+        }
+        cluster::slim(Answer::Report { report: Box::new(report), restricted: false })
+    }
+
+    /// A node that a bundle lacks is unknown, as it was to `nodenet cluster`.
+    fn add_members(&mut self) {
+        for Member { node, gap, facts, .. } in &self.members {
+            // The API server's word is newer than an agent's that has lost it.
+            self.facts.extend(facts.iter().map(|facts| (facts.name.clone(), facts.clone())));
+            if !self.answers.contains_key(&layout::folder_of(node)) {
+                let answer = match gap.clone().unwrap_or(Gap::Missing("the bundle has no snapshot of it".into())) {
+                    Gap::Missing(why) => Answer::Missing(why),
+                    Gap::Silent(why) => Answer::Silent(why),
+                    Gap::Denied(why) => Answer::Denied(why),
+                };
+                self.answers.insert(node.clone(), answer);
+            }
+        }
     }
 }

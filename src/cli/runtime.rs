@@ -44,6 +44,14 @@ pub fn until_signal<T>(work: impl Future<Output = T>) -> Result<Result<T, Signal
     outcome.map_err(cannot_start)
 }
 
+/// Runs long work on a thread of its own, so that a signal still ends the command at once.
+pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Failure> {
+    let (done, outcome) = tokio::sync::oneshot::channel();
+    let thread = std::thread::Builder::new().spawn(move || drop(done.send(work())));
+    thread.map_err(|error| Failure::Unknown(format!("cannot start a thread: {error}")))?;
+    outcome.await.map_err(|_| Failure::Unknown("a thread ended early".into()))
+}
+
 /// Runs a command that ends by itself. A signal gives the exit code that a shell would.
 pub fn command(work: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
     until_signal(work)?.unwrap_or_else(|signal| Ok((128 + signal as u8).into()))

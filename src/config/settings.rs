@@ -103,9 +103,9 @@ settings! {
     history: History {
         /// The most room that incidents take on the node; 1MiB to 1GiB
         "history.maxSize" => max_size: u64 = "16MiB", One("SIZE"), |text| value::size(text, 1 << 20, 1 << 30);
-        /// How long an incident is kept after its end; 1m to 365 days
+        /// How long an incident is kept after its end; 1m to a year
         "history.maxAge" => max_age: Duration = "14d", One("DURATION"),
-            |text| duration(text, minutes(1), minutes(365 * 24 * 60));
+            |text| duration(text, minutes(1), minutes(8766 * 60));
     }
     mesh: Mesh {
         /// Probe other nodes

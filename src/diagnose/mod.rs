@@ -37,6 +37,7 @@ pub use definition::Definition;
 use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;
 pub use memory::{remember, remember_counters};
+pub use phrases::{count, list, shell_word};
 use view::View;
 
 /// A report, and what the next round needs to know.

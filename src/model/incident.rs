@@ -83,7 +83,6 @@ pub struct IncidentList {
 
 /// What `/incidents/ID` serves.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(not(test), allow(dead_code, reason = "the command line does not read incidents yet"))]
 pub struct WholeIncident {
     pub incident_format: u32,
     pub incident: Incident,
@@ -108,10 +107,9 @@ impl Incident {
     }
 }
 
-#[cfg_attr(not(test), allow(dead_code, reason = "the command line does not read incidents yet"))]
 impl WholeIncident {
     /// The snapshot that its finding was said of.
-    pub fn into_snapshot(self) -> Option<Snapshot> {
-        self.worst_snapshot.or(self.snapshot)
+    pub fn replayed(&self) -> Option<&Snapshot> {
+        self.worst_snapshot.as_ref().or(self.snapshot.as_ref())
     }
 }

@@ -3,11 +3,14 @@
 mod agent;
 #[path = "../browser/mod.rs"]
 mod browser;
+mod bundle;
 mod check;
 mod cluster;
 mod crowds;
 mod fleet;
+mod formats;
 mod gate;
+mod history;
 mod incidents;
 mod kubeconfig;
 mod machine;

@@ -8,6 +8,7 @@ mod catalogue;
 mod commands;
 mod fleet;
 mod harness;
+mod history;
 mod host_reads;
 mod lab_itself;
 mod limits;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         catalogue::tests(),
         commands::tests(),
         fleet::tests(),
+        history::tests(),
         host_reads::tests(),
         lab_itself::tests(),
         limits::tests(),

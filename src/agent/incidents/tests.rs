@@ -166,7 +166,7 @@ async fn growing_worse_keeps_both_moments_once() {
     let whole = agent.whole(&agent.only().id).await;
     assert_eq!((whole.incident.finding.severity, whole.incident.worsened), (Severity::Critical, Some(at(5))));
     assert_eq!(whole.snapshot.as_ref().unwrap().taken, at(0));
-    assert_eq!(whole.into_snapshot().unwrap().taken, at(5));
+    assert_eq!(whole.replayed().unwrap().taken, at(5));
 }
 
 #[tokio::test]

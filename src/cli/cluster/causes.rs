@@ -58,12 +58,7 @@ struct Said<'a> {
 impl<'a> Said<'a> {
     /// What it complains of in the node that is its subject, unless it has been joined to a cause already.
     fn complaint(&self) -> Option<Link> {
-        let link = match self.finding.id.as_str() {
-            "apiserver-unreachable" => Some(Link::Lost),
-            "dns-replica-failing" | "dns-port-blocked" => Some(Link::PodsLost),
-            id => Link::of_symptom(id),
-        };
-        link.filter(|_| self.joined_to.is_none() && !self.finding.subject.is_empty())
+        complaint_in(self.finding).filter(|_| self.joined_to.is_none())
     }
 
     /// It tells how other nodes answer, and not why.
@@ -74,6 +69,28 @@ impl<'a> Said<'a> {
     fn join(&mut self, heading: Heading<'a>, is_echo: bool) {
         (self.joined_to, self.is_echo) = (Some(heading), is_echo);
     }
+}
+
+fn complaint_in(finding: &Finding) -> Option<Link> {
+    let link = match finding.id.as_str() {
+        "apiserver-unreachable" => Some(Link::Lost),
+        "dns-replica-failing" | "dns-port-blocked" => Some(Link::PodsLost),
+        id => Link::of_symptom(id),
+    };
+    link.filter(|_| !finding.subject.is_empty())
+}
+
+/// Whether it tells how the node that is its subject answers.
+pub fn is_complaint(finding: &Finding) -> bool {
+    complaint_in(finding).is_some()
+}
+
+/// Whether a node's own fault would do what another node, `by`, complains of in it.
+pub fn accounts_for(fault: &Finding, by: &str, complaint: &Finding) -> bool {
+    Link::by(fault).zip(complaint_in(complaint)).is_some_and(|(harm, link)| harm.includes(link))
+        && !is_complaint(fault)
+        && (fault.subject.is_empty() || fault.subject == by)
+        && (fault.family.is_empty() || fault.family == complaint.family)
 }
 
 /// Worst and widest first.
@@ -105,19 +122,13 @@ pub fn of(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cause> {
 
 /// Files complaints of a node under that node's own finding, where it would do what they complain of.
 fn join_to_own_faults(all: &mut [Said], may_be_a_cause: impl Fn(&Said) -> bool) {
-    let mut faults: BTreeMap<&str, Vec<(&Finding, Link)>> = BTreeMap::new();
-    for own in all.iter().filter(|own| own.joined_to.is_none() && own.complaint().is_none() && may_be_a_cause(own)) {
-        let (node, finding) = (own.node, own.finding);
-        faults.entry(&node.node).or_default().extend(Link::by(finding).map(|harm| (finding, harm)));
+    let mut faults: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
+    for own in all.iter().filter(|own| own.joined_to.is_none() && may_be_a_cause(own)) {
+        faults.entry(&own.node.node).or_default().push(own.finding);
     }
-    for said in all {
-        let (Some(link), complaint) = (said.complaint(), said.finding) else { continue };
-        let fits = |(fault, harm): &&(&Finding, Link)| {
-            harm.includes(link)
-                && (fault.subject.is_empty() || fault.subject == said.node.node)
-                && (fault.family.is_empty() || fault.family == complaint.family)
-        };
-        if let Some(&(fault, _)) = faults.get(&*complaint.subject).and_then(|faults| faults.iter().find(fits)) {
+    for said in all.iter_mut().filter(|said| said.complaint().is_some()) {
+        let mut there = faults.get(&*said.finding.subject).into_iter().flatten();
+        if let Some(&fault) = there.find(|fault| accounts_for(fault, &said.node.node, said.finding)) {
             said.join(Heading::Id(&fault.id), true);
         }
     }

@@ -14,15 +14,19 @@ pub mod text;
 mod watch;
 mod zones;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-pub use self::agent_report::ask;
+pub use self::agent_report::{ask, slim};
+pub use self::causes::{accounts_for, is_complaint};
+pub use self::collisions::all_nodes;
 use self::gate::Gate;
 pub use self::summary::Answer;
 use self::summary::Summary;
 use super::fleet::{self, Fleet};
 use super::wait::Wait;
 use super::{Failure, output, runtime};
+use crate::model::Node;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -61,6 +65,12 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
 
 pub async fn summary(fleet: &Fleet<'_>) -> Result<Summary, Failure> {
     survey(fleet, None).await
+}
+
+/// The verdict on answers that were not asked for now.
+pub fn give(answers: BTreeMap<String, Answer>, facts: &[Node], verdict: &output::Verdict) -> Result<ExitCode, Failure> {
+    let summary = Summary::of(answers, facts);
+    verdict.give(summary.verdict, text::Text { summary: &summary, verbose: verdict.verbose }, &summary)
 }
 
 async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<Summary, Failure> {
