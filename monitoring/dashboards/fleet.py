@@ -1,6 +1,7 @@
 """The fleet dashboard. No panel has a line for each node, and lists of nodes are capped."""
 
 from grafana_foundation_sdk.builders import dashboard, stat, table
+from meanings import meanings
 from panels import (
     GREY,
     board,
@@ -80,6 +81,7 @@ def build() -> dashboard.Dashboard:
         .with_panel(causes())
         .with_panel(places())
         .with_panel(column(silent.span(4), "scraped", unit="bool_yes_no"))
+        .with_panel(meanings(JOB))
         .with_panel(latency("DNS latency", JOB, "dns_service"))
         .with_panel(latency("Service latency (the API's ClusterIP)", JOB, "api_service"))
         .with_panel(latency("Latency between nodes", JOB, "peer"))

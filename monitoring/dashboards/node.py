@@ -2,6 +2,7 @@
 
 from grafana_foundation_sdk.builders import common, dashboard, stat, statetimeline, table
 from grafana_foundation_sdk.models import dashboard as model
+from meanings import meanings
 from panels import (
     GREY,
     SOURCE,
@@ -48,13 +49,13 @@ def findings() -> table.Panel:
     return sorted_by(panel, "level", descending=False).description(description)
 
 
-def history() -> statetimeline.Panel:
+def timeline(title: str, description: str, codes: str, label: str) -> statetimeline.Panel:
     return (
         statetimeline.Panel()
-        .title("Checks over time")
-        .description("A gap is a time with no scrape.")
+        .title(title)
+        .description(description)
         .datasource(SOURCE)
-        .with_target(over_time(check_codes(NODE), "{{check}}"))
+        .with_target(over_time(codes, "{{" + label + "}}"))
         .mappings(status_words())
         .thresholds(steps(GREY))
         # With thresholds as its colour scheme, this panel would merge values and ignore the mappings.
@@ -63,6 +64,14 @@ def history() -> statetimeline.Panel:
         .height(8)
         .span(12)
     )
+
+
+def findings_over_time() -> statetimeline.Panel:
+    levels = {"critical": "failing", "warning": "degraded"}
+    codes = (f'{STATUSES[status][0]} * nodenet_finding{{{NODE}, level="{level}"}}' for level, status in levels.items())
+    description = "`nodenet history --node $node` gives the evidence of each."
+    panel = timeline("Findings over time", description, f"max by (id) ({' or '.join(codes)})", "id")
+    return panel.no_value("no finding reported")
 
 
 def results(title: str, empty: str, metric: str, labels: list[str]) -> table.Panel:
@@ -97,7 +106,9 @@ def build() -> dashboard.Dashboard:
             .span(4)
         )
         .with_panel(findings())
-        .with_panel(history())
+        .with_panel(timeline("Checks over time", "A gap is a time with no scrape.", check_codes(NODE), "check"))
+        .with_panel(meanings(NODE).span(12).height(8))
+        .with_panel(findings_over_time())
         .with_panel(results("Probes", "no data", "nodenet_probe_success", ["probe", "vantage", "family", "protocol"]))
         .with_panel(failure_share(NODE))
         .with_panel(

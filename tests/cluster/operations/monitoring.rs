@@ -71,6 +71,8 @@ fn break_dns(lab: &Lab, stack: &mut Stack) -> Result<Panels> {
         panels.shows("fleet/Failing/A", &[], "3")?;
         panels.shows("fleet/Healthy/A", &[], "0")?;
         panels.shows("fleet/Why, and since when/A", &[("id", "dns-no-endpoints")], "3")?;
+        panels.shows("fleet/What the findings mean/A", &[("meaning", "dns-no-endpoints")], "3")?;
+        panels.shows("node/Findings over time/A", &[("id", "dns-no-endpoints")], "4")?;
         panels.shows("node/Checks/A", &[("check", "dns")], "4")?;
         panels.shows("node/Verdict/A", &[], "4")?;
         Ok(panels)
