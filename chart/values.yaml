@@ -65,6 +65,11 @@ findings: {}
 # For example: [{nodeSelector: pool=edge, until: 2027-01-31, findings: {pool-too-small: {ignore: true}}}]
 overrides: []
 
+# docs/node-conditions.md describes these. They need Kubernetes 1.30 and the mesh.
+nodeConditions:
+  enabled: false
+  after: 1m
+
 security:
   # false drops the permission to read pods.
   readPods: true

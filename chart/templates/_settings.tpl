@@ -18,6 +18,7 @@
 {{- end -}}
 {{- with $history }}{{ $_ := set $settings "history" . }}{{ end -}}
 {{- $_ := set $settings "hostRoot" "/host" -}}
+{{- if ($values.nodeConditions).enabled }}{{ $_ = set $settings "nodeConditions" $values.nodeConditions }}{{ end -}}
 {{- with $values.overrides }}{{ $_ = set $settings "overrides" . }}{{ end -}}
 {{- $_ = set $settings "restrictRoutes" $values.security.restrictRoutes -}}
 {{- $_ = set $settings "canary" (dict "enabled" $values.canary.enabled) -}}

@@ -16,6 +16,7 @@ use crate::config::Settings;
 use crate::listen;
 use crate::model::Snapshot;
 use crate::probes::responder::Responder;
+use crate::sinks::condition::ConditionSink;
 use crate::sinks::http::{self as server, ReportCache, Server};
 use incidents::Keeper;
 use shell::Shell;
@@ -40,6 +41,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     let mut shell = Shell::start(&settings, None, Box::new(move |probe, attempt| recorder.record(probe, attempt)));
     let mut keeper = Keeper::start(&settings, shell.owner());
     cache.show_incidents(keeper.shelf());
+    let condition = ConditionSink::start(&settings, shell.api());
     let mut responder = Responder::default();
     let mesh_port = shell.snapshot().policy.mesh_port;
     respond_on(&mut responder, &settings.node_addresses, mesh_port)?;
@@ -53,6 +55,9 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
             tracing::info!("the verdict is {}", report.verdict);
         }
         responder.admit_fault(shell.at_fault);
+        if let Some(condition) = &condition {
+            condition.publish(shell.snapshot(), &report);
+        }
         let snapshot = Arc::new(shell.snapshot().clone());
         keeper.observe(&snapshot, &report);
         cache.publish(snapshot, report);

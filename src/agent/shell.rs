@@ -94,6 +94,10 @@ impl Shell {
         self.store.owner.clone()
     }
 
+    pub fn api(&self) -> &ApiSource {
+        &self.api
+    }
+
     pub fn snapshot(&self) -> &Snapshot {
         self.engine.snapshot()
     }

@@ -81,6 +81,13 @@ settings! {
         /// The Service in front of the canaries
         "canary.service" => service: Option<String> = "", One("NAME"), |text| optional(text, value::label);
     }
+    node_conditions: NodeConditions {
+        /// Set the Node's condition NodenetNetworkProblem for a critical cause that is this node's alone
+        "nodeConditions.enabled" => enabled: bool = "false", Switch, value::switch;
+        /// How long the node must be the only one with the cause; 10s to 1h
+        "nodeConditions.after" => after: Duration = "1m", One("DURATION"),
+            |text| duration(text, millis(10_000), minutes(60));
+    }
     cni: Cni {
         /// The node's CNI config folder, read below the host root
         "cni.confDir" => conf_dir: PathBuf = "/etc/cni/net.d", One("DIR"), value::node_path;

@@ -5,12 +5,13 @@ use std::time::Duration;
 use super::source::Source;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Check, Scope};
+use crate::model::{Check, Finding, Scope, Snapshot};
 
 pub struct Definition {
     pub id: &'static str,
     pub runbook: &'static str,
     pub scope: Scope,
+    pub ownership: Ownership,
     /// The checks that it always affects; the probes that it explains add theirs.
     pub checks: &'static [Check],
     /// How long it must last before it opens.
@@ -30,6 +31,15 @@ pub struct Definition {
     pub(super) raise: for<'a> fn(&View<'a>) -> Vec<Suspicion<'a>>,
 }
 
+/// Whether its evidence lies on this node alone. Only then may it set the Node's condition.
+#[derive(Clone, Copy)]
+pub enum Ownership {
+    /// It may be a peer's fault, the network's or the cluster's.
+    Unsure,
+    ThisNodes,
+    ThisNodesIf(fn(&Snapshot, &Finding) -> bool),
+}
+
 /// A definition to start from, with this id and its runbook.
 macro_rules! named {
     ($id:literal) => {
@@ -47,6 +57,7 @@ impl Definition {
             id,
             runbook,
             scope: Scope::Node,
+            ownership: Ownership::Unsure,
             checks: &[],
             // Long enough for a second look, which weeds out a fault that began or ended in mid-round.
             hold: Duration::from_secs(1),

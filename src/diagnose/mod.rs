@@ -33,7 +33,7 @@ use std::time::Duration;
 
 use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
 use cause::Cause;
-pub use definition::Definition;
+pub use definition::{Definition, Ownership};
 use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;
 pub use memory::{remember, remember_counters};

@@ -145,7 +145,12 @@ impl Client {
     }
 
     pub async fn create(&self, query: &Query, object: Vec<u8>) -> Result<(), Error> {
-        let body = self.send("create", query.kind, query.request().create(&PostParams::default(), object)).await?;
+        self.write("create", query.kind, query.request().create(&PostParams::default(), object)).await
+    }
+
+    /// Sends a request whose answer is of no interest.
+    pub async fn write(&self, verb: &str, kind: Kind, request: Built) -> Result<(), Error> {
+        let body = self.send(verb, kind, request).await?;
         read(body, &mut Splitter::stream(), &mut |_| Ok(())).await.map(drop)
     }
 

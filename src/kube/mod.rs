@@ -7,6 +7,7 @@ pub mod addresses;
 pub mod backoff;
 mod by_name;
 mod client;
+pub mod condition;
 pub mod connection;
 pub mod credentials;
 mod dial;

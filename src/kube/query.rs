@@ -10,6 +10,8 @@ pub struct Kind {
 }
 
 pub const NODES: Kind = Kind { prefix: "/api/v1", plural: "nodes" };
+pub const NODE_STATUS: Kind = Kind { prefix: "/api/v1", plural: "nodes/status" };
+pub const LEASES: Kind = Kind { prefix: "/apis/coordination.k8s.io/v1", plural: "leases" };
 pub const PODS: Kind = Kind { prefix: "/api/v1", plural: "pods" };
 pub const SERVICES: Kind = Kind { prefix: "/api/v1", plural: "services" };
 pub const EVENTS: Kind = Kind { prefix: "/api/v1", plural: "events" };

@@ -1,5 +1,6 @@
 //! A [`Report`](crate::model::Report) as text, metrics, a page and Events, and the server that offers them.
 
+pub mod condition;
 pub mod events;
 pub mod http;
 pub mod incidents;

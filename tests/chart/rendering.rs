@@ -74,6 +74,22 @@ fn the_roles_for_people_only_read_and_can_be_left_out() -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_right_to_set_conditions_is_opt_in_and_never_comes_without_its_policy() -> Result<()> {
+    let has = |release: &Release, kind| release.find(kind, "nodenet-conditions").is_some();
+    let usual = Release::with("nodeConditions: {after: 5m}")?;
+    assert!(!has(&usual, "ClusterRole") && usual.settings()?["nodeConditions"].is_null());
+    for (values, has_role) in [("", true), ("rbac: {create: false}", false)] {
+        let release = Release::with(&format!("nodeConditions: {{enabled: true}}\n{values}"))?;
+        assert!(has(&release, "ValidatingAdmissionPolicy") && has(&release, "ValidatingAdmissionPolicyBinding"));
+        assert_eq!(has(&release, "ClusterRole"), has_role);
+    }
+    let error = template("nodenet", "{nodeConditions: {enabled: true}, mesh: {enabled: false}}").unwrap_err();
+    assert!(error.to_string().contains("needs mesh.enabled"), "{error}");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn a_platform_chooses_the_folders_and_each_can_be_overridden() -> Result<()> {
     let (conf, data, flannel) = ("/etc/cni/net.d", "/var/lib/cni", "/run/flannel");
     let microk8s = ["/var/snap/microk8s/current/args/cni-network", data, "/var/snap/microk8s/common/run/flannel"];

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::model::bridge_netfilter_key;
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&forward_blocked::FINDING],
     reads: &[Source::CniConfig, Source::Links],

@@ -4,8 +4,10 @@ use super::prelude::*;
 use super::shared::addressing::{REWRITE, about_sandboxes, sandbox_failures};
 use crate::analysis::next_pod;
 use crate::analysis::sandboxes::{mentions_network, missing_plugin};
+use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodesIf(lies_in_the_nodes_files),
     checks: &[Check::Pool],
     hold: REWRITE,
     causes: &[&canary_missing::FINDING, &cni_config_changed::FINDING],
@@ -13,6 +15,8 @@ pub static FINDING: Definition = Definition {
     raise,
     ..named!("cni-not-ready")
 };
+
+const AWAITS_FLANNEL: &str = "flannel has not written";
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let kubelet_says =
@@ -25,7 +29,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     );
 
     let suspicion = match (view.cni.config.get(), sandboxes.first()) {
-        (Some(CniConfig::Invalid { file, reason }), _) if reason.starts_with("flannel has not written") => {
+        (Some(CniConfig::Invalid { file, reason }), _) if reason.starts_with(AWAITS_FLANNEL) => {
             Suspicion::critical("flannel's subnet file is missing, so new pods get no network.")
                 .fact(format!("{file} is sound, but {}", excerpt(reason)))
                 .next_step(format!(
@@ -73,4 +77,13 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let changed =
         changed.map(|(network, change)| format!("{} has changed: {}", network.file, change.evidence.join("; ")));
     vec![suspicion.facts(kubelet_fact).facts(changed)]
+}
+
+/// A CNI that fails for want of the API, a cloud or its image shows only on nodes that are new or are starting pods.
+fn lies_in_the_nodes_files(snapshot: &Snapshot, _: &Finding) -> bool {
+    match snapshot.cni.config.get() {
+        Some(CniConfig::Invalid { reason, .. }) => !reason.starts_with(AWAITS_FLANNEL),
+        Some(CniConfig::Missing { .. }) => snapshot.history.had_cni_config,
+        _ => false,
+    }
 }

@@ -5,6 +5,7 @@ use super::shared::percent;
 use crate::diagnose::memory::CONNTRACK_DROPS;
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&node_isolated::FINDING],
     reads: &[Source::Conntrack, Source::RecentPast],

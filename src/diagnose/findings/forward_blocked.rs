@@ -1,8 +1,10 @@
 //! Something on this node drops pods' traffic, while the host's own gets through.
 
 use super::prelude::*;
+use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodesIf(fails_within_the_node),
     checks: &[Check::Service],
     explains: &[&peer_pods_unreachable::FINDING, &hairpin_off::FINDING],
     raise,
@@ -51,6 +53,21 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         Some(suspicion.hurts_peers_if(far_side.is_none()))
     };
     Family::ALL.into_iter().filter_map(suspicion).collect()
+}
+
+/// A network that drops this node's pod range looks the same, but cannot stop the canary from calling itself.
+fn fails_within_the_node(snapshot: &Snapshot, finding: &Finding) -> bool {
+    /// A call that has failed for longer has another cause, such as hairpin mode.
+    const SAME_ONSET: Duration = Duration::from_secs(30);
+    let onsets = snapshot.history.onsets.iter().filter(|onset| onset.id == finding.id);
+    onsets.filter(|onset| onset.claim.as_ref().is_some_and(|claim| claim.hurts_peers)).any(|onset| {
+        snapshot.probes.iter().any(|probe| {
+            (probe.id.kind, probe.id.vantage, probe.id.family) == (CanaryService, Vantage::Pod, onset.family)
+                && probe.ever_passed
+                && probe.all_failed()
+                && probe.failing_since.is_some_and(|since| since + SAME_ONSET >= onset.uptime)
+        })
+    })
 }
 
 /// Whether the host has reached one of the same addresses since the pod began to fail there.

@@ -5,6 +5,7 @@ use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is
 use super::shared::idle_proxy;
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],
     raise,

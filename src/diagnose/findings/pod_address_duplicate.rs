@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::diagnose::memory::is_leased;
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodes,
     checks: &[Check::Pool],
     explains: &[&forward_blocked::FINDING, &service_rules_stale::FINDING],
     reads: &[Source::CniConfig, Source::Leases, Source::Pods, Source::LiveApi, Source::RecentPast],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::analysis::next_pod;
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&node_isolated::FINDING, &route_diverted::FINDING, &ip_forwarding_off::FINDING],
     reads: &[Source::CniConfig, Source::Links],

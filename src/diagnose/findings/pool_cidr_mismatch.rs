@@ -5,6 +5,7 @@ use super::shared::addressing::sandbox_failures;
 use crate::model::RangeSource;
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodes,
     checks: &[Check::Pool],
     explains: &[&node_isolated::FINDING],
     causes: &[&cni_not_ready::FINDING, &canary_missing::FINDING, &cni_config_changed::FINDING],

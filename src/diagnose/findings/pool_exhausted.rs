@@ -2,8 +2,10 @@
 
 use super::prelude::*;
 use super::shared::supplies::{Supply, leak_list, supplies};
+use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
+    ownership: Ownership::ThisNodesIf(has_leaked_here),
     checks: &[Check::Pool],
     causes: &[
         &cni_not_ready::FINDING,
@@ -42,4 +44,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .filter(|supply| supply.used.is_some_and(|used| used >= supply.capacity))
         .map(suspicion)
         .collect()
+}
+
+/// A range full of real pods would only send them on to fill the next node's, and other IPAMs share their supply.
+fn has_leaked_here(snapshot: &Snapshot, finding: &Finding) -> bool {
+    snapshot.host_local().is_some() && finding.explains.iter().any(|id| id == pool_leaked::FINDING.id)
 }

@@ -7,7 +7,7 @@ pub(super) use std::time::Duration;
 pub(super) use ipnetwork::IpNetwork;
 
 pub(super) use super::*;
-pub(super) use crate::diagnose::definition::named;
+pub(super) use crate::diagnose::definition::{Ownership, named};
 pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
 pub(super) use crate::diagnose::selection::Probes;
 pub(super) use crate::diagnose::source::Source;

@@ -24,7 +24,13 @@ const REFRESH: &str = r#"<meta http-equiv="refresh" content="10">"#;
 pub const NO_REFRESH: &str = "refresh=off";
 
 pub fn render(report: &Report, kept: &IncidentList) -> String {
-    live(&title(report), html! {}, body(report, incidents::render(kept, Some("incidents"))))
+    let incidents = html! {
+        (incidents::render(kept, Some("incidents")))
+        @if !kept.incidents.is_empty() {
+            p.quiet { "A refresh folds the incidents again. " a href={ "?" (NO_REFRESH) "#incidents" } { "Hold the page still" } }
+        }
+    };
+    live(&title(report), html! {}, body(report, incidents))
 }
 
 pub fn title(report: &Report) -> String {

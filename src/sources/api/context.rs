@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
-use super::wire::Backend;
+use super::wire::{Backend, OwnNode};
 use crate::config::{Mesh, Settings};
 use crate::kube::backoff::Budget;
 use crate::kube::feed::replace;
@@ -17,6 +17,7 @@ pub struct Context {
     pub settings: Settings,
     /// Without `api`, which the client keeps.
     pub cluster: watch::Sender<Cluster>,
+    pub own_node: watch::Sender<Option<OwnNode>>,
     pub queries: watch::Sender<ApiQueries>,
     pub client: Arc<Client>,
     /// For sampling the DNS Service and the peers, which is most of a large cluster's traffic.
@@ -42,6 +43,7 @@ impl Context {
         Arc::new(Self {
             settings: settings.clone(),
             cluster: watch::Sender::new(cluster),
+            own_node: watch::Sender::default(),
             queries: watch::Sender::default(),
             client,
             sampling: Arc::new(Mutex::new(sampling_budget(&settings.mesh))),

@@ -22,7 +22,7 @@ use context::Context;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-pub use wire::NodeObject;
+pub use wire::{NodeObject, OwnNode};
 
 use super::resolv_conf;
 use crate::clock;
@@ -165,6 +165,11 @@ impl ApiSource {
             return Some(Credentials { ca_pem: login.ca_pem.clone(), token: None });
         }
         (!self.tasks.is_empty()).then(|| Credentials::read(&self.context.settings.api.credentials_dir))?
+    }
+
+    /// For whatever writes to this Node: the connection, and the Node as its watch shows it.
+    pub fn own_node(&self) -> (Arc<Client>, watch::Receiver<Option<OwnNode>>) {
+        (self.context.client.clone(), self.context.own_node.subscribe())
     }
 
     pub fn query(&self, queries: ApiQueries) {

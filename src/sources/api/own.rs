@@ -12,7 +12,7 @@ use super::sandbox;
 use super::wire::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 use crate::config::selecting;
 use crate::kube::backoff::{Backoff, about};
-use crate::kube::feed::any_changed;
+use crate::kube::feed::{any_changed, replace};
 use crate::kube::query::{BETA_SERVICE_CIDRS, NODES, PODS, Query, SERVICE_CIDRS, split_name};
 use crate::kube::{addresses, mirror};
 use crate::model::{Observed, Pod};
@@ -28,6 +28,7 @@ pub async fn follow_node(context: Arc<Context>) {
         let own = Observed::map(&nodes.get().objects, |nodes| nodes.values().next().cloned());
         let selected_by =
             own.get().and_then(Option::as_ref).map(|own| selecting(&context.settings.overrides, &own.labels));
+        context.own_node.send_if_modified(|known| replace(known, own.get().cloned().flatten()));
         context.set(|cluster| &mut cluster.selected_by, selected_by.unwrap_or_default());
         context.set(|cluster| &mut cluster.node, own.map(|own| own.as_ref().map(|own| own.node.clone())));
     }

@@ -9,7 +9,7 @@ mod service;
 mod tunnel_ends;
 
 pub use node::NodeObject;
-pub use own_node::OwnNodeObject;
+pub use own_node::{OwnNode, OwnNodeObject};
 pub use pod::{PodFacts, PodObject};
 use serde::Deserialize;
 pub use service::{Backend, ServiceCidrObject, ServiceFacts, ServiceObject, Slice, SliceObject};

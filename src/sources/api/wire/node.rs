@@ -74,6 +74,12 @@ struct NodeInfo {
     kubelet_version: String,
 }
 
+impl NodeObject {
+    pub(super) fn conditions(&self) -> &[Condition] {
+        &self.status.conditions
+    }
+}
+
 impl Object for NodeObject {
     const KIND: Kind = NODES;
     type Slim = Node;

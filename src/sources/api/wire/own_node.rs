@@ -2,7 +2,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Meta, NodeObject, Object};
+use super::{Condition, Meta, NodeObject, Object};
+use crate::kube::condition::{self, CONDITION_TYPE};
 use crate::kube::query::{Kind, NODES};
 use crate::model::Node;
 
@@ -14,6 +15,9 @@ pub struct OwnNodeObject(NodeObject);
 pub struct OwnNode {
     pub node: Node,
     pub labels: BTreeMap<String, String>,
+    pub uid: String,
+    /// The one that nodenet sets.
+    pub condition: Option<condition::Condition>,
 }
 
 impl Object for OwnNodeObject {
@@ -25,6 +29,11 @@ impl Object for OwnNodeObject {
     }
 
     fn slim(self) -> OwnNode {
-        OwnNode { labels: self.meta().labels.clone(), node: self.0.slim() }
+        let condition = Condition::find(self.0.conditions(), CONDITION_TYPE).map(|found| condition::Condition {
+            status: found.status.clone(),
+            reason: found.reason.clone(),
+            message: found.message.clone(),
+        });
+        OwnNode { labels: self.meta().labels.clone(), uid: self.meta().uid.clone(), condition, node: self.0.slim() }
     }
 }
