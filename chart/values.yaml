@@ -84,6 +84,8 @@ rbac:
   create: true
   # Roles for people who use the command line. Nobody is bound to them.
   cli: true
+  # The IPAMs whose objects the agent may read. It reads only those of the one that the CNI config names.
+  ipams: [calico, cilium]
 serviceAccount:
   create: true
   name: ""

@@ -42,6 +42,7 @@ groups:
             predict_linear(nodenet_pool_used_addresses{job="nodenet"}[1h], 4 * 3600) >= nodenet_pool_capacity_addresses{job="nodenet"}
             and 100 * nodenet_pool_used_addresses{job="nodenet"} / nodenet_pool_capacity_addresses{job="nodenet"} >= 50
             and delta(nodenet_pool_used_addresses{job="nodenet"}[15m]) > 0
+            unless on (node, cidr) nodenet_pool_may_fill{job="nodenet"}
           )
           unless on (node) nodenet:finding:recent{id=~"pool-exhausted|pool-nearly-full|pool-leaked"}
       # A complaint about a node that reports a critical fault of its own adds nothing.

@@ -55,6 +55,7 @@ Each reads those above it, so they share a group with the alerts and keep this o
       predict_linear({{ $used }}[{{ $alerts.poolForecast.window }}], {{ $alerts.poolForecast.hours }} * 3600) >= {{ $capacity }}
       and 100 * {{ $used }} / {{ $capacity }} >= {{ $alerts.poolForecast.minUsedPercent }}
       and delta({{ $used }}[{{ $alerts.poolForecast.rising }}]) > 0
+      unless on (node, cidr) nodenet_pool_may_fill{ {{- $job -}} }
     )
     unless on (node) nodenet:finding:recent{id=~"pool-exhausted|pool-nearly-full|pool-leaked"}
 

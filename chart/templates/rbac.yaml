@@ -26,6 +26,16 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
+  {{- $ipams := dig "ipams" (list "calico" "cilium") .Values.rbac }}
+  {{- if has "calico" $ipams }}
+  - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [ippools], verbs: [list]}
+  - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [ipamblocks, blockaffinities], verbs: [get, list]}
+  - {apiGroups: [crd.projectcalico.org], resources: [ipamconfigs], resourceNames: [default], verbs: [get]}
+  - {apiGroups: [projectcalico.org], resources: [ipamconfigurations], resourceNames: [default], verbs: [get]}
+  {{- end }}
+  {{- if has "cilium" $ipams }}
+  - {apiGroups: [cilium.io], resources: [ciliumnodes], verbs: [list, watch]}
+  {{- end }}
   {{- if .Values.security.readPods }}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   {{- end }}

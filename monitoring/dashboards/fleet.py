@@ -52,10 +52,16 @@ def fullest_pools() -> table.Panel:
     def figure(name: str) -> str:
         return f"max by (node, cidr) (nodenet_pool_{name}_addresses{{{JOB}}})"
 
-    fullest = f"topk(15, {figure('used')} / {figure('capacity')})"
-    values = {"full": fullest} | {name: f"{figure(name)} and {fullest}" for name in ["used", "capacity", "leaked"]}
+    # A pool that grows on demand is always nearly full, so it has no share and ranks after the rest.
+    share = f"{figure('used')} / ({figure('capacity')} > 0)"
+    fixed = f'{share} unless on (node, cidr) nodenet_pool_may_fill{{{JOB}, limit="grows"}}'
+    fullest = f"topk(15, ({fixed}) or {share} - 2)"
+    values = {"full": f"{fullest} >= 0"}
+    values |= {name: f"{figure(name)} and {fullest}" for name in ["used", "capacity", "leaked"]}
     panel = listing("The 15 fullest pools", "no pool can be counted", ["node", "cidr"], values)
-    return sorted_by(column(panel, "full", unit="percentunit", decimals=0), "full", descending=True)
+    column(panel, "leaked", noValue="unknown")
+    column(panel, "full", unit="percentunit", decimals=0, noValue="grows")
+    return sorted_by(panel, "full", descending=True)
 
 
 def families() -> table.Panel:

@@ -92,7 +92,9 @@ def build() -> dashboard.Dashboard:
 
     age = now(f"time() - max(nodenet_last_round_timestamp_seconds{{{NODE}}})")
     errors = f"sum by (probe, reason) (rate(nodenet_probe_errors_total{{{NODE}}}[$__rate_interval])) > 0"
-    used = over_time(f"{pool('used')} / {pool('capacity')}", "{{cidr}} used")
+    share = f"{pool('used')} / {pool('capacity')}"
+    limits = f"max by (cidr, limit) (nodenet_pool_may_fill{{{NODE}}})"
+    used = over_time(f"{share} * on (cidr) group_right {limits} or on (cidr) {share}", "{{cidr}} used {{limit}}")
     leaked = over_time(f"{pool('leaked')} / {pool('capacity')}", "{{cidr}} leaked", "B")
     return (
         board("nodenet-node", "nodenet / Node", "nodenet-fleet", "Fleet")

@@ -173,6 +173,8 @@ impl Shell {
         let mut seen = Snapshot { cluster: self.api.cluster(), ..Snapshot::default() };
         let canary = self.canary.state(clock::uptime());
         seen.cni = self.cni.read(seen.own_node()).await;
+        self.api.follow_ipam(seen.network());
+        seen.cluster.ipam = self.api.ledger();
         let host = read_host(&mut self.host, &seen, routed, Clues::of(self.engine.snapshot())).await;
         let seen =
             Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() };

@@ -54,13 +54,14 @@ pub fn missing_plugin(message: &str) -> Option<(&str, &str)> {
     (is_plain(plugin) && is_plain(folder)).then_some((plugin, folder))
 }
 
+pub fn is_by_a_second_network(snapshot: &Snapshot, failure: &SandboxFailure) -> bool {
+    let named = quoted_after(&failure.message, "error adding container to network");
+    named.zip(snapshot.network()).is_some_and(|(named, own)| named != own.name && !own.plugin.starts_with("multus"))
+}
+
 /// Leaves out the failures that have nothing to do with the network.
 pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
     let pod_of = |failure: &SandboxFailure| snapshot.live_pods().find(|pod| pod.name == failure.pod);
-    let is_by_a_second_network = |failure: &SandboxFailure| {
-        let named = quoted_after(&failure.message, "error adding container to network");
-        named.zip(snapshot.network()).is_some_and(|(named, own)| named != own.name && !own.plugin.starts_with("multus"))
-    };
     let (mut failures, mut unclear) = (Failures::default(), Vec::new());
     for failure in snapshot.cluster.sandbox_failures.iter().filter(|failure| mentions_network(&failure.message)) {
         // The pod's name is its owner's to choose, and must not pass for the error.
@@ -72,7 +73,7 @@ pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
         };
         match pod_of(failure) {
             Some(pod) if pod.canary => failures.of_the_node.push(failure),
-            _ if mentions(&error, &OF_THE_POD) || is_by_a_second_network(failure) => {
+            _ if mentions(&error, &OF_THE_POD) || is_by_a_second_network(snapshot, failure) => {
                 failures.of_single_pods.push(failure)
             }
             _ if mentions(&error, &OF_THE_NODE) => failures.of_the_node.push(failure),

@@ -3,6 +3,7 @@
 mod alert_names;
 mod api;
 mod bundle;
+mod capacity;
 mod check;
 mod cluster;
 mod explain;
@@ -56,6 +57,9 @@ enum Command {
     /// Collect every node's snapshot and incidents in one file
     #[command(after_help = bundle::AFTER_HELP)]
     Bundle(bundle::Args),
+    /// Say how full the cluster's address pools and ranges are, and how many more nodes fit
+    #[command(after_help = output::EXIT_CODES)]
+    Capacity(capacity::Args),
     /// Say whether a pod can reach a destination, and what stops it
     #[command(after_help = why::AFTER_HELP)]
     Why(why::Args),
@@ -110,6 +114,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         Command::Cluster(args) => cluster::run(&args),
         Command::History(args) => history::run(&args),
         Command::Bundle(args) => bundle::run(&args),
+        Command::Capacity(args) => capacity::run(&args),
         Command::Why(args) => why::run(&args),
         Command::Ui(args) => ui::run(&args),
         Command::WhyProbe(args) => why::probe::in_pod::run(&args),

@@ -18,6 +18,7 @@ mod one_sided;
 mod overrides;
 mod pending;
 mod phrases;
+mod pool_status;
 mod recent_change;
 mod selection;
 mod shown_path;

@@ -20,6 +20,8 @@ pub enum Source {
     NodeResolver,
     CniConfig,
     Leases,
+    /// What Calico, Cilium or the AWS VPC CNI says of this node.
+    Ledger,
     Node,
     Pods,
     ServiceRanges,
@@ -69,6 +71,7 @@ impl Source {
                 let ranges = view.host_local().map(|host_local| host_local.range_sets.why_absent(also_pending));
                 ("the pool", ranges.and_then(|ranges| ranges.or(view.cni.leases.why_absent(also_pending))))
             }
+            Self::Ledger => ("the pool", view.ledger().and_then(|ledger| ledger.why_absent(also_pending))),
             Self::Node => ("the Node", cluster.node.why_absent(also_pending)),
             Self::Pods => {
                 ("this node's pods", cluster.pods.why_absent(also_pending).filter(|_| view.policy.reads_pods))

@@ -10,7 +10,7 @@ use super::findings::check_blind;
 use super::findings::target_failing::why_unprobed;
 use super::one_sided::is_filtered_udp;
 use super::view::View;
-use super::{phrases, standpoint};
+use super::{phrases, pool_status, standpoint};
 use crate::model::ProbeKind::*;
 use crate::model::{Canary, Check, CniConfig, Finding, Ipam, Note, Observed, Place, Reason, Severity, Status, Vantage};
 
@@ -186,8 +186,10 @@ fn probed(view: &View, check: Check) -> (Status, Vec<String>) {
 fn pool(view: &View) -> (Status, Vec<String>) {
     let (status, note) = match &view.cni.config {
         Observed::Present(CniConfig::Active(network)) => match &network.ipam {
-            Ipam::Other(name) => {
-                (Status::NotApplicable, Some(format!("pod addresses come from {name}, which nodenet cannot count")))
+            Ipam::Other(name) => return counted_from_netlink(view, pool_status::without_leases(view, name)),
+            Ipam::HostLocal(_) if matches!(view.cni.leases, Observed::NotApplicable(_)) => {
+                let (status, notes) = pool_status::without_leases(view, "host-local");
+                return (if status == Status::NotApplicable { Status::Unknown } else { status }, notes);
             }
             Ipam::HostLocal(host_local) => {
                 let gap = unknown("the ranges are", host_local.range_sets.why_unknown())
@@ -203,8 +205,11 @@ fn pool(view: &View) -> (Status, Vec<String>) {
         }
         config => (Status::Unknown, unknown("the CNI config is", config.why_unknown())),
     };
-    let counted_from_netlink = status == Status::NotApplicable && !view.pools.is_empty();
-    (if counted_from_netlink { Status::Healthy } else { status }, note.into_iter().collect())
+    counted_from_netlink(view, (status, note.into_iter().collect()))
+}
+
+fn counted_from_netlink(view: &View, (status, notes): (Status, Vec<String>)) -> (Status, Vec<String>) {
+    (if status == Status::NotApplicable && !view.pools.is_empty() { Status::Healthy } else { status }, notes)
 }
 
 fn dualstack(view: &View) -> (Status, Vec<String>) {

@@ -16,6 +16,7 @@ use http::{HeaderValue, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
@@ -119,15 +120,25 @@ impl Client {
 
     /// Reads `namespace/name` from the server's cache, and adds the answer's size to `bytes`. `None`: it is gone.
     pub async fn get<T: Object>(&self, name: &str, bytes: &mut usize) -> Result<Option<T::Slim>, Error> {
+        Ok(self.get_of::<T>(T::KIND, name, bytes).await?.map(T::slim))
+    }
+
+    /// The same for a type that several API groups serve.
+    pub async fn get_of<T: DeserializeOwned + Send>(
+        &self,
+        kind: Kind,
+        name: &str,
+        bytes: &mut usize,
+    ) -> Result<Option<T>, Error> {
         let (namespace, name) = split_name(name);
-        let request = Query::new(T::KIND, namespace).request().get(name, &GetParams::any());
-        let body = match self.send("get", T::KIND, request).await {
+        let request = Query::new(kind, namespace).request().get(name, &GetParams::any());
+        let body = match self.send("get", kind, request).await {
             Err(Error::NotFound) => return Ok(None),
             other => other?,
         };
         let mut found = None;
         *bytes += read(body, &mut Splitter::stream(), &mut |object| {
-            found = Some(T::parse(object)?.slim());
+            found = Some(serde_json::from_slice(object)?);
             Ok(())
         })
         .await?;

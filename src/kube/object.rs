@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::error::Error;
 use super::query::Kind;
 
-pub trait Object: DeserializeOwned + 'static {
+pub trait Object: DeserializeOwned + Send + 'static {
     const KIND: Kind;
     /// What is kept.
     type Slim: PartialEq + Send + Sync + 'static;

@@ -9,6 +9,13 @@ pub struct Kind {
     pub plural: &'static str,
 }
 
+impl Kind {
+    /// `prefix` is such as `/apis/GROUP/VERSION`.
+    pub const fn new(prefix: &'static str, plural: &'static str) -> Self {
+        Self { prefix, plural }
+    }
+}
+
 pub const NODES: Kind = Kind { prefix: "/api/v1", plural: "nodes" };
 pub const NODE_STATUS: Kind = Kind { prefix: "/api/v1", plural: "nodes/status" };
 pub const LEASES: Kind = Kind { prefix: "/apis/coordination.k8s.io/v1", plural: "leases" };

@@ -7,7 +7,7 @@ use ipnetwork::IpNetwork;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{NewestService, Observed, PortMapping, Protocol, ServiceArrival, TunnelEnd, Uptime};
+use super::{Ledger, NewestService, Observed, PortMapping, Protocol, ServiceArrival, TunnelEnd, Uptime};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,6 +22,9 @@ pub struct Cluster {
     pub pods: Observed<Vec<Pod>>,
     /// When the request for the last complete list of them was sent.
     pub pods_listed_at: Option<Uptime>,
+    /// Only where the IPAM keeps its records in the API.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ipam: Option<Observed<Ledger>>,
     pub service_cidrs: Observed<Vec<IpNetwork>>,
     /// The Service that has a pod nameserver's address, else the one that serves cluster DNS.
     /// `None`: the API says that there is none.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{CniDetails, Family, Observed};
+use super::{CniDetails, Family, Ledger, Observed};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +15,9 @@ pub struct Cni {
     /// Sorted by address. Not applicable unless the IPAM is host-local.
     pub leases: Observed<Vec<Lease>>,
     pub details: CniDetails,
+    /// Only with the AWS VPC CNI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ipamd: Option<Observed<Ledger>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,7 +50,7 @@ pub struct Network {
 #[serde(rename_all = "snake_case")]
 pub enum Ipam {
     HostLocal(HostLocal),
-    /// Its name; nodenet cannot count its addresses.
+    /// Its name.
     Other(String),
 }
 
@@ -129,14 +132,14 @@ impl RangeSet {
     }
 }
 
-fn to_number(address: IpAddr) -> u128 {
+pub fn to_number(address: IpAddr) -> u128 {
     match address {
         IpAddr::V4(address) => address.to_bits().into(),
         IpAddr::V6(address) => address.to_bits(),
     }
 }
 
-fn from_number(family: Family, number: u128) -> IpAddr {
+pub fn from_number(family: Family, number: u128) -> IpAddr {
     match family {
         Family::Ipv4 => IpAddr::V4(u32::try_from(number).unwrap_or(u32::MAX).into()),
         Family::Ipv6 => IpAddr::V6(number.into()),

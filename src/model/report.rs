@@ -198,14 +198,38 @@ pub enum HopState {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Pool {
     pub family: Family,
-    /// The set's subnets, comma-separated; unique among the pools.
+    /// Its subnets, comma-separated, or a name where it has none; unique among the pools.
     pub cidr: String,
     pub capacity: Option<u64>,
     pub used: Option<u64>,
     pub leaked: Option<u64>,
-    /// What was counted: `host-local`, or a bridge's name.
+    /// What was counted: `host-local`, `calico`, `cilium`, `aws-vpc-cni`, `pod-cidr`, or a bridge's name.
     #[serde(default)]
     pub source: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub estimate: bool,
+    #[serde(default, skip_serializing_if = "PoolLimit::is_fixed")]
+    pub limit: PoolLimit,
+}
+
+/// What happens as a pool fills. Only a fixed one is the worse for being full.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum PoolLimit {
+    /// The IPAM adds to it.
+    Grows,
+    /// The scheduler stops sending pods no later than the addresses end.
+    MaxPods,
+    #[default]
+    #[serde(other)]
+    Fixed,
+}
+
+impl PoolLimit {
+    pub fn is_fixed(&self) -> bool {
+        *self == Self::Fixed
+    }
 }
 
 impl Pool {

@@ -84,6 +84,8 @@ pub fn healthy() -> Report {
             used: Some(2),
             leaked: None,
             source: "host-local".into(),
+            estimate: false,
+            limit: Default::default(),
         }],
         time: "2026-01-02T03:04:10Z".parse().unwrap(),
         notes: vec![

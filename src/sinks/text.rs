@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{plain, style};
-use crate::model::{Check, Finding, HopState, Note, PathHop, Place, Pool, ProbeReport, Report, Status};
+use crate::model::{Check, Finding, HopState, Note, PathHop, Place, Pool, PoolLimit, ProbeReport, Report, Status};
 
 pub struct Text<'a> {
     pub report: &'a Report,
@@ -178,7 +178,14 @@ pub fn pool_usage(pool: &Pool) -> String {
         Some(value) if value >= Pool::MOST_REPORTED => "a practically endless supply".into(),
         Some(value) => value.to_string(),
     };
-    format!("{} used of {}, {} leaked", figure(pool.used), figure(pool.capacity), figure(pool.leaked))
+    let estimate = if pool.estimate { " (an estimate)" } else { "" };
+    let limit = match pool.limit {
+        PoolLimit::Fixed => "",
+        PoolLimit::Grows => "; it grows on demand",
+        PoolLimit::MaxPods => "; maxPods is reached first",
+    };
+    let (used, capacity, leaked) = (figure(pool.used), figure(pool.capacity), figure(pool.leaked));
+    format!("{used} used of {capacity}{estimate}, {leaked} leaked{limit}")
 }
 
 /// The time that a probe took, or what went wrong.

@@ -1,9 +1,11 @@
 //! The dashboards' structure. The cluster tests run their queries.
 
-use anyhow::Result;
-use serde_json::Value;
+use std::process::Command;
 
-use crate::helm::{Release, items, text};
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::helm::{Release, file_of, items, output, text};
 
 const DASHBOARDS: [(&str, &str); 2] = [
     ("fleet", include_str!("../../chart/dashboards/fleet.json")),
@@ -49,4 +51,34 @@ fn the_sidecar_gets_the_same_json() -> Result<()> {
         assert_eq!(text(&map["data"][format!("nodenet-{name}.json")]).trim(), json.trim());
     }
     Ok(())
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn a_pool_that_grows_is_listed_and_never_looks_full() -> Result<()> {
+    let case = |title: &str, query: usize, samples: &[(&str, f64)]| -> Result<Value> {
+        let boards = DASHBOARDS.map(|(_, json)| json.replace("$job", "nodenet").replace("$node", "w1"));
+        let boards = boards.iter().map(|json| serde_json::from_str(json)).collect::<Result<Vec<Value>, _>>()?;
+        let panel = boards.iter().flat_map(|it| items(&it["panels"])).find(|it| it["title"] == title);
+        let samples: Vec<_> = samples.iter().map(|(labels, value)| json!({"labels": labels, "value": value})).collect();
+        Ok(json!({"expr": panel.context("no such panel")?["targets"][query]["expr"], "exp_samples": samples}))
+    };
+    let series = [
+        ("used_addresses", r#"cidr="fixed""#, "5"),
+        ("capacity_addresses", r#"cidr="fixed""#, "10"),
+        ("used_addresses", r#"cidr="eni""#, "8"),
+        ("capacity_addresses", r#"cidr="eni""#, "8"),
+        ("may_fill", r#"cidr="eni",limit="grows""#, "1"),
+    ];
+    let series = series.map(|(name, labels, value)| {
+        json!({"series": format!(r#"nodenet_pool_{name}{{job="nodenet",node="w1",{labels}}}"#), "values": value})
+    });
+    let (fixed, growing) = (r#"{node="w1",cidr="fixed"}"#, r#"{node="w1",cidr="eni"}"#);
+    let cases = [
+        case("The 15 fullest pools", 0, &[(fixed, 0.5)])?,
+        case("The 15 fullest pools", 1, &[(fixed, 5.0), (growing, 8.0)])?,
+        case("Pools", 0, &[(r#"{cidr="fixed"}"#, 0.5), (r#"{cidr="eni",limit="grows"}"#, 1.0)])?,
+    ];
+    let file = file_of(&json!({"tests": [{"input_series": series, "promql_expr_test": cases}]}).to_string())?;
+    output(Command::new("promtool").args(["test", "rules"]).arg(file.path())).map(drop)
 }

@@ -47,6 +47,18 @@ fn both_pods_are_confined_and_run_on_every_linux_node() -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
+fn each_ipam_brings_only_its_own_rights() -> Result<()> {
+    let rules = |values| anyhow::Ok(Release::with(values)?.get("ClusterRole", "nodenet")["rules"].to_string());
+    let granted = |values| rules(values).map(|rules| ["projectcalico.org", "cilium.io"].map(|it| rules.contains(it)));
+    assert_eq!(granted("")?, [true, true]);
+    assert_eq!(granted("rbac: {ipams: null}")?, [true, true], "as after an upgrade with --reuse-values");
+    assert_eq!(granted("rbac: {ipams: [cilium]}")?, [false, true]);
+    assert_eq!(granted("rbac: {ipams: []}")?, [false, false]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_agent_may_write_only_events() -> Result<()> {
     let release = Release::with("")?;
     for rule in items(&release.get("ClusterRole", "nodenet")["rules"]) {

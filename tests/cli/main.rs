@@ -4,6 +4,7 @@ mod agent;
 #[path = "../browser/mod.rs"]
 mod browser;
 mod bundle;
+mod capacity;
 mod check;
 mod cluster;
 mod crowds;

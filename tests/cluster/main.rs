@@ -10,6 +10,7 @@ mod fleet;
 mod harness;
 mod history;
 mod host_reads;
+mod ipams;
 mod lab_itself;
 mod limits;
 mod operations;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         fleet::tests(),
         history::tests(),
         host_reads::tests(),
+        ipams::tests(),
         lab_itself::tests(),
         limits::tests(),
         operations::tests(),

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
 use super::links;
+use super::node_pool;
 use super::summary::Answer;
 use crate::cli::api::Reply;
 use crate::cli::check::parse_report;
@@ -80,7 +81,7 @@ fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 flapping: false,
                 unverifiable: false,
             }),
-            _ => {}
+            name => node_pool::add_sample(&mut report.pools, name, label, value),
         }
     }
     report.findings.sort_by_key(|finding| finding.severity);
@@ -110,6 +111,7 @@ mod tests {
         }
         let read = from_open_routes(&health, &metrics.render(&report, None).unwrap()).unwrap();
         assert_eq!((read.verdict, &read.checks), (report.verdict, &report.checks));
+        assert_eq!(read.pools, [crate::model::Pool { source: String::new(), ..report.pools[0].clone() }]);
         let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone(), finding.severity, finding.since);
         assert_eq!(read.findings.iter().map(key).collect::<Vec<_>>(), [key(&report.findings[0])]);
         assert_eq!(from_open_routes("error: no endpoints", ""), None);

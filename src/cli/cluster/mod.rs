@@ -8,6 +8,7 @@ mod gate;
 pub mod grid;
 mod links;
 pub mod summary;
+pub mod node_pool;
 #[cfg(test)]
 mod tests;
 pub mod text;

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::causes::{self, Cause};
 use super::collisions;
 use super::links::{self, Link};
+use super::node_pool::{self, NodePool};
 use crate::cli::output::worse;
 use crate::model::{self, Check, Finding, REPORT_SCHEMA, Report, Status};
 use crate::sinks::style::status_of;
@@ -32,6 +33,7 @@ pub struct Summary {
     /// What counts against the verdict beside the nodes' own.
     pub unmet: Vec<String>,
     pub notes: Vec<String>,
+    pub fullest_pool: Option<NodePool>,
     /// Also for peers that were not asked.
     #[serde(skip)]
     pub zone_of: BTreeMap<String, String>,
@@ -69,6 +71,7 @@ impl Summary {
     /// `facts` is what is known of the Nodes, which may be more nodes than were asked, or none.
     pub fn of(answers: BTreeMap<String, Answer>, facts: &[model::Node]) -> Self {
         let mut collisions = collisions::findings(facts, &answers);
+        let fullest_pool = node_pool::fullest(&answers);
         let by_name: BTreeMap<&str, &model::Node> = facts.iter().map(|node| (&*node.name, node)).collect();
         let node = |(name, answer): (String, Answer)| {
             let (facts, found) = (by_name.get(&*name).copied(), collisions.remove(&name).unwrap_or_default());
@@ -84,6 +87,7 @@ impl Summary {
             nodes,
             unmet: Vec::new(),
             notes: Vec::new(),
+            fullest_pool,
             zone_of: zone_of.into_iter().map(|(node, zone)| (node.into(), zone.into())).collect(),
         }
     }

@@ -181,7 +181,8 @@ fn a_filtered_port_between_hosts_makes_no_grid() {
 
 #[test]
 fn a_not_ready_node_is_named_and_is_degraded_at_best() {
-    let answer = Answer::Report { report: Box::new(samples::healthy()), restricted: false };
+    let answer =
+        Answer::Report { report: Box::new(Report { pools: Vec::new(), ..samples::healthy() }), restricted: false };
     let fact = Node { name: "w1".into(), not_ready_reason: Some("Kubelet stopped.".into()), ..Node::default() };
     let summary = Summary::of([("w1".into(), answer)].into(), &[fact]);
     assert_eq!(summary.verdict, Status::Degraded);

@@ -146,6 +146,7 @@ impl Display for Text<'_> {
             writeln!(f, "\n{}: {extent}", style::bold(title))?;
             lines.iter().try_for_each(|line| writeln!(f, "  - {line}"))?;
         }
+        summary.fullest_pool.iter().try_for_each(|pool| writeln!(f, "\nFullest pool: {pool}"))?;
         if self.verbose {
             writeln!(f)?;
             for node in &summary.nodes {
@@ -205,6 +206,8 @@ agent missing: 12 nodes (w00, w01, w02, w03, w04, w05, w06, w07, w08, w09 and 2 
 agent silent: 2 nodes (w12, w13)
   - w13: no answer
   - w12: refused
+
+Fullest pool: 10.244.11.0/24 on w14, 2 used of 253, unknown leaked
 "
         );
     }

@@ -91,7 +91,7 @@ pub(super) async fn agents(api: &Api, args: &Args) -> Result<BTreeMap<String, Ag
 }
 
 pub struct ListError {
-    status: Option<StatusCode>,
+    pub status: Option<StatusCode>,
     cause: String,
 }
 

@@ -86,9 +86,10 @@ fn node_gaps(view: &View) -> Vec<Gap> {
     // Ranges that wait for a pod CIDR are a finding of their own.
     let leases = unreadable(Source::Leases).filter(|_| !view.pod_cidrs().is_empty());
     let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
-    let gaps: [(&'static [Check], Option<String>); 4] = [
+    let gaps: [(&'static [Check], Option<String>); 5] = [
         (&[Check::Pool], unreadable(Source::CniConfig).or(wrong_folder)),
         (&[Check::Pool], leases),
+        (&[Check::Pool], Source::Ledger.why_failed(view).filter(|_| view.api_is_fresh() || view.cni.ipamd.is_some())),
         (&[Check::Service, Check::Dualstack], Source::Links.why_failed(view)),
         (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),
     ];

@@ -63,7 +63,7 @@ mod route_diverted;
 mod rp_filter_drops;
 mod service_route_missing;
 mod service_rules_stale;
-mod shared;
+pub mod shared;
 pub mod target_failing;
 mod tunnel_checksum_suspected;
 mod tunnel_down;

@@ -7,7 +7,7 @@ use crate::analysis::ipam::PoolCount;
 pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     causes: &[&pool_nearly_full::FINDING],
-    reads: &[Source::CniConfig, Source::Leases, Source::Pods, Source::LiveApi],
+    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Pods, Source::LiveApi],
     raise,
     ..named!("pool-leaked")
 };

@@ -4,6 +4,7 @@ mod any_failure;
 mod budgets;
 mod causes;
 mod hiding;
+mod ipams;
 mod life_cycle;
 mod nameservers;
 mod new_work;

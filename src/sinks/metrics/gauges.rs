@@ -82,6 +82,11 @@ pub fn pools(registry: &Registry, report: &Report) -> Result<()> {
         }
         Result::Ok(())
     };
+    let help = "1 for a pool that does no harm by being full.";
+    let may_fill = Gauge::new(registry, "nodenet_pool_may_fill", help, ["family", "cidr", "limit"])?;
+    for pool in report.pools.iter().take(MOST_POOLS).filter(|pool| !pool.limit.is_fixed()) {
+        may_fill.set([pool.family.label(), &pool.cidr, pool.limit.into()], 1);
+    }
     gauge("nodenet_pool_capacity_addresses", "Addresses that a pool can give out.", |pool| pool.capacity)?;
     gauge("nodenet_pool_used_addresses", "Addresses given out, the leaked ones included.", |pool| pool.used)?;
     gauge("nodenet_pool_leaked_addresses", "Addresses given out that no pod holds.", |pool| pool.leaked)

@@ -6,6 +6,7 @@
 mod context;
 mod dns;
 mod endpoints;
+pub mod ipam;
 mod newest_service;
 mod own;
 mod peer_selection;
@@ -31,7 +32,7 @@ use crate::kube::addresses::{self, Environment};
 use crate::kube::credentials::Credentials;
 use crate::kube::outbox::{self, Outbox};
 use crate::kube::{Client, Login, NamedServer, Options, connection, feed};
-use crate::model::{Api, ApiQueries, Cluster, Finding, Observed, Place, TargetKind};
+use crate::model::{Api, ApiQueries, Cluster, Finding, Ledger, Network, Observed, Place, TargetKind};
 use crate::sinks::events;
 
 const OUTSIDE: &str = "not running in a cluster";
@@ -43,6 +44,7 @@ pub struct ApiSource {
     api_changes: watch::Receiver<Api>,
     login: Option<Login>,
     outbox: Arc<Outbox>,
+    ipam: ipam::Follower,
     /// Empty outside a cluster.
     tasks: JoinSet<()>,
 }
@@ -85,6 +87,7 @@ impl ApiSource {
             context,
             login,
             outbox: Arc::default(),
+            ipam: ipam::Follower::default(),
             tasks: JoinSet::new(),
         };
         if in_cluster && place != Some(Place::Machine) {
@@ -132,6 +135,17 @@ impl ApiSource {
         }
     }
 
+    /// Reads the objects of this network's IPAM from now on. A config that is being rewritten gives none for a moment.
+    pub fn follow_ipam(&mut self, network: Option<&Network>) {
+        if let Some(network) = network.filter(|_| !self.tasks.is_empty()) {
+            self.ipam.follow(&self.context, network.keeper());
+        }
+    }
+
+    pub fn ledger(&self) -> Option<Observed<Ledger>> {
+        self.context.read(|cluster| cluster.ipam.clone())
+    }
+
     pub fn cluster(&self) -> Cluster {
         Cluster { api: self.context.client.status.get(), ..self.context.read(Cluster::clone) }
     }
@@ -150,6 +164,7 @@ impl ApiSource {
             let services = [&cluster.dns_service, &cluster.canary_service];
             !(cluster.node.is_pending()
                 || cluster.pods.is_pending()
+                || cluster.ipam.as_ref().is_some_and(Observed::is_pending)
                 || cluster.service_cidrs.is_pending()
                 || cluster.peers.is_pending()
                 || services.into_iter().chain(cluster.target_services.values()).any(Observed::is_pending))

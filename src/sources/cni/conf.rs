@@ -23,11 +23,18 @@ pub struct Conf {
 impl Conf {
     pub fn parse(file_name: &str, bytes: &[u8]) -> Result<Self, String> {
         let document = json::parse(bytes)?;
-        if file_name.ends_with(".conflist") { Self::of_list(&document) } else { Self::of_plugin(&document) }
+        if file_name.ends_with(".conflist") { Self::of_list(&document, &[]) } else { Self::of_plugin(&document) }
+    }
+
+    /// The name of the folder beside a list from which libcni 1.3 appends more plugins.
+    pub fn plugin_folder(list: &Value) -> Option<&str> {
+        let is_true = |value: &Value| value == true || value.as_str().is_some_and(|it| it.eq_ignore_ascii_case("true"));
+        let inlined_only = list.get("loadOnlyInlinedPlugins").is_some_and(is_true);
+        list.get("name")?.as_str().filter(|name| !inlined_only && is_valid_name(name))
     }
 
     /// libcni reads a list's own keys from a map, so these alone are case-sensitive.
-    pub fn of_list(document: &Value) -> Result<Self, String> {
+    pub fn of_list(document: &Value, appended: &[Value]) -> Result<Self, String> {
         let lenient = Object::new(document, "the file")?;
         let required = |key: &str| {
             document.get(key).ok_or_else(|| match lenient.get(key) {
@@ -39,7 +46,14 @@ impl Conf {
         let version = document.get("cniVersion").map_or(Some(""), Value::as_str);
         let version = version.ok_or("\"cniVersion\" must be a string")?;
         let mut plugins = Vec::new();
-        for (plugin, number) in json::list(required("plugins")?, "\"plugins\"")?.iter().zip(1..) {
+        let inlined = match required("plugins") {
+            Err(_) if !appended.is_empty() => &[],
+            inlined => match json::list(inlined?, "\"plugins\"")? {
+                [] => return Err("\"plugins\" is empty".into()),
+                inlined => inlined,
+            },
+        };
+        for (plugin, number) in inlined.iter().chain(appended).zip(1..) {
             let kind = Object::new(plugin, "it").and_then(kind).map_err(|cause| format!("plugin {number}: {cause}"))?;
             plugins.push((kind, plugin));
         }
@@ -66,13 +80,17 @@ impl Conf {
 
     /// libcni checks this before it runs a plugin. The name becomes part of a path.
     pub fn check_name(&self) -> Result<(), String> {
-        let allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
         let name = &self.name;
-        if name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) && name.len() <= 255 {
+        if is_valid_name(name) {
             return Ok(());
         }
         Err(format!("the network's name, {}, must be letters, digits, `_`, `.` and `-`", excerpt(name)))
     }
+}
+
+fn is_valid_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) && name.len() <= 255
 }
 
 fn kind(plugin: Object<'_>) -> Result<&str, String> {

@@ -3,8 +3,10 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::conf::Conf;
-use super::json::Object;
+use super::json::{self, Object};
 use super::{Failure, doubts, network};
 use crate::model::{CniConfig, CniDetails, Network, Node, Observed};
 use crate::sources::files::NodeFiles;
@@ -12,6 +14,7 @@ use crate::sources::files::NodeFiles;
 /// Real folders hold a handful.
 const MOST_ENTRIES: usize = 1000;
 const MOST_PASSED_OVER: usize = 4;
+const MOST_APPENDED: usize = 32;
 const CHART_VALUE: &str = "hostPaths.cniConf";
 
 pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>, details: &mut CniDetails) -> Observed<CniConfig> {
@@ -75,9 +78,37 @@ fn candidates(files: &NodeFiles, folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(names.into_iter().map(|name| folder.join(name)).collect())
 }
 
+fn contents(files: &NodeFiles, path: &Path) -> Result<Vec<u8>, Failure> {
+    files.read(path).map_err(|error| Failure::Unknown(files.explain(path, &error, CHART_VALUE)))
+}
+
 fn load(files: &NodeFiles, path: &Path) -> Result<Conf, Failure> {
-    let bytes = files.read(path).map_err(|error| Failure::Unknown(files.explain(path, &error, CHART_VALUE)))?;
-    Ok(Conf::parse(&path.to_string_lossy(), &bytes)?)
+    let (name, bytes) = (path.to_string_lossy(), contents(files, path)?);
+    let alone = Conf::parse(&name, &bytes);
+    let list = name.ends_with(".conflist").then(|| json::parse(&bytes)).transpose()?;
+    let Some((list, folder)) = list.as_ref().and_then(|list| Some((list, Conf::plugin_folder(list)?))) else {
+        return Ok(alone?);
+    };
+    let whole = appended(files, &path.with_file_name(folder)).and_then(|more| Ok(Conf::of_list(list, &more)?));
+    // A runtime with an older libcni never opens the folder, so what is wrong there does not condemn a whole list.
+    whole.or_else(|failure| alone.map_err(|_| failure))
+}
+
+/// The plugins in a network's own folder.
+fn appended(files: &NodeFiles, folder: &Path) -> Result<Vec<Value>, Failure> {
+    let mut paths = match candidates(files, folder) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Vec::new(),
+        paths => paths.map_err(|error| Failure::Unknown(files.explain(folder, &error, CHART_VALUE)))?,
+    };
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "conf"));
+    if paths.len() > MOST_APPENDED {
+        return Err(Failure::Unknown(format!("{} holds more than {MOST_APPENDED} plugins", folder.display())));
+    }
+    let plugin = |path: &PathBuf| -> Result<Value, Failure> {
+        let plugin = json::parse(&contents(files, path)?).and_then(|plugin| Conf::of_plugin(&plugin));
+        Ok(plugin.map_err(|cause| format!("{}: {cause}", path.display()))?.plugin)
+    };
+    paths.iter().map(plugin).collect()
 }
 
 fn is_multus(conf: &Conf) -> bool {
@@ -89,7 +120,8 @@ fn behind_multus(files: &NodeFiles, multus: Conf, paths: &[PathBuf]) -> Result<C
     let settings = Object::new(&multus.plugin, "multus")?;
     let wanted = settings.text("clusterNetwork")?;
     if let (None, Some(delegate)) = (wanted, settings.list("delegates")?.first()) {
-        let conf = if delegate.get("plugins").is_some() { Conf::of_list(delegate) } else { Conf::of_plugin(delegate) };
+        let conf =
+            if delegate.get("plugins").is_some() { Conf::of_list(delegate, &[]) } else { Conf::of_plugin(delegate) };
         return Ok(conf.map_err(|cause| format!("Multus's delegate: {cause}"))?);
     }
     // A path is the one inside Multus's own container, so only its last part is compared.

@@ -5,6 +5,7 @@ mod doubts;
 pub mod flannel;
 mod folder;
 pub mod host_local;
+mod ipamd;
 pub mod json;
 mod leases;
 mod network;
@@ -17,10 +18,11 @@ use self::leases::LeaseReader;
 use super::files::NodeFiles;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Cni, CniConfig, CniDetails, Ipam, Network, Node, Observed};
+use crate::model::{Cni, CniConfig, CniDetails, Ipam, Keeper, Network, Node, Observed};
 
 pub struct CniReader {
     worker: Worker<Reader>,
+    ipamd: ipamd::Follower,
 }
 
 struct Reader {
@@ -34,16 +36,18 @@ impl CniReader {
         let (root, conf_dir) = (settings.host_root.clone(), settings.cni.conf_dir.clone());
         let reader =
             |activity| Reader { files: NodeFiles::new(root, activity), conf_dir, leases: LeaseReader::default() };
-        Self { worker: Worker::start("cni", reader) }
+        Self { worker: Worker::start("cni", reader), ipamd: ipamd::Follower::default() }
     }
 
     pub async fn read(&mut self, node: Option<&Node>) -> Cni {
         let node = node.cloned();
-        self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
+        let cni = self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
             config: Observed::Unknown(reason.clone()),
             leases: Observed::Unknown(reason),
             ..Cni::default()
-        })
+        });
+        let is_aws = matches!(cni.config.get(), Some(CniConfig::Active(it)) if it.keeper() == Some(Keeper::Aws));
+        Cni { ipamd: self.ipamd.read(is_aws).await, ..cni }
     }
 }
 
@@ -52,14 +56,18 @@ impl Reader {
         let mut details = CniDetails::default();
         let config = folder::read(&self.files, &self.conf_dir, node, &mut details);
         let leases = match &config {
-            Observed::Present(CniConfig::Active(Network { ipam, .. })) => match ipam {
-                Ipam::HostLocal(ipam) => self.leases.read(&self.files, Path::new(&ipam.lease_folder)),
+            Observed::Present(CniConfig::Active(Network { ipam, plugin, .. })) => match ipam {
+                Ipam::HostLocal(ipam) => match self.leases.read(&self.files, Path::new(&ipam.lease_folder)) {
+                    // A default install does not mount Antrea's folder, and its pods can be counted instead.
+                    Observed::Unknown(reason) if plugin == network::ANTREA => Observed::NotApplicable(reason),
+                    leases => leases,
+                },
                 Ipam::Other(name) => Observed::NotApplicable(format!("addresses come from {name}, not host-local")),
             },
             Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
             _ => Observed::NotApplicable("no CNI network is active".into()),
         };
-        Cni { config, leases, details }
+        Cni { config, leases, details, ipamd: None }
     }
 }
 

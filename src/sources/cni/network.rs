@@ -12,6 +12,10 @@ use crate::model::{HostLocal, Ipam, Network, Node, Observed, RangeSet, RangeSour
 use crate::sources::files::NodeFiles;
 
 const DEFAULT_BRIDGE: &str = "cni0";
+/// Its agent runs host-local itself, with the Node's pod CIDRs.
+pub const ANTREA: &str = "antrea";
+/// What Antrea's agent mounts as host-local's usual folder.
+const ANTREA_DATA_DIR: &str = "/var/run/antrea/cni/networks";
 
 type Ranges = (RangeSource, Observed<Vec<RangeSet>>);
 
@@ -41,7 +45,8 @@ pub fn resolve(files: &NodeFiles, file: &str, conf: &Conf, node: Option<&Node>) 
                 Some(ipam) => own_ranges(conf, settings, ipam, node)?,
                 None => return Err(Failure::Invalid("host-local has no \"ipam\" section".into())),
             };
-            let data_dir = text_in(ipam, "dataDir")?.unwrap_or(leases::DEFAULT_DATA_DIR);
+            let usual = if plugin == ANTREA { ANTREA_DATA_DIR } else { leases::DEFAULT_DATA_DIR };
+            let data_dir = text_in(ipam, "dataDir")?.unwrap_or(usual);
             let lease_folder = Path::new("/").join(data_dir).join(&conf.name).display().to_string();
             Ipam::HostLocal(HostLocal { lease_folder, source, range_sets })
         }
@@ -59,7 +64,7 @@ fn own_ranges(conf: &Conf, settings: Object, ipam: Object, node: Option<&Node>) 
     let context = host_local::Context {
         version: &conf.version,
         pod_cidrs: node.map(|node| node.pod_cidrs.as_slice()),
-        runtime_supplies_ranges: capability.is_some_and(|enabled| enabled == true),
+        runtime_supplies_ranges: conf.kind == ANTREA || capability.is_some_and(|enabled| enabled == true),
         knows_placeholders: conf.kind == "calico",
     };
     Ok(match host_local::range_sets(ipam, &context) {

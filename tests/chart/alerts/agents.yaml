@@ -138,6 +138,16 @@ tests:
         exp_samples:
           - {labels: '{alertname="NodenetPoolWillRunOut", id="pool-forecast", level="warning", severity="warning", node="w1"}', value: 1}
 
+  - name: a pool that grows on demand fills
+    interval: 1m
+    input_series:
+      - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
+      - {series: 'nodenet_pool_used_addresses{job="nodenet", node="w1", cidr="a"}', values: 100+1x120}
+      - {series: 'nodenet_pool_capacity_addresses{job="nodenet", node="w1", cidr="a"}', values: 253x120}
+      - {series: 'nodenet_pool_may_fill{job="nodenet", node="w1", cidr="a", limit="grows"}', values: 1x120}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 90m}
+
   - name: a pool's use jumps once
     interval: 1m
     input_series:

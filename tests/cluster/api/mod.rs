@@ -6,8 +6,15 @@ mod platforms;
 mod scale;
 mod survival;
 
-use crate::harness::Test;
+use crate::harness::{Shape, Test};
+
+/// A cluster of its own, since the test leaves 5,000 nodes in it.
+const CROWDED: Shape = Shape { name: "crowded", variables: &[("NODES", "cp"), ("API_ONLY", "1")], values: None };
 
 pub fn tests() -> Vec<Test> {
-    [survival::tests(), events::tests(), platforms::tests(), scale::tests()].into_iter().flatten().collect()
+    let capacity = Test::new("bench::capacity", &CROWDED, scale::capacity::measure).slow();
+    [survival::tests(), events::tests(), platforms::tests(), scale::tests(), vec![capacity]]
+        .into_iter()
+        .flatten()
+        .collect()
 }

@@ -37,7 +37,7 @@ fn window() -> Duration {
     seconds_from("BENCH_SECONDS", 120)
 }
 
-fn print_figure(name: &str, value: f64, unit: &str, at_most: Option<f64>) {
+pub fn print_figure(name: &str, value: f64, unit: &str, at_most: Option<f64>) {
     let goal = at_most.map(|most| format!("at most {most}: {}", if value <= most { "met" } else { "MISSED" }));
     print!("\n  {name:<52} {value:>8.2} {unit:<11} {}", goal.unwrap_or_default());
 }

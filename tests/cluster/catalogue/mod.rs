@@ -11,7 +11,7 @@ mod odd_routing;
 mod overrides;
 mod platforms;
 mod quiet;
-mod recording;
+pub mod recording;
 mod repairs;
 mod scoreboard;
 mod shapes;

@@ -5,6 +5,7 @@ mod command;
 mod lab;
 mod poll;
 mod runner;
+mod server;
 pub mod shape;
 
 pub use agent::{Finding, Report};
@@ -12,4 +13,5 @@ pub use command::output;
 pub use lab::Lab;
 pub use poll::{PATIENCE, eventually, throughout};
 pub use runner::{Test, run};
+pub use server::serving;
 pub use shape::Shape;

@@ -5,6 +5,7 @@ pub mod api_servers;
 pub mod cluster_ips;
 pub mod dns;
 pub mod idle_proxy;
+pub mod ipams;
 pub mod overlay;
 pub mod peers;
 pub mod supplies;

@@ -1,6 +1,7 @@
 //! What the findings about pools share.
 
-use crate::analysis::ipam::{MOST_BRIDGE_PORTS, PoolCount};
+use super::ipams;
+use crate::analysis::ipam::{self, Basis, MOST_BRIDGE_PORTS, PoolCount};
 use crate::diagnose::findings::prelude::*;
 use crate::model::Pool;
 
@@ -15,6 +16,8 @@ pub struct Supply<'a> {
     /// The bridge whose ports are the measure.
     pub bridge: Option<&'a str>,
     pub serves_pods: bool,
+    /// Absent for ports.
+    pub pool: Option<&'a PoolCount>,
 }
 
 pub fn supplies<'a>(view: &'a View) -> Vec<Supply<'a>> {
@@ -25,7 +28,8 @@ pub fn supplies<'a>(view: &'a View) -> Vec<Supply<'a>> {
         capacity: pool.capacity,
         used: pool.used,
         leaked: pool.leaked(),
-        bridge: pool.counted_bridge.as_deref(),
+        bridge: if let Basis::Bridge(name) = &pool.basis { Some(name) } else { None },
+        pool: Some(pool),
         serves_pods: pool.serves_pods,
     };
     let is_pod_bridge = |link: &Link| view.pod_bridge().is_some_and(|bridge| bridge.index == link.index);
@@ -37,6 +41,7 @@ pub fn supplies<'a>(view: &'a View) -> Vec<Supply<'a>> {
         used: Some(bridge.ports.into()),
         leaked: None,
         bridge: Some(&bridge.name),
+        pool: None,
         serves_pods: is_pod_bridge(bridge),
     };
     let bridges = view
@@ -50,14 +55,27 @@ pub fn supplies<'a>(view: &'a View) -> Vec<Supply<'a>> {
 
 impl Supply<'_> {
     pub fn is_nearly_full(&self, view: &View, used: u64) -> bool {
-        used > 0 && u128::from(used) * 100 >= u128::from(self.capacity) * u128::from(view.policy.nearly_full_percent)
+        ipam::is_nearly_full(view, used, self.capacity)
+    }
+
+    /// Follows "the 253 addresses".
+    pub fn whose(&self) -> String {
+        match self.pool.map(|pool| &pool.basis) {
+            Some(Basis::Calico(_)) => format!("that this node can get from {}", self.subject),
+            Some(Basis::Aws(_)) => "that this instance can have".into(),
+            _ => format!("of {}", self.subject),
+        }
+    }
+
+    /// Whether being full does harm.
+    pub fn is_fixed(&self) -> bool {
+        self.pool.is_none_or(|pool| pool.limit.is_fixed())
     }
 
     pub fn describe<'a>(&self, view: &View, suspicion: Suspicion<'a>) -> Suspicion<'a> {
-        let counted = match (self.bridge, view.host_local()) {
-            (Some(bridge), _) => format!(", by the ports of {bridge}"),
-            (None, Some(host_local)) => format!(", by the leases in {}", host_local.lease_folder),
-            (None, None) => String::new(),
+        let counted = match self.pool {
+            Some(pool) => ipams::how_counted(view, pool),
+            None => format!("by the ports of {}", self.subject),
         };
         let leaked = match self.leaked {
             Some(leaked) => Some(format!("{leaked} of them leaked")),
@@ -67,18 +85,24 @@ impl Supply<'_> {
             (Some(bridge), _) => {
                 format!("ip link show master {bridge}; remove containers, or give the bridge a larger range")
             }
+            (None, Some(1..)) if self.pool.is_some_and(|pool| matches!(pool.basis, Basis::Calico(_))) => {
+                "calicoctl ipam check --show-problem-ips; then free what it confirms, as `nodenet explain pool-leaked` shows".to_owned()
+            }
             (None, Some(1..)) => "confirm that no pod has the leaked addresses, then free them, both as `nodenet explain pool-leaked` shows".to_owned(),
-            (None, _) => format!(
-                "kubectl get pods -A --field-selector spec.nodeName={}; move pods away, or give the node a larger range",
-                view.node
-            ),
+            (None, _) => self.pool.and_then(|pool| ipams::step(view, pool)).unwrap_or_else(|| {
+                format!(
+                    "kubectl get pods -A --field-selector spec.nodeName={}; move pods away, or give the node a larger range",
+                    view.node
+                )
+            }),
         };
         let of_all = if self.capacity < Pool::MOST_REPORTED { format!(" of {}", self.capacity) } else { String::new() };
         suspicion
             .family(self.family)
             .subject(self.subject)
-            .facts(self.used.map(|used| format!("{used}{of_all} {} are in use{counted}", self.unit)))
+            .facts(self.used.map(|used| format!("{used}{of_all} {} are in use, {counted}", self.unit)))
             .facts(leaked)
+            .facts(self.pool.into_iter().flat_map(ipams::facts))
             .next_step(step)
     }
 }

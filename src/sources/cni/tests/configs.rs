@@ -158,3 +158,31 @@ fn ranges_from_the_pod_cidr_are_unknown_without_one() {
         }
     }
 }
+
+#[test]
+fn plugins_are_appended_from_the_folder_named_after_the_network() {
+    const FIRST: &str = "/etc/cni/net.d/pods/10-bridge.conf";
+    let bridge = json!({"type": "bridge", "ipam": {"type": "host-local", "subnet": "10.244.1.0/29"}}).to_string();
+    let mut disk = Disk::new();
+    disk.write(CONF, json!({"name": "pods"}).to_string());
+    assert_mentions(&disk.refusal(), &["no \"plugins\" key"]);
+
+    disk.write(FIRST, &bridge);
+    disk.write("/etc/cni/net.d/pods/05-ignored.json", "{");
+    disk.write("/etc/cni/net.d/pods/20-odd.conf", r#"{"type": "odd"}"#);
+    assert_eq!(disk.capacities(), [5]);
+    assert!(disk.read().details.doubts.contains(&crate::model::Doubt::UnknownPlugin("odd".into())));
+
+    for only_inlined in [json!(true), json!("True")] {
+        disk.write(CONF, json!({"name": "pods", "loadOnlyInlinedPlugins": only_inlined}).to_string());
+        assert_mentions(&disk.refusal(), &["no \"plugins\" key"]);
+    }
+    disk.write(CONF, json!({"name": "../net.d/pods"}).to_string());
+    assert_mentions(&disk.refusal(), &["no \"plugins\" key"]);
+
+    disk.write(CONF, json!({"name": "pods"}).to_string());
+    disk.write(FIRST, "{");
+    assert_mentions(&disk.refusal(), &[FIRST, "not valid JSON"]);
+    disk.write(CONF, plain());
+    assert_eq!(disk.capacities(), [253], "an older runtime never opens the folder");
+}

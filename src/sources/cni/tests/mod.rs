@@ -1,4 +1,5 @@
 mod configs;
+mod ipamd;
 mod leases;
 mod platforms;
 mod ranges;

@@ -38,7 +38,7 @@ const DUAL: Layout = Layout {
 };
 const OTHER_IPAM: Layout = Layout { addresses: &["192.168.77.5"], bridge: None, leases: None, pools: &[], ..FLANNEL };
 
-const LAYOUTS: [Layout; 15] = [
+const LAYOUTS: [Layout; 17] = [
     Layout { name: "kubeadm", ..DUAL },
     Layout { name: "k3s", conf_dir: "/var/lib/rancher/k3s/agent/etc/cni/net.d", ..FLANNEL },
     Layout { name: "talos", ..FLANNEL },
@@ -73,6 +73,8 @@ const LAYOUTS: [Layout; 15] = [
     Layout { name: "eks", pod_cidrs: &[], ..OTHER_IPAM },
     Layout { name: "multus", ..FLANNEL },
     Layout { name: "multus-thick", ..FLANNEL },
+    Layout { name: "antrea", bridge: None, leases: Some("/run/antrea/cni/networks/antrea"), ..DUAL },
+    Layout { name: "plugin-folder", leases: Some("/var/lib/cni/networks/pods"), ..FLANNEL },
 ];
 
 fn copy(from: &Path, to: &Path) {
@@ -131,4 +133,14 @@ fn the_wrong_config_folder_blinds_the_pool_check_and_names_the_value_to_set() {
         assert_eq!((report.checks[&Check::Pool], ids), (Status::Unknown, vec!["check-blind"]));
         assert!(report.notes.iter().any(|note| note.text.contains("hostPaths.cniConf")), "{:#?}", report.notes);
     }
+}
+
+#[test]
+fn antrea_is_estimated_while_its_leases_are_not_mounted() {
+    let report = diagnose(&snapshot(&Layout { name: "antrea", bridge: None, leases: None, ..FLANNEL }));
+    assert_eq!((report.checks[&Check::Pool], &report.findings), (Status::Healthy, &Vec::new()));
+    let pool = &report.pools[0];
+    assert_eq!((pool.capacity, pool.used, pool.leaked, pool.estimate), (Some(253), Some(1), None, true));
+    let note = report.notes.iter().find(|note| note.check == Some(Check::Pool)).unwrap();
+    assert_mentions(&note.text, &["an estimate", "/var/run/antrea/cni", "hostPaths.cniData"]);
 }

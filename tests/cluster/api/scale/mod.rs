@@ -1,5 +1,6 @@
 //! `make scale`: one real agent against a real API server that holds 3 nodes, and then 5,000. See docs/scale.md.
 
+pub mod capacity;
 mod fleet;
 mod loader;
 mod meter;

@@ -1,11 +1,16 @@
 //! Counting each address pool: its capacity, what is used, and what is leaked.
 
+pub mod aws;
+pub mod calico;
+pub mod cilium;
+
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use ipnetwork::IpNetwork;
 
-use crate::model::{Family, Lease, Link, Pool, Range, RangeSet, Snapshot};
+use crate::model::{Family, Ipam, Ipamd, Lease, Ledger, Link, Observed, Pool, PoolLimit, Range, RangeSet, Snapshot};
 
 /// The kernel refuses a bridge's 1,024th port.
 pub const MOST_BRIDGE_PORTS: u64 = 1023;
@@ -18,10 +23,23 @@ pub struct PoolCount {
     pub capacity: u64,
     pub used: Option<u64>,
     pub leaks: Option<Leaks>,
-    /// The bridge whose ports were counted, where there were no leases to count.
-    pub counted_bridge: Option<String>,
+    pub basis: Basis,
+    pub estimate: bool,
+    pub limit: PoolLimit,
     /// Kubernetes pods draw on it, as opposed to Docker's own containers.
     pub serves_pods: bool,
+}
+
+/// What was counted.
+pub enum Basis {
+    Leases,
+    /// The ports of this bridge, where there were no leases to count.
+    Bridge(String),
+    /// Pods, against the Node's pod CIDR.
+    PodCidr,
+    Calico(calico::Standing),
+    Cilium(cilium::Standing),
+    Aws(Ipamd),
 }
 
 #[derive(Default)]
@@ -41,6 +59,11 @@ impl Leaks {
 }
 
 impl PoolCount {
+    fn new(family: Family, cidr: String, capacity: u64, basis: Basis) -> Self {
+        let limit = PoolLimit::Fixed;
+        Self { family, cidr, capacity, used: None, leaks: None, basis, estimate: false, limit, serves_pods: true }
+    }
+
     pub fn leaked(&self) -> Option<u64> {
         self.leaks.as_ref().map(Leaks::total)
     }
@@ -52,18 +75,36 @@ impl PoolCount {
             capacity: Some(self.capacity),
             used: self.used,
             leaked: self.leaked(),
-            source: self.counted_bridge.clone().unwrap_or_else(|| "host-local".into()),
+            source: match &self.basis {
+                Basis::Leases => "host-local",
+                Basis::Bridge(name) => name,
+                Basis::PodCidr => "pod-cidr",
+                Basis::Calico(_) => "calico",
+                Basis::Cilium(_) => "cilium",
+                Basis::Aws(_) => "aws-vpc-cni",
+            }
+            .into(),
+            estimate: self.estimate,
+            limit: self.limit,
         }
     }
 }
 
 pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
-    let mut pools: Vec<PoolCount> = snapshot.range_sets().iter().filter_map(|set| leased_pool(snapshot, set)).collect();
+    let mut pools = match snapshot.ledger().and_then(Observed::get) {
+        Some(Ledger::Calico(ledger)) => calico::count(snapshot, ledger),
+        Some(Ledger::Cilium(ledger)) => cilium::count(snapshot, ledger),
+        Some(Ledger::Aws(ipamd)) => Vec::from_iter(aws::count(snapshot, ipamd)),
+        None if has_no_records(snapshot) => {
+            snapshot.pod_cidrs().iter().filter_map(|cidr| estimated_pool(snapshot, *cidr)).collect()
+        }
+        None => snapshot.range_sets().iter().filter_map(|set| leased_pool(snapshot, set)).collect(),
+    };
     let pod_bridge = snapshot.pod_bridge().map(|bridge| bridge.index);
-    let counted_by_leases = !pools.is_empty();
+    let pods_are_counted = !pools.is_empty();
     for bridge in snapshot.policy.counted_bridges.iter().filter_map(|name| snapshot.link(name)) {
         let serves_pods = Some(bridge.index) == pod_bridge;
-        if !(serves_pods && counted_by_leases) {
+        if !(serves_pods && pods_are_counted) {
             pools.extend(bridge.addresses.iter().map(|address| bridge_pool(bridge, address.cidr, serves_pods)));
         }
     }
@@ -77,7 +118,24 @@ pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
     pools
 }
 
-fn reported(capacity: u128) -> u64 {
+/// Whether the IPAM leaves nothing to read, so that only pods can be counted.
+pub fn has_no_records(snapshot: &Snapshot) -> bool {
+    snapshot.network().is_some_and(|network| match network.ipam {
+        Ipam::HostLocal(_) => matches!(snapshot.cni.leases, Observed::NotApplicable(_)),
+        Ipam::Other(_) => network.keeper().is_none(),
+    })
+}
+
+pub fn is_nearly_full(snapshot: &Snapshot, used: u64, capacity: u64) -> bool {
+    used > 0 && u128::from(used) * 100 >= u128::from(capacity) * u128::from(snapshot.policy.nearly_full_percent)
+}
+
+pub fn addresses_in(cidr: IpNetwork) -> u128 {
+    let host_bits = if cidr.is_ipv4() { 32 } else { 128 } - cidr.prefix();
+    1_u128.checked_shl(host_bits.into()).unwrap_or(u128::MAX)
+}
+
+pub fn reported(capacity: u128) -> u64 {
     u64::try_from(capacity).unwrap_or(u64::MAX).min(Pool::MOST_REPORTED)
 }
 
@@ -86,15 +144,25 @@ fn network_of(cidr: IpNetwork) -> String {
 }
 
 fn bridge_pool(bridge: &Link, address: IpNetwork, serves_pods: bool) -> PoolCount {
+    let capacity = reported(Range { gateway: address.ip(), ..Range::whole(address) }.capacity());
+    let basis = Basis::Bridge(bridge.name.clone());
     PoolCount {
-        family: Family::of(address.ip()),
-        cidr: network_of(address),
-        capacity: reported(Range { gateway: address.ip(), ..Range::whole(address) }.capacity()),
         used: Some(bridge.ports.into()),
-        leaks: None,
-        counted_bridge: Some(bridge.name.clone()),
         serves_pods,
+        ..PoolCount::new(Family::of(address.ip()), network_of(address), capacity, basis)
     }
+}
+
+/// Only where the pods show that their addresses come from the pod CIDR.
+fn estimated_pool(snapshot: &Snapshot, cidr: IpNetwork) -> Option<PoolCount> {
+    let family = Family::of(cidr.ip());
+    let addresses = snapshot.live_pods().flat_map(|pod| &pod.addresses).filter(|ip| Family::of(**ip) == family);
+    let (inside, outside): (BTreeSet<&IpAddr>, BTreeSet<&IpAddr>) = addresses.partition(|ip| cidr.contains(**ip));
+    (inside.len() > outside.len()).then(|| PoolCount {
+        used: Some(inside.len() as u64),
+        estimate: true,
+        ..PoolCount::new(family, network_of(cidr), reported(Range::whole(cidr).capacity()), Basis::PodCidr)
+    })
 }
 
 fn leased_pool(snapshot: &Snapshot, set: &RangeSet) -> Option<PoolCount> {
@@ -103,17 +171,14 @@ fn leased_pool(snapshot: &Snapshot, set: &RangeSet) -> Option<PoolCount> {
     let leases: Option<Vec<&Lease>> =
         snapshot.cni.leases.get().map(|leases| leases.iter().filter(|lease| set.can_lease(lease.address)).collect());
     Some(PoolCount {
-        family: set.family()?,
-        cidr: subnets.join(","),
-        capacity: reported(set.capacity()),
         used: leases.as_ref().map(|leases| leases.len() as u64),
-        leaks: leases.and_then(|leases| leaks(snapshot, &leases)),
-        counted_bridge: None,
-        serves_pods: true,
+        leaks: leases.and_then(|leases| leaks(snapshot, &leases, Duration::ZERO)),
+        ..PoolCount::new(set.family()?, subnets.join(","), reported(set.capacity()), Basis::Leases)
     })
 }
 
-fn leaks(snapshot: &Snapshot, leases: &[&Lease]) -> Option<Leaks> {
+/// `age` is the time since the leases were read.
+fn leaks(snapshot: &Snapshot, leases: &[&Lease], age: Duration) -> Option<Leaks> {
     snapshot.cluster.pods.get().filter(|_| snapshot.cluster.api.stale_since.is_none())?;
     let held: BTreeSet<IpAddr> = snapshot.live_pods().flat_map(|pod| pod.addresses.iter().copied()).collect();
     let starting: Vec<i64> = snapshot
@@ -123,7 +188,7 @@ fn leaks(snapshot: &Snapshot, leases: &[&Lease]) -> Option<Leaks> {
         .collect();
     let oldest_starting = starting.iter().min();
     let seconds_ago = |seconds: u64| snapshot.taken.as_second().saturating_sub_unsigned(seconds);
-    let old_enough = seconds_ago(snapshot.policy.leak_grace.as_secs());
+    let old_enough = seconds_ago(snapshot.policy.leak_grace.saturating_add(age).as_secs());
     // A pod exists before its lease does, so a list taken after the lease was written would have shown the holder.
     let listed = snapshot.cluster.pods_listed_at.map(|at| seconds_ago(snapshot.uptime.since(at).as_secs() + 1));
 

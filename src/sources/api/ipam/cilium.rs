@@ -1,0 +1,39 @@
+//! Watches the one CiliumNode that is named after this node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::cilium_node::{CILIUM_NODES, CiliumNodeObject};
+use super::{Context, publish, why_not_served};
+use crate::kube::backoff::{about, spread};
+use crate::kube::mirror;
+use crate::kube::query::Query;
+use crate::model::{Ledger, Observed};
+
+const WITHOUT_A_CRD: Duration = Duration::from_secs(20);
+
+pub async fn follow(context: Arc<Context>) {
+    let (client, node) = (&context.client, &context.settings.node_name);
+    loop {
+        let mut nodes = mirror::start::<CiliumNodeObject>(client, Query::named(CILIUM_NODES, node));
+        loop {
+            nodes.changed().await;
+            let ledger = match &nodes.get().objects {
+                Observed::Present(found) => match found.values().next() {
+                    Some(cilium) => cilium.clone().map(Ledger::Cilium).into(),
+                    None => Observed::Unknown(format!("there is no CiliumNode named {node}")),
+                },
+                Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
+                Observed::Pending => Observed::Pending,
+                Observed::NotApplicable(_) => break,
+            };
+            publish(&context, ledger);
+        }
+        // The mirror would wait ten minutes, as for a built-in kind.
+        drop(nodes);
+        publish(&context, Observed::Unknown(why_not_served(client, CILIUM_NODES.plural, "cilium.io/v2").await));
+        sleep(about(WITHOUT_A_CRD.max(spread(client.nodes(), 10)))).await;
+    }
+}

@@ -1,0 +1,63 @@
+//! The records of the IPAMs that keep them in the API. Nothing is read until the CNI config names one.
+
+mod calico;
+pub mod calico_objects;
+mod cilium;
+pub mod cilium_node;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use tokio::task::JoinSet;
+
+use super::context::Context;
+use crate::kube::Client;
+use crate::kube::query::Kind;
+use crate::model::{Keeper, Ledger, Observed, clip};
+
+#[derive(Default)]
+pub(super) struct Follower {
+    keeper: Option<Keeper>,
+    task: JoinSet<()>,
+}
+
+impl Follower {
+    pub(super) fn follow(&mut self, context: &Arc<Context>, keeper: Option<Keeper>) {
+        if keeper == self.keeper {
+            return;
+        }
+        *self = Self { keeper, task: JoinSet::new() };
+        match keeper {
+            Some(Keeper::Calico) => self.task.spawn(calico::follow(context.clone())),
+            Some(Keeper::Cilium) => self.task.spawn(cilium::follow(context.clone())),
+            _ => return context.set(|cluster| &mut cluster.ipam, None),
+        };
+        publish(context, Observed::Pending);
+    }
+}
+
+fn publish(context: &Context, ledger: Observed<Ledger>) {
+    context.set(|cluster| &mut cluster.ipam, Some(ledger));
+}
+
+/// Tells a missing CRD from one of another version. `known` is such as `cilium.io/v2`.
+async fn why_not_served(client: &Client, plural: &str, known: &str) -> String {
+    #[derive(Deserialize)]
+    struct Group {
+        versions: Vec<Version>,
+    }
+    #[derive(Deserialize)]
+    struct Version {
+        version: String,
+    }
+    let (group, version) = known.split_once('/').unwrap_or_default();
+    let served = client.get_of::<Group>(Kind::new("", "apis"), group, &mut 0).await.ok().flatten();
+    let served: Vec<String> = served.into_iter().flat_map(|group| group.versions).map(|it| it.version).collect();
+    if served.is_empty() || served.iter().any(|served| served == version) {
+        format!("the API server does not serve {plural} in {known}: the CRD is missing")
+    } else {
+        format!("the API server has {group} in version {}, and nodenet knows only {version}", clip(&served.join(", ")))
+    }
+}

@@ -1,0 +1,152 @@
+//! The metrics of the AWS VPC CNI's daemon, which it serves on the node.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::kube::feed::Feed;
+use crate::model::{Ipamd, Ledger, Observed};
+
+/// ipamd has no setting for it.
+const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 61678);
+const PERIOD: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(2);
+/// It has a line for each address that it has ever given out.
+const LARGEST_BODY: usize = 4 << 20;
+/// How long the last reading stands in while aws-node is replaced.
+const RESTART: Duration = Duration::from_secs(60);
+/// Kubelet retries a refused pod about every 12 s.
+const REFUSAL_LASTS: Duration = Duration::from_secs(40);
+/// ipamd asks a full subnet again after two minutes.
+const SUBNET_ERROR_LASTS: Duration = Duration::from_secs(300);
+const SUBNET_ERRORS: [&str; 2] = ["InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks"];
+
+#[derive(Default)]
+pub struct Follower(Option<Feed<Observed<Ledger>>>);
+
+impl Follower {
+    /// Waits only for the first reading.
+    pub async fn read(&mut self, is_wanted: bool) -> Option<Observed<Ledger>> {
+        if !is_wanted {
+            self.0 = None;
+        } else if self.0.is_none() {
+            self.0.insert(Feed::spawn(follow)).changed().await;
+        }
+        self.0.as_ref().map(|feed| feed.get().clone())
+    }
+}
+
+async fn follow(output: watch::Sender<Observed<Ledger>>) {
+    let mut trend = Trend::default();
+    loop {
+        let reading = scrape(ADDRESS).await;
+        output.send_replace(trend.note(reading, Instant::now()));
+        sleep(PERIOD).await;
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Reading {
+    figures: Ipamd,
+    refused: u64,
+    subnet_errors: BTreeMap<&'static str, u64>,
+}
+
+pub(super) async fn scrape(address: SocketAddr) -> Result<Reading, String> {
+    let body = timeout(PATIENCE, fetch(address)).await.unwrap_or_else(|_| Err("no answer in time".into()));
+    let body = body.map_err(|cause| {
+        format!("ipamd's metrics at {address}: {cause}; is aws-node running here, without DISABLE_METRICS?")
+    })?;
+    parse(&String::from_utf8_lossy(&body)).map_err(|cause| format!("ipamd's metrics at {address} {cause}"))
+}
+
+async fn fetch(address: SocketAddr) -> Result<Bytes, Box<dyn std::error::Error + Send + Sync>> {
+    let stream = TokioIo::new(TcpStream::connect(address).await?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
+    let request = http::Request::get("/metrics").header("host", address.to_string()).body(Empty::<Bytes>::new())?;
+    let exchange = async move {
+        let response = sender.send_request(request).await?;
+        if !response.status().is_success() {
+            return Err(format!("HTTP {}", response.status().as_u16()).into());
+        }
+        Ok(Limited::new(response.into_body(), LARGEST_BODY).collect().await?.to_bytes())
+    };
+    tokio::join!(exchange, connection).0
+}
+
+pub(super) fn parse(text: &str) -> Result<Reading, String> {
+    let (mut totals, mut subnet_errors) = (BTreeMap::new(), BTreeMap::new());
+    // Line by line, so that one that a later version adds cannot spoil the rest.
+    for line in text.lines().filter(|line| line.starts_with("awscni_") && !line.contains("_per_")) {
+        let line = format!("{}\n", line.trim_end());
+        let Ok((_, families)) = nom_openmetrics::parser::prometheus(&line) else { continue };
+        for sample in families.iter().flat_map(|family| &family.samples).filter(|it| it.number() >= 0.0) {
+            let add = |total: &mut u64| *total = total.saturating_add(sample.number() as u64);
+            add(totals.entry(sample.name().to_owned()).or_default());
+            let has_code = |code: &&str| sample.labels().iter().any(|it| it.name == "error" && it.value == *code);
+            if let Some(code) = SUBNET_ERRORS.into_iter().find(has_code)
+                && sample.name() == "awscni_aws_api_error_count"
+            {
+                add(subnet_errors.entry(code).or_default());
+            }
+        }
+    }
+    let optional = |name: &str| totals.get(name).copied();
+    let required = |name| optional(name).ok_or_else(|| format!("lack {name}, so this version is not known"));
+    let figures = Ipamd {
+        assigned: required("awscni_assigned_ip_addresses")?,
+        attached: required("awscni_total_ip_addresses")?,
+        ceiling: required("awscni_ip_max")?,
+        prefixes: optional("awscni_total_ipv4_prefixes").unwrap_or(0),
+        ..Ipamd::default()
+    };
+    Ok(Reading { figures, refused: optional("awscni_no_available_ip_addresses").unwrap_or(0), subnet_errors })
+}
+
+/// Turns counters into what has happened lately.
+#[derive(Default)]
+pub(super) struct Trend {
+    last: Option<(Reading, Instant)>,
+    refusals: Option<(u32, Instant)>,
+    subnet_error: Option<(&'static str, Instant)>,
+}
+
+impl Trend {
+    pub(super) fn note(&mut self, reading: Result<Reading, String>, now: Instant) -> Observed<Ledger> {
+        self.refusals.take_if(|(_, at)| now - *at > REFUSAL_LASTS);
+        self.subnet_error.take_if(|(_, at)| now - *at > SUBNET_ERROR_LASTS);
+        let figures = match (reading, self.last.clone()) {
+            (Ok(reading), last) => {
+                last.inspect(|(before, _)| self.compare(before, &reading, now));
+                self.last.insert((reading, now)).0.figures.clone()
+            }
+            (Err(_), Some((last, at))) if now - at < RESTART => last.figures,
+            (Err(reason), _) => return Observed::Unknown(reason),
+        };
+        let refusals = self.refusals.map_or(0, |(count, _)| count);
+        let subnet_error = self.subnet_error.map(|(code, _)| code.to_owned());
+        Observed::Present(Ledger::Aws(Ipamd { refusals, subnet_error, ..figures }))
+    }
+
+    fn compare(&mut self, before: &Reading, reading: &Reading, now: Instant) {
+        if reading.figures.attached > before.figures.attached {
+            (self.refusals, self.subnet_error) = (None, None);
+            return;
+        }
+        if reading.refused > before.refused {
+            self.refusals = Some((self.refusals.map_or(0, |(count, _)| count).saturating_add(1), now));
+        }
+        let has_risen =
+            |(code, count): &(&&str, &u64)| **count > before.subnet_errors.get(**code).copied().unwrap_or(0);
+        if let Some((code, _)) = reading.subnet_errors.iter().find(has_risen) {
+            self.subnet_error = Some((code, now));
+        }
+    }
+}
