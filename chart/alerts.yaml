@@ -5,7 +5,7 @@ alerts:
     ids: dns-.*
   - name: NodenetServiceNetworkFailing
     summary: The service network is failing
-    ids: kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing
+    ids: kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing
   - name: NodenetPoolExhausted
     summary: No pod address is left
     ids: pool-exhausted
@@ -23,7 +23,7 @@ alerts:
     ids: ipv6-.*|.*-family-missing|family-order-mismatch
   - name: NodenetBetweenNodesFailing
     summary: Traffic between nodes is failing
-    ids: pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down
+    ids: pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down
   - name: NodenetTargetFailing
     summary: "Target {{ $labels.target }} is failing"
     ids: target-failing

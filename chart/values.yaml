@@ -106,6 +106,14 @@ agent:
   # A percentage, so that on a large cluster a few broken nodes do not stall a rollout.
   maxUnavailable: 25%
 
+# A container beside the agent, with CAP_NET_ADMIN, that names the firewall rule that drops a probe.
+# Read docs/security.md first.
+inspector:
+  enabled: false
+  resources:
+    requests: {cpu: 1m, memory: 8Mi}
+    limits: {memory: 64Mi}
+
 canary:
   enabled: true
   service:

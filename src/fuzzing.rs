@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::canary::wire::{self, ToAgent, ToCanary};
 use crate::config::{self, Settings};
+pub use crate::inspector::fuzzing::*;
 use crate::model::{Family, RangeSet, TargetKind};
 use crate::probes::{self, Question};
 use crate::sources::cni::conf::Conf;
@@ -154,4 +155,5 @@ pub mod tests {
 
     survives_mutated_seeds!(settings, target, cni_config, flannel_subnet, resolv_conf, conntrack);
     survives_mutated_seeds!(echo, canary_link, dns_reply);
+    survives_mutated_seeds!(trace_events, firewall_rule, conntrack_entry, inspector_link);
 }

@@ -12,6 +12,7 @@ mod encoding;
 mod engine;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod inspector;
 mod kube;
 mod listen;
 mod logging;

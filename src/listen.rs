@@ -1,12 +1,15 @@
 //! Listening sockets, and a bound on what their clients can hold.
 
 use std::collections::VecDeque;
+use std::fs::{self, Permissions};
 use std::io;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpListener, TcpStream, UdpSocket};
+use tokio::net::{TcpListener, TcpStream, UdpSocket, UnixListener};
 use tokio::task::JoinHandle;
 
 /// Room for a burst of clients, so that the kubelet's SYN is not dropped behind them.
@@ -21,6 +24,21 @@ pub fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     TcpListener::from_std(socket.into())
+}
+
+/// Replaces the file that an earlier process has left.
+pub fn unix(path: &Path) -> io::Result<UnixListener> {
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
+    let socket = UnixListener::bind(path)?;
+    // We cannot chown, so anyone may connect, and the peer's user id is checked instead.
+    fs::set_permissions(path, Permissions::from_mode(0o666))?;
+    Ok(socket)
 }
 
 pub fn udp(address: SocketAddr) -> io::Result<UdpSocket> {

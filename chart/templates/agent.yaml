@@ -24,8 +24,9 @@ spec:
       # The agent learns from its own resolv.conf what pods are given.
       dnsPolicy: ClusterFirstWithHostNet
       serviceAccountName: {{ include "nodenet.serviceAccount" . }}
-      automountServiceAccountToken: true
       {{- include "nodenet.seLinux" . | nindent 6 }}
+      {{- /* An automatic mount would reach the inspector's container too. */}}
+      automountServiceAccountToken: {{ not (include "nodenet.hasInspector" .) }}
       {{- with .Values.agent.priorityClassName }}
       priorityClassName: {{ . }}
       {{- end }}
@@ -50,6 +51,10 @@ spec:
             {{- /* Not in the file: an older image would refuse the key, and ignores the variable. */}}
             - name: NODENET_DATA_DIR
               value: /var/lib/nodenet
+            {{- end }}
+            {{- if include "nodenet.hasInspector" . }}
+            - name: NODENET_INSPECTOR_SOCKET
+              value: /run/inspector/inspector.sock
             {{- end }}
             {{- with .Values.agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -82,7 +87,14 @@ spec:
               mountPath: {{ printf "/host%s" $path | quote }}
               readOnly: true
             {{- end }}
+            {{- if include "nodenet.hasInspector" . }}
+            {{- include "nodenet.mountsBesideInspector" . | nindent 12 }}
+        {{- include "nodenet.inspector" . | nindent 8 }}
+            {{- end }}
       volumes:
+        {{- if include "nodenet.hasInspector" . }}
+        {{- include "nodenet.volumesBesideInspector" . | nindent 8 }}
+        {{- end }}
         - name: config
           configMap: {name: {{ $name }}}
         {{- include "nodenet.stateVolume" . | nindent 8 }}

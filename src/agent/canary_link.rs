@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::fs::{self, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::net::{UnixListener, UnixStream};
@@ -15,8 +13,10 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use crate::canary::wire::{self, Reader, ToAgent, ToCanary, Writer};
 use crate::clock;
 use crate::config::Settings;
+use crate::listen;
 use crate::model::{Attempt, Canary, CanaryPod, Uptime};
 use crate::probes::Request;
+use crate::probes::responder::Visitors;
 
 /// A canary that is this much later than its slowest probe is frozen or starved.
 const SLACK: Duration = Duration::from_secs(3);
@@ -30,6 +30,7 @@ struct Job {
 
 #[derive(Clone)]
 pub struct CanaryLink {
+    pub visitors: Visitors,
     state: watch::Receiver<Canary>,
     jobs: mpsc::Sender<Job>,
     cluster_ca: watch::Sender<String>,
@@ -41,11 +42,13 @@ impl CanaryLink {
         let (announce, state) = watch::channel(if settings.canary.enabled { absent } else { Canary::Disabled });
         let (jobs, queue) = mpsc::channel(QUEUE);
         let (cluster_ca, trust) = watch::channel(String::new());
+        let visitors = Visitors::default();
         if settings.canary.enabled {
             let path = wire::socket_path(&settings.state_dir);
-            tokio::spawn(Listener { path, uid: settings.canary.uid, announce, queue, trust }.run());
+            let (uid, visitors) = (settings.canary.uid, visitors.clone());
+            tokio::spawn(Listener { path, uid, visitors, announce, queue, trust }.run());
         }
-        Self { state, jobs, cluster_ca }
+        Self { visitors, state, jobs, cluster_ca }
     }
 
     pub fn state(&self, now: Uptime) -> Canary {
@@ -84,6 +87,7 @@ impl CanaryLink {
 struct Listener {
     path: PathBuf,
     uid: u32,
+    visitors: Visitors,
     announce: watch::Sender<Canary>,
     queue: mpsc::Receiver<Job>,
     trust: watch::Receiver<String>,
@@ -99,7 +103,8 @@ struct Connection {
 impl Listener {
     async fn run(mut self) {
         loop {
-            match bind(&self.path) {
+            // The HTTP port is already ours, so no other agent is running.
+            match listen::unix(&self.path) {
                 Ok(socket) => self.listen(&socket).await,
                 Err(error) => {
                     self.absent(format!(
@@ -172,6 +177,9 @@ impl Listener {
                 message = connection.reader.next() => match message? {
                     ToAgent::Hello { pod } => self.connected(pod),
                     ToAgent::Done { job, attempts } => connection.finish(job, attempts),
+                    ToAgent::Visited { visitors } => for (ip, ago) in visitors {
+                        self.visitors.note(ip, Uptime(clock::uptime().0.saturating_sub(ago)));
+                    },
                     ToAgent::Unknown => {}
                 },
                 Some(first) = self.queue.recv() => {
@@ -200,19 +208,4 @@ impl Connection {
             let _ = done.send(attempts);
         }
     }
-}
-
-fn bind(path: &Path) -> io::Result<UnixListener> {
-    if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder)?;
-    }
-    // The HTTP port is already ours, so no other agent is running and this file is stale.
-    match fs::remove_file(path) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => {}
-    }
-    let socket = UnixListener::bind(path)?;
-    // The agent cannot chown, so anyone may connect, and the peer's user id is checked instead.
-    fs::set_permissions(path, Permissions::from_mode(0o666))?;
-    Ok(socket)
 }

@@ -2,6 +2,7 @@
 
 mod canary_link;
 mod incidents;
+mod inspector_link;
 mod shell;
 mod store;
 mod surroundings;
@@ -43,6 +44,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     cache.show_incidents(keeper.shelf());
     let condition = ConditionSink::start(&settings, shell.api());
     let mut responder = Responder::default();
+    responder.visitors = shell.visitors.clone();
     let mesh_port = shell.snapshot().policy.mesh_port;
     respond_on(&mut responder, &settings.node_addresses, mesh_port)?;
     tracing::info!(node = settings.node_name, port = settings.port, version = env!("CARGO_PKG_VERSION"), "started");

@@ -10,11 +10,13 @@ use tokio::time::{sleep, timeout};
 
 use super::Surroundings;
 use super::canary_link::CanaryLink;
+use super::inspector_link::InspectorLink;
 use super::store::{Owner, Store};
 use crate::clock;
 use crate::config::Settings;
 use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
-use crate::model::{Attempt, Finding, Host, ProbeId, Report, Snapshot};
+use crate::model::{Attempt, Finding, Host, ProbeId, Report, Snapshot, Vantage};
+use crate::probes::responder::Visitors;
 use crate::probes::{Prober, Request};
 use crate::sinks;
 use crate::sources::api::ApiSource;
@@ -31,6 +33,9 @@ pub struct Shell {
     host: HostReader,
     cni: CniReader,
     canary: CanaryLink,
+    inspector: InspectorLink,
+    /// Of the agent's own responder.
+    pub visitors: Visitors,
     store: Store,
     prober: Arc<Prober>,
     probes: JoinSet<Vec<Attempt>>,
@@ -64,8 +69,13 @@ impl Shell {
             single_look,
             seed: fastrand::u64(..),
         };
+        let inspector = settings.inspector.socket.clone().filter(|_| !single_look);
         Self {
-            engine: Engine::new(now(), config, store.load().unwrap_or_default()).standing_at(standpoint),
+            engine: Engine::new(now(), config, store.load().unwrap_or_default())
+                .standing_at(standpoint)
+                .with_inspector(inspector.is_some()),
+            inspector: InspectorLink::new(inspector),
+            visitors: Visitors::default(),
             surroundings,
             actions: VecDeque::new(),
             api,
@@ -119,7 +129,16 @@ impl Shell {
                     continue;
                 }
             };
+            self.pass_on_visitors();
             self.actions.extend(self.engine.handle(now(), input));
+        }
+    }
+
+    fn pass_on_visitors(&mut self) {
+        if self.snapshot().inspection.is_some() {
+            for (vantage, visitors) in [(Vantage::Host, &self.visitors), (Vantage::Pod, &self.canary.visitors)] {
+                self.actions.extend(self.engine.handle(now(), Input::Visited(vantage, visitors.take())));
+            }
         }
     }
 
@@ -127,6 +146,7 @@ impl Shell {
         match action {
             Action::Probe(id, request) => self.launch(id, request),
             Action::Query(queries) => self.api.query(queries),
+            Action::Inspect(errand) => self.inspector.start(errand, self.prober.clone(), self.canary.clone()),
             Action::AdmitFault(at_fault) => self.at_fault = at_fault,
             Action::Log(finding, transition) => log(&finding, transition),
             Action::WriteEvent(finding, transition) => {
@@ -147,6 +167,7 @@ impl Shell {
                 attempts.iter().for_each(|attempt| (self.recorder)(&id, attempt));
                 Input::Probed(id, attempts)
             }
+            Some(answer) = self.inspector.answer() => Input::Inspected(answer),
             () = sleep(wait.unwrap_or_default()), if wait.is_some() => Input::Tick,
             changes = self.host.changed() => Input::HostChanged(changes),
             () = self.api.changed() => Input::ClusterChanged,

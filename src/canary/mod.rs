@@ -12,11 +12,12 @@ use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep};
 
+use crate::clock;
 use crate::config::Settings;
 use crate::listen;
 use crate::model::CanaryPod;
 use crate::probes::Prober;
-use crate::probes::responder::Responder;
+use crate::probes::responder::{Responder, Visitors};
 use crate::sources::own_pod;
 use wire::{ToAgent, ToCanary};
 
@@ -47,7 +48,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     let mut last_error = String::new();
     loop {
         let Err(error) = match UnixStream::connect(&path).await {
-            Ok(stream) => serve(stream, &settings, &prober, &mut last_error).await,
+            Ok(stream) => serve(stream, &settings, &prober, &responder.visitors, &mut last_error).await,
             Err(error) => Err(error),
         };
         if error.to_string() != last_error {
@@ -62,6 +63,7 @@ async fn serve(
     stream: UnixStream,
     settings: &Settings,
     prober: &Arc<Prober>,
+    visitors: &Visitors,
     last_error: &mut String,
 ) -> io::Result<Infallible> {
     let (mut reader, mut writer) = wire::split(stream);
@@ -85,7 +87,7 @@ async fn serve(
             },
             Some(first) = jobs.join_next() => {
                 let finished = std::iter::once(first).chain(std::iter::from_fn(|| jobs.try_join_next()));
-                writer.send(&finished.flatten().collect::<Vec<_>>()).await?;
+                writer.send(&visited(visitors).into_iter().chain(finished.flatten()).collect::<Vec<_>>()).await?;
             }
             _ = describe.tick() => {
                 let pod = own_pod::read(settings).await;
@@ -96,4 +98,10 @@ async fn serve(
             }
         }
     }
+}
+
+fn visited(visitors: &Visitors) -> Option<ToAgent> {
+    let now = clock::uptime();
+    let visitors: Vec<_> = visitors.take().into_iter().map(|(ip, at)| (ip, now.0.saturating_sub(at.0))).collect();
+    (!visitors.is_empty()).then_some(ToAgent::Visited { visitors })
 }

@@ -3,6 +3,7 @@
 //! The two may be a version apart during a rollout, so unknown messages and fields are passed over.
 
 use std::io;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use futures_util::StreamExt;
@@ -49,6 +50,10 @@ pub enum ToAgent {
     Done {
         job: u64,
         attempts: Vec<Attempt>,
+    },
+    /// Who has probed the canary since it last said so, and how many milliseconds ago.
+    Visited {
+        visitors: Vec<(IpAddr, u64)>,
     },
     #[serde(other)]
     Unknown,

@@ -33,7 +33,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::failure::Failure;
 use crate::config::{Settings, SettingsArgs};
-use crate::{agent, canary, logging};
+use crate::{agent, canary, inspector, logging};
 
 /// Says what is broken in a Kubernetes node's network, why, and what to do
 #[derive(Parser)]
@@ -82,6 +82,8 @@ enum Command {
     Agent(SettingsArgs),
     /// Probe from a pod for this node's agent (the pod-network DaemonSet)
     Canary(SettingsArgs),
+    /// Trace the agent's probes through the firewall (an opt-in container with CAP_NET_ADMIN)
+    Inspector(SettingsArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -127,6 +129,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             serve(settings.canary.enabled, settings, agent::run)
         }
         Command::Canary(settings) => serve(true, settings.load()?, canary::run),
+        Command::Inspector(settings) => serve(false, settings.load()?, inspector::run),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "nodenet", &mut script);

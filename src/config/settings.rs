@@ -88,6 +88,12 @@ settings! {
         "nodeConditions.after" => after: Duration = "1m", One("DURATION"),
             |text| duration(text, millis(10_000), minutes(60));
     }
+    inspector: Inspector {
+        /// The inspector's socket; without it, the agent expects no inspector
+        "inspector.socket" => socket: Option<PathBuf> = "", One("FILE"), |text| optional(text, value::path);
+        /// The only user that may connect to the inspector's socket
+        "inspector.agentUid" => agent_uid: u32 = "0", Number("UID"), |text| number(text, 0..=u32::MAX - 1);
+    }
     cni: Cni {
         /// The node's CNI config folder, read below the host root
         "cni.confDir" => conf_dir: PathBuf = "/etc/cni/net.d", One("DIR"), value::node_path;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cause::Cause;
 use super::life_cycle::Presence;
 use super::view::View;
-use super::{families, pending, phrases, status};
+use super::{families, firewall, pending, phrases, status};
 use crate::analysis::ipam;
 use crate::model::{Finding, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
@@ -98,11 +98,12 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
             summary.clone()
         },
         evidence,
-        next_step: steps.join("; for IPv6: "),
+        next_step: steps.join("; for IPv6: ") + firewall::hint(view, worst.definition),
         explains: explains.into_iter().cloned().collect(),
         checks: checks.into_iter().collect(),
         change: first.change.clone(),
         path: paths.into_iter().find(|path| !path.is_empty()).cloned().unwrap_or_default(),
+        firewall: firewall::merged(group.iter().flat_map(|cause| &cause.claim.firewall)),
         flapping: flapping.is_some(),
         unverifiable: unverifiable.is_some(),
     })

@@ -8,7 +8,7 @@ use super::life_cycle::{self, Presence};
 use super::selection::Probes;
 use super::suspicion::{Escalation, Hides, Suspicion};
 use super::view::View;
-use super::{overrides, recent_change, shown_path};
+use super::{firewall, overrides, recent_change, shown_path};
 use crate::model::{Claim, Fact, FindingOverride, Onset, ProbeResult, Severity};
 
 /// Enough to tell whether the fault is over, when nothing else can be read.
@@ -55,6 +55,7 @@ impl<'a> Cause<'a> {
         if earlier.is_none() && !onset.open && onset.change.is_none() && onset.uptime == view.uptime {
             onset.change = recent_change::behind(view, &suspicion, &failing);
         }
+        firewall::explain(view, definition, &mut suspicion);
         let hold = overrides.hold.or(suspicion.hold).unwrap_or(definition.hold);
         let was_open = onset.open;
         let hold_left = life_cycle::open_if_due(view, definition, &suspicion.shown_by, hold, &mut onset);
@@ -66,6 +67,7 @@ impl<'a> Cause<'a> {
         let claim = Claim {
             severity: suspicion.severity,
             path: shown_path::of(view, &suspicion, &explained),
+            firewall: suspicion.firewall,
             summary: suspicion.summary,
             facts: suspicion.facts,
             next_step: suspicion.next_step,

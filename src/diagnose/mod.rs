@@ -9,6 +9,7 @@ mod coverage;
 mod definition;
 mod families;
 mod findings;
+mod firewall;
 mod graph;
 mod hiding;
 mod life_cycle;
@@ -35,9 +36,10 @@ use std::time::Duration;
 use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
 use cause::Cause;
 pub use definition::{Definition, Ownership};
+pub use firewall::TraceNeeds;
 use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;
-pub use memory::{remember, remember_counters};
+pub use memory::{CONNTRACK_INSERT_FAILURES, remember, remember_counters};
 pub use phrases::{count, list, shell_word};
 use view::View;
 
@@ -56,6 +58,7 @@ pub struct Diagnosis {
     pub wants_pod_list: bool,
     /// The agent is new, and some essential probe has yet to pass or something is suspected.
     pub still_starting: bool,
+    pub trace_needs: TraceNeeds,
 }
 
 /// Every finding, causes before their symptoms.
@@ -82,6 +85,7 @@ pub fn examine(snapshot: &Snapshot) -> Diagnosis {
         at_fault: causes.iter().any(|cause| cause.claim.hurts_peers && cause.presence != Presence::Fading),
         wants_pod_list: view.pools.iter().any(|pool| pool.leaks.as_ref().is_some_and(|leaks| leaks.unconfirmed)),
         still_starting: !status::doubts_at_start(&view, &causes).is_empty(),
+        trace_needs: firewall::needs(&causes),
         onsets: causes.into_iter().map(Cause::into_onset).collect(),
     }
 }

@@ -16,6 +16,8 @@ pub enum Source {
     TunnelEntries,
     ReversePathDrops,
     Conntrack,
+    /// The inspector's count of conntrack's entries.
+    Census,
     NeighbourTables,
     NodeResolver,
     CniConfig,
@@ -64,6 +66,9 @@ impl Source {
                 ("the kernel's counters", host.routing.reverse_path_drops.why_absent(also_pending))
             }
             Self::Conntrack => ("conntrack", host.conntrack.why_absent(also_pending)),
+            Self::Census => {
+                ("conntrack's list", view.inspection.as_ref().and_then(|seen| seen.census_trouble.as_deref()))
+            }
             Self::NeighbourTables => ("the neighbour tables", host.neighbour_tables.why_absent(also_pending)),
             Self::NodeResolver => ("the node's resolv.conf", host.node_resolver.why_absent(also_pending)),
             Self::CniConfig => ("the CNI config", view.cni.config.why_absent(also_pending)),

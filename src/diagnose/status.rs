@@ -132,6 +132,7 @@ fn general_notes(view: &View) -> Vec<String> {
     }
     notes.extend(super::overrides::notes(view));
     notes.extend(view.history.saving_trouble.clone());
+    notes.extend(super::firewall::notes(view));
     notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).cloned());
     if view.cluster.node == Observed::Present(None) {
         notes.push(format!("the API has no Node named {}", view.node));

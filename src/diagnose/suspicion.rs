@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::selection::Probes;
 use super::stops::Stop;
-use crate::model::{Break, Check, Fact, Family, Hop, HopState, Severity, Summary};
+use crate::model::{Break, Check, Fact, Family, FirewallRule, Hop, HopState, Severity, Summary};
 
 /// Which of the findings that can be its symptoms a suspicion may hide.
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +43,7 @@ pub struct Suspicion<'a> {
     pub hold: Option<Duration>,
     pub hides: Hides,
     pub hurts_peers: bool,
+    pub firewall: Vec<FirewallRule>,
 }
 
 /// A summary that names its family, and both when the finding shows in both.
@@ -75,6 +76,7 @@ impl<'a> Suspicion<'a> {
             hold: None,
             hides: Hides::All,
             hurts_peers: false,
+            firewall: Vec::new(),
         }
     }
 

@@ -244,6 +244,7 @@ impl Engine {
             return actions.push(Action::Query(self.queries()));
         }
 
+        self.inspecting.tidy(snapshot);
         let mut diagnosis = diagnose::examine(snapshot);
         snapshot.history.onsets = diagnosis.onsets;
         snapshot.history.starting = Some(diagnosis.still_starting);
@@ -259,6 +260,7 @@ impl Engine {
         }
         diagnosis.report.timeline.clone_from(&snapshot.history.timeline);
         actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, now.uptime));
+        actions.extend(self.inspecting.errand(snapshot, &self.plan, diagnosis.trace_needs).map(Action::Inspect));
         actions.push(Action::AdmitFault(diagnosis.at_fault));
         actions.push(Action::Query(self.queries()));
         actions.push(Action::Publish(Box::new(diagnosis.report)));

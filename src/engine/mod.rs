@@ -2,29 +2,34 @@
 //! reads no clock, so the agent and the simulator drive the very same code.
 
 mod announcer;
+mod census;
 mod effort;
 mod in_flight;
+mod inspecting;
 mod look;
 pub mod plan;
 mod results;
 mod saving;
 mod schedule;
 mod timeline;
+mod trace_plan;
 mod worked;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use crate::model::{
-    ApiQueries, Attempt, Canary, Change, Cluster, Cni, DiagnosisSettings, Finding, Host, ProbeId, Report,
-    SNAPSHOT_FORMAT, SavedState, Snapshot, Standpoint, Uptime,
+    ApiQueries, Attempt, Canary, Change, Cluster, Cni, DiagnosisSettings, Finding, Host, Inspected, Inspection,
+    ProbeId, Report, SNAPSHOT_FORMAT, SavedState, Snapshot, Standpoint, Uptime, Vantage,
 };
 use crate::probes::Request;
 use announcer::Announcer;
 use in_flight::InFlight;
+pub use inspecting::Errand;
+use inspecting::Inspecting;
 use look::Phase;
 use plan::Planned;
 use results::Results;
@@ -76,6 +81,10 @@ pub enum Input {
     ClusterChanged,
     /// The canary has connected, left, or said something new of itself.
     CanaryChanged,
+    /// The answer to [`Action::Inspect`].
+    Inspected(Inspected),
+    /// Who has probed the canary or the agent, and when last. Only given where the inspector is on.
+    Visited(Vantage, BTreeMap<IpAddr, Uptime>),
 }
 
 #[derive(Debug)]
@@ -86,6 +95,8 @@ pub enum Action {
     ReadHost(BTreeSet<IpAddr>),
     Probe(ProbeId, Request),
     Query(ApiQueries),
+    /// No other is asked for until it is answered.
+    Inspect(Errand),
     /// This report is the diagnosis of [`Engine::snapshot`].
     Publish(Box<Report>),
     /// Whether the responder tells peers that the fault is on this node.
@@ -115,6 +126,7 @@ pub struct Engine {
     results: Results,
     announcer: Announcer,
     saver: Saver,
+    inspecting: Inspecting,
     /// The kernel has announced a change that no reading has shown yet.
     host_changed: bool,
     wants_pod_list: bool,
@@ -140,6 +152,7 @@ impl Engine {
             announcer: Announcer::resuming(&snapshot),
             saver: Saver::new(&snapshot.history, &results.worked),
             snapshot,
+            inspecting: Inspecting::new(config.interval),
             phase: Phase::Idle,
             context: plan::Context {
                 round: random.u32(..).into(),
@@ -163,6 +176,11 @@ impl Engine {
         self
     }
 
+    pub fn with_inspector(mut self, is_on: bool) -> Self {
+        self.snapshot.inspection = is_on.then(Inspection::default);
+        self
+    }
+
     pub fn handle(&mut self, now: Now, input: Input) -> Vec<Action> {
         let mut actions = Vec::new();
         match input {
@@ -172,6 +190,14 @@ impl Engine {
             Input::Probed(id, attempts) => self.probed(now, id, &attempts),
             Input::HostChanged(changes) => self.kernel_changed(now, changes, &mut actions),
             Input::ClusterChanged | Input::CanaryChanged => self.schedule.ask(now.uptime, Look::News),
+            Input::Inspected(answer) => {
+                self.inspecting.answered(&mut self.snapshot, now.uptime, answer);
+                self.schedule.ask(now.uptime, Look::News);
+            }
+            Input::Visited(vantage, visitors) => {
+                self.inspecting.visited(&self.snapshot, vantage, visitors);
+                return actions;
+            }
         }
         self.advance(now, &mut actions);
         actions

@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Break, Check, Family, PathHop, ProbeId, ProbeKind, ProvenConfig, RoutingHistory, Severity, Uptime, Vantage,
+    Break, Check, Family, FirewallRule, PathHop, ProbeId, ProbeKind, ProvenConfig, RoutingHistory, Severity, Uptime,
+    Vantage,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -112,6 +113,8 @@ pub struct Claim {
     #[serde(with = "humantime_serde")]
     pub hold: Duration,
     pub path: Vec<PathHop>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub firewall: Vec<FirewallRule>,
     pub checks: BTreeSet<Check>,
     /// The ids of the symptoms that it hides.
     pub explains: BTreeSet<String>,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Family, Flows, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
+use super::{Family, FirewallRule, Flows, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
 
 pub const REPORT_SCHEMA: u32 = 1;
 
@@ -128,6 +128,9 @@ pub struct Finding {
     /// For a finding that comes from probes, the hops of one failing probe, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<PathHop>,
+    /// With the inspector on, the rules on this node that drop or divert its probes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub firewall: Vec<FirewallRule>,
     /// The fault keeps coming and going, so the finding stays open between its outages.
     #[serde(default)]
     pub flapping: bool,

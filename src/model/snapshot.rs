@@ -1,7 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Canary, Cluster, Cni, DiagnosisSettings, History, Host, ProbeResult, Standpoint, Uptime};
+use super::{Canary, Cluster, Cni, DiagnosisSettings, History, Host, Inspection, ProbeResult, Standpoint, Uptime};
 
 pub const SNAPSHOT_FORMAT: u32 = 1;
 
@@ -22,4 +22,6 @@ pub struct Snapshot {
     pub canary: Canary,
     pub probes: Vec<ProbeResult>,
     pub history: History,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inspection: Option<Inspection>,
 }

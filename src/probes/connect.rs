@@ -8,11 +8,12 @@ use std::time::Duration;
 use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
-use tokio::net::{TcpStream, UdpSocket};
+use socket2::Type;
+use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{failure, io_failure, within};
+use super::{failure, io_failure, reserved, within};
 use crate::model::{Failure, Reason};
 use crate::tls;
 
@@ -20,14 +21,20 @@ use crate::tls;
 pub async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
     let any: SocketAddr =
         if address.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
-    let socket = UdpSocket::bind(any).await?;
+    let socket = match reserved::take(address, Type::DGRAM) {
+        Some(socket) => UdpSocket::from_std(socket.into())?,
+        None => UdpSocket::bind(any).await?,
+    };
     socket.connect(address).await?;
     Ok(socket)
 }
 
 pub async fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Failure> {
     let connect = async {
-        let stream = TcpStream::connect(address).await?;
+        let stream = match reserved::take(address, Type::STREAM) {
+            Some(socket) => TcpSocket::from_std_stream(socket.into()).connect(address).await?,
+            None => TcpStream::connect(address).await?,
+        };
         // Closing with a reset leaves no TIME_WAIT behind, and the API server does not log it as a failed handshake.
         stream.set_zero_linger()?;
         stream.set_nodelay(true)?;

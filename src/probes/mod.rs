@@ -9,6 +9,7 @@ mod kube_proxy;
 mod lookup;
 mod mtu;
 mod request;
+pub mod reserved;
 pub mod responder;
 mod target;
 #[cfg(test)]

@@ -1,9 +1,10 @@
 //! Answering other nodes' probes.
 
+use std::collections::BTreeMap;
 use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -12,15 +13,36 @@ use tokio::task::JoinSet;
 
 use super::echo;
 use super::mtu::LARGEST_PACKET;
+use crate::clock;
 use crate::listen::{self, Connections};
+use crate::model::Uptime;
 
 /// A peer's burst is 8 connections, each over in a round trip.
 const MOST_CONNECTIONS: usize = 128;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+const MOST_VISITORS: usize = 64;
+
+/// Who has sent a probe since the last look at this, and when last.
+#[derive(Default, Clone)]
+pub struct Visitors(Arc<Mutex<BTreeMap<IpAddr, Uptime>>>);
+
+impl Visitors {
+    pub fn note(&self, visitor: IpAddr, at: Uptime) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if all.len() < MOST_VISITORS {
+            all.insert(visitor, at);
+        }
+    }
+
+    pub fn take(&self) -> BTreeMap<IpAddr, Uptime> {
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
 
 /// Answers on every address that it was given, until it is dropped.
 #[derive(Default)]
 pub struct Responder {
+    pub visitors: Visitors,
     at_fault: Arc<AtomicBool>,
     addresses: Vec<SocketAddr>,
     tasks: JoinSet<()>,
@@ -30,7 +52,7 @@ impl Responder {
     pub fn listen_on(&mut self, address: SocketAddr) -> io::Result<()> {
         if !self.addresses.contains(&address) {
             let (udp, tcp) = (listen::udp(address)?, listen::tcp(address)?);
-            self.tasks.spawn(answer_datagrams(udp, self.at_fault.clone()));
+            self.tasks.spawn(answer_datagrams(udp, self.at_fault.clone(), self.visitors.clone()));
             self.tasks.spawn(answer_connections(tcp, self.at_fault.clone()));
             self.addresses.push(address);
         }
@@ -42,14 +64,16 @@ impl Responder {
     }
 }
 
-async fn answer_datagrams(socket: UdpSocket, at_fault: Arc<AtomicBool>) {
+async fn answer_datagrams(socket: UdpSocket, at_fault: Arc<AtomicBool>, visitors: Visitors) {
     let mut buffer = vec![0; LARGEST_PACKET as usize];
     loop {
         // An error concerns one datagram, and its sender counts it as lost.
         if let Ok((length, sender)) = socket.recv_from(&mut buffer).await
             && echo::answer(&mut buffer[..length], at_fault.load(Ordering::Relaxed))
         {
-            let _ = socket.send_to(&buffer[..length], sender).await;
+            // A reply that a rule drops on its way out makes no visit.
+            let sent = socket.send_to(&buffer[..length], sender).await;
+            sent.iter().for_each(|_| visitors.note(sender.ip(), clock::uptime()));
         }
     }
 }

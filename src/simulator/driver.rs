@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
+use crate::engine::{Action, Config, Engine, Errand, Input, Now, Observation, Transition};
 use crate::model::*;
 use crate::probes::Request;
 
@@ -37,6 +37,8 @@ pub struct Driver<W> {
     pub events: Vec<(String, Transition)>,
     pub at_fault: bool,
     pub saves: usize,
+    /// What the inspector has been asked, for a test to answer.
+    pub errands: Vec<Errand>,
     /// As JSON, the way that it is kept on a node.
     saved: Option<String>,
     /// Milliseconds since the simulation began, and when the present agent started.
@@ -57,6 +59,7 @@ impl<W: World> Driver<W> {
             events: Vec::new(),
             at_fault: false,
             saves: 0,
+            errands: Vec::new(),
             saved: None,
             clock: 0,
             started: 0,
@@ -135,6 +138,7 @@ impl<W: World> Driver<W> {
                 Action::Query(queries) => self.recheck(&queries),
                 Action::Publish(report) => (self.report, published) = (*report, true),
                 Action::AdmitFault(at_fault) => self.at_fault = at_fault,
+                Action::Inspect(errand) => self.errands.push(errand),
                 Action::Log(..) => {}
                 Action::WriteEvent(finding, transition) => self.events.push((finding.id, transition)),
                 Action::Save(state) => (self.saved, self.saves) = (serde_json::to_string(&state).ok(), self.saves + 1),

@@ -10,6 +10,7 @@ mod fleet;
 mod harness;
 mod history;
 mod host_reads;
+mod inspector;
 mod ipams;
 mod lab_itself;
 mod limits;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
         history::tests(),
         host_reads::tests(),
         ipams::tests(),
+        inspector::tests(),
         lab_itself::tests(),
         limits::tests(),
         operations::tests(),

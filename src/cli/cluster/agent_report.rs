@@ -78,6 +78,7 @@ fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 checks: Vec::new(),
                 change: None,
                 path: Vec::new(),
+                firewall: Vec::new(),
                 flapping: false,
                 unverifiable: false,
             }),

@@ -7,8 +7,8 @@ mod collisions;
 mod gate;
 pub mod grid;
 mod links;
-pub mod summary;
 pub mod node_pool;
+pub mod summary;
 #[cfg(test)]
 mod tests;
 pub mod text;

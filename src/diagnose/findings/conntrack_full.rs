@@ -1,7 +1,7 @@
 //! The connection tracking table is filling, or drops new connections.
 
 use super::prelude::*;
-use super::shared::percent;
+use super::shared::{holder, percent};
 use crate::diagnose::memory::CONNTRACK_DROPS;
 
 pub static FINDING: Definition = Definition {
@@ -33,8 +33,19 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical_if(dropping, summary)
         .fact(format!("conntrack holds {} of {} entries", table.entries, table.limit))
         .facts(table.dropped.filter(|_| counted).map(|dropped| format!("its drop counters are rising, now {dropped}")))
+        .facts(heaviest(view, table.entries))
         .next_step("conntrack -L | awk '{print $5}' | sort | uniq -c | sort -rn | head shows the heaviest clients; stop them, or raise net.netfilter.nf_conntrack_max")
         .extends_to(senders.map(|hop| hop.has(Effect::DropsAtTimes, Flows::ALL)))
         .hides_if(dropping);
     vec![suspicion]
+}
+
+/// Only the inspector can read the entries.
+fn heaviest(view: &View, all: u64) -> Option<String> {
+    let seen = view.inspection.as_ref().filter(|seen| !seen.heaviest_sources.is_empty())?;
+    let share = |source: &crate::model::SourceCount| {
+        format!("{} with {} ({}%)", holder(view, source.address), source.entries, percent(source.entries, all).min(100))
+    };
+    let among = if seen.census_is_partial { " among the entries that there was time to read" } else { "" };
+    Some(format!("the heaviest clients{among} are {}", list(seen.heaviest_sources.iter().take(3).map(share), 3)))
 }

@@ -10,6 +10,7 @@ mod cidr_overlap;
 mod cni_config_changed;
 mod cni_not_ready;
 mod conntrack_full;
+mod conntrack_stale;
 mod dns_domain_mismatch;
 mod dns_forward_loop;
 pub mod dns_host_unreachable;
@@ -30,6 +31,7 @@ mod family_order_mismatch;
 mod forward_blocked;
 mod hairpin_off;
 mod host_port_failing;
+mod inbound_blocked;
 mod ip_forwarding_off;
 mod ipv6_address_duplicate;
 mod ipv6_default_route_lost;
@@ -64,6 +66,7 @@ mod rp_filter_drops;
 mod service_route_missing;
 mod service_rules_stale;
 pub mod shared;
+mod source_ports_exhausted;
 pub mod target_failing;
 mod tunnel_checksum_suspected;
 mod tunnel_down;
@@ -132,6 +135,9 @@ pub static ALL: &[&Definition] = &[
     &dns_records_stale::FINDING,
     &host_port_failing::FINDING,
     &hairpin_off::FINDING,
+    &inbound_blocked::FINDING,
+    &conntrack_stale::FINDING,
+    &source_ports_exhausted::FINDING,
     &pool_leaked::FINDING,
     &pool_nearly_full::FINDING,
     &pool_too_small::FINDING,

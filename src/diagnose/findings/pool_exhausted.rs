@@ -3,8 +3,8 @@
 use super::prelude::*;
 use super::shared::ipams;
 use super::shared::supplies::{Supply, leak_list, supplies};
-use crate::model::{Finding, Snapshot};
 use crate::analysis::ipam::{Basis, aws};
+use crate::model::{Finding, Snapshot};
 
 /// Kubelet tries a refused pod again within this, and an IPAM that can add addresses has done so.
 const RETRY: Duration = Duration::from_secs(15);

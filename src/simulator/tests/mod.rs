@@ -4,6 +4,7 @@ mod any_failure;
 mod budgets;
 mod causes;
 mod hiding;
+mod inspector;
 mod ipams;
 mod life_cycle;
 mod nameservers;

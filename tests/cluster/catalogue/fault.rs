@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::expectation::{Expectation, Expected, Others, Reports};
+use super::named_rules::{INSPECTOR_ON, Rules};
 use super::recording;
 use super::repairs::Repair;
 use super::scoreboard::{self, FaultRow};
@@ -23,6 +24,8 @@ pub struct Fault {
     quick: bool,
     bound: u64,
     expectation: Expectation,
+    rules: Rules,
+    values: &'static str,
     before: Vec<Step>,
     cause: Vec<Step>,
     confirm: Vec<Step>,
@@ -37,6 +40,8 @@ pub fn fault(name: &'static str, expected: Expected) -> Fault {
         quick: false,
         bound: USUAL_BOUND,
         expectation: Expectation { findings: vec![expected], ..Expectation::default() },
+        rules: Rules::default(),
+        values: "",
         before: Vec::new(),
         cause: Vec::new(),
         confirm: Vec::new(),
@@ -112,10 +117,30 @@ impl Fault {
     }
 
     /// nftables rules, separated by semicolons, in a table of their own.
-    pub fn firewall(self, node: &'static str, hook: &str, rules: &str) -> Self {
+    pub fn firewall(mut self, node: &'static str, hook: &str, rules: &str) -> Self {
+        match node {
+            "switch" => self.rules.is_beyond_the_nodes = true,
+            _ => self = self.by_rule(node, &format!("inet fault_{hook} fault"), "drop|reject"),
+        }
         let table = format!("table inet fault_{hook}");
         let chain = format!("chain fault {{ type filter hook {hook} priority -10; {rules}; }}");
         self.shell(node, format!(r#"nft "{table} {{ {chain}; }}""#), format!("nft delete {table}"))
+    }
+
+    /// The rule that the inspector must name: where it is, and a piece of its text, or several between `|`.
+    pub fn by_rule(mut self, node: &'static str, place: &str, piece: &'static str) -> Self {
+        self.rules.planted.push((node, place.into(), piece));
+        self
+    }
+
+    /// Its rules drop only other programs' packets, which the inspector does not trace.
+    pub fn sparing_the_probes(self) -> Self {
+        Self { rules: Rules::default(), ..self }
+    }
+
+    /// With the inspector on, as `LAB_INSPECTOR` has it for every case.
+    pub fn inspected(self) -> Self {
+        Self { values: INSPECTOR_ON, ..self }
     }
 
     /// Rewrites the CNI config with a jq filter.
@@ -125,8 +150,8 @@ impl Fault {
     }
 
     pub fn into_test(self) -> Test {
-        let quick = self.quick;
-        let test = Test::new(&format!("catalogue::{}", self.name), self.shape, move |lab| self.run(lab));
+        let (quick, values) = (self.quick, self.values);
+        let test = Test::new(&format!("catalogue::{}", self.name), self.shape, move |lab| self.run(lab)).values(values);
         if quick { test } else { test.slow() }
     }
 
@@ -184,7 +209,8 @@ impl Fault {
             let reports = lab.nodes().into_iter().map(|node| Ok((node.clone(), lab.report(&node)?)));
             let reports: Reports = reports.collect::<Result<_>>()?;
             if first_wrong.is_ok() {
-                first_wrong = self.keeping_evidence(lab, expectation.check_none_wrong(&reports));
+                let right = expectation.check_none_wrong(&reports).and_then(|()| self.rules.check_none_wrong(&reports));
+                first_wrong = self.keeping_evidence(lab, right);
             }
             anyhow::Ok(reports)
         };
@@ -195,6 +221,9 @@ impl Fault {
             expectation.check_named(&reports)
         })?;
         row.named = Some(start.elapsed().as_secs_f64());
+        if let Some(took) = self.rules.wait(lab, &mut look)? {
+            print!("traced {:.1} s later, ", took.as_secs_f64());
+        }
         throughout("the cause stays named", LINGER, || expectation.check_named(&look()?))?;
         eventually("the other nodes agree", self.deadline(), || expectation.check_others(&look()?))?;
         first_wrong?;

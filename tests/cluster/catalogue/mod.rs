@@ -7,6 +7,7 @@ mod fault;
 mod faults;
 mod healthy;
 mod look_alikes;
+mod named_rules;
 mod odd_routing;
 mod overrides;
 mod platforms;
@@ -21,6 +22,7 @@ mod surroundings;
 use std::process::ExitCode;
 
 use crate::harness::Test;
+pub use named_rules::INSPECTOR_ON;
 
 pub fn tests() -> Vec<Test> {
     let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();

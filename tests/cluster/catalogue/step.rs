@@ -81,7 +81,7 @@ pub fn delete_pod(node: &str, component: &str) -> Step {
 }
 
 pub fn pod_runs(node: &str, component: &str) -> Step {
-    until("cp", format!("kubectl get {} --no-headers | grep -q '1/1 *Running'", own_pod(node, component)))
+    until("cp", format!("kubectl get {} --no-headers | grep -Eq '(1/1|2/2) *Running'", own_pod(node, component)))
 }
 
 pub fn replace_pod(node: &str, component: &str) -> Step {

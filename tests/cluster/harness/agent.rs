@@ -37,6 +37,24 @@ pub struct Finding {
     pub summary: String,
     pub evidence: Vec<String>,
     pub next_step: String,
+    #[serde(default)]
+    pub firewall: Vec<Rule>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub struct Rule {
+    family: String,
+    table: String,
+    chain: String,
+    pub handle: Option<u64>,
+    pub rule: String,
+    pub owner: String,
+}
+
+impl Rule {
+    pub fn place(&self) -> String {
+        format!("{} {} {}", self.family, self.table, self.chain)
+    }
 }
 
 impl Report {

@@ -90,7 +90,9 @@ impl Lab {
         fs::write(&files[0], self.shape.values.unwrap_or_default())?;
         fs::write(&files[1], values)?;
         self.forget_values();
-        output(self.command(&["deploy", &Self::binary(), "-f"]).arg(&files[0]).arg("-f").arg(&files[1]))?;
+        let inspector = env::var_os("LAB_INSPECTOR").map(|_| "--set=inspector.enabled=true");
+        let mut deploy = self.command(&["deploy", &Self::binary(), "-f"]);
+        output(deploy.arg(&files[0]).arg("-f").arg(&files[1]).args(inspector))?;
         self.wait_for_rollout("agent")?;
         *self.values.lock().unwrap() = Some(values.into());
         Ok(())

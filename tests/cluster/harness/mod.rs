@@ -8,7 +8,7 @@ mod runner;
 mod server;
 pub mod shape;
 
-pub use agent::{Finding, Report};
+pub use agent::{Finding, Report, Rule};
 pub use command::output;
 pub use lab::Lab;
 pub use poll::{PATIENCE, eventually, throughout};

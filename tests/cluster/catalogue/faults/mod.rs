@@ -4,6 +4,7 @@ mod api;
 mod dns;
 mod dualstack;
 mod engine;
+mod firewall;
 mod next_pod;
 mod overlays;
 mod peers;
@@ -42,6 +43,7 @@ pub fn all() -> Vec<Fault> {
         engine::all,
         targets::all,
         super::platforms::faults,
+        firewall::all,
     ];
     groups.into_iter().flat_map(|group| group()).collect()
 }

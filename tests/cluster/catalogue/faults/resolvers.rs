@@ -14,6 +14,7 @@ fn deaf(name: &'static str, options: &str, quote: &'static str) -> Fault {
         .bound(80)
         .before(dns_settles())
         .firewall("cp", "output", &format!("ip daddr {{ {addresses} }} tcp sport 6443 drop"))
+        .sparing_the_probes()
         .cause(kubectl("create service clusterip newcomer --tcp 80"))
         // A watch that has been cut off for long takes minutes to be sent again.
         .mend(sequence([delete_replicas(), dns_settles()]))

@@ -88,11 +88,13 @@ pub fn all() -> Vec<Fault> {
             .before(add_second_link())
             .shell("w1", "sysctl -w net.ipv4.conf.all.rp_filter=1", "sysctl -w net.ipv4.conf.all.rp_filter=0")
             .after(remove_second_link()),
-        fault("routing::input-rejects-pods", on(CP, "forward-blocked").critical().ipv4().quoting("INPUT")).shell(
-            "cp",
-            "iptables -A INPUT -i cni0 -p tcp --syn -j REJECT --reject-with icmp-admin-prohibited",
-            "iptables -D INPUT -i cni0 -p tcp --syn -j REJECT --reject-with icmp-admin-prohibited",
-        ),
+        fault("routing::input-rejects-pods", on(CP, "forward-blocked").critical().ipv4().quoting("INPUT"))
+            .by_rule("cp", "ip filter INPUT", "reject")
+            .shell(
+                "cp",
+                "iptables -A INPUT -i cni0 -p tcp --syn -j REJECT --reject-with icmp-admin-prohibited",
+                "iptables -D INPUT -i cni0 -p tcp --syn -j REJECT --reject-with icmp-admin-prohibited",
+            ),
         fault("routing::input-rejects-pods-for-both-families", on(CP, "forward-blocked").critical().quoting("INPUT"))
             .others(Others::MayName("cp"))
             .firewall("cp", "input", "iifname cni0 meta l4proto { tcp, udp } ct state new reject"),

@@ -45,21 +45,18 @@ pub fn all() -> Vec<Fault> {
         cuts_off_pods("service::forwarding-off-with-ptp", forwarding_off().ipv4())
             .shape(&UNCONVENTIONAL)
             .sysctl_off("cp", "net.ipv4.ip_forward"),
-        cuts_off_pods("service::forward-policy-drop", blocked().ipv4()).shell(
-            "cp",
-            "iptables -P FORWARD DROP",
-            "iptables -P FORWARD ACCEPT",
-        ),
+        cuts_off_pods("service::forward-policy-drop", blocked().ipv4())
+            .by_rule("cp", "ip filter FORWARD", "policy drop")
+            .shell("cp", "iptables -P FORWARD DROP", "iptables -P FORWARD ACCEPT"),
         fault("service::forward-policy-drop-leaves-workers-healthy-without-the-mesh", blocked().ipv4())
             .quick()
             .before(deploy("mesh: {enabled: false}"))
+            .by_rule("cp", "ip filter FORWARD", "policy drop")
             .shell("cp", "iptables -P FORWARD DROP", "iptables -P FORWARD ACCEPT"),
         cuts_off_pods("service::forward-rejected-in-another-table", blocked()).firewall("cp", "forward", "reject"),
-        cuts_off_pods("service::forward-dropped-for-ipv6", blocked().ipv6()).shell(
-            "cp",
-            "ip6tables -I FORWARD -j DROP",
-            "ip6tables -D FORWARD -j DROP",
-        ),
+        cuts_off_pods("service::forward-dropped-for-ipv6", blocked().ipv6())
+            .by_rule("cp", "ip6 filter FORWARD", "drop")
+            .shell("cp", "ip6tables -I FORWARD -j DROP", "ip6tables -D FORWARD -j DROP"),
         cuts_off_pods("service::pods-dropped-after-routing", blocked().ipv4()).firewall(
             "cp",
             "postrouting",

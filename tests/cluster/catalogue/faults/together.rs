@@ -19,6 +19,7 @@ pub fn all() -> Vec<Fault> {
             .and(on(CP, "forward-blocked").critical().ipv4())
             .others(Others::MayName("cp"))
             .sysctl_off("cp", "net.ipv6.conf.all.forwarding")
+            .by_rule("cp", "ip filter FORWARD", "policy drop")
             .shell("cp", "iptables -P FORWARD DROP", "iptables -P FORWARD ACCEPT"),
         fault("together::two-nodes", on(CP, "service-route-missing").critical())
             .and(on(W1, "bridge-netfilter-off"))

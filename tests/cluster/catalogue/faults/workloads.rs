@@ -68,6 +68,7 @@ pub fn all() -> Vec<Fault> {
             // An arrival is dated by the agent's last list of the namespace, which must be later than this restart.
             .before(sh("cp", "sleep 35"))
             .firewall("cp", "output", &format!("tcp dport {{ {proxy_ports} }} drop; meta skgid 4242 tcp dport 6443 drop"))
+            .sparing_the_probes()
             .cause(kubectl("create service clusterip fresh --tcp 80"))
             .confirm(new_service_fails())
             .mend(restart_proxy())

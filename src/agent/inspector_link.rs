@@ -1,0 +1,96 @@
+//! The agent's end of the socket to the inspector: one errand at a time, with the probes that a trace needs.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::net::UnixStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::canary_link::CanaryLink;
+use crate::canary::wire::split;
+use crate::engine::Errand;
+use crate::inspector::wire::{Answer, Question};
+use crate::model::{Inspected, ProbeFlow, ProbeSender};
+use crate::probes::reserved::Reserved;
+use crate::probes::{Prober, Request};
+
+/// Above the longest trace and the longest census.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct InspectorLink {
+    socket: Option<PathBuf>,
+    errands: JoinSet<Inspected>,
+}
+
+impl InspectorLink {
+    pub fn new(socket: Option<PathBuf>) -> Self {
+        Self { socket, errands: JoinSet::new() }
+    }
+
+    pub fn start(&mut self, errand: Errand, prober: Arc<Prober>, canary: CanaryLink) {
+        let Some(socket) = self.socket.clone() else { return };
+        self.errands.spawn(async move {
+            match timeout(PATIENCE, run(&socket, errand, &prober, &canary)).await {
+                Ok(Ok(answer)) => answer,
+                Ok(Err(error)) => Inspected::Failed(format!("it does not answer at {}: {error}", socket.display())),
+                Err(_) => Inspected::Failed(format!("it gave no answer in {} s", PATIENCE.as_secs())),
+            }
+        });
+    }
+
+    /// Cancel-safe; `None` at once while nothing is under way.
+    pub async fn answer(&mut self) -> Option<Inspected> {
+        Some(self.errands.join_next().await?.unwrap_or_else(|error| Inspected::Failed(error.to_string())))
+    }
+}
+
+async fn run(socket: &Path, errand: Errand, prober: &Prober, canary: &CanaryLink) -> io::Result<Inspected> {
+    let mut probes: Vec<(Option<Reserved>, Request)> = Vec::new();
+    let question = match errand {
+        Errand::Greet => Question::Hello,
+        Errand::Census(request) => Question::Census(request),
+        Errand::Trace(mut request, again) => {
+            for (flow, probe) in request.flows.iter_mut().zip(again) {
+                match reserve(flow) {
+                    Ok(ports) => probes.push((ports, probe)),
+                    Err(error) => {
+                        return Ok(Inspected::Failed(format!("the agent found no ports to send from: {error}")));
+                    }
+                }
+            }
+            Question::Trace(request)
+        }
+    };
+    let (mut reader, mut writer) = split(UnixStream::connect(socket).await?);
+    writer.send(&[question]).await?;
+    if let Answer::Done(answer) = reader.next().await? {
+        return Ok(answer);
+    }
+    // What becomes of their packets is the inspector's to say, so their results are not wanted.
+    let sending = async {
+        let send = async |(ports, probe): &(Option<Reserved>, Request)| match ports {
+            Some(ports) => ports.lend(prober.run(probe)).await,
+            None => canary.run(probe.clone()).await,
+        };
+        join_all(probes.iter().map(send).collect::<Vec<_>>()).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        answer = reader.next() => match answer? {
+            Answer::Done(answer) => Ok(answer),
+            Answer::Armed => Err(io::Error::other("it began the trace twice")),
+        },
+        never = sending => never,
+    }
+}
+
+fn reserve(flow: &mut ProbeFlow) -> io::Result<Option<Reserved>> {
+    let ProbeSender::Agent { first_port } = &mut flow.sender else { return Ok(None) };
+    let ports = Reserved::new(flow.family, flow.is_tcp)?;
+    *first_port = ports.first_port;
+    Ok(Some(ports))
+}

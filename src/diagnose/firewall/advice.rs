@@ -1,0 +1,184 @@
+//! How to let a dropped packet through, in the commands of whoever owns the rule. A raw rule would be lost at that
+//! program's next reload.
+
+use super::culprit::{Culprit, protocol_name};
+use super::once;
+use super::opening::{Opening, openings, pod_range};
+use crate::diagnose::phrases::shell_word;
+use crate::diagnose::view::View;
+use crate::model::{Blockage, Family, FirewallRule, Hook, RuleOwner};
+
+const MOST_FIXES: usize = 12;
+const UNOWNED: &str = "no known program owns that chain, so make the change also wherever its rules are loaded from";
+const FIREWALLD: &str = "firewall-cmd --permanent";
+const FIREWALLD_SETTINGS: &str = "firewall-cmd --list-all-zones; firewall-cmd --list-all-policies";
+
+#[derive(Default)]
+struct Steps {
+    looks: Vec<String>,
+    fixes: Vec<String>,
+    /// Run once, after the fixes.
+    finish: Vec<String>,
+    caveats: Vec<String>,
+}
+
+/// The next step, and lines of evidence about what it assumes.
+pub fn advise(view: &View, culprits: &[Culprit]) -> (String, Vec<String>) {
+    let mut steps = Steps::default();
+    for culprit in culprits {
+        match culprit.blockage {
+            Some(blockage) => steps.let_through(view, culprit, blockage),
+            None => steps.stop_diverting(view, culprit),
+        }
+    }
+    let fixes: Vec<String> = once(steps.fixes).into_iter().take(MOST_FIXES).chain(once(steps.finish)).collect();
+    (format!("{}; then: {}", once(steps.looks).join("; "), fixes.join("; ")), once(steps.caveats))
+}
+
+impl Steps {
+    fn let_through(&mut self, view: &View, culprit: &Culprit, blockage: &Blockage) {
+        let (rule, family) = (&blockage.rule, culprit.family());
+        let pods = pod_range(view, family);
+        let openings = openings(view, culprit.journey, blockage, pods);
+        match rule.owner {
+            RuleOwner::Ufw => self.ufw(blockage, &openings),
+            RuleOwner::Firewalld => self.firewalld(blockage, &openings, family),
+            RuleOwner::Docker if blockage.is_iptables && blockage.hook == Hook::Forward => self.docker(rule, &openings),
+            RuleOwner::Unknown => self.raw(blockage, &openings),
+            _ => self.ask_owner(view, rule),
+        }
+        if let Some(pods) = pods.filter(|pods| self.fixes.iter().any(|fix| fix.contains(&pods.to_string()))) {
+            self.caveats
+                .push(format!("the advice takes {pods} for the cluster's pod range, by the pods that this node knows"));
+        }
+    }
+
+    fn ufw(&mut self, blockage: &Blockage, openings: &[Opening]) {
+        let chain = &blockage.rule.chain;
+        self.looks.push("ufw status verbose".into());
+        if chain.contains("-before-") || chain.ends_with("-not-local") {
+            let file = if blockage.rule.family == "ip6" { "before6.rules" } else { "before.rules" };
+            return self.fixes.push(format!("change that rule in /etc/ufw/{file}, and run ufw reload"));
+        }
+        let route = if blockage.hook == Hook::Forward { " route" } else { "" };
+        // The user's own deny rule would win over one that is added after it.
+        let first = if chain.contains("-user-") { " prepend" } else { "" };
+        let out = if blockage.hook == Hook::Output { " out" } else { "" };
+        self.fixes.extend(openings.iter().map(|one| format!("ufw{route}{first} allow{out}{}", one.for_ufw())));
+    }
+
+    fn firewalld(&mut self, blockage: &Blockage, openings: &[Opening], family: Family) {
+        let (chain, family) = (&blockage.rule.chain, family.label());
+        let is_own_denial = chain.ends_with("_deny") || chain.ends_with("_pre");
+        if is_own_denial || ![Hook::Input, Hook::Forward].contains(&blockage.hook) {
+            return self.undo_in_firewalld();
+        }
+        self.looks.push("firewall-cmd --get-active-zones".into());
+        let zone = chain.strip_prefix("filter_IN_").filter(|zone| !zone.starts_with("policy_"));
+        let zone = zone.map(|zone| format!(" --zone={}", shell_word(zone))).unwrap_or_default();
+        for one in openings {
+            match (one.from, one.protocol) {
+                (Some(from), Some(protocol)) if blockage.hook == Hook::Input => {
+                    let protocol = protocol_name(protocol);
+                    let what = match (one.to_port, one.from_port) {
+                        (Some(port), _) => format!("port port={port} protocol={protocol}"),
+                        (_, Some(port)) => format!("source-port port={port} protocol={protocol}"),
+                        _ => format!("protocol value={protocol}"),
+                    };
+                    let rich = format!("rule family={family} source address={from} {what} accept");
+                    self.fixes.push(format!("{FIREWALLD}{zone} --add-rich-rule='{rich}'"));
+                }
+                (Some(from), _) => self.fixes.push(format!("{FIREWALLD} --zone=trusted --add-source={from}")),
+                // A zone decides by the source, so what other machines send to pods needs a policy.
+                (None, _) => self.fixes.extend([
+                    format!("{FIREWALLD} --new-policy=pods-{family}"),
+                    format!("{FIREWALLD} --policy=pods-{family} --add-ingress-zone=ANY --add-egress-zone=trusted"),
+                    format!("{FIREWALLD} --policy=pods-{family} --set-target=ACCEPT"),
+                ]),
+            }
+        }
+        self.finish.push("firewall-cmd --reload".into());
+    }
+
+    fn undo_in_firewalld(&mut self) {
+        self.looks.push(FIREWALLD_SETTINGS.into());
+        self.fixes.push(format!("take out the setting behind that rule with {FIREWALLD}"));
+        self.finish.push("firewall-cmd --reload".into());
+    }
+
+    fn docker(&mut self, rule: &FirewallRule, openings: &[Opening]) {
+        let command = iptables(rule);
+        self.looks.push(format!("{command} -S DOCKER-USER"));
+        self.fixes.extend(openings.iter().map(|one| format!("{command} -I DOCKER-USER{}", one.for_iptables())));
+        self.caveats.push("Docker keeps the rules in DOCKER-USER when it restarts, but a reboot loses them".into());
+    }
+
+    /// An exception, and not the rule's deletion, which might open the node to everyone.
+    fn raw(&mut self, blockage: &Blockage, openings: &[Opening]) {
+        let rule = &blockage.rule;
+        let (chain, place) = (shell_word(&rule.chain), nft_place(rule));
+        if blockage.is_iptables {
+            let (command, verb) = (iptables(rule), if rule.handle.is_some() { "-I" } else { "-A" });
+            self.looks.push(format!("{command} -S {chain}"));
+            self.fixes.extend(openings.iter().map(|one| format!("{command} {verb} {chain}{}", one.for_iptables())));
+        } else {
+            let start = rule
+                .handle
+                .map_or(format!("add rule {place}"), |handle| format!("insert rule {place} handle {handle}"));
+            self.looks.push(format!("nft -a list chain {place}"));
+            self.fixes.extend(openings.iter().map(|one| format!("nft {start}{}", one.for_nft())));
+        }
+        self.caveats.push(UNOWNED.into());
+    }
+
+    fn stop_diverting(&mut self, view: &View, culprit: &Culprit) {
+        let (rule, place) = (culprit.rule, nft_place(culprit.rule));
+        match (rule.owner, rule.handle) {
+            (RuleOwner::Docker, _) => {
+                self.looks.push(format!("docker ps --filter publish={}", culprit.journey.packet.port));
+                self.fixes.push("publish that container on another port, or on one address".into());
+            }
+            (RuleOwner::Firewalld, _) => self.undo_in_firewalld(),
+            (RuleOwner::Unknown | RuleOwner::Ufw, Some(handle)) => {
+                self.looks.push(format!("nft -a list chain {place}"));
+                self.fixes.push(format!("nft delete rule {place} handle {handle}"));
+                self.caveats.push(UNOWNED.into());
+            }
+            _ => self.ask_owner(view, rule),
+        }
+    }
+
+    /// These write their rules from objects or settings of their own, and soon undo any other change.
+    fn ask_owner(&mut self, view: &View, rule: &FirewallRule) {
+        const ALLOW: &str =
+            "allow the flow in the policy that selects it, as the chart's networkPolicy.enabled does for the canary";
+        let pod = |label: &str| {
+            format!("kubectl get pods -A -l {label} --field-selector spec.nodeName={}", shell_word(&view.node))
+        };
+        let (look, fix) = match rule.owner {
+            RuleOwner::Calico => (
+                "kubectl get -A networkpolicies.networking.k8s.io,networkpolicies.crd.projectcalico.org,globalnetworkpolicies.crd.projectcalico.org".into(),
+                ALLOW,
+            ),
+            RuleOwner::KubeRouter => ("kubectl get networkpolicies -A".into(), ALLOW),
+            RuleOwner::Cilium => (pod("k8s-app=cilium"), "run cilium-dbg status --verbose in that pod, and read its log"),
+            RuleOwner::KubeProxy => (pod("k8s-app=kube-proxy"), "read that pod's log, and restart it if its rules are out of date"),
+            RuleOwner::Tailscale => (
+                "tailscale status".into(),
+                "if the cluster's addresses lie in 100.64.0.0/10, which Tailscale keeps to itself, run tailscale set --netfilter-mode=nodivert",
+            ),
+            _ => ("docker network ls".into(), "keep Docker's networks apart from the cluster's addresses"),
+        };
+        self.looks.push(look);
+        self.fixes.push(fix.into());
+    }
+}
+
+fn iptables(rule: &FirewallRule) -> String {
+    let command = if rule.family == "ip6" { "ip6tables" } else { "iptables" };
+    if rule.table == "filter" { command.into() } else { format!("{command} -t {}", shell_word(&rule.table)) }
+}
+
+fn nft_place(rule: &FirewallRule) -> String {
+    [&rule.family, &rule.table, &rule.chain].map(|name| shell_word(name)).join(" ")
+}

@@ -1,0 +1,24 @@
+//! The messages between agent and inspector, framed as the canary's are. A connection carries one question.
+//!
+//! The two are containers of one pod, and so always of one version.
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{CensusRequest, Inspected, TraceRequest};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// Whether it can trace. It answers as for a trace that saw nothing.
+    Hello,
+    Trace(TraceRequest),
+    Census(CensusRequest),
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// The trace has begun, and the probes may be sent. Another answer follows.
+    Armed,
+    Done(Inspected),
+}
