@@ -151,7 +151,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
-        expr: nodenet:cause{level="critical", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"}
+        expr: nodenet:cause{level="critical", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -178,7 +178,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
-        expr: nodenet:cause{level="warning", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -363,7 +363,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="critical", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
+        expr: nodenet:cause{level="critical", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -388,7 +388,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="warning", id=~"pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -439,7 +439,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
+        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -454,7 +454,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-full|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:

@@ -59,6 +59,25 @@ fn each_ipam_brings_only_its_own_rights() -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_inspector_is_opt_in_and_holds_one_capability_and_its_socket() -> Result<()> {
+    let (without, with) = (Release::with("")?, Release::with("inspector: {enabled: true}")?);
+    assert_eq!(items(&without.pod("agent")["spec"]["containers"]).len(), 1);
+    assert_eq!(Release::with("inspector: null")?.pod("agent"), without.pod("agent"));
+    assert_eq!(with.pod("canary"), without.pod("canary"));
+    assert_eq!(host_paths(with.pod("agent")), host_paths(without.pod("agent")));
+
+    let pod = &with.pod("agent")["spec"];
+    let (agent, inspector) = (&pod["containers"][0], &pod["containers"][1]);
+    assert_eq!(agent["securityContext"]["capabilities"], json!({"drop": ["ALL"]}));
+    assert_eq!(inspector["securityContext"]["capabilities"], json!({"add": ["NET_ADMIN"], "drop": ["ALL"]}));
+    assert_eq!(inspector["volumeMounts"], json!([{"name": "inspector", "mountPath": "/run/inspector"}]));
+    assert_eq!((&pod["automountServiceAccountToken"], &inspector["ports"]), (&json!(false), &Value::Null));
+    assert!(items(&agent["volumeMounts"]).iter().any(|mount| mount["name"] == "token"));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_agent_may_write_only_events() -> Result<()> {
     let release = Release::with("")?;
     for rule in items(&release.get("ClusterRole", "nodenet")["rules"]) {
