@@ -25,7 +25,7 @@ pub struct Event {
     pub id: u32,
     pub place: Place,
     pub verdict: Verdict,
-    /// Only in the first event of each base chain.
+    /// This and the link come only in the first event of each base chain.
     pub header: Option<Header>,
     pub out_link: Option<u32>,
 }

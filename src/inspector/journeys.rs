@@ -21,6 +21,7 @@ pub struct Trail {
     pub first: Header,
     pub latest: Header,
     pub hook: Hook,
+    out_link: u32,
     /// The chains that it has been through since its base chain began, that one first.
     pub chains: Vec<String>,
     /// The rules that accepted it. One that translates is among them.
@@ -92,6 +93,7 @@ impl<'a> Trails<'a> {
                 first: header,
                 latest: header,
                 hook: Hook::Link,
+                out_link: 0,
                 chains: Vec::new(),
                 accepted_by: Vec::new(),
                 fate: Fate::UnderWay,
@@ -105,6 +107,7 @@ impl Trail {
     fn follow(&mut self, event: Event, header: Option<Header>, is_ours: bool) {
         let Event { place, verdict, .. } = event;
         self.latest = header.unwrap_or(self.latest);
+        self.out_link = event.out_link.unwrap_or(self.out_link);
         if event.header.is_some() {
             self.chains = vec![place.chain.clone()];
         }
@@ -115,7 +118,7 @@ impl Trail {
             let Some(point) = CHECKPOINTS.iter().find(|point| point.chain == place.chain) else { return };
             self.hook = point.hook;
             self.fate = match (point.hook, point.is_last) {
-                (Hook::Postrouting, true) => Fate::Sent(event.out_link.unwrap_or_default()),
+                (Hook::Postrouting, true) => Fate::Sent(self.out_link),
                 (Hook::Input, true) => Fate::Delivered,
                 _ => Fate::UnderWay,
             };

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use super::census::{self, Counter};
 use super::events::{Header, Place};
+use super::netlink::explained;
 use super::owner::owner;
 use super::taps::taps;
 use super::trace::Trace;
@@ -252,6 +253,17 @@ fn requests_that_could_match_other_traffic_are_refused() {
     assert!(taps(&good, 9978).is_ok());
     for (request, reason) in refusals {
         assert!(taps(&request, 9978).unwrap_err().to_string().contains(reason), "{request:?}");
+    }
+}
+
+#[test]
+fn a_refusal_of_the_kernel_names_what_is_lacking() {
+    use rustix::io::Errno;
+    let said = |errno: Errno| explained(errno.into(), "owned tables").to_string();
+    assert!(said(Errno::PERM).starts_with("it lacks CAP_NET_ADMIN"));
+    // For an unknown flag of a table, and for no nftables at all.
+    for errno in [Errno::INVAL, Errno::OPNOTSUPP, Errno::PROTONOSUPPORT] {
+        assert!(said(errno).starts_with("this kernel lacks owned tables"));
     }
 }
 

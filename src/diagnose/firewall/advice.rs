@@ -10,6 +10,8 @@ use crate::model::{Blockage, Family, FirewallRule, Hook, RuleOwner};
 
 const MOST_FIXES: usize = 12;
 const UNOWNED: &str = "no known program owns that chain, so make the change also wherever its rules are loaded from";
+const FIRST_IN_FORWARD: &str =
+    "the advice puts rules first in their chain, where they bypass any NetworkPolicy that is enforced after them";
 const FIREWALLD: &str = "firewall-cmd --permanent";
 const FIREWALLD_SETTINGS: &str = "firewall-cmd --list-all-zones; firewall-cmd --list-all-policies";
 
@@ -111,6 +113,7 @@ impl Steps {
         self.looks.push(format!("{command} -S DOCKER-USER"));
         self.fixes.extend(openings.iter().map(|one| format!("{command} -I DOCKER-USER{}", one.for_iptables())));
         self.caveats.push("Docker keeps the rules in DOCKER-USER when it restarts, but a reboot loses them".into());
+        self.caveats.push(FIRST_IN_FORWARD.into());
     }
 
     /// An exception, and not the rule's deletion, which might open the node to everyone.
@@ -121,6 +124,8 @@ impl Steps {
             let (command, verb) = (iptables(rule), if rule.handle.is_some() { "-I" } else { "-A" });
             self.looks.push(format!("{command} -S {chain}"));
             self.fixes.extend(openings.iter().map(|one| format!("{command} {verb} {chain}{}", one.for_iptables())));
+            let may_bypass = rule.handle.is_some() && blockage.hook == Hook::Forward;
+            self.caveats.extend(may_bypass.then(|| FIRST_IN_FORWARD.into()));
         } else {
             let start = rule
                 .handle
