@@ -19,8 +19,8 @@ const GAPS: [u64; 6] = [0, 2, 4, 8, 16, 30];
 const EAGER_TRACES: usize = 12;
 /// Silence from other nodes, with no failing probe here, is given up on after this many.
 const LISTENS: usize = 3;
-/// A rule that drops at random may spare every packet of one trace.
-const RANDOM_DROP_KEPT: Duration = Duration::from_secs(60);
+/// How long a trace counts once a later one has left its probe out, or a rule that drops at random has spared it.
+const TRACE_KEPT: Duration = Duration::from_secs(60);
 /// An inspector that does not answer is greeted again: soon while its container may still be starting, then seldom.
 const GREETING_GAPS: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(120)];
 
@@ -171,11 +171,12 @@ impl Inspecting {
             let new = TracedProbe { id, at, journeys: own.collect() };
             let may_be_chance = !has_drop(&new) && self.needs.lossy.contains(&new.id);
             match seen.probes.iter_mut().find(|old| old.id == new.id) {
-                Some(old) if may_be_chance && has_drop(old) && at.since(old.at) < RANDOM_DROP_KEPT => {}
+                Some(old) if may_be_chance && has_drop(old) && at.since(old.at) < TRACE_KEPT => {}
                 Some(old) => *old = new,
                 None => seen.probes.push(new),
             }
         }
+        seen.probes.retain(|traced| at.since(traced.at) < TRACE_KEPT);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use crate::model::{Finding, Snapshot};
+use crate::diagnose::firewall::{ShutOut, pods_shut_out};
 
 pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodesIf(fails_within_the_node),
@@ -52,7 +53,24 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .extends_to(same_chain.map(|hop| hop.has(Effect::DropsAtTimes, widest.flows)));
         Some(suspicion.hurts_peers_if(far_side.is_none()))
     };
-    Family::ALL.into_iter().filter_map(suspicion).collect()
+    let with_traces = |family| match pods_shut_out(view, family) {
+        Some(shut_out) => Some(traced(view, family, suspicion(family), shut_out)),
+        None => suspicion(family),
+    };
+    Family::ALL.into_iter().filter_map(with_traces).collect()
+}
+
+/// The inspector has seen the rule, wherever the probes alone would place the fault.
+fn traced<'a>(view: &View<'a>, family: Family, located: Option<Suspicion<'a>>, shut_out: ShutOut<'a>) -> Suspicion<'a> {
+    let suspicion = located.unwrap_or_else(|| {
+        Suspicion::critical("A firewall rule on this node drops pods' new connections.")
+            .family(family)
+            .facts(view.quote(&shut_out.probes))
+            .next_step("nft list ruleset | grep -E 'drop|reject'")
+            .suspects(shut_out.breaks.iter().filter(|broken| broken.hop == Hop::Firewall).cloned())
+    });
+    let probes = suspicion.shown_by.and(&shut_out.probes);
+    suspicion.shown_by(probes).extends_to(shut_out.breaks).hurts_peers()
 }
 
 /// A network that drops this node's pod range looks the same, but cannot stop the canary from calling itself.

@@ -13,6 +13,8 @@ const UNOWNED: &str = "no known program owns that chain, so make the change also
 const FIRST_IN_FORWARD: &str =
     "the advice puts rules first in their chain, where they bypass any NetworkPolicy that is enforced after them";
 const FIREWALLD: &str = "firewall-cmd --permanent";
+const RELOAD_FLUSHES: &str = "an older firewalld flushes iptables when it reloads: kube-proxy soon writes its rules again, \
+                              but those of pods' host ports and masquerading may need the pods restarted";
 const FIREWALLD_SETTINGS: &str = "firewall-cmd --list-all-zones; firewall-cmd --list-all-policies";
 
 #[derive(Default)]
@@ -94,18 +96,24 @@ impl Steps {
                 // A zone decides by the source, so what other machines send to pods needs a policy.
                 (None, _) => self.fixes.extend([
                     format!("{FIREWALLD} --new-policy=pods-{family}"),
-                    format!("{FIREWALLD} --policy=pods-{family} --add-ingress-zone=ANY --add-egress-zone=trusted"),
+                    format!("{FIREWALLD} --policy=pods-{family} --add-ingress-zone=ANY"),
+                    format!("{FIREWALLD} --policy=pods-{family} --add-egress-zone=trusted"),
                     format!("{FIREWALLD} --policy=pods-{family} --set-target=ACCEPT"),
                 ]),
             }
         }
-        self.finish.push("firewall-cmd --reload".into());
+        self.reload_firewalld();
     }
 
     fn undo_in_firewalld(&mut self) {
         self.looks.push(FIREWALLD_SETTINGS.into());
         self.fixes.push(format!("take out the setting behind that rule with {FIREWALLD}"));
+        self.reload_firewalld();
+    }
+
+    fn reload_firewalld(&mut self) {
         self.finish.push("firewall-cmd --reload".into());
+        self.caveats.push(RELOAD_FLUSHES.into());
     }
 
     fn docker(&mut self, rule: &FirewallRule, openings: &[Opening]) {

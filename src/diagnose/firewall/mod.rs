@@ -5,6 +5,7 @@ mod culprit;
 mod needs;
 mod observations;
 mod opening;
+mod shut_out;
 
 use super::definition::Definition;
 use super::phrases::list;
@@ -14,6 +15,7 @@ use crate::model::{Fact, Family, FirewallRule, Hook, Journey, ProbeResult, Summa
 pub use advice::advise;
 pub use culprit::{Culprit, by_owner, distinct, protocol_name};
 pub use needs::{TraceNeeds, needs};
+pub use shut_out::{ShutOut, pods_shut_out};
 
 /// How a finding's summary takes the news of a rule.
 #[derive(Clone, Copy, PartialEq)]
@@ -70,14 +72,17 @@ pub fn hint(view: &View, definition: &Definition) -> &'static str {
 
 type Traced<'a> = (&'a ProbeResult, &'a [Journey]);
 
+/// One that was made since the probe began to fail. A rate of loss has no such moment.
+fn current_trace<'a>(view: &View<'a>, probe: &ProbeResult, is_rate: bool) -> Option<&'a [Journey]> {
+    let trace = view.snapshot.inspection.as_ref()?.probes.iter().find(|trace| trace.id == probe.id)?;
+    let is_current = is_rate || probe.failing_since.is_some_and(|since| trace.at >= since);
+    (is_current && !trace.journeys.is_empty()).then_some(&trace.journeys[..])
+}
+
 /// Adds what the traces of its probes show.
 pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Suspicion<'a>) {
     let (Some(seen), Some(telling)) = (&view.snapshot.inspection, telling(definition)) else { return };
-    let trace_of = |probe: &'a ProbeResult| {
-        let trace = seen.probes.iter().find(|trace| trace.id == probe.id)?;
-        let is_current = definition.is_rate || probe.failing_since.is_some_and(|since| trace.at >= since);
-        (is_current && !trace.journeys.is_empty()).then_some((probe, &trace.journeys[..]))
-    };
+    let trace_of = |probe: &'a ProbeResult| Some((probe, current_trace(view, probe, definition.is_rate)?));
     let traced: Vec<Traced> = suspicion.shown_by.iter().filter_map(trace_of).collect();
     let culprits_of = |(probe, journeys): &Traced<'a>| -> Vec<Culprit<'a>> {
         journeys.iter().filter_map(|journey| Culprit::of_probe(view, definition, probe, journey)).collect()
@@ -155,9 +160,10 @@ pub fn notes(view: &View) -> Vec<String> {
     }
     // Only nodenet uses that port, so no workload feels it.
     for unvisited in seen.unvisited.iter().filter(|unvisited| unvisited.vantage == Vantage::Host) {
-        let culprit = view.turned_away(unvisited).find_map(Culprit::stopping);
-        notes.extend(culprit.map(|culprit| {
-            format!("other nodes' probes of this agent are dropped {}: {}", by_owner(&[culprit]), culprit.sentence())
+        let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
+        notes.extend(culprits.first().map(|first| {
+            let (by, step) = (by_owner(&culprits), advise(view, &culprits).0);
+            format!("other nodes' probes of this agent are dropped {by}: {}. Next: {step}", first.sentence())
         }));
     }
     notes

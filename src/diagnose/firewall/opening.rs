@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 
-use super::culprit::protocol_name;
+use super::culprit::{is_cluster_ip, protocol_name};
 use crate::diagnose::view::View;
 use crate::model::{Blockage, DNS_PORT, Family, Hook, Journey, Packet, TCP, UDP};
 
@@ -48,7 +48,8 @@ pub fn openings(view: &View, journey: &Journey, blockage: &Blockage, pods: Optio
 
     // A rule that picks out something beyond the cluster may be meant, so only that probe's way is opened.
     let takes_all = ["policy", "drop", "reject"].iter().any(|start| blockage.rule.rule.starts_with(start));
-    let stays_inside = [source, destination].iter().all(|ip| pod_side(*ip).is_some() || view.node_with(*ip).is_some());
+    let is_inside = |ip: IpAddr| pod_side(ip).is_some() || view.node_with(ip).is_some() || is_cluster_ip(view, ip);
+    let stays_inside = is_inside(source) && is_inside(destination);
     let passes_through = ![Hook::Input, Hook::Output].contains(&blockage.hook);
     if let Some(pods) =
         pod_side(source).or(pod_side(destination)).filter(|_| passes_through && (takes_all || stays_inside))

@@ -146,6 +146,20 @@ fn a_lasting_fault_is_traced_seldom_and_a_mended_one_not_at_all() {
 }
 
 #[test]
+fn a_rule_that_spares_services_is_one_finding_and_a_narrow_one_keeps_its_own() {
+    let reject = rule("filter_FWD_public", Some(101), "reject", RuleOwner::Firewalld);
+    let findings = |lost: fn(&ProbeId) -> bool| {
+        let mut agent = settled();
+        agent.fail(Reason::Timeout, move |id| forwarded(id) && id.family == Some(Family::Ipv4) && lost(id));
+        run(&mut agent, 20, &Node { trace: &dropped_by(&reject, Hook::Forward), ..QUIET });
+        assert!(agent.report.findings.iter().all(|finding| finding.firewall == [reject.clone()]));
+        agent.report.findings.into_iter().map(|finding| finding.id).collect::<Vec<_>>()
+    };
+    assert_eq!(findings(|id| matches!(id.kind.traits().aim, Aim::Pod | Aim::Machine | Aim::Peer)), ["forward-blocked"]);
+    assert_eq!(findings(|id| matches!(id.kind, Peer | PeerMtu)), ["peer-pods-unreachable"]);
+}
+
+#[test]
 fn a_fault_with_evidence_of_its_own_is_not_traced() {
     let mut agent = settled();
     switch_forwarding_off(&mut agent);

@@ -93,8 +93,12 @@ pub fn follow_the_advice(node: &'static str) -> Step {
     Box::new(move |lab| {
         let mut done = BTreeSet::new();
         eventually("the advice mends it", PATIENCE * 2, || {
-            for finding in lab.report(node)?.findings.iter().filter(|finding| !finding.firewall.is_empty()) {
-                let commands = finding.next_step.replace("; for IPv6: ", "; ").replace("; then: ", "; ");
+            let report = lab.report(node)?;
+            let of_findings = report.findings.iter().filter(|it| !it.firewall.is_empty()).map(|it| &*it.next_step);
+            let notes = report.rest["notes"].as_array().into_iter().flatten();
+            let of_notes = notes.filter_map(|note| Some(note["text"].as_str()?.split_once(". Next: ")?.1));
+            for step in of_findings.chain(of_notes) {
+                let commands = step.replace("; for IPv6: ", "; ").replace("; then: ", "; ");
                 let new: Vec<&str> = commands.split("; ").filter(|command| !done.contains(*command)).collect();
                 if new.iter().any(|command| !command.ends_with("--reload")) {
                     print!("[{}] ", new.join("; "));

@@ -39,7 +39,17 @@ fn ufw(name: &'static str, node: &'static [&'static str], rules: &str) -> Fault 
 
 fn firewalld(name: &'static str, node: &'static [&'static str], settings: &str) -> Fault {
     let start = format!("{settings} {TOOL} firewalld");
-    program(cuts_off(name, node, both), node[0], "firewalld", &start).by_rule(node[0], "inet firewalld", "reject")
+    // This firewalld flushes iptables as it starts. The fault is what is left once kube-proxy has written its rules again.
+    let has_rules = |tables| format!("{tables} -t nat -S KUBE-SERVICES | grep -c KUBE-SVC");
+    let fault = cuts_off(name, node, both).on_the_way(&[
+        "service-rules-stale",
+        "peer-pods-unreachable",
+        "dns-replica-failing",
+        "apiserver-unreachable",
+    ]);
+    program(fault, node[0], "firewalld", &start)
+        .cause(until(node[0], format!("{} && {}", has_rules("iptables"), has_rules("ip6tables"))))
+        .by_rule(node[0], "inet firewalld", "reject")
 }
 
 /// The ports that Kubernetes' own documentation lists for a control plane.
@@ -70,7 +80,8 @@ fn among_twenty_thousand() -> Fault {
     cuts_off("firewall::among-20000-rules", CP, Expected::ipv4)
         .before(sh("cp", load))
         .cause(sh("cp", "iptables -I CROWD 15000 -s 10.244.0.0/16 -m comment --comment needle -j DROP"))
-        .by_rule("cp", "ip filter CROWD", "needle")
+        .by_rule("cp", "ip filter CROWD", "10.244.0.0/16")
+        .confirm(says("cp", "drop comment \"needle\""))
         .mend(follow_the_advice("cp"))
         .after(sh("cp", "iptables -D FORWARD -j CROWD; iptables -F CROWD; iptables -X CROWD"))
 }
