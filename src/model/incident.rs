@@ -25,7 +25,7 @@ pub struct Incident {
     pub end_unseen: bool,
     /// As it was said at its worst.
     pub finding: Finding,
-    /// When it last grew worse.
+    /// When it last grew worse, or first named a firewall rule.
     pub worsened: Option<Timestamp>,
     /// How often the finding opened.
     pub openings: u32,

@@ -136,7 +136,8 @@ impl Entry {
             (incident.openings, incident.end_unseen, self.changed) = (incident.openings.saturating_add(1), false, true);
         }
         let flapping = incident.finding.flapping || finding.flapping;
-        let rank = |finding: &Finding| (finding.severity, !finding.family.is_empty());
+        // The inspector may name the rule only a moment after the finding has opened.
+        let rank = |finding: &Finding| (finding.severity, !finding.family.is_empty(), finding.firewall.is_empty());
         let is_worse = rank(finding) < rank(&incident.finding);
         self.changed |= is_worse || flapping != incident.finding.flapping;
         if is_worse {

@@ -170,6 +170,18 @@ async fn growing_worse_keeps_both_moments_once() {
 }
 
 #[tokio::test]
+async fn a_rule_that_is_named_after_the_opening_is_kept() {
+    let agent = Agent::with(None, "w1", 16 << 20).await;
+    let rule = r#"[{"family": "ip", "table": "filter", "chain": "FORWARD", "rule": "policy drop", "owner": "ufw"}]"#;
+    let mut named = critical("blocked", 0);
+    named.firewall = serde_json::from_str(rule).unwrap();
+    for (time, finding) in [(0, critical("blocked", 0)), (2, named), (4, critical("blocked", 0))] {
+        agent.report(time, &[finding]).await;
+    }
+    assert_eq!(agent.only().finding.firewall.len(), 1);
+}
+
+#[tokio::test]
 async fn a_flapping_fault_is_one_incident() {
     let agent = Agent::with(None, "w1", 16 << 20).await;
     for time in (0..500).map(|n| n * 120) {

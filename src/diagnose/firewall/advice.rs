@@ -45,6 +45,7 @@ impl Steps {
         let pods = pod_range(view, family);
         let openings = openings(view, culprit.journey, blockage, pods);
         match rule.owner {
+            _ if rule.rule.split(" comment ").next().is_some_and(drops_invalid) => self.mend_tracking(),
             RuleOwner::Ufw => self.ufw(blockage, &openings),
             RuleOwner::Firewalld => self.firewalld(blockage, &openings, family),
             RuleOwner::Docker if blockage.is_iptables && blockage.hook == Hook::Forward => self.docker(rule, &openings),
@@ -55,6 +56,12 @@ impl Steps {
             self.caveats
                 .push(format!("the advice takes {pods} for the cluster's pod range, by the pods that this node knows"));
         }
+    }
+
+    /// Such a rule is usual and right. The fault is whatever kept the first packet from conntrack.
+    fn mend_tracking(&mut self) {
+        self.looks.push("nft list ruleset | grep -i notrack; ip rule".into());
+        self.fixes.push("take out the notrack rule, or the route, that lets conntrack see only one direction".into());
     }
 
     fn ufw(&mut self, blockage: &Blockage, openings: &[Opening]) {
@@ -185,6 +192,10 @@ impl Steps {
         self.looks.push(look);
         self.fixes.push(fix.into());
     }
+}
+
+fn drops_invalid(rule: &str) -> bool {
+    rule.contains("ct state invalid ")
 }
 
 fn iptables(rule: &FirewallRule) -> String {

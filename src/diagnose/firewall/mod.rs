@@ -29,9 +29,10 @@ enum Telling {
 
 /// The findings that rest on probes alone. The others have evidence of their own, and a rule that then drops a probe,
 /// such as kube-proxy's for a Service without endpoints, is one more symptom.
-const TRACED: [(&str, Telling); 21] = [
+const TRACED: [(&str, Telling); 22] = [
     ("apiserver-cert-invalid", Telling::Replaced),
     ("apiserver-unreachable", Telling::Added),
+    ("dns-host-unreachable", Telling::Added),
     ("dns-lossy", Telling::Added),
     ("dns-node-cache-down", Telling::Replaced),
     ("dns-port-blocked", Telling::Added),

@@ -69,6 +69,7 @@ pub fn render(name: &str, revision: u32, info: &[u8], family: Family, transport:
             vec![if port == 0 { format!("dnat to {ip}") } else { format!("dnat to {}", SocketAddr::new(ip, port)) }]
         }
         ("REJECT" | "REDIRECT" | "MASQUERADE" | "DNAT" | "SNAT" | "TPROXY" | "LOG", _) => vec![name.to_lowercase()],
+        ("NFQUEUE", _) => vec!["queue".into()],
         _ => return None,
     };
     Some(words.join(" "))

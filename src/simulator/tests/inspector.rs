@@ -128,6 +128,17 @@ fn each_owner_gets_advice_in_its_own_commands() {
 }
 
 #[test]
+fn a_rule_for_invalid_packets_is_named_and_its_owner_left_alone() {
+    let (mut agent, invalid) =
+        (settled(), rule("KUBE-FORWARD", Some(7), "ct state invalid drop", RuleOwner::KubeProxy));
+    block_forwarding(&mut agent);
+    run(&mut agent, 15, &Node { trace: &dropped_by(&invalid, Hook::Forward), ..QUIET });
+    let finding = &agent.report.findings[0];
+    assert!(finding.firewall == [invalid] && finding.next_step.contains("notrack"), "{finding:#?}");
+    assert!(!finding.next_step.contains("kube-proxy"), "{finding:#?}");
+}
+
+#[test]
 fn a_lasting_fault_is_traced_seldom_and_a_mended_one_not_at_all() {
     let (mut agent, policy) = (settled(), rule("FORWARD", None, "policy drop", RuleOwner::Ufw));
     block_forwarding(&mut agent);
