@@ -32,7 +32,8 @@ pub fn is_filtered_udp(all: &Probes, probe: &ProbeResult) -> bool {
     let is_mesh = matches!(probe.id.kind, Peer | PeerMtu | CanaryPod) && probe.id.protocol == Protocol::Udp;
     let (true, Some(ip), Some(node)) = (is_mesh, probe.ip(), &probe.id.node) else { return false };
     let echoes = all.of(&[Peer]).on_node(node).family(Family::of(ip));
-    // A filter for UDP that also stops a tunnel does harm.
-    echoes.to(ip).over(Protocol::Udp).all(|udp| udp.silent() && !udp.ever_passed)
+    // A filter of the port would stop the machines' datagrams too. One that also stops a tunnel does harm.
+    let is_alike = |udp: &ProbeResult| udp.ip() == Some(ip) || udp.id.vantage == Vantage::Host;
+    echoes.over(Protocol::Udp).filter(is_alike).all(|udp| udp.silent() && !udp.ever_passed)
         && echoes.over(Protocol::Tcp).all(|tcp| tcp.ever_passed)
 }

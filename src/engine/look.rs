@@ -82,7 +82,7 @@ impl Engine {
     }
 
     fn read(&mut self, then: AfterReading, actions: &mut Vec<Action>) {
-        let routed = routed_addresses(&self.plan);
+        let routed = routed_addresses(&self.plan, &self.snapshot);
         actions.push(Action::Read(routed.clone()));
         self.phase = Phase::Reading(Reading { routed, then });
     }
@@ -102,7 +102,7 @@ impl Engine {
         note_changes(snapshot, &before, now);
 
         self.plan = plan::plan(snapshot, self.context);
-        let needed = routed_addresses(&self.plan);
+        let needed = routed_addresses(&self.plan, &self.snapshot);
         if needed.is_subset(&reading.routed) {
             self.go_on_after_reading(now, actions);
         } else {
@@ -297,8 +297,10 @@ fn is_more_than_a_stray_loss(probes: &[ProbeResult]) -> bool {
     lost().count() >= 2 && lost().any(|probe| matches!(probe.id.kind, ApiService | CanaryService | Peer))
 }
 
-fn routed_addresses(plan: &[Planned]) -> BTreeSet<IpAddr> {
+/// What is probed, and the canary, to which the answers go.
+fn routed_addresses(plan: &[Planned], snapshot: &Snapshot) -> BTreeSet<IpAddr> {
     let is_routed =
         |planned: &&Planned| planned.id.kind.traits().aim != Aim::Loopback && planned.cadence != Cadence::Once;
-    plan.iter().filter(is_routed).filter_map(|planned| Some(planned.id.address?.ip())).collect()
+    let canary = snapshot.canary.pod().into_iter().flat_map(|pod| pod.addresses.iter().copied());
+    plan.iter().filter(is_routed).filter_map(|planned| Some(planned.id.address?.ip())).chain(canary).collect()
 }

@@ -20,9 +20,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let to_replicas = lost.of(&[DnsReplica]).any();
         let some_answer = view.probes.from(Vantage::Host).family(family).of(&[DnsReplica]).any_passed();
         let what = if to_replicas && some_answer { "some DNS replicas" } else { "cluster DNS" };
-        let summary = in_family(family, |ip| {
-            format!("Host-network pods on this node cannot reach {what} over {ip}. Other pods can.")
-        });
+        let pods_can = lost.all(|probe| probe.pods_twin(view.probes.iter()).is_some_and(ProbeResult::passed));
+        let others = if pods_can { "Other pods can." } else { "That began while other pods could." };
+        let summary =
+            in_family(family, |ip| format!("Host-network pods on this node cannot reach {what} over {ip}. {others}"));
         let (reading, step) = if to_replicas {
             (
                 "a NetworkPolicy on the DNS pods that admits only pods fits, as does a firewall rule for the host",

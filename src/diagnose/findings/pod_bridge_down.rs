@@ -6,7 +6,12 @@ use crate::analysis::next_pod;
 pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
-    explains: &[&node_isolated::FINDING, &route_diverted::FINDING, &ip_forwarding_off::FINDING],
+    explains: &[
+        &node_isolated::FINDING,
+        &route_diverted::FINDING,
+        &ip_forwarding_off::FINDING,
+        &pod_route_missing::FINDING,
+    ],
     reads: &[Source::CniConfig, Source::Links],
     raise,
     ..named!("pod-bridge-down")

@@ -1,11 +1,11 @@
-//! This node has no usable route to another node's pods.
+//! This node has no usable route to another node's pods, or to its own.
 
 use super::prelude::*;
 use super::shared::peers::{groups, machine_answers, on_nodes, peer_hosts, route_fault, sole, to_remote_pods};
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Peers],
-    explains: &[&peer_pods_unreachable::FINDING],
+    explains: &[&peer_pods_unreachable::FINDING, &forward_blocked::FINDING],
     reads: &[Source::Routes],
     raise,
     ..named!("pod-route-missing")
@@ -14,6 +14,7 @@ pub static FINDING: Definition = Definition {
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let mut suspicions = Vec::new();
     for family in Family::ALL {
+        suspicions.extend(to_own_pods(view, family));
         let pods = to_remote_pods(view, family);
         let telling = pods.of(&[Peer, DnsReplica]);
         let is_unrouted = |node: &&str| {
@@ -51,4 +52,32 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         }
     }
     suspicions
+}
+
+/// Whatever the CNI, the way to a pod of this node is never the default route.
+fn to_own_pods<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
+    let ip = *view.canary.pod()?.addresses.iter().find(|ip| Family::of(**ip) == family)?;
+    let lost = view.probes.from(Vantage::Pod).family(family).of(&[ApiService, DnsService, DnsNameserver, Peer]).dead();
+    lost.silent().first()?;
+    let fact = match view.host.routes.get(&ip)?.get()? {
+        RouteLookup::Unusable(why) => format!("the route lookup for {ip}, this node's canary, finds {why}"),
+        RouteLookup::Found(route) if route.destination.prefix() == 0 => {
+            format!("only the default route matches {ip}, this node's canary")
+        }
+        _ => return None,
+    };
+    let summary = in_family(family, |ip| format!("This node has no usable {ip} route to a pod of its own."));
+    let suspicion = Suspicion::critical(summary)
+        .family(family)
+        .subject(&view.node)
+        .fact(fact)
+        .facts(view.quote(&lost))
+        .next_step(format!(
+            "ip route get {ip}, and the same for other pods here; then read the log of this node's CNI pod"
+        ))
+        .shown_by(lost)
+        .breaks([Hop::Route(ip).drops(family)])
+        // No reply finds its way back to the pod.
+        .extends_to([Hop::Pod.drops(family)]);
+    Some(suspicion.hurts_peers())
 }

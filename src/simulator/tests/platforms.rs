@@ -68,7 +68,9 @@ fn a_host_without_dns_hides_no_outage_and_costs_few_queries() {
     assert!(answered <= 15 * 60, "{answered} queries in 60 rounds");
 
     switch_forwarding_off(&mut agent);
-    assert_eq!(ids(&agent.after(15)), ["ip-forwarding-off", "dns-host-unreachable"]);
+    let report = agent.after(15);
+    assert_eq!(ids(&report), ["ip-forwarding-off", "dns-host-unreachable"]);
+    assert!(!report.findings[1].summary.contains("Other pods can"));
 }
 
 #[test]
@@ -91,6 +93,10 @@ fn a_mesh_port_that_has_only_ever_passed_tcp_gives_a_note() {
     let mut agent = Scripted::running();
     agent.fail(Reason::Timeout, move |id| udp(id) && !on(id, "w1"));
     assert!(ids(&agent.after(15)).contains(&"peer-pods-unreachable"), "UDP has worked here");
+
+    let mut agent = Scripted::healthy();
+    agent.fail(Reason::Timeout, move |id| udp(id) && on(id, "cp") && (from_a_pod(id) || id.kind == CanaryPod));
+    assert_eq!(ids(&agent.after(20)), ["peer-pods-unreachable"], "the port is open between the machines");
 }
 
 #[test]

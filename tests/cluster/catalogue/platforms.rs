@@ -135,6 +135,13 @@ pub fn faults() -> Vec<Fault> {
             .sysctl_off("cp", "net.ipv4.ip_forward"),
         routed("platforms::routed-pods-forward-dropped", on(CP, "forward-blocked").critical())
             .firewall("cp", "forward", "drop"),
+        routed("platforms::routed-pod-loses-its-own-route", on(CP, "pod-route-missing").critical().about("cp"))
+            .cause(sh("cp", "ip route | grep ' dev pod' >/run/route; ip route del $(</run/route)"))
+            .mend(sh("cp", "ip route add $(</run/route)")),
+        fault("platforms::route-to-the-bridge-deleted", on(CP, "pod-route-missing").critical().about("cp"))
+            .shape(&IPV4_NFTABLES)
+            .others(Others::MayName("cp"))
+            .shell("cp", "ip route del 10.244.10.0/24", "ip route add 10.244.10.0/24 dev cni0 src 10.244.10.1"),
         routed("platforms::routed-pods-route-deleted", on(CP, "pod-route-missing").critical().about("w1"))
             .cause(sh("cp", "ip route del 10.244.11.0/24"))
             .mend(cluster("rewire cp")),
