@@ -28,7 +28,9 @@ pub enum Effort {
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Efforts {
+    /// The service network, and the API behind it.
     core: Effort,
+    dns: Effort,
     mesh: Effort,
     mtu: Effort,
 }
@@ -43,10 +45,18 @@ pub enum Turn {
 }
 
 impl Efforts {
-    pub const THOROUGH: Self = Self { core: Effort::Bursts, mesh: Effort::Bursts, mtu: Effort::Routine };
+    pub const THOROUGH: Self =
+        Self { core: Effort::Bursts, dns: Effort::Bursts, mesh: Effort::Bursts, mtu: Effort::Routine };
 
     pub fn max(self, other: Self) -> Self {
-        Self { core: self.core.max(other.core), mesh: self.mesh.max(other.mesh), mtu: self.mtu.max(other.mtu) }
+        let Self { core, dns, mesh, mtu } = other;
+        Self { core: self.core.max(core), dns: self.dns.max(dns), mesh: self.mesh.max(mesh), mtu: self.mtu.max(mtu) }
+    }
+
+    /// For a round with this known trouble. Confirming the API's trouble takes no more of DNS than finding it did.
+    pub fn raised_to(self, at_least: Self) -> Self {
+        let raised = self.max(at_least);
+        if self.dns < self.core { Self { dns: self.dns, ..raised } } else { raised }
     }
 
     pub fn of(self, id: &ProbeId) -> Effort {
@@ -54,6 +64,7 @@ impl Efforts {
             // Handshakes are what an API server in trouble can least afford.
             _ if (id.kind, id.protocol) == (ApiService, Protocol::Https) => Effort::Routine,
             Group::Core => self.core,
+            Group::Dns => self.dns,
             Group::Mesh => self.mesh,
             Group::CoreAndMesh => self.mesh.max(self.core),
             Group::Mtu => self.mtu,
@@ -73,20 +84,23 @@ impl Efforts {
             }
             kind if kind.is_essential() => Self {
                 core: own,
+                // Every node loses the API at the same time, and would flood DNS with queries that show nothing new.
+                dns: if kind.is_to_the_api() { beside } else { own },
                 mesh: own,
                 mtu: if result.reason() == Some(Reason::Tls) { beside } else { Effort::Routine },
             },
-            Peer => Self { core: beside, mesh: own, mtu: Effort::Routine },
+            Peer => Self { core: beside, dns: beside, mesh: own, mtu: Effort::Routine },
             PeerMtu => Self {
                 core: Effort::Routine,
+                dns: Effort::Routine,
                 mesh: beside,
                 mtu: if result.learnt.is_some() { Effort::Everything } else { Effort::Routine },
             },
             ReplicaPod if result.id.address.is_some_and(|address| address.port() == DNS_PORT) => {
-                Self { core: beside, ..Self::default() }
+                Self { core: beside, dns: beside, ..Self::default() }
             }
             Target | TargetEndpoint | DnsUpstream if result.ever_passed => {
-                Self { core: beside, mesh: beside, mtu: Effort::Routine }
+                Self { core: beside, dns: beside, mesh: beside, mtu: Effort::Routine }
             }
             _ => Self::default(),
         }

@@ -102,8 +102,9 @@ pub enum Aim {
 /// The probes that run together when one of them fails, so that they can be compared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Group {
-    /// DNS and the service network.
+    /// The service network and the API.
     Core,
+    Dns,
     Mesh,
     CoreAndMesh,
     Mtu,
@@ -116,14 +117,14 @@ impl ProbeKind {
     pub const fn traits(self) -> ProbeTraits {
         use {Check::*, Weight::*};
         let (role, title, check, weight, aim, group, slow) = match self {
-            Self::DnsNameserver => ("pods' nameserver", "Pods' nameserver", Some(Dns), Essential, Aim::Nameserver, Group::Core, false),
-            Self::DnsService => ("DNS Service", "DNS Service", Some(Dns), Essential, Aim::ClusterIp, Group::Core, false),
-            Self::DnsReplica => ("DNS replica", "DNS replica", Some(Dns), Essential, Aim::Pod, Group::Core, false),
-            Self::DnsSearch => ("through the search list", "Short Service name", Some(Dns), Essential, Aim::ClusterName, Group::Core, true),
-            Self::DnsUpstream => ("outside name", "Outside name", None, Ordinary, Aim::OutsideName, Group::Core, true),
+            Self::DnsNameserver => ("pods' nameserver", "Pods' nameserver", Some(Dns), Essential, Aim::Nameserver, Group::Dns, false),
+            Self::DnsService => ("DNS Service", "DNS Service", Some(Dns), Essential, Aim::ClusterIp, Group::Dns, false),
+            Self::DnsReplica => ("DNS replica", "DNS replica", Some(Dns), Essential, Aim::Pod, Group::Dns, false),
+            Self::DnsSearch => ("through the search list", "Short Service name", Some(Dns), Essential, Aim::ClusterName, Group::Dns, true),
+            Self::DnsUpstream => ("outside name", "Outside name", None, Ordinary, Aim::OutsideName, Group::Dns, true),
             Self::DnsWildcard => ("made-up name", "Unknown names get no address", Some(Dns), Ordinary, Aim::OutsideName, Group::Alone, true),
-            Self::DnsZone => ("reverse lookup", "Cluster domain", None, Informational, Aim::ClusterName, Group::Core, false),
-            Self::ReplicaPod => ("the DNS replica's pod", "DNS replica's pod", None, Informational, Aim::Pod, Group::Core, false),
+            Self::DnsZone => ("reverse lookup", "Cluster domain", None, Informational, Aim::ClusterName, Group::Dns, false),
+            Self::ReplicaPod => ("the DNS replica's pod", "DNS replica's pod", None, Informational, Aim::Pod, Group::Dns, false),
             Self::ApiService => ("kubernetes Service", "API through its Service", Some(Service), Essential, Aim::ClusterIp, Group::Core, false),
             Self::ApiEndpoint => ("API server", "API server", Some(Service), Essential, Aim::Machine, Group::Core, false),
             Self::CanaryService => ("canary Service", "Test pod's Service", Some(Service), Essential, Aim::ClusterIp, Group::Core, false),
@@ -150,6 +151,10 @@ impl ProbeKind {
     /// It serves one finding and runs only when its plan says so, so its last result may be minutes old.
     pub fn is_aside(self) -> bool {
         self.is_informational() && self.traits().group == Group::Alone
+    }
+
+    pub fn is_to_the_api(self) -> bool {
+        matches!(self, Self::ApiService | Self::ApiEndpoint)
     }
 
     pub fn is_essential(self) -> bool {

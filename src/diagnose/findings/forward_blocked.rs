@@ -1,8 +1,8 @@
 //! Something on this node drops pods' traffic, while the host's own gets through.
 
 use super::prelude::*;
-use crate::model::{Finding, Snapshot};
 use crate::diagnose::firewall::{ShutOut, pods_shut_out};
+use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodesIf(fails_within_the_node),

@@ -139,8 +139,10 @@ impl Asker<'_, '_> {
         } else {
             0
         };
-        // A peer that is merely being replaced is no reason to ask more replicas.
-        let in_trouble = self.plan.snapshot.probes.iter().any(|probe| probe.id.kind.is_essential() && !probe.passed());
+        // Neither a peer that is being replaced nor a lost API server is a reason to ask more replicas.
+        let is_trouble =
+            |probe: &ProbeResult| probe.id.kind.is_essential() && !probe.id.kind.is_to_the_api() && !probe.passed();
+        let in_trouble = self.plan.snapshot.probes.iter().any(is_trouble);
         let most = if in_trouble { MOST_REPLICAS } else { ROUTINE_REPLICAS };
         let is_failing = |replica: &Endpoint| {
             let is_scan = |probe: &ProbeResult| {

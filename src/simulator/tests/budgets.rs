@@ -62,6 +62,25 @@ fn a_lasting_outage_is_not_met_with_full_bursts() {
 }
 
 #[test]
+fn an_api_outage_is_not_passed_on_to_dns() {
+    for (reason, seconds) in [(Reason::Refused, 15), (Reason::Timeout, 15), (Reason::Refused, 100)] {
+        let mut agent = Scripted::with(|script| {
+            script.interval = Duration::from_secs(5);
+            set_replicas(&mut script.sources, 100);
+        });
+        agent.after(60);
+        agent.world.sent.clear();
+        agent.fail(reason, |id| id.kind.is_to_the_api());
+        assert_eq!(ids(&agent.after(seconds)), ["apiserver-unreachable"]);
+        agent.mend();
+        agent.after(100 - seconds);
+        let sent: Vec<_> = agent.world.sent.into_iter().collect();
+        let queries = dns_queries_a_second(&sent) * SECONDS as f64 / 100.0;
+        assert!(queries <= 6.0, "{reason:?} for {seconds} s: {queries} DNS queries a second");
+    }
+}
+
+#[test]
 fn a_failing_replica_stays_in_view_while_the_others_rotate() {
     let is_the_one =
         |id: &ProbeId| id.address.is_some_and(|address| address.ip() == parse::<std::net::IpAddr>("10.244.99.5"));

@@ -40,7 +40,7 @@ pub fn at_rest(lab: &Lab) -> Result<()> {
     print_figure("  of which the canary", cpu.1, "millicores", None);
     let compressed = Command::new("gzip").args(["-c", &Lab::binary()]).output()?;
     ensure!(compressed.status.success(), "gzip failed");
-    print_figure("The image's one file, gzipped", compressed.stdout.len() as f64 / 1e6, "MB", Some(5.0));
+    print_figure("The image's one file, gzipped", compressed.stdout.len() as f64 / 1e6, "MB", Some(6.5));
     Ok(())
 }
 

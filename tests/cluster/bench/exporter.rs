@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::client::Client;
+use super::install::Install;
 use super::process::Process;
 use super::{NODE, print_figure, window};
 use crate::harness::{Lab, PATIENCE, eventually};
@@ -67,6 +68,12 @@ fn start_both(lab: &Lab) -> Result<()> {
 }
 
 pub fn compare(lab: &Lab) -> Result<()> {
+    // A previous release's pods would stand in the way of the next install.
+    let _uninstall = lab.undo(|lab| {
+        lab.forget_values();
+        lab.sh("cp", "helm uninstall nodenet --namespace nodenet --wait")
+    });
+    let installs = Install::all(lab)?;
     let _stop = ["twin", "exporter"].map(|name| lab.undo(move |lab| lab.cluster(&["stop", NODE, name])));
     let _remove = lab.undo(|lab| lab.sh(NODE, "nft delete table inet bench"));
     lab.sh(NODE, COUNT_PROBES)?;
@@ -86,23 +93,39 @@ pub fn compare(lab: &Lab) -> Result<()> {
 
     let rounds = (window().as_secs() / ROUND.as_secs()) as u32;
     let (probes_before, first, start) = (agent_probes()?, (agent.usage()?, exporter.usage()?), Instant::now());
+    let installs_before = installs.iter().map(Install::usage).collect::<Result<Vec<_>>>()?;
     for round in 1..=rounds {
         exporter_round()?;
         if round % 3 == 0 {
             let metrics = lab.http(NODE, AGENT, "/metrics")?.1;
             ensure!(!metrics.contains("\nnodenet_finding{"), "a probe of the agent failed: {metrics}");
+            installs.iter().try_for_each(|install| install.probes_sent().map(drop))?;
         }
         sleep((start + ROUND * round).saturating_duration_since(Instant::now()));
     }
     let last = (agent.usage()?, exporter.usage()?);
+    let installs_after = installs.iter().map(Install::usage).collect::<Result<Vec<_>>>()?;
     let probes = (agent_probes()? - probes_before, f64::from(rounds) * 2.0 * PROBES as f64);
     ensure!((probes.0 / probes.1 - 1.0).abs() < 0.2, "they made different numbers of probes: {probes:?}");
 
     let cpu = (last.0.millicores_since(&first.0), last.1.millicores_since(&first.1));
     print_figure(&format!("Agent CPU, {} probes", probes.0), cpu.0, "millicores", None);
     print_figure(&format!("Exporter CPU, {} probes", probes.1), cpu.1, "millicores", None);
-    print_figure("CPU for a probe, agent to exporter", (cpu.0 / probes.0) / (cpu.1 / probes.1), "", Some(0.2));
-    print_figure("Exporter RSS", last.1.rss_mb, "MB", None);
-    print_figure("RSS, agent to exporter", last.0.rss_mb / last.1.rss_mb, "", None);
+    print_figure("CPU for a probe, agent to exporter", (cpu.0 / probes.0) / (cpu.1 / probes.1), "", Some(0.15));
+    print_figure("Exporter's private memory", last.1.private_mb, "MB", None);
+    let mut totals = Vec::new();
+    for (install, (before, after)) in installs.iter().zip(installs_before.iter().zip(&installs_after)) {
+        let (name, sent) = (install.name, after.probes - before.probes);
+        let (millicores, private) = (after.millicores_since(before), after.private_mb());
+        let goal = |figure| totals.is_empty().then_some(figure);
+        print_figure(&format!("{name}, agent and canary: CPU, {sent} probes"), millicores, "millicores", None);
+        print_figure("  CPU for a probe, to the exporter's", (millicores / sent) / (cpu.1 / probes.1), "", goal(0.25));
+        print_figure("  private memory", private, "MB", None);
+        print_figure("  private memory, to the exporter's", private / last.1.private_mb, "", goal(0.15));
+        totals.push(millicores);
+    }
+    if let [today, previous] = totals[..] {
+        print_figure("CPU in total, to the previous release's", today / previous, "", Some(1.0));
+    }
     Ok(())
 }

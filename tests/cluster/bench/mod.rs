@@ -3,6 +3,7 @@
 mod client;
 mod cost;
 mod exporter;
+mod install;
 mod leases;
 mod process;
 mod soak;

@@ -6,7 +6,7 @@ mod overrides;
 mod panels;
 mod prometheus;
 mod release;
-mod rolling_upgrade;
+pub mod rolling_upgrade;
 mod runbooks;
 
 use crate::harness::{Test, shape::STANDARD};

@@ -28,14 +28,14 @@ fn build_release() -> Result<String> {
     Ok(folder.join("target/debug/nodenet").display().to_string())
 }
 
-fn image_of(lab: &Lab, component: &str, node: &str) -> Result<String> {
+pub fn image_of(lab: &Lab, component: &str, node: &str) -> Result<String> {
     let (label, field) = (format!("app.kubernetes.io/component={component}"), format!("spec.nodeName={node}"));
     let running = "jsonpath={.items[?(@.status.phase=='Running')].spec.containers[0].image}";
     lab.kubectl(&["-n", "nodenet", "get", "pods", "-l", &label, "--field-selector", &field, "-o", running])
 }
 
 /// Replaces the component's pod on `node`, and on no other.
-fn upgrade(lab: &Lab, component: &str, node: &str, image: &str) -> Result<()> {
+pub fn upgrade(lab: &Lab, component: &str, node: &str, image: &str) -> Result<()> {
     let patch = json!({"spec": {
         "updateStrategy": {"type": "OnDelete", "rollingUpdate": null},
         "template": {"spec": {"containers": [{"name": component, "image": image}]}},

@@ -12,7 +12,7 @@ use crate::api::bare_agent::{api_metric, sum};
 use crate::harness::Lab;
 
 pub const HEADING: &str = "\
-| Phase | Seconds | RSS, MB | Millicores | Probes/s | DNS queries/s | TLS/min | Series | Scrape, KB | API B/s | API requests/min | Findings |
+| Phase | Seconds | Private, MB | Millicores | Probes/s | DNS queries/s | TLS/min | Series | Scrape, KB | API B/s | API requests/min | Findings |
 |---|---|---|---|---|---|---|---|---|---|---|---|";
 
 /// Counters that only rise, read at one moment.
@@ -46,7 +46,7 @@ impl Reading {
             handshakes: counter(lab, OWN_NODE, "handshakes", "packets")?,
             dns_queries: counter(lab, "w2", "dns", "packets")?,
             probes: sum(&metrics, "nodenet_probes_total", &[]),
-            cpu_seconds: process_figure(lab, "awk '{ print ($14 + $15) / 100 }' stat")?,
+            cpu_seconds: process_figure(lab, "awk '{ n += $1 } END { print n / 1e9 }' task/*/schedstat")?,
         })
     }
 }
@@ -55,7 +55,7 @@ impl Reading {
 pub struct Cost {
     pub seconds: f64,
     /// The highest of those sampled, as are `series` and `scrape_bytes`.
-    pub rss_bytes: f64,
+    pub private_bytes: f64,
     pub cores: f64,
     pub probes: f64,
     pub dns_queries: f64,
@@ -73,7 +73,7 @@ impl Cost {
         println!(
             "| {phase} | {:.0} | {:.1} | {:.1} | {:.1} | {:.1} | {:.1} | {} | {:.0} | {:.0} | {:.1} | {} |",
             self.seconds,
-            self.rss_bytes / 1e6,
+            self.private_bytes / 1e6,
             self.cores * 1e3,
             self.probes,
             self.dns_queries,
@@ -90,7 +90,7 @@ impl Cost {
 pub struct Meter<'a> {
     lab: &'a Lab,
     first: Reading,
-    rss_bytes: f64,
+    private_bytes: f64,
     series: usize,
     scrape_bytes: usize,
     findings: BTreeSet<String>,
@@ -98,7 +98,14 @@ pub struct Meter<'a> {
 
 impl<'a> Meter<'a> {
     pub fn start(lab: &'a Lab) -> Result<Self> {
-        Ok(Self { lab, first: Reading::take(lab)?, rss_bytes: 0.0, series: 0, scrape_bytes: 0, findings: [].into() })
+        Ok(Self {
+            lab,
+            first: Reading::take(lab)?,
+            private_bytes: 0.0,
+            series: 0,
+            scrape_bytes: 0,
+            findings: [].into(),
+        })
     }
 
     /// The agent is about to be replaced by one whose own counters start at zero, and which lists its node's pods.
@@ -117,7 +124,8 @@ impl<'a> Meter<'a> {
             let metrics = self.lab.get(OWN_NODE, "/metrics")?.1;
             self.series = self.series.max(metrics.lines().filter(|line| !line.starts_with('#')).count());
             self.scrape_bytes = self.scrape_bytes.max(metrics.len());
-            self.rss_bytes = self.rss_bytes.max(sum(&metrics, "process_resident_memory_bytes", &[]));
+            self.private_bytes =
+                self.private_bytes.max(process_figure(self.lab, "awk '/^RssAnon:/ { print $2 * 1024 }' status")?);
             let open = metrics.lines().filter(|line| line.starts_with("nodenet_finding{"));
             self.findings
                 .extend(open.filter_map(|line| Some(line.split_once("id=\"")?.1.split_once('"')?.0.to_owned())));
@@ -134,7 +142,7 @@ impl<'a> Meter<'a> {
         let rate = |field: fn(&Reading) -> f64| (field(&last) - field(first)) / seconds;
         Ok(Cost {
             seconds,
-            rss_bytes: self.rss_bytes,
+            private_bytes: self.private_bytes,
             cores: rate(|reading| reading.cpu_seconds),
             probes: rate(|reading| reading.probes),
             dns_queries: rate(|reading| reading.dns_queries),

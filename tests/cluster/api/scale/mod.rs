@@ -55,14 +55,16 @@ fn five_thousand_nodes(lab: &Lab) -> Result<()> {
     let large = measure(&mut Meter::start(lab)?, 3, |_| fleet.churn())?;
     large.print("5,000 nodes");
 
-    let rollout = roll_out(lab, &agent, &mut fleet)?;
+    let (rollout, after) = roll_out(lab, &agent, &mut fleet)?;
     let restart = restart_api(lab, &agent, &fleet)?;
 
-    for cost in [&small, &large, &rollout, &restart] {
+    for cost in [&small, &large, &after, &restart] {
         ensure!(cost.series <= 400, "{} series", cost.series);
-        ensure!(cost.rss_bytes <= 1.25 * small.rss_bytes, "memory grew from {} to {}", small.rss_bytes, cost.rss_bytes);
+        let growth = cost.private_bytes - small.private_bytes;
+        ensure!(growth <= 1e6, "private memory grew by {growth} bytes");
     }
-    for cost in [&small, &large, &rollout] {
+    ensure!(restart.dns_queries <= 6.0, "{:.2} DNS queries a second in an API outage", restart.dns_queries);
+    for cost in [&small, &large, &rollout, &after] {
         ensure!(cost.findings.is_empty(), "a healthy cluster raised {:?}", cost.findings);
         ensure!(cost.api_bytes < 1000.0, "{:.0} B/s from the API", cost.api_bytes);
         ensure!(cost.dns_queries <= 3.0, "{:.2} DNS queries a second", cost.dns_queries);
@@ -93,8 +95,8 @@ fn measure(meter: &mut Meter, minutes: u32, mut step: impl FnMut(&mut Meter) -> 
     meter.cost()
 }
 
-/// Replaces the agent, then every other node's canary within five minutes, and measures ten.
-fn roll_out(lab: &Lab, agent: &BareAgent, fleet: &mut Fleet) -> Result<Cost> {
+/// Replaces the agent, then every other node's canary within five minutes, and measures those and ten.
+fn roll_out(lab: &Lab, agent: &BareAgent, fleet: &mut Fleet) -> Result<(Cost, Cost)> {
     let mut nodes: Vec<_> = (1..LARGE.nodes).collect();
     fastrand::shuffle(&mut nodes);
     let mut waves = nodes.chunks(nodes.len().div_ceil((ROLLOUT_MINUTES * STEPS_PER_MINUTE) as usize));
@@ -107,12 +109,13 @@ fn roll_out(lab: &Lab, agent: &BareAgent, fleet: &mut Fleet) -> Result<Cost> {
         Some(wave) => fleet.roll_canaries(wave),
         None => fleet.churn(),
     };
-    measure(&mut meter, ROLLOUT_MINUTES, &mut step)?.print("Rollout, first 5 minutes");
+    let during = measure(&mut meter, ROLLOUT_MINUTES, &mut step)?;
+    during.print("Rollout, first 5 minutes");
     let cost = measure(&mut meter, ROLLOUT_MINUTES, &mut step)?;
     cost.print("Rollout, 10 minutes");
     ensure!(waves.next().is_none(), "the machine was too slow to finish the rollout");
     wait_healthy(lab, agent, 5)?;
-    Ok(cost)
+    Ok((during, cost))
 }
 
 /// Its traffic includes the list of the node's pods, and their being replaced afterwards.
