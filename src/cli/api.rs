@@ -6,7 +6,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
-use rustix::process::{Pid, Signal, kill_process};
 use serde::Deserialize;
 
 use crate::cli::failure::{Failure, root_cause};
@@ -113,6 +112,7 @@ pub async fn client(mut config: kube::Config, timeout: Duration) -> Result<kube:
     // A credential plugin runs here, and may wait on its user; a signal must still end us.
     let client = tokio::task::spawn_blocking(|| kube::Client::try_from(config).map_err(|error| describe(&error)));
     let Ok(client) = tokio::time::timeout(timeout, client).await else {
+        #[cfg(target_os = "linux")]
         end_children(rustix::process::getpid());
         return Err(Failure::Unknown(format!(
             "the credential plugin {plugin} did not finish in {}; log in with kubectl first",
@@ -124,7 +124,10 @@ pub async fn client(mut config: kube::Config, timeout: Duration) -> Result<kube:
 }
 
 /// kube gives no handle on a credential plugin, and one that is left running holds the caller's pipes open.
-fn end_children(parent: Pid) {
+#[cfg(target_os = "linux")]
+fn end_children(parent: rustix::process::Pid) {
+    use rustix::process::{Pid, Signal, kill_process};
+
     let threads = std::fs::read_dir(format!("/proc/{}/task", parent.as_raw_pid())).into_iter().flatten().flatten();
     let lists: Vec<_> =
         threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()).collect();

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use tokio::signal::unix::{SignalKind, signal};
-
 use super::Failure;
 
 /// A read that hangs keeps its thread for ever; sources wait on one each, so a few leave room for the rest.
@@ -31,7 +29,13 @@ pub fn until_signal<T>(work: impl Future<Output = T>) -> Result<Result<T, Signal
         .map_err(cannot_start)?;
     let work = Box::pin(work);
     let outcome = runtime.block_on(async {
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (mut interrupt, mut terminate) = cfg_select! {
+            windows => (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?),
+            _ => {{
+                use tokio::signal::unix::{SignalKind, signal};
+                (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+            }}
+        };
         Ok(tokio::select! {
             biased;
             _ = interrupt.recv() => Err(Signal::Interrupt),

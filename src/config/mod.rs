@@ -5,6 +5,7 @@ mod declare;
 mod error;
 mod file;
 mod findings;
+mod host;
 mod overrides;
 #[cfg(test)]
 mod schema;

@@ -160,7 +160,7 @@ impl Settings {
             mesh_port: (self.mesh.enabled && self.mesh.service.is_some()).then_some(self.mesh.port),
             targets: self.targets.clone(),
             reads_pods: self.api.read_pods,
-            runs_as_root: rustix::process::geteuid().is_root(),
+            runs_as_root: super::host::is_root(),
             probe_egress: self.probe_egress,
             probe_host_ports: self.probe_host_ports,
         }

@@ -118,7 +118,7 @@ pub const HOST_NAME: &str = "the host's name";
 /// Kubelet too puts the host's name in lower case.
 pub fn node_name(text: &str) -> Parsed<String> {
     if text == HOST_NAME {
-        return Ok(rustix::system::uname().nodename().to_string_lossy().to_lowercase());
+        return Ok(super::host::name().to_lowercase());
     }
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
     if (1..=253).contains(&text.len()) && text.bytes().all(allowed) {

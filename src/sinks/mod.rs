@@ -2,8 +2,10 @@
 
 pub mod condition;
 pub mod events;
+#[cfg(target_os = "linux")]
 pub mod http;
 pub mod incidents;
+#[cfg(target_os = "linux")]
 pub mod metrics;
 pub mod page;
 mod plain;

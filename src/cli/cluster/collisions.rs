@@ -13,7 +13,7 @@ use crate::cli::api::Api;
 use crate::cli::fleet::inventory;
 use crate::kube::Object;
 use crate::model::{Check, Finding, Node, Scope, Severity};
-use crate::sources::api::NodeObject;
+use crate::objects::NodeObject;
 
 /// Whichever nodes were asked for, any other may collide with them.
 pub async fn all_nodes(api: &Api) -> Result<Vec<Node>, Failure> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
-use super::wire::{Backend, OwnNode};
+use crate::objects::{Backend, OwnNode};
 use crate::config::{Mesh, Settings};
 use crate::kube::backoff::Budget;
 use crate::kube::feed::replace;

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::services::Joiner;
-use super::wire::{Object, PodObject, ServiceFacts, ServiceObject};
+use crate::objects::{Object, PodObject, ServiceFacts, ServiceObject};
 use crate::kube::backoff::{about, slowing, spread};
 use crate::kube::feed::{any_changed, changed};
 use crate::kube::mirror::{self, Mirror};
@@ -150,7 +150,7 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
 mod tests {
     use serde_json::json;
 
-    use super::super::wire::slim;
+    use crate::objects::slim;
     use super::*;
 
     /// Each is `namespace/name`, its ClusterIP, its port and its `k8s-app` label.

@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::context::Context;
-use super::wire::{Backend, Object, Slice, SliceObject};
+use crate::objects::{Backend, Object, Slice, SliceObject};
 use crate::kube::backoff::{Backoff, Budget, about, up_to};
 use crate::kube::feed::{Feed, replace};
 use crate::kube::mirror;

@@ -14,7 +14,6 @@ mod peers;
 mod rechecks;
 mod sandbox;
 mod services;
-mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,7 +22,6 @@ use context::Context;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-pub use wire::{NodeObject, OwnNode};
 
 use super::resolv_conf;
 use crate::clock;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::context::Context;
-use super::wire::{ServiceFacts, ServiceObject};
+use crate::objects::{ServiceFacts, ServiceObject};
 use crate::clock;
 use crate::kube::backoff::{Backoff, Budget, about, spread, up_to};
 use crate::kube::query::{Query, SERVICES, split_name};
@@ -142,7 +142,7 @@ fn newest(known: Option<NewestService>, namespace: &str, listed: &[ServiceFacts]
 mod tests {
     use serde_json::json;
 
-    use super::super::wire::slim;
+    use crate::objects::slim;
     use super::*;
 
     fn service(name: &str, address: &str, minute: u8) -> ServiceFacts {

@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::sandbox;
-use super::wire::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
+use crate::objects::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 use crate::config::selecting;
 use crate::kube::backoff::{Backoff, about};
 use crate::kube::feed::{any_changed, replace};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::wire::Backend;
+use crate::objects::Backend;
 use crate::model::{Endpoint, Node, Peer};
 
 #[derive(Debug, Clone, PartialEq)]

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
 use super::peer_selection::{self, Member};
-use super::wire::{Backend, NodeObject, PodObject};
+use crate::objects::{Backend, NodeObject, PodObject};
 use crate::kube::backoff::{Backoff, about, slowing};
 use crate::kube::feed::changed;
 use crate::kube::{Error, lock};

@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
-use super::wire::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
+use crate::objects::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
 use crate::clock;
 use crate::kube::Error;
 use crate::kube::backoff::{Budget, about, slowing};

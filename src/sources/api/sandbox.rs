@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::context::Context;
-use super::wire::{PodFacts, clip};
+use crate::objects::{PodFacts, clip};
 use crate::kube::Error;
 use crate::kube::backoff::{about, slowing, spread};
 use crate::kube::feed::{changed, replace};

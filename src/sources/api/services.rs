@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan};
-use super::wire::{ServiceFacts, ServiceObject};
+use crate::objects::{ServiceFacts, ServiceObject};
 use crate::kube::backoff::Budget;
 use crate::kube::feed::{Feed, any_changed, replace};
 use crate::kube::mirror;

@@ -2,6 +2,7 @@
 
 mod ephemeral;
 mod forward;
+#[cfg(target_os = "linux")]
 pub mod in_pod;
 mod verdict;
 mod wire;
