@@ -86,6 +86,8 @@ rbac:
   cli: true
   # The IPAMs whose objects the agent may read. It reads only those of the one that the CNI config names.
   ipams: [calico, cilium]
+  # Grants the right to write Events in every namespace, and not only in `default`. For kustomize, which moves Roles.
+  clusterWideEvents: false
 serviceAccount:
   create: true
   name: ""

@@ -16,9 +16,9 @@ mod encoding;
 mod engine;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+#[cfg(target_os = "linux")]
 mod inspector;
 mod kube;
-#[cfg(target_os = "linux")]
 mod listen;
 #[cfg(target_os = "linux")]
 mod logging;

@@ -4,12 +4,11 @@ use std::collections::VecDeque;
 use std::fs::{self, Permissions};
 use std::io;
 use std::net::SocketAddr;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
-use tokio::net::{TcpListener, TcpStream, UdpSocket, UnixListener};
+use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinHandle;
 
 /// Room for a burst of clients, so that the kubelet's SYN is not dropped behind them.
@@ -20,6 +19,8 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = unbound(address, Type::STREAM)?;
+    // On Windows this would let two programs share the port.
+    #[cfg(unix)]
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
@@ -27,7 +28,10 @@ pub fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Replaces the file that an earlier process has left.
-pub fn unix(path: &Path) -> io::Result<UnixListener> {
+#[cfg(target_os = "linux")]
+pub fn unix(path: &Path) -> io::Result<tokio::net::UnixListener> {
+    use std::os::unix::fs::PermissionsExt;
+
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
     }
@@ -35,7 +39,7 @@ pub fn unix(path: &Path) -> io::Result<UnixListener> {
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
         _ => {}
     }
-    let socket = UnixListener::bind(path)?;
+    let socket = tokio::net::UnixListener::bind(path)?;
     // We cannot chown, so anyone may connect, and the peer's user id is checked instead.
     fs::set_permissions(path, Permissions::from_mode(0o666))?;
     Ok(socket)
@@ -60,6 +64,7 @@ fn unbound(address: SocketAddr, kind: Type) -> io::Result<Socket> {
 }
 
 /// Whether the error means that this kernel lacks the address's family.
+#[cfg(target_os = "linux")]
 pub fn family_is_missing(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::AddrNotAvailable
         || error.raw_os_error() == Some(rustix::io::Errno::AFNOSUPPORT.raw_os_error())

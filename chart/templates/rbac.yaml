@@ -25,7 +25,7 @@ rules:
   - {apiGroups: [""], resources: [nodes, services], verbs: [get, list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list, watch]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [list{{ if and .Values.api.events .Values.rbac.clusterWideEvents }}, create{{ end }}]}
   {{- $ipams := dig "ipams" (list "calico" "cilium") .Values.rbac }}
   {{- if has "calico" $ipams }}
   - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [ippools], verbs: [list]}
@@ -47,7 +47,7 @@ metadata:
   labels: {{- $labels | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
 subjects: {{- toYaml $subjects | nindent 2 }}
-{{- if .Values.api.events }}
+{{- if and .Values.api.events (not .Values.rbac.clusterWideEvents) }}
 ---
 # A Node has no namespace, so its Events go in `default`.
 apiVersion: rbac.authorization.k8s.io/v1

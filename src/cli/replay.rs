@@ -1,4 +1,4 @@
-//! `nodenet snapshot` and `nodenet diagnose`.
+//! `nodenet diagnose`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,12 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 use super::cluster::{self, Answer};
 use super::saved::layout::{self, Kind};
 use super::saved::{self, Document, Gap, Item, Member, refusal};
-use super::{Failure, history, local_agent, output, runtime, standpoint};
-use crate::config::Settings;
-use crate::diagnose::list;
+use super::{Failure, history, output};
+use crate::diagnose::{self, list};
 use crate::model::{Node, Report, Snapshot};
 use crate::sinks::text::Text;
-use crate::{agent, diagnose};
 
 /// Snapshots that are further apart may not show the same fault.
 const AT_ONCE: SignedDuration = SignedDuration::from_mins(10);
@@ -32,24 +30,6 @@ pub struct Args {
     node: Option<String>,
     #[command(flatten)]
     verdict: output::Verdict,
-}
-
-pub fn save(mut settings: Settings) -> Result<ExitCode, Failure> {
-    runtime::command(async {
-        // The agent's own bytes are passed on, so that nothing is lost when it is newer than this binary.
-        let check = |json: &[u8]| saved::format_of(json).map(|_| json.to_vec());
-        let json = match local_agent::get(settings.port, "/snapshot", check).await {
-            Ok(Some(json)) => Ok(json),
-            unanswered => {
-                let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
-                output::remark(&format!("{why}; taking a single look instead"));
-                let (spot, kubelet) = standpoint::locate(&mut settings);
-                let surroundings = standpoint::surroundings(spot, &kubelet, None, &mut settings).await?;
-                serde_json::to_vec(&agent::look_once(settings, surroundings).await)
-            }
-        };
-        output::print_json(json).map(|()| ExitCode::SUCCESS)
-    })
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {

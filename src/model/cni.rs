@@ -139,6 +139,12 @@ pub fn to_number(address: IpAddr) -> u128 {
     }
 }
 
+/// As Go's `net.ParseCIDR`: `ipnetwork` would also take a bare address or a dotted mask.
+pub fn parse_cidr(text: &str) -> Option<IpNetwork> {
+    let (address, length) = text.split_once('/').filter(|(_, length)| !length.starts_with('+'))?;
+    IpNetwork::new(address.parse().ok()?, length.parse().ok()?).ok()
+}
+
 pub fn from_number(family: Family, number: u128) -> IpAddr {
     match family {
         Family::Ipv4 => IpAddr::V4(u32::try_from(number).unwrap_or(u32::MAX).into()),

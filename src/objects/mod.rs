@@ -2,6 +2,8 @@
 //!
 //! k8s-openapi's types would keep every field of every pod while it is parsed, and add megabytes of code.
 
+pub mod calico;
+pub mod cilium;
 mod node;
 mod own_node;
 mod pod;

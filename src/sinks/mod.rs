@@ -1,5 +1,6 @@
 //! A [`Report`](crate::model::Report) as text, metrics, a page and Events, and the server that offers them.
 
+#[cfg(target_os = "linux")]
 pub mod condition;
 pub mod events;
 #[cfg(target_os = "linux")]
@@ -9,6 +10,7 @@ pub mod incidents;
 pub mod metrics;
 pub mod page;
 mod plain;
+pub mod response;
 pub mod runbooks;
 #[cfg(test)]
 pub mod samples;

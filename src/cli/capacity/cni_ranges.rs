@@ -12,8 +12,8 @@ use super::objects::{Objects, Slim};
 use super::parts::{PodRange, PodRanges};
 use crate::analysis::ipam::{addresses_in, reported};
 use crate::model::{CalicoPool, Family};
-use crate::sources::api::ipam::calico_objects::{GROUPS, PoolSpec, Resource};
-use crate::sources::api::ipam::cilium_node::CiliumNodeObject;
+use crate::objects::calico::{GROUPS, PoolSpec, Resource};
+use crate::objects::cilium::CiliumNodeObject;
 
 /// `None` without blocks: Canal has an IPPool too, and takes its addresses from the pod CIDRs.
 pub async fn of_calico(objects: &mut Objects<'_>) -> Option<PodRanges> {

@@ -23,8 +23,8 @@ use self::summary::Summary;
 use super::fleet::{self, Fleet};
 use super::{Failure, output, runtime};
 use crate::model::Node;
-use crate::sources::api::NodeObject;
-use crate::sources::cni::host_local::parse_cidr;
+use crate::model::parse_cidr;
+use crate::objects::NodeObject;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,8 +9,8 @@ use super::links;
 use super::node_pool;
 use super::summary::Answer;
 use crate::cli::api::Reply;
-use crate::cli::check::parse_report;
 use crate::cli::fleet::Unreached;
+use crate::cli::report::parse_report;
 use crate::model::{Check, Finding, Report, Status};
 
 /// `get` gives the agent's reply for a path.

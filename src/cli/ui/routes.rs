@@ -15,8 +15,8 @@ use crate::cli::cluster::{self, summary::Summary};
 use crate::cli::fleet::{Fleet, Member};
 use crate::clock;
 use crate::model::Incident;
-use crate::sinks::http::{HTML, JSON, TEXT, line, refuse_method, respond};
 use crate::sinks::page::{self, NO_REFRESH};
+use crate::sinks::response::{HTML, JSON, TEXT, line, refuse_method, respond};
 use crate::sinks::runbooks::Runbook;
 
 pub struct Site<'a> {

@@ -22,7 +22,8 @@ use crate::kube::feed::{changed, replace};
 use crate::kube::query::{LEASES, NODE_STATUS, NODES, Query};
 use crate::kube::{Client, Error, Meta};
 use crate::model::{Report, Snapshot};
-use crate::sources::api::{ApiSource, OwnNode};
+use crate::objects::OwnNode;
+use crate::sources::api::ApiSource;
 
 const CRITICAL_LABEL: &str = "nodenet/critical";
 /// When every node has something to write or ask, each spreads it so that together they stay near these rates.

@@ -5,8 +5,8 @@ use futures_util::future::BoxFuture;
 use http::{Response, StatusCode, Uri};
 use jiff::Timestamp;
 
-use super::routes::{JSON, line, respond};
 use crate::model::{Incident, IncidentList};
+use crate::sinks::response::{JSON, line, respond};
 
 pub trait Incidents: Send + Sync {
     /// The latest `most` of those that lasted until `since` or later.

@@ -21,7 +21,6 @@ use tokio::task::JoinHandle;
 pub use self::incidents::{Incidents, Unavailable};
 pub use self::report_cache::ReportCache;
 use self::routes::Access;
-pub use self::routes::{HTML, JSON, TEXT, line, refuse_method, respond};
 use crate::config::Settings;
 use crate::listen::{self, Connections};
 

@@ -1,20 +1,17 @@
 //! What each path answers. A request only ever reads the cache, or an incident.
 
 use bytes::Bytes;
-use http::header::{self, HeaderValue};
 use http::{Method, Response, StatusCode, Uri};
 
 use super::{ReportCache, incidents};
 use crate::model::{Check, Status};
+use crate::sinks::response::{HTML, JSON, TEXT, line, refuse_method, respond};
 use crate::sinks::runbooks::Runbook;
 use crate::sinks::text::Text;
 use crate::sinks::{metrics, page, style};
 
 const RESTRICTED: &str = "restrictRoutes is set: this route is served on the node's loopback only";
 const RUNBOOKS: &str = "/runbooks/";
-pub const HTML: &str = "text/html; charset=utf-8";
-pub const JSON: &str = "application/json";
-pub const TEXT: &str = "text/plain; charset=utf-8";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -91,30 +88,6 @@ fn json(body: Option<Bytes>) -> Response<Bytes> {
         Some(body) => respond(StatusCode::OK, JSON, body),
         None => line(StatusCode::SERVICE_UNAVAILABLE, "the agent has no fresh round to show"),
     }
-}
-
-pub fn refuse_method() -> Response<Bytes> {
-    let mut response = line(StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served");
-    response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
-    response
-}
-
-pub fn line(status: StatusCode, text: &str) -> Response<Bytes> {
-    respond(status, TEXT, format!("{text}\n").into())
-}
-
-pub fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> Response<Bytes> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    for (name, value) in [
-        (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, page::CONTENT_SECURITY_POLICY),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    response
 }
 
 #[cfg(test)]

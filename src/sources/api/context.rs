@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
-use crate::objects::{Backend, OwnNode};
 use crate::config::{Mesh, Settings};
 use crate::kube::backoff::Budget;
 use crate::kube::feed::replace;
 use crate::kube::{Client, lock};
 use crate::model::{ApiQueries, Cluster};
+use crate::objects::{Backend, OwnNode};
 
 pub struct Context {
     pub settings: Settings,

@@ -9,12 +9,12 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::services::Joiner;
-use crate::objects::{Object, PodObject, ServiceFacts, ServiceObject};
 use crate::kube::backoff::{about, slowing, spread};
 use crate::kube::feed::{any_changed, changed};
 use crate::kube::mirror::{self, Mirror};
 use crate::kube::query::{PODS, Query, SERVICES, split_name};
 use crate::model::{Cluster, DNS_PORT, Observed, Service};
+use crate::objects::{Object, PodObject, ServiceFacts, ServiceObject};
 
 /// The agent's and the canary's resolv.conf hold three each at most.
 const MAX_NAMESERVERS: usize = 6;
@@ -150,8 +150,8 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
 mod tests {
     use serde_json::json;
 
-    use crate::objects::slim;
     use super::*;
+    use crate::objects::slim;
 
     /// Each is `namespace/name`, its ClusterIP, its port and its `k8s-app` label.
     fn services(listed: &[(&str, &str, u16, &str)]) -> Services {

@@ -12,13 +12,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::context::Context;
-use crate::objects::{Backend, Object, Slice, SliceObject};
 use crate::kube::backoff::{Backoff, Budget, about, up_to};
 use crate::kube::feed::{Feed, replace};
 use crate::kube::mirror;
 use crate::kube::query::{Query, split_name};
 use crate::kube::{Error, lock};
 use crate::model::{Cluster, Observed};
+use crate::objects::{Backend, Object, Slice, SliceObject};
 
 const MAX_SAMPLE: usize = 100;
 /// The controller's default.

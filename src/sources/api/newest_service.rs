@@ -10,12 +10,12 @@ use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::context::Context;
-use crate::objects::{ServiceFacts, ServiceObject};
 use crate::clock;
 use crate::kube::backoff::{Backoff, Budget, about, spread, up_to};
 use crate::kube::query::{Query, SERVICES, split_name};
 use crate::kube::{Error, Object};
 use crate::model::{Cluster, NewestService, ServiceArrival, Uptime};
+use crate::objects::{ServiceFacts, ServiceObject};
 
 /// Of one namespace, the first by name.
 const MOST_SERVICES: u32 = 25;
@@ -142,8 +142,8 @@ fn newest(known: Option<NewestService>, namespace: &str, listed: &[ServiceFacts]
 mod tests {
     use serde_json::json;
 
-    use crate::objects::slim;
     use super::*;
+    use crate::objects::slim;
 
     fn service(name: &str, address: &str, minute: u8) -> ServiceFacts {
         let (namespace, name) = split_name(name);

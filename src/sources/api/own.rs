@@ -9,13 +9,13 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::sandbox;
-use crate::objects::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 use crate::config::selecting;
 use crate::kube::backoff::{Backoff, about};
 use crate::kube::feed::{any_changed, replace};
 use crate::kube::query::{BETA_SERVICE_CIDRS, NODES, PODS, Query, SERVICE_CIDRS, split_name};
 use crate::kube::{addresses, mirror};
 use crate::model::{Observed, Pod};
+use crate::objects::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 
 const API_SERVICE: &str = "default/kubernetes";
 /// A consistent list makes an older API server read every pod in the cluster from etcd.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use crate::objects::Backend;
 use crate::model::{Endpoint, Node, Peer};
+use crate::objects::Backend;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {

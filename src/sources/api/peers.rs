@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep_until};
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
 use super::peer_selection::{self, Member};
-use crate::objects::{Backend, NodeObject, PodObject};
 use crate::kube::backoff::{Backoff, about, slowing};
 use crate::kube::feed::changed;
 use crate::kube::{Error, lock};
 use crate::model::{Endpoint, Observed};
+use crate::objects::{Backend, NodeObject, PodObject};
 
 /// Ten dual-stack nodes. Above that, a rollout would send every agent more than polling does.
 const WATCH_UP_TO: usize = 20;

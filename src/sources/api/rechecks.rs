@@ -10,12 +10,12 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
-use crate::objects::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
 use crate::clock;
 use crate::kube::Error;
 use crate::kube::backoff::{Budget, about, slowing};
 use crate::kube::feed::changed;
 use crate::model::{Endpoint, Node, Recheck, Uptime};
+use crate::objects::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
 
 const MAX_ADDRESSES: usize = 64;
 const MAX_AT_ONCE: usize = 32;

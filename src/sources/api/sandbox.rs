@@ -9,12 +9,12 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::context::Context;
-use crate::objects::{PodFacts, clip};
 use crate::kube::Error;
 use crate::kube::backoff::{about, slowing, spread};
 use crate::kube::feed::{changed, replace};
 use crate::kube::query::{EVENTS, Query, split_name};
 use crate::model::{Phase, SandboxFailure};
+use crate::objects::{PodFacts, clip};
 
 const MAX_PODS: usize = 3;
 const MAX_EVENTS: u32 = 25;

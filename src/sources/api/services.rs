@@ -4,12 +4,12 @@ use std::sync::{Arc, Mutex};
 
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan};
-use crate::objects::{ServiceFacts, ServiceObject};
 use crate::kube::backoff::Budget;
 use crate::kube::feed::{Feed, any_changed, replace};
 use crate::kube::mirror;
 use crate::kube::query::{Query, SERVICES};
 use crate::model::{Observed, Service};
+use crate::objects::{ServiceFacts, ServiceObject};
 
 const WATCH_UP_TO: usize = 100;
 

@@ -2,8 +2,9 @@
 
 use ipnetwork::IpNetwork;
 
-use super::host_local::{parse_cidr, whole};
+use super::host_local::whole;
 use crate::model::RangeSet;
+use crate::model::parse_cidr;
 use crate::sources::files::{encoding_hint, excerpt};
 
 pub const DEFAULT_SUBNET_FILE: &str = "/run/flannel/subnet.env";

@@ -6,7 +6,7 @@ use ipnetwork::IpNetwork;
 
 use super::Failure;
 use super::json::{self, Object};
-use crate::model::{Family, Range, RangeSet};
+use crate::model::{Family, Range, RangeSet, parse_cidr};
 use crate::sources::files::excerpt;
 
 /// Real configs have one or two. The overlap check compares every pair.
@@ -104,12 +104,6 @@ fn read_range(range: Object, context: &Context, from_pod_cidrs: &mut bool) -> Re
         return Err(format!("rangeEnd {end} is before the range's start, {start}").into());
     }
     Ok(Range { subnet, start, end: end.unwrap_or(whole.end), gateway: address("gateway")?.unwrap_or(whole.gateway) })
-}
-
-/// As Go's `net.ParseCIDR`: `ipnetwork` would also take a bare address or a dotted mask.
-pub fn parse_cidr(text: &str) -> Option<IpNetwork> {
-    let (address, length) = text.split_once('/').filter(|(_, length)| !length.starts_with('+'))?;
-    IpNetwork::new(address.parse().ok()?, length.parse().ok()?).ok()
 }
 
 pub fn whole(subnet: IpNetwork) -> Result<Range, String> {

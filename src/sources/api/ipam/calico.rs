@@ -9,15 +9,15 @@ use ipnetwork::IpNetwork;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::calico_objects::{
-    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, GROUPS, Group, PoolSpec, Resource, block_name, block_of,
-};
 use super::{Context, publish, why_not_served};
 use crate::clock;
 use crate::kube::backoff::{Budget, about, spread};
 use crate::kube::query::{Kind, Query};
 use crate::kube::{Client, Error, feed};
 use crate::model::{Calico, CalicoBlock, CalicoPool, Cluster, Lease, Ledger, Observed, OtherBlocks, Phase, Pod};
+use crate::objects::calico::{
+    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, GROUPS, Group, PoolSpec, Resource, block_name, block_of,
+};
 
 const PERIOD: Duration = Duration::from_secs(10);
 const FLEET_READS_PER_SECOND: u32 = 10;

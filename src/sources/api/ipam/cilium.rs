@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::cilium_node::{CILIUM_NODES, CiliumNodeObject};
 use super::{Context, publish, why_not_served};
 use crate::kube::backoff::{about, spread};
 use crate::kube::mirror;
 use crate::kube::query::Query;
 use crate::model::{Ledger, Observed};
+use crate::objects::cilium::{CILIUM_NODES, CiliumNodeObject};
 
 const WITHOUT_A_CRD: Duration = Duration::from_secs(20);
 

@@ -1,9 +1,7 @@
 //! The records of the IPAMs that keep them in the API. Nothing is read until the CNI config names one.
 
 mod calico;
-pub mod calico_objects;
 mod cilium;
-pub mod cilium_node;
 #[cfg(test)]
 mod tests;
 

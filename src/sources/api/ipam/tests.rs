@@ -1,10 +1,10 @@
 use serde_json::{Value, json};
 
 use super::calico::Holders;
-use super::calico_objects::{BlockSpec, PoolSpec, Resource, block_name, block_of};
-use super::cilium_node::CiliumNodeObject;
 use crate::model::{CalicoPool, Cilium, CiliumMode, Cluster, Observed, Pod};
-use crate::sources::api::wire::slim;
+use crate::objects::calico::{BlockSpec, PoolSpec, Resource, block_name, block_of};
+use crate::objects::cilium::CiliumNodeObject;
+use crate::objects::slim;
 
 const MADE: i64 = 1_767_323_045;
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Failure, api, kubeconfig};
 use crate::agent::Surroundings;
+use crate::cli::{Failure, api, kubeconfig};
 use crate::config::Settings;
 use crate::kube::Login;
 use crate::model::{Observed, Place, ResolvConf, Standpoint, TargetHost, TargetKind};
@@ -167,7 +167,7 @@ async fn log_in(config: ::kube::Config) -> Result<Login, Failure> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::cli::*;
 
     #[test]
     fn each_place_is_told_by_its_signs() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::net::TcpStream;
 
-use super::fleet::exchange;
+use crate::cli::fleet::exchange;
 
 /// An agent answers from memory; one that takes longer is frozen or starved.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::output::{self, worse};
 use super::standpoint::Spot;
-use super::wait::Wait;
-use super::{Failure, local_agent, runtime, standpoint};
+use super::{local_agent, standpoint};
+use crate::cli::output::{self, worse};
+use crate::cli::report::parse_report;
+use crate::cli::wait::Wait;
+use crate::cli::{Failure, runtime};
 use crate::config::{self, Settings, SettingsArgs};
-use crate::model::{Check, Note, ProbeKind, REPORT_SCHEMA, Report, Severity, Status, Target, TargetKind, Vantage};
+use crate::model::{Check, Note, ProbeKind, Report, Severity, Status, Target, TargetKind, Vantage};
 use crate::sinks::style;
 use crate::sinks::text::Text;
 use crate::{agent, diagnose};
@@ -101,14 +103,6 @@ async fn judge(mut settings: Settings, one_offs: &[Target], kubeconfig: Option<&
         report = with_targets_of(report, look(Spot::Machine, None, for_the_host).await?);
     }
     Ok(report)
-}
-
-pub fn parse_report(json: &[u8]) -> Result<Report, String> {
-    match serde_json::from_slice::<Report>(json) {
-        Ok(report) if report.schema == REPORT_SCHEMA => Ok(report),
-        Ok(report) => Err(format!("the report has schema {}, and this nodenet reads {REPORT_SCHEMA}", report.schema)),
-        Err(error) => Err(format!("not a report: {error}")),
-    }
 }
 
 fn targets_status(report: &Report) -> Status {

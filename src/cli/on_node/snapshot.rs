@@ -1,0 +1,27 @@
+//! `nodenet snapshot`.
+
+use std::process::ExitCode;
+
+use super::{local_agent, standpoint};
+use crate::agent;
+use crate::cli::saved::format_of;
+use crate::cli::{Failure, output, runtime};
+use crate::config::Settings;
+
+pub fn run(mut settings: Settings) -> Result<ExitCode, Failure> {
+    runtime::command(async {
+        // The agent's own bytes are passed on, so that nothing is lost when it is newer than this binary.
+        let from_agent = local_agent::get(settings.port, "/snapshot", |json| format_of(json).map(|_| json.to_vec()));
+        let json = match from_agent.await {
+            Ok(Some(json)) => Ok(json),
+            unanswered => {
+                let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
+                output::remark(&format!("{why}; taking a single look instead"));
+                let (spot, kubelet) = standpoint::locate(&mut settings);
+                let surroundings = standpoint::surroundings(spot, &kubelet, None, &mut settings).await?;
+                serde_json::to_vec(&agent::look_once(settings, surroundings).await)
+            }
+        };
+        output::print_json(json).map(|()| ExitCode::SUCCESS)
+    })
+}
