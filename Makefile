@@ -1,4 +1,4 @@
-# `test`, `demo` and `scoreboard` need Linux and root, and install what else they need.
+# Most of these need Debian or Ubuntu and root, and install what else they need.
 
 LAB_TOOLS ?= /opt/lab/k8s
 LAB_LINTERS ?= /opt/lab/lint
@@ -8,11 +8,15 @@ export PATH := $(PATH):$(LAB_TOOLS)/bin:$(LAB_LINTERS)/bin:$(LAB_LINTERS)/deny/b
 # Found by their first line, so that a new script cannot escape the linter.
 SOURCES = $(shell find . \( -name target -o -name corpus -o -name .git -o -name '.*_cache' \) -prune -o -type f -print)
 SHELL_SCRIPTS = $(shell awk 'FNR == 1 && /^\#(!.*sh$$| shellcheck)/ { print FILENAME } { nextfile }' $(SOURCES))
-LAB_PYTHON = $(wildcard tests/lab/*.py)
+LAB_PYTHON = $(wildcard tests/lab/*.py tests/vm/*.py)
+
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+HOST = $(shell rustc --print host-tuple)
+STATIC_BINARY = $(abspath $(or $(LAB_BINARY),$(TARGET)/$(HOST)/release/nodenet))
 
 .NOTPARALLEL:
 .PHONY: bench fuzz soak scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
-.PHONY: lint-monitoring chart-tests generate schema image
+.PHONY: lint-monitoring chart-tests generate schema image dist publish dist-test vm-test static-binary
 
 test: setup lint lint-monitoring plain-tests chart-tests cluster-tests
 
@@ -64,9 +68,24 @@ image: setup
 	tests/image/run target/image
 
 demo:
-	tests/lab/setup --lab-only
 	cargo build --locked
-	tests/lab/demo $(or $(CARGO_TARGET_DIR),target)/debug/nodenet
+	@if tests/lab/can-run && tests/lab/setup --lab-only; then show=demo; else show=replay; fi; \
+		tests/lab/$$show $(TARGET)/debug/nodenet
+
+dist:
+	release/setup
+	release/dist
+
+publish:
+	release/publish
+
+# Installs the release in $(TARGET)/dist on the lab, upgrades to it and rolls back.
+dist-test: setup
+	tests/release/run
+
+vm-test: static-binary
+	tests/vm/setup
+	tests/vm/boot $(TARGET)/vm tests/vm/trials $(STATIC_BINARY) $(TRIALS)
 
 scoreboard: setup
 	tests/lab/scoreboard target/scoreboard
@@ -76,13 +95,14 @@ snapshots: setup
 	rm -rf tests/snapshots
 	LAB_RECORD=tests/snapshots tests/lab/scoreboard target/scoreboard
 
-# These take 10 to 30 minutes each. LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
-bench scale soak: HOST = $(shell rustc --print host-tuple)
-bench scale soak: setup
+# LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
+static-binary: setup
 	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
 		cargo build --release --locked --bin nodenet --target $(HOST)
-	LAB_BINARY=$(abspath $(or $(LAB_BINARY),$(or $(CARGO_TARGET_DIR),target)/$(HOST)/release/nodenet)) \
-		cargo test --locked --test cluster -- --include-ignored $@::
+
+# These take 10 to 30 minutes each.
+bench scale soak: static-binary
+	LAB_BINARY=$(STATIC_BINARY) cargo test --locked --test cluster -- --include-ignored $@::
 
 fuzz:
 	fuzz/run

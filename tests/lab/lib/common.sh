@@ -6,6 +6,7 @@ export LAB=${LAB:-lab}
 [[ $LAB =~ ^[a-z][a-z0-9-]*$ ]] || { echo "LAB must be lower-case letters, digits and dashes, not '$LAB'" >&2; exit 2; }
 STATE=/var/tmp/nodenet-lab/$LAB
 export PATH=$TOOLS/bin:$PATH:/usr/sbin KUBECONFIG=$STATE/admin.conf KUBECACHEDIR=$STATE/kube-cache
+PATIENCE=$((240 * ${LAB_SLOWNESS:-1}))
 unset HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy
 
 : "${NODES:=cp w1}" "${FAMILIES:=4 6}" "${PROXY:=iptables}" "${NETWORK:=routes}" "${CNI:=bridge}" "${CNI_DATA_DIR:=}"
@@ -40,7 +41,7 @@ first() { each "$@" | cut -d, -f1; }
 json_list() { jq -cn --arg list "$1" '$list | split(",")'; }
 
 wait_for() {
-  local what=$1 deadline=$((SECONDS + 240))
+  local what=$1 deadline=$((SECONDS + PATIENCE))
   shift
   until "$@" >/dev/null 2>&1; do
     ((SECONDS < deadline)) || fail "timed out waiting for $what" || return

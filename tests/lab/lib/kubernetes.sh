@@ -111,7 +111,7 @@ install_dns() {
     -e "s/DNS_SERVICE/$DNS_SERVICE/; s/DOMAIN/$DOMAIN/; s|TOLERATED|$tolerated|" \
     "$HERE/coredns.yaml" >"$STATE/coredns.yaml"
   kube apply --validate=false -f "$STATE/coredns.yaml" >/dev/null
-  kube -n kube-system rollout status deployment/coredns --timeout 240s >/dev/null
+  kube -n kube-system rollout status deployment/coredns --timeout "${PATIENCE}s" >/dev/null
   for node in $(nodes); do wait_for "cluster DNS on $node" resolves_on "$node"; done
 }
 

@@ -7,7 +7,8 @@ check_shape() {
   [[ ! -e $STATE ]] || fail "a cluster is already in $STATE: run 'LAB=$LAB $SELF down' first"
   [[ $NODES =~ ^cp( w[1-9])*$ ]] || fail "NODES must be cp, then any of w1 to w9, not '$NODES'"
   [[ $FAMILIES =~ ^(4|6|4 6|6 4)$ ]] || fail "FAMILIES must be 4, 6, '4 6' or '6 4', not '$FAMILIES'"
-  [[ $PROXY =~ ^(iptables|nftables)$ ]] || fail "PROXY must be iptables or nftables, not '$PROXY'"
+  [[ $PROXY =~ ^(iptables|nftables|ipvs)$ ]] || fail "PROXY must be iptables, nftables or ipvs, not '$PROXY'"
+  [[ $PROXY != ipvs || -e /proc/net/ip_vs ]] || fail "this kernel has no IPVS loaded: see make vm-test"
   [[ $NETWORK =~ ^(routes|vxlan)$ ]] || fail "NETWORK must be routes or vxlan, not '$NETWORK'"
   [[ $CNI =~ ^(bridge|ptp|routed)$ ]] || fail "CNI must be bridge, ptp or routed, not '$CNI'"
   [[ -d /proc/sys/net/bridge ]] || fail "the lab needs bridge netfilter: run 'modprobe br_netfilter'"
@@ -46,7 +47,7 @@ up() {
   if [[ -z $API_ONLY ]]; then
     start_controllers
     for node in $NODES; do register "$node"; done
-    kube wait --for condition=Ready nodes --all --timeout 240s >/dev/null
+    kube wait --for condition=Ready nodes --all --timeout "${PATIENCE}s" >/dev/null
     wait_for "the nodes to accept pods" nodes_accept_pods
     install_dns
   fi
