@@ -29,6 +29,7 @@ lint:
 	cargo clippy --locked --all-targets -- -D warnings
 	cargo deny check licenses bans sources
 	helm lint --strict chart
+	$(LAB_LINTERS)/actions/bin/actionlint .github/workflows/*.yaml
 	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
 	ruff check --no-cache --line-length 120 $(LAB_PYTHON)
 	ruff format --no-cache --line-length 120 --check $(LAB_PYTHON)
@@ -79,9 +80,12 @@ dist:
 publish:
 	release/publish
 
-# Installs the release in $(TARGET)/dist on the lab, upgrades to it and rolls back.
+# Builds a release, checks its files, and installs, upgrades and removes it on the lab.
 dist-test: setup
-	tests/release/run
+	release/setup
+	tests/dist/files
+	tests/dist/on-the-lab
+	tests/dist/twice
 
 vm-test: static-binary
 	tests/vm/setup

@@ -58,6 +58,6 @@ deploy() {
     rm -r "$root"
     echo "$tag" >>"$STATE/tags"
   fi
-  net cp helm upgrade --install nodenet "$HERE/../../chart" --namespace nodenet --create-namespace --reset-values \
+  net cp helm upgrade --install nodenet "${LAB_CHART:-$HERE/../../chart}" --namespace nodenet --create-namespace --reset-values \
     --set image.repository=localhost/nodenet,image.pullPolicy=Never --set-string "image.tag=$tag" "$@" >/dev/null
 }

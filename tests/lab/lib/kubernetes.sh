@@ -72,6 +72,7 @@ disable_hugetlb_controller = true
 disable_apparmor = true
 stats_collect_period = 600
 cni.bin_dir = "/run/cni-plugins"
+registry.config_path = "/etc/containerd/certs.d"
 [plugins."io.containerd.internal.v1.opt"]
 path = "/run/containerd-opt"
 END
