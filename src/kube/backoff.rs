@@ -77,6 +77,11 @@ impl Budget {
         self.until_full().saturating_sub(Duration::from_secs_f64(self.burst / self.per_second))
     }
 
+    /// The wait before work that is wanted soon, and may take a third of the burst.
+    pub fn until_ample(&self) -> Duration {
+        self.until_full().saturating_sub(Duration::from_secs_f64(self.burst / self.per_second / 3.0))
+    }
+
     pub async fn available(&self) {
         sleep(self.until_available()).await;
     }

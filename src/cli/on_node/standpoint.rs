@@ -167,7 +167,7 @@ async fn log_in(config: ::kube::Config) -> Result<Login, Failure> {
 
 #[cfg(test)]
 mod tests {
-    use crate::cli::*;
+    use super::*;
 
     #[test]
     fn each_place_is_told_by_its_signs() {

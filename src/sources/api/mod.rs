@@ -9,6 +9,7 @@ mod endpoints;
 pub mod ipam;
 mod newest_service;
 mod own;
+mod peer_reads;
 mod peer_selection;
 mod peers;
 mod rechecks;
@@ -31,6 +32,7 @@ use crate::kube::credentials::Credentials;
 use crate::kube::outbox::{self, Outbox};
 use crate::kube::{Client, Login, NamedServer, Options, connection, feed};
 use crate::model::{Api, ApiQueries, Cluster, Finding, Ledger, Network, Observed, Place, TargetKind};
+use crate::objects::OwnNode;
 use crate::sinks::events;
 
 const OUTSIDE: &str = "not running in a cluster";

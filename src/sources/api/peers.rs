@@ -8,12 +8,13 @@ use tokio::time::{Instant, sleep_until};
 
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
+use super::peer_reads::{self, Unfit};
 use super::peer_selection::{self, Member};
 use crate::kube::backoff::{Backoff, about, slowing};
 use crate::kube::feed::changed;
 use crate::kube::{Error, lock};
-use crate::model::{Endpoint, Observed};
-use crate::objects::{Backend, NodeObject, PodObject};
+use crate::model::Observed;
+use crate::objects::Backend;
 
 /// Ten dual-stack nodes. Above that, a rollout would send every agent more than polling does.
 const WATCH_UP_TO: usize = 20;
@@ -21,6 +22,13 @@ const WATCH_UP_TO: usize = 20;
 const SHORTEST_PASS_OVER: Duration = Duration::from_secs(4);
 const LONGEST_PASS_OVER: Duration = Duration::from_secs(300);
 const MANY_ENDPOINTS: usize = 100;
+/// Enough to tell one bad peer from a fault on this node. More are read only with bytes to spare.
+const QUORUM: usize = 3;
+/// How long after its canary went a node is asked for the next, and how often.
+const SUCCESSION: Duration = Duration::from_secs(15);
+const SUCCESSION_TRIES: u8 = 2;
+/// This many listed canaries gone in a row show that the sample is from before a rollout.
+const STALE_AFTER: u8 = 5;
 
 pub async fn follow(context: Arc<Context>, service: String) {
     let mesh = &context.settings.mesh;
@@ -32,6 +40,9 @@ pub async fn follow(context: Arc<Context>, service: String) {
     let mut peers = Peers {
         context: &context,
         members: Vec::new(),
+        awaited: Vec::new(),
+        is_sampled: false,
+        gone_in_a_row: 0,
         passed_over: BTreeMap::new(),
         rotate_at: Instant::now() + about(mesh.rotation),
     };
@@ -39,7 +50,7 @@ pub async fn follow(context: Arc<Context>, service: String) {
     let mut endpoints = Observed::default();
     loop {
         tokio::select! {
-            () = listing.changed() => endpoints = listing.get().clone(),
+            () = listing.changed() => (endpoints, peers.gone_in_a_row) = (listing.get().clone(), 0),
             () = changed(&mut cluster) => {}
             () = sleep_until(peers.next_look()), if endpoints.get().is_some() => {}
         }
@@ -71,32 +82,57 @@ struct Peers<'a> {
     context: &'a Context,
     /// Oldest first.
     members: Vec<Member>,
+    awaited: Vec<Awaited>,
     /// Nodes not to choose: until when, and how many times in a row.
     passed_over: BTreeMap<String, (Instant, u32)>,
-
+    is_sampled: bool,
+    gone_in_a_row: u8,
     rotate_at: Instant,
+}
+
+/// A peer whose canary is being replaced. It keeps its place, and is not probed meanwhile.
+struct Awaited {
+    member: Member,
+    due: Instant,
+    tries: u8,
 }
 
 impl Peers<'_> {
     fn next_look(&self) -> Instant {
         let now = Instant::now();
-        let wait = lock(&self.context.sampling).until_available();
-        if !wait.is_zero() {
-            return now + wait;
-        }
         let pardons = self.passed_over.values().map(|(until, _)| *until).filter(|until| *until > now);
-        pardons.fold(self.rotate_at, Instant::min).max(now + Duration::from_millis(100))
+        let pick = match self.until_next_pick() {
+            None => now + SUCCESSION,
+            Some(Duration::ZERO) => pardons.fold(self.rotate_at, Instant::min),
+            Some(wait) => now + wait,
+        };
+        self.awaited.iter().map(|awaited| awaited.due).fold(pick, Instant::min).max(now + Duration::from_millis(100))
+    }
+
+    fn places_taken(&self) -> usize {
+        self.members.len() + self.awaited.len()
+    }
+
+    /// `None`: not before the sample is read again.
+    fn until_next_pick(&self) -> Option<Duration> {
+        let budget = lock(&self.context.sampling);
+        if !self.is_sampled || self.places_taken() < QUORUM.min(self.context.settings.mesh.peers) {
+            return Some(budget.until_available());
+        }
+        (self.gone_in_a_row < STALE_AFTER).then(|| budget.until_ample())
     }
 
     async fn update(&mut self, endpoints: &Endpoints) -> Result<(), Error> {
         let mesh = &self.context.settings.mesh;
         self.passed_over.retain(|_, (until, _)| until.elapsed() < LONGEST_PASS_OVER);
+        self.is_sampled = endpoints.polled;
         self.drop_departed(endpoints);
         if !self.members.is_empty() || self.context.read(|cluster| cluster.peers.get().is_some()) {
             self.publish();
         }
-        while lock(&self.context.sampling).until_available().is_zero() {
-            let full = self.members.len() >= mesh.peers;
+        self.find_successors(endpoints).await?;
+        while self.until_next_pick() == Some(Duration::ZERO) {
+            let full = self.places_taken() >= mesh.peers;
             let due = Instant::now() >= self.rotate_at;
             if full && !due {
                 break;
@@ -137,16 +173,38 @@ impl Peers<'_> {
         let gone = self.context.read(gone_addresses);
         let unfit = |member: &mut Member| member.has_address(|address| gone.contains(address));
         for member in self.members.extract_if(.., unfit).collect::<Vec<_>>() {
-            self.pass_over(member.node.name, endpoints);
+            self.pass_over(member.node.name.clone(), endpoints);
+            let is_node_gone = member.node.addresses.iter().any(|address| gone.contains(address));
+            if self.context.settings.api.read_pods && !is_node_gone {
+                self.awaited.push(Awaited { member, due: Instant::now() + SUCCESSION, tries: 0 });
+            }
         }
         // A sample says nothing about the canaries that it leaves out.
         if !endpoints.polled {
+            self.awaited.clear();
             let mut current = peer_selection::canaries(&endpoints.backends, &self.context.settings.node_name);
             self.members.retain_mut(|member| {
                 member.canary = current.remove(member.node.name.as_str()).unwrap_or_default();
                 !member.canary.is_empty()
             });
         }
+    }
+
+    async fn find_successors(&mut self, endpoints: &Endpoints) -> Result<(), Error> {
+        while let Some(place) = self.awaited.iter().position(|awaited| awaited.due <= Instant::now()) {
+            let Awaited { member, tries, .. } = self.awaited.swap_remove(place);
+            let mut bytes = 0;
+            let found = peer_reads::next_canary(self.context, &member, &mut bytes).await;
+            lock(&self.context.sampling).spend(bytes);
+            match found? {
+                Some(canary) => self.members.push(Member { canary, ..member }),
+                None if tries + 1 < SUCCESSION_TRIES => {
+                    self.awaited.push(Awaited { member, due: Instant::now() + SUCCESSION * 2, tries: tries + 1 });
+                }
+                None => self.pass_over(member.node.name, endpoints),
+            }
+        }
+        Ok(())
     }
 
     fn pass_over(&mut self, node: String, endpoints: &Endpoints) {
@@ -160,6 +218,7 @@ impl Peers<'_> {
         candidates.retain(|&node, _| {
             self.passed_over.get(node).is_none_or(|(until, _)| *until <= Instant::now())
                 && self.members.iter().all(|member| member.node.name != node)
+                && self.awaited.iter().all(|awaited| awaited.member.node.name != node)
         });
         let own_zone = self.context.read(|cluster| cluster.node.get()?.as_ref()?.zone.clone());
         peer_selection::pick(candidates.into_values().collect(), own_zone.as_deref())
@@ -179,38 +238,15 @@ impl Peers<'_> {
     async fn read(&mut self, canary: Vec<Backend>, endpoints: &Endpoints) -> Result<Option<Member>, Error> {
         let name = canary.first().and_then(|backend| backend.endpoint.node.clone()).unwrap_or_default();
         let mut bytes = 0;
-        let member = read_member(self.context, &name, canary, endpoints.polled, &mut bytes).await;
+        let read = peer_reads::member(self.context, &name, canary, endpoints.polled, &mut bytes).await;
         lock(&self.context.sampling).spend(bytes);
+        let member = read?;
+        self.gone_in_a_row =
+            if matches!(member, Err(Unfit::Canary)) { self.gone_in_a_row.saturating_add(1) } else { 0 };
         match member {
-            Ok(Some(_)) => drop(self.passed_over.remove(&name)),
-            Ok(None) => self.pass_over(name, endpoints),
-            Err(_) => {}
+            Ok(_) => drop(self.passed_over.remove(&name)),
+            Err(_) => self.pass_over(name, endpoints),
         }
-        member
+        Ok(member.ok())
     }
-}
-
-async fn read_member(
-    context: &Context,
-    node: &str,
-    mut canary: Vec<Backend>,
-    polled: bool,
-    bytes: &mut usize,
-) -> Result<Option<Member>, Error> {
-    if let Some(listed) = canary.first().filter(|_| polled && context.settings.api.read_pods).cloned()
-        && let Some(pod) = &listed.endpoint.pod
-    {
-        match context.client.get::<PodObject>(pod, bytes).await {
-            Ok(Some(facts)) if facts.pod.ready && !facts.pod.terminating => {
-                let at =
-                    |&address| Backend { endpoint: Endpoint { address, ..listed.endpoint.clone() }, ..listed.clone() };
-                canary = facts.pod.addresses.iter().map(at).collect();
-            }
-            Ok(_) => return Ok(None),
-            Err(Error::Forbidden(_)) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    let node = context.client.get::<NodeObject>(node, bytes).await?;
-    Ok(node.filter(|node| node.ready && !node.leaving).map(|node| Member { node, canary }))
 }
