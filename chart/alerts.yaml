@@ -94,6 +94,10 @@ findings:
     hurts: New connections on the node are dropped at random
     warning: Nothing fails yet; new connections will be dropped when it fills
     onNode: sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max
+  conntrack-stale:
+    cause: Old connection entries send a Service's UDP traffic to an endpoint that has gone
+    hurts: Clients there that keep one UDP socket get no answer
+    onNode: conntrack -L -p udp
   dns-domain-mismatch:
     cause: Pods search another domain than cluster DNS serves
     hurts: Pods there cannot resolve short Service names
@@ -178,6 +182,10 @@ findings:
   host-port-failing:
     cause: A host port does not lead to its pod
     hurts: Clients of that port on the node cannot connect
+  inbound-blocked:
+    cause: A firewall rule drops connections that arrive from other nodes' pods
+    hurts: Pods there cannot be reached from other nodes
+    onNode: nft list chains
   ip-forwarding-off:
     cause: IP forwarding is off
     hurts: Pods there cannot leave the node or be reached
@@ -310,6 +318,10 @@ findings:
     hurts: Pods there cannot reach Services
     warning: Pods there miss new Services and changed backends
     first: kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide
+  source-ports-exhausted:
+    cause: Masquerading has no source port left for one destination
+    hurts: Pods' new connections to that destination are dropped
+    onNode: conntrack --stats
   target-failing:
     cause: One of your own targets does not answer
     hurts: Workloads there that depend on it fail

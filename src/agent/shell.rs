@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::{self, JoinSet};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Surroundings;
 use super::canary_link::CanaryLink;
@@ -15,13 +15,16 @@ use super::store::{Owner, Store};
 use crate::clock;
 use crate::config::Settings;
 use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
-use crate::model::{Attempt, Finding, Host, ProbeId, Report, Snapshot, Vantage};
+use crate::model::{Attempt, Finding, Host, ProbeId, ProbeResult, Protocol, Report, Snapshot, Vantage};
 use crate::probes::responder::Visitors;
 use crate::probes::{Prober, Request};
 use crate::sinks;
 use crate::sources::api::ApiSource;
 use crate::sources::cni::CniReader;
 use crate::sources::host::{Clues, HostReader};
+
+/// The kubelet replaces a token ten minutes or more before it ends, and a new CA comes beside the old one.
+const TRUST_REFRESH: Duration = Duration::from_secs(60);
 
 pub type Recorder = Box<dyn Fn(&ProbeId, &Attempt) + Send + Sync>;
 
@@ -38,6 +41,7 @@ pub struct Shell {
     pub visitors: Visitors,
     store: Store,
     prober: Arc<Prober>,
+    trusted_at: Option<Instant>,
     probes: JoinSet<Vec<Attempt>>,
     probe_ids: BTreeMap<task::Id, ProbeId>,
     recorder: Recorder,
@@ -84,6 +88,7 @@ impl Shell {
             canary,
             store,
             prober: Arc::default(),
+            trusted_at: None,
             probes: JoinSet::new(),
             probe_ids: BTreeMap::new(),
             recorder,
@@ -186,11 +191,24 @@ impl Shell {
         self.probe_ids.insert(task.id(), id);
     }
 
-    async fn observe(&mut self, routed: &BTreeSet<IpAddr>) -> Observation {
+    fn refresh_trust(&mut self) {
+        let is_refused = |probe: &ProbeResult| probe.id.protocol == Protocol::Https && !probe.passed();
+        let is_recent = self.trusted_at.is_some_and(|at| at.elapsed() < TRUST_REFRESH);
+        if is_recent
+            && !self.snapshot().probes.iter().any(is_refused)
+            && self.snapshot().cluster.api.stale_since.is_none()
+        {
+            return;
+        }
         if let Some(credentials) = self.api.credentials() {
             self.prober.trust(&credentials.ca_pem, credentials.token.as_deref());
             self.canary.trust(&credentials.ca_pem);
+            self.trusted_at = Some(Instant::now());
         }
+    }
+
+    async fn observe(&mut self, routed: &BTreeSet<IpAddr>) -> Observation {
+        self.refresh_trust();
         let mut seen = Snapshot { cluster: self.api.cluster(), ..Snapshot::default() };
         let canary = self.canary.state(clock::uptime());
         seen.cni = self.cni.read(seen.own_node()).await;

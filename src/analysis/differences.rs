@@ -17,7 +17,7 @@ type Facts = BTreeMap<String, String>;
 pub fn between(before: &Snapshot, after: &Snapshot) -> Vec<Difference> {
     let changed = |facts: fn(&Snapshot) -> Facts| compare(facts(before), facts(after));
     let all = [
-        changed(sysctls),
+        node_wide_first(changed(sysctls)),
         links(before, after),
         changed(set_up),
         changed(routes),
@@ -62,6 +62,12 @@ fn sysctls(snapshot: &Snapshot) -> Facts {
     let mut facts = Facts::new();
     snapshot.host.sysctls.iter().for_each(|(key, value)| note(&mut facts, key, value, i64::to_string));
     facts
+}
+
+/// Writing one of those writes every link's too.
+fn node_wide_first(mut sysctls: Vec<Difference>) -> Vec<Difference> {
+    sysctls.sort_by_key(|sysctl| sysctl.what.contains(".conf.") && !sysctl.what.contains(".conf.all."));
+    sysctls
 }
 
 fn links(before: &Snapshot, after: &Snapshot) -> Vec<Difference> {
@@ -207,18 +213,19 @@ mod tests {
 
     #[test]
     fn changed_settings_are_named_and_counters_and_rotated_peers_are_not() {
-        let (before, mut after) = (recorded(), recorded());
+        let (mut before, mut after) = (recorded(), recorded());
         after.host.routes.pop_last();
         after.cluster.peers = after.cluster.peers.map(|peers| peers[1..].to_vec());
         after.probes.iter_mut().for_each(|probe| probe.micros = Some(1));
         assert_eq!(lines(&before, &after), [""; 0]);
 
         after.host.sysctls.insert("net.ipv4.ip_forward".into(), Observed::Present(0));
+        before.host.sysctls.insert("net.ipv4.conf.eth0.forwarding".into(), Observed::Present(1));
+        after.host.sysctls.insert("net.ipv4.conf.eth0.forwarding".into(), Observed::Present(0));
         after.host.links = after.host.links.map(|links| vec![links[0].clone(), Link { mtu: 1300, ..links[1].clone() }]);
-        assert_eq!(
-            lines(&before, &after)[..3],
-            ["net.ipv4.ip_forward: 1 > 0", "link cni0: up > absent", "the MTU of eth0: 1500 > 1300"]
-        );
+        let lines = lines(&before, &after);
+        assert_eq!(lines[..2], ["net.ipv4.ip_forward: 1 > 0", "net.ipv4.conf.eth0.forwarding: 1 > 0"]);
+        assert_eq!(lines[2..4], ["link cni0: up > absent", "the MTU of eth0: 1500 > 1300"]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval_at, sleep};
+use tokio::time::{Instant, interval_at, sleep, timeout_at};
 
 use crate::clock;
 use crate::config::Settings;
@@ -24,6 +24,8 @@ use wire::{ToAgent, ToCanary};
 /// Short, so that an agent that has just started has both vantages for its first verdict.
 const RECONNECT: Duration = Duration::from_millis(250);
 const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
+/// A result waits this long for the others of its round, so that the agent is woken once.
+const GATHERING: Duration = Duration::from_millis(10);
 /// Above any real plan; it only bounds what a broken agent could ask for.
 const MOST_JOBS: usize = 2048;
 
@@ -86,8 +88,12 @@ async fn serve(
                 ToCanary::Unknown => {}
             },
             Some(first) = jobs.join_next() => {
-                let finished = std::iter::once(first).chain(std::iter::from_fn(|| jobs.try_join_next()));
-                writer.send(&visited(visitors).into_iter().chain(finished.flatten()).collect::<Vec<_>>()).await?;
+                let (mut finished, until) = (vec![first], Instant::now() + GATHERING);
+                while let Ok(Some(next)) = timeout_at(until, jobs.join_next()).await {
+                    finished.push(next);
+                }
+                let messages = visited(visitors).into_iter().chain(finished.into_iter().flatten());
+                writer.send(&messages.collect::<Vec<_>>()).await?;
             }
             _ = describe.tick() => {
                 let pod = own_pod::read(settings).await;

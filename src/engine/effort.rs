@@ -85,7 +85,11 @@ impl Efforts {
             kind if kind.is_essential() => Self {
                 core: own,
                 // Every node loses the API at the same time, and would flood DNS with queries that show nothing new.
-                dns: if kind.is_to_the_api() { beside } else { own },
+                dns: match result.failing_since {
+                    _ if !kind.is_to_the_api() => own,
+                    Some(since) if now.since(since) < FRESH / 2 => Effort::Everything,
+                    _ => Effort::Routine,
+                },
                 mesh: own,
                 mtu: if result.reason() == Some(Reason::Tls) { beside } else { Effort::Routine },
             },

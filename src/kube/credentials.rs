@@ -1,4 +1,4 @@
-//! The service account's files. The kubelet rotates both, so they are read at each use; they are in memory.
+//! The service account's files. The kubelet rotates both, so they are read again and again; they are in memory.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -4,7 +4,9 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
+use super::file_watch::FileWatch;
 use super::worker::Activity;
 
 /// Real CNI files are a few kilobytes, and kubelet caps a search line at 2,048 characters.
@@ -15,11 +17,17 @@ const MOST_SYMLINKS: u32 = 40;
 pub struct NodeFiles {
     root: PathBuf,
     activity: Activity,
+    watch: Option<Arc<FileWatch>>,
 }
 
 impl NodeFiles {
     pub fn new(root: PathBuf, activity: Activity) -> Self {
-        Self { root, activity }
+        Self { root, activity, watch: None }
+    }
+
+    /// Adds to the watch whatever is looked at.
+    pub fn watched_by(self, watch: Arc<FileWatch>) -> Self {
+        Self { watch: Some(watch), ..self }
     }
 
     /// Whether the whole node is in view, rather than a few mounted folders.
@@ -30,12 +38,16 @@ impl NodeFiles {
     /// The path in this process. Symbolic links and `..` resolve as if the root were `/`.
     pub fn locate(&self, path: &Path) -> io::Result<PathBuf> {
         self.activity.set(&path.to_string_lossy());
-        if self.sees_everything() {
-            return Ok(path.to_owned());
-        }
-        let (mut inside, mut links_left) = (PathBuf::new(), MOST_SYMLINKS);
-        self.walk(&mut inside, path, &mut links_left)?;
-        Ok(self.root.join(inside))
+        let located = if self.sees_everything() {
+            self.watch.iter().for_each(|watch| path.ancestors().skip(1).for_each(|folder| watch.add_names(folder)));
+            path.to_owned()
+        } else {
+            let (mut inside, mut links_left) = (PathBuf::new(), MOST_SYMLINKS);
+            self.walk(&mut inside, path, &mut links_left)?;
+            self.root.join(inside)
+        };
+        self.watch.iter().for_each(|watch| watch.add(&located));
+        Ok(located)
     }
 
     fn walk(&self, inside: &mut PathBuf, path: &Path, links_left: &mut u32) -> io::Result<()> {
@@ -44,6 +56,7 @@ impl NodeFiles {
                 Component::RootDir => inside.clear(),
                 Component::ParentDir => _ = inside.pop(),
                 Component::Normal(name) => {
+                    self.watch.iter().for_each(|watch| watch.add_names(&self.root.join(&inside)));
                     inside.push(name);
                     let target = match fs::read_link(self.root.join(&inside)) {
                         Ok(target) => target,

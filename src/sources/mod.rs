@@ -1,8 +1,8 @@
 //! Everything that the agent reads: the kernel, the node's files and the API server.
 
 pub mod api;
-
 pub mod cni;
+mod file_watch;
 mod files;
 pub mod host;
 pub mod kubelet;

@@ -86,6 +86,11 @@ fn the_agent_may_write_only_events() -> Result<()> {
     let writes = json!([{"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}]);
     assert_eq!(release.get("Role", "nodenet-events")["rules"], writes);
     assert!(Release::with("api: {events: false}")?.find("Role", "nodenet-events").is_none());
+
+    let anywhere = Release::with("rbac: {clusterWideEvents: true}")?;
+    assert!(anywhere.find("Role", "nodenet-events").is_none());
+    let events = json!({"apiGroups": [""], "resources": ["events"], "verbs": ["list", "create"]});
+    assert!(items(&anywhere.get("ClusterRole", "nodenet")["rules"]).contains(&events));
     Ok(())
 }
 

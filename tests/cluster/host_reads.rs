@@ -9,7 +9,7 @@ use crate::survival::signal;
 
 /// While a process holds a write lease on a file, the kernel makes every `open` of it wait.
 const HOLD_CNI_CONFIG: &str = "
-import fcntl, glob, signal, time
+import fcntl, glob, os, signal, time
 signal.signal(signal.SIGIO, signal.SIG_IGN)
 config = open(min(glob.glob('/etc/cni/net.d/*.conflist')))
 while True:
@@ -18,6 +18,7 @@ while True:
         break
     except BlockingIOError:
         time.sleep(0.01)
+os.utime(config.name)  # So that the agent reads it again.
 time.sleep(120)
 ";
 

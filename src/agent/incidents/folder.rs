@@ -1,7 +1,7 @@
 //! The incidents on disk: a folder for each, with its record and a plain JSON file for each part.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -130,7 +130,11 @@ impl Folder {
     }
 
     fn read<T: DeserializeOwned>(&self, path: &Path, largest: u64) -> Option<T> {
-        let stored: Stored<T> = serde_json::from_reader(BufReader::new(open(path, largest).ok()?)).ok()?;
+        let mut json = Vec::new();
+        open(path, largest).ok()?.take(largest).read_to_end(&mut json).ok()?;
+        // The reader that the command line uses. Another would be a second copy of it in the binary, of 300 KB.
+        let stored: Stored<T> =
+            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&json)).ok()?;
         (stored.incident_format <= INCIDENT_FORMAT && stored.owner == self.owner).then_some(stored.content)
     }
 

@@ -3,40 +3,37 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use prometheus::{IntGaugeVec, Opts, Registry, Result};
 use strum::IntoEnumIterator;
 
 use super::probe_labels::ProbeLabels;
-use super::registered;
+use super::scrape::Scrape;
 use crate::model::{Family, Pool, ProbeKind, Report, Status};
-use crate::sinks::plain;
 
 /// A dual-stack node with Docker has four.
 const MOST_POOLS: usize = 8;
 
-pub fn verdict(registry: &Registry, report: &Report, last_round: Option<Timestamp>) -> Result<()> {
+pub fn verdict(scrape: &Scrape, report: &Report, last_round: Option<Timestamp>) {
     let serving = matches!(report.verdict, Status::Healthy | Status::Degraded);
-    Gauge::new(registry, "nodenet_healthy", "1 while /healthz answers 200.", [])?.set([], serving);
-    let build = Gauge::new(registry, "nodenet_build_info", "Always 1.", ["version"])?;
+    scrape.gauge("nodenet_healthy", "1 while /healthz answers 200.", []).set([], serving);
+    let build = scrape.gauge("nodenet_build_info", "Always 1.", ["version"]);
     build.set([env!("CARGO_PKG_VERSION")], 1);
     if let Some(time) = last_round {
-        let round = Gauge::new(registry, "nodenet_last_round_timestamp_seconds", "When the last round ended.", [])?;
+        let round = scrape.gauge("nodenet_last_round_timestamp_seconds", "When the last round ended.", []);
         round.set([], time.as_second());
     }
-    let checks = Gauge::new(registry, "nodenet_check_status", "1 for a check's current status.", ["check", "status"])?;
+    let checks = scrape.gauge("nodenet_check_status", "1 for a check's current status.", ["check", "status"]);
     for (check, current) in &report.checks {
         for status in Status::iter() {
             checks.set([check.into(), status.into()], status == *current);
         }
     }
-    Ok(())
 }
 
 /// Makes at most `room` series. Every cause gets one finding in before any gets its second.
-pub fn findings(registry: &Registry, report: &Report, room: usize) -> Result<()> {
+pub fn findings(scrape: &Scrape, report: &Report, room: usize) {
     let labels = ["id", "level", "scope", "family", "subject"];
-    let active = Gauge::new(registry, "nodenet_finding", "1 while a finding is active.", labels)?;
-    let since = Gauge::new(registry, "nodenet_finding_since_timestamp_seconds", "When a finding began.", labels)?;
+    let active = scrape.gauge("nodenet_finding", "1 while a finding is active.", labels);
+    let since = scrape.gauge("nodenet_finding_since_timestamp_seconds", "When a finding began.", labels);
     let mut seen = BTreeMap::new();
     let mut ranked = Vec::new();
     for finding in &report.findings {
@@ -49,83 +46,54 @@ pub fn findings(registry: &Registry, report: &Report, room: usize) -> Result<()>
         active.set(values, 1);
         since.set(values, finding.since.as_second());
     }
-    Ok(())
 }
 
-pub fn probes(registry: &Registry, report: &Report) -> Result<()> {
+pub fn probes(scrape: &Scrape, report: &Report) {
     let help = "1 when every try of the latest run passed, at every address asked.";
-    let success = Gauge::new(registry, "nodenet_probe_success", help, ["probe", "vantage", "family", "protocol"])?;
+    let success = scrape.gauge("nodenet_probe_success", help, ["probe", "vantage", "family", "protocol"]);
     success.set_all_passed(report.probes.iter().filter(|probe| !probe.informational).filter_map(|probe| {
         let labels = ProbeLabels::of(probe.probe, probe.vantage, probe.family, probe.protocol)?;
         Some((labels.values(), probe.failed == 0))
     }));
-    Ok(())
 }
 
-pub fn targets(registry: &Registry, report: &Report) -> Result<()> {
+pub fn targets(scrape: &Scrape, report: &Report) {
     let help = "1 when every try of a configured target's latest run passed.";
-    let success = Gauge::new(registry, "nodenet_target_success", help, ["target", "family"])?;
+    let success = scrape.gauge("nodenet_target_success", help, ["target", "family"]);
     let targets = report.probes.iter().filter(|probe| probe.probe == ProbeKind::Target);
     success.set_all_passed(
         targets.map(|probe| ([&*probe.target, probe.family.map_or("", Family::label)], probe.failed == 0)),
     );
-    Ok(())
 }
 
-pub fn pools(registry: &Registry, report: &Report) -> Result<()> {
+pub fn pools(scrape: &Scrape, report: &Report) {
     let gauge = |name, help, figure: fn(&Pool) -> Option<u64>| {
-        let gauge = Gauge::new(registry, name, help, ["family", "cidr"])?;
+        let gauge = scrape.gauge(name, help, ["family", "cidr"]);
         for pool in report.pools.iter().take(MOST_POOLS) {
             if let Some(addresses) = figure(pool) {
                 gauge.set([pool.family.label(), &pool.cidr], i64::try_from(addresses).unwrap_or(i64::MAX));
             }
         }
-        Result::Ok(())
     };
     let help = "1 for a pool that does no harm by being full.";
-    let may_fill = Gauge::new(registry, "nodenet_pool_may_fill", help, ["family", "cidr", "limit"])?;
+    let may_fill = scrape.gauge("nodenet_pool_may_fill", help, ["family", "cidr", "limit"]);
     for pool in report.pools.iter().take(MOST_POOLS).filter(|pool| !pool.limit.is_fixed()) {
         may_fill.set([pool.family.label(), &pool.cidr, pool.limit.into()], 1);
     }
-    gauge("nodenet_pool_capacity_addresses", "Addresses that a pool can give out.", |pool| pool.capacity)?;
-    gauge("nodenet_pool_used_addresses", "Addresses given out, the leaked ones included.", |pool| pool.used)?;
-    gauge("nodenet_pool_leaked_addresses", "Addresses given out that no pod holds.", |pool| pool.leaked)
+    gauge("nodenet_pool_capacity_addresses", "Addresses that a pool can give out.", |pool| pool.capacity);
+    gauge("nodenet_pool_used_addresses", "Addresses given out, the leaked ones included.", |pool| pool.used);
+    gauge("nodenet_pool_leaked_addresses", "Addresses given out that no pod holds.", |pool| pool.leaked);
 }
 
-pub fn families(registry: &Registry, report: &Report) -> Result<()> {
-    let expected =
-        Gauge::new(registry, "nodenet_family_expected", "1 when the cluster declares a family.", ["family"])?;
-    let present = Gauge::new(registry, "nodenet_family_present", "1 when a layer has a family.", ["family", "layer"])?;
+pub fn families(scrape: &Scrape, report: &Report) {
+    let expected = scrape.gauge("nodenet_family_expected", "1 when the cluster declares a family.", ["family"]);
+    let present = scrape.gauge("nodenet_family_present", "1 when a layer has a family.", ["family", "layer"]);
     for family in &report.families {
         if let Some(declared) = family.expected {
             expected.set([family.family.label()], declared);
         }
         for (layer, has) in &family.present {
             present.set([family.family.label(), layer.into()], *has);
-        }
-    }
-    Ok(())
-}
-
-/// A gauge with `N` labels: the compiler checks the count that the prometheus crate would panic over.
-struct Gauge<const N: usize>(IntGaugeVec);
-
-impl<const N: usize> Gauge<N> {
-    fn new(registry: &Registry, name: &str, help: &str, labels: [&str; N]) -> Result<Self> {
-        registered(registry, IntGaugeVec::new(Opts::new(name, help), &labels)?).map(Self)
-    }
-
-    fn set(&self, labels: [&str; N], value: impl Into<i64>) {
-        self.0.with_label_values(&labels.map(plain)).set(value.into());
-    }
-
-    fn set_all_passed<'a>(&self, results: impl Iterator<Item = ([&'a str; N], bool)>) {
-        let mut all_passed = BTreeMap::new();
-        for (labels, passed) in results {
-            *all_passed.entry(labels).or_insert(true) &= passed;
-        }
-        for (labels, passed) in all_passed {
-            self.set(labels, passed);
         }
     }
 }

@@ -3,16 +3,17 @@
 mod gauges;
 mod probe_counters;
 mod probe_labels;
+mod scrape;
 #[cfg(test)]
 mod tests;
 
 use jiff::Timestamp;
-use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::{MetricFamily, MetricType};
 use prometheus::{Registry, TextEncoder};
 
 use self::probe_counters::ProbeCounters;
+use self::scrape::Scrape;
 use crate::model::{Attempt, ProbeId, Report};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
@@ -44,19 +45,18 @@ impl Metrics {
     pub fn render(&mut self, report: &Report, last_round: Option<Timestamp>) -> prometheus::Result<String> {
         self.probes.forget_idle();
         let mut families = self.lasting.gather();
-        let current = Registry::new();
-        gauges::verdict(&current, report, last_round)?;
-        gauges::probes(&current, report)?;
-        gauges::pools(&current, report)?;
-        gauges::families(&current, report)?;
-        families.extend(current.gather());
+        let mut scrape = Scrape::default();
+        gauges::verdict(&scrape, report, last_round);
+        gauges::probes(&scrape, report);
+        gauges::pools(&scrape, report);
+        gauges::families(&scrape, report);
+        families.extend(scrape.take());
 
         // Only findings and targets have no small bound of their own, and targets are outside the budget.
         let room = SERIES_BUDGET.saturating_sub(families.iter().map(series_count).sum());
-        let open_ended = Registry::new();
-        gauges::findings(&open_ended, report, room)?;
-        gauges::targets(&open_ended, report)?;
-        families.extend(open_ended.gather());
+        gauges::findings(&scrape, report, room);
+        gauges::targets(&scrape, report);
+        families.extend(scrape.take());
 
         families.sort_by(|a, b| a.name().cmp(b.name()));
         TextEncoder::new().encode_to_string(&families)
@@ -70,9 +70,4 @@ fn series_count(family: &MetricFamily) -> usize {
         _ => 1,
     };
     family.get_metric().len() * each
-}
-
-fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
-    registry.register(Box::new(collector.clone()))?;
-    Ok(collector)
 }

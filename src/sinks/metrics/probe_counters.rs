@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
 use super::probe_labels::ProbeLabels;
-use super::registered;
 use crate::model::{Attempt, ProbeId, Reason};
 
 pub const BUCKETS: [f64; 5] = [0.001, 0.005, 0.025, 0.1, 0.5];
@@ -78,4 +78,9 @@ impl ProbeCounters {
             }
         }
     }
+}
+
+fn registered<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
 }

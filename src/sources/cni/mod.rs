@@ -15,6 +15,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use self::leases::LeaseReader;
+use super::file_watch::{FileWatch, Remembered};
 use super::files::NodeFiles;
 use super::worker::Worker;
 use crate::config::Settings;
@@ -22,6 +23,9 @@ use crate::model::{Cni, CniConfig, CniDetails, Ipam, Keeper, Network, Node, Obse
 
 pub struct CniReader {
     worker: Worker<Reader>,
+    known: Remembered<Cni>,
+    /// The Node that it was read for.
+    node: Option<Node>,
     ipamd: ipamd::Follower,
 }
 
@@ -34,18 +38,28 @@ struct Reader {
 impl CniReader {
     pub fn new(settings: &Settings) -> Self {
         let (root, conf_dir) = (settings.host_root.clone(), settings.cni.conf_dir.clone());
-        let reader =
-            |activity| Reader { files: NodeFiles::new(root, activity), conf_dir, leases: LeaseReader::default() };
-        Self { worker: Worker::start("cni", reader), ipamd: ipamd::Follower::default() }
+        let files = |activity| NodeFiles::new(root, activity).watched_by(FileWatch::shared());
+        let reader = |activity| Reader { files: files(activity), conf_dir, leases: LeaseReader::default() };
+        let known = Remembered::new(FileWatch::shared());
+        Self { worker: Worker::start("cni", reader), known, node: None, ipamd: ipamd::Follower::default() }
     }
 
     pub async fn read(&mut self, node: Option<&Node>) -> Cni {
-        let node = node.cloned();
-        let cni = self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
-            config: Observed::Unknown(reason.clone()),
-            leases: Observed::Unknown(reason),
-            ..Cni::default()
-        });
+        if self.node.as_ref() != node {
+            self.node = node.cloned();
+            self.known.forget();
+        }
+        let read = async {
+            let node = node.cloned();
+            self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
+                config: Observed::Unknown(reason.clone()),
+                leases: Observed::Unknown(reason),
+                ..Cni::default()
+            })
+        };
+        // The most leases are megabytes, and not worth another copy.
+        let is_worth_keeping = |cni: &Cni| cni.leases.why_unknown().is_none() && cni.leases.items().len() <= 1024;
+        let cni = self.known.or_read(read, is_worth_keeping).await;
         let is_aws = matches!(cni.config.get(), Some(CniConfig::Active(it)) if it.keeper() == Some(Keeper::Aws));
         Cni { ipamd: self.ipamd.read(is_aws).await, ..cni }
     }

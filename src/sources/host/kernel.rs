@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use super::proc_files::ProcFiles;
 use super::{Clues, procfs, routing};
 use crate::model::{Host, Link, NeighbourTable, Observed, Routing};
 use crate::sources::netlink::{Client, links, neighbours, routes};
@@ -35,7 +36,7 @@ pub struct Question {
 }
 
 pub struct Kernel {
-    proc_dir: PathBuf,
+    proc: ProcFiles,
     activity: Activity,
     client: Client,
     known: Host,
@@ -46,7 +47,7 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(proc_dir: PathBuf, activity: Activity) -> Self {
         let (client, known) = Default::default();
-        Self { proc_dir, activity, client, known, refreshed: None, neighbours_read: None }
+        Self { proc: ProcFiles::new(proc_dir), activity, client, known, refreshed: None, neighbours_read: None }
     }
 
     pub fn read(&mut self, question: &Question) -> Host {
@@ -54,6 +55,7 @@ impl Kernel {
         let mut stale = question.stale;
         if self.refreshed.is_none_or(|at| at.elapsed() > FULL_REFRESH) {
             self.refreshed = Some(Instant::now());
+            self.proc.close_all();
             stale = Stale::ALL;
         }
         self.read_routes(&question.route_to, stale.routes);
@@ -61,9 +63,9 @@ impl Kernel {
             self.read_links(question);
         }
         self.read_neighbours();
-        let routing = routing::read(&mut self.client, &self.proc_dir, &self.known, question);
+        let routing = routing::read(&mut self.client, &self.proc, &self.known, question);
 
-        self.activity.set(&self.proc_dir.to_string_lossy());
+        self.activity.set(&self.proc.path("sys").to_string_lossy());
         let watched = self.known.links.items().iter().filter(|link| {
             question.pod_bridge.as_ref() == Some(&link.name)
                 || self.is_uplink(link, question)
@@ -71,8 +73,8 @@ impl Kernel {
                 || ["tun", "openvswitch"].contains(&link.kind.as_str())
         });
         Host {
-            sysctls: procfs::sysctls(&self.proc_dir, watched.map(|link| link.name.as_str())),
-            conntrack: procfs::conntrack(&self.proc_dir),
+            sysctls: procfs::sysctls(&self.proc, watched.map(|link| link.name.as_str())),
+            conntrack: procfs::conntrack(&self.proc),
             routing,
             ..self.known.clone()
         }

@@ -3,6 +3,7 @@
 mod changes;
 mod diversions;
 mod kernel;
+mod proc_files;
 pub mod procfs;
 mod routing;
 #[cfg(test)]
@@ -10,15 +11,17 @@ mod tests;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::path::PathBuf;
 
 use self::changes::Changes;
 use self::kernel::{Kernel, Question, Stale};
+use super::file_watch::{FileWatch, Remembered};
 use super::files::NodeFiles;
 use super::netlink::events::Subscription;
 use super::resolv_conf::ResolvConfReader;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Change, Host, Observed, Snapshot};
+use crate::model::{Change, Host, Observed, ResolvConf, Snapshot};
 
 /// What decides how deeply the routing is read.
 #[derive(Clone, Default)]
@@ -37,8 +40,8 @@ impl Clues {
 pub struct HostReader {
     kernel: Worker<Kernel>,
     /// Each has its own thread, so that a hang on the node's disk leaves the pods' nameservers known.
-    own_resolver: Worker<ResolvConfReader>,
-    node_resolver: Worker<ResolvConfReader>,
+    own_resolver: Resolver,
+    node_resolver: Resolver,
     /// Without it, nothing is cached. Opening it is tried again at each read.
     subscription: Option<Subscription>,
     /// The subscription holds more than was drained.
@@ -46,15 +49,31 @@ pub struct HostReader {
     changes: Changes,
 }
 
+struct Resolver {
+    worker: Worker<ResolvConfReader>,
+    known: Remembered<Observed<ResolvConf>>,
+}
+
+impl Resolver {
+    fn start(name: &str, root: PathBuf, path: PathBuf) -> Self {
+        let files = |activity| NodeFiles::new(root, activity).watched_by(FileWatch::shared());
+        let worker = Worker::start(name, |activity| ResolvConfReader::new(files(activity), path));
+        Self { worker, known: Remembered::new(FileWatch::shared()) }
+    }
+
+    async fn read(&mut self) -> Observed<ResolvConf> {
+        let read = async { self.worker.run(ResolvConfReader::read).await.unwrap_or_else(Observed::Unknown) };
+        self.known.or_read(read, |resolver| resolver.get().is_some()).await
+    }
+}
+
 impl HostReader {
     pub fn new(settings: &Settings) -> Self {
         let Settings { proc_dir, host_root, resolv_conf, node_resolv_conf, .. } = settings.clone();
         Self {
             kernel: Worker::start("kernel", |activity| Kernel::new(proc_dir, activity)),
-            own_resolver: Worker::start("resolver", |activity| ResolvConfReader::own(resolv_conf, activity)),
-            node_resolver: Worker::start("node-resolver", |activity| {
-                ResolvConfReader::new(NodeFiles::new(host_root, activity), node_resolv_conf)
-            }),
+            own_resolver: Resolver::start("resolver", "/".into(), resolv_conf),
+            node_resolver: Resolver::start("node-resolver", host_root, node_resolv_conf),
             subscription: None,
             backlog: false,
             changes: Changes::default(),
@@ -82,8 +101,8 @@ impl HostReader {
         };
         let (kernel, resolver, node_resolver) = tokio::join!(
             self.kernel.run(move |kernel| kernel.read(&question)),
-            self.own_resolver.run(ResolvConfReader::read),
-            self.node_resolver.run(ResolvConfReader::read),
+            self.own_resolver.read(),
+            self.node_resolver.read(),
         );
         let host = match kernel {
             Ok(host) => {
@@ -92,11 +111,7 @@ impl HostReader {
             }
             Err(reason) => kernel::unknown(&reason, route_to),
         };
-        Host {
-            resolver: resolver.unwrap_or_else(Observed::Unknown),
-            node_resolver: node_resolver.unwrap_or_else(Observed::Unknown),
-            ..host
-        }
+        Host { resolver, node_resolver, ..host }
     }
 
     /// Resolves when the node's network has changed in a way that bears on the last `read`. Cancel-safe.

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
 
+use super::proc_files::ProcFiles;
 use crate::model::{Conntrack, Observed};
-use crate::sources::files::{excerpt, read_bounded};
+use crate::sources::files::excerpt;
 
 pub const NODE_SYSCTLS: [&str; 6] = [
     "net.ipv4.ip_forward",
@@ -19,9 +19,9 @@ const LINK_SYSCTLS: [(&str, &str); 3] = [("ipv4", "forwarding"), ("ipv6", "disab
 /// A node has a few uplinks and tunnels, but some overlays make a tunnel for each peer.
 const MOST_LINKS: usize = 32;
 
-pub fn sysctls<'a>(proc_dir: &Path, links: impl Iterator<Item = &'a str>) -> BTreeMap<String, Observed<i64>> {
+pub fn sysctls<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> BTreeMap<String, Observed<i64>> {
     let node = NODE_SYSCTLS.map(|name| (name.to_owned(), name.replace('.', "/")));
-    let read = |(name, path): (String, String)| (name, sysctl(proc_dir, &path));
+    let read = |(name, path): (String, String)| (name, sysctl(proc, &path));
     let mut found: BTreeMap<String, Observed<i64>> = node.into_iter().map(read).collect();
     // Since Linux 6.17, a link can forward IPv6 though the node does not.
     let is_off = found.get("net.ipv6.conf.all.forwarding") == Some(&Observed::Present(0));
@@ -36,46 +36,47 @@ pub fn sysctls<'a>(proc_dir: &Path, links: impl Iterator<Item = &'a str>) -> BTr
     found
 }
 
-fn sysctl<T: std::str::FromStr>(proc_dir: &Path, key: &str) -> Observed<T> {
-    let path = proc_dir.join("sys").join(key);
-    match read_bounded(&path) {
+fn sysctl<T: std::str::FromStr>(proc: &ProcFiles, key: &str) -> Observed<T> {
+    let name = format!("sys/{key}");
+    let path = || proc.path(&name).display().to_string();
+    match proc.read(&name) {
         Ok(bytes) => {
             let text = String::from_utf8_lossy(&bytes);
-            text.trim().parse().map_err(|_| format!("{} holds {}, not a number", path.display(), excerpt(&text))).into()
+            text.trim().parse().map_err(|_| format!("{} holds {}, not a number", path(), excerpt(&text))).into()
         }
         // Without procfs, every key would seem to be one that the kernel lacks.
-        Err(error) if error.kind() == ErrorKind::NotFound && proc_dir.join("sys/net").is_dir() => {
+        Err(error) if error.kind() == ErrorKind::NotFound && proc.path("sys/net").is_dir() => {
             Observed::NotApplicable(format!("the kernel has no {}", key.replace('/', ".")))
         }
-        Err(error) => Observed::Unknown(format!("cannot read {}: {error}", path.display())),
+        Err(error) => Observed::Unknown(format!("cannot read {}: {error}", path())),
     }
 }
 
 /// The kernel applies the greater of a link's `rp_filter` and that of `all`, and only 1 is strict.
-pub fn strict_links<'a>(proc_dir: &Path, links: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let setting = |link: &str| sysctl::<u8>(proc_dir, &format!("net/ipv4/conf/{link}/rp_filter")).get().copied();
+pub fn strict_links<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let setting = |link: &str| sysctl::<u8>(proc, &format!("net/ipv4/conf/{link}/rp_filter")).get().copied();
     let all = setting("all");
     links.take(MOST_LINKS).filter(|link| all.max(setting(link)) == Some(1)).map(str::to_owned).collect()
 }
 
 /// The file has a line of names, then a line of their values.
-pub fn reverse_path_drops(proc_dir: &Path) -> Observed<u64> {
-    let path = proc_dir.join("net/netstat");
-    let counter = read_bounded(&path).map_err(|error| error.to_string()).and_then(|bytes| {
+pub fn reverse_path_drops(proc: &ProcFiles) -> Observed<u64> {
+    const NAME: &str = "net/netstat";
+    let counter = proc.read(NAME).map_err(|error| error.to_string()).and_then(|bytes| {
         let text = String::from_utf8_lossy(&bytes);
         let mut lines = text.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_ascii_whitespace);
         let mut counters = lines.next().into_iter().flatten().zip(lines.next().into_iter().flatten());
         let value = counters.find(|(name, _)| *name == "IPReversePathFilter").and_then(|(_, it)| it.parse().ok());
         value.ok_or_else(|| "it has no IPReversePathFilter".to_owned())
     });
-    counter.map_err(|cause| format!("cannot read {}: {cause}", path.display())).into()
+    counter.map_err(|cause| format!("cannot read {}: {cause}", proc.path(NAME).display())).into()
 }
 
-pub fn conntrack(proc_dir: &Path) -> Observed<Conntrack> {
-    let entries = sysctl(proc_dir, "net/netfilter/nf_conntrack_count");
-    match (entries, sysctl(proc_dir, "net/netfilter/nf_conntrack_max")) {
+pub fn conntrack(proc: &ProcFiles) -> Observed<Conntrack> {
+    let entries = sysctl(proc, "net/netfilter/nf_conntrack_count");
+    match (entries, sysctl(proc, "net/netfilter/nf_conntrack_max")) {
         (Observed::Present(entries), Observed::Present(limit)) => {
-            let statistics = read_bounded(&proc_dir.join("net/stat/nf_conntrack")).unwrap_or_default();
+            let statistics = proc.read("net/stat/nf_conntrack").unwrap_or_default();
             let statistics = String::from_utf8_lossy(&statistics);
             let total = |column| column_total(&statistics, column);
             let dropped = total("drop").map(|dropped| dropped.saturating_add(total("early_drop").unwrap_or(0)));

@@ -2,18 +2,18 @@
 
 use std::io;
 use std::net::IpAddr;
-use std::path::Path;
 
 use super::kernel::{Question, observed};
+use super::proc_files::ProcFiles;
 use super::{diversions, procfs};
 use crate::model::{Host, Link, Mac, Observed, Route, RouteLookup, Routing, TunnelEntries};
 use crate::sources::netlink::Client;
 use crate::sources::netlink::entries::{self, Neighbour};
 
-pub fn read(client: &mut Client, proc_dir: &Path, host: &Host, question: &Question) -> Routing {
+pub fn read(client: &mut Client, proc: &ProcFiles, host: &Host, question: &Question) -> Routing {
     let mut routing = Routing {
         diversions: Observed::NotApplicable("no probe is lost".into()),
-        reverse_path_drops: procfs::reverse_path_drops(proc_dir),
+        reverse_path_drops: procfs::reverse_path_drops(proc),
         ..Routing::default()
     };
     let pod_bridge = question.pod_bridge.as_deref();
@@ -42,7 +42,7 @@ pub fn read(client: &mut Client, proc_dir: &Path, host: &Host, question: &Questi
         routing.tunnel_entries.insert(address, observed("a tunnel's entries", entries));
     }
     let receiving = host.links.items().iter().filter(|link| link.carrier && link.kind != "loopback");
-    routing.strict_links = procfs::strict_links(proc_dir, receiving.map(|link| link.name.as_str()));
+    routing.strict_links = procfs::strict_links(proc, receiving.map(|link| link.name.as_str()));
     routing
 }
 

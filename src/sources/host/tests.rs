@@ -3,6 +3,7 @@ use std::path::Path;
 
 use netlink_packet_route::route::RouteType;
 
+use super::proc_files::ProcFiles;
 use super::*;
 use crate::diagnose::diagnose;
 use crate::model::{Address, Conntrack, Link, Route, RouteLookup, Snapshot};
@@ -19,18 +20,18 @@ fn write(root: &Path, path: &str, text: &str) {
 fn conntrack_is_read_from_its_three_files() {
     let folder = tempfile::tempdir().unwrap();
     let proc = folder.path();
-    assert!(matches!(procfs::conntrack(proc), Observed::Unknown(_)));
+    assert!(matches!(procfs::conntrack(&ProcFiles::new(proc)), Observed::Unknown(_)));
     write(proc, "sys/net/ipv4/ip_forward", "1\n");
-    assert!(matches!(procfs::conntrack(proc), Observed::NotApplicable(_)));
+    assert!(matches!(procfs::conntrack(&ProcFiles::new(proc)), Observed::NotApplicable(_)));
 
     write(proc, "sys/net/netfilter/nf_conntrack_count", "261900\n");
     write(proc, "sys/net/netfilter/nf_conntrack_max", "262144\n");
     let counts = Conntrack { entries: 261_900, limit: 262_144, dropped: None, insert_failed: None };
-    assert_eq!(procfs::conntrack(proc), Observed::Present(counts.clone()));
+    assert_eq!(procfs::conntrack(&ProcFiles::new(proc)), Observed::Present(counts.clone()));
     write(proc, "net/stat/nf_conntrack", &STATISTICS[..STATISTICS.len() - 50]);
-    assert_eq!(procfs::conntrack(proc), Observed::Present(counts.clone()));
+    assert_eq!(procfs::conntrack(&ProcFiles::new(proc)), Observed::Present(counts.clone()));
     write(proc, "net/stat/nf_conntrack", STATISTICS);
-    let conntrack = procfs::conntrack(proc);
+    let conntrack = procfs::conntrack(&ProcFiles::new(proc));
     assert_eq!(conntrack, Observed::Present(Conntrack { dropped: Some(274), insert_failed: Some(15), ..counts }));
 
     let mut snapshot = Snapshot { host: Host { conntrack, ..Host::default() }, ..Snapshot::default() };
@@ -38,14 +39,14 @@ fn conntrack_is_read_from_its_three_files() {
     assert_eq!(diagnose(&snapshot).findings[0].id, "conntrack-full");
 
     write(proc, "sys/net/netfilter/nf_conntrack_count", "");
-    assert!(procfs::conntrack(proc).why_unknown().unwrap().contains("nf_conntrack_count"));
+    assert!(procfs::conntrack(&ProcFiles::new(proc)).why_unknown().unwrap().contains("nf_conntrack_count"));
 }
 
 #[test]
 fn a_link_with_a_dot_keeps_it_in_the_path() {
     let proc = tempfile::tempdir().unwrap();
     write(proc.path(), "sys/net/ipv4/conf/flannel.1/forwarding", "1\n");
-    let sysctls = procfs::sysctls(proc.path(), ["flannel.1"].into_iter());
+    let sysctls = procfs::sysctls(&ProcFiles::new(proc.path()), ["flannel.1"].into_iter());
     assert_eq!(sysctls["net.ipv4.conf.flannel.1.forwarding"], Observed::Present(1));
     assert!(matches!(sysctls["net.bridge.bridge-nf-call-iptables"], Observed::NotApplicable(_)));
 }
@@ -56,7 +57,7 @@ fn a_links_own_ipv6_switch_is_read_while_the_nodes_is_off() {
     write(proc.path(), "sys/net/ipv6/conf/br-ex/force_forwarding", "1\n");
     for (node, link) in [("1", None), ("0", Some(&Observed::Present(1)))] {
         write(proc.path(), "sys/net/ipv6/conf/all/forwarding", node);
-        let sysctls = procfs::sysctls(proc.path(), ["br-ex"].into_iter());
+        let sysctls = procfs::sysctls(&ProcFiles::new(proc.path()), ["br-ex"].into_iter());
         assert_eq!(sysctls.get("net.ipv6.conf.br-ex.force_forwarding"), link);
     }
 }
@@ -67,15 +68,15 @@ fn the_greater_rp_filter_counts_and_only_one_is_strict() {
     for (link, value) in [("all", "0"), ("eth0", "0"), ("eth1", "1"), ("eth2", "2")] {
         write(proc.path(), &format!("sys/net/ipv4/conf/{link}/rp_filter"), value);
     }
-    let strict = || procfs::strict_links(proc.path(), ["eth0", "eth1", "eth2"].into_iter());
+    let strict = || procfs::strict_links(&ProcFiles::new(proc.path()), ["eth0", "eth1", "eth2"].into_iter());
     assert_eq!(strict(), ["eth1"]);
     write(proc.path(), "sys/net/ipv4/conf/all/rp_filter", "1");
     assert_eq!(strict(), ["eth0", "eth1"]);
 
     write(proc.path(), "net/netstat", "TcpExt: Other IPReversePathFilter\nTcpExt: 3 41\nIpExt: A\nIpExt: 7\n");
-    assert_eq!(procfs::reverse_path_drops(proc.path()), Observed::Present(41));
+    assert_eq!(procfs::reverse_path_drops(&ProcFiles::new(proc.path())), Observed::Present(41));
     write(proc.path(), "net/netstat", "TcpExt: Other IPReversePathFilter\nTcpExt: 3");
-    assert!(procfs::reverse_path_drops(proc.path()).why_unknown().is_some());
+    assert!(procfs::reverse_path_drops(&ProcFiles::new(proc.path())).why_unknown().is_some());
 }
 
 /// Only asks the kernel; no packet is sent.

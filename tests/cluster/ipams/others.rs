@@ -49,6 +49,8 @@ pub fn cilium(lab: &Lab) -> Result<()> {
         counts(lab, json!({"cidr": "eni-ipv4", "capacity": 2, "used": 2, "limit": "grows"}))?;
 
         lab.deploy("rbac: {ipams: []}")?;
+        // A watch outlives the right that opened it.
+        lab.kubectl(&["-n", "nodenet", "delete", "pods", "-l", "app.kubernetes.io/component=agent"])?;
         is_unknown(lab, "permission to list ciliumnodes")
     })
 }

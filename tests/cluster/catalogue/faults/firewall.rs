@@ -41,6 +41,7 @@ fn firewalld(name: &'static str, node: &'static [&'static str], settings: &str) 
     let start = format!("{settings} {TOOL} firewalld");
     // This firewalld flushes iptables as it starts. The fault is what is left once kube-proxy has written its rules again.
     let has_rules = |tables| format!("{tables} -t nat -S KUBE-SERVICES | grep -c KUBE-SVC");
+    let has_both = format!("{} && {}", has_rules("iptables"), has_rules("ip6tables"));
     let fault = cuts_off(name, node, both).on_the_way(&[
         "service-rules-stale",
         "peer-pods-unreachable",
@@ -48,16 +49,19 @@ fn firewalld(name: &'static str, node: &'static [&'static str], settings: &str) 
         "apiserver-unreachable",
     ]);
     program(fault, node[0], "firewalld", &start)
-        .cause(until(node[0], format!("{} && {}", has_rules("iptables"), has_rules("ip6tables"))))
+        .cause(until(node[0], has_both.clone()))
         .by_rule(node[0], "inet firewalld", "reject")
+        // It flushes them again as it stops.
+        .after(until(node[0], has_both))
 }
 
 /// The ports that Kubernetes' own documentation lists for a control plane.
 const USUAL_PORTS: &str = "6443 2379 2380 10250 10257 10259";
 
 fn programs() -> Vec<Fault> {
-    let firewalld_ports =
-        format!("firewall-offline-cmd --add-masquerade $(printf -- '--add-port=%s/tcp ' {USUAL_PORTS});");
+    let firewalld_ports = format!(
+        "firewall-offline-cmd --add-masquerade; firewall-offline-cmd $(printf -- '--add-port=%s/tcp ' {USUAL_PORTS});"
+    );
     let docker = cuts_off("firewall::docker", W1, Expected::ipv4).on_the_way(&["ip-forwarding-off"]);
     vec![
         ufw("firewall::ufw", W1, ""),
@@ -163,7 +167,7 @@ pub fn all() -> Vec<Fault> {
         .shell("w3", "iptables-legacy -P FORWARD DROP", "iptables-legacy -P FORWARD ACCEPT")
         .confirm(says("w3", "a split between the legacy and nft backends is a suspect"))
         .after(leave());
-    let no_nat = fault("firewall::no-nat-rule-for-a-cluster-ip", on(CP, "service-rules-stale").critical().ipv4())
+    let no_nat = fault("firewall::no-nat-rule-for-a-cluster-ip", on(CP, "service-rules-stale").critical())
         .inspected()
         .cause(sequence([cluster("signal cp kube-proxy STOP"), sh("cp", "iptables -t nat -F KUBE-SERVICES")]))
         .confirm(says("cp", "no NAT rule matched"))
