@@ -28,7 +28,7 @@ fn confined_and_idle(lab: &Lab) -> Result<()> {
         ensure!(sets.matches(capabilities).count() == 2, "{process}: {sets}");
     }
     let pid = lab.sh("w1", INSPECTOR)?;
-    lab.sh("w1", &format!("! grep -E 'serviceaccount|/host|/run/nodenet' /proc/{pid}/mountinfo"))?;
+    lab.sh("w1", &format!("! grep -E 'serviceaccount| /host[/ ]|/run/nodenet' /proc/{pid}/mountinfo"))?;
     lab.sh("w1", &format!("! ss -Hanp --tcp --udp --raw | grep 'pid={pid},'"))?;
     lab.sh("w1", "! grep inspector /proc/$(pgrep -of '^/nodenet canary')/mountinfo")?;
 
