@@ -30,7 +30,8 @@ pub fn all() -> Vec<Quiet> {
     let service_ranges =
         |verb| sh("w1", format!("for to in 10.96.0.0/16 fd00:96::/112; do ip route {verb} $to dev eth0; done"));
     let strict = |value| sh("w1", format!("sysctl -w net.ipv4.conf.all.rp_filter={value}"));
-    let strays = "ping -q -c 40 -i 0.3 -W 0.1 -I 198.51.100.12 203.0.113.11 || true";
+    // The first ping resolves the neighbour, since the filter would drop the strays' own ARP requests.
+    let strays = "ping -q -c 1 203.0.113.11; ping -q -c 40 -i 0.3 -W 0.1 -I 198.51.100.12 203.0.113.11 || true";
     let later_config = "/etc/cni/net.d/87-podman.conflist";
     let add_portmap = format!(
         r#"cp {CNI_CONFIG} /run/kept

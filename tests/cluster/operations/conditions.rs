@@ -177,7 +177,8 @@ pub fn life(lab: &Lab) -> Result<()> {
 
     lab.forget_values();
     lab.cluster(&["helm", "uninstall", "nodenet", "-n", "nodenet", "--wait"])?;
-    is_marked()?;
+    // An agent that outlives its canary no longer feels the fault, and withdraws the mark.
+    ensure!(conditions(lab)?.iter().all(|left| !left.is_empty()), "an uninstall clears them, against the docs");
     let docs = include_str!("../../../docs/node-conditions.md");
     lab.sh("cp", docs.rsplit("```sh\n").next().and_then(|block| block.split("```").next()).context("no commands")?)?;
     wait_for(lab, [""; 3])?;
