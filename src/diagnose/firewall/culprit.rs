@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use crate::diagnose::definition::Definition;
 use crate::diagnose::phrases::list;
 use crate::diagnose::view::View;
 use crate::model::{
@@ -27,18 +26,14 @@ impl<'a> Culprit<'a> {
         Some(Self { rule: &blockage.rule, journey, blockage: Some(blockage) })
     }
 
-    pub fn of_probe(view: &View, definition: &Definition, probe: &ProbeResult, journey: &'a Journey) -> Option<Self> {
+    pub fn of_probe(view: &View, probe: &ProbeResult, journey: &'a Journey) -> Option<Self> {
         let is_astray = journey.sent_to.is_some_and(|to| !is_meant_for(view, probe, to));
         let diverter = journey.sent_by.as_ref().filter(|rule| is_astray && rule.owner != RuleOwner::KubeProxy);
         if let Some(rule) = diverter {
             return Some(Self { rule, journey, blockage: None });
         }
-        // kube-proxy rightly rejects what is sent to a Service that has no endpoints, or does not exist.
-        let is_turned_down = |culprit: &Self| {
-            let is_to_a_service = is_cluster_ip(view, journey.packet.destination) || probe.ip().is_none();
-            culprit.rule.owner == RuleOwner::KubeProxy && is_to_a_service && journey.sent_to.is_none()
-        };
-        Self::stopping(journey).filter(|culprit| !is_turned_down(culprit) || definition.id == "service-rules-stale")
+        let is_to_a_service = is_cluster_ip(view, journey.packet.destination) || probe.ip().is_none();
+        Self::stopping(journey).filter(|_| !(is_to_a_service && is_turned_down(journey)))
     }
 
     /// Of the packet that the rule saw, which for a tunnel need not be the probe's.
@@ -60,6 +55,11 @@ impl<'a> Culprit<'a> {
         };
         format!("{family} {table} {chain}: {what}")
     }
+}
+
+/// kube-proxy rejects what none of its NAT rules has matched, so that rule is a symptom.
+pub fn is_turned_down(journey: &Journey) -> bool {
+    journey.sent_to.is_none() && journey.blockage().is_some_and(|blockage| blockage.rule.owner == RuleOwner::KubeProxy)
 }
 
 /// One for each rule.

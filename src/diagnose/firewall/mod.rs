@@ -86,7 +86,7 @@ pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Sus
     let trace_of = |probe: &'a ProbeResult| Some((probe, current_trace(view, probe, definition.is_rate)?));
     let traced: Vec<Traced> = suspicion.shown_by.iter().filter_map(trace_of).collect();
     let culprits_of = |(probe, journeys): &Traced<'a>| -> Vec<Culprit<'a>> {
-        journeys.iter().filter_map(|journey| Culprit::of_probe(view, definition, probe, journey)).collect()
+        journeys.iter().filter_map(|journey| Culprit::of_probe(view, probe, journey)).collect()
     };
     let mut culprits: Vec<Culprit> = traced.iter().flat_map(culprits_of).collect();
     if culprits.is_empty() {

@@ -1,7 +1,7 @@
 //! What traces show where no rule is to blame.
 
 use super::Traced;
-use super::culprit::{describe, is_cluster_ip, is_meant_for};
+use super::culprit::{describe, is_cluster_ip, is_meant_for, is_turned_down};
 use crate::diagnose::phrases::list;
 use crate::diagnose::view::View;
 use crate::model::{Journey, JourneyEnd, Link, ProbeKind, ProbeResult, RuleOwner, Vantage};
@@ -46,6 +46,9 @@ fn wrong_translation(view: &View, probe: &ProbeResult, journey: &Journey) -> Opt
     }
     let packet = describe(journey, journey.packet);
     match journey.sent_to {
+        None if is_turned_down(journey) => {
+            Some(format!("traced: no NAT rule matched {packet}, so kube-proxy rejected it"))
+        }
         // IPVS and eBPF translate where no trace shows it, but then the packet does not leave as it came.
         None => way_out(view, journey).map(|link| {
             format!(

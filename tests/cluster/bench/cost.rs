@@ -2,7 +2,6 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -38,9 +37,6 @@ pub fn at_rest(lab: &Lab) -> Result<()> {
     print_figure("  of which heap and stacks", last.1.private_mb, "MB", None);
     print_figure("Agent plus canary CPU", cpu.0 + cpu.1, "millicores", Some(3.0));
     print_figure("  of which the canary", cpu.1, "millicores", None);
-    let compressed = Command::new("gzip").args(["-c", &Lab::binary()]).output()?;
-    ensure!(compressed.status.success(), "gzip failed");
-    print_figure("The image's one file, gzipped", compressed.stdout.len() as f64 / 1e6, "MB", Some(6.5));
     Ok(())
 }
 

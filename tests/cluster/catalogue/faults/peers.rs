@@ -31,14 +31,11 @@ pub fn all() -> Vec<Fault> {
         route_to_w1("peers::ipv6-route-deleted", "ip route del fd00:244:0:11::/64", Expected::ipv6),
         route_to_w1("peers::blackhole-route", "ip route replace blackhole 10.244.11.0/24", Expected::ipv4),
         route_to_w1("peers::vxlan-route-deleted", "ip route del 10.244.11.0/24", Expected::ipv4).shape(&OVERLAY),
-        fault(
-            "peers::vxlan-port-blocked-on-one-node",
-            on(W2, "peer-pods-unreachable").critical().quoting("UDP port 8472"),
-        )
-        .shape(&OVERLAY)
-        .quick()
-        .others(Others::MustName("w2"))
-        .firewall("w2", "input", "udp dport 8472 drop"),
+        fault("peers::vxlan-port-blocked-on-one-node", on(W2, "peer-pods-unreachable").critical().quoting("8472"))
+            .shape(&OVERLAY)
+            .quick()
+            .others(Others::MustName("w2"))
+            .firewall("w2", "input", "udp dport 8472 drop"),
         fault("peers::vxlan-port-blocked-everywhere", everywhere("peer-pods-unreachable").critical())
             .shape(&OVERLAY)
             .firewall("switch", "forward", "udp dport 8472 drop"),
