@@ -165,6 +165,7 @@ groups:
             {{- else if eq $labels.id "apiserver-unreachable" }} An API server does not answer at its own address. Pods cannot use the Kubernetes API. First step: `kubectl get --raw /livez`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "bridge-netfilter-off" }} The pods' bridge skips netfilter. Pods there fail whenever a Service picks a backend on their own node. First step, on {{ $node }}: `sysctl net.bridge.bridge-nf-call-iptables`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "conntrack-full" }} The connection tracking table is full, or nearly. New connections on the node are dropped at random. First step, on {{ $node }}: `sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "conntrack-stale" }} Old connection entries send a Service's UDP traffic to an endpoint that has gone. Clients there that keep one UDP socket get no answer. First step, on {{ $node }}: `conntrack -L -p udp`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "forward-blocked" }} A firewall or policy drops pods' packets. Pods there cannot reach what their node can. First step, on {{ $node }}: `iptables -S FORWARD`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "hairpin-off" }} Hairpin mode is off. A pod there hangs when it calls its own Service. First step, on {{ $node }}: `bridge -details link show`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "host-port-failing" }} A host port does not lead to its pod. Clients of that port on the node cannot connect. First step: `nodenet cluster -n nodenet`, which gives the evidence.
@@ -175,6 +176,7 @@ groups:
             {{- else if eq $labels.id "proxy-captures-cluster" }} NO_PROXY lacks the API server's address in some pods. Those pods cannot use the Kubernetes API. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else if eq $labels.id "service-route-missing" }} The node has no route for the Service range. Host-network pods there reach no Service. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "service-rules-stale" }} The node's Service rules are out of date. Pods there cannot reach Services. First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "source-ports-exhausted" }} Masquerading has no source port left for one destination. Pods' new connections to that destination are dropped. First step, on {{ $node }}: `conntrack --stats`. Evidence: `nodenet cluster -n nodenet`.
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
@@ -192,6 +194,7 @@ groups:
             {{- else if eq $labels.id "apiserver-unreachable" }} An API server does not answer at its own address. A share of API requests fails. First step: `kubectl get --raw /livez`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "bridge-netfilter-off" }} The pods' bridge skips netfilter. Pods there fail whenever a Service picks a backend on their own node. First step, on {{ $node }}: `sysctl net.bridge.bridge-nf-call-iptables`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "conntrack-full" }} The connection tracking table is full, or nearly. Nothing fails yet; new connections will be dropped when it fills. First step, on {{ $node }}: `sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "conntrack-stale" }} Old connection entries send a Service's UDP traffic to an endpoint that has gone. Clients there that keep one UDP socket get no answer. First step, on {{ $node }}: `conntrack -L -p udp`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "forward-blocked" }} A firewall or policy drops pods' packets. Pods there cannot reach what their node can. First step, on {{ $node }}: `iptables -S FORWARD`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "hairpin-off" }} Hairpin mode is off. A pod there hangs when it calls its own Service. First step, on {{ $node }}: `bridge -details link show`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "host-port-failing" }} A host port does not lead to its pod. Clients of that port on the node cannot connect. First step: `nodenet cluster -n nodenet`, which gives the evidence.
@@ -202,6 +205,7 @@ groups:
             {{- else if eq $labels.id "proxy-captures-cluster" }} NO_PROXY lacks the API server's address in some pods. Those pods cannot use the Kubernetes API. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else if eq $labels.id "service-route-missing" }} The node has no route for the Service range. Host-network pods there reach no Service. First step, on {{ $node }}: `ip route`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "service-rules-stale" }} The node's Service rules are out of date. Pods there miss new Services and changed backends. First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "source-ports-exhausted" }} Masquerading has no source port left for one destination. Pods' new connections to that destination are dropped. First step, on {{ $node }}: `conntrack --stats`. Evidence: `nodenet cluster -n nodenet`.
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPoolExhausted
@@ -372,7 +376,8 @@ groups:
             {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
             {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
             {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
-            {{- if eq $labels.id "mtu-blackhole" }} Full-size packets vanish between nodes. Connections open, then hang at the first large message. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- if eq $labels.id "inbound-blocked" }} A firewall rule drops connections that arrive from other nodes' pods. Pods there cannot be reached from other nodes. First step, on {{ $node }}: `nft list chains`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "mtu-blackhole" }} Full-size packets vanish between nodes. Connections open, then hang at the first large message. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else if eq $labels.id "node-address-duplicate" }} Two machines use one node address. Traffic to that node and its pods fails on and off. First step: `kubectl get nodes -o wide`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "node-isolated" }} The node reaches no other machine. Every pod there is cut off. First step: `kubectl get node {{ $node }} -o wide`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "packet-loss" }} A lasting share of packets between nodes is lost. Connections are slow, and lookups time out. First step, on {{ $node }}: `ip -statistics link`. Evidence: `nodenet cluster -n nodenet`.
@@ -397,7 +402,8 @@ groups:
             {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
             {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
             {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
-            {{- if eq $labels.id "mtu-blackhole" }} Full-size packets vanish between nodes. Connections open, then hang at the first large message. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- if eq $labels.id "inbound-blocked" }} A firewall rule drops connections that arrive from other nodes' pods. Pods there cannot be reached from other nodes. First step, on {{ $node }}: `nft list chains`. Evidence: `nodenet cluster -n nodenet`.
+            {{- else if eq $labels.id "mtu-blackhole" }} Full-size packets vanish between nodes. Connections open, then hang at the first large message. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else if eq $labels.id "node-address-duplicate" }} Two machines use one node address. Traffic to that node may go to the wrong machine. First step: `kubectl get nodes -o wide`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "node-isolated" }} The node reaches no other machine. Every pod there is cut off. First step: `kubectl get node {{ $node }} -o wide`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "packet-loss" }} A lasting share of packets between nodes is lost. Connections are slow, and lookups time out. First step, on {{ $node }}: `ip -statistics link`. Evidence: `nodenet cluster -n nodenet`.

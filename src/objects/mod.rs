@@ -19,13 +19,13 @@ pub use service::{Backend, ServiceCidrObject, ServiceFacts, ServiceObject, Slice
 pub use crate::kube::{Meta, Object};
 pub use crate::model::clip;
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
 }
 
 impl Condition {

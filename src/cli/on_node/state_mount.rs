@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-const LOOK_EVERY: Duration = Duration::from_secs(3);
+const LOOK_EVERY: Duration = Duration::from_secs(10);
 
 /// Resolves once `folder` is a mount of a deleted folder. Never, if it began as one: starting again would not help.
 pub async fn deleted(folder: &Path) {

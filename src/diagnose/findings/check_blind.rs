@@ -1,6 +1,7 @@
 //! A check that applies cannot see what it needs, so its silence means nothing.
 
 use super::prelude::*;
+use crate::analysis::next_pod;
 use crate::diagnose::status;
 
 pub static FINDING: Definition = Definition {
@@ -85,11 +86,15 @@ fn node_gaps(view: &View) -> Vec<Gap> {
     let unreadable = |source: Source| source.why_failed(view).filter(|_| view.policy.runs_as_root);
     // Ranges that wait for a pod CIDR are a finding of their own.
     let leases = unreadable(Source::Leases).filter(|_| !view.pod_cidrs().is_empty());
+    // A stray config may name an IPAM that the cluster does not have, which is a finding of its own too.
+    let ledger = Source::Ledger
+        .why_failed(view)
+        .filter(|_| (view.api_is_fresh() || view.cni.ipamd.is_some()) && next_pod::difference(view).is_none());
     let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
     let gaps: [(&'static [Check], Option<String>); 5] = [
         (&[Check::Pool], unreadable(Source::CniConfig).or(wrong_folder)),
         (&[Check::Pool], leases),
-        (&[Check::Pool], Source::Ledger.why_failed(view).filter(|_| view.api_is_fresh() || view.cni.ipamd.is_some())),
+        (&[Check::Pool], ledger),
         (&[Check::Service, Check::Dualstack], Source::Links.why_failed(view)),
         (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),
     ];

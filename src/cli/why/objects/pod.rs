@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Meta;
 use crate::analysis::policy::{ContainerPort, PortRef, Transport};
+use crate::objects::Condition;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, expecting = "a pod or its template")]
@@ -99,15 +100,6 @@ pub struct PodStatus {
 #[serde(default)]
 struct Address {
     ip: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
