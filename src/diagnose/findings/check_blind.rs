@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::analysis::next_pod;
-use crate::diagnose::status;
+use crate::diagnose::{overrides, status};
 
 pub static FINDING: Definition = Definition {
     // An API server that is starting denies everything for a moment.
@@ -87,9 +87,10 @@ fn node_gaps(view: &View) -> Vec<Gap> {
     // Ranges that wait for a pod CIDR are a finding of their own.
     let leases = unreadable(Source::Leases).filter(|_| !view.pod_cidrs().is_empty());
     // A stray config may name an IPAM that the cluster does not have, which is a finding of its own too.
-    let ledger = Source::Ledger
-        .why_failed(view)
-        .filter(|_| (view.api_is_fresh() || view.cni.ipamd.is_some()) && next_pod::difference(view).is_none());
+    let is_stray =
+        || !overrides::of(view, cni_config_changed::FINDING.id).ignore && next_pod::difference(view).is_some();
+    let ledger =
+        Source::Ledger.why_failed(view).filter(|_| (view.api_is_fresh() || view.cni.ipamd.is_some()) && !is_stray());
     let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
     let gaps: [(&'static [Check], Option<String>); 5] = [
         (&[Check::Pool], unreadable(Source::CniConfig).or(wrong_folder)),

@@ -46,6 +46,7 @@ END
 "$cluster" daemon w2 coredns coredns -conf "$folder/Corefile"
 "$cluster" daemon w2 responder "$binary" canary
 for node in cp w2; do "$cluster" on "$node" ip route add 10.245.0.0/23 via 198.51.100.11; done
+"$cluster" net switch ip route add 10.245.0.0/23 via 198.51.100.11
 
 # kube-proxy reaches the API over IPv6, so that all that w1 gets from it over IPv4 is nodenet's.
 sed 's|server: .*|server: https://[fd00:1::10]:6443\n    tls-server-name: kubernetes|' "$state/admin.conf" >"$folder/proxy.conf"
