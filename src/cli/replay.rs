@@ -65,9 +65,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
 
 fn snapshot_in<'a>(name: &str, document: &'a Document) -> Result<&'a Snapshot, Failure> {
     document.snapshot().ok_or_else(|| match document {
-        Document::Incident(_) => {
-            refusal(name, "the agent had no room for this incident's snapshot; see history.maxSize")
-        }
+        Document::Incident(_) => refusal(
+            name,
+            "the agent has no snapshot of this incident: it had no room (history.maxSize), or the file is damaged",
+        ),
         _ => refusal(name, "this is a list of incidents; `nodenet history ID -o json` prints one with its snapshot"),
     })
 }

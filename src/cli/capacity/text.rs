@@ -19,7 +19,7 @@ pub struct Text<'a> {
 fn figure(value: Option<u64>) -> String {
     match value {
         None => "unknown".into(),
-        Some(Pool::MOST_REPORTED..) => "2^53+".into(),
+        Some(Pool::MOST_REPORTED..) => "endless".into(),
         Some(value) => value.to_string(),
     }
 }

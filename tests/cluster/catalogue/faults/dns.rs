@@ -66,7 +66,7 @@ fn serve_wildcard() -> Step {
 /// Each replica's cache hides the loss of the upstream for a time of its own, so the Service is asked often enough to
 /// meet both.
 fn upstream_answer_expires(question: &str) -> Step {
-    until("cp", format!("[[ $(for _ in {{1..8}}; do {} & done; wait) != *[0-9e][.]* ]]", dig("10.96.0.10", question)))
+    until("cp", format!("[[ -z $(for _ in {{1..8}}; do {} & done | grep -v '^;') ]]", dig("10.96.0.10", question)))
 }
 
 pub fn all() -> Vec<Fault> {
