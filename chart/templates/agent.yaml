@@ -45,9 +45,9 @@ spec:
             - name: NODENET_NODE_ADDRESSES
               valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
             # Gives large blocks back at once. With the most leases, glibc would keep 10 MB of freed ones.
-            # The threads take turns, so they share one heap.
+            # The threads take turns, so they share one heap and keep few blocks to themselves.
             - name: GLIBC_TUNABLES
-              value: glibc.malloc.mmap_threshold=131072:glibc.malloc.arena_max=1
+              value: glibc.malloc.mmap_threshold=131072:glibc.malloc.arena_max=1:glibc.malloc.tcache_count=2
             {{- if $data }}
             {{- /* Not in the file: an older image would refuse the key, and ignores the variable. */}}
             - name: NODENET_DATA_DIR

@@ -152,7 +152,7 @@ mod tests {
 
     fn start_pod(snapshot: &mut Snapshot, address: &str, canary: bool) {
         let pod = Pod { addresses: vec![address.parse().unwrap()], phase: Phase::Running, canary, ..Pod::default() };
-        snapshot.cluster.pods = Observed::Present([snapshot.cluster.pods.items(), &[pod]].concat());
+        snapshot.cluster.pods = Observed::Present([snapshot.cluster.pods.items(), &[pod]].concat().into());
         remember(snapshot);
     }
 

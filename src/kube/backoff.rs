@@ -77,9 +77,9 @@ impl Budget {
         self.until_full().saturating_sub(Duration::from_secs_f64(self.burst / self.per_second))
     }
 
-    /// The wait before work that is wanted soon, and may take a third of the burst.
+    /// The wait before work that is wanted soon, and may take a sixth of the burst.
     pub fn until_ample(&self) -> Duration {
-        self.until_full().saturating_sub(Duration::from_secs_f64(self.burst / self.per_second / 3.0))
+        self.until_full().saturating_sub(Duration::from_secs_f64(self.burst / self.per_second / 6.0))
     }
 
     pub async fn available(&self) {

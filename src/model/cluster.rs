@@ -19,7 +19,7 @@ pub struct Cluster {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub selected_by: BTreeSet<usize>,
     /// The pods on this node.
-    pub pods: Observed<Vec<Pod>>,
+    pub pods: Observed<super::Shared<Vec<Pod>>>,
     /// When the request for the last complete list of them was sent.
     pub pods_listed_at: Option<Uptime>,
     /// Only where the IPAM keeps its records in the API.

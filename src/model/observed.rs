@@ -89,6 +89,12 @@ impl<T> Observed<Vec<T>> {
     }
 }
 
+impl<T> Observed<super::Shared<Vec<T>>> {
+    pub fn items(&self) -> &[T] {
+        self.get().map_or(&[], |items| items)
+    }
+}
+
 impl<T, E: Display> From<Result<T, E>> for Observed<T> {
     fn from(result: Result<T, E>) -> Self {
         result.map_or_else(|error| Self::Unknown(error.to_string()), Self::Present)

@@ -103,7 +103,7 @@ fn cluster() -> Cluster {
     Cluster {
         api: Api { service: Some(parse("10.96.0.1:443")), servers: all("198.51.100.10:6443"), ..Api::default() },
         node: Observed::Present(Some(node("w1", 11))),
-        pods: Observed::Present(vec![pod("kube-system/coredns", 2), pod("nodenet/canary", 3)]),
+        pods: Observed::Present(vec![pod("kube-system/coredns", 2), pod("nodenet/canary", 3)].into()),
         service_cidrs: Observed::Present(all("10.96.0.0/16 fd00:96::/112")),
         dns_service: Observed::Present(Some(Service {
             endpoints: Observed::Present(replicas),

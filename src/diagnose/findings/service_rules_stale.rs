@@ -14,6 +14,10 @@ pub static FINDING: Definition = Definition {
     ..named!("service-rules-stale")
 };
 
+/// A busy kube-proxy can take this long over a new endpoint, while its other rules work.
+const SLOW_SYNC: Duration = Duration::from_secs(15);
+const NEW_CANARY_SECONDS: u64 = 60;
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let broken = broken_cluster_ips(view);
     if broken.none() {
@@ -31,9 +35,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             view.node
         ),
     };
+    let is_only_a_new_canary = broken.all(|probe| probe.id.kind == CanaryService)
+        && view.canary.pod().is_some_and(|canary| canary.age_seconds < NEW_CANARY_SECONDS);
     let suspicion = Suspicion::critical(
         "A Service fails on this node though its endpoints answer: the node's Service rules are out of date.",
     )
+    .hold(is_only_a_new_canary.then_some(SLOW_SYNC))
     .next_step(step);
     let or_firewall = view.probes.of(&[KubeProxy]).all_passed().then(|| {
         "kube-proxy calls itself healthy, so its rules having been flushed fits too, as does a firewall rule for the ClusterIP".to_owned()

@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::cluster::ModelCluster;
 use super::driver::Driver;
 use super::fixture::{present, stray_pod};
-use super::network::{Destination, Fault, HERE, Part, Shape};
+use super::network::{Destination, Fault, HERE, Packets, Part, Shape};
 use super::oracle::Oracle;
 use super::scenario::{Disturbance, Scenario, Warning};
 use crate::engine::Input;
@@ -92,7 +92,11 @@ impl Trial<'_> {
             self.judge.outage_since = self.judge.outage_since.map(|_| self.agent.clock);
         }
         // An agent that has never seen an outside name resolve takes the cluster for air-gapped.
-        let can_know = |fault: &Fault| !scenario.has_new_agent || fault.part != Part::Upstream;
+        // Nor can it tell a peer that has never passed its echoes over UDP from a mesh port that is open only for TCP.
+        let Shape { has_tunnel, replicas, .. } = scenario.shape;
+        let stops_only_echoes = |fault: &Fault| matches!((fault.part, fault.drops), (Part::Nic(node @ 1..), Packets::Udp) if !has_tunnel && !replicas.contains(&node));
+        let can_know =
+            |fault: &Fault| !scenario.has_new_agent || (fault.part != Part::Upstream && !stops_only_echoes(fault));
         let felt: Vec<Fault> =
             faults.iter().copied().filter(|one| oracle.is_felt(*one, &faults) && can_know(one)).collect();
         let promised = felt.iter().map(|fault| oracle.promised_time(*fault, &faults)).max().unwrap_or_default();

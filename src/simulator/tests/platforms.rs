@@ -293,6 +293,16 @@ fn hairpin_advice_names_a_bridge_only_where_there_is_one() {
 }
 
 #[test]
+fn kube_proxy_may_take_a_while_over_a_new_canary() {
+    let mut agent = Scripted::running();
+    let Canary::Connected { pod, .. } = &mut agent.sources().canary else { unreachable!() };
+    pod.age_seconds = 20;
+    agent.fail(Reason::Refused, |id| id.kind == CanaryService);
+    assert_eq!(all_said(&mut agent, 14), []);
+    assert_eq!(all_said(&mut agent, 15), only("service-rules-stale", Severity::Critical));
+}
+
+#[test]
 fn a_proxys_dummy_link_is_no_dns_cache() {
     for (name, addresses) in [("kube-dummy-if", "10.96.0.10/32"), ("svc0", "10.96.0.1/32 10.96.0.10/32")] {
         let mut agent = Scripted::running();

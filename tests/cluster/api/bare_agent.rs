@@ -9,12 +9,15 @@ use serde_json::{Value, json};
 use crate::harness::Lab;
 
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart");
+const TUNABLES: &str = r#"jsonpath={.spec.template.spec.containers[0].env[?(@.name=="GLIBC_TUNABLES")].value}"#;
 
 pub struct BareAgent<'a> {
     lab: &'a Lab,
     node: &'static str,
     /// Holds `config.yaml`, `resolv.conf`, `ca.crt` and `token`.
     pub folder: PathBuf,
+    /// As the chart sets the allocator.
+    tunables: String,
 }
 
 impl<'a> BareAgent<'a> {
@@ -41,7 +44,8 @@ impl<'a> BareAgent<'a> {
         fs::write(folder.join("resolv.conf"), format!("nameserver 10.96.0.10\nsearch {search}\noptions ndots:5\n"))?;
         fs::copy(lab.state.join("pki/ca.crt"), folder.join("ca.crt"))?;
         fs::write(lab.state.join(node).join("agent.log"), "")?;
-        let agent = Self { lab, node, folder };
+        let tunables = lab.kubectl(&["-n", "nodenet", "get", "daemonset/nodenet-agent", "-o", TUNABLES])?;
+        let agent = Self { lab, node, folder, tunables };
         agent.issue_token(&[])?;
         lab.sh(node, "rm -rf /run/nodenet; mkdir /run/nodenet")?;
         Ok(agent)
@@ -65,6 +69,7 @@ impl<'a> BareAgent<'a> {
             "KUBERNETES_SERVICE_PORT=443".to_owned(),
             "NODENET_NAMESPACE=nodenet".to_owned(),
             "NODENET_HOST_ROOT=/".to_owned(),
+            format!("GLIBC_TUNABLES={}", self.tunables),
             format!("NODENET_NODE_NAME={node}"),
             format!("NODENET_CONFIG={folder}/config.yaml"),
             format!("NODENET_RESOLV_CONF={folder}/resolv.conf"),

@@ -48,9 +48,8 @@ pub fn cilium(lab: &Lab) -> Result<()> {
         apply(lab, [cilium_node(eni, json!({"used": addresses}))])?;
         counts(lab, json!({"cidr": "eni-ipv4", "capacity": 2, "used": 2, "limit": "grows"}))?;
 
-        lab.deploy("rbac: {ipams: []}")?;
-        // A watch outlives the right that opened it.
-        lab.kubectl(&["-n", "nodenet", "delete", "pods", "-l", "app.kubernetes.io/component=agent"])?;
+        // A watch outlives the right that opened it, so this also starts a new agent, with nothing saved.
+        lab.deploy("{rbac: {ipams: []}, hostPaths: {data: none}}")?;
         is_unknown(lab, "permission to list ciliumnodes")
     })
 }

@@ -102,7 +102,7 @@ fn snapshot(layout: &Layout) -> Snapshot {
     let pod = Pod { name: "shop/web".into(), addresses, phase: Phase::Running, ready: true, ..Pod::default() };
     let mut cluster = Cluster::default();
     cluster.api.service = "10.96.0.1:443".parse().ok();
-    (cluster.node, cluster.pods) = (Observed::Present(disk.node.clone()), Observed::Present(vec![pod]));
+    (cluster.node, cluster.pods) = (Observed::Present(disk.node.clone()), Observed::Present(vec![pod].into()));
     let mut snapshot = Snapshot { cni: disk.read(), cluster, taken: crate::clock::now(), ..Snapshot::default() };
     snapshot.history.single_look = true;
     snapshot

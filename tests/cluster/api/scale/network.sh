@@ -16,7 +16,7 @@ table inet scale {
     ip daddr @gone4 drop
     ip6 daddr @gone6 drop
     udp dport 53 counter name dns
-    tcp dport 53 tcp flags syn counter name dns
+    tcp dport 53 tcp flags psh counter name dns
   }
   chain everyone {
     type nat hook prerouting priority dstnat
