@@ -59,8 +59,8 @@ fn an_allocation_is_unheld_since_its_pod_went_and_not_since_it_was_made() {
         ..Pod::default()
     };
     let mut holders = Holders::default();
-    let mut unheld = |pods, now| -> Vec<_> {
-        let cluster = Cluster { pods: Observed::Present(pods), ..Cluster::default() };
+    let mut unheld = |pods: Vec<Pod>, now| -> Vec<_> {
+        let cluster = Cluster { pods: Observed::Present(pods.into()), ..Cluster::default() };
         let leases = holders.unheld(&cluster, &block().seen_from("w1").allocations, now);
         leases.iter().map(|lease| (lease.address.to_string(), lease.modified.unwrap())).collect()
     };
