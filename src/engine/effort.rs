@@ -9,6 +9,8 @@ use crate::probes::BURST;
 
 /// A failure older than this has been named; going on with bursts would only add to an outage's load.
 const FRESH: Duration = Duration::from_secs(20);
+/// The runs that find a failure and confirm it begin within this time.
+const JUST_BEGUN: Duration = Duration::from_secs(2);
 
 pub fn is_fresh(result: &ProbeResult, now: Uptime) -> bool {
     result.failing_since.is_some_and(|since| now.since(since) < FRESH)
@@ -77,6 +79,9 @@ impl Efforts {
         let is_fresh = is_fresh(result, now);
         let own = if is_fresh { Effort::Bursts } else { Effort::Everything };
         let beside = if is_fresh { Effort::Everything } else { Effort::Routine };
+        // Every node loses the API at once, or its peers in a rollout, and would flood DNS to learn nothing new.
+        let has_just_begun = result.failing_since.is_some_and(|since| result.at.since(since) < JUST_BEGUN);
+        let at_first = if has_just_begun { beside } else { Effort::Routine };
         match result.id.kind {
             // The prober failed, or the server was reached and said what is wrong. The network needs no closer look.
             _ if matches!(result.reason(), Some(Reason::Local | Reason::Status | Reason::Certificate)) => {
@@ -84,16 +89,11 @@ impl Efforts {
             }
             kind if kind.is_essential() => Self {
                 core: own,
-                // Every node loses the API at the same time, and would flood DNS with queries that show nothing new.
-                dns: match result.failing_since {
-                    _ if !kind.is_to_the_api() => own,
-                    Some(since) if now.since(since) < FRESH / 2 => Effort::Everything,
-                    _ => Effort::Routine,
-                },
+                dns: if kind.is_to_the_api() { at_first } else { own },
                 mesh: own,
                 mtu: if result.reason() == Some(Reason::Tls) { beside } else { Effort::Routine },
             },
-            Peer => Self { core: beside, dns: beside, mesh: own, mtu: Effort::Routine },
+            Peer => Self { core: beside, dns: at_first, mesh: own, mtu: Effort::Routine },
             PeerMtu => Self {
                 core: Effort::Routine,
                 dns: Effort::Routine,

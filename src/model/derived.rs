@@ -10,6 +10,9 @@ use super::{
     RangeSet, ResolvConf, Route, Service, Snapshot,
 };
 
+/// kube-proxy's and kube-router's.
+const IPVS_LINKS: [&str; 2] = ["kube-ipvs0", "kube-dummy-if"];
+
 impl Snapshot {
     pub fn in_cluster(&self) -> bool {
         let Cluster { api, node, .. } = &self.cluster;
@@ -72,11 +75,15 @@ impl Snapshot {
         })
     }
 
+    pub fn ipvs_link(&self) -> Option<&Link> {
+        self.host.links.items().iter().find(|link| IPVS_LINKS.contains(&link.name.as_str()))
+    }
+
     /// The link that holds this address. The dummy on which an IPVS proxy keeps every ClusterIP does not count.
     pub fn link_holding(&self, ip: IpAddr) -> Option<&Link> {
         let holds = |link: &Link, ip: IpAddr| link.addresses.iter().any(|address| address.cidr.ip() == ip);
         let is_the_proxys = |link: &Link| {
-            ["kube-ipvs0", "kube-dummy-if"].contains(&link.name.as_str())
+            IPVS_LINKS.contains(&link.name.as_str())
                 || self.cluster.api.service.is_some_and(|api| holds(link, api.ip()))
         };
         self.host.links.items().iter().find(|link| holds(link, ip) && !is_the_proxys(link))

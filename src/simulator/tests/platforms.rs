@@ -330,3 +330,24 @@ fn a_default_install_says_which_preset_it_needs() {
     let report = agent.after(10);
     assert!(report.findings[0].next_step.contains("platform=k3s"), "{:#?}", report.findings);
 }
+
+/// Pods get nothing from the DNS Service's IPv4 address, which the node does not hold.
+fn without_the_dns_address(held: &str) -> Report {
+    let mut agent = Scripted::running();
+    present(&mut agent.sources().host.links).push(link(4, "kube-ipvs0", "dummy", "10.96.0.1/32"));
+    route(&mut agent, "10.96.0.1 10.96.0.10", "0.0.0.0/0", Some("198.51.100.1"));
+    agent.sources().host.routes.insert(parse(held), Observed::Present(RouteLookup::Local));
+    agent.fail(Reason::Timeout, |id| {
+        let is_to_dns = to_cluster_ip(id) && !matches!(id.kind, ApiService | CanaryService);
+        is_to_dns && id.vantage == Vantage::Pod && id.family != Some(Family::Ipv6)
+    });
+    agent.after(15)
+}
+
+#[test]
+fn in_ipvs_mode_a_cluster_ip_that_the_node_does_not_hold_is_no_blocked_port() {
+    let report = without_the_dns_address("10.96.0.1");
+    assert_eq!(ids(&report), ["service-rules-stale"]);
+    assert!(report.findings[0].evidence.iter().any(|line| line.starts_with("10.96.0.10 is missing from kube-ipvs0")));
+    assert_eq!(ids(&without_the_dns_address("10.96.9.9")), ["dns-port-blocked"], "the link is a leftover");
+}

@@ -4,7 +4,7 @@ use crate::diagnose::findings::prelude::*;
 
 pub const CLUSTER_IPS: [ProbeKind; 3] = [DnsService, ApiService, CanaryService];
 
-/// The host's probes of ClusterIPs that fail though their endpoints answer.
+/// The probes of ClusterIPs that fail though their endpoints answer.
 pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
     let host = view.probes.from(Vantage::Host);
     // Rules for a replica that has gone lose only its share, as random loss would; a sick kube-proxy tells them apart.
@@ -25,15 +25,36 @@ pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
             }
         }
     };
-    host.of(&CLUSTER_IPS).losing().filter(is_broken).without(&view.lost_by_the_host_alone())
+    let broken = host.of(&CLUSTER_IPS).losing().filter(is_broken).without(&view.lost_by_the_host_alone());
+    broken.and(&missing_from_ipvs_link(view))
 }
 
-pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Suspicion<'a>) -> Suspicion<'a> {
-    let behind = |probe: &ProbeResult| match probe.id.kind {
+fn behind(probe: &ProbeResult) -> ProbeKind {
+    match probe.id.kind {
         DnsService => DnsReplica,
         ApiService => ApiEndpoint,
         _ => CanaryPod,
-    };
+    }
+}
+
+/// IPVS sees all that the host sends, but of a pod's packets only those to an address that the node holds.
+fn missing_from_ipvs_link<'a>(view: &View<'a>) -> Probes<'a> {
+    let pod = view.probes.from(Vantage::Pod);
+    let is_held = |probe: &ProbeResult| matches!(view.route_of(probe), Some(RouteLookup::Local));
+    // The link outlives a change to another mode.
+    let is_in_use = view.ipvs_link().is_some() && pod.of(&CLUSTER_IPS).filter(is_held).any_passed();
+    pod.of(&CLUSTER_IPS).silent().filter(|probe| {
+        let same_family = pod.filter(|other| other.id.family == probe.id.family);
+        is_in_use
+            && matches!(view.route_of(probe), Some(RouteLookup::Found(_)))
+            && !same_family.of(&[probe.id.kind]).any_passed()
+            && same_family.of(&[behind(probe)]).all_passed()
+    })
+}
+
+pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Suspicion<'a>) -> Suspicion<'a> {
+    let link = view.ipvs_link().map_or("", |link| &link.name);
+    let missing = missing_from_ipvs_link(view).addresses().into_iter();
     let endpoints = view.probes.filter(|endpoint| {
         endpoint.passed()
             && broken.iter().any(|probe| behind(probe) == endpoint.id.kind && probe.id.family == endpoint.id.family)
@@ -49,6 +70,7 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
             broken.sole_family().filter(|_| view.pod_families().len() > 1 && view.probes.of(&[KubeProxy]).all_passed()),
         )
         .facts(view.quote(&view.probes.of(&[KubeProxy])))
+        .facts(missing.map(|ip| format!("{ip} is missing from {link}, so pods' packets to it never reach IPVS")))
         .facts(view.quote(&broken))
         .facts(view.quote(&endpoints).into_iter().take(2))
         .facts(super::overlay::checksum_doubt(view, &broken))
