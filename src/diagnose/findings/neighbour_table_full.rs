@@ -18,6 +18,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |table: &NeighbourTable| {
         let overflowing = view.is_rising(&neighbour_overflows(table.family));
         let links = [Hop::Uplink, Hop::Bridge].into_iter().filter(|_| overflowing);
+        // Each sender needs an entry for its next hop, even on loopback.
+        let senders = [Hop::Host, Hop::Pod].into_iter().filter(|_| overflowing);
         let state = if overflowing { "overflowing, so packets to new neighbours are dropped" } else { "nearly full" };
         let counted = table.entries.saturating_sub(table.exempt);
         (overflowing || percent(counted, table.limit) >= 90).then(|| {
@@ -38,6 +40,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 table.limit.saturating_mul(2)
             ))
             .suspects(links.map(|hop| hop.has(Effect::DropsAtTimes, table.family)))
+            .extends_to(senders.map(|hop| hop.has(Effect::DropsAtTimes, table.family)))
             .hides_if(overflowing)
         })
     };
