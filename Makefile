@@ -101,7 +101,7 @@ snapshots: setup
 
 # LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
 static-binary: setup
-	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static" \
+	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C linker=gcc" \
 		cargo build --release --locked --bin nodenet --target $(HOST)
 
 # These take 10 to 30 minutes each.
