@@ -9,7 +9,8 @@ COPY docs/runbooks docs/runbooks
 COPY chart/alerts.yaml chart/values.schema.json chart/
 # A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
 # A panic aborts, so nothing needs the unwind tables, which are a tenth of the image. The C library still looks at
-# their place as it starts. GNU ld's layout leaves zeros there and LLD's leaves nothing, hence the linker and the trial run.
+# their place as it starts. GNU ld's layout leaves zeros there and LLD's leaves nothing, hence the linker and the
+# trial run.
 # --target keeps those flags off build scripts and procedural macros.
 # The cached build may be newer than these sources, hence the touch.
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
