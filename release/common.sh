@@ -10,7 +10,8 @@ VERSION=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
 IMAGE=${IMAGE:-nodenet}
 DIST=$(realpath -m "${DIST:-target/dist}")
 WORK=$(realpath -m "${CARGO_TARGET_DIR:-target}/dist-work")
-read -ra PLATFORMS <<<"${PLATFORMS:-linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64}"
+# Under a name of its own: Bash does not pass an array on to the next script.
+read -ra BUILT_PLATFORMS <<<"${PLATFORMS:-linux-amd64 linux-arm64 darwin-amd64 darwin-arm64 windows-amd64}"
 
 # Every date in a release is its commit's.
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)} TZ=UTC LC_ALL=C
