@@ -41,7 +41,9 @@ fn api(plan: &mut Plan) {
             ready,
             Cadence::every(servers.len(), turn),
         );
-        for vantage in vantages.iter().copied() {
+        // Until the API lists its servers, the one known may be this node's own way to it, which pods do not share.
+        let serves_pods = !server.ip().is_loopback() && server.is_ipv4() == address.is_ipv4();
+        for vantage in vantages.iter().copied().filter(|vantage| *vantage == Vantage::Host || serves_pods) {
             let cadence = Cadence::every(6 * servers.len(), 6 * turn + 1);
             plan.add(
                 probe_of(ApiEndpoint, vantage, Protocol::Tcp, server, node),

@@ -71,6 +71,19 @@ fn one_of_three_api_servers_is_a_warning() {
 }
 
 #[test]
+fn an_api_server_known_only_by_a_loopback_address_is_not_asked_for_from_a_pod() {
+    for server in ["[::1]:6443", "127.0.0.1:6443"] {
+        let mut agent = Scripted::healthy();
+        agent.sources().cluster.api.servers = all(server);
+        agent.fail(Reason::Refused, move |id| id.vantage == Vantage::Pod && id.address == Some(parse(server)));
+        for report in agent.during(40) {
+            assert_eq!(ids(&report), [""; 0], "{server}");
+        }
+        assert_eq!(agent.report.verdict, Status::Healthy, "{server}");
+    }
+}
+
+#[test]
 fn a_cut_off_node_is_named_and_not_the_dns_pod_on_it() {
     let mut agent = Scripted::running();
     agent.fail(Reason::Timeout, |id| on(id, "w2"));
