@@ -1,5 +1,5 @@
-//! Replays the snapshots recorded on the lab through `nodenet diagnose`: those that `make snapshots` records anew, and
-//! the frozen ones of each release.
+//! Replays the snapshots recorded on the lab through `nodenet diagnose`: those that `make snapshots` records anew,
+//! those of the virtual machine, and the frozen ones of each release.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -9,9 +9,6 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use libtest_mimic::{Arguments, Trial};
 use serde::Deserialize;
-
-/// The limits behind these are machine-wide, so the lab cannot cause them; the rules' own tests cover them.
-const NOT_ON_THE_LAB: [&str; 2] = ["conntrack-full", "neighbour-table-full"];
 
 #[derive(Debug, PartialEq, Deserialize)]
 struct Gist {
@@ -50,7 +47,7 @@ fn every_finding_is_recorded(runbooks: &Path, recorded: &BTreeSet<String>) -> Re
     let ids = runbooks.iter().filter_map(|path| path.file_stem()?.to_str());
     let is_finding = |id: &&str| include_str!("../docs/findings.md").contains(&format!("| [`{id}`]"));
     let missing: Vec<_> = ids.filter(is_finding).filter(|id| !recorded.contains(*id)).collect();
-    ensure!(missing == NOT_ON_THE_LAB, "no snapshot gives {missing:?}");
+    ensure!(missing.is_empty(), "no snapshot gives {missing:?}");
     Ok(())
 }
 
@@ -97,7 +94,8 @@ fn main() -> Result<std::process::ExitCode> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut trials = released_trials(&root.join("tests/released"))?;
     let mut recorded = BTreeSet::new();
-    for Recording { name, snapshot, expected } in recordings(&root.join("tests/snapshots"))? {
+    let (lab, vm) = (recordings(&root.join("tests/snapshots"))?, recordings(&root.join("tests/vm/snapshots"))?);
+    for Recording { name, snapshot, expected } in lab.into_iter().chain(vm) {
         recorded.extend(expected.findings.iter().map(|finding| finding.id.clone()));
         trials.push(trial(name, move || replay(&snapshot, &expected)));
     }
