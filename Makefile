@@ -95,8 +95,9 @@ scoreboard: setup
 	tests/lab/scoreboard target/scoreboard
 
 # Records the snapshots that tests/replay.rs replays.
+# The group `vm` stays: only `make vm-test` can record it.
 snapshots: setup
-	rm -rf tests/snapshots
+	rm -rf $(filter-out %/vm,$(wildcard tests/snapshots/*))
 	LAB_RECORD=tests/snapshots tests/lab/scoreboard target/scoreboard
 
 # LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.

@@ -1,5 +1,5 @@
-//! Replays the snapshots recorded on the lab through `nodenet diagnose`: those that `make snapshots` records anew,
-//! those of the virtual machine, and the frozen ones of each release.
+//! Replays the snapshots recorded on the lab through `nodenet diagnose`: those that `make snapshots` and `make vm-test`
+//! record anew, and the frozen ones of each release.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -94,8 +94,7 @@ fn main() -> Result<std::process::ExitCode> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut trials = released_trials(&root.join("tests/released"))?;
     let mut recorded = BTreeSet::new();
-    let (lab, vm) = (recordings(&root.join("tests/snapshots"))?, recordings(&root.join("tests/vm/snapshots"))?);
-    for Recording { name, snapshot, expected } in lab.into_iter().chain(vm) {
+    for Recording { name, snapshot, expected } in recordings(&root.join("tests/snapshots"))? {
         recorded.extend(expected.findings.iter().map(|finding| finding.id.clone()));
         trials.push(trial(name, move || replay(&snapshot, &expected)));
     }
