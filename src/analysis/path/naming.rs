@@ -21,7 +21,7 @@ pub fn describe(
     let link = destination.and_then(|ip| link_to(snapshot, ip));
     let tunnel = link.filter(|link| link.is_tunnel());
     let mut hops: Vec<PathHop> = Vec::new();
-    for step in &path.steps {
+    for (index, step) in path.steps.iter().enumerate() {
         let state = state_of(&step.hop);
         let is_at_fault = matches!(state, HopState::Broken | HopState::Suspect);
         let is_notional = step.hop == Hop::PodNetwork && tunnel.is_none();
@@ -44,7 +44,7 @@ pub fn describe(
             _ => None,
         };
         // A replica on this node crosses some hops again on its way upstream.
-        if !(is_at_fault && hops.iter().any(|hop| hop.name == name)) {
+        if !(is_at_fault && path.steps[..index].iter().any(|earlier| earlier.hop == step.hop)) {
             let flows = flows_of(&step.hop).filter(|flows| is_at_fault && flows.conditions() > 0);
             hops.push(PathHop { hop: kind, name, state, node: node.map(String::from), address, flows });
         }
