@@ -16,9 +16,9 @@ STATIC_BINARY = $(abspath $(or $(LAB_BINARY),$(TARGET)/$(HOST)/release/nodenet))
 
 .NOTPARALLEL:
 .PHONY: bench fuzz soak scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
-.PHONY: lint-monitoring chart-tests generate schema image dist publish dist-test vm-test static-binary
+.PHONY: rendered rule-coverage lint-monitoring chart-tests generate schema image dist publish dist-test vm-test static-binary
 
-test: setup lint lint-monitoring plain-tests chart-tests cluster-tests
+test: setup lint lint-monitoring plain-tests rule-coverage chart-tests cluster-tests
 
 setup:
 	tests/lab/setup
@@ -40,6 +40,15 @@ plain-tests:
 	cargo test --locked --lib -- --ignored real_plugin in_a_namespace
 	cargo test --locked --test cli -- --ignored
 	tests/install
+
+# Rewrites what tests/replay.rs holds each replay's text against. Read `git diff` before you commit it.
+rendered:
+	cargo test --locked -p nodenet --test replay --no-run
+	rm -f tests/rendered/*
+	INSTA_UPDATE=always INSTA_OUTPUT=none cargo test --locked -p nodenet --test replay -- --quiet rendered/
+
+rule-coverage:
+	tests/rule-coverage
 
 cluster-tests:
 	tests/lab/two-lanes

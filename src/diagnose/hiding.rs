@@ -49,6 +49,8 @@ fn weigh<'a>(
     suspicions: Vec<Suspicion<'a>>,
     causes: &mut Vec<Cause<'a>>,
 ) {
+    #[cfg(feature = "disable-a-rule")]
+    let suspicions = super::disabled_rule::unless_disabled(definition, suspicions);
     let is_raised =
         |onset: &Onset| suspicions.iter().any(|one| one.family == onset.family && one.subject == onset.subject);
     let silent = view.history.onsets.iter().filter(|onset| onset.id == definition.id && !is_raised(onset));

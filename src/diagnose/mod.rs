@@ -7,6 +7,8 @@ mod assemble;
 mod cause;
 mod coverage;
 mod definition;
+#[cfg(feature = "disable-a-rule")]
+mod disabled_rule;
 mod families;
 mod findings;
 mod firewall;
