@@ -140,7 +140,7 @@ impl Listener {
                 _ => clock::uptime(),
             };
             tracing::warn!("{reason}");
-            *canary = Canary::Absent { since, reason };
+            *canary = Canary::Absent { since, reason: reason.into() };
             true
         });
     }

@@ -130,7 +130,7 @@ fn routes(snapshot: &Snapshot) -> Facts {
         note(&mut facts, format!("the route to {address}"), lookup, |lookup| match lookup {
             RouteLookup::Found(route) => way(snapshot, route),
             RouteLookup::Local => "local".into(),
-            RouteLookup::Unusable(why) => why.clone(),
+            RouteLookup::Unusable(why) => why.into(),
         });
     }
     let macs = snapshot.host.routing.neighbours.iter();
@@ -170,7 +170,7 @@ fn cluster(snapshot: &Snapshot) -> Facts {
 
 /// The pods that left, and those that came.
 fn pods(before: &Snapshot, after: &Snapshot) -> Vec<Difference> {
-    let names = |snapshot: &Snapshot| -> Option<BTreeSet<String>> {
+    let names = |snapshot: &Snapshot| -> Option<BTreeSet<_>> {
         Some(snapshot.cluster.pods.get()?.iter().map(|pod| pod.name.clone()).collect())
     };
     let changed = names(before).zip(names(after)).filter(|(old, new)| old != new).map(|(old, new)| Difference {
@@ -232,7 +232,7 @@ mod tests {
     fn a_flood_of_one_sort_leaves_room_for_the_others() {
         let (mut before, mut after) = (recorded(), recorded());
         for (snapshot, value) in [(&mut before, 0), (&mut after, 1)] {
-            snapshot.host.sysctls.extend((0..100).map(|n| (format!("key{n}"), Observed::Present(value))));
+            snapshot.host.sysctls.extend((0..100).map(|n| (format!("key{n}").into(), Observed::Present(value))));
         }
         after.canary = Canary::Disabled;
         let lines = lines(&before, &after);

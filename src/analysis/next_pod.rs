@@ -80,7 +80,8 @@ pub fn difference(snapshot: &Snapshot) -> Option<Difference<'_>> {
             displaced = displaced.or(source.map(|source| &source.file));
         }
     }
-    let displaced = displaced.filter(|file| passed_over.iter().any(|other| other.file == **file)).map(String::as_str);
+    let displaced =
+        displaced.filter(|file| passed_over.iter().any(|other| other.file == **file)).map(|file| file.as_str());
     (!evidence.is_empty()).then_some(Difference { displaced, evidence })
 }
 
@@ -133,7 +134,8 @@ mod tests {
 
     fn bridged(file: &str, bridge: &str, subnet: &str) -> Network {
         let range_sets = Observed::Present(vec![RangeSet(vec![Range::whole(subnet.parse().unwrap())])]);
-        let ipam = Ipam::HostLocal(HostLocal { lease_folder: String::new(), source: RangeSource::Config, range_sets });
+        let ipam =
+            Ipam::HostLocal(HostLocal { lease_folder: Default::default(), source: RangeSource::Config, range_sets });
         Network { file: file.into(), name: "pods".into(), plugin: "bridge".into(), bridge: Some(bridge.into()), ipam }
     }
 

@@ -79,8 +79,8 @@ pub fn wrong_entry(snapshot: &Snapshot, address: IpAddr, owner: &Node) -> Option
     let entries = snapshot.host.routing.tunnel_entries.get(&address)?.get()?;
     let (link, next_hop, node) = (&toward(snapshot, address)?.name, entries.next_hop, &owner.name);
     let published = owner.tunnel_ends.iter().find(|end| end.family == Family::of(address));
-    let neighbour = |evidence| Some(WrongEntry { evidence, shown_by: "ip neighbour show dev", link: link.clone() });
-    let fdb = |evidence| Some(WrongEntry { evidence, shown_by: "bridge fdb show dev", link: link.clone() });
+    let neighbour = |evidence| Some(WrongEntry { evidence, shown_by: "ip neighbour show dev", link: link.to_string() });
+    let fdb = |evidence| Some(WrongEntry { evidence, shown_by: "bridge fdb show dev", link: link.to_string() });
     let mac = match (&entries.mac, published) {
         (None, _) if entries.floods => return None,
         (None, _) => {
@@ -124,6 +124,6 @@ pub fn own_end_differs(snapshot: &Snapshot, address: IpAddr) -> Option<WrongEntr
     Some(WrongEntry {
         evidence: format!("{} has the MAC {}, but this Node publishes {}", link.name, vxlan.mac, published.mac),
         shown_by: "ip link show dev",
-        link: link.name.clone(),
+        link: link.name.to_string(),
     })
 }

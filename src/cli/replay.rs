@@ -95,7 +95,7 @@ impl Nodes<'_> {
             }
             Ok(document) => {
                 let snapshot = snapshot_in(&name, &document)?;
-                let node = folder.unwrap_or_else(|| snapshot.node.clone());
+                let node = folder.unwrap_or_else(|| snapshot.node.to_string());
                 let answer = self.diagnose(&node, snapshot);
                 (node, answer)
             }
@@ -110,7 +110,7 @@ impl Nodes<'_> {
     fn diagnose(&mut self, node: &str, snapshot: &Snapshot) -> Answer {
         let (report, taken) = (diagnose::diagnose(snapshot), snapshot.taken);
         self.span = Some(self.span.map_or((taken, taken), |(first, last)| (first.min(taken), last.max(taken))));
-        self.facts.extend(snapshot.own_node().map(|own| (own.name.clone(), own.clone())));
+        self.facts.extend(snapshot.own_node().map(|own| (own.name.to_string(), own.clone())));
         if self.whole.is_none() && self.chosen.is_none_or(|chosen| chosen == node) {
             self.whole = Some(report.clone());
         }
@@ -121,7 +121,7 @@ impl Nodes<'_> {
     fn add_members(&mut self) {
         for Member { node, gap, facts, .. } in &self.members {
             // The API server's word is newer than an agent's that has lost it.
-            self.facts.extend(facts.iter().map(|facts| (facts.name.clone(), facts.clone())));
+            self.facts.extend(facts.iter().map(|facts| (facts.name.to_string(), facts.clone())));
             if !self.answers.contains_key(&layout::folder_of(node)) {
                 let answer = match gap.clone().unwrap_or(Gap::Missing("the bundle has no snapshot of it".into())) {
                     Gap::Missing(why) => Answer::Missing(why),

@@ -69,7 +69,7 @@ fn from_map(item: &Node) -> Result<Target, Misread> {
         item.fields("targets", ["target", "name", "severity", "vantage", "family"])?;
     let target = target.parse(parse)?.ok_or_else(|| item.blame(Error("targets: an item has no `target`".into())))?;
     Ok(Target {
-        name: own_name.parse(name)?.unwrap_or(target.name),
+        name: own_name.parse(name)?.unwrap_or(target.name.into()).into(),
         severity: severity.parse(value::severity)?.unwrap_or(target.severity),
         vantage: vantage.parse(value::vantage)?.unwrap_or(target.vantage),
         family: family.parse(|text| family_for(&target.kind, text))?,
@@ -114,7 +114,7 @@ fn parse(text: &str) -> Parsed<Target> {
         }
     };
     let name = text.split(['?', '#']).next().unwrap_or(text).to_owned();
-    Ok(Target { name, kind, severity: Severity::Warning, vantage: Vantage::Pod, family: None })
+    Ok(Target { name: name.into(), kind, severity: Severity::Warning, vantage: Vantage::Pod, family: None })
 }
 
 fn url(scheme: &str, rest: &str) -> Parsed<TargetKind> {
@@ -141,7 +141,7 @@ fn service(text: &str) -> Parsed<TargetKind> {
     let service = value::service(service).map_err(|_| FORMS)?;
     let numbered = port.bytes().all(|byte| byte.is_ascii_digit());
     let port = if numbered { value::port(port)?.to_string() } else { value::label(port)? };
-    Ok(TargetKind::Service { service, port })
+    Ok(TargetKind::Service { service: service.into(), port: port.into() })
 }
 
 fn host_and_port(text: &str) -> Parsed<(TargetHost, Option<u16>)> {
@@ -157,7 +157,7 @@ fn host_and_port(text: &str) -> Parsed<(TargetHost, Option<u16>)> {
         let (host, port) = text.split_once(':').map_or((text, None), |(host, port)| (host, Some(port)));
         match host.parse::<IpAddr>() {
             Ok(address) => (TargetHost::Address(address), port),
-            Err(_) => (TargetHost::Name(value::dns_name(host).map_err(|_| FORMS)?), port),
+            Err(_) => (TargetHost::Name(value::dns_name(host).map_err(|_| FORMS)?.into()), port),
         }
     };
     Ok((host, port.map(value::port).transpose()?))

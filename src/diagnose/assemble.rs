@@ -19,7 +19,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
     let shown = view.probes.and(&view.excused.because(&[Reason::Local]));
     Report {
         schema: REPORT_SCHEMA,
-        node: view.node.clone(),
+        node: view.node.to_string(),
         standpoint: view.standpoint.clone(),
         verdict: status::verdict(view, causes, &checks, &findings),
         checks,
@@ -120,7 +120,7 @@ fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
         family: probe.id.family,
         protocol: probe.id.protocol,
         target: phrases::target(&probe.id),
-        node: probe.id.node.clone(),
+        node: probe.id.node.as_ref().map(String::from),
         sent: probe.sent,
         failed: probe.failed,
         error: probe.failure.as_ref().map(phrases::failure),

@@ -50,7 +50,7 @@ pub fn raised(view: &View, definition: &Definition, suspicion: &Suspicion) -> On
     let new = |outages| Onset {
         id: definition.id.into(),
         family: suspicion.family,
-        subject: suspicion.subject.clone(),
+        subject: suspicion.subject.as_str().into(),
         uptime: view.uptime,
         time: view.taken,
         outages,

@@ -72,8 +72,8 @@ pub fn failure(failure: &Failure) -> String {
 
 pub fn target(id: &ProbeId) -> String {
     match (id.kind, id.address) {
-        (ProbeKind::Target, _) | (_, None) => id.name.clone(),
-        (kind, _) if kind.traits().aim == Aim::OutsideName => id.name.clone(),
+        (ProbeKind::Target, _) | (_, None) => id.name.to_string(),
+        (kind, _) if kind.traits().aim == Aim::OutsideName => id.name.to_string(),
         (_, Some(address)) => address.to_string(),
     }
 }

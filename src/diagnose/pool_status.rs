@@ -22,7 +22,7 @@ pub fn without_leases(view: &View, name: &str) -> (Status, Vec<String>) {
         Some(unread) => unknown(unread.why_unknown().unwrap_or_default()),
         None => {
             let why = match &view.cni.leases {
-                Observed::NotApplicable(reason) if view.host_local().is_some() => reason.clone(),
+                Observed::NotApplicable(reason) if view.host_local().is_some() => reason.into(),
                 _ => format!("pod addresses come from {name}, which nodenet cannot count"),
             };
             if pools().next().is_none() {

@@ -131,9 +131,9 @@ fn general_notes(view: &View) -> Vec<String> {
         notes.push(format!("what is known of the cluster is {} old: {error}", phrases::span(view.age(since))));
     }
     notes.extend(super::overrides::notes(view));
-    notes.extend(view.history.saving_trouble.clone());
+    notes.extend(view.history.saving_trouble.iter().map(String::from));
     notes.extend(super::firewall::notes(view));
-    notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).cloned());
+    notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).map(String::from));
     if view.cluster.node == Observed::Present(None) {
         notes.push(format!("the API has no Node named {}", view.node));
     }
@@ -199,7 +199,7 @@ fn pool(view: &View) -> (Status, Vec<String>) {
             }
         },
         Observed::Present(CniConfig::Invalid { file, reason }) => (Status::Unknown, Some(format!("{file}: {reason}"))),
-        Observed::NotApplicable(reason) => (Status::NotApplicable, Some(reason.clone())),
+        Observed::NotApplicable(reason) => (Status::NotApplicable, Some(reason.into())),
         _ if !view.in_cluster() => (Status::NotApplicable, unknown("the CNI config is", view.cni.config.why_unknown())),
         Observed::Present(CniConfig::Missing { folder }) => {
             (Status::Unknown, Some(format!("no CNI config in {folder}; {}", wrong_folder(view))))

@@ -73,7 +73,7 @@ impl Pace {
         let census = match answer {
             Inspected::Counted(census) => census,
             other => {
-                seen.census_trouble = Some(other.trouble());
+                seen.census_trouble = Some(other.trouble().into());
                 return;
             }
         };

@@ -159,7 +159,7 @@ impl Inspecting {
                     self.keep(&mut seen, probes, &journeys, began);
                 }
             }
-            (_, other) => (self.last_answer, seen.trace_trouble) = (Some(now), Some(other.trouble())),
+            (_, other) => (self.last_answer, seen.trace_trouble) = (Some(now), Some(other.trouble().into())),
         }
         snapshot.inspection = Some(seen);
     }

@@ -98,7 +98,7 @@ impl Engine {
             ..Snapshot::default()
         };
         snapshot.canary = observation.canary;
-        snapshot.history.saving_trouble = observation.saving_trouble;
+        snapshot.history.saving_trouble = observation.saving_trouble.map(Into::into);
         note_changes(snapshot, &before, now);
 
         self.plan = plan::plan(snapshot, self.context);

@@ -139,7 +139,7 @@ impl Engine {
         let mut snapshot = Snapshot {
             format: SNAPSHOT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
-            node: config.node,
+            node: config.node.into(),
             policy: config.diagnosis,
             ..Snapshot::default()
         };

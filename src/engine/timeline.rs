@@ -15,7 +15,7 @@ pub fn note(timeline: &mut Vec<TimelineEntry>, time: Timestamp, Change { kind, a
     {
         timeline.remove(oldest);
     }
-    timeline.push(TimelineEntry { time, kind, text, about });
+    timeline.push(TimelineEntry { time, kind, text: text.into(), about });
 }
 
 /// What differs between two snapshots, among the things that netlink does not announce.
@@ -49,9 +49,11 @@ pub fn changes(before: &Snapshot, now: &Snapshot) -> Vec<Change> {
 }
 
 fn dns_change(before: Option<&Service>, now: Option<&Service>) -> Option<String> {
-    let ready = |service: &Service| -> Option<BTreeSet<String>> {
+    let ready = |service: &Service| -> Option<BTreeSet<_>> {
         let ready = service.endpoints.get()?.iter().filter(|endpoint| endpoint.ready);
-        Some(ready.map(|endpoint| endpoint.pod.clone().unwrap_or_else(|| endpoint.address.to_string())).collect())
+        Some(
+            ready.map(|endpoint| endpoint.pod.clone().unwrap_or_else(|| endpoint.address.to_string().into())).collect(),
+        )
     };
     match (before, now) {
         (Some(before), None) => Some(format!("the DNS Service {} was deleted", before.name)),

@@ -21,13 +21,13 @@ fn sort_of(id: &ProbeId, last: Timestamp) -> Worked {
     let sort = Worked { kind: id.kind, vantage: id.vantage, family: id.family, name: String::new(), last };
     match id.kind.traits().aim {
         // Whoever asks, and through whichever nameserver, the answer comes from the same upstream.
-        Aim::OutsideName => Worked { vantage: Vantage::Pod, family: None, name: id.name.clone(), ..sort },
+        Aim::OutsideName => Worked { vantage: Vantage::Pod, family: None, name: id.name.to_string(), ..sort },
         Aim::Nameserver => {
             Worked { name: id.address.map(|address| address.ip().to_string()).unwrap_or_default(), ..sort }
         }
         // Security groups often let only one transport through to the mesh's port.
         Aim::Peer if id.protocol == Protocol::Tcp => Worked { name: id.protocol.to_string(), ..sort },
-        Aim::Target => Worked { name: id.name.clone(), ..sort },
+        Aim::Target => Worked { name: id.name.to_string(), ..sort },
         _ => sort,
     }
 }

@@ -30,7 +30,7 @@ use tokio::time::{sleep, timeout};
 use crate::canary::wire::{Writer, split};
 use crate::config::Settings;
 use crate::listen;
-use crate::model::{Inspected, TraceRequest};
+use crate::model::{Inspected, Name, TraceRequest};
 use trace::Trace;
 use wire::{Answer, Question};
 
@@ -94,10 +94,10 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send
 }
 
 /// A kernel without legacy iptables lacks these files.
-fn legacy_tables(settings: &Settings) -> Vec<String> {
+fn legacy_tables(settings: &Settings) -> Vec<Name> {
     let of_family = |family: &'static str| {
         let names = std::fs::read_to_string(settings.proc_dir.join(format!("net/{family}_tables_names")));
-        names.unwrap_or_default().lines().take(8).map(|name| format!("{family} {name}")).collect::<Vec<_>>()
+        names.unwrap_or_default().lines().take(8).map(|name| format!("{family} {name}").into()).collect::<Vec<_>>()
     };
     ["ip", "ip6"].into_iter().flat_map(of_family).collect()
 }

@@ -37,10 +37,10 @@ impl Ruleset {
         let read = self.read.entry((place.clone(), family)).or_insert_with(|| read(socket, place, family));
         let rule = FirewallRule {
             family: family_name(place.family).into(),
-            table: place.table.clone(),
-            chain: place.chain.clone(),
+            table: place.table.as_str().into(),
+            chain: place.chain.as_str().into(),
             handle: place.handle,
-            rule: clip(&read.text),
+            rule: clip(&read.text).into(),
             owner: owner(place, chains, &read.text),
         };
         (rule, read.diverts)

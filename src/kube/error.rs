@@ -43,8 +43,8 @@ impl Error {
         match (self, &*observed) {
             (_, Observed::Present(_) | Observed::NotApplicable(_)) if self.is_passing() => return false,
             (_, Observed::Unknown(old) | Observed::NotApplicable(old)) if *old == reason => return false,
-            (Self::NotFound | Self::Unsupported, _) => *observed = Observed::NotApplicable(reason),
-            _ => *observed = Observed::Unknown(reason),
+            (Self::NotFound | Self::Unsupported, _) => *observed = Observed::NotApplicable(reason.into()),
+            _ => *observed = Observed::Unknown(reason.into()),
         }
         true
     }

@@ -72,7 +72,7 @@ impl Status {
         }
         let text = Error::Forbidden(permission.to_owned()).to_string();
         self.api.send_if_modified(|api| {
-            let changed = if denied { api.denied.insert(text) } else { api.denied.remove(&text) };
+            let changed = if denied { api.denied.insert(text.into()) } else { api.denied.remove(&*text) };
             match (changed, denied) {
                 (true, true) => tracing::warn!(permission, "RBAC denies a permission"),
                 (true, false) => tracing::info!(permission, "RBAC grants the permission again"),
@@ -94,7 +94,7 @@ impl Status {
                 _ => {}
             }
             let since = outages.values().map(|(since, _)| api.stale_since.unwrap_or(*since)).min();
-            replace(&mut api.stale_since, since) | replace(&mut api.error, error)
+            replace(&mut api.stale_since, since) | replace(&mut api.error, error.map(Into::into))
         });
     }
 }
@@ -136,17 +136,17 @@ mod tests {
         let mut connection = Outage::new(&status);
         connection.note(&Error::Broken);
         status.note_token(true);
-        assert_eq!(reason(), Some(Error::Unauthorized.to_string()));
+        assert_eq!(reason(), Some(Error::Unauthorized.to_string()).map(Into::into));
 
         connection.end();
         connection.note(&Error::Broken);
-        assert_eq!(reason(), Some(Error::Unauthorized.to_string()), "on the next connection");
+        assert_eq!(reason(), Some(Error::Unauthorized.to_string()).map(Into::into), "on the next connection");
         connection.note(&Error::Unreachable("refused".into()));
         assert_eq!(reason().as_deref(), Some("refused"));
 
         status.note_token(false);
         connection.note(&Error::Broken);
-        assert_eq!(reason(), Some(Error::Broken.to_string()));
+        assert_eq!(reason(), Some(Error::Broken.to_string()).map(Into::into));
     }
 
     #[test]
@@ -157,7 +157,11 @@ mod tests {
         let since = status.get().stale_since;
         connection.note(&Error::Broken);
         assert!(since.is_some());
-        assert_eq!(status.get().error, Some(Error::Broken.to_string()), "the connection explains the watch");
+        assert_eq!(
+            status.get().error,
+            Some(Error::Broken.to_string()).map(Into::into),
+            "the connection explains the watch"
+        );
         drop(watch);
         assert_eq!(status.get().stale_since, since);
         connection.end();

@@ -168,7 +168,7 @@ async fn a_denial_is_named_and_is_no_outage() {
     server.answer(&[], 403).await;
     let denied = "RBAC denies the agent permission to list nodes";
     until("it is denied", || nodes.get().objects.why_unknown() == Some(denied)).await;
-    assert_eq!(client.status.get(), Api { denied: [denied.to_owned()].into(), ..Api::default() });
+    assert_eq!(client.status.get(), Api { denied: [denied.into()].into(), ..Api::default() });
 
     server.list("1", &[]).await;
     let _watch = server.answer(&["watch=true"], 200).await;
@@ -200,7 +200,7 @@ async fn a_server_that_the_clusters_ca_does_not_vouch_for_gets_no_request() {
     let error = client.get::<Node>("a", &mut 0).await.unwrap_err().to_string();
     assert!(error.contains(&impostor.address.to_string()) && error.contains("certificate"), "{error}");
     assert!(impostor.requests.try_recv().is_err());
-    assert_eq!(client.status.get().error, Some(error));
+    assert_eq!(client.status.get().error, Some(error).map(Into::into));
 }
 
 #[tokio::test]

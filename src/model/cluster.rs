@@ -7,7 +7,10 @@ use ipnetwork::IpNetwork;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Ledger, NewestService, Observed, PortMapping, Protocol, ServiceArrival, TunnelEnd, Uptime};
+use super::{
+    Ledger, Message, Name, NewestService, Observed, PortMapping, Protocol, ServiceArrival, TenantName, TenantText,
+    TunnelEnd, Uptime,
+};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,7 +42,7 @@ pub struct Cluster {
     /// Fresh reads of what stands behind the addresses that fail, taken before anything is blamed.
     pub rechecks: BTreeMap<IpAddr, Recheck>,
     /// The Services among the user's targets, by `namespace/name`.
-    pub target_services: BTreeMap<String, Observed<Option<Service>>>,
+    pub target_services: BTreeMap<Name, Observed<Option<Service>>>,
     pub newest_service: Option<NewestService>,
     pub service_arrival: Option<ServiceArrival>,
 }
@@ -53,17 +56,17 @@ pub struct Api {
     pub servers: Vec<SocketAddr>,
     /// Since when the API has not answered, so that everything in [`Cluster`] may be out of date.
     pub stale_since: Option<Uptime>,
-    pub error: Option<String>,
+    pub error: Option<Message>,
     /// One sentence for each permission that RBAC denied when it was last needed.
-    pub denied: BTreeSet<String>,
+    pub denied: BTreeSet<Message>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Node {
-    pub name: String,
+    pub name: Name,
     pub created: Option<Timestamp>,
-    pub zone: Option<String>,
+    pub zone: Option<Name>,
     /// `InternalIP`s in their order, or the `ExternalIP`s of a node that has none.
     pub addresses: Vec<IpAddr>,
     /// The `ExternalIP`s in a family that those lack. They may be public, so nothing listens on them or probes them.
@@ -75,11 +78,11 @@ pub struct Node {
     pub max_pods: Option<u64>,
     pub ready: bool,
     /// The Ready condition's message while it is not true.
-    pub not_ready_reason: Option<String>,
+    pub not_ready_reason: Option<Message>,
     /// Being deleted, shut down, or tainted for removal by an autoscaler. A cordon alone is not leaving.
     pub leaving: bool,
     /// Such as `containerd://1.7.2`.
-    pub runtime: String,
+    pub runtime: Name,
     /// The chart's `platform`, where the Node shows that it needs one. It is only ever advice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preset: Option<String>,
@@ -89,7 +92,7 @@ pub struct Node {
 #[serde(default)]
 pub struct Pod {
     /// `namespace/name`.
-    pub name: String,
+    pub name: TenantName,
     pub created: Option<Timestamp>,
     pub addresses: Vec<IpAddr>,
     pub host_network: bool,
@@ -97,12 +100,12 @@ pub struct Pod {
     pub ready: bool,
     pub terminating: bool,
     /// Why it is not running, as kubectl would put it: `CrashLoopBackOff (OOMKilled)`, `Unschedulable: ...`.
-    pub trouble: Option<String>,
+    pub trouble: Option<TenantText>,
     /// This release's canary.
     pub canary: bool,
     /// The `NO_PROXY` of each container whose spec sets an HTTPS proxy (empty if unset), where the spec holds
     /// the values. The proxy's URL may hold a password, so it is never kept.
-    pub no_proxy: Vec<String>,
+    pub no_proxy: Vec<TenantText>,
     /// Its `dnsPolicy` is `None`, so it does not inherit the node's nameservers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub own_nameservers: bool,
@@ -124,18 +127,18 @@ pub enum Phase {
 #[serde(default)]
 pub struct Service {
     /// `namespace/name`.
-    pub name: String,
+    pub name: TenantName,
     /// Empty for a headless Service or an ExternalName.
     pub addresses: Vec<IpAddr>,
     pub ports: Vec<ServicePort>,
     /// The selector as `kubectl -l` takes it.
-    pub selector: String,
+    pub selector: TenantName,
     pub endpoints: Observed<Vec<Endpoint>>,
     /// There are too many endpoints to watch, so they may be minutes old.
     pub polled: bool,
     /// For an ExternalName, the name that DNS answers with.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub external_name: Option<String>,
+    pub external_name: Option<TenantName>,
     /// `internalTrafficPolicy` is `Local`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
@@ -143,7 +146,7 @@ pub struct Service {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ServicePort {
-    pub name: String,
+    pub name: TenantName,
     pub protocol: Protocol,
     pub port: u16,
     /// The port on the endpoints, as the EndpointSlices give it.
@@ -157,9 +160,9 @@ pub struct Endpoint {
     pub ready: bool,
     /// Terminating but still serving: kube-proxy falls back on these.
     pub draining: bool,
-    pub node: Option<String>,
+    pub node: Option<Name>,
     /// `namespace/name`.
-    pub pod: Option<String>,
+    pub pod: Option<TenantName>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hints: Option<Box<Hints>>,
 }
@@ -168,15 +171,15 @@ pub struct Endpoint {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hints {
-    pub nodes: Vec<String>,
-    pub zones: Vec<String>,
+    pub nodes: Vec<Name>,
+    pub zones: Vec<Name>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SandboxFailure {
     /// `namespace/name`.
-    pub pod: String,
-    pub message: String,
+    pub pod: TenantName,
+    pub message: TenantText,
     pub count: u32,
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{CniDetails, Family, Ledger, Observed};
+use super::{CniDetails, Family, Ledger, Message, Name, Observed};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,12 +25,12 @@ pub struct Cni {
 pub enum CniConfig {
     /// The folder holds no config file.
     Missing {
-        folder: String,
+        folder: Name,
     },
     /// The runtime or the plugin would refuse the file that wins.
     Invalid {
-        file: String,
-        reason: String,
+        file: Name,
+        reason: Message,
     },
     Active(Network),
 }
@@ -38,11 +38,11 @@ pub enum CniConfig {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Network {
     /// The path on the node.
-    pub file: String,
-    pub name: String,
+    pub file: Name,
+    pub name: Name,
     /// The plugin that makes the pod's interface, after delegation.
-    pub plugin: String,
-    pub bridge: Option<String>,
+    pub plugin: Name,
+    pub bridge: Option<Name>,
     pub ipam: Ipam,
 }
 
@@ -51,13 +51,13 @@ pub struct Network {
 pub enum Ipam {
     HostLocal(HostLocal),
     /// Its name.
-    Other(String),
+    Other(Name),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostLocal {
     /// The path on the node.
-    pub lease_folder: String,
+    pub lease_folder: Name,
     pub source: RangeSource,
     pub range_sets: Observed<Vec<RangeSet>>,
 }

@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 
 use super::{
-    Cluster, CniConfig, Endpoint, Family, Hints, HostLocal, Ipam, Link, Network, Node, Observed, Phase, Place, Pod,
-    RangeSet, ResolvConf, Route, Service, Snapshot,
+    Cluster, CniConfig, Endpoint, Family, Hints, HostLocal, Ipam, Link, Name, Network, Node, Observed, Phase, Place,
+    Pod, RangeSet, ResolvConf, Route, Service, Snapshot,
 };
 
 /// kube-proxy's and kube-router's.
@@ -100,7 +100,7 @@ impl Snapshot {
             return ready;
         }
         // kube-proxy follows a kind of hint only where every endpoint has one, and some are for this node.
-        let hinted = |own: Option<&String>, of: fn(&Hints) -> &Vec<String>| {
+        let hinted = |own: Option<&Name>, of: fn(&Hints) -> &Vec<Name>| {
             let names = |endpoint: &'s Endpoint| endpoint.hints.as_deref().map_or(&[][..], |hints| of(hints));
             let own = own.filter(|_| ready.iter().all(|endpoint| !names(endpoint).is_empty()))?;
             let chosen: Vec<&Endpoint> = ready.iter().copied().filter(|one| names(one).contains(own)).collect();
@@ -220,7 +220,7 @@ impl ResolvConf {
                 .and_then(|domain| entry.strip_suffix(domain))
                 .is_some_and(|rest| rest.is_empty() || rest.ends_with("svc."))
         };
-        self.search.iter().map(String::as_str).filter(move |entry| !is_clusters(entry))
+        self.search.iter().map(Name::as_str).filter(move |entry| !is_clusters(entry))
     }
 }
 

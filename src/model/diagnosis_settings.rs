@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Severity, Vantage};
+use super::{Family, Name, Severity, Vantage};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,9 +19,9 @@ pub struct DiagnosisSettings {
     pub leak_grace: Duration,
     pub nearly_full_percent: u8,
     /// Bridges without lease files whose ports are counted as a pool.
-    pub counted_bridges: Vec<String>,
+    pub counted_bridges: Vec<Name>,
     /// Names outside the cluster that must resolve.
-    pub external_names: Vec<String>,
+    pub external_names: Vec<Name>,
     /// The responders' port, where the mesh is on.
     pub mesh_port: Option<u16>,
     pub targets: Vec<Target>,
@@ -75,7 +75,7 @@ pub struct Override {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Target {
     /// Unique; the `target` label and the finding's subject. It never holds a query string or a password.
-    pub name: String,
+    pub name: Name,
     pub kind: TargetKind,
     pub severity: Severity,
     pub vantage: Vantage,
@@ -88,7 +88,7 @@ pub struct Target {
 pub enum TargetKind {
     /// A name that must resolve.
     Dns {
-        name: String,
+        name: Name,
     },
     Tcp {
         host: TargetHost,
@@ -104,8 +104,8 @@ pub enum TargetKind {
     },
     /// `service` is `namespace/name`; `port` is a number or a port's name.
     Service {
-        service: String,
-        port: String,
+        service: Name,
+        port: Name,
     },
 }
 
@@ -113,5 +113,5 @@ pub enum TargetKind {
 #[serde(untagged)]
 pub enum TargetHost {
     Address(IpAddr),
-    Name(String),
+    Name(Name),
 }

@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Break, Check, Family, FirewallRule, PathHop, ProbeId, ProbeKind, ProvenConfig, RoutingHistory, Severity, Uptime,
-    Vantage,
+    Break, Check, Family, FirewallRule, Message, Name, PathHop, ProbeId, ProbeKind, ProvenConfig, RoutingHistory,
+    Severity, Uptime, Vantage,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ pub struct History {
     pub timeline: Vec<TimelineEntry>,
     /// What is wrong with saving state on the node, if anything.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub saving_trouble: Option<String>,
+    pub saving_trouble: Option<Message>,
 }
 
 /// Where one finding stands in its life cycle.
@@ -56,7 +56,7 @@ pub struct History {
 pub struct Onset {
     pub id: String,
     pub family: Option<Family>,
-    pub subject: String,
+    pub subject: Name,
     /// When its hold time began.
     pub uptime: Uptime,
     pub time: Timestamp,
@@ -134,7 +134,7 @@ pub struct Summary {
 #[serde(rename_all = "snake_case")]
 pub enum Fact {
     Sysctl {
-        key: String,
+        key: Name,
         value: i64,
     },
     /// Something else that was read from the node or the cluster.
@@ -150,8 +150,8 @@ pub enum Fact {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Setting {
-    Sysctl(String),
-    Link(String),
+    Sysctl(Name),
+    Link(Name),
     Address(IpNetwork),
     Route(IpNetwork),
 }
@@ -168,7 +168,7 @@ pub struct Change {
 pub struct TimelineEntry {
     pub time: Timestamp,
     pub kind: TimelineKind,
-    pub text: String,
+    pub text: Message,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub about: Option<Setting>,
 }
@@ -243,7 +243,7 @@ impl From<&str> for Fact {
 
 impl Fact {
     pub fn sysctl(key: &str, value: i64) -> Self {
-        Self::Sysctl { key: key.to_owned(), value }
+        Self::Sysctl { key: key.into(), value }
     }
 
     pub fn about(setting: Setting, text: String) -> Self {

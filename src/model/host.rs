@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Observed, Routing, Uptime, Vxlan};
+use super::{Family, Message, Name, Observed, Routing, Uptime, Vxlan};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,7 +19,7 @@ pub struct Host {
     pub routes: BTreeMap<IpAddr, Observed<RouteLookup>>,
     pub routing: Routing,
     /// By dotted name, such as `net.ipv4.conf.cni0.forwarding`. Not applicable where the kernel lacks the key.
-    pub sysctls: BTreeMap<String, Observed<i64>>,
+    pub sysctls: BTreeMap<Name, Observed<i64>>,
     pub conntrack: Observed<Conntrack>,
     pub neighbour_tables: Observed<Vec<NeighbourTable>>,
     /// The agent's own resolv.conf: in a cluster, what kubelet gave it.
@@ -32,9 +32,9 @@ pub struct Host {
 #[serde(default)]
 pub struct Link {
     pub index: u32,
-    pub name: String,
+    pub name: Name,
     /// As `ip -d link` names it (`bridge`, `vxlan`, `veth`, `dummy`, `loopback`); empty for a physical device.
-    pub kind: String,
+    pub kind: Name,
     /// Administratively up.
     pub up: bool,
     pub carrier: bool,
@@ -65,7 +65,7 @@ pub enum RouteLookup {
     /// The address is this node's own.
     Local,
     /// No route, or one that discards; the text says which ("no route", "a blackhole route").
-    Unusable(String),
+    Unusable(Message),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -105,7 +105,7 @@ pub const DNS_PORT: u16 = 53;
 pub struct ResolvConf {
     pub nameservers: Vec<IpAddr>,
     /// Lower case, without the final dot.
-    pub search: Vec<String>,
+    pub search: Vec<Name>,
     pub ndots: u8,
 }
 
@@ -116,7 +116,7 @@ pub enum Canary {
     Disabled,
     Absent {
         since: Uptime,
-        reason: String,
+        reason: Message,
     },
     Connected {
         since: Uptime,

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
 
-use super::{Finding, Report, Snapshot};
+use super::{Finding, Message, Name, Report, Snapshot};
 
 /// Raised only by a change that an older reader would misread. A new field with a default needs none.
 pub const INCIDENT_FORMAT: u32 = 1;
@@ -16,7 +16,7 @@ pub const INCIDENT_FORMAT: u32 = 1;
 pub struct Incident {
     /// Its start in UTC and six random digits, such as `20260102-030405-3fa9c1`.
     pub id: String,
-    pub node: String,
+    pub node: Name,
     pub start: Timestamp,
     /// `None` while it lasts.
     pub end: Option<Timestamp>,
@@ -73,12 +73,12 @@ pub enum Part {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct IncidentList {
     pub incident_format: u32,
-    pub node: String,
+    pub node: Name,
     /// Oldest first.
     pub incidents: Vec<Incident>,
     /// Why the list may have gaps.
     #[serde(default)]
-    pub notes: Vec<String>,
+    pub notes: Vec<Message>,
 }
 
 /// What `/incidents/ID` serves.

@@ -5,19 +5,19 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
-use super::{Family, ProbeId, Service, Snapshot, Uptime, Vantage, clip};
+use super::{Family, FirewallText, Message, Name, ProbeId, Service, Snapshot, Uptime, Vantage, clip};
 
 /// A rule, or a chain's policy, that drops or diverts a probe. Field names are public.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FirewallRule {
     /// As nftables names it: `ip`, `ip6`, `inet`, `bridge` or `netdev`.
     pub family: String,
-    pub table: String,
-    pub chain: String,
+    pub table: Name,
+    pub chain: FirewallText,
     /// A policy has none.
     pub handle: Option<u64>,
     /// Readable text with its comment, or `policy drop`.
-    pub rule: String,
+    pub rule: FirewallText,
     pub owner: RuleOwner,
 }
 
@@ -50,10 +50,10 @@ pub enum RuleOwner {
 #[serde(default)]
 pub struct Inspection {
     /// Why the last request for a trace, or the first greeting, failed.
-    pub trace_trouble: Option<String>,
-    pub census_trouble: Option<String>,
+    pub trace_trouble: Option<Message>,
+    pub census_trouble: Option<Message>,
     /// Such as `ip filter`.
-    pub legacy_tables: Vec<String>,
+    pub legacy_tables: Vec<Name>,
     /// The latest trace of each probe that a finding rests on.
     pub probes: Vec<TracedProbe>,
     /// Other nodes' probes that a rule stopped here, and when that trace began.
@@ -273,7 +273,7 @@ pub enum Inspected {
     Traced {
         /// Each with the index of its flow in the request.
         journeys: Vec<(usize, Journey)>,
-        legacy_tables: Vec<String>,
+        legacy_tables: Vec<Name>,
     },
     Counted(Census),
     Failed(String),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Ipam, Lease, Network, Observed, Snapshot, Uptime};
+use super::{Family, Ipam, Lease, Message, Name, Network, Observed, Snapshot, Uptime};
 
 /// The IPAMs that keep records which nodenet can read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub enum Ledger {
 #[serde(default)]
 pub struct Calico {
     /// The API group that serves its objects.
-    pub group: String,
+    pub group: Name,
     pub pools: Vec<CalicoPool>,
     /// Those that this node owns or has addresses in.
     pub blocks: Vec<CalicoBlock>,
@@ -41,7 +41,7 @@ pub struct Calico {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CalicoPool {
-    pub name: String,
+    pub name: Name,
     pub cidr: IpNetwork,
     pub block_prefix: u8,
     /// Enabled, and allowed for pods.
@@ -76,7 +76,7 @@ pub struct Cilium {
     /// Its router, health and ingress addresses, which come out of the pools.
     pub own_addresses: Vec<IpAddr>,
     /// The operator does not always clear it.
-    pub operator_error: Option<String>,
+    pub operator_error: Option<Message>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,7 +92,7 @@ pub enum CiliumMode {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CiliumPool {
-    pub name: String,
+    pub name: Name,
     pub family: Family,
     pub cidrs: Vec<IpNetwork>,
     /// Where Cilium publishes it.
@@ -116,7 +116,7 @@ pub struct Ipamd {
     /// In how many recent readings it had refused a pod, since it last attached more addresses.
     pub refusals: u32,
     /// EC2's code for a subnet without room, if ipamd has met it in the last minutes.
-    pub subnet_error: Option<String>,
+    pub subnet_error: Option<Message>,
 }
 
 impl Network {

@@ -49,6 +49,6 @@ pub use routing::*;
 pub use shared::Shared;
 pub use snapshot::*;
 pub use standpoint::*;
-pub use text::clip;
+pub use text::*;
 pub use uptime::*;
 pub use workloads::*;

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Network;
+use super::{Name, Network};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,8 +22,8 @@ pub struct CniDetails {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Doubt {
-    UnknownPlugin(String),
-    UnknownVersion(String),
+    UnknownPlugin(Name),
+    UnknownVersion(Name),
     NoDefaultRoute,
     MtuAboveUplink(u32),
 }

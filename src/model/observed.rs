@@ -2,14 +2,16 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use super::Message;
+
 /// Something that the agent looked for. Both kinds of absence carry the reason, in words for the report.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", from = "Saved<T>")]
 pub enum Observed<T> {
     Present(T),
-    NotApplicable(String),
+    NotApplicable(Message),
     /// It could not be read.
-    Unknown(String),
+    Unknown(Message),
     /// The first read has neither answered nor failed.
     #[default]
     #[serde(rename = "unknown", serialize_with = "not_read_yet")]
@@ -27,8 +29,8 @@ fn not_read_yet<S: serde::Serializer>(serializer: S) -> Result<S::Ok, S::Error> 
 #[serde(rename_all = "snake_case")]
 enum Saved<T> {
     Present(T),
-    NotApplicable(String),
-    Unknown(String),
+    NotApplicable(Message),
+    Unknown(Message),
 }
 
 impl<T> From<Saved<T>> for Observed<T> {
@@ -97,6 +99,6 @@ impl<T> Observed<super::Shared<Vec<T>>> {
 
 impl<T, E: Display> From<Result<T, E>> for Observed<T> {
     fn from(result: Result<T, E>) -> Self {
-        result.map_or_else(|error| Self::Unknown(error.to_string()), Self::Present)
+        result.map_or_else(|error| Self::Unknown(error.to_string().into()), Self::Present)
     }
 }

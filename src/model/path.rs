@@ -1,11 +1,10 @@
 //! The pieces of the network, and what a fault does to one.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Protocol, Vantage};
+use super::{Family, Name, Protocol, Vantage};
 
 /// A piece of the network as this node sees it. A hop stands for the way there and the way back.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,7 +43,7 @@ pub enum Hop {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Machine {
-    Node(Arc<str>),
+    Node(Name),
     /// One that is known only by an address.
     At(IpAddr),
 }

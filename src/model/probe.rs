@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
-use super::{Family, ProbeKind, Uptime};
+use super::{Family, Message, Name, ProbeKind, Uptime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -62,8 +62,8 @@ impl Reason {
 pub struct Failure {
     pub reason: Reason,
     /// What came instead, such as "answered 10.0.0.9".
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub detail: String,
+    #[serde(default, skip_serializing_if = "Message::is_empty")]
+    pub detail: Message,
     /// For a target with a name: the name did not resolve.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub resolving: bool,
@@ -76,7 +76,7 @@ pub const EMPTY_SUCCESS: &str = "an empty success in place of NXDOMAIN";
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Learnt {
-    Name(String),
+    Name(Name),
     /// The peer's agent has found a fault on its own node.
     PeerAtFault,
     /// Full-size packets of `tried` bytes vanish; `largest` passes.
@@ -104,11 +104,11 @@ pub struct ProbeId {
     pub protocol: Protocol,
     pub address: Option<SocketAddr>,
     /// The name asked for, or the user's name for a target.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub name: String,
+    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    pub name: Name,
     /// The node that the address is on, where it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<String>,
+    pub node: Option<Name>,
 }
 
 /// A probe's latest run, and what findings need of its past.

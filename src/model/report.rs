@@ -7,7 +7,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-use super::{Family, FirewallRule, Flows, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage};
+use super::{
+    Family, FirewallRule, Flows, Message, Name, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage,
+};
 
 pub const REPORT_SCHEMA: u32 = 1;
 
@@ -112,7 +114,7 @@ pub struct Finding {
     /// `ipv4`, `ipv6`, or empty when it concerns both or neither.
     pub family: String,
     /// The other node, target or range at fault, if any.
-    pub subject: String,
+    pub subject: Name,
     pub since: Timestamp,
     pub summary: String,
     pub evidence: Vec<String>,
@@ -144,11 +146,11 @@ pub struct Finding {
 pub struct PathHop {
     pub hop: HopKind,
     /// For people, such as "forwarding on w2".
-    pub name: String,
+    pub name: Message,
     pub state: HopState,
     /// The node that the hop is on. For `route`, `tunnel` and `network`, the other node that it leads to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<String>,
+    pub node: Option<Name>,
     /// The ClusterIP of a `service_nat`, or the address of a `backend`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<IpAddr>,

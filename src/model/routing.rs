@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Link, Observed, ProbeKind, Route, RouteLookup, Snapshot, Uptime, Vantage};
+use super::{Family, Link, Message, Name, Observed, ProbeKind, Route, RouteLookup, Snapshot, Uptime, Vantage};
 
 /// Only what bears on the probed addresses. The costlier parts are read only while a probe is lost.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,7 +20,7 @@ pub struct Routing {
     /// `IPReversePathFilter`, which counts for the whole node.
     pub reverse_path_drops: Observed<u64>,
     /// The links whose effective `rp_filter` is strict.
-    pub strict_links: Vec<String>,
+    pub strict_links: Vec<Name>,
 }
 
 /// A policy rule that takes a flow another way than the main table would.
@@ -30,7 +30,7 @@ pub struct Diversion {
     pub address: IpAddr,
     pub priority: u32,
     /// As `ip rule` prints it, such as `from all lookup 52`.
-    pub rule: String,
+    pub rule: Message,
     /// It selects the canary's address alone, as the rules do that some CNIs add for each pod.
     pub for_one_pod: bool,
     /// `None` where the rule itself discards.
@@ -98,9 +98,9 @@ pub struct RoutingHistory {
     /// By the peers' own addresses.
     pub macs: BTreeMap<IpAddr, MacHistory>,
     /// The tunnel through which other nodes' pods last answered.
-    pub pod_tunnels: BTreeMap<Family, String>,
+    pub pod_tunnels: BTreeMap<Family, Name>,
     /// For each probed pod on another node, the tunnel that its route leads into, if any, and since when.
-    pub ways: BTreeMap<IpAddr, (Option<String>, Uptime)>,
+    pub ways: BTreeMap<IpAddr, (Option<Name>, Uptime)>,
     pub reverse_path: DropHistory,
 }
 

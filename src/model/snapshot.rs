@@ -1,7 +1,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Canary, Cluster, Cni, DiagnosisSettings, History, Host, Inspection, ProbeResult, Standpoint, Uptime};
+use super::{
+    Canary, Cluster, Cni, DiagnosisSettings, History, Host, Inspection, Name, ProbeResult, Standpoint, Uptime,
+};
 
 pub const SNAPSHOT_FORMAT: u32 = 1;
 
@@ -10,7 +12,7 @@ pub const SNAPSHOT_FORMAT: u32 = 1;
 pub struct Snapshot {
     pub format: u32,
     pub version: String,
-    pub node: String,
+    pub node: Name,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standpoint: Option<Standpoint>,
     pub taken: Timestamp,

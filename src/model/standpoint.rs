@@ -1,13 +1,13 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Snapshot, Vantage};
+use super::{Message, Snapshot, Vantage};
 
 /// Where a single look was taken from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Standpoint {
     pub place: Place,
     /// A sentence that says where, and with what access.
-    pub description: String,
+    pub description: Message,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

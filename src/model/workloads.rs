@@ -5,13 +5,13 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Pod, ProbeKind, ProbeResult, Reason, Uptime};
+use super::{Pod, ProbeKind, ProbeResult, Reason, TenantName, Uptime};
 
 /// The youngest Service in the namespaces that this agent samples. Cluster DNS must know it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NewestService {
     /// `namespace/name`.
-    pub name: String,
+    pub name: TenantName,
     /// Its first ClusterIP.
     pub address: IpAddr,
     pub created: Timestamp,
@@ -23,7 +23,7 @@ pub struct NewestService {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ServiceArrival {
     /// `namespace/name`.
-    pub name: String,
+    pub name: TenantName,
     /// When it did not exist yet, by this node's clock, which is kube-proxy's too.
     pub absent_at: Timestamp,
     pub noticed: Uptime,

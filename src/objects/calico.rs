@@ -61,7 +61,7 @@ impl Resource<PoolSpec> {
         let uses = spec.allowed_uses.unwrap_or_default();
         let usual_block = if spec.cidr.is_ipv4() { 26 } else { 122 };
         CalicoPool {
-            name: metadata.name,
+            name: metadata.name.into(),
             cidr: spec.cidr,
             block_prefix: spec.block_size.filter(|size| *size > 0).unwrap_or(usual_block).max(spec.cidr.prefix()),
             serves_pods: spec.disabled != Some(true)

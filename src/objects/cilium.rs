@@ -89,7 +89,7 @@ impl Object for CiliumNodeObject {
             (false, false) => (CiliumMode::ClusterPool, by_pod_cidr(&spec)),
         };
         let operator_error = Some(clip(&status.operator_status.error)).filter(|error| !error.is_empty());
-        Ok(Cilium { mode, pools, own_addresses: self.own_addresses(), operator_error })
+        Ok(Cilium { mode, pools, own_addresses: self.own_addresses(), operator_error: operator_error.map(Into::into) })
     }
 }
 
@@ -114,7 +114,7 @@ fn ipam_of<'a, T: Default + Deserialize<'a>>(part: &'a Value, name: &str) -> Res
 
 fn pool(name: &str, family: Family, cidrs: impl Iterator<Item = IpNetwork>) -> CiliumPool {
     let cidrs = cidrs.filter(|cidr| Family::of(cidr.ip()) == family).collect();
-    CiliumPool { name: clip(name), family, cidrs, used: None, needed: None, ceiling: None }
+    CiliumPool { name: clip(name).into(), family, cidrs, used: None, needed: None, ceiling: None }
 }
 
 fn by_pod_cidr(spec: &Spec) -> Vec<CiliumPool> {

@@ -101,7 +101,7 @@ impl Object for NodeObject {
         let not_ready_reason = condition.filter(|ready| !ready.holds()).map(|ready| clip(&ready.message));
         Node {
             created: metadata.creation_timestamp,
-            zone: metadata.label("topology.kubernetes.io/zone").map(str::to_owned),
+            zone: metadata.label("topology.kubernetes.io/zone").map(Into::into),
             addresses,
             outer_addresses: external,
             preset: preset(&metadata, &spec, &status.node_info).map(str::to_owned),
@@ -112,9 +112,9 @@ impl Object for NodeObject {
             leaving: metadata.deletion_timestamp.is_some()
                 || spec.taints.iter().any(|taint| LEAVING_TAINTS.contains(&taint.key.as_str()))
                 || not_ready_reason.as_ref().is_some_and(|reason| reason.contains("node is shutting down")),
-            not_ready_reason,
-            runtime: status.node_info.container_runtime_version,
-            name: metadata.name,
+            not_ready_reason: not_ready_reason.map(Into::into),
+            runtime: status.node_info.container_runtime_version.into(),
+            name: metadata.name.into(),
         }
     }
 }

@@ -110,7 +110,7 @@ impl Object for PodObject {
         let Self { metadata, spec, status } = self;
         let holds = |name| Condition::find(&status.conditions, name).is_some_and(Condition::holds);
         let pod = Pod {
-            name: metadata.key(),
+            name: metadata.key().into(),
             created: metadata.creation_timestamp,
             addresses: status.pod_ips.iter().filter_map(|address| address.ip.parse().ok()).collect(),
             host_network: spec.host_network,
@@ -121,10 +121,10 @@ impl Object for PodObject {
             },
             ready: holds("Ready"),
             terminating: metadata.deletion_timestamp.is_some(),
-            trouble: status.trouble(),
+            trouble: status.trouble().map(Into::into),
             canary: metadata.label("app.kubernetes.io/name") == Some("nodenet")
                 && metadata.label("app.kubernetes.io/component") == Some("canary"),
-            no_proxy: spec.containers.iter().filter_map(Container::no_proxy).collect(),
+            no_proxy: spec.containers.iter().filter_map(Container::no_proxy).map(Into::into).collect(),
             own_nameservers: spec.dns_policy == "None",
             host_ports: spec.host_ports(),
         };

@@ -75,7 +75,7 @@ impl Object for ServiceObject {
                 "TCP" | "" => Protocol::Tcp,
                 _ => return None,
             };
-            Some(ServicePort { name: port.name, protocol, port: port.port?, endpoint_port: None })
+            Some(ServicePort { name: port.name.into(), protocol, port: port.port?, endpoint_port: None })
         });
         let selector: Vec<_> = self.spec.selector.iter().map(|(label, value)| format!("{label}={value}")).collect();
         ServiceFacts {
@@ -83,13 +83,13 @@ impl Object for ServiceObject {
             created: self.metadata.creation_timestamp,
             other_proxy: self.metadata.label("service.kubernetes.io/service-proxy-name").is_some(),
             service: Service {
-                name: self.metadata.key(),
+                name: self.metadata.key().into(),
                 addresses: self.spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
                 ports: ports.collect(),
-                selector: selector.join(","),
+                selector: selector.join(",").into(),
                 endpoints: Observed::default(),
                 polled: false,
-                external_name: self.spec.external_name.filter(|_| self.spec.r#type == "ExternalName"),
+                external_name: self.spec.external_name.filter(|_| self.spec.r#type == "ExternalName").map(Into::into),
                 local: self.spec.internal_traffic_policy == "Local",
             },
         }
@@ -125,7 +125,7 @@ struct SliceHints {
 
 impl From<SliceHints> for Box<Hints> {
     fn from(hints: SliceHints) -> Self {
-        let names = |listed: Vec<Reference>| listed.into_iter().map(|one| one.name).collect();
+        let names = |listed: Vec<Reference>| listed.into_iter().map(|one| one.name.into()).collect();
         Self::new(Hints { nodes: names(hints.for_nodes), zones: names(hints.for_zones) })
     }
 }
@@ -164,8 +164,8 @@ impl Object for SliceObject {
                 address: listed.addresses.first()?.parse().ok()?,
                 ready: ready.unwrap_or(true) && !terminating,
                 draining: serving.unwrap_or(true) && terminating,
-                node: listed.node_name,
-                pod,
+                node: listed.node_name.map(Into::into),
+                pod: pod.map(Into::into),
                 hints: listed.hints.map(Into::into),
             };
             Some(Backend { endpoint, zone: listed.zone, slice: Some(self.metadata.key()) })

@@ -48,7 +48,7 @@ fn readiness(status: StatusCode, body: &str) -> Outcome {
         body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).take(8).collect();
     let mut failure = status_failure(status);
     if !failing.is_empty() {
-        failure.detail = format!("/readyz gives {}; failing checks: {}", status.as_u16(), failing.join(", "));
+        failure.detail = format!("/readyz gives {}; failing checks: {}", status.as_u16(), failing.join(", ")).into();
     }
     Err(failure)
 }

@@ -182,7 +182,7 @@ pub fn judge(reply: &Message, question: &Question) -> Outcome {
             };
             let zone =
                 reply.answers.iter().find_map(zone).ok_or_else(|| failure(Reason::WrongAnswer, "no cluster name"))?;
-            Ok(Some(Learnt::Name(zone)))
+            Ok(Some(Learnt::Name(zone.into())))
         }
         (_, code) => Err(code_failure(code)),
     }

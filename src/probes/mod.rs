@@ -112,7 +112,7 @@ impl Prober {
 }
 
 pub fn failure(reason: Reason, detail: impl Into<String>) -> Failure {
-    Failure { reason, detail: detail.into(), resolving: false }
+    Failure { reason, detail: detail.into().into(), resolving: false }
 }
 
 fn io_failure(error: io::Error) -> Failure {

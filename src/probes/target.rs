@@ -36,9 +36,9 @@ pub(super) async fn probe(target: &TargetRequest, trust: &Trust, timeout: Durati
     let (name, host) = match &target.host {
         TargetHost::Address(ip) => (Ok(ServerName::from(*ip)), address.to_string()),
         TargetHost::Name(name) if port == if target.tls { 443 } else { 80 } => {
-            (ServerName::try_from(name.clone()), name.clone())
+            (ServerName::try_from(name.to_string()), name.to_string())
         }
-        TargetHost::Name(name) => (ServerName::try_from(name.clone()), format!("{name}:{port}")),
+        TargetHost::Name(name) => (ServerName::try_from(name.to_string()), format!("{name}:{port}")),
     };
     let stream: Box<dyn Stream> = if target.tls {
         let mut roots = tls::roots(&trust.cluster_ca);

@@ -183,7 +183,7 @@ pub fn attempt(outcome: Result<Option<Learnt>, Reason>, request: &Request) -> At
         Ok(learnt) => Attempt { micros: 400, failure: None, learnt },
         Err(reason) => Attempt {
             micros: if reason == Reason::Timeout { request.timeout_ms * 1000 } else { 400 },
-            failure: Some(Failure { reason, detail: String::new(), resolving: false }),
+            failure: Some(Failure { reason, detail: Default::default(), resolving: false }),
             learnt: None,
         },
     }

@@ -73,7 +73,7 @@ fn host(resolver: &ResolvConf) -> Host {
             Link { ports: 2, ..link(3, "cni0", "bridge", "10.244.11.1/24 fd00:244:0:11::1/64") },
         ]),
         default_routes: Observed::Present(vec![default_route("0.0.0.0/0"), default_route("::/0")]),
-        sysctls: sysctls.map(|name| (format!("net.{name}"), Observed::Present(1))).into(),
+        sysctls: sysctls.map(|name| (format!("net.{name}").into(), Observed::Present(1))).into(),
         conntrack: Observed::Present(Conntrack { entries: 100, limit: 1000, dropped: Some(0), insert_failed: Some(0) }),
         neighbour_tables: Observed::Present(vec![NeighbourTable {
             family: Family::Ipv4,
@@ -119,7 +119,7 @@ fn cluster() -> Cluster {
 pub fn healthy() -> Snapshot {
     let resolver = ResolvConf {
         nameservers: all("10.96.0.10"),
-        search: all("a.svc.cluster.local svc.cluster.local cluster.local"),
+        search: ["a.svc.cluster.local", "svc.cluster.local", "cluster.local"].map(Into::into).into(),
         ndots: 5,
     };
     let sets = node("w1", 11).pod_cidrs.into_iter().map(|cidr| RangeSet(vec![Range::whole(cidr)])).collect();

@@ -10,7 +10,7 @@ use crate::model::Finding;
 const LONGEST_MESSAGE: usize = 1000;
 
 pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Value {
-    let about = [&finding.family, &finding.subject].into_iter().filter(|part| !part.is_empty());
+    let about = [&*finding.family, &finding.subject].into_iter().filter(|part| !part.is_empty());
     let name = about.fold(finding.id.clone(), |name, part| format!("{name} {part}"));
     let (kind, reason, message) = if opened {
         ("Warning", "NetworkFindingOpened", opening(&name, finding))

@@ -14,7 +14,7 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
         severity,
         scope: Scope::Node,
         family: "ipv4".into(),
-        subject: String::new(),
+        subject: Default::default(),
         since: "2026-01-02T03:04:05Z".parse().unwrap(),
         summary: "Pods cannot leave this node.".into(),
         evidence: vec!["net.ipv4.ip_forward is 0".into()],
@@ -115,7 +115,7 @@ pub fn hostile() -> Report {
     let finding = Finding {
         id: text(),
         family: text(),
-        subject: text(),
+        subject: text().into(),
         summary: text(),
         evidence: vec![text()],
         next_step: text(),
@@ -128,7 +128,12 @@ pub fn hostile() -> Report {
     (report.node, report.version, report.api_url) = (text(), text(), Some(text()));
     (report.pools[0].cidr, report.pools[0].source) = (text(), text());
     report.notes.push(Note { check: None, text: text() });
-    report.timeline.push(TimelineEntry { time: report.time, kind: TimelineKind::Cni, text: text(), about: None });
+    report.timeline.push(TimelineEntry {
+        time: report.time,
+        kind: TimelineKind::Cni,
+        text: text().into(),
+        about: None,
+    });
     let target = probe(ProbeKind::Target, Vantage::Pod, 8);
     report.probes.push(ProbeReport { target: text(), node: Some(text()), error: Some(text()), ..target });
     report

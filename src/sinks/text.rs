@@ -129,7 +129,7 @@ impl Display for Text<'_> {
 
 /// The id, with the family and subject that set this finding apart from others of its kind.
 pub fn name(finding: &Finding) -> String {
-    let particulars: Vec<_> = [&finding.family, &finding.subject]
+    let particulars: Vec<_> = [&*finding.family, &finding.subject]
         .into_iter()
         .filter(|part| !part.is_empty())
         .map(|part| plain(part))

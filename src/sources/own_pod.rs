@@ -26,7 +26,7 @@ pub async fn read(settings: &Settings) -> CanaryPod {
     CanaryPod {
         version: env!("CARGO_PKG_VERSION").into(),
         age_seconds: clock::uptime().0 / 1000,
-        ..seen.unwrap_or_else(|reason| CanaryPod { resolver: Observed::Unknown(reason), ..CanaryPod::default() })
+        ..seen.unwrap_or_else(|reason| CanaryPod { resolver: Observed::Unknown(reason.into()), ..CanaryPod::default() })
     }
 }
 

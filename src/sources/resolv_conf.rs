@@ -38,7 +38,7 @@ impl ResolvConfReader {
 
     pub fn read(&mut self) -> Observed<ResolvConf> {
         match (self.files.read(&self.path), &self.last) {
-            (Err(error), _) => Observed::Unknown(self.files.explain(&self.path, &error, "hostPaths.resolvConf")),
+            (Err(error), _) => Observed::Unknown(self.files.explain(&self.path, &error, "hostPaths.resolvConf").into()),
             (Ok(bytes), Some((known, parsed))) if bytes == *known => parsed.clone(),
             (Ok(bytes), _) => {
                 let parsed = parse(&bytes).map_err(|cause| format!("{}: {cause}", self.path.display())).into();
@@ -93,7 +93,7 @@ pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {
         let cause = first_skipped.map_or("no nameserver line".into(), |line| format!("no nameserver: {line}"));
         return Err(cause + encoding_hint(bytes));
     }
-    let search = search.iter().map(|domain| domain.trim_end_matches('.').to_lowercase()).collect();
+    let search = search.iter().map(|domain| domain.trim_end_matches('.').to_lowercase().into()).collect();
     Ok(ResolvConf { nameservers, search, ndots })
 }
 
@@ -122,7 +122,7 @@ mod tests {
     fn kubelets_file_reads_the_same_however_it_was_saved() {
         let expected = ResolvConf {
             nameservers: vec!["10.96.0.10".parse().unwrap(), "fd00:96::a".parse().unwrap()],
-            search: ["web.svc.cluster.local", "svc.cluster.local", "cluster.local"].map(String::from).into(),
+            search: ["web.svc.cluster.local", "svc.cluster.local", "cluster.local"].map(Into::into).into(),
             ndots: 5,
         };
         for saved in [
@@ -144,7 +144,7 @@ mod tests {
     #[test]
     fn glibcs_limits_and_precedence_hold() {
         let conf = read(&format!("{POD}nameserver fe80::1%eth0\nnameserver 10.0.0.4\ndomain a b\noptions ndots:999"));
-        assert_eq!((conf.nameservers.len(), conf.search, conf.ndots), (3, vec!["a".to_owned()], 15));
+        assert_eq!((conf.nameservers.len(), conf.search, conf.ndots), (3, vec!["a".into()], 15));
         assert_eq!(read("nameserver ::1").ndots, 1);
         assert_eq!(read("nameserver ::1\n search indented\nSEARCH upper").search, [""; 0]);
     }

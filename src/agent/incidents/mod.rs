@@ -139,8 +139,8 @@ impl Incidents for Shelf {
         let mut incidents: Vec<_> = recent.take(most).map(Entry::record).collect();
         incidents.reverse();
         incidents.sort_by_key(|incident| incident.start);
-        let (node, notes) = (self.shared.node.clone(), notes.into_iter().flatten().collect());
-        IncidentList { incident_format: INCIDENT_FORMAT, node, incidents, notes }
+        let (node, notes) = (self.shared.node.clone(), notes.into_iter().flatten().map(Into::into).collect());
+        IncidentList { incident_format: INCIDENT_FORMAT, node: node.into(), incidents, notes }
     }
 
     fn whole<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>> {

@@ -45,7 +45,7 @@ impl Agent {
 
     /// Makes each snapshot this large.
     fn padded(mut self, bytes: usize) -> Self {
-        self.snapshot.history.saving_trouble = Some("x".repeat(bytes));
+        self.snapshot.history.saving_trouble = Some("x".repeat(bytes).into());
         self
     }
 
@@ -213,7 +213,7 @@ async fn many_open_findings_stay_within_the_size_and_are_not_written_again() {
     let agent = Agent::with(Some(folder.path()), "w1", 1 << 20).await.padded(200_000);
     agent.report(0, &[critical("rare", 0)]).await;
     agent.report(5, &[]).await;
-    let peers: Vec<_> = (0..10).map(|n| Finding { subject: format!("w{n}"), ..critical("peer", 10) }).collect();
+    let peers: Vec<_> = (0..10).map(|n| Finding { subject: format!("w{n}").into(), ..critical("peer", 10) }).collect();
     agent.report(10, &peers).await;
     let written = files(folder.path());
     agent.report(15, &peers).await;

@@ -67,7 +67,7 @@ fn in_family(snapshot: &Snapshot, calico: &Calico, family: Family) -> Option<Poo
     let unheld: Vec<&Lease> = calico.unheld.iter().filter(|lease| Family::of(lease.address) == family).collect();
     let cidrs: Vec<String> = named.iter().map(|pool| pool.cidr.to_string()).collect();
     let standing = Standing {
-        pools: named.iter().map(|pool| pool.name.clone()).collect(),
+        pools: named.iter().map(|pool| pool.name.to_string()).collect(),
         own_blocks,
         most_blocks: calico.most_blocks,
         own_used,

@@ -55,7 +55,12 @@ fn count_one(snapshot: &Snapshot, cilium: &Cilium, pool: &CiliumPool) -> PoolCou
         cidrs => cidrs.iter().take(MOST_CIDRS_NAMED).map(ToString::to_string).collect::<Vec<_>>().join(","),
     };
     let operator_error = cilium.operator_error.clone();
-    let standing = Standing { mode: cilium.mode, pool: pool.name.clone(), operator_error, stalled };
+    let standing = Standing {
+        mode: cilium.mode,
+        pool: pool.name.to_string(),
+        operator_error: operator_error.map(String::from),
+        stalled,
+    };
     PoolCount {
         used,
         estimate: pool.used.is_none(),

@@ -145,7 +145,7 @@ fn network_of(cidr: IpNetwork) -> String {
 
 fn bridge_pool(bridge: &Link, address: IpNetwork, serves_pods: bool) -> PoolCount {
     let capacity = reported(Range { gateway: address.ip(), ..Range::whole(address) }.capacity());
-    let basis = Basis::Bridge(bridge.name.clone());
+    let basis = Basis::Bridge(bridge.name.to_string());
     PoolCount {
         used: Some(bridge.ports.into()),
         serves_pods,

@@ -46,7 +46,7 @@ pub fn describe(
         // A replica on this node crosses some hops again on its way upstream.
         if !(is_at_fault && path.steps[..index].iter().any(|earlier| earlier.hop == step.hop)) {
             let flows = flows_of(&step.hop).filter(|flows| is_at_fault && flows.conditions() > 0);
-            hops.push(PathHop { hop: kind, name, state, node: node.map(String::from), address, flows });
+            hops.push(PathHop { hop: kind, name: name.into(), state, node: node.map(Into::into), address, flows });
         }
     }
     hops

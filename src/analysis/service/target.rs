@@ -59,7 +59,7 @@ pub fn reach<'a>(snapshot: &Snapshot, target: &Target, service: &'a Service, wan
         port: backend_port,
         ready: endpoint.ready,
         draining: endpoint.draining,
-        node: endpoint.node.clone(),
+        node: endpoint.node.as_ref().map(String::from),
     };
     let backends: Vec<Backend> = listed.iter().map(backend).collect();
     let meet_in = |families: &[Family]| meet(front, &backends, Client { node: Some(&snapshot.node), families });

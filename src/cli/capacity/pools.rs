@@ -40,7 +40,7 @@ impl Pools {
 
     pub fn without_agents(nodes: &[Node], why: &str) -> Self {
         let mut pools = Self::default();
-        nodes.iter().for_each(|node| pools.add_unheard(node.name.clone(), why.into()));
+        nodes.iter().for_each(|node| pools.add_unheard(node.name.to_string(), why.into()));
         pools
     }
 
@@ -79,9 +79,9 @@ impl Pools {
 
     /// A Node without an agent's word still shows how many addresses it has.
     pub fn add_pod_cidrs(&mut self, nodes: &[Node]) {
-        for node in nodes.iter().filter(|node| self.unheard.contains(&node.name)) {
+        for node in nodes.iter().filter(|node| self.unheard.contains(&*node.name)) {
             self.rows.extend(node.pod_cidrs.iter().map(|cidr| NodePool {
-                node: node.name.clone(),
+                node: node.name.to_string(),
                 pool: Pool {
                     capacity: Some(reported(Range::whole(*cidr).capacity())),
                     source: "pod-cidr".into(),

@@ -69,7 +69,7 @@ fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 severity: word(&label("level"))?,
                 scope: word(&label("scope"))?,
                 family: label("family"),
-                subject: label("subject"),
+                subject: label("subject").into(),
                 since: Timestamp::from_second(value).ok()?,
                 summary: String::new(),
                 evidence: Vec::new(),

@@ -195,7 +195,7 @@ fn cause(heading: Heading, all: &[&Said], cuts: &[Cut]) -> Option<Cause> {
         severity: all.iter().map(|said| said.finding.severity).min()?,
         scope: first.finding.scope,
         since: all.iter().map(|said| said.finding.since).min()?,
-        subjects: subjects.cloned().collect(),
+        subjects: subjects.map(String::from).collect(),
         suspects: BTreeSet::new(),
         zones: Vec::new(),
         affected: all.iter().map(|said| &said.node.node).filter(|node| !nodes.contains(*node)).cloned().collect(),

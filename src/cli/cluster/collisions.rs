@@ -26,7 +26,7 @@ pub async fn all_nodes(api: &Api) -> Result<Vec<Node>, Failure> {
 
 /// The findings for each node that was asked, unless its agent has already given or ignored them.
 pub fn findings(nodes: &[Node], answers: &BTreeMap<String, Answer>) -> BTreeMap<String, Vec<Finding>> {
-    let report_of = |node: &Node| match answers.get(&node.name) {
+    let report_of = |node: &Node| match answers.get(&*node.name) {
         Some(Answer::Report { report, .. }) => Some(report),
         _ => None,
     };
@@ -44,11 +44,11 @@ pub fn findings(nodes: &[Node], answers: &BTreeMap<String, Answer>) -> BTreeMap<
     let mut by_node: BTreeMap<String, Vec<Finding>> = BTreeMap::new();
     for (finding, collision) in ranges.chain(addresses) {
         let is_same = |other: &Finding| (&other.id, &other.subject) == (&finding.id, &finding.subject);
-        for node in collision.nodes.into_iter().filter(|node| answers.contains_key(&node.name)) {
+        for node in collision.nodes.into_iter().filter(|node| answers.contains_key(&*node.name)) {
             if report_of(node).is_some_and(|report| report.findings.iter().chain(&report.ignored).any(is_same)) {
                 continue;
             }
-            let known = by_node.entry(node.name.clone()).or_default();
+            let known = by_node.entry(node.name.to_string()).or_default();
             match known.iter_mut().find(|other| is_same(other)) {
                 Some(other) => {
                     other.evidence.extend(finding.evidence.iter().cloned());
@@ -69,7 +69,7 @@ fn finding(id: &str, check: Check, hurts: bool, collision: &Collision) -> Findin
         severity: if hurts { Severity::Critical } else { Severity::Warning },
         scope: Scope::Cluster,
         family: collision.family.label().into(),
-        subject: collision.subject(),
+        subject: collision.subject().into(),
         since: collision.nodes.iter().filter_map(|node| node.created).max().unwrap_or(Timestamp::UNIX_EPOCH),
         summary: collision.summary.clone(),
         evidence: collision.evidence.clone(),

@@ -115,7 +115,19 @@ impl Node {
         let ready = facts.map(|facts| facts.ready).filter(|ready| *ready || not_ready_reason.is_some());
         let verdict = if ready == Some(false) { worse(verdict, Status::Degraded) } else { verdict };
         let zone = facts.and_then(|facts| facts.zone.clone());
-        Self { node, verdict, agent, reason, checks, findings, notes, zone, ready, not_ready_reason, peers }
+        Self {
+            node,
+            verdict,
+            agent,
+            reason,
+            checks,
+            findings,
+            notes,
+            zone: zone.map(String::from),
+            ready,
+            not_ready_reason: not_ready_reason.map(String::from),
+            peers,
+        }
     }
 
     /// Adds what only a view of the whole cluster shows.

@@ -59,7 +59,7 @@ impl Cluster {
     }
 
     fn summary(self) -> Summary {
-        let fact = |name: &String| Node { name: name.clone(), zone: Some(name[..1].into()), ..Node::default() };
+        let fact = |name: &String| Node { name: name.as_str().into(), zone: Some(name[..1].into()), ..Node::default() };
         let facts: Vec<_> = self.0.iter().map(|(name, _)| fact(name)).collect();
         let answer = |report| slim(Answer::Report { report: Box::new(report), restricted: false });
         let answers =

@@ -138,11 +138,11 @@ fn saved_lists(path: &Path, chosen: &[String]) -> Result<Heard, Failure> {
     saved::read(path, &|kind| kind == Kind::List, &mut |Item { name, folder, document }| {
         match (document, folder) {
             (Ok(Document::Manifest(manifest)), _) => members = manifest.nodes,
-            (Ok(Document::List(list)), folder) => drop(heard.insert(folder.unwrap_or(list.node.clone()), Ok(list))),
+            (Ok(Document::List(list)), folder) => drop(heard.insert(folder.unwrap_or(list.node.to_string()), Ok(list))),
             (Ok(Document::Incident(whole)), _) => {
                 let (node, incidents) = (whole.incident.node.clone(), vec![whole.incident]);
                 let list = IncidentList { incident_format: INCIDENT_FORMAT, node, incidents, notes: Vec::new() };
-                heard.insert(list.node.clone(), Ok(list));
+                heard.insert(list.node.to_string(), Ok(list));
             }
             (Err(cause), folder) => drop(heard.insert(folder.unwrap_or(name), Err(Gap::Silent(cause)))),
             (Ok(Document::Snapshot(_)), _) => {

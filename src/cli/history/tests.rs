@@ -23,7 +23,7 @@ fn forwarding_off() -> Finding {
 
 fn heard(records: impl IntoIterator<Item = Incident>) -> Heard {
     let mut lists: BTreeMap<String, IncidentList> = BTreeMap::new();
-    records.into_iter().for_each(|record| lists.entry(record.node.clone()).or_default().incidents.push(record));
+    records.into_iter().for_each(|record| lists.entry(record.node.to_string()).or_default().incidents.push(record));
     lists.into_iter().map(|(node, list)| (node, Ok(list))).collect()
 }
 

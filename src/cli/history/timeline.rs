@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::cli::cluster::{accounts_for, is_complaint};
 use crate::cli::saved::Gap;
-use crate::model::{Difference, Finding, Incident, IncidentList, Part, REPORT_SCHEMA, Scope, Severity};
+use crate::model::{Difference, Finding, Incident, IncidentList, Name, Part, REPORT_SCHEMA, Scope, Severity};
 
 /// Nodes notice one fault at different times, and their clocks differ.
 const SLACK: SignedDuration = SignedDuration::from_secs(30);
@@ -59,8 +59,8 @@ impl Timeline {
         for (node, answer) in heard {
             let (list, gap) = answer.map_or_else(|gap| (IncidentList::default(), Some(gap)), |list| (list, None));
             let recent = list.incidents.into_iter().filter(|it| since.is_none_or(|since| it.lasted_until(since)));
-            records.extend(recent.map(|record| Incident { node: node.clone(), ..record }));
-            nodes.push(Node { node, gap, notes: list.notes });
+            records.extend(recent.map(|record| Incident { node: node.as_str().into(), ..record }));
+            nodes.push(Node { node, gap, notes: list.notes.iter().map(String::from).collect() });
         }
         let complete = nodes.iter().all(|node| node.gap.is_none());
         Self { schema: REPORT_SCHEMA, since, complete, incidents: join(records), nodes }
@@ -163,10 +163,10 @@ impl Joined {
     fn of(mut records: Vec<(bool, Incident)>) -> Option<Self> {
         let mut accusers: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
         for (_, record) in records.iter().filter(|(_, record)| is_complaint(&record.finding)) {
-            accusers.entry(record.finding.subject.clone()).or_default().insert(record.node.clone());
+            accusers.entry(record.finding.subject.to_string()).or_default().insert(record.node.to_string());
         }
         let accused_by = |record: &Incident| match is_complaint(&record.finding) {
-            true => accusers.get(&record.finding.subject).map_or(0, BTreeSet::len),
+            true => accusers.get(&*record.finding.subject).map_or(0, BTreeSet::len),
             false => 0,
         };
         let (lead, _) = records.iter().enumerate().min_by_key(|(_, (is_symptom, record))| {
@@ -177,7 +177,7 @@ impl Joined {
         let records: Vec<Incident> = records.into_iter().map(|(_, record)| record).collect();
         let lead = &records[0];
         // A node that was down has no record, and yet that is where it began.
-        let is_party_to_all = |suspect: &&String| {
+        let is_party_to_all = |suspect: &&Name| {
             accusers.iter().all(|(accused, by)| accused == *suspect || by.iter().all(|node| node == *suspect))
         };
         let suspect = Some(&lead.finding.subject).filter(|_| accused_by(lead) > 1).filter(is_party_to_all);
@@ -185,7 +185,7 @@ impl Joined {
         let nodes = suspect.into_iter().chain(records.iter().map(|record| &record.node));
         Some(Self {
             id: lead.id.clone(),
-            nodes: nodes.filter(|node| seen.insert(*node)).cloned().collect(),
+            nodes: nodes.filter(|node| seen.insert(*node)).map(String::from).collect(),
             start: records.iter().map(|record| record.start).min()?,
             end: records.iter().try_fold(Timestamp::MIN, |latest, record| Some(latest.max(record.end?))),
             severity: records.iter().map(|record| record.finding.severity).min()?,

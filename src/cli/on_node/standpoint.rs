@@ -87,7 +87,7 @@ pub fn locate(settings: &mut Settings) -> (Spot, Kubelet) {
 }
 
 fn at(place: Place, description: &str) -> Surroundings {
-    let standpoint = Standpoint { place, description: format!("A single look from {description}.") };
+    let standpoint = Standpoint { place, description: format!("A single look from {description}.").into() };
     Surroundings { standpoint, login: None, pod_resolver: None }
 }
 
@@ -124,7 +124,8 @@ fn name_services(settings: &mut Settings) {
         if let TargetKind::Service { service, port } = &target.kind
             && let (Some((namespace, name)), Ok(port)) = (service.split_once('/'), port.parse())
         {
-            target.kind = TargetKind::Tcp { host: TargetHost::Name(format!("{name}.{namespace}.svc.{domain}.")), port };
+            target.kind =
+                TargetKind::Tcp { host: TargetHost::Name(format!("{name}.{namespace}.svc.{domain}.").into()), port };
         }
     }
 }

@@ -143,7 +143,7 @@ impl Redactor {
             (report.verdict, report.checks, findings, pools)
         };
         let mut expected = diagnose(original);
-        expected.findings.iter_mut().for_each(|finding| finding.subject = self.text(&finding.subject));
+        expected.findings.iter_mut().for_each(|finding| finding.subject = self.text(&finding.subject).into());
         gist(expected) == gist(diagnose(redacted))
     }
 

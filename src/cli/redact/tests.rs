@@ -50,14 +50,14 @@ fn addresses_in(json: &str) -> BTreeSet<String> {
 /// What the snapshot calls its nodes, pods, Services, domains and targets.
 fn names_in(snapshot: &Snapshot) -> BTreeSet<String> {
     let cluster = &snapshot.cluster;
-    let pods = cluster.pods.items().iter().chain(cluster.dns_pods.items()).map(|pod| &pod.name);
-    let names = (cluster.peers.items().iter().map(|peer| &peer.node.name).chain([&snapshot.node]).chain(pods))
+    let pods = cluster.pods.items().iter().chain(cluster.dns_pods.items()).map(|pod| pod.name.as_str());
+    let names = (cluster.peers.items().iter().map(|peer| &peer.node.name).chain([&snapshot.node]))
         .chain(snapshot.pod_resolver().into_iter().flat_map(|resolver| &resolver.search))
         .chain(cluster.target_services.keys())
-        .chain(cluster.newest_service.iter().map(|service| &service.name))
         .chain(&snapshot.policy.external_names)
         .chain(snapshot.policy.targets.iter().map(|target| &target.name));
-    names.flat_map(|name| tokens(name, "-")).collect()
+    let newest = cluster.newest_service.iter().map(|service| service.name.as_str());
+    names.map(|name| name.as_str()).chain(pods).chain(newest).flat_map(|name| tokens(name, "-")).collect()
 }
 
 #[test]

@@ -16,6 +16,6 @@ pub(super) use crate::diagnose::suspicion::{Escalation, Hides, Suspicion, in_fam
 pub(super) use crate::diagnose::view::View;
 pub(super) use crate::model::ProbeKind::*;
 pub(super) use crate::model::{
-    Break, Canary, Check, CniConfig, Effect, Fact, Family, Flows, Hop, Learnt, Link, Machine, Node, Observed, Phase,
-    Pod, ProbeKind, ProbeResult, Protocol, Reason, RouteLookup, Scope, Service, Setting, Severity, Vantage,
+    Break, Canary, Check, CniConfig, Effect, Fact, Family, Flows, Hop, Learnt, Link, Machine, Name, Node, Observed,
+    Phase, Pod, ProbeKind, ProbeResult, Protocol, Reason, RouteLookup, Scope, Service, Setting, Severity, Vantage,
 };

@@ -20,8 +20,8 @@ fn suspicion<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
     let rise = reverse_path::rise(view)?;
     let other_strict_links = |probe: &ProbeResult| -> Vec<&str> {
         let Some(out) = probe.ip().and_then(|ip| view.link_toward(ip)) else { return Vec::new() };
-        let is_other = |name: &&String| **name != out.name && view.pod_bridge().is_none_or(|it| it.name != **name);
-        view.host.routing.strict_links.iter().filter(is_other).map(String::as_str).collect()
+        let is_other = |name: &&Name| **name != out.name && view.pod_bridge().is_none_or(|it| it.name != **name);
+        view.host.routing.strict_links.iter().filter(is_other).map(|name| name.as_str()).collect()
     };
     // Where the route back is itself wrong, the drops follow from that.
     let pods = to_remote_pods(view, Family::Ipv4);

@@ -129,7 +129,7 @@ pub fn why_unprobed(view: &View, target: &model::Target) -> String {
     }
     let TargetKind::Service { service, port } = &target.kind else { return "its first probe has not finished".into() };
     match view.cluster.target_services.get(service) {
-        Some(Observed::Unknown(reason) | Observed::NotApplicable(reason)) => reason.clone(),
+        Some(Observed::Unknown(reason) | Observed::NotApplicable(reason)) => reason.to_string(),
         Some(Observed::Present(Some(service)))
             if service.port(port).is_some_and(|port| port.protocol != Protocol::Tcp) =>
         {

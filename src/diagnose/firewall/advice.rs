@@ -204,5 +204,5 @@ fn iptables(rule: &FirewallRule) -> String {
 }
 
 fn nft_place(rule: &FirewallRule) -> String {
-    [&rule.family, &rule.table, &rule.chain].map(|name| shell_word(name)).join(" ")
+    [&*rule.family, &rule.table, &rule.chain].map(shell_word).join(" ")
 }

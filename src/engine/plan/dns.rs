@@ -91,7 +91,7 @@ impl Asker<'_, '_> {
     ) {
         for vantage in self.plan.vantages(Family::of(server.ip())) {
             for protocol in [Protocol::Udp, Protocol::Tcp] {
-                let id = ProbeId { name: self.name.clone(), ..probe_of(kind, vantage, protocol, server, node) };
+                let id = ProbeId { name: self.name.as_str().into(), ..probe_of(kind, vantage, protocol, server, node) };
                 let action =
                     Action::Dns { server, protocol, name: self.name.clone(), question: Question::HasAddress(self.api) };
                 self.plan.add(id, action, cadence(vantage == self.plan.main_vantage(), protocol));
@@ -109,7 +109,8 @@ impl Asker<'_, '_> {
         cadence: Cadence,
     ) {
         let server = SocketAddr::new(server, DNS_PORT);
-        let id = ProbeId { name: label, ..probe_of(kind, self.plan.main_vantage(), Protocol::Udp, server, None) };
+        let id =
+            ProbeId { name: label.into(), ..probe_of(kind, self.plan.main_vantage(), Protocol::Udp, server, None) };
         self.plan.add(id, Action::Dns { server, protocol: Protocol::Udp, name, question }, cadence);
     }
 
@@ -187,8 +188,10 @@ impl Asker<'_, '_> {
         let Some((namespace, name)) = service.name.split_once('/') else { return };
         let name = format!("{name}.{namespace}.svc.{}", cluster_domain(self.plan));
         let protocol = Protocol::Udp;
-        let id =
-            ProbeId { name: name.clone(), ..probe_of(DnsRecord, self.plan.main_vantage(), protocol, server, node) };
+        let id = ProbeId {
+            name: name.as_str().into(),
+            ..probe_of(DnsRecord, self.plan.main_vantage(), protocol, server, node)
+        };
         // A Service that is made again keeps its name, and gets another address.
         let is_open = snapshot.probes.iter().any(|last| last.id == id && (!last.passed() || last.at < service.read_at));
         let cadence = if is_open { Cadence::ALWAYS } else { Cadence::every(ANSWERED, 5) };
@@ -232,7 +235,7 @@ impl Asker<'_, '_> {
         // Some name is asked in every round, since a failure here is critical and takes seconds to show.
         let rounds = snapshot.policy.external_names.len().min(2);
         for (turn, name) in snapshot.policy.external_names.iter().enumerate() {
-            self.once(DnsUpstream, server, name.clone(), name.clone(), Question::Exists, Cadence::every(rounds, turn));
+            self.once(DnsUpstream, server, name.into(), name.into(), Question::Exists, Cadence::every(rounds, turn));
         }
         if snapshot.policy.external_names.is_empty() {
             self.once(

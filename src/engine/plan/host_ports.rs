@@ -30,7 +30,7 @@ pub fn plan(plan: &mut Plan) {
         .flat_map(|pod| mappings(snapshot, pod))
         .collect();
     let id = |kind: ProbeKind, mapping: &Mapping, address| ProbeId {
-        name: mapping.pod.host_port_name(mapping.front.port()),
+        name: mapping.pod.host_port_name(mapping.front.port()).into(),
         ..probe_of(kind, Vantage::Host, Protocol::Tcp, address, Some(&snapshot.node))
     };
     let result = |id: ProbeId| snapshot.probes.iter().find(|probe| probe.id == id);

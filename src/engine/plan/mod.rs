@@ -124,8 +124,8 @@ fn probe_of(kind: ProbeKind, vantage: Vantage, protocol: Protocol, address: Sock
         family,
         protocol,
         address: Some(address),
-        name: String::new(),
-        node: node.map(String::from),
+        name: Default::default(),
+        node: node.map(Into::into),
     }
 }
 

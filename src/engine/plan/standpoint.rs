@@ -32,7 +32,10 @@ fn without_the_api(plan: &mut Plan) {
     let name = format!("kubernetes.default.svc.{domain}");
     for server in snapshot.nameservers().iter().map(|ip| SocketAddr::new(*ip, DNS_PORT)) {
         for protocol in [Protocol::Udp, Protocol::Tcp] {
-            let id = ProbeId { name: name.clone(), ..probe_of(DnsNameserver, Vantage::Host, protocol, server, None) };
+            let id = ProbeId {
+                name: name.as_str().into(),
+                ..probe_of(DnsNameserver, Vantage::Host, protocol, server, None)
+            };
             let action = Action::Dns { server, protocol, name: name.clone(), question: Question::Exists };
             plan.add(id, action, Cadence::ALWAYS);
         }

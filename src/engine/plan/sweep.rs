@@ -73,7 +73,7 @@ fn sweep(plan: &mut Plan, service: &Service, family: Family) {
     };
     for (server, replica) in replicas(plan, service, family, |_| MOST_SWEPT) {
         let id = probe_of(DnsReplica, plan.main_vantage(), Protocol::Udp, server, replica.node.as_deref());
-        let id = ProbeId { name: name.clone(), ..id };
+        let id = ProbeId { name: name.as_str().into(), ..id };
         if !plan.probes.iter().any(|planned| planned.id == id) {
             let query = Action::Dns { server, protocol: Protocol::Udp, name: name.clone(), question: question.clone() };
             plan.add(id, query, Cadence::Once);

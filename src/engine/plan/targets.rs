@@ -66,7 +66,7 @@ fn through_service(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: 
     };
     let (cluster_ips, endpoints) = match reach(plan.snapshot, target, service, port) {
         Reach::ByName { name, port } => {
-            return direct(plan, target, vantage, cadence, &TargetHost::Name(name), Some(port));
+            return direct(plan, target, vantage, cadence, &TargetHost::Name(name.into()), Some(port));
         }
         Reach::Direct { cluster_ips, endpoints, .. } => (cluster_ips, endpoints),
         Reach::PortNotExposed | Reach::NotTcp => return,

@@ -120,7 +120,7 @@ async fn https_server(name: &str, answer: fn(&str) -> (u16, &'static str)) -> (S
 async fn ask_api(certificate_name: &str, answer: fn(&str) -> (u16, &'static str)) -> Option<(Reason, String)> {
     let (address, prober) = https_server(certificate_name, answer).await;
     let attempt = once(&prober, Action::ApiReady { address, service: "fd00:10:96::1".parse().unwrap() }, PATIENT).await;
-    attempt.failure.map(|failure| (failure.reason, failure.detail))
+    attempt.failure.map(|failure| (failure.reason, failure.detail.into()))
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ fn dns_queries_a_second(sent: &[(ProbeId, u32)]) -> f64 {
 fn busiest(script: &mut Script) {
     let Canary::Connected { pod, .. } = &mut script.sources.canary else { unreachable!() };
     present(&mut pod.resolver).nameservers = all("169.254.20.10");
-    present(&mut pod.resolver).search.extend(all("a.example b.example c.example"));
+    present(&mut pod.resolver).search.extend(["a.example", "b.example", "c.example"].map(Into::into));
     set_replicas(&mut script.sources, 100);
     let nameservers = all("192.0.2.53 192.0.2.54 2001:db8::53");
     script.sources.host.node_resolver = Observed::Present(ResolvConf { nameservers, ..ResolvConf::default() });

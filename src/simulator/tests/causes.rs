@@ -302,7 +302,10 @@ fn one_dead_replica_among_fifty_is_named_within_thirty_seconds() {
         let node = format!("n{dead}");
         agent.fail(Reason::Timeout, move |id| on(id, &node));
         let report = agent.after(30);
-        assert_eq!((ids(&report), &report.findings[0].subject), (vec!["dns-replica-failing"], &format!("n{dead}")));
+        assert_eq!(
+            (ids(&report), &report.findings[0].subject),
+            (vec!["dns-replica-failing"], &format!("n{dead}").into())
+        );
     }
 }
 

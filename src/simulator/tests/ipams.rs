@@ -29,7 +29,8 @@ fn set(agent: &mut Scripted, ledger: Observed<Ledger>) {
 fn refuse(agent: &mut Scripted, error: &str, count: u32) {
     present(&mut agent.sources().cluster.pods).push(Pod { name: "shop/new".into(), ..Pod::default() });
     let message = format!("failed to setup network for sandbox \"1f\": plugin failed (add): {error}");
-    agent.sources().cluster.sandbox_failures = vec![SandboxFailure { pod: "shop/new".into(), message, count }];
+    agent.sources().cluster.sandbox_failures =
+        vec![SandboxFailure { pod: "shop/new".into(), message: message.into(), count }];
 }
 
 #[track_caller]
@@ -209,11 +210,11 @@ fn an_eks_node_may_use_all_that_is_attached_and_all_that_it_can_have() {
 fn a_full_subnet_refuses_pods_far_below_the_ceiling() {
     let subnet_error = Some("InsufficientFreeAddressesInSubnet".to_owned());
     says(
-        &mut on_aws(29, Ipamd { subnet_error: subnet_error.clone(), ..using(7, 9) }),
+        &mut on_aws(29, Ipamd { subnet_error: subnet_error.clone().map(Into::into), ..using(7, 9) }),
         "pool-nearly-full",
         &["2 addresses left"],
     );
-    let mut agent = on_aws(29, Ipamd { subnet_error, refusals: 2, ..using(9, 9) });
+    let mut agent = on_aws(29, Ipamd { subnet_error: subnet_error.map(Into::into), refusals: 2, ..using(9, 9) });
     refuse(&mut agent, "add cmd: failed to assign an IP address to container", 2);
     says(&mut agent, "pool-exhausted", &["The VPC subnet has no room", "describe-subnets"]);
 

@@ -218,7 +218,7 @@ fn an_upstream_that_has_been_gone_for_a_week_is_forgotten() {
 fn a_missing_right_blinds_checks_and_what_is_switched_off_does_not() {
     let denied = || "RBAC denies the agent permission to list nodes".to_owned();
     let mut agent = at_the_default_pace();
-    agent.sources().cluster.node = Observed::Unknown(denied());
+    agent.sources().cluster.node = Observed::Unknown(denied().into());
     assert!(agent.during(10).iter().all(|report| report.verdict != Status::Healthy));
     let finding = &agent.report.findings[0];
     assert_eq!((agent.report.verdict, finding.id.as_str()), (Status::Degraded, "check-blind"));

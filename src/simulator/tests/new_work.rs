@@ -64,7 +64,7 @@ fn a_denial_that_the_api_has_not_confirmed_may_be_a_deleted_service() {
 
 fn proxy_pod(agent: &mut Scripted, ready: bool, trouble: Option<&str>) {
     let name = "kube-system/kube-proxy-abcde".into();
-    let pod = Pod { name, host_network: true, ready, trouble: trouble.map(String::from), ..Pod::default() };
+    let pod = Pod { name, host_network: true, ready, trouble: trouble.map(Into::into), ..Pod::default() };
     present(&mut agent.sources().cluster.pods).push(pod);
 }
 

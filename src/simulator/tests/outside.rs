@@ -51,7 +51,7 @@ fn pods_that_never_got_out_are_an_outage_only_if_outside_names_fail_too() {
 fn an_air_gap_is_quiet_and_cheap() {
     let mut agent = node_resolving_with("192.0.2.53");
     let Canary::Connected { pod, .. } = &mut agent.sources().canary else { unreachable!() };
-    present(&mut pod.resolver).search.extend(all("a.example b.example c.example"));
+    present(&mut pod.resolver).search.extend(["a.example", "b.example", "c.example"].map(Into::into));
     agent.fail(Reason::Timeout, |id| id.kind == NodeResolver);
     agent.fail(Reason::Servfail, |id| matches!(id.kind, DnsUpstream | DnsWildcard));
     assert!(only_ever(&agent.during(600), ""));

@@ -183,13 +183,13 @@ fn only_this_nodes_own_replicas_count() {
     let hint = |agent: &mut Scripted, hints: fn(String) -> Hints| {
         agent.own_node().zone = Some("w1".into());
         for endpoint in present(&mut dns_service(agent).endpoints) {
-            endpoint.hints = endpoint.node.clone().map(|node| Box::new(hints(node)));
+            endpoint.hints = endpoint.node.clone().map(|node| Box::new(hints(node.into())));
         }
     };
     let ways: [&dyn Fn(&mut Scripted); 3] = [
         &|agent| dns_service(agent).local = true,
-        &|agent| hint(agent, |node| Hints { nodes: vec![node], zones: Vec::new() }),
-        &|agent| hint(agent, |zone| Hints { nodes: Vec::new(), zones: vec![zone] }),
+        &|agent| hint(agent, |node| Hints { nodes: vec![node.into()], zones: Vec::new() }),
+        &|agent| hint(agent, |zone| Hints { nodes: Vec::new(), zones: vec![zone.into()] }),
     ];
     for keep_queries_here in ways {
         let mut agent = Scripted::healthy();

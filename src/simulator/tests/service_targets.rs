@@ -19,11 +19,11 @@ fn with_target(port: &str, change: impl FnOnce(&mut Service)) -> Scripted {
         ..Service::default()
     };
     change(&mut service);
-    let kind = TargetKind::Service { service: service.name.clone(), port: port.into() };
+    let kind = TargetKind::Service { service: service.name.as_str().into(), port: port.into() };
     let target = Target { name: "db".into(), kind, severity: Severity::Critical, vantage: Vantage::Pod, family: None };
     Scripted::with(|script| {
         script.sources.policy.targets.push(target);
-        script.sources.cluster.target_services.insert(service.name.clone(), Observed::Present(Some(service)));
+        script.sources.cluster.target_services.insert(service.name.as_str().into(), Observed::Present(Some(service)));
     })
 }
 

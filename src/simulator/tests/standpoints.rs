@@ -13,8 +13,8 @@ fn look(place: Place, change: impl FnOnce(&mut Scripted)) -> Report {
     let denied = || "denied".to_owned();
     sources.cluster = Cluster {
         api: sources.cluster.api.clone(),
-        node: Observed::Unknown(denied()),
-        dns_service: Observed::Unknown(denied()),
+        node: Observed::Unknown(denied().into()),
+        dns_service: Observed::Unknown(denied().into()),
         ..Cluster::default()
     };
     if place == Place::Pod {
@@ -22,7 +22,7 @@ fn look(place: Place, change: impl FnOnce(&mut Scripted)) -> Report {
     }
     change(&mut command);
     let config = Config { single_look: true, ..command.world.config() };
-    let standpoint = Standpoint { place, description: String::new() };
+    let standpoint = Standpoint { place, description: Default::default() };
     command.engine = Engine::new(command.now(), config, SavedState::default()).standing_at(Some(standpoint));
     assert!(command.run_until(Duration::from_secs(30), |_| true));
     command.report

@@ -7,11 +7,11 @@ use crate::model::*;
 use crate::sinks::samples;
 
 fn probe_id(kind: ProbeKind, vantage: Vantage, family: Family, protocol: Protocol) -> ProbeId {
-    ProbeId { kind, vantage, family: Some(family), protocol, address: None, name: String::new(), node: None }
+    ProbeId { kind, vantage, family: Some(family), protocol, address: None, name: Default::default(), node: None }
 }
 
 fn attempt(reason: Option<Reason>) -> Attempt {
-    let failure = reason.map(|reason| Failure { reason, detail: String::new(), resolving: false });
+    let failure = reason.map(|reason| Failure { reason, detail: Default::default(), resolving: false });
     Attempt { micros: 400, failure, learnt: None }
 }
 
@@ -45,7 +45,7 @@ fn worst_outage() -> (Metrics, Report) {
     let pool = |n| Pool { cidr: format!("10.{n}.0.0/24"), leaked: Some(1), ..report.pools[0].clone() };
     report.pools = (0..100).map(pool).collect();
     let finding = |n: u32| Finding {
-        subject: format!("w{}", n % 10),
+        subject: format!("w{}", n % 10).into(),
         ..samples::finding(&format!("cause-{}", n / 10), Severity::Critical)
     };
     report.findings = (0..500).map(finding).collect();

@@ -121,7 +121,7 @@ pub async fn follow_pods(context: Arc<Context>) {
 fn pods_to_explain(cluster: &Cluster) -> Option<(String, String)> {
     let service = cluster.dns_service.get()?.as_ref()?;
     (service.is_unserved() && !service.selector.is_empty())
-        .then(|| (split_name(&service.name).0.into(), service.selector.clone()))
+        .then(|| (split_name(&service.name).0.into(), service.selector.to_string()))
 }
 
 async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
@@ -168,7 +168,7 @@ mod tests {
 
     fn chosen(usual: &Services, searched: &Services, nameserver: &str) -> Observed<Option<String>> {
         let found = choose(usual, &[searched], &[nameserver.parse().unwrap()], None);
-        Observed::map(&found, |service| service.as_ref().map(|service| service.name.clone()))
+        Observed::map(&found, |service| service.as_ref().map(|service| service.name.to_string()))
     }
 
     #[test]

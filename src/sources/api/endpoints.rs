@@ -210,7 +210,7 @@ impl Follower {
             let failing = &self.context.queries.borrow().failing;
             merged.backends.sort_by_cached_key(|Backend { endpoint, .. }| {
                 let rank = self.order.hash_one((&endpoint.pod, endpoint.pod.is_none().then_some(endpoint.address)));
-                let is_elsewhere = endpoint.node.as_ref() != Some(&self.context.settings.node_name);
+                let is_elsewhere = endpoint.node.as_deref() != Some(&self.context.settings.node_name);
                 (!endpoint.ready, is_elsewhere, !failing.contains_key(&endpoint.address), rank)
             });
             merged.backends.truncate(MAX_SAMPLE);

@@ -31,7 +31,7 @@ use crate::kube::addresses::{self, Environment};
 use crate::kube::credentials::Credentials;
 use crate::kube::outbox::{self, Outbox};
 use crate::kube::{Client, Login, NamedServer, Options, connection, feed};
-use crate::model::{Api, ApiQueries, Cluster, Finding, Ledger, Network, Observed, Place, TargetKind};
+use crate::model::{Api, ApiQueries, Cluster, Finding, Ledger, Name, Network, Observed, Place, TargetKind};
 use crate::objects::OwnNode;
 use crate::sinks::events;
 
@@ -106,7 +106,7 @@ impl ApiSource {
             spawn(Box::pin(connection::maintain(self.context.client.clone())));
         }
         for name in target_services(settings, &Observed::<()>::default()).into_keys() {
-            spawn(Box::pin(services::follow_target(context(), name)));
+            spawn(Box::pin(services::follow_target(context(), name.into())));
         }
         if place == Some(Place::Pod) {
             return;
@@ -199,7 +199,7 @@ impl ApiSource {
     }
 }
 
-fn target_services<T: Clone>(settings: &Settings, state: &T) -> BTreeMap<String, T> {
+fn target_services<T: Clone>(settings: &Settings, state: &T) -> BTreeMap<Name, T> {
     let services = settings.targets.iter().filter_map(|target| match &target.kind {
         TargetKind::Service { service, .. } => Some((service.clone(), state.clone())),
         _ => None,

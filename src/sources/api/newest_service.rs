@@ -102,11 +102,11 @@ impl Sampler {
         noticed: Uptime,
     ) -> Option<ServiceArrival> {
         let names = services.iter().map(|facts| facts.service.name.clone());
-        let names = (services.len() < MOST_SERVICES as usize).then(|| names.collect());
+        let names = (services.len() < MOST_SERVICES as usize).then(|| names.map(String::from).collect());
         let before = self.visits.insert(namespace.to_owned(), Visit { sent, names })?;
         let known = before.names?;
         let mut proxied = services.iter().filter(|facts| !facts.other_proxy && !facts.service.addresses.is_empty());
-        let new = proxied.find(|facts| !known.contains(&facts.service.name))?;
+        let new = proxied.find(|facts| !known.contains(&*facts.service.name))?;
         Some(ServiceArrival { name: new.service.name.clone(), absent_at: before.sent, noticed })
     }
 }

@@ -80,8 +80,8 @@ mod tests {
             address: [10, 0, 0, number].into(),
             ready: true,
             draining: false,
-            node: Some(format!("n{number}")),
-            pod: Some(format!("ns/canary-{number}")),
+            node: Some(format!("n{number}").into()),
+            pod: Some(format!("ns/canary-{number}").into()),
             hints: None,
         };
         Backend { endpoint, zone: Some(zone.into()), slice: None }

@@ -173,7 +173,7 @@ impl Peers<'_> {
         let gone = self.context.read(gone_addresses);
         let unfit = |member: &mut Member| member.has_address(|address| gone.contains(address));
         for member in self.members.extract_if(.., unfit).collect::<Vec<_>>() {
-            self.pass_over(member.node.name.clone(), endpoints);
+            self.pass_over(member.node.name.to_string(), endpoints);
             let is_node_gone = member.node.addresses.iter().any(|address| gone.contains(address));
             if self.context.settings.api.read_pods && !is_node_gone {
                 self.awaited.push(Awaited { member, due: Instant::now() + SUCCESSION, tries: 0 });
@@ -201,7 +201,7 @@ impl Peers<'_> {
                 None if tries + 1 < SUCCESSION_TRIES => {
                     self.awaited.push(Awaited { member, due: Instant::now() + SUCCESSION * 2, tries: tries + 1 });
                 }
-                None => self.pass_over(member.node.name, endpoints),
+                None => self.pass_over(member.node.name.into(), endpoints),
             }
         }
         Ok(())
@@ -244,8 +244,8 @@ impl Peers<'_> {
         self.gone_in_a_row =
             if matches!(member, Err(Unfit::Canary)) { self.gone_in_a_row.saturating_add(1) } else { 0 };
         match member {
-            Ok(_) => drop(self.passed_over.remove(&name)),
-            Err(_) => self.pass_over(name, endpoints),
+            Ok(_) => drop(self.passed_over.remove(&*name)),
+            Err(_) => self.pass_over(name.into(), endpoints),
         }
         Ok(member.ok())
     }

@@ -29,7 +29,7 @@ pub fn note_waiting<'a>(waiting: &watch::Sender<Waiting>, pods: impl Iterator<It
     let stuck = pods.filter(|PodFacts { pod, has_sandbox, .. }| {
         pod.phase == Phase::Pending && !has_sandbox && !pod.host_network && !pod.terminating
     });
-    let stuck = stuck.map(|facts| (facts.uid.clone(), facts.pod.name.clone())).collect();
+    let stuck = stuck.map(|facts| (facts.uid.clone(), facts.pod.name.to_string())).collect();
     waiting.send_if_modified(|waiting| replace(waiting, stuck));
 }
 
@@ -103,5 +103,5 @@ async fn latest_failure(context: &Context, pod: &str, uid: &str) -> Result<Optio
         Ok(())
     };
     context.client.list(&query, &mut tally).await?;
-    Ok(latest.map(|event| SandboxFailure { pod: pod.to_owned(), message: clip(&event.message), count }))
+    Ok(latest.map(|event| SandboxFailure { pod: pod.into(), message: clip(&event.message).into(), count }))
 }

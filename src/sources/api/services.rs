@@ -38,7 +38,7 @@ pub async fn follow_target(context: Arc<Context>, name: String) {
             Observed::map(&services.get().objects, |services| services.get(&name).map(|facts| facts.service.clone()));
         if let Some(service) = joiner.join(found) {
             context.cluster.send_if_modified(|cluster| {
-                cluster.target_services.get_mut(&name).is_some_and(|known| replace(known, service))
+                cluster.target_services.get_mut(&*name).is_some_and(|known| replace(known, service))
             });
         }
     }
@@ -71,12 +71,12 @@ impl Joiner {
         self.followed.take_if(|(name, _)| *name != service.name);
         let (_, feed) = self.followed.get_or_insert_with(|| {
             let plan = Plan {
-                service: service.name.clone(),
+                service: service.name.to_string(),
                 watch_up_to: WATCH_UP_TO,
                 families: service.addresses.len().max(1),
                 budget: self.budget.clone(),
             };
-            (service.name.clone(), endpoints::follow(&self.context, plan))
+            (service.name.to_string(), endpoints::follow(&self.context, plan))
         });
         let observed = feed.get();
         if observed.is_pending() {
@@ -88,7 +88,7 @@ impl Joiner {
         if let Some(endpoints) = observed.get() {
             service.polled = endpoints.polled;
             for port in &mut service.ports {
-                port.endpoint_port = endpoints.ports.get(&port.name).copied();
+                port.endpoint_port = endpoints.ports.get(&*port.name).copied();
             }
             self.context.set_backends(&self.owner, endpoints.backends.clone());
         }

@@ -14,8 +14,8 @@ const VERSIONS: [&str; 8] = ["", "0.1.0", "0.2.0", "0.3.0", "0.3.1", "0.4.0", "1
 
 pub fn of(conf: &Conf) -> BTreeSet<Doubt> {
     let is_known = |kind: &str| kind == conf.kind || CHAINED.contains(&kind) || CHAINED_BY_NETWORKS.contains(&kind);
-    let unknown = conf.chain.iter().filter(|kind| !is_known(kind)).cloned().map(Doubt::UnknownPlugin);
-    let version = (!VERSIONS.contains(&&*conf.version)).then(|| Doubt::UnknownVersion(conf.version.clone()));
+    let unknown = conf.chain.iter().filter(|kind| !is_known(kind)).map(|kind| Doubt::UnknownPlugin(kind.into()));
+    let version = (!VERSIONS.contains(&&*conf.version)).then(|| Doubt::UnknownVersion(conf.version.as_str().into()));
     let unrouted = (gives_default_route(conf) == Some(false)).then_some(Doubt::NoDefaultRoute);
     unknown.take(4).chain(version).chain(unrouted).collect()
 }

@@ -18,14 +18,14 @@ const MOST_APPENDED: usize = 32;
 const CHART_VALUE: &str = "hostPaths.cniConf";
 
 pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>, details: &mut CniDetails) -> Observed<CniConfig> {
-    let missing = || Observed::Present(CniConfig::Missing { folder: folder.display().to_string() });
+    let missing = || Observed::Present(CniConfig::Missing { folder: folder.display().to_string().into() });
     let paths = match candidates(files, folder) {
         Ok(paths) => paths,
         Err(error) if error.kind() == ErrorKind::NotFound && files.sees_everything() => {
-            let not_a_node = || Observed::NotApplicable(format!("{} does not exist", folder.display()));
+            let not_a_node = || Observed::NotApplicable(format!("{} does not exist", folder.display()).into());
             return node.map_or_else(not_a_node, |_| missing());
         }
-        Err(error) => return Observed::Unknown(files.explain(folder, &error, CHART_VALUE)),
+        Err(error) => return Observed::Unknown(files.explain(folder, &error, CHART_VALUE).into()),
     };
     // containerd fails on a broken first file; CRI-O goes on to the next.
     let skips_broken = node.is_some_and(|node| node.runtime.starts_with("cri-o"));
@@ -49,8 +49,10 @@ pub fn read(files: &NodeFiles, folder: &Path, node: Option<&Node>, details: &mut
     }
     match conf.and_then(|conf| network::resolve(files, &file, &conf, node)) {
         Ok(network) => Observed::Present(CniConfig::Active(network)),
-        Err(Failure::Invalid(reason)) => Observed::Present(CniConfig::Invalid { file, reason }),
-        Err(Failure::Unknown(reason)) => Observed::Unknown(reason),
+        Err(Failure::Invalid(reason)) => {
+            Observed::Present(CniConfig::Invalid { file: file.into(), reason: reason.into() })
+        }
+        Err(Failure::Unknown(reason)) => Observed::Unknown(reason.into()),
     }
 }
 

@@ -128,11 +128,11 @@ impl Trend {
                 self.last.insert((reading, now)).0.figures.clone()
             }
             (Err(_), Some((last, at))) if now - at < RESTART => last.figures,
-            (Err(reason), _) => return Observed::Unknown(reason),
+            (Err(reason), _) => return Observed::Unknown(reason.into()),
         };
         let refusals = self.refusals.map_or(0, |(count, _)| count);
         let subnet_error = self.subnet_error.map(|(code, _)| code.to_owned());
-        Observed::Present(Ledger::Aws(Ipamd { refusals, subnet_error, ..figures }))
+        Observed::Present(Ledger::Aws(Ipamd { refusals, subnet_error: subnet_error.map(Into::into), ..figures }))
     }
 
     fn compare(&mut self, before: &Reading, reading: &Reading, now: Instant) {

@@ -52,8 +52,8 @@ impl CniReader {
         let read = async {
             let node = node.cloned();
             self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
-                config: Observed::Unknown(reason.clone()),
-                leases: Observed::Unknown(reason),
+                config: Observed::Unknown(reason.as_str().into()),
+                leases: Observed::Unknown(reason.into()),
                 ..Cni::default()
             })
         };
@@ -71,12 +71,14 @@ impl Reader {
         let config = folder::read(&self.files, &self.conf_dir, node, &mut details);
         let leases = match &config {
             Observed::Present(CniConfig::Active(Network { ipam, plugin, .. })) => match ipam {
-                Ipam::HostLocal(ipam) => match self.leases.read(&self.files, Path::new(&ipam.lease_folder)) {
+                Ipam::HostLocal(ipam) => match self.leases.read(&self.files, Path::new(&*ipam.lease_folder)) {
                     // A default install does not mount Antrea's folder, and its pods can be counted instead.
                     Observed::Unknown(reason) if plugin == network::ANTREA => Observed::NotApplicable(reason),
                     leases => leases,
                 },
-                Ipam::Other(name) => Observed::NotApplicable(format!("addresses come from {name}, not host-local")),
+                Ipam::Other(name) => {
+                    Observed::NotApplicable(format!("addresses come from {name}, not host-local").into())
+                }
             },
             Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
             _ => Observed::NotApplicable("no CNI network is active".into()),

@@ -48,11 +48,17 @@ pub fn resolve(files: &NodeFiles, file: &str, conf: &Conf, node: Option<&Node>) 
             let usual = if plugin == ANTREA { ANTREA_DATA_DIR } else { leases::DEFAULT_DATA_DIR };
             let data_dir = text_in(ipam, "dataDir")?.unwrap_or(usual);
             let lease_folder = Path::new("/").join(data_dir).join(&conf.name).display().to_string();
-            Ipam::HostLocal(HostLocal { lease_folder, source, range_sets })
+            Ipam::HostLocal(HostLocal { lease_folder: lease_folder.into(), source, range_sets })
         }
         other => Ipam::Other(other.into()),
     };
-    Ok(Network { file: file.into(), name: conf.name.clone(), plugin: plugin.into(), bridge, ipam })
+    Ok(Network {
+        file: file.into(),
+        name: conf.name.as_str().into(),
+        plugin: plugin.into(),
+        bridge: bridge.map(Into::into),
+        ipam,
+    })
 }
 
 fn text_in<'a>(object: Option<Object<'a>>, key: &str) -> Result<Option<&'a str>, String> {
@@ -71,7 +77,7 @@ fn own_ranges(conf: &Conf, settings: Object, ipam: Object, node: Option<&Node>) 
         Ok(ranges) if ranges.from_pod_cidrs => (RangeSource::PodCidr, Observed::Present(ranges.sets)),
         Ok(ranges) if is_stock(&conf.name, &ranges.sets) => (RangeSource::Fixed, Observed::Present(ranges.sets)),
         Ok(ranges) => (RangeSource::Config, Observed::Present(ranges.sets)),
-        Err(Failure::Unknown(reason)) => (RangeSource::PodCidr, Observed::Unknown(reason)),
+        Err(Failure::Unknown(reason)) => (RangeSource::PodCidr, Observed::Unknown(reason.into())),
         Err(Failure::Invalid(reason)) => return Err(format!("host-local refuses it: {reason}").into()),
     })
 }
@@ -93,7 +99,7 @@ fn flannel_ranges(files: &NodeFiles, settings: Object) -> Result<Ranges, Failure
         Err(error) if error.kind() == ErrorKind::NotFound && is_absent(files, path) => {
             return Err(format!("flannel has not written {}", path.display()).into());
         }
-        Err(error) => Observed::Unknown(files.explain(path, &error, "hostPaths.flannel")),
+        Err(error) => Observed::Unknown(files.explain(path, &error, "hostPaths.flannel").into()),
     };
     Ok((RangeSource::Flannel, sets))
 }

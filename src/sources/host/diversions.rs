@@ -86,7 +86,7 @@ fn follow(rules: &[Rule], matches: &Matches, flow: &Flow) -> Option<Diversion> {
             vantage: flow.vantage,
             address: flow.destination,
             priority: rule.priority,
-            rule: spell(rule),
+            rule: spell(rule).into(),
             for_one_pod: !rule.inverted && flow.source.is_some() && rule.from == flow.source.map(IpNetwork::from),
             table,
             taken,
@@ -136,7 +136,7 @@ mod tests {
         [(Vantage::Host, None, "lo"), (Vantage::Pod, "10.244.11.2".parse().ok(), "cni0")].map(
             |(vantage, source, link)| {
                 let flow = Flow { vantage, source, arriving_on: Some(link), destination };
-                follow(&rules, &matches, &flow).map(|diversion| diversion.rule)
+                follow(&rules, &matches, &flow).map(|diversion| diversion.rule.into())
             },
         )
     }

@@ -67,7 +67,7 @@ impl Kernel {
 
         self.activity.set(&self.proc.path("sys").to_string_lossy());
         let watched = self.known.links.items().iter().filter(|link| {
-            question.pod_bridge.as_ref() == Some(&link.name)
+            question.pod_bridge.as_deref() == Some(&link.name)
                 || self.is_uplink(link, question)
                 || link.is_tunnel()
                 || ["tun", "openvswitch"].contains(&link.kind.as_str())
@@ -146,7 +146,7 @@ pub fn unknown(reason: &str, route_to: &BTreeSet<IpAddr>) -> Host {
         links: unknown(reason),
         default_routes: unknown(reason),
         routes: route_to.iter().map(|&address| (address, unknown(reason))).collect(),
-        sysctls: BTreeMap::from(procfs::NODE_SYSCTLS.map(|name| (name.to_owned(), unknown(reason)))),
+        sysctls: BTreeMap::from(procfs::NODE_SYSCTLS.map(|name| (name.into(), unknown(reason)))),
         routing: Routing { diversions: unknown(reason), reverse_path_drops: unknown(reason), ..Routing::default() },
         conntrack: unknown(reason),
         neighbour_tables: unknown(reason),

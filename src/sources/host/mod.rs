@@ -62,7 +62,8 @@ impl Resolver {
     }
 
     async fn read(&mut self) -> Observed<ResolvConf> {
-        let read = async { self.worker.run(ResolvConfReader::read).await.unwrap_or_else(Observed::Unknown) };
+        let read =
+            async { self.worker.run(ResolvConfReader::read).await.unwrap_or_else(|why| Observed::Unknown(why.into())) };
         self.known.or_read(read, |resolver| resolver.get().is_some()).await
     }
 }

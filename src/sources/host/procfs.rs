@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
 use super::proc_files::ProcFiles;
-use crate::model::{Conntrack, Observed};
+use crate::model::{Conntrack, Name, Observed};
 use crate::sources::files::excerpt;
 
 pub const NODE_SYSCTLS: [&str; 6] = [
@@ -19,10 +19,10 @@ const LINK_SYSCTLS: [(&str, &str); 3] = [("ipv4", "forwarding"), ("ipv6", "disab
 /// A node has a few uplinks and tunnels, but some overlays make a tunnel for each peer.
 const MOST_LINKS: usize = 32;
 
-pub fn sysctls<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> BTreeMap<String, Observed<i64>> {
+pub fn sysctls<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> BTreeMap<Name, Observed<i64>> {
     let node = NODE_SYSCTLS.map(|name| (name.to_owned(), name.replace('.', "/")));
-    let read = |(name, path): (String, String)| (name, sysctl(proc, &path));
-    let mut found: BTreeMap<String, Observed<i64>> = node.into_iter().map(read).collect();
+    let read = |(name, path): (String, String)| (name.into(), sysctl(proc, &path));
+    let mut found: BTreeMap<Name, Observed<i64>> = node.into_iter().map(read).collect();
     // Since Linux 6.17, a link can forward IPv6 though the node does not.
     let is_off = found.get("net.ipv6.conf.all.forwarding") == Some(&Observed::Present(0));
     let keys = || LINK_SYSCTLS.into_iter().chain(is_off.then_some(("ipv6", "force_forwarding")));
@@ -46,17 +46,17 @@ fn sysctl<T: std::str::FromStr>(proc: &ProcFiles, key: &str) -> Observed<T> {
         }
         // Without procfs, every key would seem to be one that the kernel lacks.
         Err(error) if error.kind() == ErrorKind::NotFound && proc.path("sys/net").is_dir() => {
-            Observed::NotApplicable(format!("the kernel has no {}", key.replace('/', ".")))
+            Observed::NotApplicable(format!("the kernel has no {}", key.replace('/', ".")).into())
         }
-        Err(error) => Observed::Unknown(format!("cannot read {}: {error}", path())),
+        Err(error) => Observed::Unknown(format!("cannot read {}: {error}", path()).into()),
     }
 }
 
 /// The kernel applies the greater of a link's `rp_filter` and that of `all`, and only 1 is strict.
-pub fn strict_links<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> Vec<String> {
+pub fn strict_links<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> Vec<Name> {
     let setting = |link: &str| sysctl::<u8>(proc, &format!("net/ipv4/conf/{link}/rp_filter")).get().copied();
     let all = setting("all");
-    links.take(MOST_LINKS).filter(|link| all.max(setting(link)) == Some(1)).map(str::to_owned).collect()
+    links.take(MOST_LINKS).filter(|link| all.max(setting(link)) == Some(1)).map(Name::from).collect()
 }
 
 /// The file has a line of names, then a line of their values.

@@ -81,7 +81,7 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
     let header = message.header;
     let link = Link {
         index: header.index,
-        kind: if header.link_layer_type == LinkLayerType::Loopback { "loopback".into() } else { String::new() },
+        kind: if header.link_layer_type == LinkLayerType::Loopback { "loopback".into() } else { Default::default() },
         up: header.flags.contains(LinkFlags::Up),
         carrier: header.flags.contains(LinkFlags::LowerUp),
         ..Link::default()
@@ -91,12 +91,12 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
     for attribute in message.attributes {
         match attribute {
             LinkAttribute::Address(bytes) => mac = bytes,
-            LinkAttribute::IfName(name) => decoded.link.name = name,
+            LinkAttribute::IfName(name) => decoded.link.name = name.into(),
             LinkAttribute::Mtu(mtu) => decoded.link.mtu = mtu,
             LinkAttribute::Link(peer) => decoded.peer = Some(peer),
             LinkAttribute::Controller(bridge) => decoded.bridge = Some(bridge),
             LinkAttribute::LinkInfo(details) => details.into_iter().for_each(|detail| match detail {
-                LinkInfo::Kind(kind) => decoded.link.kind = kind.to_string(),
+                LinkInfo::Kind(kind) => decoded.link.kind = kind.to_string().into(),
                 LinkInfo::Data(InfoData::Vxlan(settings)) => decoded.link.vxlan = Some(decode_vxlan(&settings)),
                 LinkInfo::PortData(InfoPortData::BridgePort(port)) => {
                     decoded.hairpin = port.iter().find_map(|setting| match setting {

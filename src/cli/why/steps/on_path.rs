@@ -153,7 +153,7 @@ fn guessed_hops(node: &str, finding: &Finding) -> (Vec<PathHop>, Bearing) {
         let node = if matches!(hop, Route | Network) { &finding.subject } else { node };
         PathHop {
             hop,
-            name: String::new(),
+            name: Default::default(),
             state: HopState::Broken,
             node: Some(node.into()),
             address: None,

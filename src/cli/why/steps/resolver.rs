@@ -115,7 +115,7 @@ impl Resolver {
 }
 
 /// The full names that glibc asks for, in order.
-pub fn candidates(name: &str, search: &[String], ndots: usize) -> Vec<String> {
+pub fn candidates(name: &str, search: &[impl std::fmt::Display], ndots: usize) -> Vec<String> {
     if let Some(absolute) = name.strip_suffix('.') {
         return vec![absolute.into()];
     }

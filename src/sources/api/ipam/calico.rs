@@ -53,17 +53,17 @@ pub async fn follow(context: Arc<Context>) {
             }
             Err(Error::NotFound) => {
                 let reason = why_not_served(client, "ippools and ipamblocks", reader.group.with_version()).await;
-                publish(&context, Observed::Unknown(reason));
+                publish(&context, Observed::Unknown(reason.into()));
             }
             Err(Error::Malformed(cause)) => {
                 let reason = format!("Calico's objects have a form that nodenet does not know: {cause}");
-                publish(&context, Observed::Unknown(reason));
+                publish(&context, Observed::Unknown(reason.into()));
             }
             Err(error) => {
                 let is_borne = failures <= FAILURES_BORNE || client.status.get().stale_since.is_some();
                 let has_figures = context.read(|it| it.ipam.as_ref().is_some_and(|it| it.get().is_some()));
                 if !(error.is_passing() && is_borne && has_figures) {
-                    publish(&context, Observed::Unknown(error.to_string()));
+                    publish(&context, Observed::Unknown(error.to_string().into()));
                 }
             }
         }
@@ -98,7 +98,7 @@ impl Holders {
         self.note(cluster);
         // A pod's second interface has an address that its status does not show.
         let is_held = |allocation: &&Allocation| {
-            let is_its_pod = |pod: &Pod| allocation.pod.as_ref() == Some(&pod.name);
+            let is_its_pod = |pod: &Pod| allocation.pod.as_deref() == Some(&pod.name);
             let is_no_successor = |pod: &Pod| allocation.made.is_none() || pod.created <= allocation.made;
             self.held_since_last_read.contains(&allocation.address)
                 || live(cluster).any(|pod| is_its_pod(pod) && is_no_successor(pod))

@@ -23,7 +23,7 @@ pub async fn follow(context: Arc<Context>) {
             let ledger = match &nodes.get().objects {
                 Observed::Present(found) => match found.values().next() {
                     Some(cilium) => cilium.clone().map(Ledger::Cilium).into(),
-                    None => Observed::Unknown(format!("there is no CiliumNode named {node}")),
+                    None => Observed::Unknown(format!("there is no CiliumNode named {node}").into()),
                 },
                 Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
                 Observed::Pending => Observed::Pending,
@@ -33,7 +33,7 @@ pub async fn follow(context: Arc<Context>) {
         }
         // The mirror would wait ten minutes, as for a built-in kind.
         drop(nodes);
-        publish(&context, Observed::Unknown(why_not_served(client, CILIUM_NODES.plural, "cilium.io/v2").await));
+        publish(&context, Observed::Unknown(why_not_served(client, CILIUM_NODES.plural, "cilium.io/v2").await.into()));
         sleep(about(WITHOUT_A_CRD.max(spread(client.nodes(), 10)))).await;
     }
 }

@@ -115,8 +115,14 @@ fn missing_routes_to_several_nodes_concern_more_than_the_one_that_the_path_shows
 
 #[test]
 fn an_input_firewall_stops_only_a_pod_that_dials_its_own_node() {
-    let hop =
-        |hop, state| PathHop { hop, name: String::new(), state, node: Some("w1".into()), address: None, flows: None };
+    let hop = |hop, state| PathHop {
+        hop,
+        name: Default::default(),
+        state,
+        node: Some("w1".into()),
+        address: None,
+        flows: None,
+    };
     let from_pods = Some(Flows { vantage: Some(Vantage::Pod), ..Flows::ALL });
     let input = PathHop { flows: from_pods, ..hop(HopKind::Host, HopState::Suspect) };
     let mut finding = crate::sinks::samples::finding("forward-blocked", crate::model::Severity::Critical);
