@@ -23,8 +23,8 @@ use tokio::time::{sleep, timeout};
 use super::backoff::{Backoff, up_to};
 use super::connection::State;
 use super::error::{Error, root_cause};
-use super::object::{Meta, Object};
-use super::query::{Kind, Query, split_name};
+use super::object::Object;
+use super::query::{Kind, MOST_BYTES, Query, split_name};
 use super::split::Splitter;
 use super::status::Status;
 use super::{credentials, dial};
@@ -32,8 +32,6 @@ use crate::model::Api;
 
 /// For the answer to start, and for each further part of it.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// 1,000 large pods fit several times over.
-const MAX_ANSWER_BYTES: usize = 128 << 20;
 /// An API server takes requests before it has loaded its roles, and denies them.
 const RBAC_WARM_UP: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
@@ -46,6 +44,8 @@ type Built = Result<Request<Vec<u8>>, ::kube::core::request::Error>;
 pub struct Listed {
     pub version: String,
     pub bytes: usize,
+    /// The token for the next page, if there is one.
+    pub next_page: Option<String>,
 }
 
 /// A kubeconfig's way to the API server, for a command. It stands in for the service account and the connection.
@@ -106,7 +106,7 @@ impl Client {
     }
 
     pub async fn list(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
-        read_list(self.send("list", query.kind, query.request().list(&query.params)).await?, each).await
+        read_list(self.send("list", query.kind, query.request().list(&query.params)).await?, query, each).await
     }
 
     /// Lists as `kubectl get` does, which is a quarter of the size of the objects' metadata. `each` is given the
@@ -115,7 +115,7 @@ impl Client {
         let mut request = query.request().list(&query.params).map_err(|_| Error::Unsupported)?;
         *request.uri_mut() = format!("{}&includeObject=None", request.uri()).parse().map_err(|_| Error::Unsupported)?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json;as=Table;g=meta.k8s.io;v=v1"));
-        read_list(self.send("list", query.kind, Ok(request)).await?, each).await
+        read_list(self.send("list", query.kind, Ok(request)).await?, query, each).await
     }
 
     /// Reads `namespace/name` from the server's cache, and adds the answer's size to `bytes`. `None`: it is gone.
@@ -137,7 +137,7 @@ impl Client {
             other => other?,
         };
         let mut found = None;
-        *bytes += read(body, &mut Splitter::stream(), &mut |object| {
+        *bytes += read(body, &mut Splitter::stream(kind), MOST_BYTES, &mut |object| {
             found = Some(serde_json::from_slice(object)?);
             Ok(())
         })
@@ -162,7 +162,7 @@ impl Client {
     /// Sends a request whose answer is of no interest.
     pub async fn write(&self, verb: &str, kind: Kind, request: Built) -> Result<(), Error> {
         let body = self.send(verb, kind, request).await?;
-        read(body, &mut Splitter::stream(), &mut |_| Ok(())).await.map(drop)
+        read(body, &mut Splitter::stream(kind), MOST_BYTES, &mut |_| Ok(())).await.map(drop)
     }
 
     /// Waits until it is worth asking again after `error`.
@@ -254,24 +254,31 @@ fn retry_after(response: &Response<Body>) -> Duration {
     Duration::from_secs(seconds.unwrap_or(1)).min(MAX_RETRY_AFTER)
 }
 
-async fn read_list(body: Body, each: Each<'_>) -> Result<Listed, Error> {
+async fn read_list(body: Body, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
     #[derive(Deserialize)]
     struct Envelope {
-        metadata: Meta,
+        metadata: ListMeta,
     }
-    let mut splitter = Splitter::list();
-    let bytes = read(body, &mut splitter, each).await?;
-    let envelope: Envelope = serde_json::from_slice(splitter.envelope())?;
-    Ok(Listed { version: envelope.metadata.resource_version, bytes })
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct ListMeta {
+        resource_version: String,
+        r#continue: Option<String>,
+    }
+    let mut splitter = Splitter::list(query.kind);
+    let bytes = read(body, &mut splitter, query.most_bytes, each).await?;
+    let Envelope { metadata } = serde_json::from_slice(splitter.envelope())?;
+    let next_page = metadata.r#continue.filter(|token| !token.is_empty());
+    Ok(Listed { version: metadata.resource_version, bytes, next_page })
 }
 
-async fn read(mut body: Body, splitter: &mut Splitter, each: Each<'_>) -> Result<usize, Error> {
+async fn read(mut body: Body, splitter: &mut Splitter, most_bytes: usize, each: Each<'_>) -> Result<usize, Error> {
     let mut bytes = 0;
     while let Some(frame) = timeout(PATIENCE, body.frame()).await? {
         let chunk = frame?.into_data().unwrap_or_default();
         bytes += chunk.len();
-        if bytes > MAX_ANSWER_BYTES {
-            return Err(Error::Malformed("it is larger than 128 MB".into()));
+        if bytes > most_bytes {
+            return Err(Error::TooLarge);
         }
         splitter.feed(&chunk, each)?;
     }

@@ -29,6 +29,8 @@ pub enum Error {
     Status(u16),
     #[error("the API server's answer is unreadable: {0}")]
     Malformed(String),
+    #[error("the API server's answer is too large")]
+    TooLarge,
 }
 
 impl Error {

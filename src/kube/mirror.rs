@@ -29,8 +29,13 @@ const WATCH_LIFETIME: Duration = Duration::from_secs(240);
 const HEALTHY_WATCH: Duration = Duration::from_secs(10);
 /// After so many server errors in a row, another API server may do better.
 const ERRORS_BEFORE_RECONNECTING: u32 = 6;
-/// Finished pods can pile up on a node, but not this far.
 const MAX_OBJECTS: usize = 20_000;
+/// From here on, dispensable objects are left out.
+const CROWDED: usize = 500;
+/// The API server breaks off an answer after a minute, so a larger list is read in pages.
+const MOST_BYTES_AT_ONCE: usize = 32 << 20;
+/// One object can be 9 MB of JSON.
+const OBJECTS_PER_PAGE: u32 = 5;
 
 pub type Mirror<T> = Feed<Mirrored<T>>;
 
@@ -56,7 +61,8 @@ pub fn start_confirmable<T: Object>(client: &Arc<Client>, query: Query, confirm:
     Feed::spawn(|output| {
         let store = Box::new(Objects::<T> { output, listed: None });
         let outage = Outage::new(&client.status);
-        Follower { client: client.clone(), query, store, outage, version: "0".into(), next: Step::List }.run(confirm)
+        let (client, version) = (client.clone(), "0".into());
+        Follower { client, query, store, outage, version, next: Step::List, needs_pages: false }.run(confirm)
     })
 }
 
@@ -74,6 +80,7 @@ struct Follower {
     outage: Outage,
     version: String,
     next: Step,
+    needs_pages: bool,
 }
 
 impl Follower {
@@ -154,14 +161,42 @@ impl Follower {
         };
         // If this fails, perhaps because etcd is down or was restored, the next list takes whatever the cache has.
         (self.next, self.version) = (Step::List, "0".into());
-        self.store.begin_list();
-        let listed = self.client.list(&query, &mut |object| self.store.add_listed(object)).await?;
-        (self.next, self.version) = (Step::Watch, listed.version);
+        let version = match self.list_at_once(query).await {
+            Err(Error::TooLarge) => self.list_in_pages().await?,
+            listed => listed?,
+        };
+        (self.next, self.version) = (Step::Watch, version);
         Ok(())
     }
 
+    async fn list_at_once(&mut self, query: Query) -> Result<String, Error> {
+        if self.needs_pages {
+            return Err(Error::TooLarge);
+        }
+        self.store.begin_list();
+        let query = query.at_most_bytes(MOST_BYTES_AT_ONCE);
+        Ok(self.client.list(&query, &mut |object| self.store.add_listed(object)).await?.version)
+    }
+
+    /// The server's cache ignores paging, so this may cost it a read of etcd.
+    async fn list_in_pages(&mut self) -> Result<String, Error> {
+        self.needs_pages = true;
+        self.store.begin_list();
+        let (mut query, mut bytes) = (self.query.clone().limit(OBJECTS_PER_PAGE), 0);
+        for _ in 0..MAX_OBJECTS {
+            let page = self.client.list(&query, &mut |object| self.store.add_listed(object)).await?;
+            bytes = page.bytes.saturating_add(bytes);
+            if page.next_page.is_none() {
+                self.needs_pages = bytes > MOST_BYTES_AT_ONCE;
+                return Ok(page.version);
+            }
+            query.params.continue_token = page.next_page;
+        }
+        Err(Error::TooLarge)
+    }
+
     async fn apply_all(&mut self, mut events: Body) -> Result<(), Error> {
-        let mut splitter = Splitter::stream();
+        let mut splitter = Splitter::watch(self.query.kind);
         while let Some(frame) = events.frame().await {
             splitter.feed(&frame?.into_data().unwrap_or_default(), &mut |event| self.apply(event))?;
         }
@@ -214,6 +249,9 @@ fn insert<T: Object>(objects: &mut BTreeMap<String, T::Slim>, object: T) -> Resu
     let key = object.meta().key();
     if let Some(old) = objects.get_mut(&key) {
         return Ok(replace(old, object.slim()));
+    }
+    if objects.len() >= CROWDED && object.is_dispensable() {
+        return Ok(false);
     }
     if objects.len() >= MAX_OBJECTS {
         return Err(Error::Malformed(format!("it holds more than {MAX_OBJECTS} {}", T::KIND.plural)));

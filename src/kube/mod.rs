@@ -21,6 +21,7 @@ mod split;
 mod status;
 #[cfg(test)]
 mod tests;
+mod trim;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

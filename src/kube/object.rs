@@ -17,6 +17,11 @@ pub trait Object: DeserializeOwned + Send + 'static {
     fn meta(&self) -> &Meta;
     fn slim(self) -> Self::Slim;
 
+    /// Whether a crowded mirror may leave it out until it next changes.
+    fn is_dispensable(&self) -> bool {
+        false
+    }
+
     fn parse(json: &[u8]) -> Result<Self, Error> {
         Ok(serde_json::from_slice(json)?)
     }
@@ -32,6 +37,7 @@ pub struct Meta {
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub labels: BTreeMap<String, String>,
+    pub labels_too_large: bool,
 }
 
 impl Meta {

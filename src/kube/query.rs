@@ -14,6 +14,11 @@ impl Kind {
     pub const fn new(prefix: &'static str, plural: &'static str) -> Self {
         Self { prefix, plural }
     }
+
+    /// Whether the stock `edit` role can write such objects, and so make them as large as etcd allows.
+    pub fn is_written_by_tenants(self) -> bool {
+        [PODS, SERVICES, EVENTS].contains(&self)
+    }
 }
 
 pub const NODES: Kind = Kind { prefix: "/api/v1", plural: "nodes" };
@@ -32,7 +37,12 @@ pub struct Query {
     pub kind: Kind,
     namespace: Option<String>,
     pub params: ListParams,
+    /// A longer answer is broken off.
+    pub most_bytes: usize,
 }
+
+/// Many times the largest object.
+pub const MOST_BYTES: usize = 128 << 20;
 
 /// Splits `namespace/name`; the namespace of a cluster-scoped object is empty.
 pub fn split_name(name: &str) -> (&str, &str) {
@@ -42,7 +52,8 @@ pub fn split_name(name: &str) -> (&str, &str) {
 impl Query {
     /// Across all namespaces if `namespace` is empty.
     pub fn new(kind: Kind, namespace: &str) -> Self {
-        Self { kind, namespace: (!namespace.is_empty()).then(|| namespace.to_owned()), params: ListParams::default() }
+        let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
+        Self { kind, namespace, params: ListParams::default(), most_bytes: MOST_BYTES }
     }
 
     /// The one object `namespace/name`, or `name`.
@@ -70,6 +81,10 @@ impl Query {
     pub fn limit(mut self, limit: u32) -> Self {
         self.params.limit = Some(limit);
         self
+    }
+
+    pub fn at_most_bytes(self, most_bytes: usize) -> Self {
+        Self { most_bytes, ..self }
     }
 
     /// Lets the API server answer from its cache, which spares etcd and works while etcd does not.

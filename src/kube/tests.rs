@@ -37,6 +37,10 @@ impl Object for Node {
         &self.metadata
     }
 
+    fn is_dispensable(&self) -> bool {
+        self.metadata.resource_version == "1"
+    }
+
     fn slim(self) -> String {
         self.metadata.resource_version
     }
@@ -158,6 +162,35 @@ async fn a_mirror_follows_its_watch_resumes_it_and_lists_again_once_it_expires()
     server.list("9", &[node("c", "9")]).await;
     let _watch = server.answer(&["watch=true", "resourceVersion=9"], 200).await;
     until("it is fresh", || holds(&nodes, &[("c", "9")]) && client.status.get().stale_since.is_none()).await;
+}
+
+#[tokio::test]
+async fn a_list_that_is_too_large_for_one_answer_is_read_in_pages() {
+    let mut server = Server::start().await;
+    let client = server.client(&[server.address]);
+    let nodes = mirror::start::<Node>(&client, Query::new(NODES, ""));
+    let large = json!({"metadata": {"name": "gone"}, "padding": "x".repeat(1 << 20)});
+    server.list("1", &vec![large; 33]).await;
+    let page = |name, next| json!({"metadata": {"resourceVersion": "7", "continue": next}, "items": [node(name, "2")]});
+    server.answer(&["limit=5"], 200).await.send(page("a", "more")).unwrap();
+    server.answer(&["limit=5", "continue=more"], 200).await.send(page("b", "")).unwrap();
+    let watch = server.answer(&["watch=true", "resourceVersion=7"], 200).await;
+    until("both pages are shown", || holds(&nodes, &[("a", "2"), ("b", "2")])).await;
+
+    watch.send(json!({"type": "ERROR", "object": {"code": 410}})).unwrap();
+    server.list("9", &[node("c", "9")]).await;
+}
+
+#[tokio::test]
+async fn a_crowded_mirror_leaves_dispensable_objects_out_until_they_change() {
+    let mut server = Server::start().await;
+    let client = server.client(&[server.address]);
+    let nodes = mirror::start::<Node>(&client, Query::new(NODES, ""));
+    server.list("1", &(0..600).map(|n| node(&n.to_string(), "1")).collect::<Vec<_>>()).await;
+    let watch = server.answer(&["watch=true"], 200).await;
+    watch.send(json!({"type": "MODIFIED", "object": node("599", "2")})).unwrap();
+    let is_added = |kept: &BTreeMap<String, String>| kept.len() == 501 && kept.contains_key("599");
+    until("only the one that changed is added", || nodes.get().objects.get().is_some_and(is_added)).await;
 }
 
 #[tokio::test]
