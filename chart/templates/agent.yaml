@@ -62,6 +62,11 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: {{ .Values.port }}, protocol: TCP}
+            {{- if .Values.mesh.enabled }}
+            # Declared so that the kubelet refuses a pod that asks for them as host ports.
+            - {name: probe-udp, containerPort: {{ .Values.mesh.port }}, protocol: UDP}
+            - {name: probe-tcp, containerPort: {{ .Values.mesh.port }}, protocol: TCP}
+            {{- end }}
           # Loopback, and never /healthz: a broken network must not restart the agent or stall its rollout.
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: http, path: /livez}

@@ -1,7 +1,8 @@
 //! Whether a pod that gets no network is alone in that, or the node is at fault.
+//!
+//! Only an Event says why a sandbox fails, and whoever may edit the pod's namespace can write any Event there.
 
-use std::collections::BTreeSet;
-
+use super::{next_pod, tenants};
 use crate::model::{Pod, SandboxFailure, Snapshot};
 
 /// Words of errors that come from the pod's own spec or annotations.
@@ -30,7 +31,10 @@ const OF_THE_NODE: [&str; 9] = [
 #[derive(Default)]
 pub struct Failures<'a> {
     pub of_the_node: Vec<&'a SandboxFailure>,
+    /// Those of the platform's pods that are not the node's.
     pub of_single_pods: Vec<&'a SandboxFailure>,
+    /// Those that rest on a tenant's word alone.
+    pub of_tenants: Vec<&'a SandboxFailure>,
 }
 
 pub fn mentions_network(text: &str) -> bool {
@@ -62,6 +66,11 @@ pub fn is_by_a_second_network(snapshot: &Snapshot, failure: &SandboxFailure) -> 
 /// Leaves out the failures that have nothing to do with the network.
 pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
     let pod_of = |failure: &SandboxFailure| snapshot.live_pods().find(|pod| pod.name == failure.pod);
+    let is_the_platforms = |failure: &SandboxFailure| tenants::is_the_platforms(snapshot, &failure.pod);
+    let is_config_unproven = || {
+        snapshot.network().is_some()
+            && (snapshot.history.proven_configs.is_empty() || next_pod::difference(snapshot).is_some())
+    };
     let (mut failures, mut unclear) = (Failures::default(), Vec::new());
     for failure in snapshot.cluster.sandbox_failures.iter().filter(|failure| mentions_network(&failure.message)) {
         // The pod's name is its owner's to choose, and must not pass for the error.
@@ -76,15 +85,19 @@ pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
             _ if mentions(&error, &OF_THE_POD) || is_by_a_second_network(snapshot, failure) => {
                 failures.of_single_pods.push(failure)
             }
-            _ if mentions(&error, &OF_THE_NODE) => failures.of_the_node.push(failure),
+            _ if mentions(&error, &OF_THE_NODE) && (is_the_platforms(failure) || is_config_unproven()) => {
+                failures.of_the_node.push(failure)
+            }
             Some(pod) if has_later_pod(pod) => failures.of_single_pods.push(failure),
             _ => unclear.push(failure),
         }
     }
     // One team's pods may all share a mistake; several teams' hardly do.
-    let namespaces: BTreeSet<_> = unclear.iter().map(|failure| failure.pod.split('/').next()).collect();
-    let is_the_nodes = namespaces.len() > 1 || !failures.of_the_node.is_empty();
+    let is_the_nodes =
+        tenants::span_namespaces(unclear.iter().map(|failure| &*failure.pod)) || !failures.of_the_node.is_empty();
     if is_the_nodes { &mut failures.of_the_node } else { &mut failures.of_single_pods }.extend(unclear);
+    (failures.of_single_pods, failures.of_tenants) =
+        failures.of_single_pods.into_iter().partition(|failure| is_the_platforms(failure));
     failures
 }
 
@@ -115,15 +128,16 @@ mod tests {
             |(pod, message): &(&str, &str)| SandboxFailure { pod: (*pod).into(), message: (*message).into(), count: 2 };
         snapshot.cluster.sandbox_failures = failures.iter().map(failure).collect();
         let sorted = sort_out(&snapshot);
-        assert_eq!(sorted.of_the_node.len() + sorted.of_single_pods.len(), failures.len());
+        assert_eq!(sorted.of_the_node.len() + sorted.of_single_pods.len() + sorted.of_tenants.len(), failures.len());
         sorted.of_the_node.len()
     }
 
     #[test]
     fn a_pods_own_mistake_is_never_the_nodes() {
         assert_eq!(blamed_on_the_node(&[("a/one", TYPO), ("b/two", TYPO)], 50), 0);
-        assert_eq!(blamed_on_the_node(&[("a/one", TYPO), ("b/two", NO_LOOPBACK)], 50), 1);
-        assert_eq!(blamed_on_the_node(&[("a/subnet.env", "plugin multus: [a/subnet.env]: timed out")], 50), 0);
+        assert_eq!(blamed_on_the_node(&[("a/one", TYPO), ("kube-system/two", NO_LOOPBACK)], 50), 1);
+        let named_as_an_error = ("default/subnet.env", "plugin multus: [default/subnet.env]: timed out");
+        assert_eq!(blamed_on_the_node(&[named_as_an_error], 50), 0);
     }
 
     #[test]

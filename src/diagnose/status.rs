@@ -133,6 +133,7 @@ fn general_notes(view: &View) -> Vec<String> {
     notes.extend(super::overrides::notes(view));
     notes.extend(view.history.saving_trouble.iter().map(String::from));
     notes.extend(super::firewall::notes(view));
+    notes.extend(super::findings::shared::tenants::notes(view));
     notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).map(String::from));
     if view.cluster.node == Observed::Present(None) {
         notes.push(format!("the API has no Node named {}", view.node));

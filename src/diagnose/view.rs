@@ -188,7 +188,12 @@ fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
         let better = |other: &ProbeResult| other.ever_passed || (!resolved(probe) && resolved(other));
         probe.id.kind == Target && probe.id.address.is_none() && !probe.ever_passed && same_target.iter().any(better)
     };
+    // It stands in for a health port that a pod has taken, and may be switched off.
+    let is_unproven_stand_in = probe.id.kind == KubeProxy
+        && !probe.ever_passed
+        && probe.id.address.is_some_and(|address| address.port() == crate::model::KUBE_PROXY_METRICS_PORT);
     probe.reason() == Some(Reason::Local)
+        || is_unproven_stand_in
         || is_gone()
         || responder_is_frozen()
         || family_is_unused()

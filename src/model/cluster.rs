@@ -21,7 +21,7 @@ pub struct Cluster {
     /// The places in the setting `overrides` whose selector matches this Node's labels.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub selected_by: BTreeSet<usize>,
-    /// The pods on this node.
+    /// The pods on this node that have not finished.
     pub pods: Observed<super::Shared<Vec<Pod>>>,
     /// When the request for the last complete list of them was sent.
     pub pods_listed_at: Option<Uptime>,
@@ -103,14 +103,22 @@ pub struct Pod {
     pub trouble: Option<TenantText>,
     /// This release's canary.
     pub canary: bool,
-    /// The `NO_PROXY` of each container whose spec sets an HTTPS proxy (empty if unset), where the spec holds
-    /// the values. The proxy's URL may hold a password, so it is never kept.
+    /// A container that has a token sets an HTTPS proxy, and its `NO_PROXY` misses the API's address.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub proxies_the_api: bool,
+    /// What older snapshots have in its place: the `NO_PROXY` of each container that sets an HTTPS proxy.
     pub no_proxy: Vec<TenantText>,
     /// Its `dnsPolicy` is `None`, so it does not inherit the node's nameservers.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub own_nameservers: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub host_ports: Vec<PortMapping>,
+    /// The lowest and the highest of the TCP host ports that `host_ports` has no room for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_host_ports: Option<(u16, u16)>,
+    /// Some of its containers' settings were too large to read. Its name, state and addresses never are.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub too_large: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,13 @@
 //! The few facts about users' own Services and pods that show whether new work would get a working network.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Pod, ProbeKind, ProbeResult, Reason, TenantName, Uptime};
+
+pub const KUBE_PROXY_METRICS_PORT: u16 = 10249;
 
 /// The youngest Service in the namespaces that this agent samples. Cluster DNS must know it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +19,12 @@ pub struct NewestService {
     pub created: Timestamp,
     /// When the API was last asked, and still had it.
     pub read_at: Uptime,
+    /// When it was first read as it is now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unchanged_since: Option<Uptime>,
+    /// A hash of its `resourceVersion`.
+    #[serde(skip)]
+    pub version: u64,
 }
 
 /// The latest Service that was seen to appear. kube-proxy must have heard of a change since.
@@ -39,6 +47,13 @@ pub struct PortMapping {
 }
 
 impl Pod {
+    /// A host port is translated on every address of the node, so the pod answers in place of whatever listens there.
+    pub fn may_take_loopback_port(&self, port: u16) -> bool {
+        let is_on_loopback = |ip: IpAddr| ip.is_unspecified() || ip == Ipv4Addr::LOCALHOST;
+        self.host_ports.iter().any(|mapped| mapped.host_port == port && mapped.host_ip.is_none_or(is_on_loopback))
+            || self.other_host_ports.is_some_and(|(lowest, highest)| (lowest..=highest).contains(&port))
+    }
+
     /// The name that the probes of a host port and of the container's port behind it share.
     pub fn host_port_name(&self, host_port: u16) -> String {
         format!("host port {host_port} of {}", self.name)

@@ -14,9 +14,13 @@ pub struct ServiceFacts {
     pub service: Service,
     pub labelled_dns: bool,
     pub created: Option<Timestamp>,
-    /// It is labelled for another proxy, so kube-proxy never hears of it.
+    /// It may have a label for which kube-proxy never hears of it.
     pub other_proxy: bool,
+    pub version: String,
 }
+
+/// kube-proxy's watch leaves out every Service with one of these, whatever its spec says.
+const SKIPPED_BY_KUBE_PROXY: [&str; 2] = ["service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Slice {
@@ -81,7 +85,9 @@ impl Object for ServiceObject {
         ServiceFacts {
             labelled_dns: self.metadata.label("k8s-app") == Some("kube-dns"),
             created: self.metadata.creation_timestamp,
-            other_proxy: self.metadata.label("service.kubernetes.io/service-proxy-name").is_some(),
+            other_proxy: self.metadata.labels_too_large
+                || SKIPPED_BY_KUBE_PROXY.iter().any(|label| self.metadata.label(label).is_some()),
+            version: self.metadata.resource_version.clone(),
             service: Service {
                 name: self.metadata.key().into(),
                 addresses: self.spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),

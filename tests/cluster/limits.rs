@@ -2,12 +2,13 @@
 
 use std::io::Write;
 use std::net::{SocketAddr, TcpStream};
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 
-use crate::harness::{Lab, PATIENCE, Test, eventually, shape};
+use crate::harness::{Lab, PATIENCE, Test, eventually, shape, tenant};
 
 const AGENT: &str = "pgrep -of '^/nodenet agent'";
 /// Just under the limit of a lease folder.
@@ -20,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("limits::a-deleted-socket-folder-comes-back", &shape::STANDARD, socket_folder_deleted),
         Test::new("limits::a-link-whose-name-is-not-utf8", &shape::STANDARD, odd_link_name),
         Test::new("limits::the-most-leases-and-the-worst-clients-fit", &shape::STANDARD, memory_holds).slow(),
+        Test::new("limits::250-of-the-largest-pods-fit", &shape::STANDARD, largest_pods_fit).slow(),
     ]
 }
 
@@ -78,5 +80,71 @@ fn memory_holds(lab: &Lab) -> Result<()> {
     })?;
     ensure!(lab.sh("w1", AGENT)? == agent, "the agent was killed");
     print!("[{}] ", lab.sh("w1", &format!("grep -E 'VmHWM|RssFile' /proc/{agent}/status | xargs"))?);
+    Ok(())
+}
+
+/// Nearly the 1.5 MB that etcd stores, in one of the shapes that cost a reader most.
+fn largest_pod(number: usize) -> Value {
+    let addresses = |count| (0..count).map(|n| format!("10.20.{}.{},", n / 250 % 250, n % 250)).collect::<String>();
+    let proxy = |list| json!([{"name": "HTTPS_PROXY", "value": "proxy"}, {"name": "NO_PROXY", "value": list}]);
+    let container = match number % 10 {
+        // 9 MB as the API server's JSON.
+        0 => json!({"args": ["<".repeat(1_500_000)]}),
+        1 => {
+            json!({"env": (0..1500).map(|n| json!({"name": format!("V{n}")})).collect::<Vec<_>>(), "args": ["x".repeat(1_400_000)]})
+        }
+        2..5 => json!({"env": proxy(addresses(128)), "args": ["x".repeat(1_500_000)]}),
+        _ => json!({"env": proxy(addresses(114_000))}),
+    };
+    let mut pod = tenant::pod(&format!("{number}-{}", "n".repeat(240)), container, json!({}));
+    if number % 10 == 1 {
+        pod["metadata"]["labels"] = (0..5000).map(|n| (n.to_string(), "")).collect();
+    }
+    pod
+}
+
+fn largest_pods_fit(lab: &Lab) -> Result<()> {
+    const PODS: usize = 250;
+    const LEASE: &str = "/var/lib/cni/networks/lab/10.244.11.250";
+    const LONG: Duration = Duration::from_secs(600);
+    let shows = |condition: &str| {
+        let ask = format!("curl -s localhost:9977/snapshot | jq -e '.cluster | {condition}'");
+        eventually(condition, LONG, || lab.sh("w1", &ask)).map(drop)
+    };
+    let has_pods =
+        |count| shows(&format!(r#"[.pods.present[] | select(.name | startswith("team/"))] | length == {count}"#));
+    let remove_pods = |lab: &Lab| {
+        let delete =
+            format!(r#"delete --raw "/api/v1/namespaces/team/pods/$n-{}?gracePeriodSeconds=0""#, "n".repeat(240));
+        lab.sh("cp", &format!("for n in $(seq 0 {}); do kubectl {delete} &>/dev/null || true; done", PODS - 1))
+    };
+    tenant::admit(lab)?;
+    let (agent, before) = (lab.sh("w1", AGENT)?, tenant::agents_memory(lab)?);
+    // The kubelet would refuse most of them, and the agent is not sent finished pods.
+    lab.cluster(&["stop", "w1", "kubelet"])?;
+    let _start = lab.undo(|lab| lab.cluster(&["start", "w1", "kubelet"]));
+    let _remove = lab.undo(|lab| lab.sh("w1", &format!("rm -f {LEASE}")).and(remove_pods(lab)));
+    let mut highest = before;
+    thread::scope(|scope| {
+        let work = scope.spawn(|| {
+            (0..PODS).try_for_each(|number| tenant::create(lab, &largest_pod(number)))?;
+            has_pods(PODS)?;
+            // A lease that looks leaked makes the agent list them all, as it does when it starts.
+            lab.sh("w1", &format!("touch -d '1 hour ago' {LEASE}"))?;
+            shows(".pods_listed_at")?;
+            has_pods(PODS)
+        });
+        while !work.is_finished() {
+            highest = highest.max(tenant::agents_memory(lab)?);
+            sleep(Duration::from_millis(500));
+        }
+        work.join().unwrap_or_else(|_| Err(anyhow::anyhow!("a step panicked")))
+    })?;
+    remove_pods(lab)?;
+    has_pods(0)?;
+    let after = tenant::agents_memory(lab)?;
+    print!("[private bytes: {before} before, {highest} at most, {after} after] ");
+    ensure!(after < before + 2_000_000, "it stays at {after} bytes, from {before}");
+    ensure!(lab.sh("w1", AGENT)? == agent, "the agent was killed");
     Ok(())
 }

@@ -13,9 +13,13 @@ pub static FINDING: Definition = Definition {
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let Some(service) = &view.cluster.newest_service else { return Vec::new() };
+    // A Service that keeps being changed or made anew keeps DNS's cache behind.
+    let is_settled = service.unchanged_since.is_none_or(|since| service.read_at.since(since) >= PAST_THE_CACHE);
     // The API is asked again after the denial, since the Service may only have been deleted.
     let is_confirmed = |probe: &ProbeResult| {
-        probe.failing_since.is_some_and(|since| service.read_at > since) && view.failing_for(probe) >= PAST_THE_CACHE
+        is_settled
+            && probe.failing_since.is_some_and(|since| service.read_at > since)
+            && view.failing_for(probe) >= PAST_THE_CACHE
     };
     let knows_old_names = |probe: &ProbeResult| {
         view.probes.of(&[DnsReplica]).over(Protocol::Udp).filter(|other| other.ip() == probe.ip()).any_passed()

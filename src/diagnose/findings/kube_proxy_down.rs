@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is_down};
 use super::shared::idle_proxy;
+use crate::analysis::tenants::kube_proxy_pods;
 
 pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodes,
@@ -20,7 +21,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if !proxy_is_down(view) {
         return Vec::new();
     }
-    let pods = view.cluster.pods.get().map(|pods| match pods.iter().find(|pod| pod.name.contains("/kube-proxy")) {
+    let pods = view.cluster.pods.get().map(|_| match kube_proxy_pods(view).next() {
         Some(pod) => {
             format!("pod {}: {}", pod.name, pod.trouble.as_deref().map_or_else(|| format!("{:?}", pod.phase), excerpt))
         }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::addressing::{cidr_families, families, stranded};
+use crate::analysis::tenants;
 use crate::model::RangeSet;
 
 pub static FINDING: Definition = Definition {
@@ -25,6 +26,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .collect();
         let config = view.network().filter(|_| !configured.is_empty() && !configured.contains(family));
         let canary = view.canary.pod().filter(|canary| lacks(&canary.addresses));
+        // Some CNIs let a pod's annotations choose its families.
+        let is_the_nodes = config.is_some() || canary.is_some() || tenants::is_beyond_one_tenant(view, &pods);
         let facts: Vec<String> = [
             config.map(|network| format!("{} has no {family} range", network.file)),
             (!pods.is_empty()).then(|| format!("pods with no {family} address: {}", list(&pods, 5))),
@@ -40,7 +43,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             ),
             None => format!("check that the CNI hands out {family} addresses, then recreate those pods"),
         };
-        (!facts.is_empty()).then(|| {
+        is_the_nodes.then(|| {
             Suspicion::warning(format!("This node is dual-stack, but pods here get no {family} address."))
                 .critical_when(Escalation::Felt)
                 .breaks(stranded(view, *family))

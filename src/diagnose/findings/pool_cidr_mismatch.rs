@@ -33,6 +33,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             Family::of(ip) == family && !cidr.contains(ip) && !added
         };
         let (mut facts, mut breaks) = (Vec::new(), Vec::new());
+        let mut bridge_is_foreign = false;
         if inside.is_empty() && !outside.is_empty() {
             facts.push(format!("{} hands out {}", network.file, list(outside.iter().map(|range| range.subnet), 3)));
         }
@@ -42,6 +43,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             let has_own = bridge.addresses_in(family).any(|address| cidr.contains(address.ip()));
             // The bridge plugin refuses a second IPv4 address, but lets IPv6 ones stand side by side.
             if !foreign.is_empty() && (family == Family::Ipv4 || !has_own) {
+                bridge_is_foreign = true;
                 facts.push(format!("{} has {}", bridge.name, list(foreign, 3)));
                 breaks.extend((!has_own).then(|| Hop::Bridge.drops(family)));
             } else if !has_own
@@ -69,7 +71,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let foreign = view.live_pods().flat_map(|pod| &pod.addresses).filter(|ip| is_foreign(**ip));
         breaks.extend(foreign.map(|ip| if is_canary(ip) { Hop::Pod } else { Hop::Backend(*ip) }.drops(family)));
         (!facts.is_empty()).then(|| {
-            let critical = !sandbox_failures(view).of_the_node.is_empty();
+            let failures = sandbox_failures(view);
+            let refuses_pods = bridge_is_foreign
+                && failures.of_tenants.iter().any(|failure| failure.message.contains("already has an IP address"));
+            let critical = refuses_pods || !failures.of_the_node.is_empty();
             Suspicion::critical_if(critical, format!("This node's pod network does not match its pod CIDR {cidr}."))
                 .family(family)
                 .subject(cidr.to_string())

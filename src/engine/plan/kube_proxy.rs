@@ -4,10 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::{KubeProxy, KubeProxySync};
-use crate::model::{Protocol, Vantage};
+use crate::model::{KUBE_PROXY_METRICS_PORT, Protocol, Vantage};
 use crate::probes::Action;
 
-const METRICS_PORT: u16 = 10249;
 /// An hour, at the default interval. Only a new Service makes its metrics worth reading again.
 const ANSWERED: usize = 720;
 
@@ -17,15 +16,21 @@ pub fn plan(plan: &mut Plan) {
         let address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port);
         (probe_of(kind, Vantage::Host, Protocol::Http, address, None), address)
     };
-    let (id, address) = on_loopback(KubeProxy, plan.context.kube_proxy_port);
+    let is_free = |port| !snapshot.live_pods().any(|pod| pod.may_take_loopback_port(port));
     let cadence = if snapshot.history.had_kube_proxy { Cadence::every(2, 1) } else { Cadence::every(12, 3) };
-    // Its /healthz fails on purpose while the node is being removed.
-    plan.add(id, Action::Get { address, path: "/livez".into() }, cadence);
+    // The health port's /healthz fails on purpose while the node is being removed. The metrics port only shows that
+    // kube-proxy runs, and stands in while a pod's host port hides the other.
+    let doors = [(plan.context.kube_proxy_port, "/livez"), (KUBE_PROXY_METRICS_PORT, "/healthz")];
+    if let Some((port, path)) = doors.into_iter().find(|(port, _)| is_free(*port)) {
+        let (id, address) = on_loopback(KubeProxy, port);
+        plan.add(id, Action::Get { address, path: path.into() }, cadence);
+    }
 
-    let Some(arrival) = snapshot.cluster.service_arrival.as_ref().filter(|_| snapshot.history.had_kube_proxy) else {
+    let is_askable = snapshot.history.had_kube_proxy && is_free(KUBE_PROXY_METRICS_PORT);
+    let Some(arrival) = snapshot.cluster.service_arrival.as_ref().filter(|_| is_askable) else {
         return;
     };
-    let (id, address) = on_loopback(KubeProxySync, METRICS_PORT);
+    let (id, address) = on_loopback(KubeProxySync, KUBE_PROXY_METRICS_PORT);
     let cadence = match snapshot.probes.iter().find(|probe| probe.id == id) {
         Some(last) if last.at < arrival.noticed || last.shows_deaf_proxy() => Cadence::ALWAYS,
         _ => Cadence::every(ANSWERED, 0),

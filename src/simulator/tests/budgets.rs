@@ -38,7 +38,8 @@ fn busiest(script: &mut Script) {
     let nameservers = all("192.0.2.53 192.0.2.54 2001:db8::53");
     script.sources.host.node_resolver = Observed::Present(ResolvConf { nameservers, ..ResolvConf::default() });
     let (name, address, created) = ("shop/new".into(), parse("10.96.7.7"), super::super::driver::EPOCH);
-    script.sources.cluster.newest_service = Some(NewestService { name, address, created, read_at: Uptime(0) });
+    script.sources.cluster.newest_service =
+        Some(NewestService { name, address, created, read_at: Uptime(0), unchanged_since: None, version: 0 });
 }
 
 #[test]

@@ -26,11 +26,10 @@ fn set(agent: &mut Scripted, ledger: Observed<Ledger>) {
     (agent.sources().cluster.ipam, agent.sources().cni.ipamd) = (Some(ledger.clone()), Some(ledger));
 }
 
+/// Pods of two tenants are refused.
 fn refuse(agent: &mut Scripted, error: &str, count: u32) {
-    present(&mut agent.sources().cluster.pods).push(Pod { name: "shop/new".into(), ..Pod::default() });
-    let message = format!("failed to setup network for sandbox \"1f\": plugin failed (add): {error}");
-    agent.sources().cluster.sandbox_failures =
-        vec![SandboxFailure { pod: "shop/new".into(), message: message.into(), count }];
+    refuse_pod(agent, "shop/new", error, count);
+    refuse_pod(agent, "web/new", error, count);
 }
 
 #[track_caller]
@@ -128,6 +127,15 @@ fn another_calico_pool_takes_over_and_a_disabled_one_gives_nothing() {
     says(&mut with_second(|pool| pool.serves_pods = false), "pool-exhausted", &[]);
     // It may select this node, so nothing is critical until a pod waits.
     says(&mut with_second(|pool| pool.selective = true), "pool-nearly-full", &["an estimate"]);
+}
+
+#[test]
+fn one_tenants_word_does_not_exhaust_a_pool_that_has_room_or_grows() {
+    let growing = on_cilium(CiliumMode::Eni, "10.244.11.0/28", Some(16), None, None);
+    for mut agent in [on_calico(calico(&[64], None)), growing] {
+        refuse_pod(&mut agent, "team/waits", "No IPs available in pools", 9);
+        quiet(&mut agent);
+    }
 }
 
 #[test]

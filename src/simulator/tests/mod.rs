@@ -17,6 +17,7 @@ mod quiet;
 mod routing;
 mod service_targets;
 mod standpoints;
+mod tenants;
 
 use super::fixture::*;
 use super::scripted::*;
@@ -34,6 +35,14 @@ fn switch_forwarding_off(agent: &mut Scripted) {
     agent.sysctl("net.ipv4.ip_forward", 0);
     agent.fail(Reason::Timeout, |id| forwarded(id) && id.family == Some(Family::Ipv4) && id.kind != DnsService);
     agent.lose(Reason::Timeout, 4, |id| forwarded(id) && id.family == Some(Family::Ipv4) && id.kind == DnsService);
+}
+
+/// A pod waits for its sandbox, and Events give this reason.
+fn refuse_pod(agent: &mut Scripted, name: &str, error: &str, count: u32) {
+    present(&mut agent.sources().cluster.pods).push(Pod { name: name.into(), ..Pod::default() });
+    let message = format!("failed to setup network for sandbox \"1f\": plugin failed (add): {error}");
+    let failure = SandboxFailure { pod: name.into(), message: message.as_str().into(), count };
+    agent.sources().cluster.sandbox_failures.push(failure);
 }
 
 fn hop_states(finding: &Finding) -> Vec<(&str, HopState)> {

@@ -16,8 +16,9 @@ fn stays_quiet(agent: &mut Scripted, seconds: u64) {
 
 fn read_service(agent: &mut Scripted) {
     let (created, read_at) = (agent.seconds_ago(0), agent.now().uptime);
+    let (name, address) = ("shop/new".into(), parse("10.96.7.7"));
     agent.sources().cluster.newest_service =
-        Some(NewestService { name: "shop/new".into(), address: parse("10.96.7.7"), created, read_at });
+        Some(NewestService { name, address, created, read_at, unchanged_since: None, version: 0 });
 }
 
 fn with_a_deaf_replica() -> Scripted {
@@ -38,6 +39,23 @@ fn a_replica_that_denies_a_new_service_is_named_after_the_cache_time() {
     assert_eq!(sole_finding(report), ("dns-records-stale".into(), Severity::Warning));
     agent.mend();
     assert_eq!(agent.after(3).verdict, Status::Healthy);
+}
+
+#[test]
+fn a_service_that_keeps_being_made_anew_shows_nothing_of_dns() {
+    let mut agent = with_a_deaf_replica();
+    let mut read_every_ten_seconds = |keeps_changing: bool| {
+        let began = agent.now().uptime;
+        for _ in 0..8 {
+            read_service(&mut agent);
+            let service = agent.sources().cluster.newest_service.as_mut().unwrap();
+            service.unchanged_since = Some(if keeps_changing { service.read_at } else { began });
+            agent.after(10);
+        }
+        agent.report.verdict
+    };
+    assert_eq!(read_every_ten_seconds(true), Status::Healthy);
+    assert_eq!(read_every_ten_seconds(false), Status::Degraded);
 }
 
 #[test]

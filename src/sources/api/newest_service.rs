@@ -3,11 +3,12 @@
 //! An agent takes `default` and the namespaces of its node's pods in turn, so the fleet covers every namespace in use.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::context::Context;
 use crate::clock;
@@ -19,6 +20,9 @@ use crate::objects::{ServiceFacts, ServiceObject};
 
 /// Of one namespace, the first by name.
 const MOST_SERVICES: u32 = 25;
+/// A namespace whose list is longer is passed over for a while, so that it cannot use up the others' budget.
+const MOST_BYTES: usize = 256 << 10;
+const PASS_OVER: Duration = Duration::from_secs(3600);
 const SHORTEST_PAUSE: Duration = Duration::from_secs(7);
 const FLEET_LISTS_PER_SECOND: u32 = 25;
 const BYTES_PER_SECOND: f64 = 150.0;
@@ -37,7 +41,7 @@ pub async fn follow(context: Arc<Context>) {
             Ok(()) => backoff.reset(),
             Err(error) => context.client.pause_after(&error, &mut backoff).await,
         }
-        budget.spend(bytes);
+        budget.spend(bytes.min(BYTES_AT_START as usize));
         let pause = SHORTEST_PAUSE.max(spread(context.client.nodes(), FLEET_LISTS_PER_SECOND));
         sleep(about(pause).max(budget.until_available())).await;
     }
@@ -48,6 +52,8 @@ struct Sampler {
     /// The last list of each namespace.
     visits: BTreeMap<String, Visit>,
     last_namespace: String,
+    /// The namespaces that were too large, and when.
+    passed_over: BTreeMap<String, Instant>,
 }
 
 struct Visit {
@@ -61,10 +67,10 @@ impl Sampler {
         if let Some(doubted) = doubted(context) {
             let at = clock::uptime();
             let found = context.client.get::<ServiceObject>(&doubted.name, bytes).await?;
-            context.set(|cluster| &mut cluster.newest_service, found.and_then(|facts| as_newest(&facts, at)));
+            context.set(|cluster| &mut cluster.newest_service, found.and_then(|facts| read_again(doubted, &facts, at)));
         }
 
-        let namespace = self.next_namespace(&context.read(namespaces));
+        let Some(namespace) = self.next_namespace(&context.read(namespaces)) else { return Ok(()) };
         let (sent, at) = (clock::now(), clock::uptime());
         let mut services = Vec::new();
         let mut keep = |object: &[u8]| {
@@ -73,7 +79,15 @@ impl Sampler {
             }
             Ok(())
         };
-        *bytes += context.client.list(&Query::new(SERVICES, &namespace).limit(MOST_SERVICES), &mut keep).await?.bytes;
+        let query = Query::new(SERVICES, &namespace).limit(MOST_SERVICES).at_most_bytes(MOST_BYTES);
+        match context.client.list(&query, &mut keep).await {
+            Err(Error::TooLarge) => {
+                tracing::info!(namespace, "this namespace's Services are too large to sample");
+                self.passed_over.insert(namespace, Instant::now());
+                return Ok(());
+            }
+            listed => *bytes += listed?.bytes,
+        }
         sleep(HEAD_START).await;
 
         if let Some(arrival) = self.visit(&namespace, sent, &services, clock::uptime()) {
@@ -86,11 +100,12 @@ impl Sampler {
         Ok(())
     }
 
-    fn next_namespace(&mut self, namespaces: &BTreeSet<String>) -> String {
+    fn next_namespace(&mut self, namespaces: &BTreeSet<String>) -> Option<String> {
         self.visits.retain(|namespace, _| namespaces.contains(namespace));
-        let next = namespaces.iter().find(|namespace| **namespace > self.last_namespace).or(namespaces.first());
-        self.last_namespace = next.cloned().unwrap_or_default();
-        self.last_namespace.clone()
+        self.passed_over.retain(|_, since| since.elapsed() < PASS_OVER);
+        let open = || namespaces.iter().filter(|namespace| !self.passed_over.contains_key(*namespace));
+        self.last_namespace = open().find(|namespace| **namespace > self.last_namespace).or(open().next())?.clone();
+        Some(self.last_namespace.clone())
     }
 
     /// Notes a list, and gives a Service in it that kube-proxy serves and that the list before lacked.
@@ -124,7 +139,14 @@ fn doubted(context: &Context) -> Option<NewestService> {
 
 fn as_newest(facts: &ServiceFacts, read_at: Uptime) -> Option<NewestService> {
     let address = *facts.service.addresses.first()?;
-    Some(NewestService { name: facts.service.name.clone(), address, created: facts.created?, read_at })
+    let (name, created) = (facts.service.name.clone(), facts.created?);
+    let version = BuildHasherDefault::<DefaultHasher>::new().hash_one(&facts.version);
+    Some(NewestService { name, address, created, read_at, unchanged_since: Some(read_at), version })
+}
+
+fn read_again(known: NewestService, facts: &ServiceFacts, read_at: Uptime) -> Option<NewestService> {
+    let now = as_newest(facts, read_at)?;
+    Some(if now.version == known.version { NewestService { read_at, ..known } } else { now })
 }
 
 fn newest(known: Option<NewestService>, namespace: &str, listed: &[ServiceFacts], at: Uptime) -> Option<NewestService> {
@@ -183,10 +205,33 @@ mod tests {
     }
 
     #[test]
+    fn a_service_that_kube_proxy_does_not_watch_is_no_arrival() {
+        for metadata in [
+            json!({"labels": {"service.kubernetes.io/headless": ""}}),
+            json!({"labels": {"service.kubernetes.io/service-proxy-name": "mesh"}}),
+            json!({"labelsTooLarge": true}),
+        ] {
+            let copied = slim::<ServiceObject>(json!({"metadata": metadata, "spec": {"clusterIPs": ["10.96.0.3"]}}));
+            let mut sampler = Sampler::default();
+            sampler.visit("a", Timestamp::UNIX_EPOCH, &[], Uptime(0));
+            assert_eq!(sampler.visit("a", Timestamp::UNIX_EPOCH, &[copied], Uptime(1)), None);
+        }
+    }
+
+    #[test]
+    fn a_service_is_unchanged_only_while_its_version_is() {
+        let at_version = |version: &str| ServiceFacts { version: version.into(), ..service("a/b", "10.96.0.5", 1) };
+        let first = as_newest(&at_version("7"), Uptime(1)).unwrap();
+        let since = |version| read_again(first.clone(), &at_version(version), Uptime(2)).unwrap().unchanged_since;
+        assert_eq!((since("7"), since("8")), (Some(Uptime(1)), Some(Uptime(2))));
+    }
+
+    #[test]
     fn namespaces_take_turns() {
         let mut sampler = Sampler::default();
-        let namespaces = ["a", "b", "default"].map(String::from).into();
-        let order: Vec<_> = (0..4).map(|_| sampler.next_namespace(&namespaces)).collect();
+        let namespaces = ["a", "b", "default", "large"].map(String::from).into();
+        sampler.passed_over.insert("large".into(), Instant::now());
+        let order: Vec<_> = (0..4).filter_map(|_| sampler.next_namespace(&namespaces)).collect();
         assert_eq!(order, ["a", "b", "default", "a"]);
     }
 }

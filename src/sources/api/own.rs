@@ -11,7 +11,7 @@ use super::context::Context;
 use super::sandbox;
 use crate::config::selecting;
 use crate::kube::backoff::{Backoff, about};
-use crate::kube::feed::{any_changed, replace};
+use crate::kube::feed::{any_changed, changed, replace};
 use crate::kube::query::{BETA_SERVICE_CIDRS, NODES, PODS, Query, SERVICE_CIDRS, split_name};
 use crate::kube::{addresses, mirror};
 use crate::model::{Observed, Pod};
@@ -35,19 +35,28 @@ pub async fn follow_node(context: Arc<Context>) {
 }
 
 pub async fn follow_pods(context: Arc<Context>) {
-    let query = Query::new(PODS, "").fields(format!("spec.nodeName={}", context.settings.node_name));
+    // Finished pods hold no address, and any number of them can pile up on a node.
+    let unfinished = "status.phase!=Succeeded,status.phase!=Failed";
+    let query = Query::new(PODS, "").fields(format!("spec.nodeName={},{unfinished}", context.settings.node_name));
     let confirm = Arc::new(Notify::new());
     let mut pods = mirror::start_confirmable::<PodObject>(&context.client, query, confirm.clone());
     let stuck = tokio::sync::watch::Sender::default();
-    let to_pod = |facts: &PodFacts| Pod {
+    let mut api = context.client.status.subscribe();
+    let to_pod = |facts: &PodFacts, api_service: Option<SocketAddr>| Pod {
+        proxies_the_api: api_service.is_some_and(|address| facts.proxies(address)),
         canary: facts.pod.canary && split_name(&facts.pod.name).0 == context.settings.namespace,
         ..facts.pod.clone()
     };
     let publish = async {
         loop {
-            pods.changed().await;
-            let mirrored = pods.get();
-            let listed = Observed::map(&mirrored.objects, |pods| pods.values().map(to_pod).collect());
+            tokio::select! {
+                () = pods.changed() => {}
+                () = changed(&mut api) => {}
+            }
+            let (mirrored, api_service) = (pods.get(), api.borrow().service);
+            let listed = Observed::map(&mirrored.objects, |pods| {
+                pods.values().map(|facts| to_pod(facts, api_service)).collect()
+            });
             context.set(|cluster| &mut cluster.pods, listed);
             context.set(|cluster| &mut cluster.pods_listed_at, mirrored.confirmed_at);
             sandbox::note_waiting(&stuck, mirrored.objects.get().into_iter().flat_map(|pods| pods.values()));

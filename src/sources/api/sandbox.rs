@@ -17,7 +17,11 @@ use crate::model::{Phase, SandboxFailure};
 use crate::objects::{PodFacts, clip};
 
 const MAX_PODS: usize = 3;
+/// Fewer than all, so that one tenant's pods cannot keep the others' from being looked into.
+const MAX_PODS_OF_A_NAMESPACE: usize = 2;
 const MAX_EVENTS: u32 = 25;
+/// Twice what so many of the kubelet's Events weigh.
+const MOST_BYTES: usize = 100 << 10;
 /// Most pods have a sandbox by then.
 const FIRST_LOOK: Duration = Duration::from_secs(3);
 const SLOWEST_LOOK: Duration = Duration::from_secs(60);
@@ -73,10 +77,14 @@ fn choose(inquiries: &mut Vec<Inquiry>, waiting: &Waiting) {
         waiting.iter().filter(|(uid, _)| inquiries.iter().all(|known| known.uid != **uid)).collect();
     fastrand::shuffle(&mut others);
     // A pod that waits for something else, such as a volume, must not keep its place from others for ever.
-    if inquiries.len() == MAX_PODS && !others.is_empty() {
+    if !others.is_empty() {
         inquiries.retain(|inquiry| inquiry.failure.is_some() || inquiry.looks < 5);
     }
-    for (uid, pod) in others.into_iter().take(MAX_PODS - inquiries.len()) {
+    for (uid, pod) in others {
+        let neighbours = inquiries.iter().filter(|known| split_name(&known.pod).0 == split_name(pod).0);
+        if inquiries.len() == MAX_PODS || neighbours.count() == MAX_PODS_OF_A_NAMESPACE {
+            continue;
+        }
         let due = Instant::now() + about(FIRST_LOOK);
         inquiries.push(Inquiry { uid: uid.clone(), pod: pod.clone(), looks: 0, due, failure: None });
     }
@@ -91,7 +99,7 @@ async fn latest_failure(context: &Context, pod: &str, uid: &str) -> Result<Optio
         last_timestamp: Option<Timestamp>,
     }
     let selector = format!("involvedObject.uid={uid},reason=FailedCreatePodSandBox");
-    let query = Query::new(EVENTS, split_name(pod).0).fields(selector).limit(MAX_EVENTS);
+    let query = Query::new(EVENTS, split_name(pod).0).fields(selector).limit(MAX_EVENTS).at_most_bytes(MOST_BYTES);
     let (mut latest, mut count) = (None::<Event>, 0_u32);
     let mut tally = |object: &[u8]| {
         let event: Event = serde_json::from_slice(object)?;
@@ -104,4 +112,20 @@ async fn latest_failure(context: &Context, pod: &str, uid: &str) -> Result<Optio
     };
     context.client.list(&query, &mut tally).await?;
     Ok(latest.map(|event| SandboxFailure { pod: pod.into(), message: clip(&event.message).into(), count }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_namespace_leaves_a_place_for_the_others() {
+        let mut waiting: Waiting = (0..100).map(|n| (n.to_string(), format!("team/{n}"))).collect();
+        let mut inquiries = Vec::new();
+        choose(&mut inquiries, &waiting);
+        waiting.insert("late".into(), "nodenet/canary".into());
+        choose(&mut inquiries, &waiting);
+        let namespaces: Vec<_> = inquiries.iter().map(|inquiry| split_name(&inquiry.pod).0).collect();
+        assert_eq!(namespaces, ["team", "team", "nodenet"]);
+    }
 }

@@ -18,6 +18,7 @@ mod scoreboard;
 mod shapes;
 mod step;
 mod surroundings;
+mod tenants;
 
 use std::process::ExitCode;
 
@@ -33,6 +34,7 @@ pub fn tests() -> Vec<Test> {
         .chain(look_alikes::all())
         .chain(platforms::healthy_set_ups())
         .chain(churn::all())
+        .chain(tenants::all())
         .map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
 }
@@ -45,6 +47,7 @@ pub fn print_scoreboard() -> ExitCode {
         .chain(&look_alikes::all())
         .chain(&platforms::healthy_set_ups())
         .chain(&churn::all())
+        .chain(&tenants::all())
         .map(|quiet| quiet.name)
         .collect();
     scoreboard::print(&faults, &set_ups)

@@ -47,12 +47,24 @@ pub fn search_domain_answers(code: &'static str) -> Step {
     })
 }
 
-/// A pod of the Deployment `door` on w1, whose host port 8088 is meant to lead to port 8080.
-pub fn open_host_port(with_portmap: bool, listens_on: u16) -> Step {
-    let plugins = if with_portmap { r#"[{type: "portmap", capabilities: {portMappings: true}}]"# } else { "[]" };
-    let configure = format!(
+fn add_plugins(plugins: &str) -> Step {
+    let script = format!(
         "cp {CNI_CONFIG} /run/plain; jq '.plugins += {plugins}' /run/plain >/run/next; cp /run/next {CNI_CONFIG}; sleep 2"
     );
+    sh("w1", script)
+}
+
+pub fn install_portmap() -> Step {
+    add_plugins(r#"[{type: "portmap", capabilities: {portMappings: true}}]"#)
+}
+
+pub fn remove_portmap() -> Step {
+    sh("w1", format!("cp /run/plain {CNI_CONFIG}"))
+}
+
+/// A pod of the Deployment `door` on w1, whose host port 8088 is meant to lead to port 8080.
+pub fn open_host_port(with_portmap: bool, listens_on: u16) -> Step {
+    let configure = if with_portmap { install_portmap() } else { add_plugins("[]") };
     let labels = json!({"app": "door"});
     let pod = json!({"nodeName": "w1", "terminationGracePeriodSeconds": 1, "containers": [{
         "name": "door", "image": "localhost/busybox:lab",
@@ -64,7 +76,7 @@ pub fn open_host_port(with_portmap: bool, listens_on: u16) -> Step {
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
     });
     let start: Step = Box::new(move |lab| lab.apply(&deployment.to_string()));
-    sequence([sh("w1", configure), start, kubectl("rollout status deployment/door --timeout 90s")])
+    sequence([configure, start, kubectl("rollout status deployment/door --timeout 90s")])
 }
 
 pub fn remove_door() -> Step {
@@ -72,5 +84,5 @@ pub fn remove_door() -> Step {
 }
 
 pub fn close_host_port() -> Step {
-    sequence([remove_door(), sh("w1", format!("cp /run/plain {CNI_CONFIG}"))])
+    sequence([remove_door(), remove_portmap()])
 }

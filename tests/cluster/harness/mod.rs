@@ -7,6 +7,7 @@ mod poll;
 mod runner;
 mod server;
 pub mod shape;
+pub mod tenant;
 
 pub use agent::{Finding, Report, Rule};
 pub use command::output;

@@ -1,5 +1,6 @@
 //! What the findings about Service rules share.
 
+use crate::analysis::tenants::kube_proxy_pods;
 use crate::diagnose::findings::prelude::*;
 
 pub const CLUSTER_IPS: [ProbeKind; 3] = [DnsService, ApiService, CanaryService];
@@ -81,7 +82,7 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
 
 /// What does kube-proxy's work, where kube-proxy has never been seen: a CNI that can, or whatever made Services work.
 pub fn replacement(view: &View) -> Option<&'static str> {
-    let has_proxy_pod = view.cluster.pods.items().iter().any(|pod| pod.name.contains("/kube-proxy"));
+    let has_proxy_pod = kube_proxy_pods(view).next().is_some();
     let unnamed = (view.probes.of(&CLUSTER_IPS).ever_passed() && !has_proxy_pod).then_some("CNI or Service proxy");
     possible_replacement(view).or(unnamed).filter(|_| !view.history.had_kube_proxy)
 }

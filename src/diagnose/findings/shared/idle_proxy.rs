@@ -1,6 +1,7 @@
 //! A kube-proxy that no longer keeps the rules, while the rules that it left still work.
 
 use super::cluster_ips::possible_replacement;
+use crate::analysis::tenants::kube_proxy_pods;
 use crate::diagnose::findings::prelude::*;
 
 /// The wait with which it reconnects to the API.
@@ -12,8 +13,7 @@ const ROLLOUT: Duration = Duration::from_secs(300);
 const EFFECT: &str = "Its old rules work, but new and changed Services will not.";
 
 fn proxy_pod<'v>(view: &'v View) -> Option<&'v Pod> {
-    let pods = view.cluster.pods.items().iter();
-    pods.filter(|pod| pod.host_network && pod.name.contains("/kube-proxy")).max_by_key(|pod| pod.created)
+    kube_proxy_pods(view).filter(|pod| pod.host_network).max_by_key(|pod| pod.created)
 }
 
 pub fn gone<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {

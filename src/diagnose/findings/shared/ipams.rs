@@ -1,7 +1,7 @@
 //! A pool's state and its remedies, in the terms of the IPAM that keeps it.
 
 use crate::analysis::ipam::{self, Basis, PoolCount, aws, calico, cilium};
-use crate::analysis::sandboxes;
+use crate::analysis::{sandboxes, tenants};
 use crate::diagnose::findings::prelude::*;
 use crate::model::{CiliumMode, Ipamd, Ledger, PoolLimit, SandboxFailure};
 
@@ -43,7 +43,16 @@ pub fn refused<'a>(view: &View<'a>, pool: &PoolCount) -> Vec<&'a SandboxFailure>
             && fullest.is_some_and(|fullest| fullest.cidr == pool.cidr)
             && (pool.limit != PoolLimit::Grows || failure.count >= REFUSALS_WHILE_GROWING)
     };
-    view.snapshot.cluster.sandbox_failures.iter().filter(|_| counts).filter(is_its_refusal).collect()
+    let failures = &view.snapshot.cluster.sandbox_failures;
+    let refused: Vec<_> = failures.iter().filter(|_| counts).filter(is_its_refusal).collect();
+    // A tenant can write such an Event, so one tenant's word needs the IPAM's own figures beside it.
+    let figures_agree = match &pool.basis {
+        Basis::Aws(ipamd) => ipamd.refusals > 0,
+        _ if pool.limit == PoolLimit::Grows => false,
+        _ => pool.used.is_some_and(|used| ipam::is_nearly_full(view, used, pool.capacity)),
+    };
+    let pods: Vec<&str> = refused.iter().map(|failure| &*failure.pod).collect();
+    if figures_agree || tenants::is_beyond_one_tenant(view, &pods) { refused } else { Vec::new() }
 }
 
 /// Why no address is left, where "all are in use" would not say it.

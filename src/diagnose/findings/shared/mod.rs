@@ -9,6 +9,7 @@ pub mod ipams;
 pub mod overlay;
 pub mod peers;
 pub mod supplies;
+pub mod tenants;
 
 pub fn percent(part: u64, whole: u64) -> u64 {
     part.saturating_mul(100).checked_div(whole).unwrap_or(0)

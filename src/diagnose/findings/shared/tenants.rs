@@ -1,0 +1,37 @@
+//! One tenant's own trouble. It is told in notes, which change no verdict and raise no alert.
+
+use super::addressing::sandbox_failures;
+use crate::analysis::tenants::is_beyond_one_tenant;
+use crate::diagnose::findings::prelude::*;
+use crate::model::KUBE_PROXY_METRICS_PORT;
+
+pub fn notes(view: &View) -> Vec<String> {
+    let of_one_tenant = |pods| Some(pods).filter(|pods: &Vec<&str>| !is_beyond_one_tenant(view, pods));
+    let pods_that = |holds: fn(&Pod) -> bool| {
+        view.cluster.pods.items().iter().filter(|pod| holds(pod)).map(|pod| &*pod.name).collect::<Vec<&str>>()
+    };
+    let is_proxy_unseen = view.history.had_kube_proxy && view.probes.of(&[KubeProxy]).none();
+    let notes = [
+        (
+            "Events say that these pods get no network, and nothing else shows the node at fault (pod-sandbox-failing)",
+            Some(sandbox_failures(view).of_tenants.iter().map(|failure| &*failure.pod).collect()),
+        ),
+        (
+            "these pods of one namespace send their API requests to a proxy (proxy-captures-cluster)",
+            of_one_tenant(proxy_captures_cluster::captured_pods(view)),
+        ),
+        (
+            "a host port does not lead to these pods of one namespace (host-port-failing)",
+            of_one_tenant(host_port_failing::unreached_pods(view)),
+        ),
+        (
+            "kube-proxy's own health is not probed, since these pods' host ports may hide its ports",
+            is_proxy_unseen.then(|| pods_that(|pod| pod.may_take_loopback_port(KUBE_PROXY_METRICS_PORT))),
+        ),
+        ("these pods are too large, so part of their spec was skipped", Some(pods_that(|pod| pod.too_large))),
+    ];
+    let write = |(text, pods): (&str, Option<Vec<&str>>)| {
+        pods.filter(|pods| !pods.is_empty()).map(|pods| format!("{text}: {}", list(pods, 5)))
+    };
+    notes.into_iter().filter_map(write).collect()
+}

@@ -1,0 +1,123 @@
+//! What one tenant can write or name is told in a note at most. The same from the platform or two tenants is a finding.
+
+use super::*;
+
+const NO_PLUGIN: &str = r#"failed to find plugin "loopback" in path [/opt/cni/bin]"#;
+
+/// Runs for a while with all healthy, and gives the notes.
+#[track_caller]
+fn notes_while_healthy(agent: &mut Scripted) -> String {
+    for report in agent.during(90) {
+        assert_eq!((report.verdict, &report.findings), (Status::Healthy, &Vec::new()));
+    }
+    format!("{:?}", agent.report.notes)
+}
+
+fn add_pod(agent: &mut Scripted, name: &str, pod: Pod) {
+    let host = 10 + present(&mut agent.sources().cluster.pods).len() as u8;
+    let addresses = pod_addresses(11, host);
+    addresses.iter().for_each(|address| agent.lease(*address, 0));
+    let pod = Pod { name: name.into(), addresses, phase: Phase::Running, ready: true, ..pod };
+    present(&mut agent.sources().cluster.pods).push(pod);
+}
+
+fn with_host_ports(ports: &[u16]) -> Pod {
+    let mapping = |port: &u16| PortMapping { host_ip: None, host_port: *port, container_port: 80 };
+    Pod { host_ports: ports.iter().map(mapping).collect(), ..Pod::default() }
+}
+
+fn to_port(id: &ProbeId, port: u16) -> bool {
+    id.address.is_some_and(|address| address.port() == port)
+}
+
+#[test]
+fn an_event_is_the_nodes_only_with_evidence_that_its_tenant_cannot_make() {
+    type Evidence = fn(&mut Scripted);
+    let evidence: [Evidence; 3] = [
+        |agent| refuse_pod(agent, "other/new", NO_PLUGIN, 2),
+        |agent| refuse_pod(agent, "kube-system/new", NO_PLUGIN, 2),
+        |agent| agent.network().plugin = "other".into(),
+    ];
+    for add in evidence {
+        let mut agent = Scripted::running();
+        refuse_pod(&mut agent, "team/waits", NO_PLUGIN, 9);
+        refuse_pod(&mut agent, "team/canary", "connection refused", 9);
+        let notes = notes_while_healthy(&mut agent);
+        assert!(notes.contains("team/waits") && !notes.contains("loopback"), "{notes}");
+        add(&mut agent);
+        assert_eq!(sole_finding(agent.after(10)), ("cni-not-ready".into(), Severity::Critical));
+    }
+}
+
+#[test]
+fn a_pods_own_mistake_is_a_finding_only_for_the_platforms_pods() {
+    let mut agent = Scripted::running();
+    refuse_pod(&mut agent, "team/typo", "resource is unreasonably small", 2);
+    refuse_pod(&mut agent, "other/typo", "resource is unreasonably small", 2);
+    assert!(notes_while_healthy(&mut agent).contains("(pod-sandbox-failing): team/typo, other/typo"));
+    refuse_pod(&mut agent, "kube-system/typo", "resource is unreasonably small", 2);
+    assert_eq!(ids(&agent.after(10)), ["pod-sandbox-failing"]);
+}
+
+#[test]
+fn a_proxy_or_a_dead_host_port_is_a_finding_once_two_tenants_have_it() {
+    let proxied = Pod { proxies_the_api: true, ..Pod::default() };
+    let cases = [
+        ("proxy-captures-cluster", proxied.clone(), proxied),
+        ("host-port-failing", with_host_ports(&[8001]), with_host_ports(&[8002])),
+    ];
+    for (id, first, second) in cases {
+        let mut agent = Scripted::running();
+        agent.fail(Reason::Refused, |id| id.kind == HostPort);
+        add_pod(&mut agent, "team/one", first);
+        assert!(notes_while_healthy(&mut agent).contains(&format!("({id}): team/one")));
+        add_pod(&mut agent, "other/two", second);
+        assert_eq!(ids(&agent.after(90)), [id]);
+    }
+}
+
+#[test]
+fn a_pod_on_kube_proxys_health_port_neither_accuses_it_nor_hides_its_end() {
+    for reason in [Reason::Refused, Reason::NoReply] {
+        let mut agent = Scripted::running();
+        agent.after(20);
+        add_pod(&mut agent, "team/squatter", with_host_ports(&[10256]));
+        agent.fail(reason, |id| to_port(id, 10256) || id.kind == ContainerPort);
+        notes_while_healthy(&mut agent);
+        agent.fail(Reason::Refused, |id| to_port(id, 10249));
+        assert_eq!(ids(&agent.after(60)), ["kube-proxy-down"]);
+    }
+}
+
+#[test]
+fn kube_proxy_is_not_judged_by_a_metrics_port_that_is_taken_or_switched_off() {
+    for taken in [&[10256, 10249][..], &[10256]] {
+        let mut agent = Scripted::running();
+        agent.after(20);
+        add_pod(&mut agent, "team/squatter", with_host_ports(taken));
+        let (absent_at, noticed) = (agent.seconds_ago(10), agent.now().uptime);
+        agent.sources().cluster.service_arrival = Some(ServiceArrival { name: "team/new".into(), absent_at, noticed });
+        agent.fail(Reason::Refused, |id| matches!(id.kind, KubeProxy | HostPort | ContainerPort));
+        agent.fail(Reason::WrongAnswer, move |id| id.kind == KubeProxySync && taken.len() == 2);
+        assert_eq!(notes_while_healthy(&mut agent).contains("team/squatter"), taken.len() == 2);
+    }
+}
+
+#[test]
+fn a_pod_named_kube_proxy_is_not_taken_for_it() {
+    let mut agent = Scripted::healthy();
+    agent.fail(Reason::Refused, |id| id.kind == KubeProxy);
+    let namesake = Pod { name: "team/kube-proxy-abcde".into(), host_network: true, ..Pod::default() };
+    present(&mut agent.sources().cluster.pods).push(namesake);
+    agent.after(5);
+    assert_eq!(agent.after(400).verdict, Status::Healthy);
+}
+
+#[test]
+fn a_pod_that_is_too_large_is_named_and_keeps_its_address() {
+    let mut agent = Scripted::running();
+    add_pod(&mut agent, "team/large", Pod { too_large: true, ..Pod::default() });
+    agent.after(600);
+    agent.list_pods();
+    assert!(notes_while_healthy(&mut agent).contains("skipped: team/large"));
+}
