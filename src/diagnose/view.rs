@@ -190,7 +190,7 @@ fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
     };
     // It stands in for a health port that a pod has taken, and may be switched off.
     let is_unproven_stand_in = probe.id.kind == KubeProxy
-        && !probe.ever_passed
+        && probe.last_passed.is_none()
         && probe.id.address.is_some_and(|address| address.port() == crate::model::KUBE_PROXY_METRICS_PORT);
     probe.reason() == Some(Reason::Local)
         || is_unproven_stand_in
