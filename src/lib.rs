@@ -16,6 +16,7 @@ mod encoding;
 mod engine;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
+mod hide;
 #[cfg(target_os = "linux")]
 mod inspector;
 mod kube;

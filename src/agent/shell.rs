@@ -15,6 +15,7 @@ use super::store::{Owner, Store};
 use crate::clock;
 use crate::config::Settings;
 use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
+use crate::hide::Public;
 use crate::model::{Attempt, Finding, Host, ProbeId, ProbeResult, Protocol, Report, Snapshot, Vantage};
 use crate::probes::responder::Visitors;
 use crate::probes::{Prober, Request};
@@ -155,7 +156,11 @@ impl Shell {
             Action::AdmitFault(at_fault) => self.at_fault = at_fault,
             Action::Log(finding, transition) => log(&finding, transition),
             Action::WriteEvent(finding, transition) => {
-                self.api.report_event(&finding, transition != Transition::Closed)
+                // Whoever may view the namespace `default` reads these.
+                match Public::finding(&finding, self.snapshot()) {
+                    Ok(public) => self.api.report_event(&public, transition != Transition::Closed),
+                    Err(error) => tracing::warn!(id = finding.id, "no Event is written: {error}"),
+                }
             }
             Action::Save(state) => self.store.save(&state),
             Action::Read(_) | Action::ReadHost(_) | Action::Publish(_) => {}

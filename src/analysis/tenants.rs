@@ -7,7 +7,7 @@ use crate::model::{Pod, Snapshot};
 /// `default` holds the `kubernetes` Service and the Nodes' Events, so whoever may edit it can break the cluster anyway.
 const PLATFORM_NAMESPACES: [&str; 2] = ["kube-system", "default"];
 
-fn namespace(name: &str) -> &str {
+pub fn namespace(name: &str) -> &str {
     name.split_once('/').map_or(name, |(namespace, _)| namespace)
 }
 

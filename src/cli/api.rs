@@ -10,6 +10,7 @@ use serde::Deserialize;
 
 use crate::cli::failure::{Failure, root_cause};
 use crate::cli::kubeconfig;
+use crate::sinks::response::NAMES_HIDDEN;
 
 /// Far above a page of pods or a report.
 pub const LARGEST_BODY: usize = 32 << 20;
@@ -27,6 +28,8 @@ pub struct Api {
 pub struct Reply {
     pub status: StatusCode,
     pub body: Bytes,
+    /// An agent has hidden names in it.
+    pub hides_names: bool,
 }
 
 impl Api {
@@ -67,15 +70,19 @@ impl Api {
     async fn send_once(&self, request: http::Request<Vec<u8>>) -> Result<Reply, String> {
         let exchange = async {
             let response = self.client.send(request.map(Into::into)).await.map_err(|error| describe(&error))?;
-            let status = response.status();
-            let body = Limited::new(response.into_body(), LARGEST_BODY).collect().await;
-            Ok(Reply { status, body: body.map_err(|error| root_cause(&*error))?.to_bytes() })
+            let (head, body) = response.into_parts();
+            let body = Limited::new(body, LARGEST_BODY).collect().await;
+            Ok(Reply::new(&head, body.map_err(|error| root_cause(&*error))?.to_bytes()))
         };
         tokio::time::timeout(self.timeout, exchange).await.map_err(|_| no_answer_in(self.timeout))?
     }
 }
 
 impl Reply {
+    pub fn new(head: &http::response::Parts, body: Bytes) -> Self {
+        Self { status: head.status, body, hides_names: head.headers.contains_key(NAMES_HIDDEN) }
+    }
+
     /// The message, where the body is the API server's own refusal and not something that it passed on.
     pub fn api_message(&self) -> Option<String> {
         #[derive(Deserialize)]

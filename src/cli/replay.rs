@@ -128,7 +128,7 @@ impl Nodes<'_> {
                     Gap::Silent(why) => Answer::Silent(why),
                     Gap::Denied(why) => Answer::Denied(why),
                 };
-                self.answers.insert(node.clone(), answer);
+                self.answers.insert(node.to_string(), answer);
             }
         }
     }

@@ -72,6 +72,11 @@ impl Definition {
     }
 }
 
+/// The sentence under a runbook's title.
+pub fn meaning(runbook: &str) -> &str {
+    runbook.lines().skip(1).find(|line| !line.is_empty()).unwrap_or_default()
+}
+
 impl PartialEq for Definition {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id

@@ -37,7 +37,7 @@ use std::time::Duration;
 
 use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
 use cause::Cause;
-pub use definition::{Definition, Ownership};
+pub use definition::{Definition, Ownership, meaning};
 pub use firewall::TraceNeeds;
 use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;

@@ -37,7 +37,7 @@ impl Announcer {
             let text = format!("{} {}", closed.id, closed.subject).trim_end().to_owned();
             // An override that begins to hold has mended nothing, and no Event may say so.
             if report.ignored.iter().any(|ignored| is_same(ignored, closed)) {
-                timeline::note(timeline, now.time, Change::new(TimelineKind::Closed, text + " is now ignored"));
+                timeline::note(timeline, now.time, Change::new(TimelineKind::Closed, text + TimelineEntry::IGNORED));
                 continue;
             }
             timeline::note(timeline, now.time, Change::new(TimelineKind::Closed, text));

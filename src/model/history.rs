@@ -211,6 +211,11 @@ pub struct Worked {
     pub last: Timestamp,
 }
 
+impl TimelineEntry {
+    /// Ends the entry of a finding that an override has closed.
+    pub const IGNORED: &str = " is now ignored";
+}
+
 impl Change {
     pub fn new(kind: TimelineKind, text: String) -> Self {
         Self { kind, about: None, text }

@@ -108,6 +108,10 @@ impl Incident {
 }
 
 impl WholeIncident {
+    pub fn snapshots(&self) -> impl Iterator<Item = &Snapshot> {
+        [&self.healthy_snapshot, &self.snapshot, &self.worst_snapshot].into_iter().flatten()
+    }
+
     /// The snapshot that its finding was said of.
     pub fn replayed(&self) -> Option<&Snapshot> {
         self.worst_snapshot.as_ref().or(self.snapshot.as_ref())

@@ -2,10 +2,11 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
-use super::{Family, Message, Name, ProbeKind, Uptime};
+use super::{Family, Message, Name, ProbeKind, TenantName, Uptime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -95,7 +96,10 @@ pub struct Attempt {
     pub learnt: Option<Learnt>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The name of the upstream probe where no outside name is configured.
+pub const ROOT_NAMESERVERS: &str = "the root's NS records";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct ProbeId {
     pub kind: ProbeKind,
     pub vantage: Vantage,
@@ -104,11 +108,35 @@ pub struct ProbeId {
     pub protocol: Protocol,
     pub address: Option<SocketAddr>,
     /// The name asked for, or the user's name for a target.
-    #[serde(default, skip_serializing_if = "Name::is_empty")]
+    #[serde(default)]
     pub name: Name,
     /// The node that the address is on, where it is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub node: Option<Name>,
+}
+
+/// By hand, because the kind says whose the name is.
+impl Serialize for ProbeId {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use ProbeKind::{ContainerPort, DnsRecord, HostPort, KubeProxySync};
+        let Self { kind, vantage, family, protocol, address, name, node } = self;
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("kind", kind)?;
+        fields.serialize_entry("vantage", vantage)?;
+        fields.serialize_entry("family", family)?;
+        fields.serialize_entry("protocol", protocol)?;
+        fields.serialize_entry("address", address)?;
+        match kind {
+            _ if name.is_empty() => {}
+            _ if name == ROOT_NAMESERVERS => fields.serialize_entry("name", &Message::from(name.as_str()))?,
+            DnsRecord | KubeProxySync | HostPort | ContainerPort => {
+                fields.serialize_entry("name", &TenantName::from(name.as_str()))?
+            }
+            _ => fields.serialize_entry("name", name)?,
+        }
+        node.iter().try_for_each(|node| fields.serialize_entry("node", node))?;
+        fields.end()
+    }
 }
 
 /// A probe's latest run, and what findings need of its past.

@@ -248,6 +248,13 @@ pub struct Note {
     pub text: String,
 }
 
+impl Note {
+    pub fn names_hidden() -> Self {
+        let text = "tenants' names and text, firewall comments and the paths of URLs are hidden; the agent gives them on its node's loopback, and so through a port-forward";
+        Self { check: None, text: text.into() }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct FamilyReport {
     pub family: Family,

@@ -26,4 +26,7 @@ pub struct Snapshot {
     pub history: History,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inspection: Option<Inspection>,
+    /// It was asked for from off the node, so what tenants wrote or named is replaced.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub names_hidden: bool,
 }

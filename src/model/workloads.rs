@@ -46,6 +46,9 @@ pub struct PortMapping {
     pub container_port: u16,
 }
 
+/// Stands before the pod in the name of a host port.
+pub const HOST_PORT_OF: &str = " of ";
+
 impl Pod {
     /// A host port is translated on every address of the node, so the pod answers in place of whatever listens there.
     pub fn may_take_loopback_port(&self, port: u16) -> bool {
@@ -56,7 +59,7 @@ impl Pod {
 
     /// The name that the probes of a host port and of the container's port behind it share.
     pub fn host_port_name(&self, host_port: u16) -> String {
-        format!("host port {host_port} of {}", self.name)
+        format!("host port {host_port}{HOST_PORT_OF}{}", self.name)
     }
 }
 

@@ -22,7 +22,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use crate::model::{Attempt, Failure, Learnt, Reason};
+use crate::model::{Attempt, Failure, Learnt, Message, Reason};
 pub use request::{Action, BURST, Question, Request, TargetRequest};
 
 /// Spreads a burst, so that one full queue does not lose all of it.
@@ -111,8 +111,8 @@ impl Prober {
     }
 }
 
-pub fn failure(reason: Reason, detail: impl Into<String>) -> Failure {
-    Failure { reason, detail: detail.into().into(), resolving: false }
+pub fn failure(reason: Reason, detail: impl Into<Message>) -> Failure {
+    Failure { reason, detail: detail.into(), resolving: false }
 }
 
 fn io_failure(error: io::Error) -> Failure {

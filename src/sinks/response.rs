@@ -33,3 +33,13 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> R
     }
     response
 }
+
+/// The header of an answer in which names are hidden.
+pub const NAMES_HIDDEN: &str = "nodenet-names-hidden";
+
+pub fn marked(mut response: Response<Bytes>, hides_names: bool) -> Response<Bytes> {
+    if hides_names && response.status().is_success() {
+        response.headers_mut().insert(NAMES_HIDDEN, http::HeaderValue::from_static("true"));
+    }
+    response
+}

@@ -32,6 +32,6 @@ impl Runbook {
     }
 
     pub fn summary(&self) -> &'static str {
-        self.text.lines().skip(1).find(|line| !line.is_empty()).unwrap_or_default()
+        diagnose::meaning(self.text)
     }
 }

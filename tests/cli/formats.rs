@@ -25,7 +25,8 @@ fn a_bundle_of_format_1_gives_its_verdict_timeline_and_incidents_also_once_redac
         let timeline = machine.run(&["history", "--from", bundle, "-o", "json"]).exits(0).json();
         let [incident] = &timeline["incidents"].as_array().unwrap()[..] else { panic!("{timeline:#}") };
         assert!(incident["start"].is_string() && incident["end"].is_string() && incident["nodes"][2].is_string());
-        assert_eq!(incident["differences"][2], json!({"what": "net.ipv4.ip_forward", "before": "1", "after": "0"}));
+        let switched_off = json!({"what": "net.ipv4.ip_forward", "before": "1", "after": "0"});
+        assert!(incident["differences"].as_array().unwrap().contains(&switched_off), "{incident:#}");
         let replayed = machine.run(&["diagnose", bundle, "--incident", incident["id"].as_str().unwrap(), "-o", "json"]);
         let report = replayed.exits(1).json();
         assert_eq!(

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use super::journal::{Entry, Stranger};
+use super::public::PublicPart;
 use crate::agent::store::{self, Owner};
 use crate::model::{INCIDENT_FORMAT, Incident, Part, Snapshot};
 
@@ -24,6 +25,9 @@ struct Stored<T> {
     incident_format: u32,
     owner: Owner,
     content: T,
+    /// Of a record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    public: Option<PublicPart>,
 }
 
 pub struct Folder {
@@ -100,7 +104,7 @@ impl Folder {
         };
         let baseline = self.path.join(BASELINE);
         let mut contents = Contents {
-            baseline: self.read(&baseline, largest_baseline + BLOCK),
+            baseline: self.read(&baseline, largest_baseline + BLOCK).map(|stored| stored.content),
             baseline_bytes: room_of(&baseline).unwrap_or(0),
             ..Contents::default()
         };
@@ -112,10 +116,10 @@ impl Folder {
             files()
                 .filter(|file| file.extension().is_some_and(|it| it == "new"))
                 .for_each(|it| drop(fs::remove_file(it)));
-            match self.read::<Incident>(&folder.join(RECORD), LARGEST_RECORD).filter(|incident| incident.id == id) {
-                Some(incident) => {
+            match self.read::<Incident>(&folder.join(RECORD), LARGEST_RECORD).filter(|stored| stored.content.id == id) {
+                Some(Stored { content, public, .. }) => {
                     let saved = Part::iter().filter_map(|part| Some((part, room_of(&folder.join(file_of(part)))?)));
-                    contents.entries.push(Entry::loaded(incident, saved.collect()));
+                    contents.entries.push(Entry::loaded(content, public, saved.collect()));
                 }
                 None if fs::remove_dir(&folder).is_ok() => {}
                 None => {
@@ -129,21 +133,21 @@ impl Folder {
         Ok(contents)
     }
 
-    fn read<T: DeserializeOwned>(&self, path: &Path, largest: u64) -> Option<T> {
+    fn read<T: DeserializeOwned>(&self, path: &Path, largest: u64) -> Option<Stored<T>> {
         let mut json = Vec::new();
         open(path, largest).ok()?.take(largest).read_to_end(&mut json).ok()?;
         // The reader that the command line uses. Another would be a second copy of it in the binary, of 300 KB.
         let stored: Stored<T> =
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&json)).ok()?;
-        (stored.incident_format <= INCIDENT_FORMAT && stored.owner == self.owner).then_some(stored.content)
+        (stored.incident_format <= INCIDENT_FORMAT && stored.owner == self.owner).then_some(stored)
     }
 
     fn stored<T>(&self, content: T) -> Stored<T> {
-        Stored { incident_format: INCIDENT_FORMAT, owner: self.owner.clone(), content }
+        Stored { incident_format: INCIDENT_FORMAT, owner: self.owner.clone(), content, public: None }
     }
 
-    pub fn write_record(&self, incident: &Incident) -> io::Result<()> {
-        write(&self.path.join(&incident.id), RECORD, &self.stored(incident))
+    pub fn write_record(&self, incident: &Incident, public: Option<PublicPart>) -> io::Result<()> {
+        write(&self.path.join(&incident.id), RECORD, &Stored { public, ..self.stored(incident) })
     }
 
     pub fn write_part(&self, id: &str, part: Part, content: &impl Serialize) -> io::Result<()> {

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::baseline::Baseline;
+use super::public::PublicPart;
 use crate::analysis::differences;
 use crate::model::{Finding, Incident, Part, Report, Snapshot, Spell, Status};
 
@@ -39,6 +40,7 @@ pub enum Evidence {
 
 pub struct Entry {
     pub incident: Incident,
+    pub public: Option<PublicPart>,
     /// The parts on disk, and the room that each takes.
     pub saved: BTreeMap<Part, u64>,
     pub unsaved: BTreeMap<Part, Evidence>,
@@ -79,9 +81,9 @@ impl Evidence {
 }
 
 impl Entry {
-    pub fn loaded(incident: Incident, saved: BTreeMap<Part, u64>) -> Self {
+    pub fn loaded(incident: Incident, public: Option<PublicPart>, saved: BTreeMap<Part, u64>) -> Self {
         let resumed = incident.end.is_none();
-        Self { incident, saved, unsaved: BTreeMap::new(), changed: false, on_disk: true, resumed }
+        Self { incident, public, saved, unsaved: BTreeMap::new(), changed: false, on_disk: true, resumed }
     }
 
     fn opened(finding: &Finding, snapshot: &Snapshot, healthy: Option<&Arc<Snapshot>>) -> Self {
@@ -100,9 +102,10 @@ impl Entry {
             differences: healthy.map(|healthy| differences::between(healthy, snapshot)).unwrap_or_default(),
             kept: BTreeSet::new(),
         };
+        let public = PublicPart::at_opening(finding, snapshot, healthy.map(Arc::as_ref)).ok();
         let unsaved = healthy.map(|healthy| (Part::HealthySnapshot, Evidence::Snapshot(healthy.clone())));
         let (saved, unsaved) = (BTreeMap::new(), unsaved.into_iter().collect());
-        Self { incident, saved, unsaved, changed: true, on_disk: false, resumed: false }
+        Self { incident, public, saved, unsaved, changed: true, on_disk: false, resumed: false }
     }
 
     /// The record, with what can be given of its evidence.
@@ -126,7 +129,7 @@ impl Entry {
     }
 
     /// Returns whether the finding has grown worse.
-    fn follow(&mut self, finding: &Finding, now: Timestamp) -> bool {
+    fn follow(&mut self, finding: &Finding, snapshot: &Snapshot, now: Timestamp) -> bool {
         let incident = &mut self.incident;
         if let Some(end) = incident.end.take() {
             if incident.spells.len() >= MOST_SPELLS {
@@ -142,6 +145,7 @@ impl Entry {
         self.changed |= is_worse || flapping != incident.finding.flapping;
         if is_worse {
             (incident.finding, incident.worsened) = (finding.clone(), Some(now));
+            self.public = self.public.take().and_then(|public| public.worsened(finding, snapshot).ok());
         }
         incident.finding.flapping = flapping;
         is_worse
@@ -185,7 +189,7 @@ impl Journal {
         let mut shared_report = None;
         for finding in &report.findings {
             let (index, parts) = match self.entries.iter().rposition(|entry| entry.is_continued_by(finding)) {
-                Some(index) if self.entries[index].follow(finding, now) => {
+                Some(index) if self.entries[index].follow(finding, snapshot, now) => {
                     (index, [Part::WorstReport, Part::WorstSnapshot])
                 }
                 Some(_) => continue,

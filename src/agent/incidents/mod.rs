@@ -3,6 +3,7 @@
 mod baseline;
 mod folder;
 mod journal;
+mod public;
 mod scribe;
 #[cfg(test)]
 mod tests;
@@ -23,7 +24,7 @@ use self::scribe::{Job, Scribe};
 use super::store::{HUNG_AFTER, Owner};
 use crate::config::Settings;
 use crate::model::{INCIDENT_FORMAT, IncidentList, Report, Snapshot};
-use crate::sinks::http::{Incidents, Unavailable};
+use crate::sinks::http::{Audience, Incidents, Unavailable};
 
 /// With the state's own second, an agent still stops within two.
 const STOP_PATIENCE: Duration = Duration::from_millis(700);
@@ -122,7 +123,7 @@ impl Drop for Keeper {
 }
 
 impl Incidents for Shelf {
-    fn list(&self, since: Timestamp, most: usize) -> IncidentList {
+    fn list(&self, since: Timestamp, most: usize, audience: Audience) -> IncidentList {
         let state = self.shared.lock();
         let hung = state.writing_since.filter(|since| since.elapsed() > HUNG_AFTER);
         let why_unsaved = (!self.shared.has_folder).then(|| "the agent has no folder (the setting dataDir)".to_owned());
@@ -135,19 +136,23 @@ impl Incidents for Shelf {
                 format!("Left out as damaged, from a later release, or from another node or cluster: {count}.")
             }),
         ];
+        let record = |entry: &Entry| match audience {
+            Audience::Node => Some(entry.record()),
+            Audience::Anyone => public::record(entry.record(), entry.public.as_ref()).ok(),
+        };
         let recent = state.journal.entries.iter().rev().filter(|entry| entry.incident.lasted_until(since));
-        let mut incidents: Vec<_> = recent.take(most).map(Entry::record).collect();
+        let mut incidents: Vec<_> = recent.take(most).filter_map(record).collect();
         incidents.reverse();
         incidents.sort_by_key(|incident| incident.start);
         let (node, notes) = (self.shared.node.clone(), notes.into_iter().flatten().map(Into::into).collect());
         IncidentList { incident_format: INCIDENT_FORMAT, node: node.into(), incidents, notes }
     }
 
-    fn whole<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>> {
+    fn whole<'a>(&'a self, id: &'a str, audience: Audience) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>> {
         let read = async move {
             let permit = self.being_sent.clone().acquire_owned().await.ok()?;
             let (answer, answered) = oneshot::channel();
-            self.jobs.try_send(Job::Read(id.to_owned(), permit, answer)).ok()?;
+            self.jobs.try_send(Job::Read(id.to_owned(), audience, permit, answer)).ok()?;
             Some(answered.await.ok()?.map(Bytes::from_owner))
         };
         Box::pin(async move { timeout(READ_PATIENCE, read).await.ok().flatten().ok_or(Unavailable) })

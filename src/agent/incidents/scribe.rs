@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::Shared;
 use super::folder::{self, Folder};
 use super::journal::{Evidence, LARGEST_INCIDENT};
+use super::{Shared, public};
 use crate::agent::store;
 use crate::model::{INCIDENT_FORMAT, Part};
+use crate::sinks::http::Audience;
 
 /// After a failed write.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
@@ -19,7 +20,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(10);
 pub enum Job {
     Write,
     /// The permit travels with the bytes, to bound how many incidents are in memory.
-    Read(String, OwnedSemaphorePermit, oneshot::Sender<Option<Sending>>),
+    Read(String, Audience, OwnedSemaphorePermit, oneshot::Sender<Option<Sending>>),
     /// Write what is left, and say when that is done.
     Stop(Sender<()>),
 }
@@ -54,8 +55,10 @@ impl Scribe {
                         failed_at = (!self.write(false)).then(Instant::now);
                     }
                 }
-                Job::Read(id, permit, answer) => {
-                    drop(answer.send(self.whole(&id).map(|json| Sending { json, _permit: permit })))
+                Job::Read(id, audience, permit, answer) => {
+                    let json = self.whole(&id);
+                    let json = if audience == Audience::Node { json } else { json.and_then(public::whole) };
+                    drop(answer.send(json.map(|json| Sending { json, _permit: permit })))
                 }
                 Job::Stop(done) => {
                     self.write(true);
@@ -115,9 +118,9 @@ impl Scribe {
             let entries = &mut state.journal.entries;
             if let Some(entry) = entries.iter_mut().find(|entry| entry.changed) {
                 (entry.changed, entry.on_disk) = (false, true);
-                let incident = entry.incident.clone();
+                let (incident, public) = (entry.incident.clone(), entry.public.clone());
                 drop(state);
-                folder.write_record(&incident).inspect_err(|_| {
+                folder.write_record(&incident, public).inspect_err(|_| {
                     self.shared.lock().journal.entry(&incident.id).into_iter().for_each(|entry| entry.changed = true);
                 })?;
                 continue;

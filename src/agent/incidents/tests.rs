@@ -59,11 +59,11 @@ impl Agent {
         snapshot.host.sysctls.insert(FORWARDING.into(), Observed::Present((report.verdict != Status::Failing).into()));
         self.keeper.observe(&Arc::new(snapshot), &report);
         // The scribe works in order, so it has written by the time that it answers.
-        while self.keeper.shelf.whole("").await.is_err() {}
+        while self.keeper.shelf.whole("", Audience::Node).await.is_err() {}
     }
 
     fn list(&self) -> IncidentList {
-        self.keeper.shelf.list(Timestamp::MIN, usize::MAX)
+        self.keeper.shelf.list(Timestamp::MIN, usize::MAX, Audience::Node)
     }
 
     #[track_caller]
@@ -73,7 +73,7 @@ impl Agent {
     }
 
     async fn whole(&self, id: &str) -> WholeIncident {
-        serde_json::from_slice(&self.keeper.shelf.whole(id).await.ok().unwrap().unwrap()).unwrap()
+        serde_json::from_slice(&self.keeper.shelf.whole(id, Audience::Node).await.ok().unwrap().unwrap()).unwrap()
     }
 }
 

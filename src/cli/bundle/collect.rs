@@ -42,7 +42,7 @@ pub async fn run(args: &fleet::Args, since: Option<Timestamp>, writer: Writer) -
             let mut notes = Vec::new();
             let gap = collector.node(member, &mut notes).await.err();
             ticker.borrow_mut().advance(|done| format!("collected {done} of {} nodes", members.len()));
-            Member { node: member.node.clone(), gap, notes, facts: facts.get(&*member.node).copied().cloned() }
+            Member { node: member.node.as_str().into(), gap, notes, facts: facts.get(&*member.node).copied().cloned() }
         })
         .await;
     let (writer, manifest) = (collector.writer.into_inner()?, Manifest::new(taken, false, nodes));

@@ -9,7 +9,8 @@ use crate::cli::Failure;
 use crate::cli::redact::{Redactor, Survey};
 use crate::cli::saved::layout::{self, Kind};
 use crate::cli::saved::{self, Document, Item, Manifest, Member, Visit, refusal};
-use crate::clock;
+use crate::model::{Incident, IncidentList, Name, clip};
+use crate::{clock, hide};
 
 pub struct Rewritten {
     /// With the original names, for the user's own eyes.
@@ -34,25 +35,24 @@ pub fn run(read: impl Fn(&mut Visit) -> Result<(), Failure>, writer: Writer) -> 
         saved::check_nodes(members.len())
     })?;
 
-    let mut rewriter = Rewriter { redactor: survey.finish(), writer, members, written: BTreeSet::new() };
+    let (written, lists) = Default::default();
+    let mut rewriter = Rewriter { redactor: survey.finish(), writer, members, written, lists };
     let mut ticker = Ticker::new();
     read(&mut |item| {
         ticker.advance(|done| format!("redacted {done} of {total} files"));
         rewriter.add(item)
     })?;
+    for (node, (list, _)) in std::mem::take(&mut rewriter.lists) {
+        rewriter.write(&node, &Document::List(list))?;
+    }
 
     let Rewriter { mut redactor, writer, members, .. } = rewriter;
-    let manifest = Document::Manifest(Manifest::new(taken, true, members.into_values().collect()));
-    match (redactor.document(&manifest), manifest) {
-        (Ok(Document::Manifest(redacted)), Document::Manifest(manifest)) => {
-            // Sorted anew, or the order would tell of the original names.
-            writer.finish(&Manifest::new(taken, true, redacted.nodes))?;
-            Ok(Rewritten { manifest, redactor })
-        }
-        (outcome, _) => {
-            Err(Failure::Unknown(format!("cannot redact bundle.json: {}", outcome.err().unwrap_or_default())))
-        }
-    }
+    let members: Vec<Member> = members.into_values().collect();
+    let redacted = hide::rewrite(&members, &mut redactor)
+        .map_err(|error| Failure::Unknown(format!("cannot redact bundle.json: {error}")))?;
+    // Sorted anew, or the order would tell of the original names.
+    writer.finish(&Manifest::new(taken, true, redacted))?;
+    Ok(Rewritten { manifest: Manifest::new(taken, true, members), redactor })
 }
 
 struct Rewriter {
@@ -61,28 +61,26 @@ struct Rewriter {
     /// By their folders.
     members: BTreeMap<String, Member>,
     written: BTreeSet<String>,
+    /// By node, each with the ids that it waits for: only an incident's snapshots give its sentences again.
+    lists: BTreeMap<Name, (IncidentList, BTreeSet<String>)>,
 }
 
 impl Rewriter {
     fn add(&mut self, Item { name, folder, document }: Item) -> Result<(), Failure> {
         let (node, kind) = match &document {
-            Ok(Document::Snapshot(snapshot)) => (&*snapshot.node, Kind::Snapshot),
-            Ok(Document::List(list)) => (&*list.node, Kind::List),
-            Ok(Document::Incident(whole)) => (&*whole.incident.node, Kind::Incident(&whole.incident.id)),
             Ok(Document::Manifest(_)) => return Ok(()),
+            Ok(document) => place_of(document),
             Err(_) => ("", Kind::Snapshot),
         };
         let node = folder.as_deref().unwrap_or(node);
         let new_member = || Member { node: node.into(), ..Member::default() };
         saved::check_nodes(self.members.len())?;
         let member = self.members.entry(layout::folder_of(node)).or_insert_with(new_member);
-        let both = document.as_ref().map_err(String::clone).and_then(|it| Ok((it, self.redactor.document(it)?)));
-        let (original, redacted) = match both {
+        let redact = |original| Ok((original, self.redactor.document(original).map_err(|error| error.to_string())?));
+        let (original, redacted) = match document.as_ref().map_err(String::clone).and_then(redact) {
             Ok(both) => both,
             Err(cause) => {
-                member
-                    .notes
-                    .push(format!("a file that cannot be redacted is left out: {}", crate::model::clip(&cause)));
+                member.notes.push(format!("a file that cannot be redacted is left out: {}", clip(&cause)));
                 return Ok(());
             }
         };
@@ -93,14 +91,47 @@ impl Rewriter {
                 .notes
                 .push(format!("its snapshot of {} gives another diagnosis once it is redacted", original.taken));
         }
-        let kind = match &redacted {
-            Document::Incident(whole) => Kind::Incident(&whole.incident.id),
-            _ => kind,
-        };
-        let path = layout::path_of(&self.redactor.text(&member.node), kind);
-        if !self.written.insert(path.clone()) {
+        if !self.written.insert(layout::path_of(node, kind)) {
             return Err(refusal(&name, format!("another file has the same of node {node}; a bundle holds only one")));
         }
-        self.writer.add(&path, &serde_json::to_vec(&redacted).map_err(|error| refusal(&name, error))?)
+        let node = member.node.clone();
+        match redacted {
+            Document::List(list) => {
+                let awaited = list.incidents.iter().map(|incident| incident.id.clone()).collect();
+                self.lists.insert(node, (list, awaited));
+                Ok(())
+            }
+            Document::Incident(ref whole) => {
+                self.write(&node, &redacted)?;
+                self.complete_list(&node, &whole.incident)
+            }
+            _ => self.write(&node, &redacted),
+        }
+    }
+
+    fn complete_list(&mut self, node: &Name, whole: &Incident) -> Result<(), Failure> {
+        let Some((list, awaited)) = self.lists.get_mut(node) else { return Ok(()) };
+        for listed in list.incidents.iter_mut().filter(|listed| listed.id == whole.id) {
+            (listed.finding, listed.differences) = (whole.finding.clone(), whole.differences.clone());
+        }
+        awaited.remove(&whole.id);
+        match awaited.is_empty().then(|| self.lists.remove(node)).flatten() {
+            Some((list, _)) => self.write(node, &Document::List(list)),
+            None => Ok(()),
+        }
+    }
+
+    fn write(&mut self, node: &str, redacted: &Document) -> Result<(), Failure> {
+        let path = layout::path_of(&self.redactor.name(node), place_of(redacted).1);
+        self.writer.add(&path, &serde_json::to_vec(redacted).map_err(|error| refusal(&path, error))?)
+    }
+}
+
+fn place_of(document: &Document) -> (&str, Kind<'_>) {
+    match document {
+        Document::Snapshot(snapshot) => (&snapshot.node, Kind::Snapshot),
+        Document::List(list) => (&list.node, Kind::List),
+        Document::Incident(whole) => (&whole.incident.node, Kind::Incident(&whole.incident.id)),
+        Document::Manifest(_) => ("", Kind::Snapshot),
     }
 }

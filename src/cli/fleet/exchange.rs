@@ -19,10 +19,8 @@ where
         // It ends when the sender and the response are dropped.
         tokio::spawn(connection);
         let request = http::Request::get(path).header(http::header::HOST, host).body(Empty::<Bytes>::new())?;
-        let response = sender.send_request(request).await?;
-        let status = response.status();
-        let body = Limited::new(response.into_body(), LARGEST_BODY).collect().await?.to_bytes();
-        Ok(Reply { status, body })
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        Ok(Reply::new(&head, Limited::new(body, LARGEST_BODY).collect().await?.to_bytes()))
     };
     exchange.await.map_err(|error: Box<dyn Error + Send + Sync>| root_cause(&*error))
 }

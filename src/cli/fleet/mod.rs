@@ -114,7 +114,11 @@ impl<'a> Fleet<'a> {
         match (&member.contact, &self.api) {
             (Contact::Pod(pod), Some(api)) => self.relay.get(api, pod, path).await,
             (Contact::Pod(_), None) => Err(Unreached::Silent("there is no API server to ask through".into())),
-            (Contact::Host(host), _) => host.get(path, self.args.request_timeout).await,
+            (Contact::Host(host), _) => {
+                let reply = host.get(path, self.args.request_timeout).await?;
+                self.relay.remark_if_hidden(&reply, || "--agents gets them only on a node's own loopback".into());
+                Ok(reply)
+            }
             (Contact::None(why), _) => Err(why.clone()),
         }
     }

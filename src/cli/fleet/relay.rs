@@ -10,6 +10,7 @@ use http::StatusCode;
 
 use super::{AgentPod, Unreached, port_forward};
 use crate::cli::api::{Api, Reply, no_answer_in};
+use crate::cli::output;
 
 /// How long the first way has to itself. A firewall that drops packets gives no other sign.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -30,6 +31,9 @@ pub struct Relay {
     forwarded: RefCell<BTreeSet<String>>,
     any_answered: Cell<bool>,
     timeouts: Cell<usize>,
+    /// The port-forwards in a row that failed to get what the proxy's answer hid.
+    futile_forwards: Cell<usize>,
+    has_remarked: Cell<bool>,
 }
 
 impl Relay {
@@ -48,6 +52,14 @@ impl Relay {
     pub fn start_afresh(&self) {
         self.any_answered.set(false);
         self.timeouts.set(0);
+        self.futile_forwards.set(0);
+    }
+
+    /// Once for each command.
+    pub fn remark_if_hidden(&self, reply: &Reply, why: impl FnOnce() -> String) {
+        if reply.hides_names && !self.has_remarked.replace(true) {
+            output::remark(&format!("tenants' names and text are hidden: {}", why()));
+        }
     }
 
     async fn race(
@@ -72,8 +84,11 @@ impl Relay {
                 else => break,
             };
             match ended {
-                // With `restrictRoutes` an agent serves more on loopback, which is where a port-forward arrives.
+                // An agent serves more on loopback, which is where a port-forward arrives.
                 Some((Way::Proxy, Ok(reply))) if reply.status == StatusCode::FORBIDDEN => restricted = Some(reply),
+                Some((Way::Proxy, Ok(reply))) if reply.hides_names && self.futile_forwards.get() < HOPELESS => {
+                    restricted = Some(reply)
+                }
                 Some((way, Ok(reply))) => {
                     self.note_answer(agent, way);
                     return Ok(reply);
@@ -88,6 +103,14 @@ impl Relay {
         }
         if let Some(reply) = restricted {
             self.note_answer(agent, Way::Proxy);
+            self.futile_forwards.update(|count| count + 1);
+            self.remark_if_hidden(&reply, || match by_forward {
+                Unreached::Denied(_) => format!(
+                    "they come by port-forward, and you may not get and create pods/portforward in the namespace {}",
+                    agent.namespace
+                ),
+                why => format!("they come by port-forward, which failed: {why}"),
+            });
             return Ok(reply);
         }
         self.timeouts.update(|count| count + usize::from(by_proxy == late || by_forward == late));
@@ -104,6 +127,9 @@ impl Relay {
 
     fn note_answer(&self, agent: &AgentPod, way: Way) {
         self.any_answered.set(true);
+        if way == Way::Forward {
+            self.futile_forwards.set(0);
+        }
         let was_second = self.order(agent)[1] == way;
         let mut forwarded = self.forwarded.borrow_mut();
         match way {
@@ -166,9 +192,12 @@ mod tests {
     #[derive(Clone, Copy)]
     enum Fate {
         Answers(StatusCode),
+        Hides,
         Hangs,
         Denied,
     }
+    /// Only so that the tests can tell the two answers apart.
+    const HIDDEN: StatusCode = StatusCode::PARTIAL_CONTENT;
     const ANSWERS: Fate = Fate::Answers(StatusCode::OK);
 
     /// Asks this many agents, 16 at a time, of which one answer takes 10 ms. Gives the replies and the seconds taken.
@@ -179,7 +208,8 @@ mod tests {
             let by = async |way| {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 match fate(number, way) {
-                    Fate::Answers(status) => Ok(Reply { status, body: Default::default() }),
+                    Fate::Answers(status) => Ok(Reply { status, body: Default::default(), hides_names: false }),
+                    Fate::Hides => Ok(Reply { status: HIDDEN, body: Default::default(), hides_names: true }),
                     Fate::Hangs => std::future::pending().await,
                     Fate::Denied => Err(Unreached::Denied("no".into())),
                 }
@@ -226,6 +256,16 @@ mod tests {
     async fn many_dead_nodes_do_not_stop_the_others_from_being_asked() {
         let (replies, _) = ask(200, |number, _| if number.is_multiple_of(2) { Fate::Hangs } else { ANSWERS }).await;
         assert_eq!(replies.iter().filter(|reply| reply.is_ok()).count(), 100);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn hidden_names_are_fetched_by_port_forward_and_one_that_cannot_work_is_soon_given_up() {
+        for (by_forward, status, most_seconds) in
+            [(ANSWERS, StatusCode::OK, 4), (Fate::Denied, HIDDEN, 4), (Fate::Hangs, HIDDEN, 35)]
+        {
+            let (replies, seconds) = ask(5000, each_way(Fate::Hides, by_forward)).await;
+            assert!(replies.iter().all(|reply| *reply == Ok(status)) && seconds <= most_seconds, "{seconds} s");
+        }
     }
 
     #[tokio::test(start_paused = true)]

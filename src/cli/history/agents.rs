@@ -22,7 +22,7 @@ async fn get(fleet: &Fleet<'_>, member: &Member, path: &str) -> Result<Option<By
         reply = fleet.get(member, path).await?;
     }
     match reply {
-        Reply { status, body } if status.is_success() => Ok(Some(body)),
+        Reply { status, body, .. } if status.is_success() => Ok(Some(body)),
         Reply { status: StatusCode::NOT_FOUND, .. } => Ok(None),
         Reply { status: StatusCode::FORBIDDEN, .. } => Err(Gap::Denied(
             "restrictRoutes is set, so this takes a port-forward: get and create on pods/portforward".into(),

@@ -154,7 +154,7 @@ fn saved_lists(path: &Path, chosen: &[String]) -> Result<Heard, Failure> {
     for member in members {
         let why = member.notes.first().cloned().unwrap_or("the bundle has no list of its incidents".into());
         let list = heard.remove(&layout::folder_of(&member.node));
-        heard.insert(member.node, list.unwrap_or(Err(member.gap.unwrap_or(Gap::Missing(why)))));
+        heard.insert(member.node.into(), list.unwrap_or(Err(member.gap.unwrap_or(Gap::Missing(why)))));
     }
     if let Some(absent) = chosen.iter().find(|node| !heard.contains_key(*node)) {
         return Err(refusal(&path.display().to_string(), format!("it has no node named {absent}")));

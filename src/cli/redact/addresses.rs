@@ -20,14 +20,18 @@ const fn v4(octets: [u8; 4], length: u32) -> Prefix {
 const KEPT_V4: [Prefix; 4] =
     [v4([0, 0, 0, 0], 32), v4([127, 0, 0, 0], 8), v4([169, 254, 0, 0], 16), v4([224, 0, 0, 0], 3)];
 const KEPT_V6: [Prefix; 2] = [(0, 127), (0xff << 120, 8)];
-/// Only the prefix is kept, since the rest may be made of a MAC.
 const LINK_LOCAL_V6: Prefix = (0xfe80 << 112, 16);
+/// An address stays inside or outside each of these, so a private one still looks private, and a public one public.
+const BLOCKS_V4: [Prefix; 4] =
+    [v4([10, 0, 0, 0], 8), v4([100, 64, 0, 0], 10), v4([172, 16, 0, 0], 12), v4([192, 168, 0, 0], 16)];
+const BLOCKS_V6: [Prefix; 4] = [(0x2000 << 112, 3), (0xfc << 120, 8), (0xfd << 120, 8), LINK_LOCAL_V6];
 
 pub struct Addresses {
     key: hmac::Key,
     /// Within these the order of addresses counts. `true` for IPv4.
     ranges: BTreeSet<(bool, Prefix)>,
     pub replaced: BTreeMap<IpAddr, IpAddr>,
+    pub replaced_networks: BTreeMap<IpNetwork, IpNetwork>,
 }
 
 fn bits_of(address: IpAddr) -> u128 {
@@ -47,7 +51,8 @@ fn shared(one: u128, other: u128) -> u32 {
 
 impl Addresses {
     pub fn new(secret: &[u8]) -> Self {
-        Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret), ranges: BTreeSet::new(), replaced: BTreeMap::new() }
+        let (ranges, replaced, replaced_networks) = Default::default();
+        Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret), ranges, replaced, replaced_networks }
     }
 
     /// Keeps the order and the number of the addresses between these two. Comes before any replacing.
@@ -73,7 +78,10 @@ impl Addresses {
     pub fn network(&mut self, network: IpNetwork) -> IpNetwork {
         let like = |address| IpNetwork::new(address, network.prefix()).unwrap_or_else(|_| address.into());
         let new = like(self.address(network.ip()));
-        if network.ip() == network.network() { like(new.network()) } else { new }
+        if network.ip() != network.network() {
+            return new;
+        }
+        *self.replaced_networks.entry(network).or_insert(like(new.network()))
     }
 
     fn ipv4(&self, address: IpAddr) -> Ipv4Addr {
@@ -87,7 +95,7 @@ impl Addresses {
             return bits;
         }
         let is_link_local = !is_v4 && lies_in(&LINK_LOCAL_V6);
-        let fixed = kept.iter().chain(Some(&LINK_LOCAL_V6).filter(|_| !is_v4));
+        let fixed = kept.iter().chain(if is_v4 { &BLOCKS_V4 } else { &BLOCKS_V6 });
         // A flip on the way to a kept prefix would move that prefix too.
         let free_from = fixed.map(|(prefix, length)| (shared(bits, *prefix) + 1).min(*length)).max().unwrap_or(0);
         // The last byte tells a gateway or a Service from its neighbours, and names nobody.
@@ -107,8 +115,8 @@ impl Addresses {
                 flips |= u128::from((hash.as_ref()[beginning / 8] >> (beginning % 8)) & 1) << (127 - place);
             }
         }
-        // One certain flip, so that no address is replaced by itself.
-        if !is_link_local {
+        // One certain flip, so that no address is replaced by itself, unless a pool fills its whole block.
+        if !is_link_local && free_from < free_to {
             flips |= (1u128 << 127).checked_shr(free_from).unwrap_or(0);
         }
         bits ^ flips
@@ -143,11 +151,28 @@ mod tests {
     }
 
     #[test]
+    fn private_addresses_stay_private_and_public_ones_public() {
+        let is_private = |address: IpAddr| match address {
+            IpAddr::V4(address) => address.is_private(),
+            IpAddr::V6(address) => address.is_unique_local(),
+        };
+        let all =
+            "10.244.1.5 172.16.0.1 172.31.44.9 192.168.77.1 fd00:96::a 11.0.0.1 172.32.0.1 192.169.0.1 2001:db8::1";
+        for secret in 0..50 {
+            let mut addresses = Addresses::new(&[secret]);
+            for old in all.split(' ').map(ip) {
+                let new = addresses.address(old);
+                assert!(new != old && is_private(new) == is_private(old), "{old} became {new}");
+            }
+        }
+    }
+
+    #[test]
     fn ranges_keep_their_size_and_special_addresses_their_meaning() {
         for secret in 0..20 {
             let mut addresses = Addresses::new(&[secret]);
             let ranges =
-                [["10.0.0.1", "10.255.255.254"], ["192.168.3.9", "192.168.7.2"], ["1100:200::1", "1100:2ff::"]];
+                [["10.128.0.1", "10.255.255.254"], ["192.168.3.9", "192.168.7.2"], ["1100:200::1", "1100:2ff::"]];
             ranges.iter().for_each(|[start, end]| addresses.keep_range(ip(start), ip(end)));
             for range in ranges.map(|range| range.map(ip)) {
                 let [start, end] = range.map(|address| addresses.address(address));

@@ -1,25 +1,21 @@
 //! Replacing every name and address in saved data, the same way wherever it stands.
 //!
-//! It knows no field by name. Every string and every key is replaced, except for the words of nodenet's own source.
-//! A field that this release's model lacks is lost when the file is parsed, so it cannot slip through either.
+//! A field that this release's model lacks is lost when the file is parsed, so it cannot slip through.
 
 mod addresses;
-mod scan;
+mod names;
 #[cfg(test)]
 mod tests;
-mod words;
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
-
-use serde_json::Value;
+use std::collections::{BTreeMap, HashSet};
 
 use self::addresses::Addresses;
-use self::scan::Piece;
-use self::words::Words;
+use self::names::Names;
 use super::saved::Document;
 use crate::diagnose::diagnose;
-use crate::model::{Incident, Observed, Report, Snapshot};
+use crate::hide::tokens::{Token, tokens, without_comments};
+use crate::hide::{self, Hider, LEFT_OUT, known};
+use crate::model::{IncidentList, Ipam, Network, Report, Snapshot, TextType};
 
 /// No machine's own: unset, broadcast, and what Calico gives every pod's link.
 const COMMON_MACS: [&str; 3] = ["00:00:00:00:00:00", "ff:ff:ff:ff:ff:ff", "ee:ee:ee:ee:ee:ee"];
@@ -29,43 +25,33 @@ pub struct Survey(Redactor);
 
 pub struct Redactor {
     addresses: Addresses,
-    words: Words,
+    names: Names,
+    /// Names that are also known words, such as a node called `server`.
+    homonyms: HashSet<String>,
     macs: BTreeMap<String, String>,
-}
-
-fn json_of(document: &Document) -> Result<Value, String> {
-    serde_json::to_value(document).map_err(|error| error.to_string())
-}
-
-fn is_sentence(text: &str) -> bool {
-    text.contains(' ')
 }
 
 impl Survey {
     /// Whoever has the secret can work the addresses out again.
     pub fn new(secret: &[u8]) -> Self {
-        Self(Redactor { addresses: Addresses::new(secret), words: Words::default(), macs: BTreeMap::new() })
+        let (names, homonyms, macs) = Default::default();
+        Self(Redactor { addresses: Addresses::new(secret), names, homonyms, macs })
     }
 
-    pub fn see(&mut self, document: &Document) -> Result<(), String> {
-        json_of(document).map(|json| self.walk(&json))
+    pub fn see(&mut self, document: &Document) -> Result<(), hide::Error> {
+        document.snapshots().into_iter().flat_map(networks).for_each(|network| self.keep_ranges(network));
+        hide::visit(document, |kind, text| {
+            if matches!(kind, Some(TextType::Name | TextType::TenantName)) {
+                let words = names::labels(text).filter(|(is_label, label)| *is_label && known::is_word(label));
+                self.0.homonyms.extend(words.map(|(_, word)| word.to_owned()));
+            }
+        })
     }
 
-    fn walk(&mut self, json: &Value) {
-        match json {
-            Value::String(text) if !is_sentence(text) => {
-                let names = scan::pieces(text).into_iter().filter(|(piece, _)| *piece == Piece::Words);
-                names.for_each(|(_, name)| self.0.words.learn(name));
-            }
-            Value::Array(items) => items.iter().for_each(|item| self.walk(item)),
-            Value::Object(fields) => {
-                let address = |key| fields.get(key)?.as_str()?.parse::<IpAddr>().ok();
-                if let Some((start, end)) = address("start").zip(address("end")) {
-                    self.0.addresses.keep_range(start, end);
-                }
-                fields.values().for_each(|value| self.walk(value));
-            }
-            _ => {}
+    fn keep_ranges(&mut self, network: &Network) {
+        let Ipam::HostLocal(host_local) = &network.ipam else { return };
+        for range in host_local.range_sets.items().iter().flat_map(|set| &set.0) {
+            self.0.addresses.keep_range(range.start, range.end);
         }
     }
 
@@ -74,52 +60,55 @@ impl Survey {
     }
 }
 
-impl Redactor {
-    pub fn document(&mut self, document: &Document) -> Result<Document, String> {
-        let json = serde_json::to_vec(&self.json(json_of(document)?)).map_err(|error| error.to_string())?;
-        let mut redacted = Document::parse(&json)?;
-        match &mut redacted {
-            Document::Snapshot(snapshot) => sort_again(snapshot),
-            Document::Incident(whole) => {
-                let snapshots = [&mut whole.snapshot, &mut whole.worst_snapshot, &mut whole.healthy_snapshot];
-                snapshots.into_iter().flatten().for_each(sort_again);
-            }
-            Document::List(_) | Document::Manifest(_) => {}
-        }
-        Ok(redacted)
-    }
+fn networks(snapshot: &Snapshot) -> impl Iterator<Item = &Network> {
+    let proven = snapshot.history.proven_configs.iter().map(|config| &config.network);
+    snapshot.network().into_iter().chain(&snapshot.cni.details.passed_over).chain(proven)
+}
 
-    fn json(&mut self, json: Value) -> Value {
-        match json {
-            Value::String(text) => self.text(&text).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.json(item)).collect(),
-            Value::Object(fields) => {
-                let field = |(key, value): (String, Value)| {
-                    (if words::is_key(&key) { key } else { self.text(&key) }, self.json(value))
-                };
-                Value::Object(fields.into_iter().map(field).collect())
-            }
-            other => other,
-        }
-    }
-
-    pub fn text(&mut self, text: &str) -> String {
-        let pieces = scan::pieces(text);
-        if pieces.len() == 1 && (words::is_constant(text) || Incident::is_id(text)) {
-            return text.into();
-        }
+impl Hider for Redactor {
+    fn text(&mut self, kind: Option<TextType>, text: &str) -> String {
+        use TextType::*;
+        let text = match kind {
+            None if known::is_constant(text) => return text.into(),
+            Some(FirewallText) => &without_comments(text),
+            _ => text,
+        };
         let mut new = String::with_capacity(text.len());
-        for (piece, original) in pieces {
-            match piece {
-                Piece::Address(address) => new += &self.addresses.address(address).to_string(),
-                Piece::Network(network) => new += &self.addresses.network(network).to_string(),
-                Piece::Mac => new += &self.mac(original.to_lowercase()),
-                Piece::Fragment => new += self.words.pseudonym(original),
-                Piece::Time => new += original,
-                Piece::Words => self.words.replace(original, is_sentence(text), &mut new),
+        for (token, original) in tokens(text) {
+            match token {
+                Token::Neutral => new += original,
+                Token::Address(address) => new += &self.addresses.address(address).to_string(),
+                Token::Network(network) => new += &self.addresses.network(network).to_string(),
+                Token::Mac => new += &self.mac(original.to_lowercase()),
+                Token::Login => new += LEFT_OUT,
+                Token::Number if kind != Some(TenantText) => new += original,
+                Token::Word if !matches!(kind, Some(Name | TenantName | Mac)) && !self.homonyms.contains(original) => {
+                    new += original
+                }
+                Token::Word | Token::Number | Token::Unknown => self.names.replace(original, &mut new),
             }
         }
         new
+    }
+}
+
+impl Redactor {
+    pub fn document(&mut self, document: &Document) -> Result<Document, hide::Error> {
+        Ok(match document {
+            Document::Snapshot(snapshot) => Document::Snapshot(hide::snapshot(snapshot, self)?.into()),
+            Document::Incident(whole) => Document::Incident(hide::whole_incident((**whole).clone(), self)?.into()),
+            Document::List(list) => {
+                let incidents = list.incidents.iter().map(|incident| hide::incident(incident, None, None, self));
+                let incidents = incidents.collect::<Result<_, _>>()?;
+                let (node, notes) = hide::rewrite(&(list.node.clone(), list.notes.clone()), self)?;
+                Document::List(IncidentList { node, incidents, notes, ..*list })
+            }
+            Document::Manifest(manifest) => Document::Manifest(hide::rewrite(manifest, self)?),
+        })
+    }
+
+    pub fn name(&mut self, name: &str) -> String {
+        self.text(Some(TextType::Name), name)
     }
 
     fn mac(&mut self, original: String) -> String {
@@ -143,20 +132,15 @@ impl Redactor {
             (report.verdict, report.checks, findings, pools)
         };
         let mut expected = diagnose(original);
-        expected.findings.iter_mut().for_each(|finding| finding.subject = self.text(&finding.subject).into());
+        expected.findings.iter_mut().for_each(|finding| finding.subject = self.name(&finding.subject).into());
         gist(expected) == gist(diagnose(redacted))
     }
 
     /// Each replacement and what it stands for.
     pub fn originals(&self) -> BTreeMap<String, String> {
-        let addresses = self.addresses.replaced.iter().filter(|(old, new)| old != new);
-        let others = self.words.replaced.iter().chain(&self.macs).map(|(old, new)| (new.clone(), old.clone()));
-        addresses.map(|(old, new)| (new.to_string(), old.to_string())).chain(others).collect()
-    }
-}
-
-fn sort_again(snapshot: &mut Snapshot) {
-    if let Observed::Present(leases) = &mut snapshot.cni.leases {
-        leases.sort_by_key(|lease| lease.address);
+        let addresses = self.addresses.replaced.iter().map(|(old, new)| (new.to_string(), old.to_string()));
+        let networks = self.addresses.replaced_networks.iter().map(|(old, new)| (new.to_string(), old.to_string()));
+        let others = self.names.replaced.iter().chain(&self.macs).map(|(old, new)| (new.clone(), old.clone()));
+        addresses.chain(networks).chain(others).filter(|(new, old)| new != old).collect()
     }
 }

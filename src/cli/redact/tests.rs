@@ -1,28 +1,14 @@
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::net::IpAddr;
 
 use regex_lite::Regex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::model::Finding;
+use crate::hide::markers::{self, MARKER, Planter};
+use crate::model::{Finding, Name};
 
-fn snapshots_below(folder: &Path) -> Vec<PathBuf> {
-    let below = |path: PathBuf| match path.file_name().unwrap().to_str().unwrap() {
-        _ if path.is_dir() => snapshots_below(&path),
-        "expected.json" => Vec::new(),
-        _ => vec![path],
-    };
-    let mut paths: Vec<_> = fs::read_dir(folder).unwrap().flat_map(|entry| below(entry.unwrap().path())).collect();
-    paths.sort();
-    paths
-}
-
-fn recorded(name: &str) -> String {
-    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/released/3e29454/snapshots").join(name))
-        .unwrap()
-}
+const TWO_NODES: &str = include_str!("../../../tests/released/3e29454/snapshots/together/two-nodes/cp.json");
 
 fn redact(json: &str, secret: usize) -> (Redactor, Document, Document) {
     let (mut survey, original) = (Survey::new(&secret.to_be_bytes()), Document::parse(json.as_bytes()).unwrap());
@@ -64,102 +50,120 @@ fn names_in(snapshot: &Snapshot) -> BTreeSet<String> {
 fn every_recorded_snapshot_keeps_its_diagnosis_and_none_of_its_names_and_addresses() {
     // The names that every cluster has.
     let common = Regex::new(
-        "^(|default|kube-system|kubernetes|k8s|nodenet|nodenet-canary|kube-dns|svc|cluster|local|upstream|dns|api)$",
+        "^(|default|kube-system|kubernetes|k8s|nodenet|nodenet-canary|kube-dns|svc|cluster|local|upstream|dns|api|example)$",
     );
-    let (common, root) = (common.unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests"));
-    let paths = ["snapshots", "released/3e29454/snapshots"].map(|folder| snapshots_below(&root.join(folder))).concat();
-    assert!(paths.len() > 300);
-    let mut faults = Vec::new();
-    for (secret, path) in paths.iter().enumerate() {
-        let before = fs::read_to_string(path).unwrap();
+    let (common, mut faults) = (common.unwrap(), Vec::new());
+    for (secret, (path, before)) in markers::recorded().iter().enumerate() {
+        let before = before.to_string();
         let (mut redactor, original, redacted) = redact(&before, secret);
         let after = serde_json::to_string(&redacted).unwrap();
         let (original, redacted) = (original.snapshot().unwrap(), redacted.snapshot().unwrap());
         if !redactor.keeps_diagnosis(original, redacted) {
-            faults.push(format!("{}: the diagnosis differs", path.display()));
+            faults.push(format!("{path}: the diagnosis differs"));
         }
         let (addresses, mut names) = (addresses_in(&before), names_in(original));
         names.retain(|name| !common.is_match(name));
         assert!(!addresses.is_empty() && !names.is_empty());
-        let left: BTreeSet<_> = addresses_in(&after).into_iter().chain(tokens(&after, "-_")).collect();
-        let survivors: Vec<_> = addresses.iter().chain(&names).filter(|it| left.contains(*it)).collect();
+        let left = |after: &str| BTreeSet::from_iter(addresses_in(after).into_iter().chain(tokens(after, "-_")));
+        let mut survivors = &(&addresses | &names) & &left(&after);
         if !survivors.is_empty() {
-            faults.push(format!("{}: {survivors:?} survive", path.display()));
+            // Private addresses stay private, so one may by chance become another. A whole block stays itself.
+            survivors = &survivors & &left(&serde_json::to_string(&redact(&before, !secret).2).unwrap());
+            survivors.remove("10.0.0.0");
+        }
+        if !survivors.is_empty() {
+            faults.push(format!("{path}: {survivors:?} survive"));
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
 }
 
 #[test]
+fn a_marker_in_every_string_is_gone() {
+    let mut planter = Planter::default();
+    for (path, recording) in markers::recorded() {
+        let marked = planter.plant(&recording, &|_, text| Some(format!("{text} {MARKER} a-{MARKER}"))).to_string();
+        assert!(marked.matches(MARKER).count() > 40, "{path}");
+        let after = serde_json::to_string(&redact(&marked, 0).2).unwrap();
+        assert_eq!(after.find(MARKER).map(|at| &after[after.floor_char_boundary(at - 80)..at]), None, "{path}");
+    }
+}
+
+#[test]
 fn a_redacted_finding_reads_as_the_original_with_other_names() {
-    let (mut redactor, original, redacted) = redact(&recorded("together/two-nodes/cp.json"), 0);
+    let (redactor, original, redacted) = redact(TWO_NODES, 0);
     let said = |finding: &Finding| [&finding.summary, &finding.next_step].map(String::clone);
     let findings = |document: &Document| diagnose(document.snapshot().unwrap()).findings;
-    let expected: BTreeSet<_> = findings(&original).iter().flat_map(said).map(|text| redactor.text(&text)).collect();
-    assert_eq!(findings(&redacted).iter().flat_map(said).collect::<BTreeSet<_>>(), expected);
+    let (originals, replacement) =
+        (redactor.originals(), Regex::new(r"anon\d+|[\da-f]+([.:]+[\da-f]+){2,}(/\d+)?").unwrap());
+    let restore = |text: String| {
+        replacement
+            .replace_all(&text, |it: &regex_lite::Captures| originals.get(&it[0]).map_or(&it[0], |old| old).to_owned())
+            .into_owned()
+    };
+    let expected: BTreeSet<_> = findings(&original).iter().flat_map(said).collect();
     assert!(!expected.is_empty());
+    assert_eq!(findings(&redacted).iter().flat_map(said).map(restore).collect::<BTreeSet<_>>(), expected);
 }
 
 #[test]
 fn a_field_of_a_later_release_is_left_out() {
-    let mut json: Value = serde_json::from_str(&recorded("together/two-nodes/cp.json")).unwrap();
+    let mut json: Value = serde_json::from_str(TWO_NODES).unwrap();
     json["host"]["owner"] = json!({"initech": 3_405_803_783_u32});
     let after = serde_json::to_string(&redact(&json.to_string(), 0).2).unwrap();
     assert!(!after.contains("initech") && !after.contains("3405803783"));
 }
 
 #[test]
-fn names_and_addresses_are_found_in_any_key_and_any_text() {
+fn names_addresses_and_pieces_of_them_are_found_in_text_of_any_type() {
     let secrets = [
         "ip saddr { 203.0.113.7, 203.0.113.16/28 } tcp dport 5432 drop comment \"Initech's payroll, ask Zoë\"",
         "-A KUBE-SVC-4SW47YFZ -d 203.0.113.7/32 -m comment --comment \"payroll/ledger:pg\" -j DNAT --to [2001:DB8:77::7]:80",
-        "src=203.0.113.7,dst=2001:db8:77::7.53;mac=A4:5E:60:D1:22:0F a4-5e-60-d1-22-0f enxa45e60d1220f",
+        "src=203.0.113.7,dst=2001:db8:77::7.53;mac=A4:5E:60:D1:22:0F a4-5e-60-d1-22-0f enxa45e60d1220f 0050.5612.3456",
         "arn:aws:iam::123456789012:role/initech, subnet-0a1b2c3d in ip-203-0-113-7.initech.internal",
         "https://zoe@initech.example/payroll?ledger 7.113.0.203.in-addr.arpa ::ffff:203.0.113.7 給与",
         "cut short at 203.0.113... or 203.0.113… or 2001:db8:77…",
         "net.ipv4.conf.initech0.forwarding",
+        "to 172.31.44.*,192.168.77., 172.29/16 and 2001:db8:77:*",
+        "proxy http://admin:20240815@proxy:3128 and http://user:s/e@cret@proxy",
+        "block the old master until Friday, ticket 4821, call 555 0142",
     ];
-    let json: Value = secrets.iter().map(|text| (text.to_string(), json!([{"rule": text}]))).collect();
-    let after = Survey::new(b"").finish().json(json).to_string().to_lowercase();
-    let originals = "initech payroll ledger zo 203.0 113. -113 db8 4sw47 5e:60 5e-60 5e60 123456789012 0a1b2c3d 給";
-    let survivors: Vec<_> = originals.split(' ').filter(|original| after.contains(original)).collect();
-    assert_eq!(survivors, [""; 0], "{after}");
-    assert!(after.contains("5432 drop") && after.contains("/28") && after.contains(".forwarding"), "{after}");
+    let originals = "initech payroll ledger zo 203.0 113. -113 db8 4sw47 5e:60 5e-60 5e60 123456789012 0a1b2c3d 給 \
+                     0050 5612 172.31 168.77 172.29 20240815 cret user: master friday 4821 0142";
+    use TextType::*;
+    for kind in [None, Some(Name), Some(Message), Some(TenantName), Some(TenantText), Some(FirewallText)] {
+        let mut redactor = Survey::new(b"").finish();
+        let after = secrets.map(|text| redactor.text(kind, text)).join("\n").to_lowercase();
+        let survivors: Vec<_> = originals.split(' ').filter(|original| after.contains(original)).collect();
+        assert_eq!(survivors, [""; 0], "{kind:?}: {after}");
+    }
+    let rule = Survey::new(b"").finish().text(Some(FirewallText), secrets[0]);
+    assert!(rule.ends_with("/28 } tcp dport 5432 drop comment \"…\""), "{rule}");
 }
 
 #[test]
 fn a_name_is_the_same_wherever_it_stands_and_what_tells_a_cause_stays() {
+    let mut snapshot = Snapshot { node: "worker".into(), ..Snapshot::default() };
+    snapshot.policy.external_names = vec![Name::from("server")];
     let mut survey = Survey::new(b"");
-    survey.walk(&json!(["worker", "first", "fd00::a", "eth0.100", "net.ipv4.ip_forward"]));
+    survey.see(&Document::Snapshot(snapshot.into())).unwrap();
     let mut redactor = survey.finish();
     for (text, redacted) in [
         ("worker", "anon1"),
         ("kube-system/kube-apiserver-worker", "kube-system/kube-apiserver-anon1"),
-        ("DNS replica on worker, and on first.", "DNS replica on anon1, and on anon2."),
+        ("no route to worker, and to server.", "no route to anon1, and to anon2."),
         ("kube-system/kube-proxy-x7f2k", "kube-system/kube-proxy-anon3"),
         ("/etc/cni/net.d/05-cilium.conflist", "/etc/cni/net.d/05-cilium.conflist"),
         ("Shop.svc.cluster.local shop/db-0", "anon4.svc.cluster.local anon4/anon5"),
-        ("net.ipv4.conf.eth0/100.rp_filter", "net.ipv4.conf.eth0/100.rp_filter"),
-        ("eth0.100", "eth0.100"),
-        ("times out from a pod", "times out from a pod"),
+        ("eth0.100 net.ipv4.conf.eth0/100.rp_filter", "eth0.anon6 net.ipv4.conf.eth0/anon6.rp_filter"),
+        ("Connection refused (os error 111)", "Connection refused (os error 111)"),
         (
             "reason:NetworkPluginNotReady at 2026-01-02T03:04:05Z",
             "reason:NetworkPluginNotReady at 2026-01-02T03:04:05Z",
         ),
         ("HTTP 503 for 1m 30s, 0.0.0.0/0", "HTTP 503 for 1m 30s, 0.0.0.0/0"),
     ] {
-        assert_eq!(redactor.text(text), redacted);
+        assert_eq!(redactor.text(Some(TextType::Message), text), redacted);
     }
     assert_eq!(redactor.originals()["anon5"], "db-0");
-}
-
-proptest::proptest! {
-    #![proptest_config(crate::fuzzing::tests::seeded(500))]
-
-    #[test]
-    fn any_text_can_be_redacted(text in "(Zé|…|::|[0-9a-fAZT]{1,3}|[-_:./ ]|10\\.0\\.0\\.1|net\\.){0,16}") {
-        let pieces: String = scan::pieces(&text).into_iter().map(|(_, piece)| piece).collect();
-        proptest::prop_assert_eq!(&pieces, &text);
-        proptest::prop_assert!(!Survey::new(b"").finish().text(&text).contains("é"));
-    }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::fleet::Unreached;
 use crate::encoding;
-use crate::model::{INCIDENT_FORMAT, IncidentList, Node, SNAPSHOT_FORMAT, Snapshot, WholeIncident};
+use crate::model::{INCIDENT_FORMAT, IncidentList, Name, Node, SNAPSHOT_FORMAT, Snapshot, WholeIncident};
 
 /// Raised only by a change that an older reader would misread.
 const BUNDLE_FORMAT: u32 = 1;
@@ -35,7 +35,7 @@ pub struct Manifest {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Member {
-    pub node: String,
+    pub node: Name,
     /// Why it has no snapshot.
     pub gap: Option<Gap>,
     /// What else it lacks.
@@ -145,6 +145,13 @@ impl Document {
                 Ok(Self::Incident(whole))
             }
             header => typed("snapshot", header.snapshot_format()?, SNAPSHOT_FORMAT, json).map(Self::Snapshot),
+        }
+    }
+
+    pub fn snapshots(&self) -> Vec<&Snapshot> {
+        match self {
+            Self::Incident(whole) => whole.snapshots().collect(),
+            other => other.snapshot().into_iter().collect(),
         }
     }
 

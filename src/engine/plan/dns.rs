@@ -4,7 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::model::ProbeKind::{self, *};
-use crate::model::{DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeResult, Protocol, ResolvConf, Service, Snapshot};
+use crate::model::{
+    DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeResult, Protocol, ROOT_NAMESERVERS, ResolvConf, Service, Snapshot,
+};
 use crate::probes::{Action, Question};
 
 /// CoreDNS's metrics port.
@@ -241,7 +243,7 @@ impl Asker<'_, '_> {
             self.once(
                 DnsUpstream,
                 server,
-                "the root's NS records".into(),
+                ROOT_NAMESERVERS.into(),
                 ".".into(),
                 Question::Nameservers,
                 Cadence::every(2, 0),

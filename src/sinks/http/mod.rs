@@ -48,6 +48,15 @@ pub struct Error {
     cause: io::Error,
 }
 
+/// Who is asking.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// A client on loopback: someone on the node, or with the right to port-forward to the agent.
+    Node,
+    /// Any pod or machine that reaches the port.
+    Anyone,
+}
+
 /// Serves until it is dropped.
 pub struct Server {
     cache: Arc<ReportCache>,
@@ -101,9 +110,7 @@ impl Server {
         match listen::tcp(address) {
             Ok(socket) => {
                 tracing::info!(%address, "serving HTTP");
-                let restricted = self.restrict_routes && !address.ip().is_loopback();
-                let access = if restricted { Access::HealthAndMetrics } else { Access::Full };
-                Ok(Some(Listener(tokio::spawn(accept_clients(socket, self.cache.clone(), access)))))
+                Ok(Some(Listener(tokio::spawn(accept_clients(socket, self.cache.clone(), self.restrict_routes)))))
             }
             Err(cause) if address.is_ipv6() && listen::family_is_missing(&cause) => Ok(None),
             Err(cause) => Err(Error { address, cause }),
@@ -111,10 +118,17 @@ impl Server {
     }
 }
 
-async fn accept_clients(socket: TcpListener, cache: Arc<ReportCache>, access: Access) -> Infallible {
+async fn accept_clients(socket: TcpListener, cache: Arc<ReportCache>, restrict_routes: bool) -> Infallible {
     let mut connections = Connections::new(MOST_CONNECTIONS);
     loop {
-        let (stream, _) = listen::accept(&socket).await;
+        let (stream, client) = listen::accept(&socket).await;
+        // With `route_localnet`, which kube-proxy sets, a neighbour's packet can reach 127.0.0.1.
+        let is_local = client.ip().is_loopback() && stream.local_addr().is_ok_and(|own| own.ip().is_loopback());
+        let access = match (is_local, restrict_routes) {
+            (true, _) => Access::Full,
+            (false, false) => Access::Public,
+            (false, true) => Access::HealthAndMetrics,
+        };
         connections.spawn(tokio::time::timeout(CONNECTION_LIFETIME, serve(stream, cache.clone(), access)));
     }
 }

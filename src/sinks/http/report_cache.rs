@@ -7,10 +7,11 @@ use bytes::Bytes;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
-use super::{CONNECTION_LIFETIME, Incidents};
+use super::{Audience, CONNECTION_LIFETIME, Incidents};
 use crate::clock;
 use crate::config::Settings;
-use crate::model::{Attempt, Check, Note, ProbeId, REPORT_SCHEMA, Report, Snapshot, Status};
+use crate::hide::Public;
+use crate::model::{Attempt, Check, Note, ProbeId, ProbeKind, REPORT_SCHEMA, Report, Snapshot, Status};
 use crate::sinks::metrics::Metrics;
 use crate::sinks::page;
 
@@ -22,7 +23,8 @@ pub struct ReportCache {
     stale_after: Duration,
     progress: Mutex<Progress>,
     metrics: Mutex<Metrics>,
-    snapshot_json: Mutex<Option<Rendering>>,
+    /// For each audience.
+    snapshot_json: [Mutex<Option<Rendering>>; 2],
     incidents: OnceLock<Arc<dyn Incidents>>,
 }
 
@@ -51,6 +53,7 @@ pub struct Edition {
     snapshot: Option<Arc<Snapshot>>,
     report_json: OnceLock<Option<Bytes>>,
     page: OnceLock<Bytes>,
+    public: OnceLock<Arc<Edition>>,
 }
 
 impl ReportCache {
@@ -62,13 +65,15 @@ impl ReportCache {
                 .saturating_add(ROUND_ALLOWANCE),
             progress: Mutex::new(Progress { at: Instant::now(), latest: None }),
             metrics: Mutex::new(Metrics::new()),
-            snapshot_json: Mutex::default(),
+            snapshot_json: Default::default(),
             incidents: OnceLock::new(),
         })
     }
 
     pub fn publish(&self, snapshot: Arc<Snapshot>, report: Report) {
-        lock(&self.snapshot_json).take_if(|last| !last.is_being_sent());
+        for last in &self.snapshot_json {
+            lock(last).take_if(|last| !last.is_being_sent());
+        }
         *lock(&self.progress) = Progress { at: Instant::now(), latest: Some(Edition::new(report, Some(snapshot))) };
     }
 
@@ -92,10 +97,10 @@ impl ReportCache {
         self.incidents.get().map(Arc::as_ref)
     }
 
-    pub(super) fn page(&self) -> Bytes {
+    pub(super) fn page(&self, audience: Audience) -> Bytes {
         // One more than are shown tells the page that there are more.
-        let list = |kept: &dyn Incidents| kept.list(jiff::Timestamp::MIN, page::incidents::MOST_SHOWN + 1);
-        let current = self.current();
+        let list = |kept: &dyn Incidents| kept.list(jiff::Timestamp::MIN, page::incidents::MOST_SHOWN + 1, audience);
+        let current = self.current(audience);
         let render = || page::render(&current.report, &self.incidents().map(list).unwrap_or_default()).into();
         current.page.get_or_init(render).clone()
     }
@@ -111,26 +116,39 @@ impl ReportCache {
     }
 
     /// The last report while it is fresh; otherwise one that says that nothing is known.
-    pub(super) fn current(&self) -> Arc<Edition> {
+    pub(super) fn current(&self, audience: Audience) -> Arc<Edition> {
         if let Some(reason) = self.why_stuck() {
             return self.unknown(reason);
         }
         let latest = lock(&self.progress).latest.clone();
-        latest.unwrap_or_else(|| self.unknown("the agent has not finished its first round".into()))
+        match (latest, audience) {
+            (None, _) => self.unknown("the agent has not finished its first round".into()),
+            (Some(full), Audience::Node) => full,
+            (Some(full), Audience::Anyone) => full.public.get_or_init(|| self.public(&full)).clone(),
+        }
     }
 
-    pub(super) fn metrics(&self) -> prometheus::Result<String> {
+    fn public(&self, full: &Edition) -> Arc<Edition> {
+        match Public::round(&full.report, full.snapshot.as_deref().unwrap_or(&Snapshot::default())) {
+            Ok((report, snapshot)) => Edition::new(report, Some(snapshot.into())),
+            Err(error) => self.unknown(format!("the report is withheld, since {error}")),
+        }
+    }
+
+    pub(super) fn metrics(&self, audience: Audience) -> prometheus::Result<String> {
         let last_round = lock(&self.progress).latest.as_ref().map(|edition| edition.report.time);
-        let current = self.current();
+        // Every node is scraped all day, and most have no label to hide.
+        let full = self.current(Audience::Node);
+        let current = if has_only_public_labels(&full.report) { full } else { self.current(audience) };
         lock(&self.metrics).render(&current.report, last_round)
     }
 
     /// While one snapshot is being sent, later clients get that one too. Otherwise clients that do not read would hold
-    /// one for each round; this way there are never more than two.
-    pub(super) fn snapshot_json(&self) -> Option<Bytes> {
-        let current = self.current();
+    /// one for each round; this way an audience never has more than two.
+    pub(super) fn snapshot_json(&self, audience: Audience) -> Option<Bytes> {
+        let current = self.current(audience);
         let snapshot = current.snapshot.as_ref()?;
-        let (mut last, of) = (lock(&self.snapshot_json), Arc::downgrade(&current));
+        let (mut last, of) = (lock(&self.snapshot_json[audience as usize]), Arc::downgrade(&current));
         last.take_if(|last| {
             !(last.of.ptr_eq(&of) || last.is_being_sent() && last.made.elapsed() < CONNECTION_LIFETIME)
         });
@@ -157,13 +175,18 @@ impl ReportCache {
 
 impl Edition {
     fn new(report: Report, snapshot: Option<Arc<Snapshot>>) -> Arc<Self> {
-        let (report_json, page) = Default::default();
-        Arc::new(Self { report, snapshot, report_json, page })
+        let (report_json, page, public) = Default::default();
+        Arc::new(Self { report, snapshot, report_json, page, public })
     }
 
     pub fn report_json(&self) -> Option<Bytes> {
         self.report_json.get_or_init(|| json(&self.report)).clone()
     }
+}
+
+fn has_only_public_labels(report: &Report) -> bool {
+    let targets = report.probes.iter().filter(|probe| probe.probe == ProbeKind::Target).map(|probe| &*probe.target);
+    report.findings.iter().map(|finding| &*finding.subject).chain(targets).all(Public::shows)
 }
 
 fn json(value: &impl serde::Serialize) -> Option<Bytes> {
@@ -185,7 +208,7 @@ mod tests {
         let cache = ReportCache::new(&Settings::default());
         let after_a_round = |node: &str| {
             cache.publish(Arc::new(Snapshot { node: node.into(), ..Snapshot::default() }), Report::default());
-            cache.snapshot_json().unwrap()
+            cache.snapshot_json(Audience::Node).unwrap()
         };
         let node = |json: Bytes| serde_json::from_slice::<Snapshot>(&json).unwrap().node;
         assert_eq!([node(after_a_round("1")), node(after_a_round("2"))], ["1", "2"]);

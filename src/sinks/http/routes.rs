@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, Uri};
 
-use super::{ReportCache, incidents};
+use super::{Audience, ReportCache, incidents};
 use crate::model::{Check, Status};
-use crate::sinks::response::{HTML, JSON, TEXT, line, refuse_method, respond};
+use crate::sinks::response::{HTML, JSON, TEXT, line, marked, refuse_method, respond};
 use crate::sinks::runbooks::Runbook;
 use crate::sinks::text::Text;
 use crate::sinks::{metrics, page, style};
@@ -16,14 +16,25 @@ const RUNBOOKS: &str = "/runbooks/";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Full,
+    /// Every route, with nothing of a tenant's.
+    Public,
+    /// The same, of fewer routes.
     HealthAndMetrics,
+}
+
+impl Access {
+    fn audience(self) -> Audience {
+        if self == Self::Full { Audience::Node } else { Audience::Anyone }
+    }
 }
 
 /// As [`answer`], with the routes that may wait for the disk.
 pub async fn answer_in_time(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -> Response<Bytes> {
-    let may_read = access == Access::Full && [Method::GET, Method::HEAD].contains(method);
+    let may_read = access != Access::HealthAndMetrics && [Method::GET, Method::HEAD].contains(method);
     match cache.incidents() {
-        Some(kept) if may_read && incidents::is_route(uri.path()) => incidents::answer(kept, uri).await,
+        Some(kept) if may_read && incidents::is_route(uri.path()) => {
+            incidents::answer(kept, uri, access.audience()).await
+        }
         _ => answer(cache, method, uri, access),
     }
 }
@@ -32,31 +43,35 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
     if ![Method::GET, Method::HEAD].contains(method) {
         return refuse_method();
     }
+    let audience = access.audience();
     match uri.path() {
-        "/healthz" | "/healthz/" => health(cache, None, uri),
+        "/healthz" | "/healthz/" => health(cache, None, uri, audience),
         "/livez" => match cache.why_stuck() {
             None => line(StatusCode::OK, "ok"),
             Some(reason) => line(StatusCode::SERVICE_UNAVAILABLE, &reason),
         },
         "/readyz" if cache.has_reported() => line(StatusCode::OK, "ok"),
         "/readyz" => line(StatusCode::SERVICE_UNAVAILABLE, "the agent has not finished its first round"),
-        "/metrics" => match cache.metrics() {
+        "/metrics" => match cache.metrics(audience) {
             Ok(text) => respond(StatusCode::OK, metrics::CONTENT_TYPE, text.into()),
             Err(error) => line(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
         },
         path if access == Access::HealthAndMetrics && is_restricted(path) => line(StatusCode::FORBIDDEN, RESTRICTED),
         "/" if uri.query() == Some(page::NO_REFRESH) => {
-            respond(StatusCode::OK, HTML, page::held_still(&cache.page()).into())
+            respond(StatusCode::OK, HTML, page::held_still(&cache.page(audience)).into())
         }
-        "/" => respond(StatusCode::OK, HTML, cache.page()),
+        "/" => respond(StatusCode::OK, HTML, cache.page(audience)),
         path if path.starts_with(RUNBOOKS) => match Runbook::named(&path[RUNBOOKS.len()..]) {
             Some(runbook) => respond(StatusCode::OK, HTML, page::runbook::render(runbook).into()),
             None => line(StatusCode::NOT_FOUND, "there is no such runbook; `nodenet explain` lists them"),
         },
-        "/status" => json(cache.current().report_json()),
-        "/snapshot" => json(cache.snapshot_json()),
+        "/status" => {
+            let current = cache.current(audience);
+            marked(json(current.report_json()), current.report != cache.current(Audience::Node).report)
+        }
+        "/snapshot" => marked(json(cache.snapshot_json(audience)), audience == Audience::Anyone),
         path => match path.strip_prefix("/healthz/").map(str::parse) {
-            Some(Ok(check)) => health(cache, Some(check), uri),
+            Some(Ok(check)) => health(cache, Some(check), uri, audience),
             Some(Err(_)) => {
                 line(StatusCode::NOT_FOUND, "the checks are dns, service, pool, dualstack, peers and targets")
             }
@@ -72,9 +87,9 @@ fn is_restricted(path: &str) -> bool {
     matches!(path, "/" | "/status" | "/snapshot") || path.starts_with(RUNBOOKS) || incidents::is_route(path)
 }
 
-fn health(cache: &ReportCache, check: Option<Check>, uri: &Uri) -> Response<Bytes> {
+fn health(cache: &ReportCache, check: Option<Check>, uri: &Uri, audience: Audience) -> Response<Bytes> {
     let verbose = uri.query().unwrap_or_default().split('&').any(|pair| pair.split('=').next() == Some("verbose"));
-    let current = cache.current();
+    let current = cache.current(audience);
     let text = Text { report: &current.report, check, verbose };
     let status = match text.status() {
         Status::Failing | Status::Unknown => StatusCode::SERVICE_UNAVAILABLE,
@@ -162,6 +177,23 @@ mod tests {
 
         cache.publish(Arc::default(), samples::healthy());
         assert_eq!(codes(&cache, ["/livez", "/healthz"]), [200; 2]);
+    }
+
+    #[test]
+    fn off_the_node_every_route_answers_alike_without_the_path_of_a_target() {
+        let recorded = include_str!("../../../tests/snapshots/targets/page-not-found/cp.json");
+        let snapshot =
+            serde_json::from_str(&recorded.replace("\"web\"", "\"https://hooks.example/T0/secret\"")).unwrap();
+        let (report, cache) = (crate::diagnose::diagnose(&snapshot), ReportCache::new(&Settings::default()));
+        cache.publish(Arc::new(snapshot), report);
+        for path in ["/healthz", "/healthz/targets?verbose", "/metrics", "/status", "/snapshot", "/"] {
+            let (status, whole) = get(&cache, path);
+            let public = answer(&cache, &Method::GET, &path.parse().unwrap(), Access::Public);
+            let body = String::from_utf8_lossy(public.body());
+            assert!(whole.contains("T0/secret") && !body.contains("secret"), "{path}: {body}");
+            assert!(body.contains("target-failing") && body.contains("https://hooks.example/[hidden]"), "{body}");
+            assert_eq!(public.status(), status);
+        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The commands that ask every agent: reaching them, the gate, and one cause for the cluster.
 
 mod gate;
+mod hidden_names;
 mod one_cause;
 mod reach;
 mod rights;
@@ -20,6 +21,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("fleet::agents-say-why-the-api-is-down", &STANDARD, reach::without_the_api).slow(),
         Test::new("fleet::virtual-nodes-lack-no-agent", &STANDARD, reach::virtual_nodes).slow(),
         Test::new("fleet::the-roles-for-people-suffice", &STANDARD, rights::suffice),
+        Test::new("fleet::names-stay-on-the-node", &STANDARD, hidden_names::stay_on_the_node),
         Test::new("fleet::ui-shows-a-fault-and-its-history", &STANDARD, ui::in_an_outage).slow(),
         Test::new("fleet::complaints-join-their-cause", &STANDARD, one_cause::by_node).slow(),
         Test::new("fleet::a-cut-between-zones-is-one-cause", &STANDARD, one_cause::by_zone).slow(),
