@@ -37,7 +37,7 @@ lint:
 
 plain-tests:
 	cargo test --locked
-	cargo test --locked --lib -- --ignored real_plugin in_a_namespace
+	cargo test --locked --lib -- --ignored real_plugin in_a_namespace another_user
 	cargo test --locked --test cli -- --ignored
 	tests/install
 

@@ -1,5 +1,6 @@
 //! `nodenet ui`: the cluster's summary and each node's page in a browser, asked for with the user's own credentials.
 
+mod caller;
 mod fleet_page;
 mod node_page;
 mod recent;
@@ -57,6 +58,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 async fn serve(stream: TcpStream, site: &Site<'_>) {
+    let (Ok(server), Ok(client)) = (stream.local_addr(), stream.peer_addr()) else { return };
+    if !caller::is_trusted(server, client) {
+        return;
+    }
     let service = service_fn(|request: http::Request<_>| async move {
         let (request, _) = request.into_parts();
         Ok::<_, Infallible>(Box::pin(site.answer(&request)).await.map(Full::new))
