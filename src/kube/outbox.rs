@@ -12,6 +12,7 @@ use super::client::Client;
 use super::error::Error;
 use super::lock;
 use super::query::{EVENTS, Query};
+use crate::model::Severity;
 
 const MAX_QUEUED: usize = 32;
 /// An API server that is starting denies everything for a moment.
@@ -27,19 +28,28 @@ const ASSUMED_NODES: usize = 500;
 
 #[derive(Default)]
 pub struct Outbox {
-    queue: Mutex<VecDeque<Value>>,
+    /// Each with its finding's severity.
+    queue: Mutex<VecDeque<(Severity, Value)>>,
     filled: Notify,
 }
 
 impl Outbox {
-    /// Drops the oldest when full, because the newest say how things stand.
-    pub fn push(&self, event: Value) {
+    /// When full, it drops the oldest of the least grave, because the newest say how things stand.
+    pub fn push(&self, severity: Severity, event: Value) {
         let mut queue = lock(&self.queue);
-        if queue.len() == MAX_QUEUED {
-            queue.pop_front();
+        queue.push_back((severity, event));
+        if queue.len() > MAX_QUEUED {
+            let oldest_warning = queue.iter().position(|(severity, _)| *severity == Severity::Warning);
+            queue.remove(oldest_warning.unwrap_or(0));
         }
-        queue.push_back(event);
         self.filled.notify_one();
+    }
+
+    /// Each Event has its own time, so a critical one may overtake.
+    fn pop(&self) -> Option<Value> {
+        let mut queue = lock(&self.queue);
+        let oldest_critical = queue.iter().position(|(severity, _)| *severity == Severity::Critical);
+        queue.remove(oldest_critical.unwrap_or(0)).map(|(_, event)| event)
     }
 
     /// The next Event, once this node's rate and the whole cluster's allow it.
@@ -52,7 +62,7 @@ impl Outbox {
             budget.available().await;
             let nodes = if nodes() == 0 { ASSUMED_NODES } else { nodes() };
             sleep(up_to(spread(nodes, FLEET_PER_SECOND))).await;
-            if let Some(event) = lock(&self.queue).pop_front() {
+            if let Some(event) = self.pop() {
                 budget.spend(1);
                 return event;
             }
@@ -96,7 +106,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_flapping_node_writes_a_burst_and_then_one_a_minute() {
         let (outbox, mut budget, started) = (Outbox::default(), node_budget(), Instant::now());
-        (0..100).for_each(|number| outbox.push(json!(number)));
+        (0..100).for_each(|number| outbox.push(Severity::Warning, json!(number)));
         let mut written = Vec::new();
         for _ in 0..MAX_QUEUED {
             written.push((outbox.next(&mut budget, || 1).await, started.elapsed().as_secs()));
@@ -106,13 +116,22 @@ mod tests {
         assert_eq!(written[31], (json!(99), 12 * 60));
     }
 
+    #[test]
+    fn a_critical_event_is_neither_dropped_nor_held_up_by_warnings() {
+        let outbox = Outbox::default();
+        for number in 0..100 {
+            outbox.push(if number % 90 == 0 { Severity::Critical } else { Severity::Warning }, json!(number));
+        }
+        assert_eq!([outbox.pop(), outbox.pop()], [Some(json!(0)), Some(json!(90))]);
+    }
+
     #[tokio::test(start_paused = true)]
     async fn five_thousand_nodes_failing_at_once_are_no_flood() {
         fastrand::seed(1);
         let started = Instant::now();
         let node = || async {
             let outbox = Outbox::default();
-            outbox.push(Value::Null);
+            outbox.push(Severity::Critical, Value::Null);
             outbox.next(&mut node_budget(), || 5000).await;
             started.elapsed().as_secs() as usize
         };

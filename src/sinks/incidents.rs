@@ -5,7 +5,18 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::plain;
-use crate::model::{Difference, Incident};
+use crate::model::{Difference, Incident, Severity};
+
+/// The first `most`, and the latest outage however far down it is.
+pub fn first_few<T>(newest_first: impl Iterator<Item = T>, most: usize, incident: impl Fn(&T) -> &Incident) -> Vec<T> {
+    let is_outage = |item: &T| incident(item).finding.severity == Severity::Critical;
+    let mut rest = newest_first;
+    let mut shown: Vec<T> = rest.by_ref().take(most).collect();
+    if !shown.iter().any(is_outage) {
+        shown.extend(rest.find(is_outage));
+    }
+    shown
+}
 
 /// Such as "for 3m 20s" or "still open".
 pub fn extent(start: Timestamp, end: Option<Timestamp>) -> String {

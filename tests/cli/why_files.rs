@@ -51,6 +51,20 @@ fn every_form_of_the_same_objects_gives_the_same_answer() {
 }
 
 #[test]
+fn clients_beyond_those_that_are_judged_leave_the_answer_unknown() {
+    let pod = |number| {
+        let metadata =
+            json!({"name": format!("web-{number}"), "labels": {"app": "web", "shard": format!("s{number}")}});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "web"}]}});
+        format!("---\n{pod}\n")
+    };
+    let with_pods = |count| on(format!("{SHOP}{}", (0..count).map(pod).collect::<String>()));
+    with_pods(200).exits(0);
+    with_pods(201).exits(3).prints("only 200 of the client's 201 pods");
+}
+
+#[test]
 fn a_bad_document_is_named_by_file_and_line() {
     let line = |within: usize| format!("all.yaml, line {}: ", SHOP.lines().count() + 1 + within);
     let policy = |from: &str, to: &str| on(format!("{SHOP}---\n{}", DB_ONLY.replace(from, to)));

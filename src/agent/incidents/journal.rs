@@ -251,7 +251,8 @@ impl Journal {
         sizes.fold(self.baseline_bytes, u64::saturating_add) > self.limits.size
     }
 
-    /// The finding with the most incidents pays, so one that keeps coming back pushes out only its own.
+    /// The finding with the most incidents pays, so one that keeps coming back pushes out only its own. Its
+    /// warnings are counted apart, so that they do not push out an outage.
     fn trim(&mut self) {
         while self.is_too_large()
             && let Some(stranger) = self.strangers.pop()
@@ -259,14 +260,17 @@ impl Journal {
             self.doomed.push((stranger.id, None));
         }
         while self.is_too_large() || self.entries.len() > MOST_INCIDENTS {
-            let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-            self.entries.iter().for_each(|entry| *counts.entry(&entry.incident.finding.id).or_default() += 1);
+            let mut counts: BTreeMap<_, usize> = BTreeMap::new();
+            for Incident { finding, .. } in self.entries.iter().map(|entry| &entry.incident) {
+                *counts.entry((&finding.id, finding.severity)).or_default() += 1;
+            }
             // An open incident would only be made again, so it gives up its evidence and keeps its record.
             let strips = self.is_too_large();
             let can_pay = |entry: &Entry| entry.incident.end.is_some() || (strips && !entry.saved.is_empty());
             let payers = self.entries.iter().enumerate().filter(|(_, entry)| can_pay(entry));
             let payer = payers.min_by_key(|(_, Entry { incident, .. })| {
-                (Reverse(counts[incident.finding.id.as_str()]), incident.end.is_none(), incident.end)
+                let Finding { id, severity, .. } = &incident.finding;
+                (Reverse((counts[&(id, *severity)], *severity)), incident.end.is_none(), incident.end)
             });
             let Some((index, _)) = payer else { return };
             let entry = &mut self.entries[index];

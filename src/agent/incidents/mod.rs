@@ -141,7 +141,8 @@ impl Incidents for Shelf {
             Audience::Anyone => public::record(entry.record(), entry.public.as_ref()).ok(),
         };
         let recent = state.journal.entries.iter().rev().filter(|entry| entry.incident.lasted_until(since));
-        let mut incidents: Vec<_> = recent.take(most).filter_map(record).collect();
+        let shown = crate::sinks::incidents::first_few(recent, most, |entry| &entry.incident);
+        let mut incidents: Vec<_> = shown.into_iter().filter_map(record).collect();
         incidents.reverse();
         incidents.sort_by_key(|incident| incident.start);
         let (node, notes) = (self.shared.node.clone(), notes.into_iter().flatten().map(Into::into).collect());

@@ -208,6 +208,20 @@ async fn a_fault_that_keeps_returning_pushes_out_only_its_own() {
 }
 
 #[tokio::test]
+async fn warnings_do_not_push_out_an_outage_of_the_same_finding() {
+    let folder = TempDir::new().unwrap();
+    let agent = Agent::with(Some(folder.path()), "w1", 1 << 20).await.padded(50_000);
+    for time in (0..13).map(|hour| hour * 3600) {
+        agent.report(time, &[if time == 0 { critical("target", time) } else { warning("target", time) }]).await;
+        agent.report(time + 30, &[]).await;
+    }
+    let kept = agent.list().incidents;
+    assert!(kept.len() < 13 && kept[0].finding.severity == Severity::Critical, "{kept:#?}");
+    let shown = agent.keeper.shelf.list(Timestamp::MIN, 2).incidents;
+    assert_eq!((shown.len(), &shown[0].id), (3, &kept[0].id), "a short list has the outage too");
+}
+
+#[tokio::test]
 async fn many_open_findings_stay_within_the_size_and_are_not_written_again() {
     let folder = TempDir::new().unwrap();
     let agent = Agent::with(Some(folder.path()), "w1", 1 << 20).await.padded(200_000);

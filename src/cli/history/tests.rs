@@ -104,3 +104,12 @@ fn an_open_incident_is_shown_however_old_and_outside_text_stays_text() {
     assert!(text.starts_with("30 incidents in the history of 2 of 3 nodes\nThe oldest 9 "), "{text}");
     assert!(text.contains("still open") && text.contains("diagnose 'a b; c' --incident") && !text.contains("\x1b[2J"));
 }
+
+#[test]
+fn the_latest_outage_is_shown_behind_any_number_of_warnings() {
+    let warning = || Finding { severity: Severity::Warning, ..said("pool-leaked", "") };
+    let warnings = (1..30).map(|hour| on("w1", warning(), hour * 3600, hour * 3600 + 5));
+    let timeline = Timeline::of(heard(warnings.chain([on("w1", forwarding_off(), 0, 5)])), None);
+    let text = Overview { timeline: &timeline, from: None, verbose: false }.to_string();
+    assert!(text.contains("The oldest 9 ") && text.contains("ip-forwarding-off"), "{text}");
+}

@@ -128,13 +128,15 @@ impl Display for Overview<'_> {
         let since = since.map(|since| format!(" since {since}")).unwrap_or_default();
         let (found, asked) = (count(incidents.len(), "incident", "incidents"), count(nodes.len(), "node", "nodes"));
         writeln!(f, "{found}{since} in the history of {share}{asked}")?;
-        // One that is still open is never among those that are left out.
+        // Neither one that is still open nor the latest outage is among those that are left out.
         let older = incidents.len().saturating_sub(self.most(MOST_INCIDENTS));
-        let left_out = incidents[..older].iter().filter(|incident| incident.end.is_some()).count();
+        let outage = incidents.iter().rposition(|incident| incident.severity == crate::model::Severity::Critical);
+        let is_shown = |index: usize| index >= older || incidents[index].end.is_none() || Some(index) == outage;
+        let left_out = (0..older).filter(|index| !is_shown(*index)).count();
         if left_out > 0 {
             writeln!(f, "The oldest {left_out} that have ended are shown with -v.")?;
         }
-        let shown = incidents.iter().enumerate().filter(|(index, incident)| *index >= older || incident.end.is_none());
+        let shown = incidents.iter().enumerate().filter(|(index, _)| is_shown(*index));
         shown.into_iter().try_for_each(|(_, incident)| self.incident(f, incident))?;
         let gaps = nodes.iter().filter_map(|node| Some((&*node.node, node.gap.as_ref()?.reason())));
         self.remarks(f, "Not heard, so their incidents are unknown:", gaps)?;

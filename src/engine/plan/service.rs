@@ -9,7 +9,6 @@ use crate::probes::Action;
 
 /// Each vantage shakes hands once in this many rounds: three a minute together, at the default interval.
 const HANDSHAKE_ROUNDS: usize = 8;
-const MOST_API_SERVERS: usize = 7;
 /// kube-proxy needs a moment to point the Service at a new canary.
 const CANARY_SETTLING_SECONDS: u64 = 8;
 
@@ -21,7 +20,7 @@ pub fn plan(plan: &mut Plan) {
 fn api(plan: &mut Plan) {
     let snapshot = plan.snapshot;
     let Some(address) = snapshot.cluster.api.service else { return };
-    let servers: Vec<SocketAddr> = snapshot.cluster.api.servers.iter().copied().take(MOST_API_SERVERS).collect();
+    let servers = &snapshot.cluster.api.servers;
     let vantages = plan.vantages(Family::of(address.ip()));
     for (index, vantage) in vantages.iter().copied().enumerate() {
         plan.add(

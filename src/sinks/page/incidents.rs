@@ -16,7 +16,7 @@ pub fn render(list: &IncidentList, route: Option<&str>) -> Markup {
             h2 { "Incidents" }
             @for note in &list.notes { p.quiet { (plain(note)) } }
             @if list.incidents.is_empty() { p.quiet { "None is on record." } }
-            @for one in list.incidents.iter().rev().take(MOST_SHOWN) { (incident(one, route)) }
+            @for one in incidents::first_few(list.incidents.iter().rev(), MOST_SHOWN, |one| *one) { (incident(one, route)) }
             @if list.incidents.len() > MOST_SHOWN {
                 p.quiet { "Older ones: " code.command { "nodenet history --node " (plain(&list.node)) } }
             }

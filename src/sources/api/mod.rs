@@ -194,7 +194,7 @@ impl ApiSource {
     pub fn report_event(&self, finding: &Finding, opened: bool) {
         let settings = &self.context.settings;
         if settings.api.events && !self.tasks.is_empty() {
-            self.outbox.push(events::event(&settings.node_name, finding, opened, clock::now()));
+            self.outbox.push(finding.severity, events::event(&settings.node_name, finding, opened, clock::now()));
         }
     }
 }

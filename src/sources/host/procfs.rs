@@ -56,7 +56,7 @@ fn sysctl<T: std::str::FromStr>(proc: &ProcFiles, key: &str) -> Observed<T> {
 pub fn strict_links<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> Vec<Name> {
     let setting = |link: &str| sysctl::<u8>(proc, &format!("net/ipv4/conf/{link}/rp_filter")).get().copied();
     let all = setting("all");
-    links.take(MOST_LINKS).filter(|link| all.max(setting(link)) == Some(1)).map(Name::from).collect()
+    links.filter(|link| all.max(setting(link)) == Some(1)).take(MOST_LINKS).map(Name::from).collect()
 }
 
 /// The file has a line of names, then a line of their values.

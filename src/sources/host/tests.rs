@@ -72,6 +72,8 @@ fn the_greater_rp_filter_counts_and_only_one_is_strict() {
     assert_eq!(strict(), ["eth1"]);
     write(proc.path(), "sys/net/ipv4/conf/all/rp_filter", "1");
     assert_eq!(strict(), ["eth0", "eth1"]);
+    let behind_many = std::iter::repeat_n("eth2", 100).chain(["eth1"]);
+    assert_eq!(procfs::strict_links(&ProcFiles::new(proc.path()), behind_many), ["eth1"]);
 
     write(proc.path(), "net/netstat", "TcpExt: Other IPReversePathFilter\nTcpExt: 3 41\nIpExt: A\nIpExt: 7\n");
     assert_eq!(procfs::reverse_path_drops(&ProcFiles::new(proc.path())), Observed::Present(41));

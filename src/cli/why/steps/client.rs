@@ -39,7 +39,9 @@ pub async fn find_client(inquiry: &mut Inquiry<'_>, from: &From) -> Result<(), S
     let mut seen = std::collections::BTreeSet::new();
     pods.retain(|pod| seen.insert((pod.spec.node_name.clone(), pod.metadata.labels.clone())));
     if pods.len() > MOST_CLIENTS {
-        inquiry.record.note(format!("only {MOST_CLIENTS} of the client's {} pods were judged", pods.len()));
+        let step =
+            Stage::Client.unknown(format!("only {MOST_CLIENTS} of the client's {} pods were judged", pods.len()));
+        inquiry.record.add(step.next("ask about one of its pods by name"));
     }
     inquiry.flow.clients = pods.into_iter().take(MOST_CLIENTS).map(Party::of).collect();
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 
 use super::on_path::{Bearing, bearing};
 use crate::cli::cluster::{self, Answer};
@@ -15,7 +15,8 @@ use crate::cli::why::words::{list, shell};
 use crate::config::Settings;
 use crate::model::{Finding, Severity, Status};
 
-const MOST_NODES: usize = 16;
+const MOST_NODES: usize = 256;
+const AT_ONCE: usize = 16;
 
 /// A connection can open and still suffer from these.
 const PARTIAL_FAULTS: [&str; 7] = [
@@ -51,7 +52,7 @@ pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
     let mut seen = BTreeSet::new();
     let nodes: Vec<&String> = all.flatten().filter(|node| seen.insert(*node)).collect();
     let relay = Relay::default();
-    let answers = join_all(nodes.iter().take(MOST_NODES).map(async |&node| {
+    let answers = stream::iter(nodes.iter().take(MOST_NODES).map(async |&node| {
         let answer = match agent_on(inquiry.source, inquiry.args.agent_namespace.as_deref(), node).await {
             Ok(Some(pod)) => {
                 let port = pod
@@ -68,7 +69,7 @@ pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
         };
         (node.clone(), answer)
     }));
-    Agents { answers: answers.await, unasked: nodes.len().saturating_sub(MOST_NODES) }
+    Agents { answers: answers.buffered(AT_ONCE).collect().await, unasked: nodes.len().saturating_sub(MOST_NODES) }
 }
 
 async fn agent_on(source: &Source, namespace: Option<&str>, node: &str) -> Read<Option<Pod>> {
@@ -134,7 +135,11 @@ impl Agents {
                 list(&quiet),
                 if quiet.len() == 1 { "s" } else { "" }
             ));
-            record.add(step.details((self.unasked > 0).then(|| format!("{} more nodes were not asked", self.unasked))));
+            record.add(step);
+        }
+        if self.unasked > 0 {
+            let step = Stage::Nodes.unknown(format!("{} more nodes on this path were not asked", self.unasked));
+            record.add(step.next("nodenet cluster, for every node's findings"));
         }
         if !without.is_empty() {
             record.add(Stage::Nodes.step(State::Skipped, format!("no nodenet agent is on {}", list(without))));
