@@ -23,7 +23,7 @@ alerts:
     ids: ipv6-.*|.*-family-missing|family-order-mismatch
   - name: NodenetBetweenNodesFailing
     summary: Traffic between nodes is failing
-    ids: pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down
+    ids: pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down
   - name: NodenetTargetFailing
     summary: "Target {{ $labels.target }} is failing"
     ids: target-failing
@@ -338,6 +338,11 @@ findings:
   unexplained-failure:
     cause: Probes keep failing, and the cause is not known
     hurts: Pods there may lack DNS, Services or the API
+  uplink-mtu-lowered:
+    cause: The uplink's MTU has fallen below the pods'
+    hurts: Connections open, then hang at the first large message
+    warning: Pods' full-size packets may be lost
+    onNode: ip link
 
   # The ids of agentAlerts.
   agent-absent:

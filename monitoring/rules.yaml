@@ -367,7 +367,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="critical", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
+        expr: nodenet:cause{level="critical", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -390,10 +390,11 @@ groups:
             {{- else if eq $labels.id "tunnel-checksum-suspected" }} Tunnelled packets seem to get bad checksums. Services fail there when the backend is on another node. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else if eq $labels.id "tunnel-down" }} The tunnel to other nodes is down or gone. Pods there reach no pod on another node. First step, on {{ $node }}: `ip -brief link`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "tunnel-entry-wrong" }} The tunnel's entry for another node is missing or wrong. Pods there cannot reach that node's pods. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "uplink-mtu-lowered" }} The uplink's MTU has fallen below the pods'. Connections open, then hang at the first large message. First step, on {{ $node }}: `ip link`. Evidence: `nodenet cluster -n nodenet`.
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="warning", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -416,6 +417,7 @@ groups:
             {{- else if eq $labels.id "tunnel-checksum-suspected" }} Tunnelled packets seem to get bad checksums. Services fail there when the backend is on another node. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else if eq $labels.id "tunnel-down" }} The tunnel to other nodes is down or gone. Pods there reach no pod on another node. First step, on {{ $node }}: `ip -brief link`. Evidence: `nodenet cluster -n nodenet`.
             {{- else if eq $labels.id "tunnel-entry-wrong" }} The tunnel's entry for another node is missing or wrong. Pods there cannot reach that node's pods. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- else if eq $labels.id "uplink-mtu-lowered" }} The uplink's MTU has fallen below the pods'. Pods' full-size packets may be lost. First step, on {{ $node }}: `ip link`. Evidence: `nodenet cluster -n nodenet`.
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetTargetFailing
@@ -445,7 +447,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
+        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -460,7 +462,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:

@@ -168,6 +168,9 @@ impl Shell {
     }
 
     async fn next_input(&mut self) -> Input {
+        if let Some(saved) = self.store.load_late() {
+            return Input::Restored(saved);
+        }
         let wait = self.engine.deadline().map(|deadline| deadline.since(clock::uptime()));
         tokio::select! {
             biased;

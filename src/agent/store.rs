@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -50,6 +50,8 @@ struct Saved<T> {
     state: T,
 }
 
+/// `None` where there is no file.
+type Contents = io::Result<Option<Vec<u8>>>;
 type Job = Box<dyn FnOnce(&Path) + Send>;
 
 /// What the caller and the thread share.
@@ -67,14 +69,21 @@ pub struct Store {
     folder: PathBuf,
     /// `None`: saving is switched off, or the thread could not start.
     jobs: Option<Sender<Job>>,
+    /// The read that `load` stopped waiting for.
+    late: Option<Receiver<Contents>>,
     progress: Arc<Mutex<Progress>>,
 }
 
 impl Store {
     /// Returns at once. With no folder, nothing is read or saved.
     pub fn open(folder: Option<&Path>, owner: Owner) -> Self {
-        let mut store =
-            Self { owner, folder: folder.unwrap_or(Path::new("")).into(), jobs: None, progress: Arc::default() };
+        let mut store = Self {
+            owner,
+            folder: folder.unwrap_or(Path::new("")).into(),
+            jobs: None,
+            late: None,
+            progress: Arc::default(),
+        };
         let Some(folder) = folder.map(Path::to_owned) else { return store };
         let (jobs, queue) = mpsc::channel::<Job>();
         match std::thread::Builder::new().name("store".into()).spawn(move || queue.iter().for_each(|job| job(&folder)))
@@ -91,16 +100,32 @@ impl Store {
         store
     }
 
-    /// Waits for the disk for at most a second, so call it once, at the start. `None` is a fresh start.
+    /// Waits for the disk for at most a second, so call it once, at the start. `None` is a fresh start, unless
+    /// [`Store::load_late`] then gives the state.
     pub fn load<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let why = match self.run(read)?.recv_timeout(PATIENCE) {
-            Ok(Ok(None)) => return None,
-            Ok(Ok(Some(bytes))) => match decode(&bytes, &self.owner) {
+        let reading = self.run(read)?;
+        let contents = reading.recv_timeout(PATIENCE).ok();
+        self.late = contents.is_none().then_some(reading);
+        self.use_or_put_aside(contents?)
+    }
+
+    /// Never waits. It answers once, when a read that was too slow for `load` has ended. Nothing is saved until then.
+    pub fn load_late<T: DeserializeOwned + Default>(&mut self) -> Option<T> {
+        let contents = match self.late.as_ref()?.try_recv() {
+            Err(TryRecvError::Empty) => return None,
+            ended => ended.unwrap_or(Ok(None)),
+        };
+        self.late = None;
+        Some(self.use_or_put_aside(contents).unwrap_or_default())
+    }
+
+    fn use_or_put_aside<T: DeserializeOwned>(&self, contents: Contents) -> Option<T> {
+        let why = match contents {
+            Ok(bytes) => match decode(&bytes?, &self.owner) {
                 Ok(state) => return Some(state),
                 Err(why) => why,
             },
-            Ok(Err(error)) => format!("cannot be read ({error})"),
-            Err(_) => format!("was not read within {} s", PATIENCE.as_secs()),
+            Err(error) => format!("cannot be read ({error})"),
         };
         let note = format!("The agent started afresh: {} {why}.", self.folder.join(FILE).display());
         lock(&self.progress).fresh_start = Some((Instant::now(), note));
@@ -117,7 +142,7 @@ impl Store {
 
     /// Never waits: the thread writes it. Dropping the store waits a moment for that.
     pub fn save<T: Serialize>(&mut self, state: &T) {
-        if self.jobs.is_none() {
+        if self.jobs.is_none() || self.late.is_some() {
             return;
         }
         let bytes = match serde_json::to_vec(&Saved { version: VERSION, owner: self.owner.clone(), state }) {
@@ -140,8 +165,12 @@ impl Store {
         });
     }
 
-    /// A sentence for the report, while saving fails and for an hour after a saved file could not be used.
+    /// A sentence for the report, while the disk is slow or fails, and for an hour after a saved file could not be used.
     pub fn note(&self) -> Option<String> {
+        if self.late.is_some() {
+            let file = self.folder.join(FILE);
+            return Some(format!("{} is still being read, and nothing is saved until it has been.", file.display()));
+        }
         let progress = lock(&self.progress);
         let hung = progress
             .writing_since
@@ -179,7 +208,7 @@ fn check_writable(folder: &Path) -> io::Result<()> {
     Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK)?)
 }
 
-fn read(folder: &Path) -> io::Result<Option<Vec<u8>>> {
+fn read(folder: &Path) -> Contents {
     let path = folder.join(FILE);
     match fs::metadata(&path) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),

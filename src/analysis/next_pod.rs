@@ -46,7 +46,7 @@ pub fn remember(snapshot: &mut Snapshot) {
         None if known.last().map_or_else(|| difference(snapshot).is_none(), is_proven_by_a_pod) => known.len(),
         None => return,
     };
-    let proven = ProvenConfig { network: network.clone(), doubts, pods };
+    let proven = ProvenConfig { network: network.clone(), doubts, mtu: snapshot.cni.details.mtu, pods };
     let known = &mut snapshot.history.proven_configs;
     known.truncate(kept);
     known.push(proven);
@@ -118,7 +118,9 @@ fn changes(snapshot: &Snapshot, active: &Network, proven: &ProvenConfig) -> Vec<
     let changed = parts(active).into_iter().zip(parts(&proven.network)).filter(|(now, before)| now != before);
     let changed = changed.map(|((what, now), (_, before))| format!("its {what} is {now:?}, where pods got {before:?}"));
     let doubts = doubts(snapshot);
-    let new_doubts = doubts.difference(&proven.doubts).map(|doubt| match doubt {
+    // An MTU that pods already have is too large only because the uplink has changed.
+    let is_the_configs = |doubt: &&Doubt| !matches!(doubt, Doubt::MtuAboveUplink(mtu) if proven.mtu == Some(*mtu));
+    let new_doubts = doubts.difference(&proven.doubts).filter(is_the_configs).map(|doubt| match doubt {
         Doubt::UnknownPlugin(name) => format!("it adds the plugin {name:.64}, which no pod has started with"),
         Doubt::UnknownVersion(version) => format!("its cniVersion, {version:.64}, is not one that nodenet knows"),
         Doubt::NoDefaultRoute => "it gives pods no default route".to_owned(),

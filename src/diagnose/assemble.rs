@@ -9,9 +9,6 @@ use super::{families, firewall, pending, phrases, status};
 use crate::analysis::ipam;
 use crate::model::{Finding, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
-/// Subjects are metric labels, so their number is bounded.
-const MOST_SUBJECTS: usize = 10;
-
 pub fn report(view: &View, causes: &[Cause]) -> Report {
     let findings = findings(view, causes, false);
     let (checks, notes) = status::checks(view, causes, &findings);
@@ -30,7 +27,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
         ignored: self::findings(view, causes, true),
         notes,
         api_url: view.cluster.api.service.map(|address| format!("https://{address}")),
-        families: families::report(view),
+        families: families::report(view, causes),
         probes: shown.iter().map(|probe| probe_report(view, probe)).collect(),
         timeline: view.history.timeline.clone(),
         pending: pending::report(view, causes),
@@ -38,15 +35,15 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
 }
 
 /// One finding for each id and subject, however many families it shows in; worst first, then causes first.
+/// None is left out here: the verdict and the Events follow from this list.
 pub fn findings(view: &View, causes: &[Cause], ignored: bool) -> Vec<Finding> {
     let mut groups: Vec<Vec<&Cause>> = Vec::new();
     for cause in causes.iter().filter(|cause| cause.onset.open && cause.overrides.ignore == ignored) {
-        let same_id = |group: &Vec<&Cause>| group[0].definition == cause.definition;
-        let subjects = groups.iter().filter(|group| same_id(group)).count();
-        match groups.iter_mut().find(|group| same_id(group) && group[0].onset.subject == cause.onset.subject) {
+        let is_same =
+            |other: &Cause| other.definition == cause.definition && other.onset.subject == cause.onset.subject;
+        match groups.iter_mut().find(|group| is_same(group[0])) {
             Some(group) => group.push(cause),
-            None if subjects < MOST_SUBJECTS => groups.push(vec![cause]),
-            None => {}
+            None => groups.push(vec![cause]),
         }
     }
     // IPv4 first, as the joined next steps assume.

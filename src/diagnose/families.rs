@@ -1,23 +1,27 @@
-//! Which address families each layer of the node has.
+//! Which address families each layer of the node has, and which carry traffic.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use super::cause::Cause;
+use super::traffic;
+use super::view::View;
 use crate::model::{Family, FamilyReport, Layer, RouteLookup, Snapshot};
 
-pub fn report(snapshot: &Snapshot) -> Vec<FamilyReport> {
+pub fn report(view: &View, causes: &[Cause]) -> Vec<FamilyReport> {
+    let snapshot = view.snapshot;
     let expected = snapshot.expected_families();
     // The `kubernetes` Service alone cannot show that a second family is not wanted.
     let all_declared = snapshot.own_node().is_some() || snapshot.cluster.service_cidrs.get().is_some();
     let report = |family| FamilyReport {
         family,
         expected: expected.contains(&family).then_some(true).or(all_declared.then_some(false)),
-        present: layers(snapshot, family),
+        present: layers(snapshot, family, traffic::is_carried(view, causes, family)),
     };
     Family::ALL.map(report).into()
 }
 
-fn layers(snapshot: &Snapshot, family: Family) -> BTreeMap<Layer, bool> {
+fn layers(snapshot: &Snapshot, family: Family, is_carried: Option<bool>) -> BTreeMap<Layer, bool> {
     // A layer with no address at all has nothing to show yet.
     let among = |addresses: Vec<IpAddr>| {
         (!addresses.is_empty()).then(|| addresses.into_iter().any(|ip| Family::of(ip) == family))
@@ -44,6 +48,7 @@ fn layers(snapshot: &Snapshot, family: Family) -> BTreeMap<Layer, bool> {
         (Layer::PodCidr, among(snapshot.pod_cidrs().iter().map(|cidr| cidr.ip()).collect())),
         (Layer::Pod, among(pods)),
         (Layer::Service, snapshot.own_node().map(|_| snapshot.service_families().contains(&family))),
+        (Layer::Traffic, is_carried),
     ];
     layers.into_iter().filter_map(|(layer, present)| Some((layer, present?))).collect()
 }

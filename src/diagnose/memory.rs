@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use crate::analysis::ipam::{is_leased, links_without_a_pod};
 use crate::analysis::{neighbours, next_pod, reverse_path, tunnels};
 use crate::model::{Family, Host, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
 
@@ -31,6 +32,10 @@ pub fn remember(snapshot: &mut Snapshot) {
         .probes
         .iter()
         .any(|probe| probe.id.kind == ProbeKind::KubeProxy && (!probe.silent() || probe.ever_passed));
+    let uplink_mtu = snapshot.widest_uplink().map(|link| link.mtu);
+    if snapshot.pod_mtu().is_some_and(|pods| Some(pods) <= uplink_mtu) {
+        snapshot.history.fitting_uplink_mtu = uplink_mtu;
+    }
     remember_resolver(snapshot);
     remember_routes(snapshot);
     remember_addresses(snapshot);
@@ -82,7 +87,10 @@ fn remember_addresses(snapshot: &mut Snapshot) {
     let held: Vec<IpAddr> = snapshot.live_pods().flat_map(|pod| pod.addresses.iter().copied()).collect();
     let mut last_held = std::mem::take(&mut snapshot.history.last_held);
     last_held.extend(held.into_iter().map(|address| (address, now)));
-    last_held.retain(|address, when| now.since(*when) < grace && is_leased(snapshot, *address) == Some(true));
+    let may_still_run = links_without_a_pod(snapshot) > 0;
+    last_held.retain(|address, when| {
+        (may_still_run || now.since(*when) < grace) && is_leased(snapshot, *address) == Some(true)
+    });
     snapshot.history.last_held = last_held;
 
     let mut seen = BTreeSet::new();
@@ -92,11 +100,4 @@ fn remember_addresses(snapshot: &mut Snapshot) {
         .filter(|address| !seen.insert(**address) || is_leased(snapshot, **address) == Some(false));
     let since = |address: &IpAddr| (*address, snapshot.history.address_in_doubt.get(address).copied().unwrap_or(now));
     snapshot.history.address_in_doubt = in_doubt.map(since).collect();
-}
-
-/// `None` where host-local does not manage the address, or its leases are unknown.
-pub fn is_leased(snapshot: &Snapshot, address: IpAddr) -> Option<bool> {
-    let leases = snapshot.cni.leases.get()?;
-    let managed = snapshot.range_sets().iter().any(|set| set.can_lease(address));
-    managed.then(|| leases.binary_search_by_key(&address, |lease| lease.address).is_ok())
 }

@@ -30,6 +30,8 @@ mod standpoint;
 mod status;
 mod stops;
 mod suspicion;
+mod traffic;
+mod unsent;
 mod view;
 
 use std::collections::BTreeSet;
@@ -74,7 +76,8 @@ pub fn diagnose(snapshot: &Snapshot) -> Report {
 
 pub fn examine(snapshot: &Snapshot) -> Diagnosis {
     let view = View::new(snapshot);
-    let causes = hiding::causes(&view);
+    let mut causes = hiding::causes(&view);
+    traffic::mark_causes(&view, &mut causes);
     let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.open);
     let accounted_for =
         lasting.flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.flapping));

@@ -47,8 +47,11 @@ fn never_run(view: &View) -> BTreeSet<&'static str> {
     let awaited = view.history.awaited.iter().filter(|id| !results.iter().any(|probe| is_alike(id, &probe.id)));
     let mut kinds: BTreeSet<&str> = awaited.map(|id| id.kind.into()).collect();
 
-    let does_without = view.policy.findings.get("canary-missing").is_some_and(|finding| finding.ignore);
-    if view.in_cluster() && matches!(view.canary, Canary::Absent { .. }) && !does_without {
+    let is_ignored = |id: &str| view.policy.findings.get(id).is_some_and(|finding| finding.ignore);
+    if !is_ignored("check-blind") {
+        kinds.extend(view.unsent().iter().map(|probe| <&str>::from(probe.id.kind)));
+    }
+    if view.in_cluster() && matches!(view.canary, Canary::Absent { .. }) && !is_ignored("canary-missing") {
         kinds.insert("canary");
     }
     // Its Service is not even planned until kube-proxy has had time to point it at a new canary.

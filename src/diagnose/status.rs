@@ -10,9 +10,12 @@ use super::findings::check_blind;
 use super::findings::target_failing::why_unprobed;
 use super::one_sided::is_filtered_udp;
 use super::view::View;
-use super::{phrases, pool_status, standpoint};
+use super::{overrides, phrases, pool_status, standpoint, traffic};
 use crate::model::ProbeKind::*;
-use crate::model::{Canary, Check, CniConfig, Finding, Ipam, Note, Observed, Place, Reason, Severity, Status, Vantage};
+use crate::model::{
+    Canary, Check, CniConfig, Family, Finding, Ipam, Note, Observed, Place, ProbeKind, Reason, Severity, Status,
+    Vantage,
+};
 
 /// Failing for this long is no longer a lost packet, even while the cause is still being confirmed.
 const KEEPS_FAILING: Duration = Duration::from_secs(6);
@@ -47,8 +50,10 @@ pub fn verdict(view: &View, causes: &[Cause], checks: &BTreeMap<Check, Status>, 
     match findings.iter().map(|finding| finding.severity).min() {
         Some(Severity::Critical) => Status::Failing,
         _ if view.is_joining() || view.awaits_the_api() => Status::Unknown,
+        _ if view.unsent().any() && view.probes.none() => Status::Unknown,
         Some(Severity::Warning) => Status::Degraded,
         None if has(Status::Degraded) => Status::Degraded,
+        None if Check::iter().any(|check| is_blind(view, check)) => Status::Unknown,
         None if standpoint::saw_too_little(view, checks) => Status::Unknown,
         None if has(Status::Healthy) && doubts_at_start(view, causes).is_empty() => Status::Healthy,
         None => Status::Unknown,
@@ -67,6 +72,10 @@ pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
             Check::Peers => peers(view),
             Check::Targets => targets(view),
         });
+        if status == Status::Healthy && is_blind(view, check) {
+            // An agent is about to raise `check-blind`, which a single look never does.
+            status = if view.place().is_some() { Status::Unknown } else { Status::Degraded };
+        }
         // Being blind does not make a check that is unknown any better known.
         let says_more = |finding: &&Finding| status != Status::Unknown || finding.id != check_blind::FINDING.id;
         let affecting = findings.iter().filter(|finding| finding.checks.contains(&check)).filter(says_more);
@@ -94,11 +103,18 @@ pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
     (checks, notes)
 }
 
+fn is_blind(view: &View, check: Check) -> bool {
+    view.unsent_for(check).any() && !overrides::of(view, check_blind::FINDING.id).ignore
+}
+
 fn awaits_a_cause(view: &View, causes: &[Cause], check: Check) -> bool {
-    view.probes.dead().iter().any(|probe| {
-        probe.id.kind.is_essential()
-            && probe.id.kind.traits().check == Some(check)
-            && view.failing_for(probe) >= KEEPS_FAILING
+    let is_of_check = |kind: ProbeKind| kind.is_essential() && kind.traits().check == Some(check);
+    let lost = match check {
+        Check::Dualstack => traffic::lost_alone(view, Family::Ipv4).and(&traffic::lost_alone(view, Family::Ipv6)),
+        _ => view.probes.dead().filter(|probe| is_of_check(probe.id.kind)),
+    };
+    lost.iter().any(|probe| {
+        view.failing_for(probe) >= KEEPS_FAILING
             && !causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe))
     })
 }
@@ -130,7 +146,7 @@ fn general_notes(view: &View) -> Vec<String> {
         let error = view.cluster.api.error.as_deref().unwrap_or("no answer");
         notes.push(format!("what is known of the cluster is {} old: {error}", phrases::span(view.age(since))));
     }
-    notes.extend(super::overrides::notes(view));
+    notes.extend(overrides::notes(view));
     notes.extend(view.history.saving_trouble.iter().map(String::from));
     notes.extend(super::firewall::notes(view));
     notes.extend(super::findings::shared::tenants::notes(view));

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::{Action, Now, Transition, timeline};
 use crate::diagnose;
-use crate::model::{Change, Finding, Report, Snapshot, TimelineEntry, TimelineKind, Uptime};
+use crate::model::{Change, Finding, Report, Severity, Snapshot, TimelineEntry, TimelineKind, Uptime};
 
 /// A finding that opens again this soon after closing writes no more Events.
 const CLOSING_EVENT_DELAY: Duration = Duration::from_secs(15);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Announcer {
     open: Vec<Finding>,
     closing: Vec<(Finding, Uptime)>,
@@ -21,8 +21,10 @@ fn is_same(one: &Finding, other: &Finding) -> bool {
 
 impl Announcer {
     /// The findings from before a restart have been announced already.
-    pub fn resuming(snapshot: &Snapshot) -> Self {
-        Self { open: diagnose::last_findings(snapshot), closing: Vec::new() }
+    pub fn resume(&mut self, snapshot: &Snapshot) {
+        let mut restored = diagnose::last_findings(snapshot);
+        restored.retain(|old| !self.open.iter().any(|open| is_same(open, old)));
+        self.open.extend(restored);
     }
 
     pub fn announce(
@@ -44,9 +46,12 @@ impl Announcer {
             actions.push(Action::Log(Box::new(closed.clone()), Transition::Closed));
             self.closing.push((closed.clone(), now.uptime));
         }
+        let opening = |finding: &Finding| format!("{}: {}", finding.id, finding.summary);
+        let critical = report.findings.iter().filter(|finding| finding.severity == Severity::Critical);
+        let is_of_an_outage = |entry: &TimelineEntry| critical.clone().any(|finding| opening(finding) == entry.text);
         for opened in report.findings.iter().filter(|new| !before.iter().any(|old| is_same(old, new))) {
-            let text = format!("{}: {}", opened.id, opened.summary);
-            timeline::note(timeline, now.time, Change::new(TimelineKind::Opened, text));
+            let change = Change::new(TimelineKind::Opened, opening(opened));
+            timeline::note_sparing(timeline, now.time, change, is_of_an_outage);
             actions.push(Action::Log(Box::new(opened.clone()), Transition::Opened));
             match self.closing.iter().position(|(closed, _)| is_same(closed, opened)) {
                 Some(index) => drop(self.closing.remove(index)),

@@ -83,6 +83,8 @@ pub enum Input {
     CanaryChanged,
     /// The answer to [`Action::Inspect`].
     Inspected(Inspected),
+    /// The saved state, where the disk was too slow for [`Engine::new`].
+    Restored(Box<SavedState>),
     /// Who has probed the canary or the agent, and when last. Only given where the inspector is on.
     Visited(Vantage, BTreeMap<IpAddr, Uptime>),
 }
@@ -147,9 +149,11 @@ impl Engine {
         snapshot.history.starting = Some(!config.single_look);
         let worked = saving::restore(&mut snapshot.history, saved, now);
         let results = Results::new(worked);
+        let mut announcer = Announcer::default();
+        announcer.resume(&snapshot);
         Self {
             probe_timeout: config.probe_timeout,
-            announcer: Announcer::resuming(&snapshot),
+            announcer,
             saver: Saver::new(&snapshot.history, &results.worked),
             snapshot,
             inspecting: Inspecting::new(config.interval),
@@ -192,6 +196,12 @@ impl Engine {
             Input::ClusterChanged | Input::CanaryChanged => self.schedule.ask(now.uptime, Look::News),
             Input::Inspected(answer) => {
                 self.inspecting.answered(&mut self.snapshot, now.uptime, answer);
+                self.schedule.ask(now.uptime, Look::News);
+            }
+            Input::Restored(saved) => {
+                self.results.recall(saving::restore(&mut self.snapshot.history, *saved, now));
+                self.announcer.resume(&self.snapshot);
+                self.saver = Saver::default();
                 self.schedule.ask(now.uptime, Look::News);
             }
             Input::Visited(vantage, visitors) => {

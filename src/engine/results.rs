@@ -26,6 +26,12 @@ impl Results {
         Self { results: BTreeMap::new(), worked }
     }
 
+    /// Adds what worked before a restart.
+    pub fn recall(&mut self, earlier: WhatWorked) {
+        self.worked.add(earlier);
+        self.results.values_mut().for_each(|result| result.ever_passed |= self.worked.includes(&result.id));
+    }
+
     pub fn all(&self) -> Vec<ProbeResult> {
         self.results.values().cloned().collect()
     }

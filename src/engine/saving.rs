@@ -4,14 +4,15 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::worked::WhatWorked;
-use super::{Action, Now};
-use crate::model::{History, Onset, SavedState, Severity, TimelineEntry, Uptime};
+use super::{Action, Now, timeline};
+use crate::model::{Change, History, Onset, SavedState, Severity, TimelineEntry, Uptime};
 
 /// Between two writes, when a finding has opened or closed, or something has worked for the first time.
 const GAP: Duration = Duration::from_secs(3);
 /// The same when only the timeline has grown.
 const TIMELINE_GAP: Duration = Duration::from_secs(300);
 
+/// What this agent has seen so far stays, since a slow disk may give the saved state after the first looks.
 pub fn restore(history: &mut History, saved: SavedState, now: Now) -> WhatWorked {
     // Times since the start of another process mean nothing in this one.
     let resumed = |onset: Onset| Onset {
@@ -24,14 +25,25 @@ pub fn restore(history: &mut History, saved: SavedState, now: Now) -> WhatWorked
         restored: true,
         ..onset
     };
-    history.onsets = saved.onsets.into_iter().filter(|onset| onset.open).map(resumed).collect();
-    history.had_pod_routes = saved.had_pod_routes;
-    history.default_route_carried_pods = saved.default_route_carried_pods;
-    history.timeline = saved.timeline;
+    for old in saved.onsets.into_iter().filter(|onset| onset.open) {
+        let is_same = |new: &&mut Onset| (&new.id, new.family, &new.subject) == (&old.id, old.family, &old.subject);
+        match history.onsets.iter_mut().find(is_same) {
+            Some(new) if new.quiet_since.is_none() => (new.open, new.time, new.change) = (true, old.time, old.change),
+            Some(_) => {}
+            None => history.onsets.push(resumed(old)),
+        }
+    }
+    history.had_pod_routes.extend(saved.had_pod_routes);
+    history.default_route_carried_pods.extend(saved.default_route_carried_pods);
+    history.fitting_uplink_mtu = history.fitting_uplink_mtu.or(saved.fitting_uplink_mtu);
+    for TimelineEntry { time, kind, text, about } in std::mem::replace(&mut history.timeline, saved.timeline) {
+        timeline::note(&mut history.timeline, time, Change { kind, about, text: text.into() });
+    }
     WhatWorked::restored(saved.worked, now.time)
 }
 
-#[derive(Clone)]
+/// The default one takes nothing for saved.
+#[derive(Clone, Default)]
 pub struct Saver {
     at: Option<Uptime>,
     /// A digest of what must not be lost, as it was last saved.
@@ -42,6 +54,7 @@ pub struct Saver {
 fn gist(history: &History, worked: &WhatWorked) -> u64 {
     let mut digest = DefaultHasher::new();
     (worked.revision, &history.had_pod_routes, &history.default_route_carried_pods).hash(&mut digest);
+    history.fitting_uplink_mtu.hash(&mut digest);
     for onset in history.onsets.iter().filter(|onset| onset.open) {
         let is_critical = onset.claim.as_ref().is_some_and(|claim| claim.severity == Severity::Critical);
         (&onset.id, onset.family, &onset.subject, onset.time, is_critical).hash(&mut digest);
@@ -67,6 +80,7 @@ impl Saver {
             worked: worked.sorts.clone(),
             had_pod_routes: history.had_pod_routes.clone(),
             default_route_carried_pods: history.default_route_carried_pods.clone(),
+            fitting_uplink_mtu: history.fitting_uplink_mtu,
             onsets: history.onsets.iter().filter(|onset| onset.open).cloned().collect(),
             timeline: history.timeline.clone(),
         })))

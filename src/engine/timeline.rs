@@ -9,9 +9,20 @@ use crate::model::{Change, CniConfig, Ipam, Observed, Service, Setting, Snapshot
 /// Of each kind, so that a storm of route changes does not push the findings out.
 const MOST_OF_A_KIND: usize = 20;
 
-pub fn note(timeline: &mut Vec<TimelineEntry>, time: Timestamp, Change { kind, about, text }: Change) {
-    if timeline.iter().filter(|entry| entry.kind == kind).count() >= MOST_OF_A_KIND
-        && let Some(oldest) = timeline.iter().position(|entry| entry.kind == kind)
+pub fn note(timeline: &mut Vec<TimelineEntry>, time: Timestamp, change: Change) {
+    note_sparing(timeline, time, change, |_| false);
+}
+
+/// A spared entry is pushed out only when all of its kind are spared.
+pub fn note_sparing(
+    timeline: &mut Vec<TimelineEntry>,
+    time: Timestamp,
+    Change { kind, about, text }: Change,
+    is_spared: impl Fn(&TimelineEntry) -> bool,
+) {
+    let of_kind = timeline.iter().enumerate().filter(|(_, entry)| entry.kind == kind);
+    if of_kind.clone().count() >= MOST_OF_A_KIND
+        && let Some((oldest, _)) = of_kind.min_by_key(|(_, entry)| is_spared(entry))
     {
         timeline.remove(oldest);
     }

@@ -39,6 +39,12 @@ impl WhatWorked {
         Self { sorts, revision: 0 }
     }
 
+    pub fn add(&mut self, mut earlier: Self) {
+        earlier.sorts.retain(|sort| self.position(sort).is_none());
+        self.sorts.extend(earlier.sorts);
+        self.sorts.truncate(MOST);
+    }
+
     fn position(&self, wanted: &Worked) -> Option<usize> {
         self.sorts.iter().position(|sort| {
             (sort.kind, sort.vantage, sort.family, &sort.name)

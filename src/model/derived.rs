@@ -75,6 +75,16 @@ impl Snapshot {
         })
     }
 
+    /// `None` until the Node has said which links are uplinks.
+    pub fn widest_uplink(&self) -> Option<&Link> {
+        self.own_node().and(self.uplinks().max_by_key(|link| link.mtu))
+    }
+
+    /// What the CNI config sets, else what the canary has.
+    pub fn pod_mtu(&self) -> Option<u32> {
+        self.cni.details.mtu.or(self.canary.pod().and_then(|canary| canary.mtu))
+    }
+
     pub fn ipvs_link(&self) -> Option<&Link> {
         self.host.links.items().iter().find(|link| IPVS_LINKS.contains(&link.name.as_str()))
     }

@@ -36,11 +36,15 @@ pub struct History {
     /// The node's own nameservers when cluster DNS was first seen to work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dns_worked_with: Option<Vec<IpAddr>>,
-    /// When a live pod last held each address that is still leased, within the leak grace period.
+    /// When a live pod last held each address that is still leased: within the leak grace period, and for as long
+    /// as some link has no pod.
     pub last_held: BTreeMap<IpAddr, Uptime>,
     /// Since when each pod address has been shared, or in use without a lease.
     pub address_in_doubt: BTreeMap<IpAddr, Uptime>,
     pub routing: RoutingHistory,
+    /// The MTU of the widest uplink when pods' packets last fitted it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fitting_uplink_mtu: Option<u32>,
     /// The CNI configs that running pods got, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub proven_configs: Vec<ProvenConfig>,
@@ -194,6 +198,8 @@ pub struct SavedState {
     pub worked: Vec<Worked>,
     pub had_pod_routes: BTreeSet<Family>,
     pub default_route_carried_pods: BTreeSet<Family>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fitting_uplink_mtu: Option<u32>,
     /// The open findings.
     pub onsets: Vec<Onset>,
     pub timeline: Vec<TimelineEntry>,

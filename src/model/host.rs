@@ -13,6 +13,9 @@ use super::{Family, Message, Name, Observed, Routing, Uptime, Vxlan};
 pub struct Host {
     /// Every link but pods' own ends (veths with no global address), which are only counted on their bridge.
     pub links: Observed<Vec<Link>>,
+    /// How many of the links that are left out lead to a pod: those on the pods' bridge, or on none if pods are routed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_links: Option<u32>,
     /// At most one for each family.
     pub default_routes: Observed<Vec<Route>>,
     /// The kernel's answer for each address that is probed. The table itself grows with the cluster.

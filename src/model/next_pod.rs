@@ -33,6 +33,8 @@ pub enum Doubt {
 pub struct ProvenConfig {
     pub network: Network,
     pub doubts: BTreeSet<Doubt>,
+    #[serde(default)]
+    pub mtu: Option<u32>,
     /// The first address of each pod that ran when this config was last active.
     pub pods: BTreeSet<IpAddr>,
 }

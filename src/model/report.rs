@@ -273,6 +273,8 @@ pub enum Layer {
     PodCidr,
     Pod,
     Service,
+    /// Pods' packets get through to other nodes' pods.
+    Traffic,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -84,6 +84,13 @@ impl<W: World> Driver<W> {
         self.rechecks.clear();
     }
 
+    /// The new agent starts with nothing. The answer is the input that brings it the saved state.
+    pub fn restart_on_a_slow_disk(&mut self) -> Input {
+        let saved = serde_json::from_str(&self.saved.take().unwrap()).unwrap();
+        self.restart();
+        Input::Restored(Box::new(saved))
+    }
+
     pub fn forget_saved_state(&mut self) {
         self.saved = None;
     }

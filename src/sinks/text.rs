@@ -3,7 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{plain, style};
-use crate::model::{Check, Finding, HopState, Note, PathHop, Place, Pool, PoolLimit, ProbeReport, Report, Status};
+use crate::model::{
+    Check, FamilyReport, Finding, HopState, Note, PathHop, Place, Pool, PoolLimit, ProbeReport, Report, Status,
+};
 
 pub struct Text<'a> {
     pub report: &'a Report,
@@ -81,6 +83,9 @@ impl Text<'_> {
         if self.check.is_none_or(|check| check == Check::Pool) {
             let pools = report.pools.iter().map(|pool| format!("{}: {}", pool.cidr, pool_usage(pool)));
             section(f, "Pools", pools)?;
+        }
+        if self.check.is_none_or(|check| check == Check::Dualstack) {
+            section(f, "Families", report.families.iter().map(family_line))?;
         }
         if self.check.is_none() {
             section(f, "Probes", report.probes.iter().map(probe_line))?;
@@ -188,6 +193,14 @@ pub fn pool_usage(pool: &Pool) -> String {
     format!("{used} used of {capacity}{estimate}, {leaked} leaked{limit}")
 }
 
+/// Such as `IPv6: expected yes, node yes, route yes, traffic no`. What is unknown is left out.
+fn family_line(family: &FamilyReport) -> String {
+    let layers = family.present.iter().map(|(layer, has)| (layer.into(), *has));
+    let known = family.expected.map(|is| ("expected", is)).into_iter().chain(layers);
+    let cells: Vec<_> = known.map(|(name, yes)| format!("{name} {}", if yes { "yes" } else { "no" })).collect();
+    format!("{}: {}", family.family, if cells.is_empty() { "unknown".into() } else { cells.join(", ") })
+}
+
 /// The time that a probe took, or what went wrong.
 pub fn probe_outcome(probe: &ProbeReport) -> String {
     if probe.failed == 0 {
@@ -263,6 +276,15 @@ Note: host vantage only
         ] {
             assert!(text.contains(line), "no {line:?} in\n{text}");
         }
+    }
+
+    #[test]
+    fn the_families_say_which_carries_traffic() {
+        use crate::model::{Family, Layer};
+        let present = [(Layer::Node, true), (Layer::Traffic, false)].into();
+        let families = vec![FamilyReport { family: Family::Ipv6, expected: Some(true), present }];
+        let text = render(&Report { families, ..samples::failing() }, Some(Check::Dualstack), true);
+        assert!(text.contains("Families:\n  IPv6: expected yes, node yes, traffic no\n"), "{text}");
     }
 
     #[test]

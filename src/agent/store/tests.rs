@@ -102,17 +102,22 @@ fn a_folder_that_cannot_be_written_is_noted_before_the_first_save() {
 }
 
 #[test]
-fn a_disk_that_hangs_holds_up_nothing() {
+fn a_slow_disk_holds_up_nothing_and_its_state_is_used_when_it_comes() {
     let folder = tempfile::tempdir().unwrap();
     let mut store = open(folder.path());
+    save(&mut store, &7);
     let (release, held) = mpsc::channel::<()>();
     store.run(move |_| held.recv());
     assert_eq!(store.load::<u32>(), None);
     store.save(&1);
-    assert!(store.note().unwrap().contains("was not read within 1 s"));
+    assert_eq!(store.load_late::<u32>(), None);
+    assert!(store.note().unwrap().contains("is still being read"));
     drop(release);
     assert!(store.flush(LONG));
-    assert_eq!(open(folder.path()).load(), Some(1));
+    assert_eq!((open(folder.path()).load(), names(folder.path())), (Some(7), vec![FILE.to_owned()]));
+    assert_eq!([store.load_late(), store.load_late()], [Some(7), None]);
+    assert_eq!(save(&mut store, &8), None);
+    assert_eq!(open(folder.path()).load(), Some(8));
 }
 
 #[test]

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use ipnetwork::IpNetwork;
 
-use crate::model::{Family, Ipam, Ipamd, Lease, Ledger, Link, Observed, Pool, PoolLimit, Range, RangeSet, Snapshot};
+use crate::model::{
+    Family, Ipam, Ipamd, Lease, Ledger, Link, Observed, Pod, Pool, PoolLimit, Range, RangeSet, Snapshot,
+};
 
 /// The kernel refuses a bridge's 1,024th port.
 pub const MOST_BRIDGE_PORTS: u64 = 1023;
@@ -46,7 +48,7 @@ pub enum Basis {
 pub struct Leaks {
     /// No pod can hold these.
     pub certain: Vec<IpAddr>,
-    /// How many more are leaked, among leases of which starting pods may hold some.
+    /// How many more are leaked, among leases of which starting or deleted pods may hold some.
     pub among_doubtful: u64,
     /// Some lease is newer than the last full pod list.
     pub unconfirmed: bool,
@@ -193,19 +195,46 @@ fn leaks(snapshot: &Snapshot, leases: &[&Lease], age: Duration) -> Option<Leaks>
     let listed = snapshot.cluster.pods_listed_at.map(|at| seconds_ago(snapshot.uptime.since(at).as_secs() + 1));
 
     let mut leaks = Leaks::default();
-    let mut doubtful: u64 = 0;
-    for lease in leases {
+    let (mut too_new, mut doubtful, mut of_deleted_pods) = (0, 0, 0);
+    for lease in leases.iter().filter(|lease| !held.contains(&lease.address)) {
+        let last_held = snapshot.history.last_held.get(&lease.address);
         // The sandbox of a pod that has finished or was deleted by force takes a while to go.
-        if held.contains(&lease.address) || snapshot.history.last_held.contains_key(&lease.address) {
+        if last_held.is_some_and(|when| snapshot.uptime.since(*when) < snapshot.policy.leak_grace) {
+            too_new += 1;
             continue;
         }
         match lease.modified? {
-            written if written > old_enough => {}
-            written if listed.is_none_or(|listed| written >= listed) => leaks.unconfirmed = true,
+            written if written > old_enough => too_new += 1,
+            written if listed.is_none_or(|listed| written >= listed) => {
+                leaks.unconfirmed = true;
+                too_new += 1;
+            }
+            _ if last_held.is_some() => of_deleted_pods += 1,
             written if oldest_starting.is_some_and(|created| written >= *created) => doubtful += 1,
             _ => leaks.certain.push(lease.address),
         }
     }
-    leaks.among_doubtful = doubtful.saturating_sub(starting.len() as u64);
+    let of_starting_pods = starting.len().min(doubtful);
+    // Each link that nothing else accounts for is a sandbox that still runs, and holds one of these leases.
+    let links = links_without_a_pod(snapshot).saturating_sub(too_new + of_starting_pods);
+    if links > of_deleted_pods {
+        doubtful += std::mem::take(&mut leaks.certain).len();
+    }
+    leaks.among_doubtful = (doubtful - of_starting_pods + of_deleted_pods).saturating_sub(links) as u64;
     Some(leaks)
+}
+
+/// How many more links lead to pods than the API has pods with an address.
+pub fn links_without_a_pod(snapshot: &Snapshot) -> usize {
+    // A pod that ends gives up its link and its lease before its status says so.
+    let has_link = |pod: &&Pod| pod.addresses.iter().any(|address| is_leased(snapshot, *address) != Some(false));
+    let links = snapshot.host.pod_links.unwrap_or(0) as usize;
+    links.saturating_sub(snapshot.live_pods().filter(has_link).count())
+}
+
+/// `None` where host-local does not manage the address, or its leases are unknown.
+pub fn is_leased(snapshot: &Snapshot, address: IpAddr) -> Option<bool> {
+    let leases = snapshot.cni.leases.get()?;
+    let managed = snapshot.range_sets().iter().any(|set| set.can_lease(address));
+    managed.then(|| leases.binary_search_by_key(&address, |lease| lease.address).is_ok())
 }

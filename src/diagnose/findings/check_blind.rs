@@ -1,8 +1,10 @@
 //! A check that applies cannot see what it needs, so its silence means nothing.
 
+use strum::IntoEnumIterator;
+
 use super::prelude::*;
 use crate::analysis::next_pod;
-use crate::diagnose::{overrides, status};
+use crate::diagnose::{overrides, phrases, status};
 
 pub static FINDING: Definition = Definition {
     // An API server that is starting denies everything for a moment.
@@ -28,12 +30,19 @@ type Gap = (&'static [Check], String);
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     // A command has its user's rights, and its notes say what those did not reach.
-    if !view.in_cluster() || view.place().is_some() {
+    if view.place().is_some() {
         return Vec::new();
     }
-    let (from_the_api, on_the_node) = (api_gaps(view), node_gaps(view));
-    let checks: BTreeSet<Check> =
-        from_the_api.iter().chain(&on_the_node).flat_map(|(checks, _)| checks.iter().copied()).collect();
+    let (from_the_api, on_the_node) =
+        if view.in_cluster() { (api_gaps(view), node_gaps(view)) } else { Default::default() };
+    let again = |probe: &ProbeResult| probe.failing_since != Some(probe.at) || view.is_open(&FINDING);
+    let unsent = view.unsent().filter(again);
+    let unprobeable = target_failing::never_probed(view);
+    let checks: BTreeSet<Check> = (from_the_api.iter().chain(&on_the_node))
+        .flat_map(|(checks, _)| checks.iter().copied())
+        .chain(Check::iter().filter(|check| view.unsent_for(*check).filter(again).any()))
+        .chain((!unprobeable.is_empty()).then_some(Check::Targets))
+        .collect();
     if checks.is_empty() {
         return Vec::new();
     }
@@ -44,6 +53,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         _ if !from_the_api.is_empty() => {
             "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing".into()
         }
+        _ if unsent.any() => {
+            let prober = if unsent.from(Vantage::Host).any() { "agent" } else { "canary" };
+            format!("kubectl describe pods -A -l app.kubernetes.io/name=nodenet,app.kubernetes.io/component={prober}, for its limits; the evidence has the error")
+        }
+        _ if on_the_node.is_empty() => "helm get values, for this release; give each of these targets a TCP port".into(),
         Some(preset) => format!("helm get values, for this release; this node needs the preset platform={preset}"),
         None => {
             "nodenet explain check-blind lists what each check reads; compare that with the chart's `platform` and `hostPaths`".into()
@@ -55,6 +69,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         "The {names} {is} blind on this node, wholly or in part, so a fault there could go unseen."
     ))
     .facts(from_the_api.iter().chain(&on_the_node).map(fact))
+    .facts(phrases::quote(&unsent, &view.excused).into_iter().map(Fact::Probe))
+    .facts(unprobeable.iter().map(|name| format!("targets: {name} is not a TCP port, so it cannot be probed")))
     .next_step(step);
     suspicion.checks.extend(checks);
     vec![suspicion]

@@ -72,6 +72,7 @@ mod tunnel_checksum_suspected;
 mod tunnel_down;
 mod tunnel_entry_wrong;
 pub mod unexplained_failure;
+mod uplink_mtu_lowered;
 
 pub use super::definition::Definition;
 
@@ -98,6 +99,7 @@ pub static ALL: &[&Definition] = &[
     &ip_forwarding_off::FINDING,
     &bridge_netfilter_off::FINDING,
     &forward_blocked::FINDING,
+    &uplink_mtu_lowered::FINDING,
     &mtu_blackhole::FINDING,
     &apiserver_unreachable::FINDING,
     &tunnel_down::FINDING,

@@ -1,7 +1,7 @@
 //! Pods share an address, or soon could.
 
 use super::prelude::*;
-use crate::diagnose::memory::is_leased;
+use crate::analysis::ipam::is_leased;
 
 pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodes,

@@ -19,7 +19,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             format!("In {}, {} leased to no pod.", pool.cidr, count(leaks.total(), "address is", "addresses are"));
         let doubtful = (leaks.among_doubtful > 0).then(|| {
             format!(
-                "{} more cannot be named, since starting pods may hold some of the newer leases",
+                "{} cannot be named, since pods that are starting, or were deleted and still run, may hold some of the leases",
                 leaks.among_doubtful
             )
         });

@@ -123,6 +123,16 @@ fn peculiarity(view: &View, target: &model::Target) -> Option<String> {
         .then(|| "its internalTrafficPolicy is Local, so it needs a ready endpoint on this node".into())
 }
 
+/// The names of the targets whose Service's port is not TCP.
+pub fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
+    let is_not_tcp = |target: &&model::Target| {
+        let TargetKind::Service { service, port } = &target.kind else { return false };
+        let service = view.cluster.target_services.get(service).and_then(|service| service.get()?.as_ref());
+        service.is_some_and(|service| matches!(reach(view, target, service, port), Reach::NotTcp))
+    };
+    view.policy.targets.iter().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
+}
+
 pub fn why_unprobed(view: &View, target: &model::Target) -> String {
     if target.vantage == Vantage::Pod && matches!(view.canary, Canary::Absent { .. }) {
         return "the canary is not connected".into();

@@ -18,6 +18,7 @@ mod routing;
 mod service_targets;
 mod standpoints;
 mod tenants;
+mod verdicts;
 
 use super::fixture::*;
 use super::scripted::*;

@@ -94,3 +94,10 @@ fn each_flaw_has_its_own_words() {
     agent.restart();
     assert!(summary(agent).contains("no IPv6 address"));
 }
+
+#[test]
+fn a_target_that_can_never_be_probed_is_not_healthy() {
+    let report = with_target("80", |service| service.ports[0].protocol = Protocol::Udp).after(10);
+    assert_eq!((report.verdict, ids(&report)), (Status::Degraded, vec!["check-blind"]));
+    assert_eq!(report.checks[&Check::Targets], Status::Unknown);
+}

@@ -1,5 +1,6 @@
 //! The series that restate a report.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -29,7 +30,7 @@ pub fn verdict(scrape: &Scrape, report: &Report, last_round: Option<Timestamp>) 
     }
 }
 
-/// Makes at most `room` series. Every cause gets one finding in before any gets its second.
+/// Makes at most `room` series. Every cause gets its worst finding in, and then critical ones go before warnings.
 pub fn findings(scrape: &Scrape, report: &Report, room: usize) {
     let labels = ["id", "level", "scope", "family", "subject"];
     let active = scrape.gauge("nodenet_finding", "1 while a finding is active.", labels);
@@ -40,7 +41,7 @@ pub fn findings(scrape: &Scrape, report: &Report, room: usize) {
         let rank = seen.entry(&finding.id).and_modify(|rank| *rank += 1).or_insert(0);
         ranked.push((*rank, finding));
     }
-    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.sort_by_key(|(rank, finding)| (*rank > 0, finding.severity, *rank));
     for (_, finding) in ranked.into_iter().take(room / 2) {
         let values = [&*finding.id, finding.severity.into(), finding.scope.into(), &finding.family, &finding.subject];
         active.set(values, 1);
@@ -66,10 +67,23 @@ pub fn targets(scrape: &Scrape, report: &Report) {
     );
 }
 
+/// Those with the worst findings, and then the fullest.
+fn worst_pools(report: &Report) -> Vec<&Pool> {
+    let mut pools: Vec<&Pool> = report.pools.iter().collect();
+    pools.sort_by_cached_key(|pool| {
+        let finding = report.findings.iter().position(|finding| finding.subject == pool.cidr);
+        let per_mille = pool.used.zip(pool.capacity).map(|(used, all)| used.saturating_mul(1000) / all.max(1));
+        (finding.unwrap_or(usize::MAX), !pool.limit.is_fixed(), Reverse(per_mille))
+    });
+    pools.truncate(MOST_POOLS);
+    pools
+}
+
 pub fn pools(scrape: &Scrape, report: &Report) {
+    let pools = worst_pools(report);
     let gauge = |name, help, figure: fn(&Pool) -> Option<u64>| {
         let gauge = scrape.gauge(name, help, ["family", "cidr"]);
-        for pool in report.pools.iter().take(MOST_POOLS) {
+        for pool in &pools {
             if let Some(addresses) = figure(pool) {
                 gauge.set([pool.family.label(), &pool.cidr], i64::try_from(addresses).unwrap_or(i64::MAX));
             }
@@ -77,7 +91,7 @@ pub fn pools(scrape: &Scrape, report: &Report) {
     };
     let help = "1 for a pool that does no harm by being full.";
     let may_fill = scrape.gauge("nodenet_pool_may_fill", help, ["family", "cidr", "limit"]);
-    for pool in report.pools.iter().take(MOST_POOLS).filter(|pool| !pool.limit.is_fixed()) {
+    for pool in pools.iter().filter(|pool| !pool.limit.is_fixed()) {
         may_fill.set([pool.family.label(), &pool.cidr, pool.limit.into()], 1);
     }
     gauge("nodenet_pool_capacity_addresses", "Addresses that a pool can give out.", |pool| pool.capacity);

@@ -38,7 +38,7 @@ fn worst_outage() -> (Metrics, Report) {
         }
     }
     report.checks = Check::iter().map(|check| (check, Status::Failing)).collect();
-    let layers = [Layer::Node, Layer::Bridge, Layer::Route, Layer::PodCidr, Layer::Pod, Layer::Service];
+    let layers = [Layer::Node, Layer::Bridge, Layer::Route, Layer::PodCidr, Layer::Pod, Layer::Service, Layer::Traffic];
     let present = layers.map(|layer| (layer, true));
     report.families =
         Family::ALL.map(|family| FamilyReport { family, expected: Some(true), present: present.into() }).into();
@@ -62,6 +62,24 @@ fn the_worst_outage_stays_within_the_budget_and_still_names_causes() {
         let id = format!("id=\"cause-{cause}\"");
         assert!(series.iter().any(|line| line.starts_with("nodenet_finding{") && line.contains(&id)), "no {id}");
     }
+}
+
+#[test]
+fn where_series_run_short_warnings_and_roomy_pools_give_way() {
+    let mut report = samples::failing();
+    let about = |id, severity, n| Finding { subject: format!("s{n}").into(), ..samples::finding(id, severity) };
+    let critical = (0..100).map(|n| about("target-failing", Severity::Critical, n));
+    report.findings = critical.chain((0..200).map(|n| about("packet-loss", Severity::Warning, n))).collect();
+    let pool = |n| Pool { cidr: format!("10.{n}.0.0/24"), used: Some(n), ..report.pools[0].clone() };
+    report.pools = (0..20).map(pool).collect();
+    report
+        .findings
+        .push(Finding { subject: "10.9.0.0/24".into(), ..samples::finding("pool-leaked", Severity::Warning) });
+    let series = series(&mut Metrics::new(), &report);
+    let count = |name: &str, part: &str| series.iter().filter(|it| it.starts_with(name) && it.contains(part)).count();
+    assert!(series.len() <= 400, "{} series", series.len());
+    assert_eq!((count("nodenet_finding{", "critical"), count("nodenet_finding{", "pool-leaked")), (100, 1));
+    assert_eq!(["10.19.0.0", "10.9.0.0", "10.0.0.0"].map(|cidr| count("nodenet_pool_used", cidr)), [1, 1, 0]);
 }
 
 #[test]

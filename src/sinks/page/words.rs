@@ -21,6 +21,7 @@ pub fn layer(layer: Layer) -> &'static str {
         Layer::PodCidr => "The node has a pod range",
         Layer::Pod => "Pods have an address",
         Layer::Service => "Services have a range",
+        Layer::Traffic => "Traffic gets through",
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Kernel {
     activity: Activity,
     client: Client,
     known: Host,
+    /// The one whose pods' links were counted.
+    pod_bridge: Option<String>,
     refreshed: Option<Instant>,
     neighbours_read: Option<Instant>,
 }
@@ -47,7 +49,15 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(proc_dir: PathBuf, activity: Activity) -> Self {
         let (client, known) = Default::default();
-        Self { proc: ProcFiles::new(proc_dir), activity, client, known, refreshed: None, neighbours_read: None }
+        Self {
+            proc: ProcFiles::new(proc_dir),
+            activity,
+            client,
+            known,
+            pod_bridge: None,
+            refreshed: None,
+            neighbours_read: None,
+        }
     }
 
     pub fn read(&mut self, question: &Question) -> Host {
@@ -59,19 +69,19 @@ impl Kernel {
             stale = Stale::ALL;
         }
         self.read_routes(&question.route_to, stale.routes);
-        if stale.links || self.known.links.get().is_none() {
+        if stale.links || self.pod_bridge != question.pod_bridge || self.known.links.get().is_none() {
             self.read_links(question);
         }
         self.read_neighbours();
         let routing = routing::read(&mut self.client, &self.proc, &self.known, question);
 
         self.activity.set(&self.proc.path("sys").to_string_lossy());
-        let watched = self.known.links.items().iter().filter(|link| {
-            question.pod_bridge.as_deref() == Some(&link.name)
-                || self.is_uplink(link, question)
-                || link.is_tunnel()
-                || ["tun", "openvswitch"].contains(&link.kind.as_str())
-        });
+        // Only so many are read, so those that all traffic crosses come first.
+        let links = self.known.links.items().iter();
+        let is_main =
+            |link: &&Link| question.pod_bridge.as_deref() == Some(&link.name) || self.is_uplink(link, question);
+        let is_tunnel = |link: &&Link| link.is_tunnel() || ["tun", "openvswitch"].contains(&link.kind.as_str());
+        let watched = links.clone().filter(is_main).chain(links.filter(|link| !is_main(link) && is_tunnel(link)));
         Host {
             sysctls: procfs::sysctls(&self.proc, watched.map(|link| link.name.as_str())),
             conntrack: procfs::conntrack(&self.proc),
@@ -94,15 +104,21 @@ impl Kernel {
     fn read_links(&mut self, question: &Question) {
         // An uplink that is a veth stays in view when it loses its addresses.
         let listed: BTreeSet<u32> = self.known.links.items().iter().map(|link| link.index).collect();
+        let mut pod_links = None;
         let links = links::dump(&mut self.client).map(|dump| {
             let matters = |link: &Link| {
                 !links::looks_like_pod_end(link) || listed.contains(&link.index) || self.is_uplink(link, question)
             };
+            let pod_ends = dump.iter().filter(|it| !matters(&it.link));
+            let bridge = dump.iter().find(|it| question.pod_bridge.as_deref() == Some(&it.link.name));
+            let bridge = bridge.map(|it| it.link.index);
+            pod_links = u32::try_from(pod_ends.filter(|it| it.leads_to_a_pod(bridge)).count()).ok();
             let mut links: Vec<Link> = dump.into_iter().map(|it| it.link).filter(matters).collect();
             links.shrink_to_fit();
             links
         });
-        self.known.links = observed("links", links);
+        (self.known.links, self.known.pod_links) = (observed("links", links), pod_links);
+        self.pod_bridge.clone_from(&question.pod_bridge);
     }
 
     fn read_neighbours(&mut self) {

@@ -12,11 +12,11 @@ use netlink_packet_route::link::{
 };
 
 use super::Client;
-use crate::model::{Address, Link, Mac, Vxlan};
+use crate::model::{Address, Family, Link, Mac, Vxlan};
 
 /// Far above a full node's 250 pods or a bridge's 1,023 ports.
 const MOST_LINKS: usize = 16_384;
-/// kube-proxy's IPVS mode puts every ClusterIP on one link.
+/// In each family, so that one cannot crowd the other out. kube-proxy's IPVS mode puts every ClusterIP on one link.
 const MOST_ADDRESSES_PER_LINK: usize = 256;
 
 /// A link and what the model leaves out.
@@ -26,6 +26,15 @@ pub struct KernelLink {
     pub peer: Option<u32>,
     bridge: Option<u32>,
     hairpin: Option<bool>,
+    /// Its other end is in another network namespace.
+    ends_elsewhere: bool,
+}
+
+impl KernelLink {
+    /// For a link that looks like a pod's end. Docker's containers have a bridge of their own.
+    pub fn leads_to_a_pod(&self, pod_bridge: Option<u32>) -> bool {
+        self.ends_elsewhere && self.bridge == pod_bridge
+    }
 }
 
 /// Every link, in the order of their indexes.
@@ -52,7 +61,7 @@ pub fn dump(client: &mut Client) -> io::Result<Vec<KernelLink>> {
         |handle| handle.address().get().execute(),
         |message| {
             if let Some((owner, address)) = links.get_mut(&message.header.index).zip(decode_address(&message))
-                && owner.link.addresses.len() < MOST_ADDRESSES_PER_LINK
+                && owner.link.addresses_in(Family::of(address.cidr.ip())).count() < MOST_ADDRESSES_PER_LINK
             {
                 owner.link.addresses.push(address);
             }
@@ -86,7 +95,7 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
         carrier: header.flags.contains(LinkFlags::LowerUp),
         ..Link::default()
     };
-    let mut decoded = KernelLink { link, peer: None, bridge: None, hairpin: None };
+    let mut decoded = KernelLink { link, peer: None, bridge: None, hairpin: None, ends_elsewhere: false };
     let mut mac = Vec::new();
     for attribute in message.attributes {
         match attribute {
@@ -94,6 +103,7 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
             LinkAttribute::IfName(name) => decoded.link.name = name.into(),
             LinkAttribute::Mtu(mtu) => decoded.link.mtu = mtu,
             LinkAttribute::Link(peer) => decoded.peer = Some(peer),
+            LinkAttribute::LinkNetNsId(_) => decoded.ends_elsewhere = true,
             LinkAttribute::Controller(bridge) => decoded.bridge = Some(bridge),
             LinkAttribute::LinkInfo(details) => details.into_iter().for_each(|detail| match detail {
                 LinkInfo::Kind(kind) => decoded.link.kind = kind.to_string().into(),

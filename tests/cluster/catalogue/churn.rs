@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use super::quiet::{Quiet, quiet};
+use super::shapes::UNCONVENTIONAL;
 use super::step::*;
 
 const LONG_CHURN: Duration = Duration::from_secs(600);
@@ -77,6 +78,28 @@ fn join_and_leave() -> Step {
     sequence([join(&[]), pod_runs("w3", "canary"), healthy(), kubectl("drain w3 --ignore-daemonsets --force"), leave()])
 }
 
+/// With the kubelet away the sandbox runs on, well past a short grace period.
+pub fn delete_a_pod_by_force() -> Step {
+    let address = "kubectl get pod workload-cp-0 -o jsonpath={.status.podIP}";
+    sequence([
+        deploy("pool: {leakGrace: 5s}"),
+        start_pods("cp", 1, json!([])),
+        pods_run(),
+        sh("cp", format!("{address} >/run/deleted-pod")),
+        cluster("stop cp kubelet"),
+        kubectl("delete pod workload-cp-0 --force --grace-period 0"),
+        sh("cp", "sleep 8"),
+    ])
+}
+
+fn force_deleted_pod(name: &'static str) -> Quiet {
+    let is_leased = r#"jq -e --arg ip "$(</run/deleted-pod)" 'any(.cni.leases.present[]; .address == $ip)'"#;
+    quiet(name)
+        .during(delete_a_pod_by_force())
+        .confirm(sh("cp", format!("curl -s localhost:9977/snapshot | {is_leased}")))
+        .after(cluster("start cp kubelet"))
+}
+
 fn everything_in_turn() -> Step {
     let steps = [
         sequence([run_short_pods(), delete_short_pods()]),
@@ -98,6 +121,8 @@ pub fn all() -> Vec<Quiet> {
         quiet("churn::nodenet-rollout").during(roll_nodenet()),
         quiet("churn::kube-proxy-restart").during(restart_kube_proxy()),
         quiet("churn::short-finished-and-host-network-pods").during(run_short_pods()).after(delete_short_pods()),
+        force_deleted_pod("churn::force-deleted-pod"),
+        force_deleted_pod("churn::force-deleted-pod-with-ptp").shape(&UNCONVENTIONAL),
         quiet("churn::drain").during(drain()).after(undrain()),
         quiet("churn::node-joins-and-leaves").during(join_and_leave()),
         quiet("churn::ten-minutes-of-everything").during(everything_in_turn()),

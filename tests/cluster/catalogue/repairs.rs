@@ -87,6 +87,7 @@ const CANARY_ON_CP: &str = "NS=nodenet POD=$(kubectl -n nodenet get pods -l app.
 const DOOR: &str = "POD_NS=default POD=$(kubectl get pods -l app=door -o jsonpath={.items[0].metadata.name})";
 
 const REPAIRS: &[Repair] = &[
+    repair(&["peers::uplink-mtu-lowered"], "uplink-mtu-lowered", "ip link set", "cp", "LINK=eth0 MTU=1500"),
     repair(&["dns::scaled-to-zero"], "dns-no-endpoints", "scale", "cp", ""),
     repair(&["dns::wrong-address"], "dns-wrong-answer", "rollout", "cp", "")
         .undo("kubectl -n kube-system rollout status deployment/coredns --timeout 90s")

@@ -1,5 +1,8 @@
 use super::*;
 
+const DROP_IPV6: &str = "table bridge fault { chain fault { type filter hook prerouting priority 0; \
+    iifname \"cp\" ether type ip6 drop; }; }";
+
 fn node_has_addresses(addresses: &str) -> Step {
     let path = r#"{.status.addresses[?(@.type=="InternalIP")].address}"#;
     until("cp", format!("[[ $(kubectl get node w1 -o 'jsonpath={path}') == '{addresses}' ]]"))
@@ -23,8 +26,33 @@ fn ipv6_disabled(name: &'static str, interface: &str) -> Fault {
         .mend(cluster("rewire cp"))
 }
 
+/// The check fails, and the families' table says which one carries no traffic.
+fn only_one_family_works(ipv4: bool) -> Step {
+    let traffic = format!("[.families[].present.traffic] == [{ipv4}, {}]", !ipv4);
+    let status = until("cp", format!("curl -s localhost:9977/status | jq -e '{traffic}'"));
+    sequence([
+        status,
+        sh("cp", "[[ $(curl -so /dev/null -w '%{http_code}' localhost:9977/healthz/dualstack) == 503 ]]"),
+    ])
+}
+
 pub fn all() -> Vec<Fault> {
+    let forwarding_off = |name, expected: Expected, key| {
+        fault(name, expected.critical()).others(Others::MayName("cp")).sysctl_off("cp", key)
+    };
     vec![
+        forwarding_off(
+            "dualstack::only-ipv4-is-forwarded",
+            on(CP, "ip-forwarding-off").ipv6(),
+            "net.ipv6.conf.all.forwarding",
+        )
+        .confirm(only_one_family_works(true)),
+        forwarding_off("dualstack::only-ipv6-is-forwarded", on(CP, "ip-forwarding-off").ipv4(), "net.ipv4.ip_forward")
+            .confirm(only_one_family_works(false)),
+        fault("dualstack::all-ipv6-dropped", on(CP, "node-isolated").critical().ipv6())
+            .others(Others::MayName("cp"))
+            .shell("switch", format!("nft '{DROP_IPV6}'"), "nft delete table bridge fault")
+            .confirm(only_one_family_works(true)),
         ipv6_disabled("dualstack::ipv6-disabled", "all").quick(),
         ipv6_disabled("dualstack::ipv6-disabled-on-the-bridge", "cni0"),
         ipv6_disabled("dualstack::ipv6-disabled-on-the-uplink", "eth0"),

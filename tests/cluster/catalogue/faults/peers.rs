@@ -59,6 +59,9 @@ pub fn all() -> Vec<Fault> {
         ),
         small_switch_port("peers::small-mtu").quick(),
         small_switch_port("peers::small-mtu-under-vxlan").shape(&OVERLAY),
+        fault("peers::uplink-mtu-lowered", on(CP, "uplink-mtu-lowered").quoting("from 1500 to 1400"))
+            .others(Others::MayName("cp"))
+            .shell("cp", "ip link set eth0 mtu 1400", "ip link set eth0 mtu 1500"),
         fault("peers::a-tenth-of-packets-dropped", on(CP, "packet-loss").warning())
             .bound(90)
             .others(Others::MayName("cp"))

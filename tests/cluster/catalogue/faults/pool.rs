@@ -2,6 +2,7 @@ use anyhow::ensure;
 use serde_json::json;
 
 use super::*;
+use crate::catalogue::churn::delete_a_pod_by_force;
 use crate::harness::{PATIENCE, eventually};
 
 const SMALL_RANGE: &[(&str, &str)] = &[("POD_CIDRS", "10.244.13.0/29,fd00:244:0:13::/64")];
@@ -84,6 +85,11 @@ pub fn all() -> Vec<Fault> {
             .cause(write_leases("cp", "10.244.10.", "200..204", "-1 hour"))
             .confirm(pool_counts("cp", "10.244.10.0/24", "leaked", 5))
             .mend(remove_leases("cp")),
+        fault("pool::leaked-beside-a-force-deleted-pod", on(CP, "pool-leaked").ipv4().quoting("no pod: 10.244.10.200"))
+            .cause(delete_a_pod_by_force())
+            .cause(write_leases("cp", "10.244.10.", "200..201", "-1 hour"))
+            .confirm(pool_counts("cp", "10.244.10.0/24", "leaked", 2))
+            .mend(sequence([remove_leases("cp"), cluster("start cp kubelet")])),
         fault("pool::leaked-ipv6", on(W1, "pool-leaked").warning().ipv6().quoting("fd00:244:0:11::901"))
             .cause(write_leases("w1", "fd00:244:0:11::", "900..902", "-1 hour"))
             .mend(remove_leases("w1")),
