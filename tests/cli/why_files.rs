@@ -52,9 +52,10 @@ fn every_form_of_the_same_objects_gives_the_same_answer() {
 
 #[test]
 fn clients_beyond_those_that_are_judged_leave_the_answer_unknown() {
+    let owners = json!([{"kind": "ReplicaSet", "name": "web-1"}]);
     let pod = |number| {
-        let metadata =
-            json!({"name": format!("web-{number}"), "labels": {"app": "web", "shard": format!("s{number}")}});
+        let labels = json!({"app": "web", "shard": format!("s{number}")});
+        let metadata = json!({"name": format!("web-{number}"), "labels": labels, "ownerReferences": owners});
         let pod =
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "web"}]}});
         format!("---\n{pod}\n")

@@ -217,7 +217,7 @@ async fn warnings_do_not_push_out_an_outage_of_the_same_finding() {
     }
     let kept = agent.list().incidents;
     assert!(kept.len() < 13 && kept[0].finding.severity == Severity::Critical, "{kept:#?}");
-    let shown = agent.keeper.shelf.list(Timestamp::MIN, 2).incidents;
+    let shown = agent.keeper.shelf.list(Timestamp::MIN, 2, Audience::Node).incidents;
     assert_eq!((shown.len(), &shown[0].id), (3, &kept[0].id), "a short list has the outage too");
 }
 
