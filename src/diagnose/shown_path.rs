@@ -3,7 +3,7 @@
 use super::selection::Probes;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::analysis::path::{self, Crossing, Path};
+use crate::analysis::path::{self, Crossing, Path, Step};
 use crate::model::{Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
 
 pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
@@ -19,10 +19,12 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
         let is_certain = view.paths(probe).len() == 1;
         let by_a_pod = probe.id.vantage == Vantage::Pod;
         let rests_on = suspicion.shown_by.contains(probe);
+        let surely_crosses = |step: &Step| step.crossing == Crossing::Sure && mark(&step.hop).is_some();
         (
             is_marked(path),
             rests_on,
             is_certain,
+            path.steps.iter().any(surely_crosses),
             probe.id.kind.is_essential(),
             by_a_pod,
             !probe.id.is_slow(),

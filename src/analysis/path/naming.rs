@@ -25,9 +25,11 @@ pub fn describe(
         let state = state_of(&step.hop);
         let is_at_fault = matches!(state, HopState::Broken | HopState::Suspect);
         let is_notional = step.hop == Hop::PodNetwork && tunnel.is_none();
+        // Nothing is known of the way beyond a cache that has no Service behind it.
+        let is_guess = step.crossing == Crossing::BehindCache && step.hop == Hop::Uplink && destination.is_none();
         let is_aside = step.crossing == Crossing::Maybe
             && path.steps.first().is_some_and(|first| first.crossing == Crossing::Sure);
-        if (is_notional || is_aside) && !is_at_fault {
+        if (is_notional || is_guess || is_aside) && !is_at_fault {
             continue;
         }
         let (kind, name) = kind_and_name(snapshot, &step.hop, link, tunnel);
@@ -45,7 +47,7 @@ pub fn describe(
         };
         // A replica on this node crosses some hops again on its way upstream.
         if !(is_at_fault && path.steps[..index].iter().any(|earlier| earlier.hop == step.hop)) {
-            let flows = flows_of(&step.hop).filter(|flows| is_at_fault && flows.conditions() > 0);
+            let flows = flows_of(&step.hop).filter(|flows| is_at_fault && (flows.conditions() > 0 || flows.only_large));
             hops.push(PathHop { hop: kind, name: name.into(), state, node: node.map(Into::into), address, flows });
         }
     }
