@@ -80,7 +80,12 @@ impl<'a> Cause<'a> {
             hurts_peers: suspicion.hurts_peers,
         };
         // A flapping fault is as grave as its worst outage, also in one that no probe has met yet.
-        let claim = earlier.filter(|earlier| onset.flapping && earlier.severity < claim.severity).unwrap_or(claim);
+        // Nor does a fault get milder because the probes that felt it cannot be sent.
+        let is_unfelt = |earlier: &Claim| {
+            was_open && !from_probes && earlier.breaks == claim.breaks && life_cycle::lacks_its_probes(view, earlier)
+        };
+        let graver = earlier.filter(|earlier| earlier.severity < claim.severity);
+        let claim = graver.filter(|earlier| onset.flapping || is_unfelt(earlier)).unwrap_or(claim);
         let mut cause = Self {
             definition,
             own_severity: claim.severity,

@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::definition::Definition;
 use super::findings::unexplained_failure;
 use super::graph::GRAPH;
-use super::life_cycle::{Presence, probes_like};
+use super::life_cycle::{Presence, are_out_of_date, probes_like};
 use super::standpoint::can_judge;
 use super::suspicion::{Hides, Suspicion};
 use super::view::View;
@@ -26,6 +26,7 @@ pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
     let is_explained =
         |probe: &ProbeResult| causes.iter().any(|cause| speaks_for_others(cause) && cause.stands_for(probe));
     let left = view.probes.filter(|probe| probe.all_failed() && probe.id.kind.is_essential() && !is_explained(probe));
+    let left = Some(left).filter(|left| !are_out_of_date(view, last_resort, left)).unwrap_or_default();
     weigh(view, last_resort, unexplained_failure::raise_for(view, left).into_iter().collect(), &mut causes);
     hand_over(view, causes)
 }
@@ -35,8 +36,11 @@ fn hand_over<'a>(view: &View<'a>, causes: Vec<Cause<'a>>) -> Vec<Cause<'a>> {
     let is_taken_over = |probe: &ProbeResult| {
         causes.iter().any(|other| other.onset.open && other.presence == Presence::Raised && other.stands_for(probe))
     };
-    let is_superseded =
-        |cause: &Cause| cause.presence == Presence::Doubted && probes_like(view, &cause.claim).all(is_taken_over);
+    let is_superseded = |cause: &Cause| {
+        cause.presence == Presence::Doubted
+            && probes_like(view, &cause.claim).all(is_taken_over)
+            && !cause.claim.probes.iter().any(|id| view.history.awaited.contains(id))
+    };
     let superseded: Vec<bool> = causes.iter().map(is_superseded).collect();
     let kept =
         |(cause, is_superseded): (Cause<'a>, bool)| if is_superseded { cause.superseded(view) } else { Some(cause) };
@@ -81,7 +85,15 @@ fn hide_behind<'a>(view: &View<'a>, causes: &mut [Cause<'a>], symptom: &Cause<'a
     for cause in &mut explaining {
         cause.claim.explains.insert(symptom.definition.id.into());
         if cause.presence != Presence::Fading {
-            cause.explain(&symptom.explained);
+            // A symptom may claim a hop for both families, and so cover a second fault in the other.
+            let family = cause.onset.family;
+            let is_its_own = |probe: &ProbeResult| {
+                family.is_none()
+                    || probe.id.family.is_none()
+                    || probe.id.family == family
+                    || symptom.shown_by.contains(probe)
+            };
+            cause.explain(&symptom.explained.filter(is_its_own));
         }
     }
     true

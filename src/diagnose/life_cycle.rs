@@ -170,11 +170,24 @@ pub fn ended(view: &View, definition: &Definition, mut onset: Onset) -> Option<(
     (quiet_for < THREE_WITHIN).then_some((onset, Presence::Fading))
 }
 
-fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: &Claim) -> Option<String> {
-    let was_failing =
-        |id: &ProbeId| claim.probes.iter().any(|known| known == id || (onset.restored && known.is_twin(id)));
-    let now = view.probes.filter(|probe| was_failing(&probe.id));
-    let is_awaited = view.history.awaited.iter().any(was_failing);
+/// Whether all of these failures are older than a sign that the finding's fault is over. Slow probes lag like that.
+pub fn are_out_of_date(view: &View, definition: &Definition, failing: &Probes) -> bool {
+    let over_at = |onset: &Onset| {
+        let rested_on = probes_like(view, onset.claim.as_ref()?).filter(|probe| onset.open && probe.passed());
+        rested_on.iter().map(|probe| probe.at).chain(onset.outages.last().map(|outage| outage.ended)).max()
+    };
+    let over_at = view.history.onsets.iter().filter(|onset| onset.id == definition.id).filter_map(over_at).max();
+    failing.iter().all(|probe| Some(probe.at) < over_at)
+}
+
+/// Whether the probes that showed how grave it is are missing, as while the canary restarts, and none has passed.
+pub fn lacks_its_probes(view: &View, claim: &Claim) -> bool {
+    let was_failing = |id: &ProbeId| claim.probes.contains(id);
+    (view.history.awaited.iter().any(was_failing) || why_unsent(view, claim, was_failing).is_some())
+        && !probes_like(view, claim).any_passed()
+}
+
+fn why_unsent(view: &View, claim: &Claim, was_failing: impl Fn(&ProbeId) -> bool) -> Option<String> {
     let unsent = view.excused.because(&[Reason::Local]).filter(|probe| was_failing(&probe.id));
     let needs = |id: &ProbeId| {
         let canary = (id.vantage == Vantage::Pod).then_some(Source::Canary);
@@ -185,13 +198,28 @@ fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: 
         };
         canary.into_iter().chain(list)
     };
-    let unplanned = claim.probes.iter().filter(|id| !now.iter().any(|probe| probe.id == **id));
-    let cannot_probe = (unplanned.flat_map(needs).find_map(|source| source.why_unreadable(view)))
-        .or_else(|| view.quote(&unsent).first().map(Fact::to_string));
-    if cannot_probe.is_some() {
-        return cannot_probe;
+    let unplanned = claim.probes.iter().filter(|id| !view.probes.iter().any(|probe| probe.id == **id));
+    (unplanned.flat_map(needs).find_map(|source| source.why_unreadable(view)))
+        .or_else(|| view.quote(&unsent).first().map(Fact::to_string))
+}
+
+fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: &Claim) -> Option<String> {
+    let was_failing =
+        |id: &ProbeId| claim.probes.iter().any(|known| known == id || (onset.restored && known.is_twin(id)));
+    let now = view.probes.filter(|probe| was_failing(&probe.id));
+    let is_awaited = view.history.awaited.iter().any(was_failing);
+    if let Some(why) = why_unsent(view, claim, was_failing) {
+        return Some(why);
     }
-    let may_return = is_awaited || now.failing().any() || definition.is_rate;
+    // Only a few DNS replicas are probed at a time, and a new agent starts with others.
+    let awaits_its_turn = |id: &ProbeId| {
+        let mut replicas = view.dns_service().into_iter().flat_map(|service| service.endpoints.items());
+        let is_listed =
+            replicas.any(|replica| replica.ready && id.address.is_some_and(|to| to.ip() == replica.address));
+        id.kind == DnsReplica && is_listed && now.none()
+    };
+    let may_return =
+        is_awaited || claim.probes.iter().any(awaits_its_turn) || now.failing().any() || definition.is_rate;
     let patience = if definition.is_rate { LOSS_WINDOW } else { RAISED_AGAIN_WITHIN };
     if onset.restored && may_return && view.age(Uptime(0)) < patience {
         return Some("the agent has only just started".into());

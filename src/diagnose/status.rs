@@ -13,8 +13,8 @@ use super::view::View;
 use super::{overrides, phrases, pool_status, standpoint, traffic};
 use crate::model::ProbeKind::*;
 use crate::model::{
-    Canary, Check, CniConfig, Family, Finding, Ipam, Note, Observed, Place, ProbeKind, Reason, Severity, Status,
-    Vantage,
+    Canary, Check, CniConfig, Family, Finding, Ipam, Note, Observed, Place, ProbeKind, ProbeResult, Reason, Severity,
+    Status, Vantage,
 };
 
 /// Failing for this long is no longer a lost packet, even while the cause is still being confirmed.
@@ -113,8 +113,13 @@ fn awaits_a_cause(view: &View, causes: &[Cause], check: Check) -> bool {
         Check::Dualstack => traffic::lost_alone(view, Family::Ipv4).and(&traffic::lost_alone(view, Family::Ipv6)),
         _ => view.probes.dead().filter(|probe| is_of_check(probe.id.kind)),
     };
+    // An outage that outlasts the finding that told of it is no lost packet either.
+    let was_told = |probe: &ProbeResult| {
+        let mut outages = causes.iter().filter_map(|cause| cause.onset.outages.last()).filter(|outage| outage.certain);
+        outages.any(|outage| probe.failing_since.is_some_and(|since| since < probe.at.min(outage.ended)))
+    };
     lost.iter().any(|probe| {
-        view.failing_for(probe) >= KEEPS_FAILING
+        (view.failing_for(probe) >= KEEPS_FAILING || was_told(probe))
             && !causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe))
     })
 }

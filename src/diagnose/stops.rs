@@ -135,9 +135,11 @@ fn sighting<'v>(view: &'v View, all: &Probes, probe: &ProbeResult) -> Sighting<'
         (TargetEndpoint, _) => (false, !is_refused),
         _ => (false, true),
     };
+    // What a restarting agent answered a moment ago still tells of a loss that had begun by then.
+    let before_its_restart = probe.last_passed.filter(|_| probe.id.kind == Peer && is_refused && !lost);
     Sighting {
         paths: view.paths(probe),
-        arrived_at: arrived.then_some(probe.at),
+        arrived_at: arrived.then_some(probe.at).or(before_its_restart),
         lost_since: probe.failing_since.filter(|_| lost),
         lost_in_a_row: probe.lost_in_a_row,
     }

@@ -32,7 +32,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let nodes = down.nodes();
     let node = nodes.first().copied().filter(|node| nodes.len() == 1 && *node != view.node);
     // Only where the whole machine is silent is that node, rather than its API server, the thing to name.
-    let silent_node = node.filter(|node| view.probes.on_node(node).of(&[Peer]).from(Vantage::Host).all_silent());
+    // An agent that restarts refuses, which is an answer of its machine, unless a firewall refuses the API too.
+    let is_refused = |probe: &ProbeResult| probe.reason() == Some(Reason::Refused);
+    let is_silent = |probe: &ProbeResult| probe.silent() && (!is_refused(probe) || down.iter().any(is_refused));
+    let silent_node = node.filter(|node| view.probes.on_node(node).of(&[Peer]).from(Vantage::Host).all(is_silent));
     let black_hole = node.filter(|node| only_stalls && !full_size.on_node(node).from(Vantage::Host).any_passed());
     let large = Flows { only_large: true, ..Flows::ALL };
     let summary = match (critical, silent_node) {
