@@ -1,7 +1,8 @@
 //! Holds the engine to its four properties, in made-up clusters with made-up faults.
 //!
 //! Probes travel through the model in `network`, which `cluster` shows to the agent. `scenario` makes up what happens,
-//! `trial` plays it, `oracle` knows the right answer, and `search` goes through the seeds.
+//! `trial` plays it, `blame` reads each report, `oracle` knows the right answer, `judge` compares the two, and `search`
+//! goes through the seeds. `wrong_engines` shows that all this can fail.
 //!
 //! This is a crate of its own, with the engine's source compiled into it, because the scenarios need an optimised
 //! engine and optimising the whole program takes minutes. It has no I/O library, so the engine cannot use one.
@@ -22,13 +23,16 @@ mod model;
 #[path = "../../probes/request.rs"]
 mod probes;
 
+mod blame;
 mod cluster;
+mod judge;
 mod layout;
 mod network;
 mod oracle;
 mod scenario;
 mod search;
 mod trial;
+mod wrong_engines;
 
 use std::ops::Range;
 use std::process::ExitCode;
@@ -47,5 +51,12 @@ fn main() -> ExitCode {
         violations if violations.is_empty() => Ok(()),
         violations => Err(violations.join("\n\n").into()),
     });
-    libtest_mimic::run(&Arguments::from_args(), vec![test]).exit_code()
+    let catches = |wrong: wrong_engines::WrongEngine| {
+        Trial::test(format!("catches_an_engine_that_{}", wrong.name), move || match search::catches(wrong, 0..300) {
+            true => Ok(()),
+            false => Err(format!("no scenario breaks property {}", wrong.breaks).into()),
+        })
+    };
+    libtest_mimic::run(&Arguments::from_args(), wrong_engines::ALL.map(catches).into_iter().chain([test]).collect())
+        .exit_code()
 }

@@ -3,7 +3,7 @@
 //! It shares no code with `analysis::path`, and knows things that the engine does not, such as what is inside other
 //! nodes and that a tunnel's packets cross firewalls as UDP.
 
-use crate::model::{DNS_PORT, Family, Protocol, Vantage};
+use crate::model::{DNS_PORT, Family, Flows, Protocol, Vantage};
 
 /// The node whose agent is simulated. The others are numbered from 1.
 pub const HERE: u8 = 0;
@@ -32,6 +32,9 @@ pub enum ServiceName {
 /// The number in a part is its node's, or that of the node that it leads to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Part {
+    /// The sender of what the host sends. It never breaks, and nor does a canary itself.
+    HostStack,
+    Canary(u8),
     CanaryLink,
     Bridge,
     Hairpin,
@@ -106,6 +109,20 @@ impl Journey {
         faults.iter().any(|fault| self.0.iter().any(|(part, packet)| fault.drops(*part, *packet)))
     }
 
+    /// Whether such packets of it cross this part. No agent knows that a tunnel's packets cross firewalls.
+    pub fn crosses(&self, part: Part, flows: Flows) -> bool {
+        let from = if self.0[0].0 == Part::HostStack { Vantage::Host } else { Vantage::Pod };
+        let is_such = |packet: &Packet| {
+            flows.family.is_none_or(|family| family == packet.family)
+                && flows.vantage.is_none_or(|vantage| vantage == from)
+                && flows.transport.is_none_or(|transport| transport == packet.transport)
+                && flows.port.is_none_or(|port| port == packet.port)
+                && (packet.is_large || !flows.only_large)
+                && !(matches!(part, Part::InputChain(_)) && packet.port == TUNNEL_PORT)
+        };
+        self.0.iter().any(|(crossed, packet)| *crossed == part && is_such(packet))
+    }
+
     /// A connection that is open already passes the firewalls.
     pub fn established(mut self) -> Self {
         self.0.retain(|(part, _)| !matches!(part, Part::InputChain(_) | Part::ForwardChain(_)));
@@ -130,11 +147,12 @@ impl Shape {
         let between = |node| [Nic(HERE), WireTo(node), Nic(node)];
         let (node, is_pod, process) = match to {
             Destination::Replica(node) => (node, true, Some(Replica(node))),
-            Destination::Canary(node) => (node, true, None),
+            Destination::Canary(node) => (node, true, Some(Canary(node))),
             Destination::Agent(node) => (node, false, None),
             Destination::ApiServer => (self.api_node, false, Some(ApiServer)),
         };
         let to_own_canary = to == Destination::Canary(HERE);
+        journey.cross(packet, (!by_pod).then_some(HostStack));
         if by_pod || (is_pod && node == HERE) {
             journey.cross(packet, bridge.into_iter().chain((by_pod || to_own_canary).then_some(CanaryLink)));
         }

@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use super::cluster::ModelCluster;
-use super::layout::{node_name, owner};
+use super::blame::Blame;
 use super::network::{API_PORT, Destination, Fault, HERE, Journey, Packet, Packets, Part, ServiceName, Shape};
-use crate::model::{Break, DNS_PORT, Hop, Protocol, Vantage};
+use crate::model::{DNS_PORT, Protocol, Vantage};
 
 const MESH_PORT: u16 = 9978;
 
@@ -23,11 +22,21 @@ pub struct Oracle {
     upstream: FlowSet,
     /// The flows that prove little: an agent does not see what is masqueraded, and nodes may filter the mesh's port.
     uncertain: FlowSet,
+    /// Every fault that there can be, with the flows that it loses.
+    possible: Vec<(Fault, FlowSet)>,
 }
 
 impl Oracle {
     pub fn new(shape: Shape) -> Self {
-        let mut oracle = Self { shape, journeys: Vec::new(), felt: 0, essential: [0; 2], upstream: 0, uncertain: 0 };
+        let mut oracle = Self {
+            shape,
+            journeys: Vec::new(),
+            felt: 0,
+            essential: [0; 2],
+            upstream: 0,
+            uncertain: 0,
+            possible: Vec::new(),
+        };
         for (family, from) in
             shape.families.iter().flat_map(|family| [(*family, Vantage::Pod), (*family, Vantage::Host)])
         {
@@ -35,7 +44,7 @@ impl Oracle {
             let mut add = |through, to, transport, port, is_large| {
                 let bit = oracle.add(shape.journey(from, through, to, Packet { family, transport, port, is_large }));
                 let is_used = from == Vantage::Pod && !matches!(to, Destination::Agent(_));
-                oracle.felt |= if is_used || to == Destination::ApiServer { bit } else { 0 };
+                oracle.felt |= if is_used || (to == Destination::ApiServer && !is_large) { bit } else { 0 };
                 let is_uncertain = match to {
                     Destination::ApiServer | Destination::Canary(HERE) => from == Vantage::Pod,
                     Destination::Agent(_) => !is_large,
@@ -59,6 +68,9 @@ impl Oracle {
                 add(None, Destination::ApiServer, Protocol::Tcp, API_PORT, false);
                 add(Some(ServiceName::Api), Destination::ApiServer, Protocol::Tcp, API_PORT, false);
             }
+            if is_first && from == Vantage::Host {
+                add(None, Destination::ApiServer, Protocol::Tcp, API_PORT, true);
+            }
             add(Some(ServiceName::Canary), Destination::Canary(HERE), Protocol::Udp, MESH_PORT, false);
             for node in shape.peers() {
                 let peer = if from == Vantage::Pod { Destination::Canary(node) } else { Destination::Agent(node) };
@@ -70,6 +82,11 @@ impl Oracle {
         for node in shape.replicas {
             oracle.upstream |= oracle.add(shape.journey_upstream(*node));
         }
+        let lost_by = |fault: Fault| {
+            let cut = oracle.journeys.iter().enumerate().filter(|(_, journey)| journey.is_cut_by(&[fault]));
+            (fault, cut.map(|(bit, _)| 1 << bit).sum())
+        };
+        oracle.possible = shape.faults().into_iter().map(lost_by).collect();
         oracle
     }
 
@@ -79,8 +96,7 @@ impl Oracle {
     }
 
     fn lost(&self, faults: &[Fault]) -> FlowSet {
-        let cut = self.journeys.iter().enumerate().filter(|(_, journey)| journey.is_cut_by(faults));
-        cut.map(|(bit, _)| 1 << bit).sum()
+        self.possible.iter().filter(|(fault, _)| faults.contains(fault)).fold(0, |all, (_, lost)| all | lost)
     }
 
     pub fn is_outage(&self, faults: &[Fault]) -> bool {
@@ -127,61 +143,48 @@ impl Oracle {
         self.lost(faults) & self.upstream != 0
     }
 
-    /// The flows that would be lost by faults at these hops, counting only faults that fit all that can be seen.
-    fn could_lose(&self, cluster: &ModelCluster, breaks: &[&Break]) -> FlowSet {
-        let working = !(self.lost(&cluster.faults) | self.upstream | self.uncertain);
-        let there = self.shape.faults().into_iter().filter(|fault| is_among(cluster, breaks, *fault));
-        there.map(|fault| self.lost(&[fault])).filter(|lost| lost & working == 0).fold(0, |all, lost| all | lost)
+    /// The flows that are sure to be seen working.
+    fn working(&self, faults: &[Fault]) -> FlowSet {
+        !(self.lost(faults) | self.upstream | self.uncertain)
     }
 
-    /// Whether these breaks locate the fault. Two faults together can look exactly like other ones, which then count.
-    pub fn locates(&self, cluster: &ModelCluster, breaks: &[&Break], fault: Fault) -> bool {
-        let own = || self.lost(&[fault]) & self.felt & !(self.uncertain | self.lost(&without(&cluster.faults, fault)));
-        is_among(cluster, breaks, fault) || (cluster.faults.len() > 1 && own() & !self.could_lose(cluster, breaks) == 0)
+    /// The flows that would be lost by faults at these hops, counting only faults that fit all that can be seen:
+    /// the model's own, and those that the report describes.
+    fn could_lose(&self, faults: &[Fault], blames: &[Blame]) -> FlowSet {
+        let working = self.working(faults);
+        let there = self.possible.iter().filter(|(fault, _)| is_among(blames, *fault)).map(|(_, lost)| *lost);
+        let described = blames.iter().map(|blame| self.stopped_by(blame));
+        there.chain(described).filter(|lost| lost & working == 0).fold(0, |all, lost| all | lost)
     }
 
-    /// Whether one of these breaks is at a fault, or at a look-alike of two.
-    pub fn is_fair(&self, cluster: &ModelCluster, breaks: &[&Break]) -> bool {
-        cluster.faults.iter().any(|fault| is_among(cluster, breaks, *fault))
-            || (cluster.faults.len() > 1 && self.could_lose(cluster, breaks) & self.lost(&cluster.faults) != 0)
+    fn stopped_by(&self, blame: &Blame) -> FlowSet {
+        let Some(part) = blame.parts.first() else { return 0 };
+        let crossing = self.journeys.iter().enumerate().filter(|(_, journey)| journey.crosses(*part, blame.flows));
+        crossing.map(|(bit, _)| 1 << bit).sum()
+    }
+
+    /// Whether these hops locate the fault. Two faults together can look exactly like other ones, which then count.
+    pub fn locates(&self, faults: &[Fault], blames: &[Blame], fault: Fault) -> bool {
+        let own = || self.lost(&[fault]) & self.felt & !(self.uncertain | self.lost(&without(faults, fault)));
+        is_among(blames, fault) || (faults.len() > 1 && own() & !self.could_lose(faults, blames) == 0)
+    }
+
+    /// Whether one of these hops is at a fault, or at a look-alike of two.
+    pub fn is_fair(&self, faults: &[Fault], blames: &[Blame]) -> bool {
+        faults.iter().any(|fault| is_among(blames, *fault))
+            || (faults.len() > 1 && self.could_lose(faults, blames) & self.lost(faults) != 0)
+    }
+
+    /// Whether packets of the very kind that the hop is said to stop get past it, and arrive.
+    pub fn clears(&self, faults: &[Fault], blame: &Blame) -> bool {
+        blame.parts.is_empty() || self.stopped_by(blame) & self.working(faults) != 0
     }
 }
 
-fn is_among(cluster: &ModelCluster, breaks: &[&Break], fault: Fault) -> bool {
-    breaks.iter().any(|broken| is_at(cluster, &broken.hop, fault.part))
+fn is_among(blames: &[Blame], fault: Fault) -> bool {
+    blames.iter().any(|blame| blame.parts.contains(&fault.part))
 }
 
 fn without(faults: &[Fault], fault: Fault) -> Vec<Fault> {
     faults.iter().copied().filter(|other| *other != fault).collect()
-}
-
-/// Whether the engine's hop is, or holds, this part of the model.
-fn is_at(cluster: &ModelCluster, hop: &Hop, part: Part) -> bool {
-    use Part::*;
-    let leads_to = |node: u8| hop.far_node().is_some_and(|name| name == node_name(node));
-    match (hop, part) {
-        (Hop::Pod, CanaryLink)
-        | (Hop::Bridge, Bridge)
-        | (Hop::Hairpin, Hairpin)
-        | (Hop::Input, InputChain(HERE))
-        | (Hop::Firewall, ForwardChain(HERE))
-        | (Hop::Forwarding, ForwardingSwitch(HERE))
-        | (Hop::PodNetwork, PodNetwork)
-        | (Hop::Uplink, Nic(HERE))
-        | (Hop::Upstream, Upstream) => true,
-        // The tunnel's packets arrive through the firewall.
-        (Hop::PodNetwork, InputChain(HERE)) => cluster.shape.has_tunnel,
-        (Hop::ServiceNat(ip), ServiceRules(service)) => cluster.service_at(*ip) == Some(service),
-        (Hop::Route(ip), RouteTo(node)) => {
-            matches!(owner(*ip), Some(Destination::Canary(there) | Destination::Replica(there)) if there == node)
-        }
-        (Hop::Backend(ip), Replica(node)) => owner(*ip) == Some(Destination::Replica(node)),
-        (Hop::Backend(ip), ApiServer) => owner(*ip) == Some(Destination::Agent(cluster.shape.api_node)),
-        (Hop::Network(_), WireTo(node) | Nic(node) | InputChain(node))
-        | (Hop::FarHost(_), InputChain(node))
-        | (Hop::FarPods(_), ForwardChain(node) | ForwardingSwitch(node) | RouteBackFrom(node) | TunnelEnd(node)) => {
-            leads_to(node)
-        }
-        _ => false,
-    }
 }

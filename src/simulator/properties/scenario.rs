@@ -20,6 +20,10 @@ pub struct Scenario {
     pub has_new_agent: bool,
     /// These happen in turn, once the faults are named. With the faults, there are two at most.
     pub disturbances: Vec<Disturbance>,
+    /// Mending begins this many milliseconds after the step before.
+    pub mended_after: u64,
+    /// Of two faults, the one that is mended before the other, unless they are mended together.
+    pub mended_first: Option<usize>,
     /// Decides which backends the Services pick.
     pub luck: u64,
 }
@@ -86,9 +90,15 @@ pub fn scenarios() -> impl Strategy<Value = Scenario> {
         proptest::bool::weighted(0.1),
         [weighted(0.3, any::<Index>()), weighted(0.1, any::<Index>())],
         any::<u64>().no_shrink(),
+        (0..5500u64, weighted(0.7, 0..2usize)),
     );
     (shapes(), faults, warning, rest).prop_map(
-        |(shape, (first, second), (warning, is_ignored), (has_new_agent, picked, luck))| {
+        |(
+            shape,
+            (first, second),
+            (warning, is_ignored),
+            (has_new_agent, picked, luck, (mended_after, mended_first)),
+        )| {
             let (possible, disturbing) = (shape.faults(), disturbances(shape));
             let mut faults: Vec<(u64, Fault)> =
                 first.into_iter().chain(second).map(|(after, index)| (after, *index.get(&possible))).collect();
@@ -102,7 +112,17 @@ pub fn scenarios() -> impl Strategy<Value = Scenario> {
             });
             disturbances.truncate(2 - faults.len());
             let ignores_warnings = is_ignored && warning.is_some();
-            Scenario { shape, warning, ignores_warnings, faults, has_new_agent, disturbances, luck }
+            Scenario {
+                shape,
+                warning,
+                ignores_warnings,
+                faults,
+                has_new_agent,
+                disturbances,
+                mended_after,
+                mended_first,
+                luck,
+            }
         },
     )
 }

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use proptest::strategy::Strategy;
+use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
 use super::scenario::scenarios;
 use super::trial::Trials;
+use super::wrong_engines::WrongEngine;
 
 /// Shares the seeds among the cores, each of which stops at its first violation.
 pub fn violations(seeds: Range<u64>) -> Vec<String> {
@@ -25,13 +26,11 @@ pub fn violations(seeds: Range<u64>) -> Vec<String> {
 /// The first violation among these seeds, in the simplest scenario that still shows one.
 fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
     let (strategy, trials) = (scenarios(), RefCell::new(Trials::default()));
-    let config = Config { rng_algorithm: RngAlgorithm::XorShift, failure_persistence: None, ..Config::default() };
     seeds.find_map(|seed| {
-        let mut runner =
-            TestRunner::new(Config { rng_seed: RngSeed::Fixed(seed), max_shrink_iters: 500, ..config.clone() });
+        let mut runner = runner(seed);
         let scenario = strategy.new_tree(&mut runner).unwrap();
         let outcome = runner.run_one(scenario, |scenario| {
-            let played = trials.borrow_mut().play(&scenario);
+            let played = trials.borrow_mut().play(&scenario, None);
             played.map_err(|broken| TestCaseError::fail(format!("property {}\n{}", broken.property, broken.details)))
         });
         match outcome.err()? {
@@ -40,5 +39,25 @@ fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
             }
             TestError::Abort(why) => Some(why.to_string()),
         }
+    })
+}
+
+/// Whether one of these seeds catches the engine, by the property that is meant to.
+pub fn catches(wrong: WrongEngine, mut seeds: Range<u64>) -> bool {
+    let (strategy, mut trials) = (scenarios(), Trials::default());
+    seeds.any(|seed| {
+        let scenario = strategy.new_tree(&mut runner(seed)).unwrap().current();
+        trials.play(&scenario, Some(wrong)).is_err_and(|broken| broken.property == wrong.breaks)
+            && trials.play(&scenario, None).is_ok()
+    })
+}
+
+fn runner(seed: u64) -> TestRunner {
+    TestRunner::new(Config {
+        rng_algorithm: RngAlgorithm::XorShift,
+        rng_seed: RngSeed::Fixed(seed),
+        max_shrink_iters: 500,
+        failure_persistence: None,
+        ..Config::default()
     })
 }

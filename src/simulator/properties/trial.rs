@@ -1,26 +1,30 @@
-//! Plays one scenario, and holds every report against the four properties.
-//!
-//! 1. Each fault is located within the promised time, and nothing else is blamed.
-//! 2. While an essential flow fails the verdict is never `healthy`, whatever warnings are open or ignored.
-//! 3. Churn, restarts and unreadable sources alone open no critical finding, and close no true one.
-//! 4. After mending, everything closes.
+//! Plays one scenario, has every report judged, and keeps the deadlines.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::blame::is_marked;
 use super::cluster::ModelCluster;
 use super::driver::Driver;
 use super::fixture::{present, stray_pod};
+use super::judge::*;
 use super::network::{Destination, Fault, HERE, Packets, Part, Shape};
 use super::oracle::Oracle;
 use super::scenario::{Disturbance, Scenario, Warning};
+use super::wrong_engines::{Past, WrongEngine};
 use crate::engine::Input;
 use crate::model::*;
 
 /// An outage may begin just after a round, and its probes must time out twice.
 const NOTICED_WITHIN_MS: u64 = 15_000;
 const CLOSED_WITHIN: Duration = Duration::from_secs(30);
+/// Two rounds: one to read the sources again, and one to confirm what they show.
+const SEES_AGAIN_WITHIN: Duration = Duration::from_secs(12);
+/// Long enough for the probes that are under way to time out.
+const UNDER_WAY_MS: u64 = 3000;
+/// That, and another round.
+const STAYS_CALM_MS: u64 = UNDER_WAY_MS + 5000;
 /// Long enough for every probe to have had its turn.
 const WARM_UP: Duration = Duration::from_secs(60);
 
@@ -38,7 +42,7 @@ pub struct Violation {
 pub struct Trials(BTreeMap<(Shape, bool), (Agent, Rc<Oracle>)>);
 
 impl Trials {
-    pub fn play(&mut self, scenario: &Scenario) -> Result<(), Violation> {
+    pub fn play(&mut self, scenario: &Scenario, wrong: Option<WrongEngine>) -> Result<(), Violation> {
         let (agent, oracle) = self.0.entry((scenario.shape, scenario.ignores_warnings)).or_insert_with(|| {
             let mut cluster = ModelCluster::new(scenario.shape);
             let ignored = FindingOverride { ignore: scenario.ignores_warnings, ..FindingOverride::default() };
@@ -48,102 +52,183 @@ impl Trials {
             assert_eq!(agent.report.verdict, Status::Healthy, "{:?}: {:#?}", scenario.shape, agent.report);
             (agent, Rc::new(Oracle::new(scenario.shape)))
         });
-        let judge = Judge { scenario, oracle, outage_since: None, must_stay_named: Vec::new(), was_blind: false };
-        Trial { agent: agent.clone(), judge }.play()
+        let observer = Observer { wrong: wrong.map(|wrong| (wrong, Past::default())), ..Observer::default() };
+        Trial { scenario, agent: agent.clone(), judge: Judge::new(oracle, scenario.warning), observer }.play()
     }
 }
 
 struct Trial<'a> {
+    scenario: &'a Scenario,
     agent: Agent,
     judge: Judge<'a>,
+    observer: Observer,
 }
 
-struct Judge<'a> {
-    scenario: &'a Scenario,
-    oracle: &'a Oracle,
-    /// When the verdict must no longer be `healthy`.
-    outage_since: Option<u64>,
-    must_stay_named: Vec<Fault>,
-    /// Some source has been unreadable, so a fault may be placed less well.
-    was_blind: bool,
+/// Reads the agent's reports, or a wrong engine's version of them.
+#[derive(Default)]
+struct Observer {
+    wrong: Option<(WrongEngine, Past)>,
+    spoilt: Option<Report>,
 }
 
-impl Trial<'_> {
+impl Observer {
+    fn look(&mut self, agent: &Agent) {
+        self.spoilt = self.wrong.as_mut().map(|(wrong, past)| wrong.report(past, &agent.world, &agent.report));
+    }
+
+    fn report<'a>(&'a self, agent: &'a Agent) -> &'a Report {
+        self.spoilt.as_ref().unwrap_or(&agent.report)
+    }
+
+    fn broken_property(&self, judge: &Judge, agent: &Agent) -> Option<&'static str> {
+        judge.broken_property(&agent.world, self.report(agent), agent.clock)
+    }
+}
+
+impl<'a> Trial<'a> {
     fn play(mut self) -> Result<(), Violation> {
-        let (scenario, oracle) = (self.judge.scenario, self.judge.oracle);
+        let scenario = self.scenario;
         self.agent.world.random.seed(scenario.luck);
         let sound = self.agent.world.sources.cluster.clone();
         if let Some(warning) = scenario.warning {
-            self.cause(warning);
+            self.cause(warning)?;
             self.wait(2000)?;
         }
         for (after, fault) in &scenario.faults {
             self.wait(*after)?;
             self.agent.world.faults.push(*fault);
-            self.announce(*fault);
-            if oracle.is_outage(&self.agent.world.faults) {
+            self.judge.faults.push(*fault);
+            self.announce(*fault)?;
+            if self.judge.oracle.is_outage(&self.agent.world.faults) {
                 self.judge.outage_since.get_or_insert(self.agent.clock + NOTICED_WITHIN_MS);
             }
         }
-        let faults = self.agent.world.faults.clone();
         if scenario.has_new_agent {
             self.agent.forget_saved_state();
             self.agent.restart();
+            self.observer.look(&self.agent);
             self.judge.outage_since = self.judge.outage_since.map(|_| self.agent.clock);
         }
-        // An agent that has never seen an outside name resolve takes the cluster for air-gapped.
-        // Nor can it tell a peer that has never passed its echoes over UDP from a mesh port that is open only for TCP.
-        let Shape { has_tunnel, replicas, .. } = scenario.shape;
-        let stops_only_echoes = |fault: &Fault| matches!((fault.part, fault.drops), (Part::Nic(node @ 1..), Packets::Udp) if !has_tunnel && !replicas.contains(&node));
-        let can_know =
-            |fault: &Fault| !scenario.has_new_agent || (fault.part != Part::Upstream && !stops_only_echoes(fault));
-        let felt: Vec<Fault> =
-            faults.iter().copied().filter(|one| oracle.is_felt(*one, &faults) && can_know(one)).collect();
-        let promised = felt.iter().map(|fault| oracle.promised_time(*fault, &faults)).max().unwrap_or_default();
-        let is_outage = self.judge.outage_since.is_some();
-        let is_told = |judge: &Judge, agent: &Agent| {
-            felt.iter().all(|fault| judge.is_named(agent, *fault))
-                && (!is_outage || agent.report.verdict == Status::Failing)
-        };
-        if !self.watch(promised.max(Duration::from_millis(NOTICED_WITHIN_MS * u64::from(is_outage))), is_told)? {
-            return Err(violation("1: a fault is not located in time", &self.agent));
-        }
-
-        self.judge.outage_since = self.judge.outage_since.map(|since| since.min(self.agent.clock));
-        self.judge.must_stay_named = felt;
+        self.settle(Duration::ZERO, NOT_LOCATED)?;
         for disturbance in &scenario.disturbances {
             self.disturb(*disturbance)?;
         }
+        self.wait(scenario.mended_after)?;
 
-        (self.agent.world.sources.cluster.node, self.agent.world.sources.cluster.pods) = (sound.node, sound.pods);
-        self.agent.world.faults.clear();
-        faults.iter().for_each(|fault| self.announce(*fault));
-        let is_calm = |agent: &Agent| agent.report.verdict == Status::Healthy && agent.report.ignored.is_empty();
-        match is_calm(&self.agent) || self.agent.run_until(CLOSED_WITHIN, is_calm) {
-            true => Ok(()),
-            false => Err(violation("4: something stays open after mending", &self.agent)),
+        let while_mending = |violation: Violation| match violation.property {
+            WRONG_PLACE | TOO_WIDE => Violation { property: WRONG_WHILE_MENDING, ..violation },
+            _ => violation,
+        };
+        if let Some(index) = scenario.mended_first.filter(|_| scenario.faults.len() > 1) {
+            self.mend(&[scenario.faults[index].1]).map_err(while_mending)?;
         }
+        (self.agent.world.sources.cluster.node, self.agent.world.sources.cluster.pods) = (sound.node, sound.pods);
+        self.mend(&self.agent.world.faults.clone()).map_err(while_mending)?;
+        self.wait(if scenario.faults.is_empty() { 0 } else { STAYS_CALM_MS })
+    }
+
+    /// The faults that the agent must name.
+    fn knowable(&self) -> Vec<Fault> {
+        // An agent that has never seen an outside name resolve takes the cluster for air-gapped.
+        // Nor can it tell a peer that has never passed its echoes over UDP from a mesh port that is open only for TCP.
+        let Shape { has_tunnel, replicas, .. } = self.scenario.shape;
+        let stops_only_echoes = |fault: &Fault| matches!((fault.part, fault.drops), (Part::Nic(node @ 1..), Packets::Udp) if !has_tunnel && !replicas.contains(&node));
+        let can_know =
+            |fault: &Fault| !self.scenario.has_new_agent || (fault.part != Part::Upstream && !stops_only_echoes(fault));
+        let (oracle, faults) = (self.judge.oracle, &self.agent.world.faults);
+        // Where each of two faults masks the other, mending one gives nothing back, but something must be said.
+        let are_masked = !faults.iter().any(|one| oracle.is_felt(*one, faults));
+        let is_felt = |one: Fault| if are_masked { oracle.is_felt(one, &[one]) } else { oracle.is_felt(one, faults) };
+        faults.iter().copied().filter(|one| is_felt(*one) && can_know(one)).collect()
+    }
+
+    /// Waits until the report tells exactly of the faults that are there now, and from then on holds it to that.
+    fn settle(&mut self, at_least: Duration, or_else: &'static str) -> Result<(), Violation> {
+        let (oracle, faults, named) = (self.judge.oracle, self.agent.world.faults.clone(), self.knowable());
+        let is_outage = self.judge.outage_since.is_some();
+        let noticed = Duration::from_millis(NOTICED_WITHIN_MS * u64::from(is_outage));
+        let promised = named.iter().map(|fault| oracle.promised_time(*fault, &faults)).chain([noticed, at_least]).max();
+        let is_all_mended = faults.is_empty() && or_else == STAYS_OPEN;
+        let warning = self.judge.warning.filter(|_| !is_all_mended);
+        let exact = Judge {
+            faults,
+            warning,
+            must_stay_named: named,
+            must_stay_failing: is_outage,
+            is_settled: true,
+            ..self.judge.clone()
+        };
+        let due = is_all_mended.then_some(Status::Healthy);
+        self.reach(exact, due, promised.unwrap_or_default(), or_else)?;
+        self.judge.outage_since = self.judge.outage_since.map(|since| since.min(self.agent.clock));
+        Ok(())
+    }
+
+    /// Waits for a report that satisfies a stricter judge, who then takes over.
+    fn reach(
+        &mut self,
+        stricter: Judge<'a>,
+        verdict: Option<Status>,
+        within: Duration,
+        or_else: &'static str,
+    ) -> Result<(), Violation> {
+        let is_met = |observer: &Observer, agent: &Agent| {
+            verdict.is_none_or(|verdict| observer.report(agent).verdict == verdict)
+                && observer.broken_property(&stricter, agent).is_none()
+        };
+        if !self.watch(within, is_met)? {
+            let Violation { property, details } = self.violation(or_else);
+            let lacking = self.observer.broken_property(&stricter, &self.agent).unwrap_or("the verdict");
+            return Err(Violation { property, details: format!("by {lacking}; {details}") });
+        }
+        self.judge = stricter;
+        Ok(())
+    }
+
+    /// Until their findings close, those may go on telling of the mended faults.
+    fn mend(&mut self, mended: &[Fault]) -> Result<(), Violation> {
+        let faults = &mut self.agent.world.faults;
+        faults.retain(|fault| !mended.contains(fault));
+        self.judge.outage_since = self.judge.outage_since.filter(|_| self.judge.oracle.is_outage(faults));
+        let was_told = std::mem::take(&mut self.judge.must_stay_named) == mended && faults.is_empty();
+        (self.judge.must_stay_failing, self.judge.is_settled) = (false, false);
+        mended.iter().try_for_each(|fault| self.announce(*fault))?;
+        // Otherwise the probes that are under way may bring the first word of a mended fault.
+        let under_way = if was_told { 0 } else { UNDER_WAY_MS };
+        self.wait(under_way)?;
+        self.settle(CLOSED_WITHIN - Duration::from_millis(under_way), STAYS_OPEN)
     }
 
     /// The kernel tells of changes to its own routes and sysctls.
-    fn announce(&mut self, fault: Fault) {
-        if matches!(fault.part, Part::ForwardingSwitch(HERE) | Part::RouteTo(_)) {
-            self.agent.tell(Input::HostChanged(Vec::new()));
+    fn announce(&mut self, fault: Fault) -> Result<(), Violation> {
+        match fault.part {
+            Part::ForwardingSwitch(HERE) | Part::RouteTo(_) => self.tell(Input::HostChanged(Vec::new())),
+            _ => Ok(()),
         }
     }
 
-    fn cause(&mut self, warning: Warning) {
+    fn tell(&mut self, input: Input) -> Result<(), Violation> {
+        if !self.agent.tell(input) {
+            return Ok(());
+        }
+        self.observer.look(&self.agent);
+        self.observer.broken_property(&self.judge, &self.agent).map_or(Ok(()), |broken| Err(self.violation(broken)))
+    }
+
+    fn cause(&mut self, warning: Warning) -> Result<(), Violation> {
         let families = self.agent.world.shape.families;
         let cluster = &mut self.agent.world.sources.cluster;
         match warning {
             Warning::StrayPod => present(&mut cluster.pods).push(stray_pod(families)),
             Warning::TooManyPodsAllowed => present(&mut cluster.node).as_mut().unwrap().max_pods = Some(500),
         }
-        self.agent.tell(Input::ClusterChanged);
+        self.tell(Input::ClusterChanged)
     }
 
     fn disturb(&mut self, disturbance: Disturbance) -> Result<(), Violation> {
-        let now = self.agent.now().uptime;
+        let (now, exact) = (self.agent.now().uptime, self.judge.clone());
+        // A probe that cannot be sent clears no hop.
+        self.judge.is_settled = false;
         match disturbance {
             Disturbance::AgentRestarts => {
                 // State is saved a few seconds after it changes.
@@ -153,10 +238,10 @@ impl Trial<'_> {
             Disturbance::CanaryRestarts => {
                 let absent = Canary::Absent { since: now, reason: "it has left".into() };
                 let canary = std::mem::replace(&mut self.agent.world.sources.canary, absent);
-                self.agent.tell(Input::CanaryChanged);
+                self.tell(Input::CanaryChanged)?;
                 self.wait(3000)?;
                 self.agent.world.sources.canary = canary;
-                self.agent.tell(Input::CanaryChanged);
+                self.tell(Input::CanaryChanged)?;
             }
             Disturbance::PeerAgentRestarts(node) => {
                 self.agent.world.node_without_agent = Some(node);
@@ -166,12 +251,14 @@ impl Trial<'_> {
             Disturbance::PeerCanaryIsReplaced(node) => self.replace(Destination::Canary(node), 7000)?,
             Disturbance::ReplicaIsReplaced(node) => self.replace(Destination::Replica(node), 1500)?,
             Disturbance::Unreadable(source) => {
-                (self.agent.world.unreadable, self.judge.was_blind) = (Some((source, now)), true);
+                (self.agent.world.unreadable, self.judge.is_blind) = (Some((source, now)), true);
                 self.wait(6000)?;
                 self.agent.world.unreadable = None;
             }
         }
-        self.wait(2500)
+        self.wait(2500)?;
+        let or_else = if self.judge.is_blind { STAYS_BLIND } else { TOO_WIDE };
+        self.reach(exact, None, SEES_AGAIN_WITHIN, or_else)
     }
 
     /// The list of peers is read seldom, so it lags longer than a Service's endpoints do.
@@ -179,8 +266,7 @@ impl Trial<'_> {
         self.agent.world.delete(pod);
         self.wait(lag_ms)?;
         self.agent.world.list_successor_of(pod);
-        self.agent.tell(Input::ClusterChanged);
-        Ok(())
+        self.tell(Input::ClusterChanged)
     }
 
     fn wait(&mut self, milliseconds: u64) -> Result<(), Violation> {
@@ -188,68 +274,32 @@ impl Trial<'_> {
     }
 
     /// Judges every report for this long, or until `is_done`. True in that case.
-    fn watch(&mut self, duration: Duration, is_done: impl Fn(&Judge, &Agent) -> bool) -> Result<bool, Violation> {
-        if is_done(&self.judge, &self.agent) {
+    fn watch(&mut self, duration: Duration, is_done: impl Fn(&Observer, &Agent) -> bool) -> Result<bool, Violation> {
+        if is_done(&self.observer, &self.agent) {
             return Ok(true);
         }
         let mut broken = None;
         let has_ended = self.agent.run_until(duration, |agent| {
-            broken = self.judge.broken_property(agent);
-            broken.is_some() || is_done(&self.judge, agent)
+            self.observer.look(agent);
+            broken = self.observer.broken_property(&self.judge, agent);
+            broken.is_some() || is_done(&self.observer, agent)
         });
-        broken.map_or(Ok(has_ended), |property| Err(violation(property, &self.agent)))
-    }
-}
-
-impl Judge<'_> {
-    fn is_named(&self, agent: &Agent, fault: Fault) -> bool {
-        let breaks: Vec<&Break> = open_claims(agent).flat_map(|(_, claim)| &claim.breaks).collect();
-        self.oracle.locates(&agent.world, &breaks, fault) || open_claims(agent).any(|(_, claim)| self.is_a_guess(claim))
+        broken.map_or(Ok(has_ended), |property| Err(self.violation(property)))
     }
 
-    fn is_a_guess(&self, claim: &Claim) -> bool {
-        self.was_blind && claim.from_probes
-    }
-
-    fn broken_property(&self, agent: &Agent) -> Option<&'static str> {
-        let is_expected = |id: &str, claim: &Claim| {
-            let is_blind = id == "check-blind" && self.was_blind;
-            let is_odd = self.scenario.warning.is_some_and(|warning| warning.finding() == id);
-            let faults = &agent.world.faults;
-            let is_shared_symptom =
-                id == "dns-upstream-failing" && faults.len() > 1 && self.oracle.loses_upstream(faults);
-            (is_blind || is_odd || is_shared_symptom) && claim.severity == Severity::Warning
-        };
-        let is_true = |claim: &Claim| {
-            let shows_where = claim.path.iter().any(|hop| matches!(hop.state, HopState::Broken | HopState::Suspect));
-            let is_fair = self.oracle.is_fair(&agent.world, &claim.breaks.iter().collect::<Vec<_>>());
-            (is_fair && (shows_where || claim.probes.is_empty()))
-                || (self.is_a_guess(claim) && !agent.world.faults.is_empty())
-        };
-        if open_claims(agent).any(|(id, claim)| !is_expected(id, claim) && !is_true(claim)) {
-            return Some(match agent.world.faults.is_empty() {
-                true => "3: a finding opens though nothing is broken",
-                false => "1: something else is blamed",
-            });
+    fn violation(&self, property: &'static str) -> Violation {
+        let report = self.observer.report(&self.agent);
+        let elapsed = self.agent.clock - WARM_UP.as_millis() as u64;
+        let mut details = format!("{elapsed} ms after the warm-up, {}", report.verdict);
+        for finding in report.findings.iter().chain(&report.ignored) {
+            let hop = |hop: &PathHop| match hop.flows.filter(|_| is_marked(hop)) {
+                Some(flows) => format!("[{}: {}, {}]", hop.name, hop.state, serde_json::json!(flows)),
+                None if is_marked(hop) => format!("[{}: {}]", hop.name, hop.state),
+                None => hop.name.to_string(),
+            };
+            let path = Vec::from_iter(finding.path.iter().map(hop)).join(" > ");
+            details += &format!("\n  {} {}: {}\n    {path}", finding.severity, finding.id, finding.summary);
         }
-        if agent.report.verdict == Status::Healthy && self.outage_since.is_some_and(|since| agent.clock >= since) {
-            return Some("2: healthy during an outage");
-        }
-        self.must_stay_named.iter().any(|fault| !self.is_named(agent, *fault)).then_some("3: a true finding closes")
+        Violation { property, details }
     }
-}
-
-fn open_claims(agent: &Agent) -> impl Iterator<Item = (&str, &Claim)> {
-    let open = agent.engine.snapshot().history.onsets.iter().filter(|onset| onset.open);
-    open.filter_map(|onset| Some((onset.id.as_str(), onset.claim.as_ref()?)))
-}
-
-fn violation(property: &'static str, agent: &Agent) -> Violation {
-    let mut details =
-        format!("{} ms after the warm-up, {}", agent.clock - WARM_UP.as_millis() as u64, agent.report.verdict);
-    for (id, claim) in open_claims(agent) {
-        let hops: Vec<&Hop> = claim.breaks.iter().map(|broken| &broken.hop).collect();
-        details += &format!("\n  {id}: {} {hops:?}", claim.summary.text);
-    }
-    Violation { property, details }
 }
