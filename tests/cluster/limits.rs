@@ -130,8 +130,10 @@ fn largest_pods_fit(lab: &Lab) -> Result<()> {
             (0..PODS).try_for_each(|number| tenant::create(lab, &largest_pod(number)))?;
             has_pods(PODS)?;
             // A lease that looks leaked makes the agent list them all, as it does when it starts.
+            let listed_at = lab.sh("w1", "curl -s localhost:9977/snapshot | jq .cluster.pods_listed_at")?;
             lab.sh("w1", &format!("touch -d '1 hour ago' {LEASE}"))?;
-            shows(".pods_listed_at")?;
+            shows(&format!(".pods_listed_at != {listed_at}"))?;
+            lab.sh("w1", &format!("rm {LEASE}"))?;
             has_pods(PODS)
         });
         while !work.is_finished() {

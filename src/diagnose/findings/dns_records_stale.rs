@@ -11,10 +11,12 @@ pub static FINDING: Definition = Definition {
     ..named!("dns-records-stale")
 };
 
+const CACHE_TIME: Duration = Duration::from_secs(30);
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let Some(service) = &view.cluster.newest_service else { return Vec::new() };
     // A Service that keeps being changed or made anew keeps DNS's cache behind.
-    let is_settled = service.unchanged_since.is_none_or(|since| service.read_at.since(since) >= PAST_THE_CACHE);
+    let is_settled = service.unchanged_since.is_none_or(|since| service.read_at.since(since) >= CACHE_TIME);
     // The API is asked again after the denial, since the Service may only have been deleted.
     let is_confirmed = |probe: &ProbeResult| {
         is_settled
