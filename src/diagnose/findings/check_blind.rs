@@ -50,6 +50,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         _ if view.awaits_the_api() && view.cluster.api.stale_since.is_some() => {
             "kubectl get endpointslices -n default -l kubernetes.io/service-name=kubernetes; then give those addresses as the chart's `api.addresses`".into()
         }
+        _ if !from_the_api.is_empty() && !from_the_api.iter().any(|(_, why)| is_refusal(why)) => {
+            "kubectl get --raw '/readyz?verbose', and read the agent's log; the evidence says how the read fails".into()
+        }
         _ if !from_the_api.is_empty() => {
             "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing".into()
         }
@@ -116,4 +119,9 @@ fn node_gaps(view: &View) -> Vec<Gap> {
         (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),
     ];
     gaps.into_iter().filter_map(|(checks, why)| Some((checks, why?))).collect()
+}
+
+/// Whether the API server turns down the agent's token or its rights.
+fn is_refusal(why: &str) -> bool {
+    ["RBAC", "(401)", "(403)"].iter().any(|mark| why.contains(mark))
 }

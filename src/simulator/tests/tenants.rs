@@ -121,3 +121,12 @@ fn a_pod_that_is_too_large_is_named_and_keeps_its_address() {
     agent.list_pods();
     assert!(notes_while_healthy(&mut agent).contains("skipped: team/large"));
 }
+
+#[test]
+fn rbac_is_blamed_only_for_a_read_that_was_refused() {
+    for (why, is_blamed) in [("the API server's answer is too large", false), ("RBAC denies it", true)] {
+        let mut agent = Scripted::running();
+        agent.sources().cluster.pods = Observed::Unknown(why.into());
+        assert_eq!(agent.after(10).findings[0].next_step.contains("rolebinding"), is_blamed, "{why}");
+    }
+}
