@@ -136,17 +136,17 @@ mod tests {
         let mut connection = Outage::new(&status);
         connection.note(&Error::Broken);
         status.note_token(true);
-        assert_eq!(reason(), Some(Error::Unauthorized.to_string()).map(Into::into));
+        assert_eq!(reason(), Some(Error::Unauthorized.to_string().into()));
 
         connection.end();
         connection.note(&Error::Broken);
-        assert_eq!(reason(), Some(Error::Unauthorized.to_string()).map(Into::into), "on the next connection");
+        assert_eq!(reason(), Some(Error::Unauthorized.to_string().into()), "on the next connection");
         connection.note(&Error::Unreachable("refused".into()));
         assert_eq!(reason().as_deref(), Some("refused"));
 
         status.note_token(false);
         connection.note(&Error::Broken);
-        assert_eq!(reason(), Some(Error::Broken.to_string()).map(Into::into));
+        assert_eq!(reason(), Some(Error::Broken.to_string().into()));
     }
 
     #[test]
@@ -157,11 +157,7 @@ mod tests {
         let since = status.get().stale_since;
         connection.note(&Error::Broken);
         assert!(since.is_some());
-        assert_eq!(
-            status.get().error,
-            Some(Error::Broken.to_string()).map(Into::into),
-            "the connection explains the watch"
-        );
+        assert_eq!(status.get().error, Some(Error::Broken.to_string().into()), "the connection explains the watch");
         drop(watch);
         assert_eq!(status.get().stale_since, since);
         connection.end();

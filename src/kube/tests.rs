@@ -233,7 +233,7 @@ async fn a_server_that_the_clusters_ca_does_not_vouch_for_gets_no_request() {
     let error = client.get::<Node>("a", &mut 0).await.unwrap_err().to_string();
     assert!(error.contains(&impostor.address.to_string()) && error.contains("certificate"), "{error}");
     assert!(impostor.requests.try_recv().is_err());
-    assert_eq!(client.status.get().error, Some(error).map(Into::into));
+    assert_eq!(client.status.get().error, Some(error.into()));
 }
 
 #[tokio::test]
