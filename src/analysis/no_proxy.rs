@@ -4,6 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use ipnetwork::IpNetwork;
 
+use crate::model::{Observed, Pod, Snapshot};
+
 /// An entry that can match an address.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Exception {
@@ -19,6 +21,23 @@ pub fn exceptions(no_proxy: &str) -> impl Iterator<Item = Exception> {
         Ok(address) => Some(Exception::Port(address.ip(), address.port())),
         Err(_) => entry.parse().ok().map(Exception::Range),
     })
+}
+
+/// Also of a pod in an older snapshot, which has the lists and not what they come to.
+pub fn captures(pod: &Pod, api: SocketAddr) -> bool {
+    pod.proxies_the_api || pod.no_proxy.iter().any(|list| !exceptions(list).any(|exception| exception.covers(api)))
+}
+
+/// Replaces an older snapshot's lists by what they come to.
+pub fn digest(snapshot: &mut Snapshot) {
+    if let Observed::Present(pods) = &mut snapshot.cluster.pods
+        && pods.iter().any(|pod| !pod.no_proxy.is_empty())
+    {
+        for pod in pods.iter_mut() {
+            pod.proxies_the_api = snapshot.cluster.api.service.is_some_and(|api| captures(pod, api));
+            pod.no_proxy.clear();
+        }
+    }
 }
 
 impl Exception {

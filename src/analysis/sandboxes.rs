@@ -6,7 +6,7 @@ use super::{next_pod, tenants};
 use crate::model::{Pod, SandboxFailure, Snapshot};
 
 /// Words of errors that come from the pod's own spec or annotations.
-const OF_THE_POD: [&str; 7] = [
+pub const OF_THE_POD: [&str; 7] = [
     "bandwidth request",
     "unreasonably",
     "annotation",
@@ -16,7 +16,7 @@ const OF_THE_POD: [&str; 7] = [
     "pod/network config",
 ];
 /// Words of errors that no pod on the node could escape.
-const OF_THE_NODE: [&str; 9] = [
+pub const OF_THE_NODE: [&str; 9] = [
     "failed to find plugin",
     "not initialized",
     "subnet.env",

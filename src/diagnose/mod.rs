@@ -40,6 +40,8 @@ use std::time::Duration;
 use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
 use cause::Cause;
 pub use definition::{Definition, Ownership, meaning};
+#[cfg(test)]
+pub use findings::shared::ipams::REFUSALS;
 pub use firewall::TraceNeeds;
 use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;

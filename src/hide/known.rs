@@ -1,6 +1,6 @@
 //! The words that tell nothing of one cluster. Both lists are checked in, so a change to what they let through is seen.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::LazyLock;
 
 use strum::IntoEnumIterator;
@@ -41,6 +41,11 @@ pub fn is_word(text: &str) -> bool {
         starts[0] == 0 && starts.windows(2).all(|hump| hump[1] - hump[0] > 1 && is_listed(&part[hump[0]..hump[1]]))
     };
     !text.contains(['.', '/']) && parts(text).all(|part| is_listed(part) || has_listed_humps(part))
+}
+
+/// Whether one of these names stands in it, as runtimes write a pod: `NAMESPACE/NAME` or `NAMESPACE_NAME`.
+pub fn holds_a_name(text: &str, names: &BTreeSet<String>) -> bool {
+    names.contains(text) || text.split(['/', '_']).any(|piece| names.contains(piece))
 }
 
 pub fn takes_a_number(word: &str) -> bool {

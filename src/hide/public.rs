@@ -15,6 +15,8 @@ pub struct Public {
     platforms: BTreeSet<String>,
     /// A diagnosis goes by these, so only the names inside them are hidden.
     platform_namespaces: BTreeSet<String>,
+    /// Tenants' namespaces and pods, which may be spelt like known words.
+    tenants: BTreeSet<String>,
     targets: Vec<Name>,
     /// By the original. A diagnosis still has to tell pods and namespaces apart.
     numbers: BTreeMap<String, usize>,
@@ -28,9 +30,11 @@ impl Public {
             let Snapshot { cluster, cni, policy, .. } = snapshot;
             let pods = cluster.pods.items().iter().map(|pod| &pod.name);
             let named = pods.chain(cluster.sandbox_failures.iter().map(|failure| &failure.pod));
-            let namespaces = BTreeSet::from_iter(named.map(|name| tenants::namespace(name)));
+            let namespaces = BTreeSet::from_iter(named.clone().map(|name| tenants::namespace(name)));
             let platforms = namespaces.into_iter().filter(|namespace| tenants::is_the_platforms(snapshot, namespace));
             public.platform_namespaces.extend(platforms.map(String::from));
+            let hidden = named.filter(|name| !is_reserved(name)).flat_map(|name| name.split('/'));
+            public.tenants.extend(hidden.filter(|part| !public.platform_namespaces.contains(*part)).map(String::from));
             let canaries = Vec::from_iter(cluster.pods.items().iter().filter(|pod| pod.canary));
             let services = (&cluster.dns_service, &cluster.dns_pods, &cluster.canary_service, canaries);
             visit(&(services, &cni.config, &policy.targets), |kind, text| {
@@ -80,8 +84,7 @@ impl Public {
             return format!("{}{HOST_PORT_OF}{}", self.words(port, true), self.tenant_name(pod));
         }
         let namespace = name.split_once('/').map_or("", |(namespace, _)| namespace);
-        // Kubernetes and OpenShift keep these for themselves.
-        if name.is_empty() || namespace == "kube-system" || namespace.starts_with("openshift-") {
+        if name.is_empty() || is_reserved(name) {
             return name.into();
         }
         match namespace {
@@ -100,11 +103,12 @@ impl Public {
     fn words(&self, text: &str, is_own: bool) -> String {
         let mut shown = String::new();
         for (token, text) in tokens(text) {
-            let is_a_nodes_path = || shown.ends_with('/') && known::parts(text).all(known::is_name_part);
             let stays = match token {
-                Token::Neutral | Token::Word => true,
+                Token::Neutral => true,
+                Token::Word | Token::Unknown if known::holds_a_name(text, &self.tenants) => false,
+                Token::Word => true,
                 Token::Number | Token::Address(_) | Token::Network(_) | Token::Mac => is_own,
-                Token::Unknown => self.platforms.contains(text) || is_a_nodes_path(),
+                Token::Unknown => self.platforms.contains(text) || known::parts(text).all(known::is_name_part),
                 Token::Login => false,
             };
             match shown.trim_end() {
@@ -130,6 +134,11 @@ impl Hider for Public {
             None => self.words(text, true),
         }
     }
+}
+
+/// Kubernetes and OpenShift keep these namespaces for themselves.
+fn is_reserved(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(namespace, _)| namespace == "kube-system" || namespace.starts_with("openshift-"))
 }
 
 /// `https://host`, of a URL that has a path.

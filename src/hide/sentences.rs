@@ -1,7 +1,7 @@
 //! Hidden copies of snapshots, reports and incidents. nodenet's sentences in them are dropped, and made again.
 
 use super::{Error, Hider, rewrite};
-use crate::analysis::differences;
+use crate::analysis::{differences, no_proxy};
 use crate::diagnose::{self, catalogue};
 use crate::model::{
     Fact, Finding, Incident, Lease, Name, Observed, Onset, Part, Report, Snapshot, TimelineEntry, TimelineKind,
@@ -33,6 +33,7 @@ pub fn snapshot(original: &Snapshot, hider: &mut dyn Hider) -> Result<Snapshot, 
         claim.facts.retain(|fact| matches!(fact, Fact::Sysctl { .. }));
     }
     bare.history.timeline.clear();
+    no_proxy::digest(&mut bare);
     let leases = std::mem::take(&mut bare.cni.leases);
     let mut hidden = rewrite(&bare, hider)?;
     hidden.cni.leases = one_by_one(leases, hider)?;

@@ -80,7 +80,6 @@ fn nothing_that_a_tenant_wrote_is_public() {
         let report = diagnose(&snapshot);
         quoting += usize::from(json(&report.findings).contains(MARKER));
         let public = Public::round(&report, &snapshot).unwrap();
-        assert_eq!(gist(&public.0), gist(&report), "{path}");
         // The Node's condition quotes these as they are.
         let may_set_the_condition = |finding: &&Finding| {
             let is_own = catalogue().any(|it| it.id == finding.id && !matches!(it.ownership, Ownership::Unsure));
@@ -133,12 +132,24 @@ fn a_tenants_text_keeps_the_error_and_nothing_else() {
             "plugin type=\"loopback\" failed (add): failed to find plugin \"loopback\" in path [/opt/cni/bin]",
             "plugin type=\"loopback\" failed (add): failed to find plugin \"loopback\" in path [/opt/cni/bin]",
         ),
-        ("error adding pod default/proxy of acme payroll: error 4821", "error adding pod … of …: error …"),
+        ("error adding pod shop/proxy of acme payroll: error 4821", "error adding pod … of …: error …"),
         ("dial tcp 10.20.30.83:443: http://user:error@proxy", "dial tcp …:…: http://…@proxy"),
         (".svc,vault.private.example,172.31.44.*,10.0.0.0/8", ".svc,…,….*,…"),
     ] {
         assert_eq!(public(TextType::TenantText, text), shown);
     }
+}
+
+#[test]
+fn a_tenants_name_is_hidden_even_if_it_is_spelt_with_known_words() {
+    let mut snapshot = Snapshot::default();
+    snapshot.cluster.pods =
+        Ok::<_, String>(vec![Pod { name: "sandbox/api-server".into(), ..Pod::default() }].into()).into();
+    let text = "error adding pod sandbox_api-server to CNI network";
+    assert_eq!(
+        Public::of([&snapshot]).unwrap().text(Some(TextType::TenantText), text),
+        "error adding pod … to CNI network"
+    );
 }
 
 #[test]

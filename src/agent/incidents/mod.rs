@@ -29,9 +29,10 @@ use crate::sinks::http::{Audience, Incidents, Unavailable};
 /// With the state's own second, an agent still stops within two.
 const STOP_PATIENCE: Duration = Duration::from_millis(700);
 const READ_PATIENCE: Duration = Duration::from_secs(5);
-const MOST_BEING_SENT: usize = 2;
+/// For each audience, so that clients off the node cannot keep those on it waiting.
+const MOST_BEING_SENT: [usize; 2] = [2, 1];
 /// Beside the readers, one write and the stop.
-const MOST_QUEUED: usize = MOST_BEING_SENT + 2;
+const MOST_QUEUED: usize = MOST_BEING_SENT[0] + MOST_BEING_SENT[1] + 2;
 
 struct State {
     journal: Journal,
@@ -60,7 +61,7 @@ impl Shared {
 struct Shelf {
     shared: Arc<Shared>,
     jobs: SyncSender<Job>,
-    being_sent: Arc<Semaphore>,
+    being_sent: [Arc<Semaphore>; 2],
 }
 
 /// Dropping it saves what is left, and waits a moment for that.
@@ -88,7 +89,7 @@ impl Keeper {
         if let Err(error) = thread.spawn(move || scribe.run(has_loaded, &queue)) {
             shared.lock().failure = Some(format!("no thread could be started: {error}"));
         }
-        let being_sent = Arc::new(Semaphore::new(MOST_BEING_SENT));
+        let being_sent = MOST_BEING_SENT.map(|most| Arc::new(Semaphore::new(most)));
         Self { shelf: Arc::new(Shelf { shared, jobs, being_sent }), loaded: Some(loaded) }
     }
 
@@ -151,7 +152,7 @@ impl Incidents for Shelf {
 
     fn whole<'a>(&'a self, id: &'a str, audience: Audience) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>> {
         let read = async move {
-            let permit = self.being_sent.clone().acquire_owned().await.ok()?;
+            let permit = self.being_sent[audience as usize].clone().acquire_owned().await.ok()?;
             let (answer, answered) = oneshot::channel();
             self.jobs.try_send(Job::Read(id.to_owned(), audience, permit, answer)).ok()?;
             Some(answered.await.ok()?.map(Bytes::from_owner))

@@ -7,7 +7,7 @@ mod names;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use self::addresses::Addresses;
 use self::names::Names;
@@ -27,7 +27,7 @@ pub struct Redactor {
     addresses: Addresses,
     names: Names,
     /// Names that are also known words, such as a node called `server`.
-    homonyms: HashSet<String>,
+    homonyms: BTreeSet<String>,
     macs: BTreeMap<String, String>,
 }
 
@@ -82,7 +82,10 @@ impl Hider for Redactor {
                 Token::Mac => new += &self.mac(original.to_lowercase()),
                 Token::Login => new += LEFT_OUT,
                 Token::Number if kind != Some(TenantText) => new += original,
-                Token::Word if !matches!(kind, Some(Name | TenantName | Mac)) && !self.homonyms.contains(original) => {
+                Token::Word
+                    if !matches!(kind, Some(Name | TenantName | Mac))
+                        && !known::holds_a_name(original, &self.homonyms) =>
+                {
                     new += original
                 }
                 Token::Word | Token::Number | Token::Unknown => self.names.replace(original, &mut new),

@@ -107,6 +107,35 @@ fn a_redacted_finding_reads_as_the_original_with_other_names() {
 }
 
 #[test]
+fn what_a_diagnosis_looks_for_is_neither_hidden_nor_redacted() {
+    use crate::analysis::sandboxes::{OF_THE_NODE, OF_THE_POD};
+    let errors =
+        [&OF_THE_NODE[..], &OF_THE_POD, &crate::diagnose::REFUSALS, &["PodInitializing", "ContainerCreating"]].concat();
+    let names =
+        ["kuberouter", "bpfin.cali", "kube-dummy-if", "kube-ipvs0", "wg-v6.cali", "cilium_wg0", "projectcalico.org"];
+    let hiders: [&mut dyn Hider; 2] = [&mut hide::Public::default(), &mut Survey::new(b"").finish()];
+    for hider in hiders {
+        errors.iter().for_each(|error| assert_eq!(hider.text(Some(TextType::TenantText), error), *error));
+        names.iter().for_each(|name| assert_eq!(hider.text(Some(TextType::Name), name), *name));
+    }
+    let note = "its snapshot of 2026-01-02T03:04:05Z gives another diagnosis once it is redacted";
+    assert_eq!(Survey::new(b"").finish().text(None, note), note);
+}
+
+#[test]
+fn a_stored_no_proxy_leaves_only_what_it_comes_to() {
+    let mut json: Value = serde_json::from_str(TWO_NODES).unwrap();
+    let pods = [("a/exempt", "10.96.0.1:443,172.31.44.*"), ("a/captured", "192.168.77.")];
+    json["cluster"]["pods"]["present"] = pods.map(|(name, list)| json!({"name": name, "no_proxy": [list]})).into();
+    let redacted = redact(&json.to_string(), 0).2;
+    let pods = redacted.snapshot().unwrap().cluster.pods.items();
+    assert_eq!(
+        Vec::from_iter(pods.iter().map(|pod| (pod.proxies_the_api, pod.no_proxy.len()))),
+        [(false, 0), (true, 0)]
+    );
+}
+
+#[test]
 fn a_field_of_a_later_release_is_left_out() {
     let mut json: Value = serde_json::from_str(TWO_NODES).unwrap();
     json["host"]["owner"] = json!({"initech": 3_405_803_783_u32});

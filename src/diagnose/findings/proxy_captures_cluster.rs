@@ -25,8 +25,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
 
 pub fn captured_pods<'a>(view: &View<'a>) -> Vec<&'a str> {
     let Some(api) = view.cluster.api.service else { return Vec::new() };
-    let misses_the_api = |list: &str| !no_proxy::exceptions(list).any(|exception| exception.covers(api));
     let pods = view.snapshot.cluster.pods.items().iter().filter(|pod| pod.phase != Phase::Finished && !pod.terminating);
-    let captured = pods.filter(|pod| pod.proxies_the_api || pod.no_proxy.iter().any(|list| misses_the_api(list)));
+    let captured = pods.filter(|pod| no_proxy::captures(pod, api));
     captured.map(|pod| &*pod.name).collect()
 }

@@ -6,7 +6,7 @@ use crate::diagnose::findings::prelude::*;
 use crate::model::{CiliumMode, Ipamd, Ledger, PoolLimit, SandboxFailure};
 
 /// How Calico, Cilium, Whereabouts and host-local say that they have no address.
-const REFUSALS: [&str; 11] = [
+pub const REFUSALS: [&str; 11] = [
     "no ips available in pools",
     "per host block limit",
     "no more free affine blocks",
