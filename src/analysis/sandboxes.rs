@@ -3,7 +3,7 @@
 //! Only an Event says why a sandbox fails, and whoever may edit the pod's namespace can write any Event there.
 
 use super::{next_pod, tenants};
-use crate::model::{Pod, SandboxFailure, Snapshot};
+use crate::model::{Doubt, Ipam, Network, Pod, SandboxFailure, Snapshot};
 
 /// Words of errors that come from the pod's own spec or annotations.
 pub const OF_THE_POD: [&str; 7] = [
@@ -51,11 +51,28 @@ fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
 }
 
 /// The plugin that the runtime cannot find, and the first folder that it looked in. Both are safe in a command.
-pub fn missing_plugin(message: &str) -> Option<(&str, &str)> {
+fn plugin_in(message: &str) -> Option<(&str, &str)> {
     let plugin = quoted_after(message, "failed to find plugin")?;
     let folder = message.split_once(" in path [")?.1.split([' ', ']']).next()?;
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
     (is_plain(plugin) && is_plain(folder)).then_some((plugin, folder))
+}
+
+/// The advice is to install it, so one tenant's word counts only for a plugin that the CNI config uses.
+pub fn missing_plugin<'a>(snapshot: &Snapshot, failures: &[&'a SandboxFailure]) -> Option<(&'a str, &'a str)> {
+    let is_used = |plugin: &str| {
+        let is_the_networks =
+            |network: &Network| network.plugin == plugin || network.ipam == Ipam::Other(plugin.into());
+        plugin == "loopback"
+            || snapshot.network().is_some_and(is_the_networks)
+            || snapshot.cni.details.doubts.contains(&Doubt::UnknownPlugin(plugin.into()))
+    };
+    let is_vouched_for = |missing| {
+        let alike = failures.iter().filter(|failure| plugin_in(&failure.message) == Some(missing));
+        tenants::is_beyond_one_tenant(snapshot, &Vec::from_iter(alike.map(|failure| &*failure.pod)))
+    };
+    let named = || failures.iter().filter_map(|failure| plugin_in(&failure.message));
+    named().find(|missing| is_vouched_for(*missing)).or_else(|| named().find(|(plugin, _)| is_used(plugin)))
 }
 
 pub fn is_by_a_second_network(snapshot: &Snapshot, failure: &SandboxFailure) -> bool {
@@ -150,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_missing_plugin_is_named_unless_its_name_could_be_a_command() {
-        assert_eq!(missing_plugin(NO_LOOPBACK), Some(("loopback", "/opt/cni/bin")));
-        assert_eq!(missing_plugin("failed to find plugin \"x\" in path [/a;reboot]"), None);
+        assert_eq!(plugin_in(NO_LOOPBACK), Some(("loopback", "/opt/cni/bin")));
+        assert_eq!(plugin_in("failed to find plugin \"x\" in path [/a;reboot]"), None);
     }
 }

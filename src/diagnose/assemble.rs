@@ -7,11 +7,12 @@ use super::life_cycle::Presence;
 use super::view::View;
 use super::{families, firewall, pending, phrases, status};
 use crate::analysis::ipam;
-use crate::model::{Finding, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
+use crate::model::{Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
 pub fn report(view: &View, causes: &[Cause]) -> Report {
     let findings = findings(view, causes, false);
-    let (checks, notes) = status::checks(view, causes, &findings);
+    let (checks, mut notes) = status::checks(view, causes, &findings);
+    notes.extend(view.names_hidden.then(Note::names_hidden));
     // A peer that is restarting, or a family that a target does not have, is not a failure to show.
     let shown = view.probes.and(&view.excused.because(&[Reason::Local]));
     Report {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use crate::analysis::ipam::{is_leased, links_without_a_pod};
 use crate::analysis::{neighbours, next_pod, reverse_path, tunnels};
-use crate::model::{Family, Host, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
+use crate::model::{Family, Host, KUBE_PROXY_PORTS, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
 
 pub const CONNTRACK_DROPS: &str = "conntrack_drop";
 pub const CONNTRACK_INSERT_FAILURES: &str = "conntrack_insert_failed";
@@ -36,6 +36,7 @@ pub fn remember(snapshot: &mut Snapshot) {
     if snapshot.pod_mtu().is_some_and(|pods| Some(pods) <= uplink_mtu) {
         snapshot.history.fitting_uplink_mtu = uplink_mtu;
     }
+    remember_taken_ports(snapshot);
     remember_resolver(snapshot);
     remember_routes(snapshot);
     remember_addresses(snapshot);
@@ -43,6 +44,14 @@ pub fn remember(snapshot: &mut Snapshot) {
     next_pod::remember(snapshot);
     reverse_path::remember(snapshot);
     tunnels::remember(snapshot);
+}
+
+fn remember_taken_ports(snapshot: &mut Snapshot) {
+    let is_taken = |port: &u16| {
+        snapshot.live_pods().any(|pod| pod.may_take_loopback_port(*port))
+            || (snapshot.history.taken_proxy_ports.contains(port) && links_without_a_pod(snapshot) > 0)
+    };
+    snapshot.history.taken_proxy_ports = KUBE_PROXY_PORTS.into_iter().filter(is_taken).collect();
 }
 
 fn counters(host: &Host) -> BTreeMap<String, i128> {

@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::definition::Definition;
+use super::findings::kube_proxy_down;
 use super::one_sided::is_filtered_udp;
 use super::phrases;
 use super::selection::Probes;
@@ -13,7 +14,8 @@ use crate::analysis::ipam::{self, PoolCount};
 use crate::analysis::path::{self, OUTSIDE, Path};
 use crate::model::ProbeKind::*;
 use crate::model::{
-    Break, Fact, Family, Hop, Learnt, ProbeResult, Protocol, Reason, Recheck, Route, RouteLookup, Snapshot, Uptime,
+    Break, Fact, Family, Hop, KUBE_PROXY_METRICS_PORT, Learnt, ProbeResult, Protocol, Reason, Recheck, Route,
+    RouteLookup, Snapshot, Uptime,
 };
 
 /// How long a failure waits for the API to say whether its target is still there.
@@ -191,7 +193,12 @@ fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
     // It stands in for a health port that a pod has taken, and may be switched off.
     let is_unproven_stand_in = probe.id.kind == KubeProxy
         && probe.last_passed.is_none()
-        && probe.id.address.is_some_and(|address| address.port() == crate::model::KUBE_PROXY_METRICS_PORT);
+        && !snapshot
+            .history
+            .onsets
+            .iter()
+            .any(|onset| onset.id == kube_proxy_down::FINDING.id && onset.quiet_since.is_none())
+        && probe.id.address.is_some_and(|address| address.port() == KUBE_PROXY_METRICS_PORT);
     probe.reason() == Some(Reason::Local)
         || is_unproven_stand_in
         || is_gone()

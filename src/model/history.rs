@@ -33,6 +33,9 @@ pub struct History {
     pub default_route_carried_pods: BTreeSet<Family>,
     pub had_cni_config: bool,
     pub had_kube_proxy: bool,
+    /// Those of kube-proxy's ports that a pod has as host ports. A pod that is deleted by force keeps them while it runs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub taken_proxy_ports: BTreeSet<u16>,
     /// The node's own nameservers when cluster DNS was first seen to work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dns_worked_with: Option<Vec<IpAddr>>,

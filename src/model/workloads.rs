@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Pod, ProbeKind, ProbeResult, Reason, TenantName, Uptime};
 
 pub const KUBE_PROXY_METRICS_PORT: u16 = 10249;
+/// That one, and its usual health port.
+pub const KUBE_PROXY_PORTS: [u16; 2] = [KUBE_PROXY_METRICS_PORT, 10256];
 
 /// The youngest Service in the namespaces that this agent samples. Cluster DNS must know it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

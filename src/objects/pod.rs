@@ -1,4 +1,4 @@
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -183,7 +183,8 @@ impl Spec {
         let ports = self.containers.iter().flat_map(|container| &container.ports);
         let mapped = ports.filter(|port| !self.host_network && port.host_port != 0 && port.protocol == "TCP");
         let slim = |port: &Port| {
-            let host_ip = if port.host_ip.is_empty() { None } else { Some(port.host_ip.parse().ok()?) };
+            let host_ip =
+                if port.host_ip.is_empty() { None } else { Some(port.host_ip.parse::<IpAddr>().ok()?.to_canonical()) };
             Some(PortMapping { host_ip, host_port: port.host_port, container_port: port.container_port })
         };
         mapped.filter_map(slim)
@@ -267,7 +268,7 @@ mod tests {
         slim::<PodObject>(json!({"spec": {"containers": [container]}}))
     }
 
-    const API: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::new(10, 96, 0, 1)), 443);
+    const API: SocketAddr = SocketAddr::new(IpAddr::V4(std::net::Ipv4Addr::new(10, 96, 0, 1)), 443);
 
     fn with_a_token(mut container: Value) -> PodFacts {
         container["volumeMounts"] = json!([{"mountPath": TOKEN_FOLDER}]);
@@ -307,6 +308,8 @@ mod tests {
         let ports = [1, 2, 3, 4, 9000, 10256].map(|port| json!({"protocol": "TCP", "hostPort": port}));
         let pod = with_container(json!({"ports": ports})).pod;
         assert_eq!([4, 5, 10256].map(|port| pod.may_take_loopback_port(port)), [true, false, true]);
+        let mapped = json!([{"protocol": "TCP", "hostPort": 10256, "hostIP": "::ffff:0.0.0.0"}]);
+        assert!(with_container(json!({"ports": mapped})).pod.may_take_loopback_port(10256));
         let unread = with_container(json!({"portsTooLarge": true})).pod;
         assert!(unread.too_large && unread.may_take_loopback_port(10256));
     }

@@ -55,7 +55,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 )
                 .next_step(find_installer)
         }
-        (_, Some(_)) => match sandboxes.iter().find_map(|failure| missing_plugin(&failure.message)) {
+        (_, Some(_)) => match missing_plugin(view, &sandboxes) {
             Some((plugin, folder)) => {
                 let summary = format!("The CNI plugin {plugin} is not installed, so new pods get no network.");
                 about_sandboxes(Suspicion::critical(summary), &sandboxes)

@@ -36,7 +36,7 @@ mod ip_forwarding_off;
 mod ipv6_address_duplicate;
 mod ipv6_default_route_lost;
 mod ipv6_disabled;
-mod kube_proxy_down;
+pub mod kube_proxy_down;
 mod mtu_blackhole;
 mod neighbour_table_full;
 mod node_address_duplicate;

@@ -16,7 +16,10 @@ pub fn plan(plan: &mut Plan) {
         let address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port);
         (probe_of(kind, Vantage::Host, Protocol::Http, address, None), address)
     };
-    let is_free = |port| !snapshot.live_pods().any(|pod| pod.may_take_loopback_port(port));
+    let is_free = |port| {
+        !snapshot.history.taken_proxy_ports.contains(&port)
+            && !snapshot.live_pods().any(|pod| pod.may_take_loopback_port(port))
+    };
     let cadence = if snapshot.history.had_kube_proxy { Cadence::every(2, 1) } else { Cadence::every(12, 3) };
     // The health port's /healthz fails on purpose while the node is being removed. The metrics port only shows that
     // kube-proxy runs, and stands in while a pod's host port hides the other.

@@ -99,8 +99,49 @@ fn kube_proxy_is_not_judged_by_a_metrics_port_that_is_taken_or_switched_off() {
         agent.sources().cluster.service_arrival = Some(ServiceArrival { name: "team/new".into(), absent_at, noticed });
         agent.fail(Reason::Refused, |id| matches!(id.kind, KubeProxy | HostPort | ContainerPort));
         agent.fail(Reason::WrongAnswer, move |id| id.kind == KubeProxySync && taken.len() == 2);
-        assert_eq!(notes_while_healthy(&mut agent).contains("team/squatter"), taken.len() == 2);
+        assert!(notes_while_healthy(&mut agent).contains("team/squatter"));
     }
+}
+
+#[test]
+fn a_pod_that_is_deleted_by_force_keeps_kube_proxys_port_while_its_link_is_there() {
+    let mut agent = Scripted::running();
+    agent.after(20);
+    add_pod(&mut agent, "team/squatter", with_host_ports(&[10256]));
+    agent.sources().host.pod_links = Some(present(&mut agent.sources().cluster.pods).len() as u32);
+    agent.fail(Reason::NoReply, |id| to_port(id, 10256) || id.kind == ContainerPort);
+    agent.after(20);
+    present(&mut agent.sources().cluster.pods).pop();
+    notes_while_healthy(&mut agent);
+}
+
+#[test]
+fn a_tenant_on_both_of_kube_proxys_ports_does_not_hide_that_its_pod_is_down() {
+    let mut agent = Scripted::running();
+    add_pod(&mut agent, "team/squatter", with_host_ports(&[10256, 10249]));
+    let trouble = Some("CrashLoopBackOff".into());
+    let crashing = Pod { name: "kube-system/kube-proxy-a".into(), host_network: true, trouble, ..Pod::default() };
+    present(&mut agent.sources().cluster.pods).push(crashing);
+    assert_eq!(ids(&agent.after(60)), ["kube-proxy-down"]);
+}
+
+#[test]
+fn a_tenant_that_takes_the_port_of_a_dead_kube_proxy_does_not_close_its_finding() {
+    let mut agent = Scripted::running();
+    agent.after(20);
+    agent.fail(Reason::Refused, |id| matches!(id.kind, KubeProxy | HostPort | ContainerPort));
+    assert_eq!(ids(&agent.after(60)), ["kube-proxy-down"]);
+    add_pod(&mut agent, "team/squatter", with_host_ports(&[10256]));
+    assert_eq!(ids(&agent.after(90)), ["kube-proxy-down"]);
+}
+
+#[test]
+fn a_tenant_cannot_choose_the_plugin_that_the_advice_installs() {
+    let mut agent = Scripted::running();
+    refuse_pod(&mut agent, "a/forged", r#"failed to find plugin "evil" in path [/x]"#, 2);
+    refuse_pod(&mut agent, "kube-system/new", NO_PLUGIN, 2);
+    let step = &agent.after(10).findings[0].next_step.clone();
+    assert!(step.contains("install the plugin loopback"), "{step}");
 }
 
 #[test]

@@ -81,9 +81,15 @@ fn choose(inquiries: &mut Vec<Inquiry>, waiting: &Waiting) {
         inquiries.retain(|inquiry| inquiry.failure.is_some() || inquiry.looks < 5);
     }
     for (uid, pod) in others {
-        let neighbours = inquiries.iter().filter(|known| split_name(&known.pod).0 == split_name(pod).0);
-        if inquiries.len() == MAX_PODS || neighbours.count() == MAX_PODS_OF_A_NAMESPACE {
-            continue;
+        let neighbours =
+            |pod: &str| inquiries.iter().filter(|known| split_name(&known.pod).0 == split_name(pod).0).count();
+        let second_of_its_namespace = inquiries.iter().rposition(|known| neighbours(&known.pod) > 1);
+        match (neighbours(pod), second_of_its_namespace) {
+            (MAX_PODS_OF_A_NAMESPACE.., _) => continue,
+            _ if inquiries.len() < MAX_PODS => {}
+            // A tenant's forged failures never end, and it takes two other namespaces to show the node at fault.
+            (0, Some(index)) => drop(inquiries.remove(index)),
+            _ => continue,
         }
         let due = Instant::now() + about(FIRST_LOOK);
         inquiries.push(Inquiry { uid: uid.clone(), pod: pod.clone(), looks: 0, due, failure: None });
@@ -127,5 +133,9 @@ mod tests {
         choose(&mut inquiries, &waiting);
         let namespaces: Vec<_> = inquiries.iter().map(|inquiry| split_name(&inquiry.pod).0).collect();
         assert_eq!(namespaces, ["team", "team", "nodenet"]);
+        waiting.insert("later".into(), "shop/web".into());
+        choose(&mut inquiries, &waiting);
+        let namespaces: Vec<_> = inquiries.iter().map(|inquiry| split_name(&inquiry.pod).0).collect();
+        assert_eq!(namespaces, ["team", "nodenet", "shop"]);
     }
 }

@@ -18,8 +18,12 @@ fn proxy_pod<'v>(view: &'v View) -> Option<&'v Pod> {
 
 pub fn gone<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
     let refused = view.probes.of(&[KubeProxy]).because(&[Reason::Refused]).dead();
-    refused.first()?;
     let pod = proxy_pod(view);
+    // Where a tenant's host ports hide kube-proxy's, its own pod's status still tells.
+    let is_hidden = view.probes.of(&[KubeProxy]).none() && !view.history.taken_proxy_ports.is_empty();
+    if refused.none() && !(is_hidden && pod.is_some()) {
+        return None;
+    }
     let is_missed = match pod {
         // One that runs has only moved its health port.
         Some(pod) => !pod.ready,

@@ -3,7 +3,7 @@
 use super::addressing::sandbox_failures;
 use crate::analysis::tenants::is_beyond_one_tenant;
 use crate::diagnose::findings::prelude::*;
-use crate::model::KUBE_PROXY_METRICS_PORT;
+use crate::model::KUBE_PROXY_PORTS;
 
 pub fn notes(view: &View) -> Vec<String> {
     let of_one_tenant = |pods| Some(pods).filter(|pods: &Vec<&str>| !is_beyond_one_tenant(view, pods));
@@ -26,7 +26,8 @@ pub fn notes(view: &View) -> Vec<String> {
         ),
         (
             "kube-proxy's own health is not probed, since these pods' host ports may hide its ports",
-            is_proxy_unseen.then(|| pods_that(|pod| pod.may_take_loopback_port(KUBE_PROXY_METRICS_PORT))),
+            is_proxy_unseen
+                .then(|| pods_that(|pod| KUBE_PROXY_PORTS.iter().any(|port| pod.may_take_loopback_port(*port)))),
         ),
         ("these pods are too large, so part of their spec was skipped", Some(pods_that(|pod| pod.too_large))),
     ];
