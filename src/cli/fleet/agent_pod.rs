@@ -83,6 +83,7 @@ pub(super) struct Metadata {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Spec {
     pub node_name: String,
+    pub host_network: bool,
     containers: Vec<Container>,
 }
 
@@ -104,6 +105,8 @@ struct Port {
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Status {
     pub phase: String,
+    #[serde(rename = "podIP")]
+    pub pod_ip: Option<serde::de::IgnoredAny>,
     container_statuses: Vec<ContainerStatus>,
 }
 

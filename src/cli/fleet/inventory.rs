@@ -76,6 +76,9 @@ pub(super) async fn agents(api: &Api, args: &Args) -> Result<BTreeMap<String, Ag
     }
     .map_err(|error| error.about("agent pods", api))?;
 
+    // Any tenant can copy the labels. An agent is on the host network, and so has no address of its own.
+    let has_agents = pods.iter().any(|pod| pod.spec.host_network);
+    pods.retain(|pod| pod.spec.host_network || !(has_agents || pod.status.pod_ip.is_some()));
     let namespaces: BTreeSet<_> = pods.iter().map(|pod| pod.metadata.namespace.as_str()).collect();
     if namespaces.len() > 1 {
         let namespaces = Vec::from_iter(namespaces).join(", ");

@@ -74,3 +74,12 @@ pub fn virtual_nodes(lab: &Lab) -> Result<()> {
     expect(cluster(lab, "--min-nodes 4"), 1, &["--min-nodes is 4"])?;
     expect(cluster(lab, "--node fargate"), 3, &["fargate runs no DaemonSets"]).map(drop)
 }
+
+pub fn past_a_namesake(lab: &Lab) -> Result<()> {
+    let _remove = lab.undo(|lab| lab.kubectl(&words("delete pod namesake --grace-period 1")));
+    let labels = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=agent";
+    lab.kubectl(&words(&format!("run namesake --image localhost/busybox:lab --image-pull-policy Never -l {labels}")))?;
+    lab.kubectl(&words("wait --for condition=Ready pod/namesake --timeout 60s"))?;
+    expect(cluster(lab, ""), 0, &["healthy: 3 nodes"])?;
+    expect(cluster(lab, "-n default"), 3, &["no nodenet agent is in the namespace default"]).map(drop)
+}

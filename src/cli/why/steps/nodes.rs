@@ -87,7 +87,8 @@ async fn agent_on(source: &Source, namespace: Option<&str>, node: &str) -> Read<
         }
         found => found?,
     };
-    Ok(pods.into_iter().max_by_key(|pod| (pod.is_running(), !pod.is_terminating())))
+    // Any tenant can copy the labels, and `--probe` runs the agent's image in the client's pod.
+    Ok(pods.into_iter().filter(|pod| pod.spec.host_network).max_by_key(|pod| (pod.is_running(), !pod.is_terminating())))
 }
 
 impl Agents {
