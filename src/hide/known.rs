@@ -52,12 +52,21 @@ pub fn takes_a_number(word: &str) -> bool {
     WORDS.contains(&*format!("{}#", word.to_lowercase()))
 }
 
+fn is_version(text: &str) -> bool {
+    text.split('.').count() == 3 && text.split('.').all(|part| part.parse::<u8>().is_ok())
+}
+
+/// Such as `containerd://1.7.2`.
+pub fn is_runtime(text: &str) -> bool {
+    text.split_once("://")
+        .is_some_and(|(name, version)| ["containerd", "cri-o", "docker"].contains(&name) && is_version(version))
+}
+
 /// A whole string that only nodenet writes: an id, a version or a span of time.
 pub fn is_constant(text: &str) -> bool {
-    let is_version = || text.split('.').count() == 3 && text.split('.').all(|part| part.parse::<u8>().is_ok());
     catalogue().any(|finding| finding.id == text)
         || ProbeKind::iter().any(|kind| <&str>::from(kind) == text)
         || Incident::is_id(text)
-        || is_version()
+        || is_version(text)
         || humantime::parse_duration(text).is_ok()
 }

@@ -18,7 +18,7 @@ pub enum Token {
     Neutral,
     /// One from the lists.
     Word,
-    /// A port after an address, or a short number after a word that the list gives one, as in "os error 111".
+    /// A small count, a port after an address, or a short number after a word that the list gives one, as in "os error 111".
     Number,
     Address(IpAddr),
     Network(IpNetwork),
@@ -80,8 +80,8 @@ fn add_words<'t>(mut text: &'t str, tokens: &mut Vec<(Token, &'t str)>) {
             _ => false,
         };
         let token = match word {
-            _ if follows_its_meaning && is_number(word) => Token::Number,
             _ if known::is_word(word) => Token::Word,
+            _ if is_number(word) && (follows_its_meaning || word.len() <= 2) => Token::Number,
             _ => Token::Unknown,
         };
         tokens.extend([(Token::Neutral, gap), (token, word)]);

@@ -70,6 +70,7 @@ impl Hider for Redactor {
         use TextType::*;
         let text = match kind {
             None if known::is_constant(text) => return text.into(),
+            Some(Name) if known::is_runtime(text) => return text.into(),
             Some(FirewallText) => &without_comments(text),
             _ => text,
         };

@@ -111,8 +111,16 @@ fn what_a_diagnosis_looks_for_is_neither_hidden_nor_redacted() {
     use crate::analysis::sandboxes::{OF_THE_NODE, OF_THE_POD};
     let errors =
         [&OF_THE_NODE[..], &OF_THE_POD, &crate::diagnose::REFUSALS, &["PodInitializing", "ContainerCreating"]].concat();
-    let names =
-        ["kuberouter", "bpfin.cali", "kube-dummy-if", "kube-ipvs0", "wg-v6.cali", "cilium_wg0", "projectcalico.org"];
+    let names = [
+        "kuberouter",
+        "bpfin.cali",
+        "kube-dummy-if",
+        "kube-ipvs0",
+        "wg-v6.cali",
+        "cilium_wg0",
+        "containerd://1.7.2",
+        "projectcalico.org",
+    ];
     let hiders: [&mut dyn Hider; 2] = [&mut hide::Public::default(), &mut Survey::new(b"").finish()];
     for hider in hiders {
         errors.iter().for_each(|error| assert_eq!(hider.text(Some(TextType::TenantText), error), *error));
@@ -185,6 +193,7 @@ fn a_name_is_the_same_wherever_it_stands_and_what_tells_a_cause_stays() {
         ("/etc/cni/net.d/05-cilium.conflist", "/etc/cni/net.d/05-cilium.conflist"),
         ("Shop.svc.cluster.local shop/db-0", "anon4.svc.cluster.local anon4/anon5"),
         ("eth0.100 net.ipv4.conf.eth0/100.rp_filter", "eth0.anon6 net.ipv4.conf.eth0/anon6.rp_filter"),
+        ("went from 1 to 2 (1 new, 0 gone)", "went from 1 to 2 (1 new, 0 gone)"),
         ("Connection refused (os error 111)", "Connection refused (os error 111)"),
         (
             "reason:NetworkPluginNotReady at 2026-01-02T03:04:05Z",
