@@ -5,6 +5,7 @@ FROM ${BUILDER} AS build
 WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY src src
+COPY crates crates
 COPY docs/runbooks docs/runbooks
 COPY chart/alerts.yaml chart/values.schema.json chart/
 # A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
@@ -16,7 +17,7 @@ COPY chart/alerts.yaml chart/values.schema.json chart/
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,sharing=locked \
     target="$(rustc --print host-tuple)" && \
-    touch src/lib.rs src/main.rs && \
+    touch src/*.rs crates/*/src/lib.rs docs/runbooks/*.rs && \
     RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C linker=gcc" \
     cargo build --release --locked --bin nodenet --target "$target" && \
     objcopy -R .eh_frame -R .eh_frame_hdr "target/$target/release/nodenet" /nodenet && \

@@ -16,9 +16,9 @@ STATIC_BINARY = $(abspath $(or $(LAB_BINARY),$(TARGET)/$(HOST)/release/nodenet))
 
 .NOTPARALLEL:
 .PHONY: bench fuzz soak scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
-.PHONY: rendered rule-coverage lint-monitoring chart-tests generate schema image dist publish dist-test vm-test static-binary
+.PHONY: simulator rendered rule-coverage lint-monitoring chart-tests generate schema image dist publish dist-test vm-test static-binary
 
-test: setup lint lint-monitoring plain-tests rule-coverage chart-tests cluster-tests
+test: setup lint lint-monitoring plain-tests simulator rule-coverage chart-tests cluster-tests
 
 setup:
 	tests/lab/setup
@@ -40,6 +40,9 @@ plain-tests:
 	cargo test --locked --lib -- --ignored real_plugin in_a_namespace another_user
 	cargo test --locked --test cli -- --ignored
 	tests/install
+
+simulator:
+	cargo test --locked --profile simulator -p nodenet-sim --test properties
 
 # Rewrites what tests/replay.rs holds each replay's text against. Read `git diff` before you commit it.
 rendered:

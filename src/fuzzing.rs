@@ -2,18 +2,20 @@
 
 use std::net::IpAddr;
 
+use nodenet_core::model::{Family, RangeSet, TargetKind};
+use nodenet_core::request::Question;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::canary::wire::{self, ToAgent, ToCanary};
-use crate::config::{self, Settings};
+use crate::canary::wire;
+use crate::canary::wire::{ToAgent, ToCanary};
+use crate::config::Settings;
 pub use crate::inspector::fuzzing::*;
-use crate::model::{Family, RangeSet, TargetKind};
-use crate::probes::{self, Question};
 use crate::sources::cni::conf::Conf;
 use crate::sources::cni::json::Object;
 use crate::sources::cni::{flannel, host_local};
-use crate::sources::{self, host::procfs};
+use crate::sources::host::procfs;
+use crate::{config, probes, sources};
 
 pub fn settings(input: &[u8]) {
     let mut settings = Settings::default();
@@ -90,7 +92,7 @@ pub fn canary_link(input: &[u8]) {
     let line = String::from_utf8_lossy(input);
     survives_the_wire::<ToAgent>(&line);
     if let Some(ToCanary::Run { request, .. }) = survives_the_wire(&line) {
-        assert!(request.longest() >= request.timeout());
+        assert!(probes::longest(&request) >= request.timeout());
     }
 }
 
@@ -107,18 +109,14 @@ pub fn dns_reply(input: &[u8]) {
 }
 
 #[cfg(test)]
-pub mod tests {
+mod tests {
     use std::fs;
     use std::path::Path;
 
+    use nodenet_testkit::seeded;
     use proptest::prelude::*;
     use proptest::sample::{Index, select};
-    use proptest::test_runner::{Config, RngSeed, TestRunner};
-
-    /// The same cases on every run.
-    pub fn seeded(cases: u32) -> Config {
-        Config { cases, rng_seed: RngSeed::Fixed(9977), failure_persistence: None, ..Config::default() }
-    }
+    use proptest::test_runner::TestRunner;
 
     /// Runs `check` on each file of fuzz/seeds/`target`, as it is and with pieces cut out and put in.
     fn mutate_seeds(target: &str, check: fn(&[u8])) {

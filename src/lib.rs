@@ -1,39 +1,28 @@
-//! nodenet is a program; this library exists for its `main` and has no other public interface.
-#![cfg_attr(not(test), deny(clippy::disallowed_types))]
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only the client is built"))]
+//! The command line, the settings, and what runs on a node. This library exists for `main` and the fuzz targets.
 
 #[cfg(target_os = "linux")]
 mod agent;
-mod analysis;
+#[cfg(target_os = "linux")]
+mod apiserver;
 #[cfg(target_os = "linux")]
 mod canary;
 mod cli;
-mod clock;
-mod config;
-mod diagnose;
-mod encoding;
-#[cfg(target_os = "linux")]
-mod engine;
+pub mod config;
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
-mod hide;
 #[cfg(target_os = "linux")]
 mod inspector;
-mod kube;
-mod listen;
 #[cfg(target_os = "linux")]
 mod logging;
-mod model;
-mod objects;
 #[cfg(target_os = "linux")]
 mod probes;
 #[cfg(test)]
 mod released;
-#[cfg(test)]
-mod simulator;
+#[cfg(target_os = "linux")]
 mod sinks;
 #[cfg(target_os = "linux")]
 mod sources;
+#[cfg(target_os = "linux")]
 mod tls;
 
 pub use cli::main;

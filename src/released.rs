@@ -1,18 +1,15 @@
 //! Today's formats against the released bytes in tests/released.
 
-#[path = "../tests/released/files.rs"]
-mod files;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use files::rows;
+use nodenet_core::model::{Learnt, Snapshot};
+use nodenet_testkit::released::{self, rows};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::canary::wire::{ToAgent, ToCanary};
-use crate::model::{Learnt, Snapshot};
 use crate::probes::echo;
 
 /// The first place where `today` has lost or changed something. It may have more.
@@ -41,7 +38,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn snapshots_open_whole() {
-    let cases: Vec<_> = entries(&files::path("snapshots")).iter().flat_map(|group| entries(group)).collect();
+    let cases: Vec<_> = entries(&released::path("snapshots")).iter().flat_map(|group| entries(group)).collect();
     assert!(cases.len() > 90);
     for path in cases.iter().flat_map(|case| entries(case)).filter(|path| !path.ends_with("expected.json")) {
         assert_survives::<Snapshot>(&path.to_string_lossy(), &fs::read_to_string(&path).unwrap());
@@ -50,7 +47,7 @@ fn snapshots_open_whole() {
 
 #[test]
 fn the_canarys_messages_keep_their_form() {
-    let read = |name| fs::read_to_string(files::path(name)).unwrap();
+    let read = |name| fs::read_to_string(released::path(name)).unwrap();
     read("to-agent.jsonl").lines().for_each(|line| assert_survives::<ToAgent>(line, line));
     read("to-canary.jsonl").lines().for_each(|line| assert_survives::<ToCanary>(line, line));
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+
+use nodenet_runbooks::{RUNBOOKS, Runbook};
+use nodenet_testkit::Command;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -65,14 +67,12 @@ fn destructive_first_steps_are_recognised() {
 
 #[test]
 fn no_runbook_starts_by_destroying() {
-    let runbooks = files_in(&Path::new(ROOT).join("docs/runbooks"));
-    assert!(runbooks.len() >= 50);
+    assert!(RUNBOOKS.len() >= 50);
     let mut unsafe_steps = Vec::new();
-    for path in runbooks {
-        let text = fs::read_to_string(&path).unwrap();
-        let blocks = section(&text, "Confirm it").split("```").skip(1).step_by(2);
-        for step in blocks.flat_map(str::lines).chain(first_steps_of_fix(section(&text, "Fix it"))) {
-            unsafe_steps.extend(destructive_word(step).map(|word| format!("{}: {word:?} in {step}", path.display())));
+    for Runbook { id, text } in RUNBOOKS {
+        let blocks = section(text, "Confirm it").split("```").skip(1).step_by(2);
+        for step in blocks.flat_map(str::lines).chain(first_steps_of_fix(section(text, "Fix it"))) {
+            unsafe_steps.extend(destructive_word(step).map(|word| format!("{id}: {word:?} in {step}")));
         }
     }
     assert!(unsafe_steps.is_empty(), "read or confirm first: {unsafe_steps:#?}");

@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Output;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use libtest_mimic::{Arguments, Trial};
+use nodenet_testkit::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -209,11 +210,9 @@ fn text_is_as_reviewed(group: &str, recordings: &[Arc<Recording>]) -> Result<()>
     Ok(())
 }
 
-fn every_finding_is_recorded(runbooks: &Path, recorded: &BTreeSet<String>) -> Result<()> {
-    let runbooks = entries(runbooks)?;
-    let ids = runbooks.iter().filter_map(|path| path.file_stem()?.to_str());
-    let is_finding = |id: &&str| include_str!("../docs/findings.md").contains(&format!("| [`{id}`]"));
-    let missing: Vec<_> = ids.filter(is_finding).filter(|id| !recorded.contains(*id)).collect();
+fn every_finding_is_recorded(recorded: &BTreeSet<String>) -> Result<()> {
+    let ids = nodenet_core::diagnose::catalogue().map(|finding| finding.id);
+    let missing: Vec<_> = ids.filter(|id| !recorded.contains(*id)).collect();
     ensure!(missing.is_empty(), "no snapshot gives {missing:?}");
     Ok(())
 }
@@ -237,7 +236,6 @@ fn main() -> Result<std::process::ExitCode> {
     for (group, recordings) in groups {
         trials.push(trial(format!("rendered/{group}"), move || text_is_as_reviewed(&group, &recordings)));
     }
-    let runbooks = root.join("docs/runbooks");
-    trials.push(trial("every-finding-is-recorded".into(), move || every_finding_is_recorded(&runbooks, &recorded)));
+    trials.push(trial("every-finding-is-recorded".into(), move || every_finding_is_recorded(&recorded)));
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }

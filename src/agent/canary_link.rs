@@ -6,16 +6,16 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nodenet_core::model::{Attempt, Canary, CanaryPod, Uptime};
+use nodenet_core::request::Request;
+use nodenet_io::{clock, listen};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::canary::wire::{self, Reader, ToAgent, ToCanary, Writer};
-use crate::clock;
+use crate::canary::wire;
+use crate::canary::wire::{Reader, ToAgent, ToCanary, Writer};
 use crate::config::Settings;
-use crate::listen;
-use crate::model::{Attempt, Canary, CanaryPod, Uptime};
-use crate::probes::Request;
 use crate::probes::responder::Visitors;
 
 /// A canary that is this much later than its slowest probe is frozen or starved.
@@ -198,12 +198,12 @@ impl Listener {
 impl Connection {
     fn begin(&mut self, Job { request, done }: Job) -> ToCanary {
         self.next_job += 1;
-        self.waiting.insert(self.next_job, (Instant::now() + request.longest() + SLACK, done));
+        self.waiting.insert(self.next_job, (Instant::now() + crate::probes::longest(&request) + SLACK, done));
         ToCanary::Run { job: self.next_job, request }
     }
 
     fn finish(&mut self, job: u64, mut attempts: Vec<Attempt>) {
-        attempts.truncate(crate::probes::BURST as usize);
+        attempts.truncate(nodenet_core::request::BURST as usize);
         if let Some((_, done)) = self.waiting.remove(&job) {
             let _ = done.send(attempts);
         }

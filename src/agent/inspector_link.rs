@@ -6,17 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use nodenet_core::engine::Errand;
+use nodenet_core::model::{Inspected, ProbeFlow, ProbeSender};
+use nodenet_core::request::Request;
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::canary_link::CanaryLink;
 use crate::canary::wire::split;
-use crate::engine::Errand;
 use crate::inspector::wire::{Answer, Question};
-use crate::model::{Inspected, ProbeFlow, ProbeSender};
+use crate::probes::Prober;
 use crate::probes::reserved::Reserved;
-use crate::probes::{Prober, Request};
 
 /// Above the longest trace and the longest census.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -13,15 +13,17 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::config::Settings;
-use crate::listen;
-use crate::model::Snapshot;
-use crate::probes::responder::Responder;
-use crate::sinks::condition::ConditionSink;
-use crate::sinks::http::{self as server, ReportCache, Server};
 use incidents::Keeper;
+use nodenet_core::model::Snapshot;
+use nodenet_io::listen;
 use shell::Shell;
 pub use surroundings::Surroundings;
+
+use crate::config::Settings;
+use crate::probes::responder::Responder;
+use crate::sinks::condition::ConditionSink;
+use crate::sinks::http as server;
+use crate::sinks::http::{ReportCache, Server};
 
 /// Keeps the first verdict within a second, whatever does not answer.
 const START_PATIENCE: Duration = Duration::from_millis(600);

@@ -5,6 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
+use nodenet_core::hide::Public;
+use nodenet_core::model::{Attempt, Finding, Host, ProbeId, ProbeResult, Protocol, Report, Snapshot, Vantage};
+use nodenet_core::request::Request;
+use nodenet_io::clock;
 use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -12,14 +17,9 @@ use super::Surroundings;
 use super::canary_link::CanaryLink;
 use super::inspector_link::InspectorLink;
 use super::store::{Owner, Store};
-use crate::clock;
 use crate::config::Settings;
-use crate::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
-use crate::hide::Public;
-use crate::model::{Attempt, Finding, Host, ProbeId, ProbeResult, Protocol, Report, Snapshot, Vantage};
+use crate::probes::Prober;
 use crate::probes::responder::Visitors;
-use crate::probes::{Prober, Request};
-use crate::sinks;
 use crate::sources::api::ApiSource;
 use crate::sources::cni::CniReader;
 use crate::sources::host::{Clues, HostReader};
@@ -102,7 +102,7 @@ impl Shell {
         // The DNS Service is found by the nameservers that pods are given.
         let Observation { canary, host, .. } = self.observe(&BTreeSet::new()).await;
         let nameservers = Snapshot { canary, host, ..Snapshot::default() }.nameservers().to_vec();
-        self.api.query(crate::model::ApiQueries { nameservers, ..Default::default() });
+        self.api.query(nodenet_core::model::ApiQueries { nameservers, ..Default::default() });
         let _ = timeout(patience, async { tokio::join!(self.api.settled(), self.canary.not_absent()) }).await;
     }
 
@@ -235,13 +235,13 @@ async fn read_host(reader: &mut HostReader, seen: &Snapshot, routed: &BTreeSet<I
 }
 
 fn log(finding: &Finding, transition: Transition) {
-    let (id, subject) = (finding.id.as_str(), sinks::plain(&finding.subject));
+    let (id, subject) = (finding.id.as_str(), nodenet_render::plain(&finding.subject));
     let subject = (!subject.is_empty()).then_some(&*subject);
     match transition {
         Transition::Opened | Transition::Worsened => {
-            let (evidence, next_step) = (finding.evidence.join("; "), sinks::plain(&finding.next_step));
+            let (evidence, next_step) = (finding.evidence.join("; "), nodenet_render::plain(&finding.next_step));
             let (evidence, next_step, summary) =
-                (&*sinks::plain(&evidence), &*next_step, sinks::plain(&finding.summary));
+                (&*nodenet_render::plain(&evidence), &*next_step, nodenet_render::plain(&finding.summary));
             let verb = if transition == Transition::Opened { "opened" } else { "grew worse" };
             tracing::warn!(id, subject, severity = %finding.severity, evidence, next_step, "{verb}: {summary}");
         }

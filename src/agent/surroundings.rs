@@ -1,8 +1,9 @@
 //! What a command's single look has in place of the agent's pod.
 
-use crate::engine::Observation;
-use crate::kube::Login;
-use crate::model::{Cni, Host, Observed, Place, ResolvConf, Standpoint};
+use nodenet_core::engine::Observation;
+use nodenet_core::model::{Cni, Host, Observed, Place, ResolvConf, Standpoint};
+
+use crate::apiserver::Login;
 
 pub struct Surroundings {
     pub standpoint: Standpoint,

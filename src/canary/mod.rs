@@ -8,18 +8,17 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::CanaryPod;
+use nodenet_io::{clock, listen};
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, timeout_at};
+use wire::{ToAgent, ToCanary};
 
-use crate::clock;
 use crate::config::Settings;
-use crate::listen;
-use crate::model::CanaryPod;
 use crate::probes::Prober;
 use crate::probes::responder::{Responder, Visitors};
 use crate::sources::own_pod;
-use wire::{ToAgent, ToCanary};
 
 /// Short, so that an agent that has just started has both vantages for its first verdict.
 const RECONNECT: Duration = Duration::from_millis(250);

@@ -7,15 +7,14 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use futures_util::StreamExt;
+use nodenet_core::model::{Attempt, CanaryPod};
+use nodenet_core::request::Request;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::codec::{FramedRead, LinesCodec};
-
-use crate::model::{Attempt, CanaryPod};
-use crate::probes::Request;
 
 /// Room for a CA bundle of many certificates.
 const LONGEST_LINE: usize = 256 * 1024;

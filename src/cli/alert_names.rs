@@ -1,10 +1,9 @@
 //! The chart's alerts, and the runbooks behind each.
 
+use nodenet_core::diagnose;
+use nodenet_runbooks::{RUNBOOKS, Runbook};
 use regex_lite::Regex;
 use serde::Deserialize;
-
-use crate::diagnose;
-use crate::sinks::runbooks::{RUNBOOKS, Runbook};
 
 pub struct Alert {
     pub name: String,

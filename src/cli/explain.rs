@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
+use nodenet_client::{Failure, output};
+use nodenet_render::style;
+use nodenet_runbooks::{RUNBOOKS, Runbook};
 
 use super::alert_names::{Alert, alerts};
-use super::{Failure, output};
-use crate::sinks::runbooks::{RUNBOOKS, Runbook};
-use crate::sinks::style;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -101,14 +101,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_runbook_is_built_in_and_has_every_section() {
-        for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks")).unwrap() {
-            let path = entry.unwrap().path();
-            let id = path.file_stem().unwrap().to_str().unwrap();
-            if id == "README" {
-                continue;
-            }
-            let runbook = Runbook::named(id).unwrap();
+    fn every_finding_has_a_runbook_with_every_section() {
+        for finding in nodenet_core::diagnose::catalogue() {
+            assert!(Runbook::named(finding.id).is_some(), "write docs/runbooks/{}.md", finding.id);
+        }
+        for runbook in RUNBOOKS {
+            let id = runbook.id;
             assert!(runbook.text.starts_with(&format!("# {id}\n")) && !runbook.summary().starts_with('#'), "{id}");
             for heading in ["What it means", "Confirm it", "Fix it", "What looks like it"] {
                 let body = runbook.text.split_once(&format!("\n## {heading}\n")).map(|(_, rest)| rest.trim_start());

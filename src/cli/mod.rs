@@ -1,35 +1,19 @@
 //! The command line.
 
 mod alert_names;
-mod api;
-mod bundle;
-mod capacity;
-mod cluster;
 mod explain;
-mod failure;
-mod fleet;
-mod history;
-mod kubeconfig;
 #[cfg(target_os = "linux")]
 mod on_node;
-mod output;
-mod redact;
-mod replay;
-mod report;
-mod runtime;
-mod saved;
-mod ui;
 mod validate;
-mod wait;
-mod why;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use nodenet_client::{Failure, bundle, capacity, cluster, history, output, replay, ui, why};
 
-use self::failure::Failure;
+use crate::config;
 
 /// Says what is broken in a Kubernetes node's network, why, and what to do
 #[derive(Parser)]
@@ -114,6 +98,12 @@ fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode, Failure> {
             clap_complete::generate(shell, &mut Cli::command(), "nodenet", &mut script);
             output::print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
         }
+    }
+}
+
+impl From<config::Error> for Failure {
+    fn from(error: config::Error) -> Self {
+        Self::Usage(error.to_string())
     }
 }
 

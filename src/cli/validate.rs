@@ -6,10 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::{Failure, output};
-use crate::clock;
+use nodenet_client::{Failure, output};
+use nodenet_io::clock;
+use nodenet_render::plain;
+
 use crate::config::{Document, FileKind, Review, read_file};
-use crate::sinks::plain;
 
 const MOST_SHOWN: usize = 20;
 

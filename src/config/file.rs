@@ -4,12 +4,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use nodenet_io::encoding;
+
 use super::declare::{Setting, Shape};
 use super::error::unknown;
 use super::settings::SETTINGS;
 use super::yaml::{self, Misread, Node};
 use super::{Error, Settings, findings, overrides, target};
-use crate::encoding;
 
 /// As much as a ConfigMap holds.
 const LARGEST: usize = 1 << 20;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use nodenet_core::diagnose::catalogue;
+use nodenet_core::model::FindingOverride;
+
 use super::error::unknown;
 use super::value;
 use super::yaml::{Misread, Node};
-use crate::diagnose::catalogue;
-use crate::model::FindingOverride;
 
 pub const LONGEST_HOLD: Duration = Duration::from_secs(24 * 60 * 60);
 

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ::kube::core::{Selector, SelectorExt};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
+use kube::core::{Selector, SelectorExt};
+use nodenet_core::model::Override;
 
 use super::value::Parsed;
 use super::yaml::{Misread, Node};
 use super::{Error, findings, selector};
-use crate::model::Override;
 
 pub const MOST_OVERRIDES: usize = 50;
 pub const TIME_FORMS: &str = "a date, or a time with its zone, such as 2027-01-31 or 2027-01-31T18:00:00Z";

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use ::kube::core::{Expression, Selector};
+use kube::core::{Expression, Selector};
 use regex_lite::Regex;
 
 use super::Error;

@@ -5,12 +5,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nodenet_core::model::{DiagnosisSettings, FindingOverride, Target};
+
 use super::Error;
 use super::declare::Shape::{List, Number, One, Switch};
 use super::declare::{Setting, default, settings};
 use super::overrides::NodeOverride;
 use super::value::{self, duration, list, number, optional};
-use crate::model::{DiagnosisSettings, FindingOverride, Target};
 
 const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)

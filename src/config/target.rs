@@ -2,11 +2,12 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
+use nodenet_core::model::{Family, Severity, Target, TargetHost, TargetKind, Vantage};
+
 use super::Error;
 use super::error::quote;
 use super::value::{self, Parsed};
 use super::yaml::{Misread, Node};
-use crate::model::{Family, Severity, Target, TargetHost, TargetKind, Vantage};
 
 pub const MOST_TARGETS: usize = 50;
 pub const LONGEST_TARGET: usize = 2048;

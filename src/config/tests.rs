@@ -1,11 +1,11 @@
 use std::time::Duration;
 
 use clap::Parser;
+use nodenet_core::model::{DiagnosisSettings, Family, Severity, TargetHost, TargetKind, Vantage};
 
 use super::args::all_settings;
 use super::declare::{flag, variable};
 use super::*;
-use crate::model::{DiagnosisSettings, Family, Severity, TargetHost, TargetKind, Vantage};
 
 const FULL: &str = include_str!("../../fuzz/seeds/settings/full");
 

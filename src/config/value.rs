@@ -8,9 +8,9 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use nodenet_core::model::{Family, Severity, Vantage};
 
 use super::LogFormat;
-use crate::model::{Family, Severity, Vantage};
 
 /// The error says what was expected.
 pub type Parsed<T> = Result<T, String>;

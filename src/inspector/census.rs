@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use netlink_packet_core::ParseableParametrized;
 use netlink_packet_netfilter::conntrack::{ConntrackAttribute, ConntrackMessage, IPTuple, ProtoTuple, Tuple};
 use netlink_packet_netfilter::{NetfilterMessage, NetfilterMessageInner};
+use nodenet_core::model::{Census, CensusRequest, Mapping, SourceCount, StaleEntry, UDP};
 
 use super::events::Header;
 use super::netlink::{Netfilter, explained};
-use crate::model::{Census, CensusRequest, Mapping, SourceCount, StaleEntry, UDP};
 
 const IPCTNL_MSG_CT_NEW: u16 = 1 << 8;
 const MOST_ENTRIES: u64 = 2_000_000;

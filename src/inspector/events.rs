@@ -2,9 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use nodenet_core::model::{TCP, UDP};
+
 use super::attributes::Attributes;
 use super::netlink::messages;
-use crate::model::{TCP, UDP};
 
 const NFT_MSG_TRACE: u16 = 10 << 8 | 17;
 const NFTA_TRACE_TABLE: u16 = 1;

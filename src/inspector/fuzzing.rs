@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use nodenet_core::model::{CensusRequest, Family};
+
 use super::census::Counter;
 use super::events::{self, Event};
 use super::journeys::Trails;
@@ -10,7 +12,6 @@ use super::table::{TABLE, TAPS};
 use super::taps::{Condition, Tap, taps};
 use super::wire::Question;
 use crate::canary::wire::decode;
-use crate::model::{CensusRequest, Family};
 
 pub fn trace_events(input: &[u8]) {
     let taps = [Tap { flow: 0, is_reply: false, is_tunnelled: false, conditions: Vec::new() }];

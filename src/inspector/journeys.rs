@@ -4,11 +4,12 @@
 
 use std::collections::BTreeMap;
 
+use nodenet_core::model::Hook;
+
 use super::events::{Event, Header, Place, Verdict};
 use super::netlink::{BRIDGE, NETDEV};
 use super::table::{CHECKPOINTS, TABLE, TAPS};
 use super::taps::Tap;
-use crate::model::Hook;
 
 const MOST_TRAILS: usize = 2048;
 /// Of each sort, for one packet.

@@ -23,16 +23,16 @@ use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use nodenet_core::model::{Inspected, Name, TraceRequest};
+use nodenet_io::listen;
 use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
+use trace::Trace;
+use wire::{Answer, Question};
 
 use crate::canary::wire::{Writer, split};
 use crate::config::Settings;
-use crate::listen;
-use crate::model::{Inspected, Name, TraceRequest};
-use trace::Trace;
-use wire::{Answer, Question};
 
 /// The least time between the end of one request and the start of the next, whatever the agent asks.
 const PAUSE: Duration = Duration::from_millis(250);

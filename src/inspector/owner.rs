@@ -1,8 +1,10 @@
 //! Which program a rule belongs to, by the names that each gives its tables, chains and comments.
 
+use nodenet_core::model::RuleOwner;
+use nodenet_core::model::RuleOwner::*;
+
 use super::events::Place;
 use super::netlink::{IPV4, IPV6};
-use crate::model::RuleOwner::{self, *};
 
 const TABLES: [(&str, RuleOwner); 4] =
     [("firewalld", Firewalld), ("kube-proxy", KubeProxy), ("calico", Calico), ("docker-bridges", Docker)];

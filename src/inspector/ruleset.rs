@@ -7,13 +7,13 @@ use std::ops::ControlFlow;
 use netlink_packet_netfilter::nftables::{
     NfTablesMessage, RuleAttribute, RuleMessage, SetElementList, SetElementMessage,
 };
+use nodenet_core::model::{Family, FirewallRule, clip};
 
 use super::attributes::Attributes;
 use super::events::Place;
 use super::netlink::{BRIDGE, INET, IPV4, IPV6, NETDEV, Netfilter};
 use super::owner::owner;
 use super::rule_text::{self, Element, RuleText};
-use crate::model::{Family, FirewallRule, clip};
 
 pub const NFTA_RULE_HANDLE: u16 = 3;
 const NFTA_SET_ELEM_LIST_ELEMENTS: u16 = 3;

@@ -12,12 +12,12 @@ use netlink_packet_netfilter::nftables::{
     HookNumber, Immediate, ListAttribute, Meta, MetaKey, NfTablesMessage, Operator, Payload, Register, RuleAttribute,
     RuleMessage, TableAttribute, TableFlags, TableMessage, Verdict, VerdictAttribute,
 };
+use nodenet_core::model::Hook;
 
 use super::attributes::Attributes;
 use super::netlink::{BRIDGE, INET, NETDEV, Netfilter};
 use super::ruleset::NFTA_RULE_HANDLE;
 use super::taps::{Condition, Field, Tap};
-use crate::model::Hook;
 
 pub const TABLE: &str = "nodenet-trace";
 pub const TAPS: &str = "taps";

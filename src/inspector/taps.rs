@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use crate::model::{AGENT_PORTS, Family, ProbeFlow, ProbeSender, TCP, TraceRequest, UDP, Wrapping};
+use nodenet_core::model::{AGENT_PORTS, Family, ProbeFlow, ProbeSender, TCP, TraceRequest, UDP, Wrapping};
 
 const MOST_FLOWS: usize = 48;
 const MOST_TUNNELS: usize = 3;

@@ -1,7 +1,9 @@
 //! The inspector against the real kernel, each test in an empty network namespace of its own.
 
 use std::net::{SocketAddr, UdpSocket};
-use std::process::Command;
+
+use nodenet_core::model::*;
+use nodenet_testkit::Command;
 
 use super::census::{self, Counter};
 use super::events::{Header, Place};
@@ -9,7 +11,6 @@ use super::netlink::explained;
 use super::owner::owner;
 use super::taps::taps;
 use super::trace::Trace;
-use crate::model::*;
 
 const FIRST_PORT: u16 = 40_000;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::time::{Duration, Instant};
 
+use nodenet_core::model::{Blockage, Family, Journey, JourneyEnd, Packet, TraceRequest};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketType, netdevice};
 
@@ -14,7 +15,6 @@ use super::owner;
 use super::ruleset::Ruleset;
 use super::table::Tables;
 use super::taps::{Tap, taps};
-use crate::model::{Blockage, Family, Journey, JourneyEnd, Packet, TraceRequest};
 
 /// Past this many, the trace ends early.
 const MOST_EVENTS: usize = 100_000;

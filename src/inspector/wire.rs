@@ -2,9 +2,8 @@
 //!
 //! The two are containers of one pod, and so always of one version.
 
+use nodenet_core::model::{CensusRequest, Inspected, TraceRequest};
 use serde::{Deserialize, Serialize};
-
-use crate::model::{CensusRequest, Inspected, TraceRequest};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

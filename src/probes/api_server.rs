@@ -6,10 +6,10 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use http::StatusCode;
+use nodenet_core::model::{Failure, Reason};
 
 use super::http::{Connection, status_failure};
 use super::{Outcome, Trust, connect, failure};
-use crate::model::{Failure, Reason};
 use crate::tls;
 
 /// With etcd frozen, `/readyz` takes 4 s to say so.

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::{Failure, Reason};
 use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
@@ -14,7 +15,6 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::{failure, io_failure, reserved, within};
-use crate::model::{Failure, Reason};
 use crate::tls;
 
 /// Connected, so that an ICMP refusal is reported and a reply from another address is not taken.

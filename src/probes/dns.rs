@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use hickory_resolver::proto::op::{Message, MessageType, Query, ResponseCode};
 use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
+use nodenet_core::model::{EMPTY_SUCCESS, Failure, Family, Learnt, Protocol, Reason};
+use nodenet_core::request::Question;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout_at};
 
-use super::{Outcome, Question, connect, failure, io_failure, within};
-use crate::model::{EMPTY_SUCCESS, Failure, Family, Learnt, Protocol, Reason};
+use super::{Outcome, connect, failure, io_failure, within};
 
 /// Above the 512 bytes that a server may send without EDNS, to be lenient.
 const LARGEST_DATAGRAM: usize = 1500;

@@ -10,10 +10,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use nodenet_core::model::{Learnt, Protocol, Reason};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Outcome, connect, failure, io_failure, within};
-use crate::model::{Learnt, Protocol, Reason};
 
 pub const HEADER: usize = 16;
 const MAGIC: &[u8; 6] = b"nodnet";

@@ -9,12 +9,12 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
+use nodenet_core::model::{Failure, Reason};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinHandle;
 use tokio_util::codec::{Decoder, LinesCodec};
 
 use super::{Outcome, connect, failure, within};
-use crate::model::{Failure, Reason};
 
 /// Enough for `/readyz` with every check listed.
 const LONGEST_BODY: usize = 16 * 1024;

@@ -4,10 +4,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nodenet_core::model::Reason;
 
 use super::http::Connection;
 use super::{Outcome, connect, failure};
-use crate::model::Reason;
 
 /// Set at each change of a Service or an EndpointSlice, and not by the periodic sync. Newer versions have one for each
 /// family.

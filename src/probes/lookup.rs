@@ -12,10 +12,10 @@ use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError};
 use hickory_resolver::proto::op::ResponseCode;
 use hickory_resolver::proto::rr::Name;
+use nodenet_core::model::{DNS_PORT, Failure, Family, Reason, ResolvConf};
 use tokio::time::{Instant, timeout_at};
 
 use super::{Outcome, dns, failure, io_failure};
-use crate::model::{DNS_PORT, Failure, Family, Reason, ResolvConf};
 
 type Found = Result<Vec<IpAddr>, Failure>;
 

@@ -8,7 +8,6 @@ mod http;
 mod kube_proxy;
 mod lookup;
 mod mtu;
-mod request;
 pub mod reserved;
 pub mod responder;
 mod target;
@@ -20,10 +19,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use nodenet_core::model::{Attempt, Failure, Learnt, Message, Reason};
+use nodenet_core::request::{Action, BURST, Request};
 use tokio::time::{Instant, sleep};
-
-use crate::model::{Attempt, Failure, Learnt, Message, Reason};
-pub use request::{Action, BURST, Question, Request, TargetRequest};
 
 /// Spreads a burst, so that one full queue does not lose all of it.
 const BURST_GAP: Duration = Duration::from_millis(15);
@@ -42,17 +40,16 @@ struct Trust {
     token: Option<Arc<str>>,
 }
 
-impl Request {
-    pub fn longest(&self) -> Duration {
-        let timeout = self.timeout();
-        BURST_GAP * BURST
-            + match self.action {
-                Action::ApiHandshake { .. } | Action::ApiReady { .. } => api_server::longest(timeout),
-                Action::PathMtu { .. } => mtu::longest(timeout),
-                Action::Target(_) => target::longest(timeout),
-                _ => timeout * 2,
-            }
-    }
+/// How long the request can take.
+pub fn longest(request: &Request) -> Duration {
+    let timeout = request.timeout();
+    BURST_GAP * BURST
+        + match request.action {
+            Action::ApiHandshake { .. } | Action::ApiReady { .. } => api_server::longest(timeout),
+            Action::PathMtu { .. } => mtu::longest(timeout),
+            Action::Target(_) => target::longest(timeout),
+            _ => timeout * 2,
+        }
 }
 
 impl Prober {
@@ -61,7 +58,7 @@ impl Prober {
             Trust { cluster_ca: cluster_ca.into(), token: token.map(Arc::from) };
     }
 
-    /// Ends within [`Request::longest`].
+    /// Ends within [`longest`].
     pub async fn run(&self, request: &Request) -> Vec<Attempt> {
         let attempt = |index: u32| async move {
             if index > 0 {
@@ -126,7 +123,7 @@ fn io_failure(error: io::Error) -> Failure {
         HostUnreachable => failure(Reason::Unreachable, "no route to host"),
         // A blackhole route gives EINVAL.
         NetworkUnreachable | NetworkDown | InvalidInput => failure(Reason::Unreachable, "no route"),
-        _ if crate::listen::family_is_missing(&error) => failure(Reason::Unreachable, "no address to send from"),
+        _ if nodenet_io::listen::family_is_missing(&error) => failure(Reason::Unreachable, "no address to send from"),
         _ => failure(Reason::Local, error.to_string()),
     }
 }

@@ -5,13 +5,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use nodenet_core::model::{Attempt, Learnt, Reason};
 use rustix::io::Errno;
 use rustix::net::sockopt::{self, Ipv4PathMtuDiscovery, Ipv6PathMtuDiscovery};
 use tokio::net::UdpSocket;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Outcome, connect, echo, failure, io_failure};
-use crate::model::{Attempt, Learnt, Reason};
 
 /// Jumbo frames are no larger; loopback's 65,536 need not be tested.
 pub const LARGEST_PACKET: u32 = 9216;

@@ -4,9 +4,8 @@ use std::cell::RefCell;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use nodenet_core::model::{AGENT_PORTS, Family};
 use socket2::{Domain, Socket, Type};
-
-use crate::model::{AGENT_PORTS, Family};
 
 const MOST_TRIES: usize = 16;
 

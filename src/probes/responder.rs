@@ -7,15 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use nodenet_core::model::Uptime;
+use nodenet_io::listen::Connections;
+use nodenet_io::{clock, listen};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 
 use super::echo;
 use super::mtu::LARGEST_PACKET;
-use crate::clock;
-use crate::listen::{self, Connections};
-use crate::model::Uptime;
 
 /// A peer's burst is 8 connections, each over in a round trip.
 const MOST_CONNECTIONS: usize = 128;

@@ -3,11 +3,12 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use nodenet_core::model::{Failure, Reason, TargetHost};
+use nodenet_core::request::TargetRequest;
 use rustls::pki_types::ServerName;
 
 use super::http::{Connection, Stream, status_failure};
-use super::{Outcome, TargetRequest, Trust, connect, failure, lookup};
-use crate::model::{Failure, Reason, TargetHost};
+use super::{Outcome, Trust, connect, failure, lookup};
 use crate::tls;
 
 /// A target may be far away, so each phase gets this many timeouts.

@@ -1,10 +1,9 @@
 //! The Event that is written on the Node when a finding opens or closes.
 
 use jiff::Timestamp;
+use nodenet_core::model::Finding;
+use nodenet_render::plain;
 use serde_json::{Value, json};
-
-use super::plain;
-use crate::model::Finding;
 
 /// events.k8s.io refuses a note above 1 kB.
 const LONGEST_MESSAGE: usize = 1000;
@@ -59,7 +58,7 @@ mod tests {
 
     #[test]
     fn an_event_carries_the_evidence_and_keeps_the_next_step_however_long_that_is() {
-        let mut finding = crate::sinks::samples::failing().findings.remove(0);
+        let mut finding = nodenet_sim::samples::failing().findings.remove(0);
         finding.evidence.push("more ".repeat(1000));
         let event = event("w1", &finding, true, Timestamp::UNIX_EPOCH);
         let message = event["message"].as_str().unwrap();
@@ -70,7 +69,7 @@ mod tests {
     #[test]
     fn outside_text_cannot_steer_the_terminal_that_shows_an_event() {
         let hostile = "a\x1b[2J\r\nb\u{202e}\u{200f}\u{61c}";
-        let mut finding = crate::sinks::samples::failing().findings.remove(0);
+        let mut finding = nodenet_sim::samples::failing().findings.remove(0);
         (finding.subject, finding.summary) = (hostile.into(), hostile.repeat(100));
         for opened in [true, false] {
             let event = event("w1", &finding, opened, Timestamp::UNIX_EPOCH);

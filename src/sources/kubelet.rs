@@ -5,11 +5,11 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nodenet_core::model::ResolvConf;
 use serde::Deserialize;
 
 use super::files::{NodeFiles, read_bounded};
 use super::worker::Activity;
-use crate::model::ResolvConf;
 
 /// Of kubeadm, the three large clouds, k3s, RKE2, MicroK8s and Talos.
 const KUBECONFIGS: [&str; 6] = [

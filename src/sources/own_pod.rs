@@ -2,15 +2,15 @@
 
 use std::sync::OnceLock;
 
+use nodenet_core::model::{CanaryPod, Observed};
+use nodenet_io::clock;
 use tokio::sync::Mutex;
 
 use super::netlink::links::{self, KernelLink};
 use super::netlink::{Client, routes};
 use super::resolv_conf::ResolvConfReader;
 use super::worker::{Activity, Worker};
-use crate::clock;
 use crate::config::Settings;
-use crate::model::{CanaryPod, Observed};
 
 pub async fn read(settings: &Settings) -> CanaryPod {
     // One for the process, so that a hang strands one thread at most.

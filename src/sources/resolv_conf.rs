@@ -7,11 +7,11 @@ use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use hickory_resolver::proto::rr::Name;
+use nodenet_core::model::{Observed, ResolvConf};
 
 use super::files::{NodeFiles, encoding_hint, excerpt};
 use super::worker::Activity;
 use crate::config::Settings;
-use crate::model::{Observed, ResolvConf};
 
 /// glibc's `MAXNS`.
 const MOST_NAMESERVERS: usize = 3;

@@ -1,9 +1,9 @@
 //! The alerts. The cases themselves are in alerts/, for promtool.
 
 use std::fs;
-use std::process::Command;
 
 use anyhow::Result;
+use nodenet_testkit::Command;
 use regex_lite::Regex;
 use serde_json::{Value, json};
 

@@ -1,8 +1,7 @@
 //! The dashboards' structure. The cluster tests run their queries.
 
-use std::process::Command;
-
 use anyhow::{Context, Result};
+use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
 use crate::helm::{Release, file_of, items, output, text};

@@ -1,8 +1,7 @@
 //! Rendering the chart.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 use serde_json::Value;
 
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");

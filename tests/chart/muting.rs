@@ -1,8 +1,7 @@
 //! One node's critical alert beside another's warning, in an Alertmanager with kube-prometheus's inhibit rule.
 
-use std::process::Command;
-
 use anyhow::{Context, Result};
+use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
 use crate::alerts::{alerts, read};

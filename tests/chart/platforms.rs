@@ -1,8 +1,7 @@
 //! What the chart does for platforms that admit or place pods in their own way.
 
-use std::process::Command;
-
 use anyhow::Result;
+use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
 use crate::helm::{Release, items, output, text};

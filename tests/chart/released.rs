@@ -1,14 +1,11 @@
 //! Today's chart against the released names and values in tests/released.
 
-#[path = "../released/files.rs"]
-mod files;
-
 use std::fs;
-use std::process::Command;
 
 use anyhow::Result;
+use nodenet_testkit::Command;
+use nodenet_testkit::released::{self, rows};
 
-use self::files::rows;
 use crate::helm::{EVERYTHING, ROOT, file_of, output};
 use crate::values::value_names;
 
@@ -29,7 +26,7 @@ fn an_upgrade_that_reuses_the_released_values_renders_with_every_alert() -> Resu
     let folder = tempfile::tempdir()?;
     let chart = folder.path().join("chart");
     output(Command::new("cp").args(["-r", "chart"]).arg(&chart))?;
-    fs::copy(files::path("values.yaml"), chart.join("values.yaml"))?;
+    fs::copy(released::path("values.yaml"), chart.join("values.yaml"))?;
     let everything = file_of(EVERYTHING)?;
     let rendered =
         output(Command::new("helm").args(["template", "nodenet"]).arg(&chart).arg("-f").arg(everything.path()))?;

@@ -1,9 +1,9 @@
 //! The values: bad ones are refused, good ones reach the agent, and all are documented.
 
 use std::fs;
-use std::process::Command;
 
 use anyhow::Result;
+use nodenet_testkit::Command;
 use serde_json::Value;
 
 use crate::helm::{ROOT, Release, file_of, template};

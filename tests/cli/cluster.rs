@@ -1,7 +1,8 @@
 //! `nodenet cluster`, where it takes a large or a failing API server. tests/cluster runs it against a real one.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 

@@ -1,6 +1,7 @@
 //! `nodenet cluster` over time: `--wait`, `--stable-for`, `--min-nodes` and `--watch`.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use rustix::process::Signal;

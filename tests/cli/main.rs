@@ -1,8 +1,6 @@
 //! The binary as its users run it. Nothing here needs root or a cluster, or sends a packet off loopback.
 
 mod agent;
-#[path = "../browser/mod.rs"]
-mod browser;
 mod bundle;
 mod capacity;
 mod check;

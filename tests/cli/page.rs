@@ -1,8 +1,8 @@
 //! The node's page, as Chromium shows it. The cluster tests look at it in an outage.
 
 use anyhow::{Result, ensure};
+use nodenet_testkit::browser::{Browser, DESKTOP, PHONE};
 
-use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::machine::Machine;
 
 #[test]

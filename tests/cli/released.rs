@@ -1,8 +1,5 @@
 //! Today's binary against the released names in tests/released.
 
-#[path = "../released/files.rs"]
-mod files;
-
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
@@ -10,10 +7,10 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use nodenet_testkit::released::{self, rows};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use self::files::rows;
 use crate::check::FAILING_REPORT;
 use crate::cluster::{machine_with_kubeconfig, node, page, pod};
 use crate::machine::{Machine, Port, Process, request_for};
@@ -43,7 +40,10 @@ fn commands_keep_their_flags() {
 fn settings_keep_their_keys_variables_and_defaults() {
     let (machine, _agent) = machine_with_scripted_agent();
     for file in ["config-example.yaml", "every-setting.yaml"] {
-        machine.run(&["check", "--config", files::path(file).to_str().unwrap()]).exits(1).prints("ip-forwarding-off");
+        machine
+            .run(&["check", "--config", released::path(file).to_str().unwrap()])
+            .exits(1)
+            .prints("ip-forwarding-off");
     }
     let help = machine.run(&["agent", "--help"]).stdout;
     for row in rows("settings.txt") {
@@ -136,7 +136,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn reports_keep_their_fields() {
     let machine = Machine::bare();
-    let cases = entries(&files::path("snapshots")).into_iter().flat_map(|group| entries(&group));
+    let cases = entries(&released::path("snapshots")).into_iter().flat_map(|group| entries(&group));
     let snapshots = cases.flat_map(|case| entries(&case)).filter(|path| !path.ends_with("expected.json"));
     let report = |path: PathBuf| machine.run(&["diagnose", "-o", "json", path.to_str().unwrap()]).json();
     assert_has_fields("report-fields.txt", snapshots.map(report));

@@ -3,13 +3,14 @@
 use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Result, ensure};
+use nodenet_testkit::browser::{Browser, DESKTOP, PHONE};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::check::FAILING_REPORT;
 use crate::cluster::{machine_with_kubeconfig, node, page, pod};
 use crate::incidents::agent_after_an_outage;

@@ -1,9 +1,10 @@
 //! `nodenet cluster` and `nodenet check`, against real agents.
 
 use std::io::{BufRead, BufReader};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
 use crate::harness::{Lab, PATIENCE, Test, eventually, output, shape};

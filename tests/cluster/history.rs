@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::commands::{expect, words};
-use crate::harness::{Lab, PATIENCE, Test, eventually, output, shape::STANDARD};
+use crate::harness::shape::STANDARD;
+use crate::harness::{Lab, PATIENCE, Test, eventually, output};
 
 pub fn tests() -> Vec<Test> {
     vec![Test::new("history::an-outage-outlives-an-upgrade", &STANDARD, outlives_an_upgrade)]

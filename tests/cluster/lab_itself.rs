@@ -1,9 +1,9 @@
 //! The lab's own promises: it is cut off from this machine's network, and it leaves nothing behind.
 
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Result, ensure};
+use nodenet_testkit::Command;
 
 use crate::harness::{Lab, PATIENCE, Test, eventually, output, shape};
 

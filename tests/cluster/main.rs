@@ -2,8 +2,6 @@
 
 mod api;
 mod bench;
-#[path = "../browser/mod.rs"]
-mod browser;
 mod catalogue;
 mod commands;
 mod fleet;

@@ -5,8 +5,8 @@ use std::io::BufReader;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::browser::{Browser, DESKTOP, PHONE};
 
-use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::harness::{Lab, PATIENCE, Test, eventually, output, shape};
 
 const FORWARDED: &str = "127.0.0.1:19977";
@@ -70,7 +70,7 @@ fn check_metrics(lab: &Lab) -> Result<()> {
     print!("[{series} series] ");
     let file = lab.state.join("metrics.txt");
     fs::write(&file, metrics)?;
-    output(std::process::Command::new("promtool").args(["check", "metrics"]).stdin(File::open(file)?)).map(drop)
+    output(nodenet_testkit::Command::new("promtool").args(["check", "metrics"]).stdin(File::open(file)?)).map(drop)
 }
 
 /// Looks at the page at both widths, and leaves it open at a phone's.

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-
-use crate::model::{Onset, Report, Snapshot, Status, TimelineKind};
+use nodenet_core::model::{Onset, Report, Snapshot, Status, TimelineKind};
 
 /// Probes may need this long to feel a change, so a snapshot just after one may hold a fault that nothing shows yet.
 const SETTLING: Duration = Duration::from_secs(60);

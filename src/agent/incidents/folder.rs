@@ -5,14 +5,15 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use nodenet_core::model::{INCIDENT_FORMAT, Incident, Part, Snapshot};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 use super::journal::{Entry, Stranger};
 use super::public::PublicPart;
-use crate::agent::store::{self, Owner};
-use crate::model::{INCIDENT_FORMAT, Incident, Part, Snapshot};
+use crate::agent::store;
+use crate::agent::store::Owner;
 
 const RECORD: &str = "incident.json";
 const BASELINE: &str = "last-healthy.json";

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nodenet_core::analysis::differences;
+use nodenet_core::model::{Finding, Incident, Part, Report, Snapshot, Spell, Status};
 use serde::Serialize;
 
 use super::baseline::Baseline;
 use super::public::PublicPart;
-use crate::analysis::differences;
-use crate::model::{Finding, Incident, Part, Report, Snapshot, Spell, Status};
 
 /// A finding that opens again this soon after closing is the same incident.
 const REOPENS_WITHIN: Duration = Duration::from_secs(10 * 60);

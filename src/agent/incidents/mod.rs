@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
+use nodenet_core::model::{INCIDENT_FORMAT, IncidentList, Report, Snapshot};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
@@ -23,7 +24,6 @@ use self::journal::{Entry, Journal, Limits};
 use self::scribe::{Job, Scribe};
 use super::store::{HUNG_AFTER, Owner};
 use crate::config::Settings;
-use crate::model::{INCIDENT_FORMAT, IncidentList, Report, Snapshot};
 use crate::sinks::http::{Audience, Incidents, Unavailable};
 
 /// With the state's own second, an agent still stops within two.
@@ -142,7 +142,7 @@ impl Incidents for Shelf {
             Audience::Anyone => public::record(entry.record(), entry.public.as_ref()).ok(),
         };
         let recent = state.journal.entries.iter().rev().filter(|entry| entry.incident.lasted_until(since));
-        let shown = crate::sinks::incidents::first_few(recent, most, |entry| &entry.incident);
+        let shown = nodenet_render::incidents::first_few(recent, most, |entry| &entry.incident);
         let mut incidents: Vec<_> = shown.into_iter().filter_map(record).collect();
         incidents.reverse();
         incidents.sort_by_key(|incident| incident.start);

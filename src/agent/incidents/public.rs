@@ -1,10 +1,10 @@
 //! Incidents as they are served off the node.
 
+use nodenet_core::analysis::differences;
+use nodenet_core::hide;
+use nodenet_core::hide::Public;
+use nodenet_core::model::{Difference, Finding, Incident, Snapshot, WholeIncident};
 use serde::{Deserialize, Serialize};
-
-use crate::analysis::differences;
-use crate::hide::{self, Public};
-use crate::model::{Difference, Finding, Incident, Snapshot, WholeIncident};
 
 /// Made while the snapshots are at hand, and kept with the record, so that a list reads none of them.
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
+use nodenet_core::model::{INCIDENT_FORMAT, Part};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::folder::{self, Folder};
 use super::journal::{Evidence, LARGEST_INCIDENT};
 use super::{Shared, public};
 use crate::agent::store;
-use crate::model::{INCIDENT_FORMAT, Part};
 use crate::sinks::http::Audience;
 
 /// After a failed write.

@@ -1,13 +1,13 @@
 use std::fs;
 use std::path::Path;
 
+use nodenet_core::model::{
+    Finding, Incident, Observed, Onset, Part, Severity, Status, TimelineEntry, TimelineKind, WholeIncident,
+};
+use nodenet_sim::samples;
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::{
-    Finding, Incident, Observed, Onset, Part, Severity, Status, TimelineEntry, TimelineKind, WholeIncident,
-};
-use crate::sinks::samples;
 
 const DAY: i64 = 24 * 60 * 60;
 const FORWARDING: &str = "net.ipv4.ip_forward";
@@ -50,7 +50,7 @@ impl Agent {
     }
 
     async fn report(&self, time: i64, findings: &[Finding]) {
-        let verdict = findings.first().map_or(Status::Healthy, |it| crate::sinks::style::status_of(it.severity));
+        let verdict = findings.first().map_or(Status::Healthy, |it| nodenet_render::style::status_of(it.severity));
         self.give(Report { time: at(time), verdict, findings: findings.into(), ..Report::default() }).await;
     }
 
@@ -111,7 +111,7 @@ async fn an_incident_keeps_both_snapshots_and_its_end_across_restarts() {
         (report.unwrap().time, snapshot.unwrap().taken, healthy_snapshot.unwrap().taken),
         (at(10), at(10), at(0))
     );
-    assert_eq!(crate::sinks::incidents::difference(&incident.differences[0]), "net.ipv4.ip_forward: 1 -> 0");
+    assert_eq!(nodenet_render::incidents::difference(&incident.differences[0]), "net.ipv4.ip_forward: 1 -> 0");
     assert_eq!(agent.list().notes, [""; 0]);
 }
 

@@ -132,7 +132,7 @@ fn a_cluster_is_known_by_its_ca_however_that_is_saved() {
 fn a_file_of_version_1_opens_whole() {
     let bytes = include_bytes!("version-1.json");
     let saved: Saved<serde_json::Value> = serde_json::from_slice(bytes).unwrap();
-    let state: crate::model::SavedState = decode(bytes, &saved.owner).unwrap();
+    let state: nodenet_core::model::SavedState = decode(bytes, &saved.owner).unwrap();
     assert_eq!(state.onsets[0].id, "ip-forwarding-off");
     assert_eq!(serde_json::to_value(state).unwrap(), saved.state);
 }

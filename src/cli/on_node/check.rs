@@ -5,18 +5,19 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use nodenet_client::output::worse;
+use nodenet_client::report::parse_report;
+use nodenet_client::wait::Wait;
+use nodenet_client::{Failure, output, runtime};
+use nodenet_core::diagnose;
+use nodenet_core::model::{Check, Note, ProbeKind, Report, Severity, Status, Target, TargetKind, Vantage};
+use nodenet_render::style;
+use nodenet_render::text::Text;
 
 use super::standpoint::Spot;
 use super::{local_agent, standpoint};
-use crate::cli::output::{self, worse};
-use crate::cli::report::parse_report;
-use crate::cli::wait::Wait;
-use crate::cli::{Failure, runtime};
-use crate::config::{self, Settings, SettingsArgs};
-use crate::model::{Check, Note, ProbeKind, Report, Severity, Status, Target, TargetKind, Vantage};
-use crate::sinks::style;
-use crate::sinks::text::Text;
-use crate::{agent, diagnose};
+use crate::config::{Settings, SettingsArgs};
+use crate::{agent, config};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -134,9 +135,10 @@ fn with_targets_of(mut report: Report, look: Report) -> Report {
 
 #[cfg(test)]
 mod tests {
+    use nodenet_core::model::Finding;
+    use nodenet_sim::samples;
+
     use super::*;
-    use crate::model::Finding;
-    use crate::sinks::samples;
 
     fn look_with(targets: Status) -> Report {
         let mut look = samples::failing();

@@ -5,9 +5,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use bytes::Bytes;
+use nodenet_client::fleet::exchange;
 use tokio::net::TcpStream;
-
-use crate::cli::fleet::exchange;
 
 /// An agent answers from memory; one that takes longer is frozen or starved.
 const PATIENCE: Duration = Duration::from_secs(3);

@@ -5,13 +5,14 @@ mod local_agent;
 mod snapshot;
 mod standpoint;
 mod state_mount;
+mod why_probe;
 
 use std::convert::Infallible;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, Subcommand};
+use nodenet_client::{Failure, output, runtime};
 
-use super::{Failure, output, runtime, why};
 use crate::config::{Settings, SettingsArgs};
 use crate::{agent, canary, inspector, logging};
 
@@ -30,7 +31,7 @@ pub enum Command {
     Inspector(SettingsArgs),
     /// What `why --probe` runs in the client's pod
     #[command(hide = true)]
-    WhyProbe(why::probe::in_pod::Args),
+    WhyProbe(why_probe::Args),
 }
 
 /// `flags` are the command's own.
@@ -47,7 +48,7 @@ pub fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode, Failure> {
         }
         Command::Canary(settings) => serve(true, settings.load()?, canary::run),
         Command::Inspector(settings) => serve(false, settings.load()?, inspector::run),
-        Command::WhyProbe(args) => why::probe::in_pod::run(&args),
+        Command::WhyProbe(args) => why_probe::run(&args),
     }
 }
 

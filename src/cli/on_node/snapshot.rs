@@ -2,10 +2,11 @@
 
 use std::process::ExitCode;
 
+use nodenet_client::saved::format_of;
+use nodenet_client::{Failure, output, runtime};
+
 use super::{local_agent, standpoint};
 use crate::agent;
-use crate::cli::saved::format_of;
-use crate::cli::{Failure, output, runtime};
 use crate::config::Settings;
 
 pub fn run(mut settings: Settings) -> Result<ExitCode, Failure> {

@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use nodenet_client::{Failure, api, kubeconfig};
+use nodenet_core::model::{Observed, Place, ResolvConf, Standpoint, TargetHost, TargetKind};
+
 use crate::agent::Surroundings;
-use crate::cli::{Failure, api, kubeconfig};
+use crate::apiserver::Login;
 use crate::config::Settings;
-use crate::kube::Login;
-use crate::model::{Observed, Place, ResolvConf, Standpoint, TargetHost, TargetKind};
 use crate::sources::kubelet::Kubelet;
 use crate::sources::resolv_conf;
 
@@ -155,7 +156,7 @@ async fn on_node(kubelet: &Kubelet, file: Option<&Path>, settings: &mut Settings
     Ok(Surroundings { login, pod_resolver, ..at(Place::Node, &format!("the node's own network, {access}")) })
 }
 
-async fn log_in(config: ::kube::Config) -> Result<Login, Failure> {
+async fn log_in(config: kube::Config) -> Result<Login, Failure> {
     let certificates = config.root_cert.iter().flatten().map(|der| pem::Pem::new("CERTIFICATE", der.as_slice()));
     let ca_pem = pem::encode_many(&certificates.collect::<Vec<_>>());
     let url = &config.cluster_url;

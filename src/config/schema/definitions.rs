@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use nodenet_core::diagnose::catalogue;
 use serde_json::{Value, json};
 
 use super::patterns::{self, LABEL, SCHEME};
@@ -12,7 +13,6 @@ use crate::config::overrides::{MOST_OVERRIDES, TIME_FORMS};
 use crate::config::target::{FORMS, LONGEST_TARGET, MOST_TARGETS};
 use crate::config::value::LONGEST_LIST;
 use crate::config::{Settings, selector};
-use crate::diagnose::catalogue;
 
 fn parse(setting: &Setting, text: &str) -> Result<(), String> {
     (setting.parse_into)(&mut Settings::default(), text)

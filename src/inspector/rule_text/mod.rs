@@ -5,9 +5,10 @@
 mod operand;
 mod xtables;
 
-use super::attributes::{Attributes, c_text};
-use crate::model::Family;
+use nodenet_core::model::Family;
 use operand::{Kind, Operand};
+
+use super::attributes::{Attributes, c_text};
 
 const NFTA_RULE_EXPRESSIONS: u16 = 4;
 const NFTA_RULE_USERDATA: u16 = 7;

@@ -2,8 +2,9 @@
 
 use std::net::IpAddr;
 
+use nodenet_core::model::Family;
+
 use crate::inspector::attributes::c_text;
-use crate::model::Family;
 
 type Names = &'static [(u64, &'static str)];
 

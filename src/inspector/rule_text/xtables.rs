@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
+use nodenet_core::model::Family;
+
 use super::operand::{TCP_FLAGS, address, bits, native};
-use crate::model::Family;
 
 /// `None` for one that is not known, or that tests more than is written here.
 pub fn render(name: &str, revision: u32, info: &[u8], family: Family, transport: &str) -> Option<String> {

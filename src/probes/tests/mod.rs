@@ -8,6 +8,8 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::{Family, Protocol, ResolvConf, TargetHost};
+use nodenet_core::request::{Question, TargetRequest};
 use rustls::pki_types::PrivateKeyDer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, UdpSocket};
@@ -15,7 +17,6 @@ use tokio_rustls::TlsAcceptor;
 
 use super::responder::Responder;
 use super::*;
-use crate::model::{Family, Protocol, ResolvConf, TargetHost};
 
 /// For probes that get an answer; they end as soon as it comes.
 const PATIENT: u64 = 20_000;

@@ -6,7 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ::kube::core::params::{DeleteParams, Patch, PatchParams};
+use kube::core::params::{DeleteParams, Patch, PatchParams};
+use nodenet_core::model::{Report, Snapshot};
+use nodenet_io::clock;
+use nodenet_k8s::condition::Condition;
+use nodenet_k8s::kind::{LEASES, NODE_STATUS, NODES};
+use nodenet_k8s::{Meta, OwnNode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
@@ -14,15 +19,11 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{Claim, Judge, MOST_OTHERS, Others, Sight};
-use crate::clock;
+use crate::apiserver::backoff::{Budget, about, spread, up_to};
+use crate::apiserver::feed::{changed, replace};
+use crate::apiserver::query::Query;
+use crate::apiserver::{Client, Error};
 use crate::config::Settings;
-use crate::kube::backoff::{Budget, about, spread, up_to};
-use crate::kube::condition::Condition;
-use crate::kube::feed::{changed, replace};
-use crate::kube::query::{LEASES, NODE_STATUS, NODES, Query};
-use crate::kube::{Client, Error, Meta};
-use crate::model::{Report, Snapshot};
-use crate::objects::OwnNode;
 use crate::sources::api::ApiSource;
 
 const CRITICAL_LABEL: &str = "nodenet/critical";

@@ -8,11 +8,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use keeper::ConditionSink;
-
-use super::plain;
-use crate::diagnose::{Ownership, catalogue};
-use crate::kube::condition::Condition;
-use crate::model::{Finding, Learnt, ProbeKind, ProbeResult, Report, Severity, Snapshot, Status, Vantage, clip};
+use nodenet_core::diagnose::{Ownership, catalogue};
+use nodenet_core::model::{Finding, Learnt, ProbeKind, ProbeResult, Report, Severity, Snapshot, Status, Vantage, clip};
+use nodenet_k8s::condition::Condition;
+use nodenet_render::plain;
 
 /// However large the cluster, no more other nodes may have critical causes of their own.
 const MOST_OTHERS: usize = 5;

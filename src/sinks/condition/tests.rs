@@ -1,9 +1,9 @@
 use jiff::Timestamp;
+use nodenet_core::diagnose::diagnose;
+use nodenet_core::model::Scope;
+use nodenet_sim::samples;
 
 use super::*;
-use crate::diagnose::diagnose;
-use crate::model::Scope;
-use crate::sinks::samples;
 
 const WAIT: Duration = Duration::from_secs(60);
 

@@ -4,15 +4,15 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{Response, StatusCode, Uri};
 use jiff::Timestamp;
+use nodenet_core::model::{Incident, IncidentList};
+use nodenet_render::response::{JSON, line, marked, respond};
 
 use super::Audience;
-use crate::model::{Incident, IncidentList};
-use crate::sinks::response::{JSON, line, marked, respond};
 
 pub trait Incidents: Send + Sync {
     /// The latest `most` of those that lasted until `since` or later.
     fn list(&self, since: Timestamp, most: usize, audience: Audience) -> IncidentList;
-    /// The JSON of a [`WholeIncident`](crate::model::WholeIncident).
+    /// The JSON of a [`WholeIncident`](nodenet_core::model::WholeIncident).
     fn whole<'a>(&'a self, id: &'a str, audience: Audience) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>>;
 }
 

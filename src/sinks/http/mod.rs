@@ -15,6 +15,8 @@ use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use nodenet_io::listen;
+use nodenet_io::listen::Connections;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;
 
@@ -22,7 +24,6 @@ pub use self::incidents::{Incidents, Unavailable};
 pub use self::report_cache::ReportCache;
 use self::routes::Access;
 use crate::config::Settings;
-use crate::listen::{self, Connections};
 
 /// For each address, so that no crowd on the node's address can push the kubelet off loopback. Each holds up to
 /// 50 KiB, and four addresses' worth must fit the chart's memory limit beside the largest snapshot.
@@ -138,7 +139,6 @@ async fn serve(stream: TcpStream, cache: Arc<ReportCache>, access: Access) {
     if stream.readable().await.is_err() {
         return;
     }
-    #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MOST_UNSENT);
     let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
         let (cache, (request, _)) = (cache.clone(), request.into_parts());

@@ -4,16 +4,16 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
+use nodenet_core::hide::Public;
+use nodenet_core::model::{Attempt, Check, Note, ProbeId, ProbeKind, REPORT_SCHEMA, Report, Snapshot, Status};
+use nodenet_io::clock;
+use nodenet_render::page;
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
 use super::{Audience, CONNECTION_LIFETIME, Incidents};
-use crate::clock;
 use crate::config::Settings;
-use crate::hide::Public;
-use crate::model::{Attempt, Check, Note, ProbeId, ProbeKind, REPORT_SCHEMA, Report, Snapshot, Status};
 use crate::sinks::metrics::Metrics;
-use crate::sinks::page;
 
 /// What a round may spend beside its probes: a slow `/readyz`, and a source that has hung.
 const ROUND_ALLOWANCE: Duration = Duration::from_secs(10);

@@ -2,13 +2,14 @@
 
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, Uri};
+use nodenet_core::model::{Check, Status};
+use nodenet_render::response::{HTML, JSON, TEXT, line, marked, refuse_method, respond};
+use nodenet_render::text::Text;
+use nodenet_render::{page, style};
+use nodenet_runbooks::Runbook;
 
 use super::{Audience, ReportCache, incidents};
-use crate::model::{Check, Status};
-use crate::sinks::response::{HTML, JSON, TEXT, line, marked, refuse_method, respond};
-use crate::sinks::runbooks::Runbook;
-use crate::sinks::text::Text;
-use crate::sinks::{metrics, page, style};
+use crate::sinks::metrics;
 
 const RESTRICTED: &str = "restrictRoutes is set: this route is served on the node's loopback only";
 const RUNBOOKS: &str = "/runbooks/";
@@ -110,10 +111,11 @@ mod tests {
     use std::sync::Arc;
     use std::time::Duration;
 
+    use nodenet_core::model::Report;
+    use nodenet_sim::samples;
+
     use super::*;
     use crate::config::Settings;
-    use crate::model::Report;
-    use crate::sinks::samples;
 
     fn cache_with(report: Report) -> Arc<ReportCache> {
         let cache = ReportCache::new(&Settings::default());
@@ -184,7 +186,7 @@ mod tests {
         let recorded = include_str!("../../../tests/snapshots/targets/page-not-found/cp.json");
         let snapshot =
             serde_json::from_str(&recorded.replace("\"web\"", "\"https://hooks.example/T0/secret\"")).unwrap();
-        let (report, cache) = (crate::diagnose::diagnose(&snapshot), ReportCache::new(&Settings::default()));
+        let (report, cache) = (nodenet_core::diagnose::diagnose(&snapshot), ReportCache::new(&Settings::default()));
         cache.publish(Arc::new(snapshot), report);
         for path in ["/healthz", "/healthz/targets?verbose", "/metrics", "/status", "/snapshot", "/"] {
             let (status, whole) = get(&cache, path);

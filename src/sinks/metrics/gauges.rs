@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use nodenet_core::model::{Family, Pool, ProbeKind, Report, Status};
 use strum::IntoEnumIterator;
 
 use super::probe_labels::ProbeLabels;
 use super::scrape::Scrape;
-use crate::model::{Family, Pool, ProbeKind, Report, Status};
 
 /// A dual-stack node with Docker has four.
 const MOST_POOLS: usize = 8;

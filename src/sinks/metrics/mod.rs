@@ -8,13 +8,13 @@ mod scrape;
 mod tests;
 
 use jiff::Timestamp;
+use nodenet_core::model::{Attempt, ProbeId, Report};
 use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::{MetricFamily, MetricType};
 use prometheus::{Registry, TextEncoder};
 
 use self::probe_counters::ProbeCounters;
 use self::scrape::Scrape;
-use crate::model::{Attempt, ProbeId, Report};
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 

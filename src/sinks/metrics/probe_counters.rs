@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use nodenet_core::model::{Attempt, ProbeId, Reason};
 use prometheus::core::Collector;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
 use super::probe_labels::ProbeLabels;
-use crate::model::{Attempt, ProbeId, Reason};
 
 pub const BUCKETS: [f64; 5] = [0.001, 0.005, 0.025, 0.1, 0.5];
 

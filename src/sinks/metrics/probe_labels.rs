@@ -1,6 +1,6 @@
 //! Which probes have series, and under which labels.
 
-use crate::model::{Family, ProbeKind, Protocol, Vantage};
+use nodenet_core::model::{Family, ProbeKind, Protocol, Vantage};
 
 /// The labels that the probes of one kind share, whatever address they ask.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,9 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use nodenet_render::plain;
 use prometheus::proto::{self, LabelPair, Metric, MetricFamily, MetricType};
-
-use crate::sinks::plain;
 
 #[derive(Default)]
 pub struct Scrape(RefCell<Vec<Family>>);

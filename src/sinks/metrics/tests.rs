@@ -1,10 +1,13 @@
 use std::time::Duration;
 
+use nodenet_client::cluster::from_open_routes;
+use nodenet_core::model::*;
+use nodenet_render::style;
+use nodenet_render::text::Text;
+use nodenet_sim::samples;
 use strum::IntoEnumIterator;
 
 use super::*;
-use crate::model::*;
-use crate::sinks::samples;
 
 fn probe_id(kind: ProbeKind, vantage: Vantage, family: Family, protocol: Protocol) -> ProbeId {
     ProbeId { kind, vantage, family: Some(family), protocol, address: None, name: Default::default(), node: None }
@@ -116,7 +119,7 @@ fn the_released_metrics_keep_their_types_labels_and_values() {
     report.findings[0] = Finding { scope: Scope::Cluster, ..samples::finding("dns-lossy", Severity::Warning) };
     report.findings.truncate(2);
     let text = metrics.render(&report, Some(report.time)).unwrap();
-    for row in crate::released::rows("metrics.txt") {
+    for row in nodenet_testkit::released::rows("metrics.txt") {
         let (name, kind, labels) = (&row[0], &row[1], &row[2..]);
         assert!(text.contains(&format!("# TYPE {name} {kind}\n")), "{name} is no {kind}");
         let name = if kind == "histogram" { format!("{name}_count") } else { name.clone() };
@@ -124,7 +127,7 @@ fn the_released_metrics_keep_their_types_labels_and_values() {
         let found: Vec<_> = line.split(['{', ',']).filter_map(|label| Some(label.split_once('=')?.0)).collect();
         assert_eq!(found, labels, "{name}");
     }
-    for row in crate::released::rows("metric-labels.txt") {
+    for row in nodenet_testkit::released::rows("metric-labels.txt") {
         for value in &row[1..] {
             assert!(text.contains(&format!("{}=\"{value}\"", row[0])), "no {}={value}", row[0]);
         }
@@ -150,4 +153,22 @@ fn outside_text_stays_inside_its_label() {
         assert!(line.starts_with("nodenet_") || line.starts_with("process_"), "{line}");
         assert!(!line.contains(char::is_control), "{line:?}");
     }
+}
+
+#[test]
+fn the_client_reads_from_the_open_routes_the_verdict_checks_and_causes() {
+    let mut report = samples::failing();
+    report.findings[0].subject = r#"a "b", c=\d} 1"#.into();
+    let health = style::stripped(Text { report: &report, check: None, verbose: false });
+    let mut metrics = Metrics::new();
+    let snapshot = include_str!("../../../tests/released/3e29454/snapshots/api/port-dropped/cp.json");
+    for probe in serde_json::from_str::<Snapshot>(snapshot).unwrap().probes {
+        metrics.record(&probe.id, &Attempt::default());
+    }
+    let read = from_open_routes(&health, &metrics.render(&report, None).unwrap()).unwrap();
+    assert_eq!((read.verdict, &read.checks), (report.verdict, &report.checks));
+    assert_eq!(read.pools, [Pool { source: String::new(), ..report.pools[0].clone() }]);
+    let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone(), finding.severity, finding.since);
+    assert_eq!(read.findings.iter().map(key).collect::<Vec<_>>(), [key(&report.findings[0])]);
+    assert_eq!(from_open_routes("error: no endpoints", ""), None);
 }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
+use nodenet_core::model::{ApiQueries, Cluster};
+use nodenet_k8s::{Backend, OwnNode};
 use tokio::sync::watch;
 
+use crate::apiserver::backoff::Budget;
+use crate::apiserver::feed::replace;
+use crate::apiserver::{Client, lock};
 use crate::config::{Mesh, Settings};
-use crate::kube::backoff::Budget;
-use crate::kube::feed::replace;
-use crate::kube::{Client, lock};
-use crate::model::{ApiQueries, Cluster};
-use crate::objects::{Backend, OwnNode};
 
 pub struct Context {
     pub settings: Settings,

@@ -5,16 +5,18 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::{Cluster, DNS_PORT, Observed, Service};
+use nodenet_k8s::kind::{PODS, SERVICES};
+use nodenet_k8s::{Object, PodObject, ServiceFacts, ServiceObject};
 use tokio::time::sleep;
 
 use super::context::Context;
 use super::services::Joiner;
-use crate::kube::backoff::{about, slowing, spread};
-use crate::kube::feed::{any_changed, changed};
-use crate::kube::mirror::{self, Mirror};
-use crate::kube::query::{PODS, Query, SERVICES, split_name};
-use crate::model::{Cluster, DNS_PORT, Observed, Service};
-use crate::objects::{Object, PodObject, ServiceFacts, ServiceObject};
+use crate::apiserver::backoff::{about, slowing, spread};
+use crate::apiserver::feed::{any_changed, changed};
+use crate::apiserver::mirror;
+use crate::apiserver::mirror::Mirror;
+use crate::apiserver::query::{Query, split_name};
 
 /// The agent's and the canary's resolv.conf hold three each at most.
 const MAX_NAMESERVERS: usize = 6;
@@ -128,7 +130,7 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
     let query = Query::new(PODS, namespace).labels(selector.to_owned()).limit(MAX_PODS);
     context.set(|cluster| &mut cluster.dns_pods, Observed::default());
     // Every agent sees the last endpoint go in the same instant.
-    sleep(crate::kube::backoff::up_to(spread(context.client.nodes(), 100))).await;
+    sleep(crate::apiserver::backoff::up_to(spread(context.client.nodes(), 100))).await;
     for repeats in 0.. {
         let mut pods = Vec::new();
         let mut keep = |object: &[u8]| {
@@ -151,7 +153,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::objects::slim;
+    use crate::sources::api::slim;
 
     /// Each is `namespace/name`, its ClusterIP, its port and its `k8s-app` label.
     fn services(listed: &[(&str, &str, u16, &str)]) -> Services {

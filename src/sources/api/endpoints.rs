@@ -6,19 +6,18 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use nodenet_core::model::{Cluster, Observed};
+use nodenet_k8s::{Backend, Object, Slice, SliceObject};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 
 use super::context::Context;
-use crate::kube::backoff::{Backoff, Budget, about, up_to};
-use crate::kube::feed::{Feed, replace};
-use crate::kube::mirror;
-use crate::kube::query::{Query, split_name};
-use crate::kube::{Error, lock};
-use crate::model::{Cluster, Observed};
-use crate::objects::{Backend, Object, Slice, SliceObject};
+use crate::apiserver::backoff::{Backoff, Budget, about, up_to};
+use crate::apiserver::feed::{Feed, replace};
+use crate::apiserver::query::{Query, split_name};
+use crate::apiserver::{Error, lock, mirror};
 
 const MAX_SAMPLE: usize = 100;
 /// The controller's default.
@@ -256,7 +255,7 @@ impl Follower {
             }
             tokio::select! {
                 () = sleep(wait) => {}
-                () = crate::kube::feed::changed(&mut cluster) => {}
+                () = crate::apiserver::feed::changed(&mut cluster) => {}
             }
         }
     }

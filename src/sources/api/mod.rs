@@ -1,6 +1,6 @@
 //! What the API server says, kept current in the background at a cost that is flat in the cluster's size.
 //!
-//! Each task fills a part of [`Cluster`] through [`crate::kube`]: `own`, `dns`, `services`, `peers`, `rechecks` and
+//! Each task fills a part of [`Cluster`] through [`crate::apiserver`]: `own`, `dns`, `services`, `peers`, `rechecks` and
 //! `sandbox`.
 
 mod context;
@@ -21,18 +21,18 @@ use std::sync::Arc;
 
 use context::Context;
 use futures_util::future::BoxFuture;
+use nodenet_core::model::{Api, ApiQueries, Cluster, Finding, Ledger, Name, Network, Observed, Place, TargetKind};
+use nodenet_io::clock;
+use nodenet_k8s::OwnNode;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::resolv_conf;
-use crate::clock;
+use crate::apiserver::addresses::Environment;
+use crate::apiserver::credentials::Credentials;
+use crate::apiserver::outbox::Outbox;
+use crate::apiserver::{Client, Login, NamedServer, Options, addresses, connection, feed, outbox};
 use crate::config::Settings;
-use crate::kube::addresses::{self, Environment};
-use crate::kube::credentials::Credentials;
-use crate::kube::outbox::{self, Outbox};
-use crate::kube::{Client, Login, NamedServer, Options, connection, feed};
-use crate::model::{Api, ApiQueries, Cluster, Finding, Ledger, Name, Network, Observed, Place, TargetKind};
-use crate::objects::OwnNode;
 use crate::sinks::events;
 
 const OUTSIDE: &str = "not running in a cluster";
@@ -245,4 +245,9 @@ fn no_cluster(settings: &Settings, why: &str) -> Cluster {
         target_services: target_services(settings, &outside(why)),
         ..Cluster::default()
     }
+}
+
+#[cfg(test)]
+fn slim<T: nodenet_k8s::Object>(json: serde_json::Value) -> T::Slim {
+    serde_json::from_value::<T>(json).unwrap().slim()
 }

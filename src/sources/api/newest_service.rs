@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nodenet_core::model::{Cluster, NewestService, ServiceArrival, Uptime};
+use nodenet_io::clock;
+use nodenet_k8s::kind::SERVICES;
+use nodenet_k8s::{Object, ServiceFacts, ServiceObject};
 use tokio::time::{Instant, sleep};
 
 use super::context::Context;
-use crate::clock;
-use crate::kube::backoff::{Backoff, Budget, about, spread, up_to};
-use crate::kube::query::{Query, SERVICES, split_name};
-use crate::kube::{Error, Object};
-use crate::model::{Cluster, NewestService, ServiceArrival, Uptime};
-use crate::objects::{ServiceFacts, ServiceObject};
+use crate::apiserver::Error;
+use crate::apiserver::backoff::{Backoff, Budget, about, spread, up_to};
+use crate::apiserver::query::{Query, split_name};
 
 /// Of one namespace, the first by name.
 const MOST_SERVICES: u32 = 25;
@@ -165,7 +166,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::objects::slim;
+    use crate::sources::api::slim;
 
     fn service(name: &str, address: &str, minute: u8) -> ServiceFacts {
         let (namespace, name) = split_name(name);

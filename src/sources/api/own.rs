@@ -4,18 +4,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::{Observed, Pod};
+use nodenet_k8s::kind::{BETA_SERVICE_CIDRS, NODES, PODS, SERVICE_CIDRS};
+use nodenet_k8s::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::context::Context;
 use super::sandbox;
+use crate::apiserver::backoff::{Backoff, about};
+use crate::apiserver::feed::{any_changed, changed, replace};
+use crate::apiserver::query::{Query, split_name};
+use crate::apiserver::{addresses, mirror};
 use crate::config::selecting;
-use crate::kube::backoff::{Backoff, about};
-use crate::kube::feed::{any_changed, changed, replace};
-use crate::kube::query::{BETA_SERVICE_CIDRS, NODES, PODS, Query, SERVICE_CIDRS, split_name};
-use crate::kube::{addresses, mirror};
-use crate::model::{Observed, Pod};
-use crate::objects::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
 
 const API_SERVICE: &str = "default/kubernetes";
 /// A consistent list makes an older API server read every pod in the cluster from etcd.
@@ -69,7 +70,7 @@ async fn confirm_when_wished(context: &Context, confirm: &Notify) {
     let mut queries = context.queries.subscribe();
     while queries.wait_for(|queries| queries.fresh_pod_list).await.is_ok() {
         confirm.notify_one();
-        sleep(about(CONFIRM_INTERVAL.max(crate::kube::backoff::spread(context.client.nodes(), 10)))).await;
+        sleep(about(CONFIRM_INTERVAL.max(crate::apiserver::backoff::spread(context.client.nodes(), 10)))).await;
     }
 }
 

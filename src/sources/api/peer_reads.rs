@@ -1,11 +1,13 @@
 //! Reads one peer from the API. Each function adds the size of what it read to `bytes`.
 
+use nodenet_core::model::{Endpoint, Pod};
+use nodenet_k8s::kind::PODS;
+use nodenet_k8s::{Backend, NodeObject, Object, PodObject};
+
 use super::context::Context;
 use super::peer_selection::Member;
-use crate::kube::query::{PODS, Query, split_name};
-use crate::kube::{Error, Object};
-use crate::model::{Endpoint, Pod};
-use crate::objects::{Backend, NodeObject, PodObject};
+use crate::apiserver::Error;
+use crate::apiserver::query::{Query, split_name};
 
 const CANARIES: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=canary";
 /// A node has two for a moment in a rollout.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use crate::model::{Endpoint, Node, Peer};
-use crate::objects::Backend;
+use nodenet_core::model::{Endpoint, Node, Peer};
+use nodenet_k8s::Backend;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Member {

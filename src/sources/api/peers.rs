@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::Observed;
+use nodenet_k8s::Backend;
 use tokio::time::{Instant, sleep_until};
 
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan, gone_addresses};
 use super::peer_reads::{self, Unfit};
 use super::peer_selection::{self, Member};
-use crate::kube::backoff::{Backoff, about, slowing};
-use crate::kube::feed::changed;
-use crate::kube::{Error, lock};
-use crate::model::Observed;
-use crate::objects::Backend;
+use crate::apiserver::backoff::{Backoff, about, slowing};
+use crate::apiserver::feed::changed;
+use crate::apiserver::{Error, lock};
 
 /// Ten dual-stack nodes. Above that, a rollout would send every agent more than polling does.
 const WATCH_UP_TO: usize = 20;

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
+use nodenet_core::model::{Endpoint, Node, Recheck, Uptime};
+use nodenet_io::clock;
+use nodenet_k8s::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
-use crate::clock;
-use crate::kube::Error;
-use crate::kube::backoff::{Budget, about, slowing};
-use crate::kube::feed::changed;
-use crate::model::{Endpoint, Node, Recheck, Uptime};
-use crate::objects::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
+use crate::apiserver::Error;
+use crate::apiserver::backoff::{Budget, about, slowing};
+use crate::apiserver::feed::changed;
 
 const MAX_ADDRESSES: usize = 64;
 const MAX_AT_ONCE: usize = 32;
@@ -172,8 +172,9 @@ fn serves(facts: &PodFacts, address: IpAddr, now: Timestamp) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use nodenet_core::model::Pod;
+
     use super::*;
-    use crate::model::Pod;
 
     #[test]
     fn a_pod_should_answer_only_while_it_is_settled_at_that_address() {

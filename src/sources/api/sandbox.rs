@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use nodenet_core::model::{Phase, SandboxFailure};
+use nodenet_k8s::kind::EVENTS;
+use nodenet_k8s::{PodFacts, clip};
 use serde::Deserialize;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::context::Context;
-use crate::kube::Error;
-use crate::kube::backoff::{about, slowing, spread};
-use crate::kube::feed::{changed, replace};
-use crate::kube::query::{EVENTS, Query, split_name};
-use crate::model::{Phase, SandboxFailure};
-use crate::objects::{PodFacts, clip};
+use crate::apiserver::Error;
+use crate::apiserver::backoff::{about, slowing, spread};
+use crate::apiserver::feed::{changed, replace};
+use crate::apiserver::query::{Query, split_name};
 
 const MAX_PODS: usize = 3;
 /// Fewer than all, so that one tenant's pods cannot keep the others' from being looked into.

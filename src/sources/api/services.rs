@@ -2,14 +2,16 @@
 
 use std::sync::{Arc, Mutex};
 
+use nodenet_core::model::{Observed, Service};
+use nodenet_k8s::kind::SERVICES;
+use nodenet_k8s::{ServiceFacts, ServiceObject};
+
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan};
-use crate::kube::backoff::Budget;
-use crate::kube::feed::{Feed, any_changed, replace};
-use crate::kube::mirror;
-use crate::kube::query::{Query, SERVICES};
-use crate::model::{Observed, Service};
-use crate::objects::{ServiceFacts, ServiceObject};
+use crate::apiserver::backoff::Budget;
+use crate::apiserver::feed::{Feed, any_changed, replace};
+use crate::apiserver::mirror;
+use crate::apiserver::query::Query;
 
 const WATCH_UP_TO: usize = 100;
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use nodenet_core::model::Doubt;
 use serde_json::Value;
 
 use super::conf::{CHAINED, Conf};
 use super::json::Object;
-use crate::model::Doubt;
 
 /// A network's own agent adds these to its config when it is ready for them.
 const CHAINED_BY_NETWORKS: [&str; 4] = ["cilium-cni", "calico", "egress-cni", "egress-v4-cni"];

@@ -1,10 +1,9 @@
 //! flannel's subnet file. Its plugin is no shell: it splits each line at the first `=` and trims nothing.
 
 use ipnetwork::IpNetwork;
+use nodenet_core::model::{RangeSet, parse_cidr};
 
 use super::host_local::whole;
-use crate::model::RangeSet;
-use crate::model::parse_cidr;
 use crate::sources::files::{encoding_hint, excerpt};
 
 pub const DEFAULT_SUBNET_FILE: &str = "/run/flannel/subnet.env";

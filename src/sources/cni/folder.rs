@@ -3,12 +3,12 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use nodenet_core::model::{CniConfig, CniDetails, Network, Node, Observed};
 use serde_json::Value;
 
 use super::conf::Conf;
 use super::json::{self, Object};
 use super::{Failure, doubts, network};
-use crate::model::{CniConfig, CniDetails, Network, Node, Observed};
 use crate::sources::files::NodeFiles;
 
 /// Real folders hold a handful.

@@ -3,10 +3,10 @@
 use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
+use nodenet_core::model::{Family, Range, RangeSet, parse_cidr};
 
 use super::Failure;
 use super::json::{self, Object};
-use crate::model::{Family, Range, RangeSet, parse_cidr};
 use crate::sources::files::excerpt;
 
 /// Real configs have one or two. The overlap check compares every pair.

@@ -7,12 +7,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
+use nodenet_core::model::{Ipamd, Ledger, Observed};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::kube::feed::Feed;
-use crate::model::{Ipamd, Ledger, Observed};
+use crate::apiserver::feed::Feed;
 
 /// ipamd has no setting for it.
 const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 61678);

@@ -7,7 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use crate::model::{Lease, Observed};
+use nodenet_core::model::{Lease, Observed};
+
 use crate::sources::files::NodeFiles;
 
 pub const DEFAULT_DATA_DIR: &str = "/var/lib/cni/networks";

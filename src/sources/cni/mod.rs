@@ -14,12 +14,13 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
+use nodenet_core::model::{Cni, CniConfig, CniDetails, Ipam, Keeper, Network, Node, Observed};
+
 use self::leases::LeaseReader;
 use super::file_watch::{FileWatch, Remembered};
 use super::files::NodeFiles;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Cni, CniConfig, CniDetails, Ipam, Keeper, Network, Node, Observed};
 
 pub struct CniReader {
     worker: Worker<Reader>,

@@ -4,11 +4,11 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use ipnetwork::IpNetwork;
+use nodenet_core::model::{HostLocal, Ipam, Network, Node, Observed, RangeSet, RangeSource};
 
 use super::conf::{CHAINED, Conf};
 use super::json::Object;
 use super::{Failure, flannel, host_local, leases};
-use crate::model::{HostLocal, Ipam, Network, Node, Observed, RangeSet, RangeSource};
 use crate::sources::files::NodeFiles;
 
 const DEFAULT_BRIDGE: &str = "cni0";

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use netlink_packet_route::route::RouteType;
+use nodenet_core::model::{Address, Change, Host, Link, Route, Setting, TimelineKind};
 
 use super::kernel::Stale;
-use crate::model::{Address, Change, Host, Link, Route, Setting, TimelineKind};
 use crate::sources::netlink::events::Event;
 use crate::sources::netlink::links::{is_single_address, looks_like_pod_end};
 

@@ -6,10 +6,10 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 use netlink_packet_route::route::RouteType;
+use nodenet_core::model::{Diversion, Family, Vantage};
 
-use crate::model::{Diversion, Family, Vantage};
-use crate::sources::netlink::Client;
-use crate::sources::netlink::rules::{self, Action, LOCAL_TABLE, MAIN_TABLE, Matches, Rule};
+use crate::sources::netlink::rules::{Action, LOCAL_TABLE, MAIN_TABLE, Matches, Rule};
+use crate::sources::netlink::{Client, rules};
 
 struct Flow<'a> {
     vantage: Vantage,
@@ -114,8 +114,9 @@ fn spell(rule: &Rule) -> String {
 
 #[cfg(test)]
 mod tests {
+    use nodenet_core::model::Route;
+
     use super::*;
-    use crate::model::Route;
 
     const FAR_POD: &str = "10.244.12.5";
 

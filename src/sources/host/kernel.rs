@@ -6,9 +6,10 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use nodenet_core::model::{Host, Link, NeighbourTable, Observed, Routing};
+
 use super::proc_files::ProcFiles;
 use super::{Clues, procfs, routing};
-use crate::model::{Host, Link, NeighbourTable, Observed, Routing};
 use crate::sources::netlink::{Client, links, neighbours, routes};
 use crate::sources::worker::Activity;
 

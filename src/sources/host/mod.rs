@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use nodenet_core::model::{Change, Host, Observed, ResolvConf, Snapshot};
+
 use self::changes::Changes;
 use self::kernel::{Kernel, Question, Stale};
 use super::file_watch::{FileWatch, Remembered};
@@ -21,7 +23,6 @@ use super::netlink::events::Subscription;
 use super::resolv_conf::ResolvConfReader;
 use super::worker::Worker;
 use crate::config::Settings;
-use crate::model::{Change, Host, Observed, ResolvConf, Snapshot};
 
 /// What decides how deeply the routing is read.
 #[derive(Clone, Default)]

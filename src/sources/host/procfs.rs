@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
+use nodenet_core::model::{Conntrack, Name, Observed};
+
 use super::proc_files::ProcFiles;
-use crate::model::{Conntrack, Name, Observed};
 use crate::sources::files::excerpt;
 
 pub const NODE_SYSCTLS: [&str; 6] = [

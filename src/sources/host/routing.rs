@@ -3,12 +3,13 @@
 use std::io;
 use std::net::IpAddr;
 
+use nodenet_core::model::{Host, Link, Mac, Observed, Route, RouteLookup, Routing, TunnelEntries};
+
 use super::kernel::{Question, observed};
 use super::proc_files::ProcFiles;
 use super::{diversions, procfs};
-use crate::model::{Host, Link, Mac, Observed, Route, RouteLookup, Routing, TunnelEntries};
-use crate::sources::netlink::Client;
-use crate::sources::netlink::entries::{self, Neighbour};
+use crate::sources::netlink::entries::Neighbour;
+use crate::sources::netlink::{Client, entries};
 
 pub fn read(client: &mut Client, proc: &ProcFiles, host: &Host, question: &Question) -> Routing {
     let mut routing = Routing {

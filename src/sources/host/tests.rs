@@ -2,11 +2,11 @@ use std::fs;
 use std::path::Path;
 
 use netlink_packet_route::route::RouteType;
+use nodenet_core::diagnose::diagnose;
+use nodenet_core::model::{Address, Conntrack, Link, Route, RouteLookup, Snapshot};
 
 use super::proc_files::ProcFiles;
 use super::*;
-use crate::diagnose::diagnose;
-use crate::model::{Address, Conntrack, Link, Route, RouteLookup, Snapshot};
 use crate::sources::netlink::events::Event;
 
 const STATISTICS: &str = include_str!("../../../fuzz/seeds/conntrack/two-cpus");

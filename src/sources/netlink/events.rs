@@ -5,13 +5,13 @@ use std::io;
 use netlink_packet_core::{NetlinkBuffer, NetlinkMessage, NetlinkPayload};
 use netlink_packet_route::route::{RouteHeader, RouteType};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
+use nodenet_core::model::{Address, Link, Route};
 use rtnetlink::MulticastGroup;
 use rtnetlink::sys::protocols::NETLINK_ROUTE;
 use rtnetlink::sys::{AsyncSocket, AsyncSocketExt, SocketAddr, TokioSocket};
 use rustix::io::Errno;
 
 use super::{links, routes};
-use crate::model::{Address, Link, Route};
 
 /// A link's message is under 2 KiB; a longer one is cut short and counts as lost.
 const LARGEST_DATAGRAM: usize = 16 * 1024;

@@ -10,9 +10,9 @@ use netlink_packet_route::link::{
     InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo,
     LinkLayerType, LinkMessage,
 };
+use nodenet_core::model::{Address, Family, Link, Mac, Vxlan};
 
 use super::Client;
-use crate::model::{Address, Family, Link, Mac, Vxlan};
 
 /// Far above a full node's 250 pods or a bridge's 1,023 ports.
 const MOST_LINKS: usize = 16_384;

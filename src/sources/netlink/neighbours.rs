@@ -6,9 +6,9 @@ use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST};
 use netlink_packet_route::neighbour::{NeighbourFlags, NeighbourMessage, NeighbourState};
 use netlink_packet_route::neighbour_table::{NeighbourTableAttribute, NeighbourTableMessage};
 use netlink_packet_route::{AddressFamily, RouteNetlinkMessage};
+use nodenet_core::model::{Family, NeighbourTable};
 
 use super::Client;
-use crate::model::{Family, NeighbourTable};
 
 pub fn dump(client: &mut Client) -> io::Result<Vec<NeighbourTable>> {
     let request = RouteNetlinkMessage::GetNeighbourTable(NeighbourTableMessage::default());
@@ -57,9 +57,8 @@ fn decode(message: &NeighbourTableMessage) -> Option<NeighbourTable> {
 
 #[cfg(test)]
 mod tests {
-    use std::process::Command;
-
     use nix::sched::{CloneFlags, unshare};
+    use nodenet_testkit::Command;
 
     use super::*;
 

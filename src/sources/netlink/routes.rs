@@ -6,10 +6,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnetwork::IpNetwork;
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteType, RouteVia};
+use nodenet_core::model::{Route, RouteLookup};
 use rustix::io::Errno;
 
 use super::Client;
-use crate::model::{Route, RouteLookup};
 
 /// Addresses that are unlikely to have a route of their own. They are only looked up; nothing is sent.
 const FAR_AWAY: [[IpAddr; 3]; 2] = [

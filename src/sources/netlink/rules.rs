@@ -9,10 +9,10 @@ use ipnetwork::IpNetwork;
 use netlink_packet_route::AddressFamily;
 use netlink_packet_route::route::{RouteAttribute, RouteFlags, RouteMessage, RouteType};
 use netlink_packet_route::rule::{RuleAction, RuleAttribute, RuleFlags, RuleMessage};
+use nodenet_core::model::{Family, Route};
 use rtnetlink::IpVersion;
 
 use super::{Client, routes};
-use crate::model::{Family, Route};
 
 pub const MAIN_TABLE: u32 = 254;
 pub const LOCAL_TABLE: u32 = 255;

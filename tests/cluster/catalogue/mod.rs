@@ -22,8 +22,9 @@ mod tenants;
 
 use std::process::ExitCode;
 
-use crate::harness::Test;
 pub use named_rules::INSPECTOR_ON;
+
+use crate::harness::Test;
 
 pub fn tests() -> Vec<Test> {
     let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();

@@ -1,11 +1,11 @@
 //! Checks that a snapshot replays to the agent's own findings, and saves it under `LAB_RECORD` for tests/replay.rs.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 use serde_json::{Map, Value, json};
 
 use crate::harness::{Lab, Report, eventually};

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::firewall;
 use crate::commands::{cluster, expect, words};
-use crate::harness::{Lab, Test, shape::STANDARD};
+use crate::harness::shape::STANDARD;
+use crate::harness::{Lab, Test};
 
 const GATE: &str = "--wait 1m --strict";
 

@@ -11,7 +11,8 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::commands::words;
-use crate::harness::{Lab, Test, shape::STANDARD};
+use crate::harness::shape::STANDARD;
+use crate::harness::{Lab, Test};
 
 pub fn tests() -> Vec<Test> {
     let tests = vec![

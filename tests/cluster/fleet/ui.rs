@@ -1,8 +1,8 @@
 //! `nodenet ui` in Chromium. Screenshots are left in `target/tmp/page`.
 
 use anyhow::{Result, ensure};
+use nodenet_testkit::browser::{Browser, DESKTOP, PHONE};
 
-use crate::browser::{Browser, DESKTOP, PHONE};
 use crate::commands::{cluster, expect, words};
 use crate::harness::{Lab, PATIENCE, eventually};
 

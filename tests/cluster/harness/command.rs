@@ -1,9 +1,10 @@
 //! Running programs.
 
 use std::io::{Seek, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 
 /// The command's trimmed standard output, or an error that quotes all that it printed.
 pub fn output(command: &mut Command) -> Result<String> {

@@ -1,11 +1,11 @@
 //! A running cluster, driven through tests/lab/cluster.
 
 use std::path::PathBuf;
-use std::process::Command;
 use std::sync::Mutex;
 use std::{env, fs};
 
 use anyhow::Result;
+use nodenet_testkit::Command;
 
 use super::Shape;
 use super::command::{input, output};

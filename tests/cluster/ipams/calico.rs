@@ -1,5 +1,6 @@
-use super::objects::{CALICO, NEWER_CALICO, apply, block, calico_crds, config, delete_crds, name_of, object};
-use super::objects::{pod_that_is_gone, tunnel};
+use super::objects::{
+    CALICO, NEWER_CALICO, apply, block, calico_crds, config, delete_crds, name_of, object, pod_that_is_gone, tunnel,
+};
 use super::*;
 
 /// cp's pods have their addresses in the first of its four blocks.

@@ -1,4 +1,5 @@
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::objects::{CILIUM, apply, cilium_crd, cilium_node, delete_crds, object};
 use super::*;

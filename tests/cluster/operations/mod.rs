@@ -9,7 +9,8 @@ mod release;
 pub mod rolling_upgrade;
 mod runbooks;
 
-use crate::harness::{Test, shape::STANDARD};
+use crate::harness::Test;
+use crate::harness::shape::STANDARD;
 
 pub fn tests() -> Vec<Test> {
     vec![

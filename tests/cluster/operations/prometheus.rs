@@ -3,9 +3,9 @@
 use std::fs;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpListener;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

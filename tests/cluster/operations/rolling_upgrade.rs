@@ -1,10 +1,10 @@
 //! The released binary beside today's, in each pairing that a rolling upgrade passes through.
 
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 use serde_json::json;
 
 use crate::harness::{Lab, PATIENCE, eventually, output, throughout};

@@ -1,21 +1,18 @@
 //! The runbooks' commands, taken from the files and run on node w1.
 
-use std::fs;
-use std::path::Path;
-
 use anyhow::{Context, Result, ensure};
+use nodenet_runbooks::{RUNBOOKS, Runbook};
 
 use crate::harness::{Lab, PATIENCE, eventually};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/runbooks");
 const LEASES: &str = "/var/lib/cni/networks/lab";
 
 /// The shell blocks under a heading.
-fn commands(runbook: &Path, heading: &str) -> Result<String> {
-    let text = fs::read_to_string(runbook)?;
-    let section = text.split("\n## ").find(|section| section.starts_with(heading)).context("no such section")?;
+fn commands(runbook: &Runbook, heading: &str) -> Result<String> {
+    let section =
+        runbook.text.split("\n## ").find(|section| section.starts_with(heading)).context("no such section")?;
     let script: String = section.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
-    ensure!(!script.is_empty(), "{} has no command under {heading}", runbook.display());
+    ensure!(!script.is_empty(), "{} has no command under {heading}", runbook.id);
     Ok(script)
 }
 
@@ -33,8 +30,8 @@ pub fn confirm_commands_run(lab: &Lab) -> Result<()> {
          DOMAIN=upstream.example PEER=w2 PEER_ADDRESS=198.51.100.12 PEER_POD=10.244.12.1 MTU=1500 TUNNEL=eth0"
     );
     let mut failures = Vec::new();
-    for entry in fs::read_dir(FOLDER)? {
-        let script = commands(&entry?.path(), "Confirm it")?;
+    for runbook in RUNBOOKS {
+        let script = commands(runbook, "Confirm it")?;
         failures.extend(lab.sh("w1", &format!("{setting}\n{script}")).err());
     }
     ensure!(failures.is_empty(), "{failures:#?}");
@@ -59,7 +56,7 @@ pub fn leak_is_mended(lab: &Lab) -> Result<()> {
         Ok(())
     })?;
 
-    let fix = format!("LEASES={LEASES}\n{}", commands(&Path::new(FOLDER).join("pool-leaked.md"), "Fix it")?);
+    let fix = format!("LEASES={LEASES}\n{}", commands(Runbook::named("pool-leaked").context("no runbook")?, "Fix it")?);
     let before = leases()?;
     let no_runtime = lab.sh("w1", &format!("export CONTAINERD_ADDRESS=/run/absent.sock\n{fix}"));
     ensure!(no_runtime.is_err() && leases()? == before, "it went on without the runtime");

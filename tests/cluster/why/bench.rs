@@ -1,11 +1,11 @@
 //! The time of an answer, before and after 10,000 pods are made in another namespace.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use kube::config::{KubeConfigOptions, Kubeconfig};
+use nodenet_testkit::Command;
 use serde_json::json;
 
 use super::make_namespace;

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnetwork::IpNetwork;
+use nodenet_core::model::{Calico, CalicoBlock, CalicoPool, Cluster, Lease, Ledger, Observed, OtherBlocks, Phase, Pod};
+use nodenet_io::clock;
+use nodenet_k8s::calico::{
+    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, GROUPS, Group, PoolSpec, Resource, block_name, block_of,
+};
+use nodenet_k8s::kind::Kind;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Context, publish, why_not_served};
-use crate::clock;
-use crate::kube::backoff::{Budget, about, spread};
-use crate::kube::query::{Kind, Query};
-use crate::kube::{Client, Error, feed};
-use crate::model::{Calico, CalicoBlock, CalicoPool, Cluster, Lease, Ledger, Observed, OtherBlocks, Phase, Pod};
-use crate::objects::calico::{
-    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, GROUPS, Group, PoolSpec, Resource, block_name, block_of,
-};
+use crate::apiserver::backoff::{Budget, about, spread};
+use crate::apiserver::query::Query;
+use crate::apiserver::{Client, Error, feed};
 
 const PERIOD: Duration = Duration::from_secs(10);
 const FLEET_READS_PER_SECOND: u32 = 10;

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use nodenet_core::model::{Ledger, Observed};
+use nodenet_k8s::cilium::{CILIUM_NODES, CiliumNodeObject};
 use tokio::time::sleep;
 
 use super::{Context, publish, why_not_served};
-use crate::kube::backoff::{about, spread};
-use crate::kube::mirror;
-use crate::kube::query::Query;
-use crate::model::{Ledger, Observed};
-use crate::objects::cilium::{CILIUM_NODES, CiliumNodeObject};
+use crate::apiserver::backoff::{about, spread};
+use crate::apiserver::mirror;
+use crate::apiserver::query::Query;
 
 const WITHOUT_A_CRD: Duration = Duration::from_secs(20);
 

@@ -7,13 +7,13 @@ mod tests;
 
 use std::sync::Arc;
 
+use nodenet_core::model::{Keeper, Ledger, Observed, clip};
+use nodenet_k8s::kind::Kind;
 use serde::Deserialize;
 use tokio::task::JoinSet;
 
 use super::context::Context;
-use crate::kube::Client;
-use crate::kube::query::Kind;
-use crate::model::{Keeper, Ledger, Observed, clip};
+use crate::apiserver::Client;
 
 #[derive(Default)]
 pub(super) struct Follower {

@@ -1,10 +1,10 @@
+use nodenet_core::model::{CalicoPool, Cilium, CiliumMode, Cluster, Observed, Pod};
+use nodenet_k8s::calico::{BlockSpec, PoolSpec, Resource, block_name, block_of};
+use nodenet_k8s::cilium::CiliumNodeObject;
 use serde_json::{Value, json};
 
 use super::calico::Holders;
-use crate::model::{CalicoPool, Cilium, CiliumMode, Cluster, Observed, Pod};
-use crate::objects::calico::{BlockSpec, PoolSpec, Resource, block_name, block_of};
-use crate::objects::cilium::CiliumNodeObject;
-use crate::objects::slim;
+use crate::sources::api::slim;
 
 const MADE: i64 = 1_767_323_045;
 

@@ -2,8 +2,9 @@
 
 use std::os::unix::fs::symlink;
 
+use nodenet_core::model::RangeSource;
+
 use super::*;
-use crate::model::RangeSource;
 
 const SUBNET_FILE: &str = "/run/flannel/subnet.env";
 const SUBNETS: &str = include_str!("../../../../fuzz/seeds/flannel_subnet/dual-stack");
@@ -171,7 +172,7 @@ fn plugins_are_appended_from_the_folder_named_after_the_network() {
     disk.write("/etc/cni/net.d/pods/05-ignored.json", "{");
     disk.write("/etc/cni/net.d/pods/20-odd.conf", r#"{"type": "odd"}"#);
     assert_eq!(disk.capacities(), [5]);
-    assert!(disk.read().details.doubts.contains(&crate::model::Doubt::UnknownPlugin("odd".into())));
+    assert!(disk.read().details.doubts.contains(&nodenet_core::model::Doubt::UnknownPlugin("odd".into())));
 
     for only_inlined in [json!(true), json!("True")] {
         disk.write(CONF, json!({"name": "pods", "loadOnlyInlinedPlugins": only_inlined}).to_string());

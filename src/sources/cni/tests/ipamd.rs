@@ -1,11 +1,11 @@
 use std::time::Duration;
 
+use nodenet_core::model::{Ipamd, Ledger};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
 
 use super::*;
-use crate::model::{Ipamd, Ledger};
 use crate::sources::cni::ipamd::{Trend, parse, scrape};
 
 fn metrics(attached: &str, refused: u32, subnet_errors: u32) -> String {

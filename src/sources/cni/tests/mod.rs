@@ -7,12 +7,12 @@ mod ranges;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nodenet_core::model::{HostLocal, RangeSet};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::leases::LeaseReader;
 use super::*;
-use crate::model::{HostLocal, RangeSet};
 
 const CONF: &str = "/etc/cni/net.d/10-pods.conflist";
 const LEASES: &str = "/var/lib/cni/networks/pods";

@@ -1,8 +1,9 @@
 //! The layouts in tests/layouts, written from each platform's sources and documentation.
 
+use nodenet_core::diagnose::diagnose;
+use nodenet_core::model::{Check, Cluster, Phase, Pod, Snapshot, Status};
+
 use super::*;
-use crate::diagnose::diagnose;
-use crate::model::{Check, Cluster, Phase, Pod, Snapshot, Status};
 
 const HUGE: u64 = 1 << 53;
 const OWN: (&str, u64) = ("10.244.1.0/24", 253);
@@ -103,7 +104,7 @@ fn snapshot(layout: &Layout) -> Snapshot {
     let mut cluster = Cluster::default();
     cluster.api.service = "10.96.0.1:443".parse().ok();
     (cluster.node, cluster.pods) = (Observed::Present(disk.node.clone()), Observed::Present(vec![pod].into()));
-    let mut snapshot = Snapshot { cni: disk.read(), cluster, taken: crate::clock::now(), ..Snapshot::default() };
+    let mut snapshot = Snapshot { cni: disk.read(), cluster, taken: nodenet_io::clock::now(), ..Snapshot::default() };
     snapshot.history.single_look = true;
     snapshot
 }

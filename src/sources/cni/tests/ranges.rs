@@ -1,13 +1,12 @@
 //! Capacity: known cases, counting against arithmetic, and the real plugin.
 
 use std::net::IpAddr;
-use std::process::Command;
 
 use ipnetwork::IpNetwork;
+use nodenet_testkit::{Command, seeded};
 use proptest::prelude::*;
 
 use super::*;
-use crate::fuzzing::tests::seeded;
 
 fn one(subnet: &str) -> Value {
     json!({"ranges": [[{"subnet": subnet}]]})

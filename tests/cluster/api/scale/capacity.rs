@@ -2,11 +2,11 @@
 //! API server's pod proxy.
 
 use std::fs::{self, File};
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
 use super::loader;

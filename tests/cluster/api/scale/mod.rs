@@ -6,13 +6,13 @@ mod loader;
 mod meter;
 mod objects;
 
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use fleet::{Fleet, Size};
 use meter::{Cost, HEADING, Meter};
+use nodenet_testkit::Command;
 use objects::OWN_NODE;
 
 use super::bare_agent::{BareAgent, classify_requests};

@@ -1,0 +1,134 @@
+//! The cluster's capacity for a terminal.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter};
+
+use nodenet_core::model::{Pool, PoolLimit};
+use nodenet_render::{plain, style};
+
+use super::summary::{Summary, nodes};
+use crate::cluster::node_pool::NodePool;
+
+/// Longer lists are cut, unless `--verbose`.
+const MOST_LISTED: usize = 10;
+
+pub struct Text<'a> {
+    pub summary: &'a Summary,
+    pub verbose: bool,
+}
+
+fn figure(value: Option<u64>) -> String {
+    match value {
+        None => "unknown".into(),
+        Some(Pool::MOST_REPORTED..) => "endless".into(),
+        Some(value) => value.to_string(),
+    }
+}
+
+fn usage(used: Option<u64>, capacity: u64) -> String {
+    format!("{} used of {}", figure(used), figure(Some(capacity)))
+}
+
+fn cells(row: &NodePool) -> [String; 7] {
+    let Pool { cidr, used, capacity, leaked, source, estimate, limit, .. } = &row.pool;
+    let limit = match limit {
+        PoolLimit::Fixed => "",
+        PoolLimit::Grows => ", grows",
+        PoolLimit::MaxPods => ", maxPods first",
+    };
+    let share = row.share().map_or("-".into(), |share| format!("{}%", share / 10_000));
+    let source = format!("{}{}{limit}", plain(source), if *estimate { ", estimate" } else { "" });
+    [plain(&row.node).into(), plain(cidr).into(), share, figure(*used), figure(*capacity), figure(*leaked), source]
+}
+
+impl Text<'_> {
+    fn most_listed(&self) -> usize {
+        if self.verbose { usize::MAX } else { MOST_LISTED }
+    }
+
+    fn section(&self, f: &mut Formatter, title: &str, lines: impl ExactSizeIterator<Item = String>) -> fmt::Result {
+        let count = lines.len();
+        if count > 0 {
+            writeln!(f, "\n{}", style::bold(title))?;
+        }
+        lines.take(self.most_listed()).try_for_each(|line| writeln!(f, "  {}", plain(&line)))?;
+        self.rest(f, count)
+    }
+
+    fn rest(&self, f: &mut Formatter, count: usize) -> fmt::Result {
+        match count.saturating_sub(self.most_listed()) {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more; -v lists them all"),
+        }
+    }
+
+    fn pools(&self, f: &mut Formatter) -> fmt::Result {
+        let pools = &self.summary.pools;
+        if pools.is_empty() {
+            return Ok(());
+        }
+        let heading = ["NODE", "POOL", "FULL", "USED", "CAPACITY", "LEAKED", "SOURCE"].map(String::from);
+        let rows: Vec<_> = [heading].into_iter().chain(pools.iter().take(self.most_listed()).map(cells)).collect();
+        let widths: [usize; 7] = std::array::from_fn(|at| rows.iter().map(|row| row[at].len()).max().unwrap_or(0));
+        writeln!(f, "\n{}", style::bold("Pools, fullest first"))?;
+        for row in &rows {
+            let line: String = row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        self.rest(f, pools.len())
+    }
+}
+
+impl Display for Text<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let summary = self.summary;
+        let room = match summary.room_for_nodes {
+            None => "the room for more nodes is unknown".into(),
+            Some(1) => "room for 1 more node".into(),
+            room => format!("room for {} more nodes", figure(room)),
+        };
+        writeln!(f, "{}: {room}", style::status(summary.verdict))?;
+        summary.concerns.iter().try_for_each(|concern| writeln!(f, "  - {}", plain(concern)))?;
+        self.pools(f)?;
+
+        let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        summary.uncounted.iter().for_each(|it| by_reason.entry(&it.reason).or_default().push(&it.node));
+        let uncounted = by_reason.iter().map(|(reason, names)| {
+            let shown = &names[..names.len().min(self.most_listed())];
+            let more = if shown.len() < names.len() { ", ..." } else { "" };
+            format!("{} ({}{more}): {reason}", nodes(names.len()), shown.join(", "))
+        });
+        self.section(f, "Not counted", uncounted)?;
+        let pod_ranges = summary.pod_ranges.iter().map(|it| {
+            let addresses = it.free_addresses.map(|free| format!(" and {} addresses", figure(Some(free))));
+            let (parts, left) = (usage(Some(it.used), it.capacity), figure(Some(it.room_for_nodes)));
+            format!(
+                "{} in /{}s: {parts}, {left}{} free ({})",
+                it.cidr,
+                it.node_prefix,
+                addresses.unwrap_or_default(),
+                it.source
+            )
+        });
+        self.section(f, "Pod ranges", pod_ranges)?;
+        let services = summary.service_ranges.iter();
+        self.section(
+            f,
+            "Service ranges",
+            services.map(|it| format!("{}: {} ({})", it.cidr, usage(it.used, it.capacity), it.source)),
+        )?;
+        let ports = summary.node_ports.iter();
+        let ports = ports
+            .map(|it| format!("{}-{}: {} ({})", it.ports.first, it.ports.last, usage(it.used, it.capacity), it.source));
+        self.section(f, "NodePorts", ports)?;
+        let too_small = summary.max_pods_exceeds_addresses.iter();
+        let too_small =
+            too_small.map(|it| format!("{}: {} pods, {} {} addresses", it.node, it.max_pods, it.capacity, it.family));
+        self.section(f, "maxPods exceeds the addresses", too_small)?;
+        let overlaps = summary.overlaps.iter();
+        let overlaps =
+            overlaps.map(|it| format!("{} ({}) and {} ({})", it.one.cidr, it.one.what, it.other.cidr, it.other.what));
+        self.section(f, "Overlaps", overlaps)?;
+        self.section(f, "Notes", summary.notes.iter().cloned())
+    }
+}

@@ -1,0 +1,85 @@
+//! Compares what every Node claims with every other. An agent sees only its few peers.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use kube::api::ListParams;
+use kube::core::Request;
+use nodenet_core::analysis::claims;
+use nodenet_core::analysis::claims::{Collision, NODE_ADDRESS_DUPLICATE, POD_CIDR_DUPLICATE};
+use nodenet_core::model::{Check, Finding, Node, Scope, Severity};
+use nodenet_k8s::{NodeObject, Object};
+
+use super::summary::Answer;
+use crate::Failure;
+use crate::api::Api;
+use crate::fleet::inventory;
+
+/// Whichever nodes were asked for, any other may collide with them.
+pub async fn all_nodes(api: &Api) -> Result<Vec<Node>, Failure> {
+    let page = |params: &ListParams| Request::new("/api/v1/nodes").list(params);
+    let nodes = inventory::list::<NodeObject>(api, ListParams::default(), page).await;
+    let nodes = nodes.map_err(|error| error.about("nodes", api))?.into_iter();
+    // A virtual node may give the address of the machine that its controller runs on.
+    Ok(nodes.filter(|node| !inventory::is_virtual(node.meta())).map(Object::slim).collect())
+}
+
+/// The findings for each node that was asked, unless its agent has already given or ignored them.
+pub fn findings(nodes: &[Node], answers: &BTreeMap<String, Answer>) -> BTreeMap<String, Vec<Finding>> {
+    let report_of = |node: &Node| match answers.get(&*node.name) {
+        Some(Answer::Report { report, .. }) => Some(report),
+        _ => None,
+    };
+    // Calico's, Cilium's and the clouds' own IPAMs ignore the pod CIDR.
+    let ignores_pod_cidr =
+        |node| report_of(node).is_some_and(|report| report.pools.iter().all(|pool| pool.source != "host-local"));
+    let nodes: Vec<&Node> = nodes.iter().collect();
+    let ranges = claims::of_pod_cidrs(&nodes).into_iter().map(|collision| {
+        let hurts = collision.nodes.iter().all(|node| node.ready && !ignores_pod_cidr(node));
+        (finding(POD_CIDR_DUPLICATE, Check::Pool, hurts, &collision), collision)
+    });
+    let addresses = claims::of_addresses(&nodes).into_iter();
+    let addresses = addresses.map(|it| (finding(NODE_ADDRESS_DUPLICATE, Check::Peers, false, &it), it));
+
+    let mut by_node: BTreeMap<String, Vec<Finding>> = BTreeMap::new();
+    for (finding, collision) in ranges.chain(addresses) {
+        let is_same = |other: &Finding| (&other.id, &other.subject) == (&finding.id, &finding.subject);
+        for node in collision.nodes.into_iter().filter(|node| answers.contains_key(&*node.name)) {
+            if report_of(node).is_some_and(|report| report.findings.iter().chain(&report.ignored).any(is_same)) {
+                continue;
+            }
+            let known = by_node.entry(node.name.to_string()).or_default();
+            match known.iter_mut().find(|other| is_same(other)) {
+                Some(other) => {
+                    other.evidence.extend(finding.evidence.iter().cloned());
+                    if other.family != finding.family {
+                        other.family.clear();
+                    }
+                }
+                None => known.push(finding.clone()),
+            }
+        }
+    }
+    by_node
+}
+
+fn finding(id: &str, check: Check, hurts: bool, collision: &Collision) -> Finding {
+    Finding {
+        id: id.into(),
+        severity: if hurts { Severity::Critical } else { Severity::Warning },
+        scope: Scope::Cluster,
+        family: collision.family.label().into(),
+        subject: collision.subject().into(),
+        since: collision.nodes.iter().filter_map(|node| node.created).max().unwrap_or(Timestamp::UNIX_EPOCH),
+        summary: collision.summary.clone(),
+        evidence: collision.evidence.clone(),
+        next_step: collision.next_step(id),
+        explains: Vec::new(),
+        checks: vec![check],
+        change: None,
+        path: Vec::new(),
+        firewall: Vec::new(),
+        flapping: false,
+        unverifiable: false,
+    }
+}

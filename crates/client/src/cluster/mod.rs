@@ -1,0 +1,91 @@
+//! `nodenet cluster`: every agent's verdict, and the causes that they share.
+
+pub mod agent_report;
+mod api_readiness;
+pub mod causes;
+mod collisions;
+mod gate;
+pub mod grid;
+mod links;
+pub mod node_pool;
+pub mod summary;
+#[cfg(test)]
+mod tests;
+pub mod text;
+mod watch;
+mod zones;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+
+use nodenet_core::model::Node;
+
+pub use self::agent_report::{ask, from_open_routes, slim};
+pub use self::causes::{accounts_for, is_complaint};
+pub use self::collisions::all_nodes;
+use self::gate::Gate;
+pub use self::summary::Answer;
+use self::summary::Summary;
+use super::fleet::Fleet;
+use super::wait::Wait;
+use super::{Failure, fleet, output, runtime};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    verdict: output::Verdict,
+    #[command(flatten)]
+    fleet: fleet::Args,
+    #[command(flatten)]
+    gate: gate::Args,
+    /// Print the verdict again whenever it changes, until interrupted
+    #[arg(short, long, conflicts_with_all = ["gate", "api_only"])]
+    watch: bool,
+    /// Ask no agent, only whether the API server is ready and serves apps/v1
+    #[arg(long, conflicts_with_all = ["node", "selector", "agents", "stable_for", "min_nodes"])]
+    api_only: bool,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let gate = Gate::new(&args.gate, &args.verdict)?;
+    runtime::command(async {
+        let fleet = Fleet::connect(&args.fleet).await?;
+        if let Some(api) = fleet.api().filter(|_| args.api_only) {
+            let readiness = Wait::new(args.gate.wait)
+                .until(async || api_readiness::ask(api).await, |found| found.problem.clone())
+                .await;
+            return args.verdict.give(readiness.verdict, &readiness, &readiness);
+        }
+        if args.watch {
+            return watch::run(&fleet, args).await;
+        }
+        let summary = Box::pin(gate.run(&fleet)).await?;
+        let text = text::Text { summary: &summary, verbose: args.verdict.verbose };
+        args.verdict.give(summary.verdict, text, &summary)
+    })
+}
+
+pub async fn summary(fleet: &Fleet<'_>) -> Result<Summary, Failure> {
+    survey(fleet, None).await
+}
+
+/// The verdict on answers that were not asked for now.
+pub fn give(answers: BTreeMap<String, Answer>, facts: &[Node], verdict: &output::Verdict) -> Result<ExitCode, Failure> {
+    let summary = Summary::of(answers, facts);
+    verdict.give(summary.verdict, text::Text { summary: &summary, verbose: verdict.verbose }, &summary)
+}
+
+async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<Summary, Failure> {
+    let members = fleet.members().await?;
+    let answers = fleet.ask_each(&members, async |member| {
+        let answer = agent_report::ask_whole(async |path| fleet.get(member, path).await).await;
+        gate.inspect(|gate| gate.see(&member.node, &answer));
+        (member.node.clone(), agent_report::slim(answer))
+    });
+    let answers = answers.await;
+    let nodes = match fleet.api() {
+        Some(api) => collisions::all_nodes(api).await?,
+        None => Vec::new(),
+    };
+    Ok(Summary::of(answers, &nodes))
+}

@@ -1,0 +1,147 @@
+//! Every node's answer, grouped by cause. `-o json` prints this, so field names are public.
+
+use std::collections::BTreeMap;
+
+use nodenet_core::model;
+use nodenet_core::model::{Check, Finding, REPORT_SCHEMA, Report, Status};
+use nodenet_render::style::status_of;
+use serde::Serialize;
+
+use super::causes::Cause;
+use super::links::Link;
+use super::node_pool::NodePool;
+use super::{causes, collisions, links, node_pool};
+use crate::output::worse;
+
+pub enum Answer {
+    Report {
+        report: Box<Report>,
+        restricted: bool,
+    },
+    Missing(String),
+    Silent(String),
+    /// The user lacks the right to ask.
+    Denied(String),
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    schema: u32,
+    pub verdict: Status,
+    /// Worst and widest first.
+    pub causes: Vec<Cause>,
+    pub nodes: Vec<Node>,
+    /// What counts against the verdict beside the nodes' own.
+    pub unmet: Vec<String>,
+    pub notes: Vec<String>,
+    pub fullest_pool: Option<NodePool>,
+    /// Also for peers that were not asked.
+    #[serde(skip)]
+    pub zone_of: BTreeMap<String, String>,
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    pub node: String,
+    pub verdict: Status,
+    pub agent: AgentState,
+    /// Why there is no report.
+    pub reason: Option<String>,
+    checks: BTreeMap<Check, Status>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    pub zone: Option<String>,
+    /// `None` where the Node was not read, or has no such condition yet.
+    pub ready: Option<bool>,
+    pub not_ready_reason: Option<String>,
+    pub peers: BTreeMap<String, Link>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AgentState {
+    Answered,
+    /// It answered, but without evidence.
+    Restricted,
+    Missing,
+    Silent,
+    Denied,
+}
+
+impl Summary {
+    /// `facts` is what is known of the Nodes, which may be more nodes than were asked, or none.
+    pub fn of(answers: BTreeMap<String, Answer>, facts: &[model::Node]) -> Self {
+        let mut collisions = collisions::findings(facts, &answers);
+        let fullest_pool = node_pool::fullest(&answers);
+        let by_name: BTreeMap<&str, &model::Node> = facts.iter().map(|node| (&*node.name, node)).collect();
+        let node = |(name, answer): (String, Answer)| {
+            let (facts, found) = (by_name.get(&*name).copied(), collisions.remove(&name).unwrap_or_default());
+            Node::of(name, answer, facts).with(found)
+        };
+        let nodes: Vec<_> = answers.into_iter().map(node).collect();
+        let zone_of: BTreeMap<&str, &str> =
+            facts.iter().filter_map(|node| Some((&*node.name, node.zone.as_deref()?))).collect();
+        Self {
+            schema: REPORT_SCHEMA,
+            verdict: nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown),
+            causes: causes::of(&nodes, &zone_of),
+            nodes,
+            unmet: Vec::new(),
+            notes: Vec::new(),
+            fullest_pool,
+            zone_of: zone_of.into_iter().map(|(node, zone)| (node.into(), zone.into())).collect(),
+        }
+    }
+
+    /// For a view that goes on when the nodes cannot even be listed.
+    pub fn of_nothing(reason: String) -> Self {
+        Self { unmet: vec![reason], ..Self::of(BTreeMap::new(), &[]) }
+    }
+}
+
+impl Node {
+    fn of(node: String, answer: Answer, facts: Option<&model::Node>) -> Self {
+        let (agent, reason, report) = match answer {
+            Answer::Report { report, restricted: false } => (AgentState::Answered, None, *report),
+            Answer::Report { report, restricted: true } => (AgentState::Restricted, None, *report),
+            Answer::Missing(reason) => (AgentState::Missing, Some(reason), Report::default()),
+            Answer::Silent(reason) => (AgentState::Silent, Some(reason), Report::default()),
+            Answer::Denied(reason) => (AgentState::Denied, Some(reason), Report::default()),
+        };
+        let peers = links::of(&report);
+        let Report { verdict, checks, findings, notes, .. } = report;
+        let applies = |check: Check| checks.get(&check) != Some(&Status::NotApplicable);
+        let notes = notes.into_iter().filter(|note| note.check.is_none_or(applies)).map(|note| note.text).collect();
+        let not_ready_reason = facts.and_then(|facts| facts.not_ready_reason.clone());
+        let ready = facts.map(|facts| facts.ready).filter(|ready| *ready || not_ready_reason.is_some());
+        let verdict = if ready == Some(false) { worse(verdict, Status::Degraded) } else { verdict };
+        let zone = facts.and_then(|facts| facts.zone.clone());
+        Self {
+            node,
+            verdict,
+            agent,
+            reason,
+            checks,
+            findings,
+            notes,
+            zone: zone.map(String::from),
+            ready,
+            not_ready_reason: not_ready_reason.map(String::from),
+            peers,
+        }
+    }
+
+    /// Adds what only a view of the whole cluster shows.
+    fn with(mut self, findings: Vec<Finding>) -> Self {
+        for finding in findings {
+            let status = status_of(finding.severity);
+            self.verdict = worse(self.verdict, status);
+            for check in &finding.checks {
+                self.checks.entry(*check).and_modify(|known| *known = worse(*known, status));
+            }
+            self.findings.push(finding);
+        }
+        self.findings.sort_by_key(|finding| finding.severity);
+        self
+    }
+}

@@ -1,0 +1,192 @@
+//! Joining what nodes say into causes.
+
+use nodenet_core::model::ProbeKind::{Peer, PeerMtu};
+use nodenet_core::model::{Finding, Node, ProbeReport, Report, Severity, Status, Vantage};
+use nodenet_render::style;
+use nodenet_sim::samples;
+
+use super::agent_report::slim;
+use super::summary::{Answer, Summary};
+use super::text::Text;
+
+const PODS: &str = "peer-pods-unreachable";
+const NODE: &str = "peer-node-unreachable";
+const MTU: &str = "mtu-blackhole";
+
+/// Each node probes every other. A name's first letter is its zone.
+struct Cluster(Vec<(String, Option<Report>)>);
+
+impl Cluster {
+    fn of(names: &str) -> Self {
+        let report = |name: &str| {
+            let peers = names.split(' ').filter(|peer| *peer != name);
+            let sorts = [(Peer, Vantage::Pod), (Peer, Vantage::Host), (PeerMtu, Vantage::Pod)];
+            let probe =
+                |peer: &str, kind, from| ProbeReport { node: Some(peer.into()), ..samples::probe(kind, from, 0) };
+            let probes = peers.flat_map(|peer| sorts.map(|(kind, from)| probe(peer, kind, from))).collect();
+            Report { probes, ..samples::healthy() }
+        };
+        Self(names.split(' ').map(|name| (name.into(), Some(report(name)))).collect())
+    }
+
+    fn report(&mut self, node: &str) -> &mut Option<Report> {
+        &mut self.0.iter_mut().find(|(name, _)| name == node).unwrap().1
+    }
+
+    fn finds(&mut self, node: &str, finding: Finding) {
+        let report = self.report(node).as_mut().unwrap();
+        report.verdict = style::status_of(finding.severity);
+        report.findings.push(finding);
+    }
+
+    fn loses(&mut self, node: &str, id: &str, peer: &str) {
+        let probes = self.report(node).as_mut().unwrap().probes.iter_mut();
+        for probe in probes.filter(|probe| probe.node.as_deref() == Some(peer)) {
+            let is_lost = id == NODE || (id == PODS && probe.vantage == Vantage::Pod) || probe.probe == PeerMtu;
+            probe.failed |= u32::from(is_lost);
+        }
+    }
+
+    /// Each of `nodes` complains of each of `peers`.
+    fn complain(mut self, nodes: &str, id: &str, peers: &str) -> Self {
+        for (node, peer) in nodes.split(' ').flat_map(|node| peers.split(' ').map(move |peer| (node, peer))) {
+            self.loses(node, id, peer);
+            self.finds(node, symptom(id, peer));
+        }
+        self
+    }
+
+    fn part(self, some: &str, id: &str, others: &str) -> Self {
+        self.complain(some, id, others).complain(others, id, some)
+    }
+
+    fn summary(self) -> Summary {
+        let fact = |name: &String| Node { name: name.as_str().into(), zone: Some(name[..1].into()), ..Node::default() };
+        let facts: Vec<_> = self.0.iter().map(|(name, _)| fact(name)).collect();
+        let answer = |report| slim(Answer::Report { report: Box::new(report), restricted: false });
+        let answers =
+            self.0.into_iter().map(|(name, it)| (name, it.map_or(Answer::Silent("no answer".into()), answer)));
+        Summary::of(answers.collect(), &facts)
+    }
+}
+
+fn symptom(id: &str, subject: &str) -> Finding {
+    Finding {
+        subject: subject.into(),
+        explains: Vec::new(),
+        path: Vec::new(),
+        ..samples::finding(id, Severity::Warning)
+    }
+}
+
+fn ids(summary: &Summary) -> Vec<&str> {
+    summary.causes.iter().map(|cause| cause.id.as_str()).collect()
+}
+
+fn text(summary: &Summary) -> String {
+    style::stripped(Text { summary, verbose: false })
+}
+
+#[track_caller]
+fn says(summary: &Summary, phrase: &str) {
+    assert!(text(summary).contains(phrase), "no {phrase:?} in:\n{}", text(summary));
+}
+
+#[test]
+fn complaints_join_the_cause_that_their_node_names() {
+    let mut cluster = Cluster::of("a1 a2 a3").complain("a1 a2", PODS, "a3");
+    cluster.finds("a1", symptom("dns-replica-failing", "a3"));
+    cluster.finds("a3", samples::finding("ip-forwarding-off", Severity::Critical));
+    ["a1", "a2"].into_iter().for_each(|peer| cluster.loses("a3", PODS, peer));
+    let summary = cluster.summary();
+    assert_eq!(ids(&summary), ["ip-forwarding-off"]);
+    says(&summary, "ip-forwarding-off: 1 node (a3)");
+    says(&summary, "Also felt on 2 nodes (a1, a2), as dns-replica-failing, peer-pods-unreachable");
+    says(&summary, "        a1    a2    a3\n  a1     -    ok  PODS\n  a2    ok     -  PODS\n  a3  PODS  PODS     -\n");
+}
+
+#[test]
+fn a_fault_takes_no_blame_for_what_it_could_not_do() {
+    let forwarding_off = samples::finding("ip-forwarding-off", Severity::Critical);
+    for (complaint, own) in [
+        (PODS, symptom("pool-exhausted", "")),
+        (PODS, Finding { family: "ipv6".into(), ..forwarding_off.clone() }),
+        (NODE, forwarding_off.clone()),
+        (MTU, forwarding_off),
+    ] {
+        let mut cluster = Cluster::of("a1 a2 a3").complain("a1 a2", complaint, "a3");
+        cluster.finds("a3", own);
+        assert_eq!(cluster.summary().causes.len(), 2, "{complaint}");
+    }
+}
+
+#[test]
+fn a_silent_node_that_many_complain_of_is_one_cause() {
+    let mut cluster = Cluster::of("a1 a2 b1 b2").complain("a1 a2", NODE, "b2").complain("b1", PODS, "b2");
+    *cluster.report("b2") = None;
+    let summary = cluster.summary();
+    assert_eq!((ids(&summary), summary.causes[0].zones.len()), (vec![NODE], 0));
+    says(&summary, "The fault is at b2 or on the way there");
+}
+
+#[test]
+fn one_bad_pair_and_a_minority_single_no_node_out() {
+    let pair = Cluster::of("a1 a2 b1 b2").part("a1", NODE, "b1");
+    let minority = Cluster::of("a1 a2 a3 a4 a5 a6").complain("a1 a2", NODE, "a6");
+    let halves = Cluster::of("a1 a2 a3 a4").part("a1 a2", NODE, "a3 a4");
+    for summary in [pair, minority, halves].map(Cluster::summary) {
+        assert!(
+            matches!(&summary.causes[..], [it] if it.suspects.is_empty() && it.zones.is_empty()),
+            "{}",
+            text(&summary)
+        );
+    }
+}
+
+#[test]
+fn pairs_that_fail_only_across_two_zones_are_one_cause() {
+    let cluster = Cluster::of("a1 a2 b1 b2 c1 c2").complain("a1 a2", NODE, "b1 b2").complain("b1 b2", PODS, "a1 a2");
+    let summary = cluster.summary();
+    assert_eq!(summary.causes.len(), 1);
+    says(&summary, "Packets are lost between zone a and zone b, and not within a zone.");
+    says(&summary, "  a        ok  DOWN 4/4        ok\n  b  PODS 4/4        ok        ok\n");
+
+    let summary = Cluster::of("a1 a2 b1 b2 c1 c2").part("b1 b2", MTU, "a1 a2 c1 c2").summary();
+    assert_eq!(summary.causes.len(), 1);
+    says(&summary, "Full-size packets vanish between zone b and zones a, c");
+}
+
+#[test]
+fn a_node_whose_peers_are_all_across_the_cut_is_not_blamed_itself() {
+    let mut cluster = Cluster::of("a1 a2 b1 b2").part("a1 a2", NODE, "b1 b2");
+    let lone = cluster.report("b2").as_mut().unwrap();
+    lone.probes.retain(|probe| probe.failed > 0);
+    lone.findings = vec![Finding { severity: Severity::Critical, ..symptom("node-isolated", "") }];
+    let summary = cluster.summary();
+    assert!(matches!(&summary.causes[..], [it] if it.zones == ["a", "b"]), "{}", text(&summary));
+}
+
+#[test]
+fn zones_are_not_blamed_where_pairs_within_them_fail_too() {
+    let cluster = Cluster::of("a1 a2 b1 b2").part("a1 a2", PODS, "b1 b2").part("a1", PODS, "a2");
+    assert!(cluster.summary().causes.iter().all(|cause| cause.zones.is_empty()));
+}
+
+#[test]
+fn a_filtered_port_between_hosts_makes_no_grid() {
+    let mut cluster = Cluster::of("a1 a2");
+    let report = cluster.report("a1").as_mut().unwrap();
+    report.probes.iter_mut().filter(|probe| probe.vantage == Vantage::Host).for_each(|probe| probe.failed = 1);
+    cluster.finds("a1", symptom("dns-replica-failing", ""));
+    assert!(!text(&cluster.summary()).contains("From each"));
+}
+
+#[test]
+fn a_not_ready_node_is_named_and_is_degraded_at_best() {
+    let answer =
+        Answer::Report { report: Box::new(Report { pools: Vec::new(), ..samples::healthy() }), restricted: false };
+    let fact = Node { name: "w1".into(), not_ready_reason: Some("Kubelet stopped.".into()), ..Node::default() };
+    let summary = Summary::of([("w1".into(), answer)].into(), &[fact]);
+    assert_eq!(summary.verdict, Status::Degraded);
+    assert_eq!(text(&summary), "degraded: 1 node (1 degraded)\n\nnode NotReady: 1 node (w1)\n  - Kubelet stopped.\n");
+}

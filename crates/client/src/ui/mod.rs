@@ -1,0 +1,77 @@
+//! `nodenet ui`: the cluster's summary and each node's page in a browser, asked for with the user's own credentials.
+
+mod caller;
+mod fleet_page;
+mod node_page;
+mod recent;
+mod routes;
+
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use http_body_util::Full;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use nodenet_io::listen;
+use tokio::net::TcpStream;
+
+use self::routes::Site;
+use super::fleet::Fleet;
+use super::{Failure, fleet, output, runtime};
+
+const MOST_CONNECTIONS: usize = 64;
+/// A browser on localhost sends the cookies of every other local site.
+const LARGEST_REQUEST: usize = 64 * 1024;
+const TIME_TO_ASK: Duration = Duration::from_secs(10);
+/// A page waits for the agents, and the largest cluster takes minutes.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(900);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The port to listen on, at 127.0.0.1; 0 takes any that is free
+    #[arg(short, long, default_value_t = 9979)]
+    port: u16,
+    #[command(flatten)]
+    fleet: fleet::Args,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode, Failure> {
+    runtime::command(async {
+        let site = Site::new(Fleet::connect(&args.fleet).await?);
+        let cannot_listen = |cause| {
+            Failure::Usage(format!(
+                "cannot listen on 127.0.0.1:{}: {cause}; choose another port with --port",
+                args.port
+            ))
+        };
+        let listener = listen::tcp((Ipv4Addr::LOCALHOST, args.port).into()).map_err(cannot_listen)?;
+        output::print(format!("http://{}/\n", listener.local_addr().map_err(cannot_listen)?))?;
+        output::remark("open that in a browser; Ctrl-C ends it");
+        let clients = stream::repeat(()).then(|()| listen::accept(&listener));
+        Box::pin(clients.for_each_concurrent(MOST_CONNECTIONS, |(stream, _)| serve(stream, &site))).await;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+async fn serve(stream: TcpStream, site: &Site<'_>) {
+    let (Ok(server), Ok(client)) = (stream.local_addr(), stream.peer_addr()) else { return };
+    if !caller::is_trusted(server, client) {
+        return;
+    }
+    let service = service_fn(|request: http::Request<_>| async move {
+        let (request, _) = request.into_parts();
+        Ok::<_, Infallible>(Box::pin(site.answer(&request)).await.map(Full::new))
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .timer(TokioTimer::new())
+        .header_read_timeout(TIME_TO_ASK)
+        .max_buf_size(LARGEST_REQUEST)
+        .serve_connection(TokioIo::new(stream), service);
+    // A browser that leaves early is nobody's concern.
+    let _ = tokio::time::timeout(CONNECTION_LIFETIME, connection).await;
+}

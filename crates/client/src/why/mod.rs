@@ -1,0 +1,141 @@
+//! `nodenet why`: whether one pod can reach one destination, and what stops it.
+
+mod answer;
+mod flow;
+mod objects;
+pub mod probe;
+mod question;
+mod source;
+mod steps;
+mod text;
+mod words;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use self::answer::Record;
+use self::flow::{Flow, Inquiry, Stop};
+use self::question::{From, Host, To};
+use self::source::{Manifests, Source};
+pub use self::steps::resolver::candidates;
+pub use self::words::list;
+use super::api::Api;
+use super::{Failure, output, runtime};
+
+pub const AFTER_HELP: &str = "\
+Examples:
+  nodenet why shop/deploy/web shop/svc/db:5432
+  nodenet why -n shop pod/web-6d4f http://pay.billing/health --probe
+  helm template shop ./chart | nodenet why deploy/web svc/db -f -
+
+Exit codes: 0 reachable, 1 blocked, 2 bad usage, 3 unknown.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The client: [NAMESPACE/]KIND/NAME of a pod or a workload, or an address
+    from: String,
+    /// A pod, workload or Service, a DNS name or an address, with :PORT[/tcp|/udp|/sctp]; or a URL
+    to: String,
+    /// Answer from the manifests in this file or folder, or - for standard input; may be repeated
+    #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["probe", "context", "kubeconfig"])]
+    files: Vec<PathBuf>,
+    /// Send real packets from the client's pod. This adds an ephemeral container, which stays in the pod's spec
+    #[arg(long)]
+    probe: bool,
+    /// nodenet's image, for --probe [default: that of the agents]
+    #[arg(long, requires = "probe")]
+    image: Option<String>,
+    /// How to print the answer
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: output::Format,
+    /// The namespace of whatever names none [default: the context's; for TO, that of FROM]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long)]
+    context: Option<String>,
+    /// The kubeconfig to use [default: $KUBECONFIG, else ~/.kube/config, else the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Where nodenet is installed [default: wherever its agents are found]
+    #[arg(long, value_name = "NAMESPACE")]
+    agent_namespace: Option<String>,
+    /// The cluster's DNS domain [default: the one in CoreDNS's config, else cluster.local]
+    #[arg(long, value_name = "DOMAIN")]
+    cluster_domain: Option<String>,
+    /// How long one request may take
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = humantime::parse_duration)]
+    request_timeout: Duration,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode, Failure> {
+    let mut from = question::from(&args.from).map_err(|cause| Failure::Usage(format!("FROM: {cause}")))?;
+    let mut to = question::to(&args.to).map_err(|cause| Failure::Usage(format!("TO: {cause}")))?;
+    if let Some(bad) = args.namespace.iter().chain(&args.agent_namespace).find(|name| !question::is_name(name)) {
+        return Err(Failure::Usage(format!("{bad:?} is not a namespace's name")));
+    }
+    let manifests = (!args.files.is_empty())
+        .then(|| Manifests::read(&args.files, args.namespace.as_deref().unwrap_or("default")))
+        .transpose()
+        .map_err(Failure::Usage)?;
+    runtime::command(async {
+        let source = match manifests {
+            Some(manifests) => Source::Files(manifests),
+            None => Source::Cluster(
+                Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?,
+            ),
+        };
+        let usual = args.namespace.as_deref().or(source.api().map(Api::default_namespace)).unwrap_or("default");
+        let namespace = fill_namespaces(&mut from, &mut to, usual, args.namespace.is_some());
+        let mut inquiry =
+            Inquiry { source: &source, args, namespace, flow: Flow::default(), record: Record::default() };
+        Box::pin(inquire(&mut inquiry, &from, &to)).await?;
+        let answer = inquiry.record.conclude();
+        args.output.give(answer.verdict.status(), &answer, &answer)
+    })
+}
+
+/// Gives the namespace in which a destination is looked for first.
+fn fill_namespaces(from: &mut From, to: &mut To, usual: &str, is_given: bool) -> String {
+    let own = match from {
+        From::Object(object) => object.namespace.get_or_insert(usual.into()).as_str(),
+        From::Address(_) => usual,
+    };
+    let namespace = if is_given { usual } else { own };
+    if let Host::Object(object) = &mut to.host {
+        object.namespace.get_or_insert(namespace.into());
+    }
+    namespace.into()
+}
+
+async fn inquire(inquiry: &mut Inquiry<'_>, from: &From, to: &To) -> Result<(), Failure> {
+    steps::review_files(inquiry);
+    if let Err(stop) = steps::find_client(inquiry, from).await {
+        return stop.end(inquiry);
+    }
+    if inquiry.args.probe && inquiry.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in) {
+        return Err(Failure::Usage("--probe needs a running pod as FROM, and there is none".into()));
+    }
+    if let Err(stop) = steps::find_destination(inquiry, to).await {
+        stop.end(inquiry)?;
+    }
+    let (policies, agents) = tokio::join!(steps::policy::read(inquiry), steps::nodes::ask(inquiry));
+    policies.judge(&mut inquiry.flow, &mut inquiry.record);
+    agents.judge(&inquiry.flow, &mut inquiry.record);
+    steps::caveats::add(inquiry, &policies).await;
+    if inquiry.args.probe {
+        probe::run(inquiry, &policies, agents.image()).await?;
+    }
+    Ok(())
+}
+
+impl Stop {
+    fn end(self, inquiry: &mut Inquiry) -> Result<(), Failure> {
+        match self {
+            Self::Usage(message) => return Err(Failure::Usage(message)),
+            Self::At(step) => inquiry.record.add(*step),
+        }
+        Ok(())
+    }
+}

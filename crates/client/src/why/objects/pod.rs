@@ -1,0 +1,256 @@
+use std::net::IpAddr;
+
+use nodenet_core::analysis::policy::{ContainerPort, PortRef, Transport};
+use nodenet_k8s::Condition;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Meta;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, expecting = "a pod or its template")]
+pub struct Pod {
+    pub metadata: Meta,
+    pub spec: PodSpec,
+    pub status: PodStatus,
+    /// It stands in for a workload's pods, and does not exist itself.
+    #[serde(skip)]
+    pub stand_in: bool,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a pod's spec")]
+pub struct PodSpec {
+    pub node_name: Option<String>,
+    pub host_network: bool,
+    pub hostname: Option<String>,
+    pub subdomain: Option<String>,
+    pub dns_policy: DnsPolicy,
+    pub dns_config: DnsConfig,
+    pub host_aliases: Vec<HostAlias>,
+    pub containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+pub enum DnsPolicy {
+    #[default]
+    #[serde(alias = "")]
+    ClusterFirst,
+    ClusterFirstWithHostNet,
+    Default,
+    None,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, expecting = "a dnsConfig")]
+pub struct DnsConfig {
+    pub nameservers: Vec<IpAddr>,
+    pub searches: Vec<String>,
+    pub options: Vec<Variable>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(expecting = "an ip and its hostnames")]
+pub struct HostAlias {
+    pub ip: IpAddr,
+    #[serde(default)]
+    pub hostnames: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a container")]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    pub ports: Vec<ContainerPort>,
+    pub env: Vec<Variable>,
+    pub env_from: Vec<Value>,
+    restart_policy: String,
+    readiness_probe: Value,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a name and a value")]
+pub struct Variable {
+    pub name: String,
+    value: Value,
+    pub value_from: Value,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a pod's status")]
+pub struct PodStatus {
+    pub phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
+    #[serde(rename = "podIPs")]
+    pod_ips: Vec<Address>,
+    #[serde(rename = "hostIP")]
+    host_ip: String,
+    #[serde(rename = "hostIPs")]
+    host_ips: Vec<Address>,
+    conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+    pub ephemeral_container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Address {
+    ip: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerStatus {
+    pub name: String,
+    ready: bool,
+    pub state: ContainerState,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct ContainerState {
+    pub waiting: Option<Stopped>,
+    pub terminated: Option<Stopped>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Stopped {
+    pub reason: String,
+    pub message: String,
+    pub exit_code: i32,
+}
+
+impl Variable {
+    pub fn text(&self) -> String {
+        match &self.value {
+            Value::String(text) => text.clone(),
+            Value::Null => String::new(),
+            other => other.to_string(),
+        }
+    }
+}
+
+fn addresses(first: &str, all: &[Address]) -> Vec<IpAddr> {
+    let all: Vec<IpAddr> = all.iter().filter_map(|address| address.ip.parse().ok()).collect();
+    if all.is_empty() { first.parse().into_iter().collect() } else { all }
+}
+
+impl Pod {
+    pub fn name(&self) -> &str {
+        &self.metadata.name
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.metadata.namespace
+    }
+
+    pub fn addresses(&self) -> Vec<IpAddr> {
+        addresses(&self.status.pod_ip, &self.status.pod_ips)
+    }
+
+    /// As a client sees it that dials this one of its addresses.
+    pub fn only_at(mut self, address: IpAddr) -> Self {
+        self.status.pod_ips = vec![Address { ip: address.to_string() }];
+        self
+    }
+
+    pub fn node_addresses(&self) -> Vec<IpAddr> {
+        addresses(&self.status.host_ip, &self.status.host_ips)
+    }
+
+    /// With the init containers that keep running.
+    pub fn containers(&self) -> impl Iterator<Item = &Container> {
+        let sidecars = self.spec.init_containers.iter().filter(|container| container.restart_policy == "Always");
+        self.spec.containers.iter().chain(sidecars)
+    }
+
+    pub fn ports(&self) -> impl Iterator<Item = &ContainerPort> {
+        self.containers().flat_map(|container| &container.ports).filter(|port| port.number != 0)
+    }
+
+    pub fn port(&self, wanted: &PortRef, transport: Transport) -> Option<u16> {
+        match wanted {
+            PortRef::Number(number) => Some(*number),
+            PortRef::Name(name) => {
+                self.ports().find(|port| port.name == *name && port.protocol == transport).map(|port| port.number)
+            }
+        }
+    }
+
+    pub fn declares(&self, number: u16, transport: Transport) -> bool {
+        self.ports().any(|port| port.number == number && port.protocol == transport)
+            || (transport == Transport::Tcp && self.checks_readiness_on(number))
+    }
+
+    /// Kubelet connects to the pod's own address for this.
+    pub fn checks_readiness_on(&self, number: u16) -> bool {
+        let ports = self.containers().flat_map(|container| {
+            ["httpGet", "tcpSocket", "grpc"]
+                .map(|check| PortRef::deserialize(&container.readiness_probe[check]["port"]))
+        });
+        ports.flatten().any(|port| self.port(&port, Transport::Tcp) == Some(number))
+    }
+
+    /// A manifest has no status, and is taken to run and be ready.
+    pub fn is_manifest(&self) -> bool {
+        self.status.phase.is_empty() && self.status.conditions.is_empty()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.status.phase.is_empty() || self.status.phase == "Running"
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let ready = self.status.conditions.iter().find(|condition| condition.r#type == "Ready");
+        self.is_running() && ready.is_none_or(|condition| condition.status == "True")
+    }
+
+    pub fn stopped_container(&self) -> Option<String> {
+        let initializing = self.status.init_container_statuses.iter().filter(|status| !status.ready);
+        initializing.chain(&self.status.container_statuses).find_map(|status| {
+            let stopped = status.state.waiting.as_ref().or(status.state.terminated.as_ref())?;
+            Some(format!("container {} is in {}", status.name, stopped.reason))
+        })
+    }
+
+    /// Why it is not ready.
+    pub fn trouble(&self) -> String {
+        let unmet =
+            |kind: &str| self.status.conditions.iter().find(|found| found.r#type == kind && found.status != "True");
+        let words = |condition: &Condition| format!("{} {}", condition.reason, condition.message).trim().to_owned();
+        let unready = self.status.container_statuses.iter().find(|status| !status.ready);
+        if self.is_terminating() {
+            "it is terminating".into()
+        } else if let Some(condition) = unmet("PodScheduled") {
+            words(condition)
+        } else if let Some(stopped) = self.stopped_container() {
+            stopped
+        } else if !self.is_running() {
+            format!("it is {}", self.status.phase)
+        } else if let Some(status) = unready {
+            format!("container {} runs, and has not passed its readiness or startup probe", status.name)
+        } else {
+            unmet("Ready").map(words).filter(|text| !text.is_empty()).unwrap_or("it is not ready".into())
+        }
+    }
+
+    /// The container of a service mesh that takes over the pod's connections.
+    pub fn sidecar(&self) -> Option<&str> {
+        const PROXIES: [&str; 6] =
+            ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar", "osm-envoy"];
+        self.containers().map(|container| container.name.as_str()).find(|name| PROXIES.contains(name))
+    }
+}

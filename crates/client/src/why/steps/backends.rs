@@ -1,0 +1,111 @@
+//! A Service's backends: as its EndpointSlices list them, or as its selector would.
+
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use nodenet_core::analysis::policy::Selector;
+use nodenet_core::analysis::service::Backend;
+
+use crate::why::flow::Party;
+use crate::why::objects::{ENDPOINTS, Endpoints, Pod, SERVICE_NAME, SLICE, Service, ServicePort, Slice};
+use crate::why::source::{Query, Read, Source};
+
+#[derive(Default)]
+pub struct Backends {
+    pub all: Vec<Backend>,
+    /// Who each of them is, and its name in DNS.
+    pub parties: Vec<(Rc<Party>, Option<String>)>,
+    /// The pods that the selector matches, without those that have finished.
+    pub selected: Vec<Pod>,
+    /// The ports of the slices.
+    pub listed_ports: Vec<ServicePort>,
+}
+
+pub async fn read(source: &Source, service: &Service, port: &ServicePort) -> Read<Backends> {
+    let (namespace, name) = (&service.metadata.namespace, &service.metadata.name);
+    let has_selector = !service.spec.selector.is_empty();
+    let (slices, pods) = tokio::join!(
+        source.list::<Slice>(Query::within(SLICE, namespace).label(SERVICE_NAME, name)),
+        source.pods(namespace, Selector::of(service.spec.selector.clone()))
+    );
+    let mut pods = pods?;
+    pods.retain(|pod| !pod.is_finished());
+    let mut backends = Backends::default();
+    match slices {
+        Ok(slices) if source.is_live() || (!slices.is_empty() && (!has_selector || pods.is_empty())) => {
+            backends.add_slices(slices, port, &pods)
+        }
+        // The pods say nearly all that the slices would.
+        _ if has_selector => pods.iter().for_each(|pod| backends.add_pod(pod, service, port)),
+        Err(unread) => return Err(unread),
+        Ok(_) => {
+            let older = source.get::<Endpoints>(ENDPOINTS, namespace, name).await?;
+            backends.add_slices(older.unwrap_or_default().into_slices(), port, &pods);
+        }
+    }
+    if has_selector {
+        backends.selected = pods;
+    }
+    Ok(backends)
+}
+
+impl Backends {
+    fn add_slices(&mut self, slices: Vec<Slice>, wanted: &ServicePort, pods: &[Pod]) {
+        let by_name: std::collections::BTreeMap<&str, &Pod> = pods.iter().map(|pod| (pod.name(), pod)).collect();
+        for slice in slices {
+            let ports = slice.ports.unwrap_or_default();
+            let port = ports
+                .iter()
+                .find(|port| port.name == wanted.name && port.protocol == wanted.protocol)
+                .map(|port| port.port);
+            for endpoint in slice.endpoints.into_iter().flatten() {
+                let Some(address) = endpoint.addresses.first().and_then(|text| text.parse::<IpAddr>().ok()) else {
+                    continue;
+                };
+                let pod = match endpoint.target_ref.filter(|target| target.kind == "Pod") {
+                    Some(target) => by_name.get(target.name.as_str()).copied(),
+                    None => pods.iter().find(|pod| !pod.spec.host_network && pod.addresses().contains(&address)),
+                };
+                let party = pod.cloned().map_or_else(|| Party::at(address, endpoint.node_name.clone()), Party::of);
+                let conditions = endpoint.conditions;
+                self.all.push(Backend {
+                    address: Some(address),
+                    port,
+                    ready: conditions.ready.unwrap_or(true),
+                    draining: conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false),
+                    node: endpoint.node_name,
+                });
+                self.parties.push((Rc::new(party), endpoint.hostname));
+            }
+            self.listed_ports.extend(ports);
+        }
+    }
+
+    fn add_pod(&mut self, pod: &Pod, service: &Service, port: &ServicePort) {
+        let party = Rc::new(Party::of(pod.clone()));
+        let hostname =
+            pod.spec.hostname.clone().filter(|_| pod.spec.subdomain.as_ref() == Some(&service.metadata.name));
+        let addresses = party.addresses.iter().copied().map(Some).chain(party.addresses.is_empty().then_some(None));
+        for address in addresses {
+            let published = service.spec.publish_not_ready_addresses && (address.is_some() || pod.is_manifest());
+            self.all.push(Backend {
+                address,
+                port: pod.port(&port.target(), port.protocol),
+                ready: published || (pod.is_ready() && !pod.is_terminating()),
+                draining: pod.is_ready() && pod.is_terminating(),
+                node: party.node.clone(),
+            });
+            self.parties.push((party.clone(), hostname.clone()));
+        }
+    }
+
+    /// Keeps the endpoints that have this name in DNS.
+    pub fn keep_named(&mut self, host: &str) {
+        let address = super::resolver::undash(host);
+        let both = std::mem::take(&mut self.all).into_iter().zip(std::mem::take(&mut self.parties));
+        let is_named = |(backend, (_, name)): &(Backend, (_, Option<String>))| {
+            name.as_deref() == Some(host) || (address.is_some() && backend.address == address)
+        };
+        (self.all, self.parties) = both.filter(is_named).unzip();
+    }
+}

@@ -1,0 +1,86 @@
+//! The steps that read objects, in the order that a connection meets them.
+
+mod address;
+mod backends;
+pub mod caveats;
+mod client;
+mod name;
+pub mod nodes;
+mod on_path;
+mod pods;
+pub mod policy;
+mod policy_words;
+mod proxy;
+pub mod resolver;
+mod service;
+mod service_words;
+mod unknown_name;
+
+use std::net::IpAddr;
+
+pub use self::client::find_client;
+use self::service::Visit;
+use super::answer::Stage;
+use super::flow::{Inquiry, Party, Stop};
+use super::objects::{Pod, SERVICE};
+use super::question::{Host, To};
+use super::source::Source;
+
+/// ExternalName Services may name one another, also in a circle.
+const MOST_PLACES: usize = 12;
+
+/// What the destination has turned out to be so far.
+enum Place {
+    /// As the client asks for it.
+    Name(String),
+    /// The full name that an ExternalName gives.
+    Alias(String),
+    Address(IpAddr),
+    Service(Box<Visit>),
+    Pods(Vec<Pod>),
+    /// A node, or something outside the cluster.
+    Host(Box<Party>),
+}
+
+pub fn review_files(inquiry: &mut Inquiry) {
+    let Source::Files(manifests) = inquiry.source else { return };
+    for stray in &manifests.stray_keys {
+        let step = Stage::Files.unknown(format!("{stray}, which is left out here")).cause("policy-has-unknown-key");
+        inquiry.record.add(step.next("correct the key; kubectl refuses this policy"));
+    }
+    manifests.notes.iter().take(5).for_each(|note| inquiry.record.note(note));
+}
+
+pub async fn find_destination(inquiry: &mut Inquiry<'_>, to: &To) -> Result<(), Stop> {
+    let mut to = to.clone();
+    inquiry.flow.transport = to.transport.unwrap_or_default();
+    if let Some(nodenet_core::analysis::policy::PortRef::Number(port)) = to.port {
+        inquiry.flow.port = Some(port);
+    }
+    let (source, domain) = (inquiry.source, inquiry.args.cluster_domain.as_deref());
+    let needs_domain = !matches!(&to.host, Host::Object(object) if object.kind != SERVICE);
+    let cluster =
+        if needs_domain { resolver::Cluster::read(source, domain).await } else { resolver::Cluster::assumed() };
+    proxy::divert(inquiry, &mut to, &cluster).await;
+    let mut place = match &to.host {
+        Host::Object(object) if object.kind == SERVICE => name::of_service(inquiry, &cluster, object).await?,
+        Host::Object(object) => Place::Pods(pods::of(inquiry, object, Stage::Backend).await?),
+        Host::Name(name) => Place::Name(name.clone()),
+        Host::Address(address) => Place::Address(*address),
+    };
+    for _ in 0..MOST_PLACES {
+        place = match place {
+            Place::Name(name) => name::resolve(inquiry, &cluster, &name).await?,
+            Place::Alias(name) => name::resolve_alias(inquiry, &cluster, &name).await?,
+            Place::Address(address) => address::identify(inquiry, address, &mut to).await?,
+            Place::Service(visit) => match service::follow(inquiry, *visit, &mut to).await? {
+                Some(alias) => Place::Alias(alias),
+                None => return Ok(()),
+            },
+            Place::Pods(pods) => return pods::dial(inquiry, pods, &to),
+            Place::Host(party) => return address::dial(inquiry, *party, &to),
+        };
+    }
+    let step = Stage::Service.failed("external-name-invalid", "the ExternalName Services name one another in a circle");
+    Err(step.next("point externalName at a name that has an address").into())
+}

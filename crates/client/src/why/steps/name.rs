@@ -1,0 +1,213 @@
+//! The Name step: what the client's own resolver makes of the name.
+
+use std::net::IpAddr;
+
+use super::resolver::{Cluster, Meaning, NODE_CACHE, Resolver, Servers, candidates, dns_service};
+use super::service::{Entry, Visit};
+use super::unknown_name::{PUBLIC_SUFFIXES, missing, not_found};
+use super::{Place, pods};
+use crate::why::answer::{Stage, State};
+use crate::why::flow::{Inquiry, Lookup, Party, Stop, needed};
+use crate::why::objects::{Pod, SERVICE, Service};
+use crate::why::question::Object;
+use crate::why::source::Source;
+use crate::why::words::list;
+
+/// A client calls a Service by its full name.
+pub async fn of_service(inquiry: &mut Inquiry<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
+    let namespace = object.namespace.as_deref().unwrap_or_default();
+    let Some(service) = needed(Stage::Service, inquiry.source.get(SERVICE, namespace, &object.name).await)? else {
+        return Err(match pods::missing_namespace(inquiry.source, namespace).await {
+            Some(stop) => stop,
+            None => not_found(inquiry.source, namespace, &object.name).await.into(),
+        });
+    };
+    let full = format!("{}.{namespace}.svc.{}", object.name, cluster.domain);
+    if let Some(pod) = inquiry.flow.client().pod.clone() {
+        if let Some(place) = from_hosts_file(inquiry, &pod, &full) {
+            return Ok(place);
+        }
+        found(inquiry, &pod, cluster, &full, &full, &describe(&service, None)).await;
+    }
+    Ok(Place::Service(Box::new(Visit::new(service, Entry::Name))))
+}
+
+pub async fn resolve(inquiry: &mut Inquiry<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
+    let pod = inquiry.flow.client().pod.clone();
+    if let Some(place) = pod.as_ref().and_then(|pod| from_hosts_file(inquiry, pod, name)) {
+        return Ok(place);
+    }
+    let namespace = pod.as_ref().map_or(inquiry.namespace.as_str(), Pod::namespace).to_owned();
+    let own = pod.as_ref().map(|pod| Resolver::of(pod, cluster));
+    let mut names = own.as_ref().map_or(Vec::new(), |own| candidates(name, &own.search, own.ndots));
+    // What the name would mean to an ordinary pod shows what was intended.
+    names.extend(candidates(name.trim_end_matches('.'), &cluster.suffixes(&namespace), usize::MAX));
+    if let Some(own) = &own {
+        let asks_cluster = own.servers == Servers::Cluster;
+        inquiry.flow.lookup = Some(Lookup { name: name.into(), asks_dns: true, asks_cluster, outside: false });
+    }
+    if let Some((full, place, what)) = first_known(inquiry.source, cluster, &names).await? {
+        if let Some(pod) = &pod {
+            found(inquiry, pod, cluster, name, &full, &what).await;
+        }
+        return Ok(place);
+    }
+    missing(inquiry, cluster, name, &namespace, own.as_ref()).await?;
+    if let Some(own) = own {
+        let before =
+            candidates(name, &own.search, own.ndots).iter().position(|full| full == name.trim_end_matches('.'));
+        let step = Stage::Name.ok(format!("{name} is a name outside the cluster"));
+        inquiry.record.add(step.details(cost(before.unwrap_or(0), &own, name.trim_end_matches('.'), true)));
+    }
+    Ok(outside(inquiry, name))
+}
+
+pub async fn resolve_alias(inquiry: &mut Inquiry<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
+    let name = name.trim_end_matches('.').to_lowercase();
+    let invalid = |summary: String| Stage::Service.failed("external-name-invalid", summary);
+    if name.parse::<IpAddr>().is_ok() {
+        let step = invalid(format!("externalName {name} is an address, and DNS treats it as a name"));
+        return Err(step.next("use a Service without a selector, and an EndpointSlice with that address").into());
+    }
+    if let Some((_, place, _)) = first_known(inquiry.source, cluster, std::slice::from_ref(&name)).await? {
+        return Ok(place);
+    }
+    let completed = candidates(&name, &cluster.suffixes(&inquiry.namespace), usize::MAX);
+    match (cluster.meaning(&name), first_known(inquiry.source, cluster, &completed).await) {
+        (Meaning::Service { namespace, name, .. }, _) => Err(not_found(inquiry.source, &namespace, &name).await.into()),
+        (_, Ok(Some((full, ..)))) => {
+            let step = invalid(format!("externalName {name} is not a full name, and no search list applies to it"));
+            Err(step.next(format!("set externalName to {full}")).into())
+        }
+        (Meaning::Outside, _) => Ok(outside(inquiry, &name)),
+        _ => Err(invalid(format!("the cluster's DNS has no name {name}")).next("correct externalName").into()),
+    }
+}
+
+fn outside(inquiry: &mut Inquiry, name: &str) -> Place {
+    inquiry.flow.lookup.iter_mut().for_each(|lookup| lookup.outside = true);
+    Place::Host(Box::new(Party { name: name.into(), ..Party::default() }))
+}
+
+fn from_hosts_file(inquiry: &mut Inquiry, pod: &Pod, name: &str) -> Option<Place> {
+    let alias =
+        pod.spec.host_aliases.iter().find(|alias| alias.hostnames.iter().any(|host| host.eq_ignore_ascii_case(name)));
+    let (address, origin) = match alias {
+        Some(alias) => (alias.ip, "hostAliases"),
+        None if name == "localhost" => ([127, 0, 0, 1].into(), "hosts file"),
+        None => return None,
+    };
+    inquiry.record.add(Stage::Name.ok(format!("{name} is {address} by the pod's {origin}, so DNS is not asked")));
+    inquiry.flow.lookup = Some(Lookup { name: name.into(), asks_dns: false, asks_cluster: false, outside: false });
+    Some(Place::Address(address))
+}
+
+/// The first of these full names that the cluster's DNS knows, where it leads, and its answer in words.
+async fn first_known(
+    source: &Source,
+    cluster: &Cluster,
+    names: &[String],
+) -> Result<Option<(String, Place, String)>, Stop> {
+    let mut names: Vec<_> = names.iter().map(|full| (full, cluster.meaning(full))).collect();
+    // `db.shop` could be the pod db behind a headless Service shop, but hardly ever is.
+    names.sort_by_key(|(_, meaning)| matches!(meaning, Meaning::Service { host: Some(_), .. }));
+    let mut asked = Vec::new();
+    for (full, meaning) in names {
+        if asked.contains(&full) {
+            continue;
+        }
+        asked.push(full);
+        match meaning {
+            Meaning::Address(address) => return Ok(Some((full.clone(), Place::Address(address), address.to_string()))),
+            Meaning::Service { namespace, name, host } => {
+                let service = match source.get::<Service>(SERVICE, &namespace, &name).await {
+                    Err(_) if PUBLIC_SUFFIXES.contains(&namespace.as_str()) => None,
+                    read => needed(Stage::Name, read)?,
+                };
+                if let Some(service) = service.filter(|service| host.is_none() || service.is_headless()) {
+                    let what = describe(&service, host.as_deref());
+                    let visit = Visit { host, ..Visit::new(service, Entry::Name) };
+                    return Ok(Some((full.clone(), Place::Service(Box::new(visit)), what)));
+                }
+            }
+            Meaning::Nothing | Meaning::Outside => {}
+        }
+    }
+    Ok(None)
+}
+
+fn describe(service: &Service, host: Option<&str>) -> String {
+    match (service.cluster_ips(), host) {
+        (_, Some(host)) => format!("the endpoint {host} of the headless Service {}", service.key()),
+        _ if service.is_headless() => format!("the ready endpoints of the headless Service {}", service.key()),
+        (addresses, _) if addresses.is_empty() => format!("the Service {}", service.key()),
+        (addresses, _) => list(addresses),
+    }
+}
+
+/// The step for a name that the cluster's DNS knows as `full`.
+async fn found(inquiry: &mut Inquiry<'_>, pod: &Pod, cluster: &Cluster, name: &str, full: &str, what: &str) {
+    let own = Resolver::of(pod, cluster);
+    let skips =
+        |why: String| Stage::Name.failed("dns-policy-skips-cluster", format!("{why}, which does not know {full}"));
+    let mend =
+        if pod.spec.host_network { "set dnsPolicy: ClusterFirstWithHostNet" } else { "set dnsPolicy: ClusterFirst" };
+    let objection = match &own.servers {
+        Servers::Cluster => None,
+        Servers::Node(why) => {
+            Some(skips(format!("{} has {why}, so it asks the node's resolver", pod.name())).next(mend))
+        }
+        Servers::Own(servers) => {
+            let known = dns_service(inquiry.source).await.ok().flatten().map_or(Vec::new(), |dns| dns.cluster_ips());
+            let asks = format!("{} has dnsPolicy None and asks {}", pod.name(), list(servers));
+            match servers.first() {
+                Some(first) if known.contains(first) || *first == NODE_CACHE => None,
+                Some(IpAddr::V4(first)) if !first.is_private() && !first.is_loopback() && !first.is_link_local() => {
+                    Some(skips(asks).next(mend))
+                }
+                _ => {
+                    let step = Stage::Name.unknown(format!("{asks}, which is not known to serve the cluster's names"));
+                    Some(step.cause("dns-policy-skips-cluster").next(format!("try it with --probe, or {mend}")))
+                }
+            }
+        }
+    };
+    inquiry.flow.lookup =
+        Some(Lookup { name: name.into(), asks_dns: true, asks_cluster: objection.is_none(), outside: false });
+    let position = candidates(name, &own.search, own.ndots).iter().position(|candidate| candidate == full);
+    let step = objection.unwrap_or_else(|| match position {
+        None => {
+            let why = if name.ends_with('.') {
+                "it ends in a dot".into()
+            } else {
+                format!("the pod searches {}", list(&own.search))
+            };
+            Stage::Name
+                .failed("search-list-misses-name", format!("{name} is never completed to {full}: {why}"))
+                .next(format!("call it {full}"))
+        }
+        Some(before) if name != full && !name.ends_with('.') && name.matches('.').count() >= own.ndots => Stage::Name
+            .step(
+                State::Warning,
+                format!("{full} is {what}, but with ndots:{} musl (Alpine) never completes {name}", own.ndots),
+            )
+            .details(cost(before, &own, full, false))
+            .next(format!("call it {full}")),
+        Some(before) => Stage::Name.ok(format!("{full} is {what}")).details(cost(before, &own, full, name == full)),
+    });
+    inquiry.record.add(step);
+}
+
+/// `before` names are asked in vain. A name that is asked as it stands comes after the node's suffixes too.
+fn cost(before: usize, own: &Resolver, full: &str, comes_last: bool) -> Option<String> {
+    let queries = format!("a lookup costs {} queries, A and AAAA", 2 * (before + 1));
+    let inherited = if comes_last && own.servers == Servers::Cluster {
+        ", and 2 more for each search domain of the node"
+    } else {
+        ""
+    };
+    Some(match before {
+        0 => queries,
+        _ => format!("{queries}, with ndots:{}{inherited}; \"{full}.\" costs 2", own.ndots),
+    })
+}

@@ -1,0 +1,165 @@
+//! The Nodes step: what the agents at both ends have found on this flow's path.
+
+use std::collections::BTreeSet;
+
+use futures_util::{StreamExt, stream};
+use nodenet_core::model::{AGENT_HTTP_PORT, Finding, Severity, Status};
+
+use super::on_path::{Bearing, bearing};
+use crate::cluster;
+use crate::cluster::Answer;
+use crate::fleet::{AgentPod, Relay, inventory};
+use crate::why::answer::{Record, Stage, State, Step};
+use crate::why::flow::{Flow, Inquiry};
+use crate::why::objects::{POD, Pod};
+use crate::why::source::{Query, Read, Source};
+use crate::why::words::{list, shell};
+
+const MOST_NODES: usize = 256;
+const AT_ONCE: usize = 16;
+
+/// A connection can open and still suffer from these.
+const PARTIAL_FAULTS: [&str; 7] = [
+    "dns-records-stale",
+    "dns-search-failing",
+    "mtu-blackhole",
+    "packet-loss",
+    "dns-lossy",
+    "dns-replica-failing",
+    "conntrack-full",
+];
+/// A warning for the node, since it is one peer among many, but the end of a flow that needs it.
+const TOTAL_FAULTS: [&str; 3] = ["peer-pods-unreachable", "peer-node-unreachable", "hairpin-off"];
+
+/// An agent's answer, and its image.
+type Asked = (Answer, String);
+
+#[derive(Default)]
+pub struct Agents {
+    /// `None` for a node without an agent.
+    answers: Vec<(String, Read<Option<Asked>>)>,
+    unasked: usize,
+}
+
+pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
+    let flow = &inquiry.flow;
+    let Some(api) = inquiry.source.api() else { return Agents::default() };
+    let backends = flow.legs.iter().filter(|_| !flow.idle).map(|leg| &leg.to.node);
+    let all = [&flow.client().node, &flow.entry_node]
+        .into_iter()
+        .chain(backends)
+        .chain(flow.clients.iter().map(|client| &client.node));
+    let mut seen = BTreeSet::new();
+    let nodes: Vec<&String> = all.flatten().filter(|node| seen.insert(*node)).collect();
+    let relay = Relay::default();
+    let answers = stream::iter(nodes.iter().take(MOST_NODES).map(async |&node| {
+        let answer = match agent_on(inquiry.source, inquiry.args.agent_namespace.as_deref(), node).await {
+            Ok(Some(pod)) => {
+                let port = pod.ports().find(|port| port.name == "http").map_or(AGENT_HTTP_PORT, |port| port.number);
+                let not_running = pod.stopped_container().or((!pod.is_running()).then(|| pod.trouble()));
+                let (namespace, name) = (pod.namespace().into(), pod.name().into());
+                let agent = AgentPod { namespace, name, port, not_running, last_words: None };
+                let image = pod.spec.containers.first().map(|container| container.image.clone()).unwrap_or_default();
+                Ok(Some((cluster::ask(async |path| relay.get(api, &agent, path).await).await, image)))
+            }
+            other => other.map(|_| None),
+        };
+        (node.clone(), answer)
+    }));
+    Agents { answers: answers.buffered(AT_ONCE).collect().await, unasked: nodes.len().saturating_sub(MOST_NODES) }
+}
+
+async fn agent_on(source: &Source, namespace: Option<&str>, node: &str) -> Read<Option<Pod>> {
+    let labels = inventory::AGENTS
+        .split(',')
+        .filter_map(|pair| pair.split_once('='))
+        .map(|(key, value)| (key.into(), value.into()));
+    let labels = nodenet_core::analysis::policy::Selector::of(labels.collect());
+    let find =
+        async |query: Query<'_>| source.list::<Pod>(query.labels(labels.clone()).field("spec.nodeName", node)).await;
+    let pods = match find(namespace.map_or(Query::everywhere(POD), |namespace| Query::within(POD, namespace))).await {
+        // Someone who may not look everywhere may still look where nodenet usually is.
+        Err(unread) if namespace.is_none() && unread.right.is_some() => {
+            find(Query::within(POD, "nodenet")).await.ok().filter(|pods| !pods.is_empty()).ok_or(unread)?
+        }
+        found => found?,
+    };
+    // Any tenant can copy the labels, and `--probe` runs the agent's image in the client's pod.
+    Ok(pods.into_iter().filter(|pod| pod.spec.host_network).max_by_key(|pod| (pod.is_running(), !pod.is_terminating())))
+}
+
+impl Agents {
+    pub fn image(&self) -> Option<&str> {
+        self.answers.iter().find_map(|(_, answer)| Some(answer.as_ref().ok()?.as_ref()?.1.as_str()))
+    }
+
+    pub fn judge(&self, flow: &Flow, record: &mut Record) {
+        let (mut quiet, mut without) = (Vec::new(), Vec::new());
+        let mut steps: Vec<Step> = Vec::new();
+        for (node, answer) in &self.answers {
+            let unknown = |why: &str| Stage::Nodes.unknown(format!("the agent on {node} gives no verdict: {why}"));
+            match answer {
+                Err(unread) => steps.push(unread.step(Stage::Nodes)),
+                Ok(None) => without.push(node),
+                Ok(Some((Answer::Denied(_), _))) => {
+                    let step = Stage::Nodes
+                        .unknown("you may not get pods/proxy in nodenet's namespace, so its agents cannot be asked");
+                    steps.push(step.next("ask for the right, or try the flow with --probe"));
+                }
+                Ok(Some((Answer::Missing(why) | Answer::Silent(why), _))) => {
+                    steps.push(unknown(why).next(format!("nodenet cluster --node {}", shell(node))));
+                }
+                Ok(Some((Answer::Report { report, .. }, _))) => {
+                    let before = steps.len();
+                    steps.extend(
+                        report
+                            .findings
+                            .iter()
+                            .filter_map(|finding| Some(step(node, finding, bearing(flow, node, finding)?))),
+                    );
+                    match (steps.len() > before, report.verdict) {
+                        (true, _) => {}
+                        (_, Status::Unknown) => steps.push(unknown("its own is unknown")),
+                        _ => quiet.push(node),
+                    }
+                }
+            }
+        }
+        let mut seen = BTreeSet::new();
+        record.steps.extend(steps.into_iter().filter(|step| seen.insert(step.summary.clone())));
+        if !quiet.is_empty() {
+            let step = Stage::Nodes.ok(format!(
+                "{} report{} nothing on this path",
+                list(&quiet),
+                if quiet.len() == 1 { "s" } else { "" }
+            ));
+            record.add(step);
+        }
+        if self.unasked > 0 {
+            let step = Stage::Nodes.unknown(format!("{} more nodes on this path were not asked", self.unasked));
+            record.add(step.next("nodenet cluster, for every node's findings"));
+        }
+        if !without.is_empty() {
+            record.add(Stage::Nodes.step(State::Skipped, format!("no nodenet agent is on {}", list(without))));
+        }
+    }
+}
+
+fn step(node: &str, finding: &Finding, bearing: Bearing) -> Step {
+    let is_total = finding.severity == Severity::Critical || TOTAL_FAULTS.contains(&finding.id.as_str());
+    let state = match bearing {
+        _ if !is_total => State::Warning,
+        Bearing::Certain => State::Failed,
+        Bearing::Possible => State::Unknown,
+    };
+    // An agent with restricted routes gives only the id.
+    let summary = if finding.summary.is_empty() { &finding.id } else { &finding.summary };
+    let next = if finding.next_step.is_empty() {
+        format!("nodenet explain {}", shell(&finding.id))
+    } else {
+        format!("on {node}: {}", finding.next_step)
+    };
+    let step = Stage::Nodes.step(state, format!("{node}: {summary}")).cause(&finding.id).next(next);
+    let step = step.details(finding.evidence.iter().take(2).cloned());
+    Step { beyond_probes: PARTIAL_FAULTS.contains(&finding.id.as_str()), ..step }
+}

@@ -1,0 +1,286 @@
+//! The Policy steps: the client's egress, each backend's ingress, and the way to DNS.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use futures_util::future::join_all;
+use nodenet_core::analysis::policy;
+use nodenet_core::analysis::policy::{
+    ContainerPort, Direction, End, Labels, Member, NAMESPACE_NAME, Policy, Ruling, Selector, Transport,
+};
+use nodenet_core::model::{DNS_PORT, Family};
+
+use super::policy_words;
+use super::resolver::{DNS_LABEL, DNS_NAMESPACE, NODE_CACHE, dns_service};
+use crate::why::answer::{PolicyVerdict, Record, Stage, State, Step};
+use crate::why::flow::{Flow, Inquiry, Leg, Party};
+use crate::why::objects::{NAMESPACE, Named, NetworkPolicy, POLICY, Pod};
+use crate::why::source::{Query, Read, Source};
+
+pub struct Policies {
+    pub namespaces: BTreeMap<String, Namespace>,
+    dns: Dns,
+}
+
+pub struct Namespace {
+    pub policies: Read<Vec<Policy>>,
+    pub labels: Read<Labels>,
+    /// The manifests leave its object out.
+    pub is_implied: bool,
+}
+
+/// The servers that the client's queries go to.
+#[derive(Default)]
+struct Dns {
+    servers: Vec<(Party, u16)>,
+    /// What the client dials, and a policy may see, before a node translates it.
+    fronts: Vec<IpAddr>,
+    /// The real pods could not be read, so one as kubeadm makes them stands in.
+    is_assumed: bool,
+}
+
+/// One client, one backend, and what the policies of one direction say.
+pub struct Case<'a> {
+    pub client: &'a Party,
+    pub backend: &'a Party,
+    pub flow: policy::Flow<'a>,
+    pub ruling: Ruling<'a>,
+}
+
+pub async fn read(inquiry: &Inquiry<'_>) -> Policies {
+    let (source, flow) = (inquiry.source, &inquiry.flow);
+    let dns = read_dns(source, flow).await;
+    let parties = flow
+        .clients
+        .iter()
+        .chain(flow.legs.iter().map(|leg| &*leg.to))
+        .chain(dns.servers.iter().map(|(server, _)| server));
+    let names: BTreeSet<&str> = parties.filter_map(Party::on_pod_network).map(Pod::namespace).collect();
+    let namespaces = join_all(names.into_iter().map(async |name| {
+        let (policies, object) = tokio::join!(
+            source.list::<NetworkPolicy>(Query::within(POLICY, name)),
+            source.get::<Named>(NAMESPACE, "", name)
+        );
+        let is_implied = matches!(object, Ok(None));
+        let labels = object.map(|object| {
+            let mut labels = object.unwrap_or_default().metadata.labels;
+            labels.insert(NAMESPACE_NAME.into(), name.into());
+            labels
+        });
+        (
+            name.to_owned(),
+            Namespace { policies: policies.map(|all| all.into_iter().map(Policy::from).collect()), labels, is_implied },
+        )
+    }));
+    Policies { namespaces: namespaces.await.into_iter().collect(), dns }
+}
+
+async fn read_dns(source: &Source, flow: &Flow) -> Dns {
+    let Some(pod) = flow.client().on_pod_network().filter(|_| flow.asks_dns()) else { return Dns::default() };
+    let (own, service) = (pod.spec.dns_config.nameservers.first(), dns_service(source).await.ok().flatten());
+    let fronts = service.as_ref().map_or(Vec::new(), |service| service.cluster_ips());
+    if !flow.asks_cluster_dns() && !own.is_some_and(|own| fronts.contains(own)) {
+        let server = match own.filter(|_| pod.spec.dns_policy == crate::why::objects::DnsPolicy::None) {
+            Some(address) => Party::at(*address, None),
+            None => Party { name: "the node's resolver".into(), ..Party::default() },
+        };
+        return Dns { servers: vec![(server, DNS_PORT)], ..Dns::default() };
+    }
+    let mut dns = Dns { fronts, ..Dns::default() };
+    dns.fronts.push(NODE_CACHE);
+    if let Some(service) = service.filter(|service| !service.spec.selector.is_empty()) {
+        let port = service.spec.ports.iter().find(|port| port.port == DNS_PORT && port.protocol == Transport::Udp);
+        let pods = source.pods(&service.metadata.namespace, Selector::of(service.spec.selector.clone())).await;
+        let server = |pod: Pod| pod.port(&port?.target(), Transport::Udp).map(|port| (Party::of(pod), port));
+        dns.servers = pods.unwrap_or_default().into_iter().filter(Pod::is_ready).filter_map(server).collect();
+    }
+    if dns.servers.is_empty() {
+        let mut pod = Pod { stand_in: true, ..Pod::default() };
+        (pod.metadata.name, pod.metadata.namespace) = ("cluster DNS".into(), DNS_NAMESPACE.into());
+        pod.metadata.labels.insert(DNS_LABEL.0.into(), DNS_LABEL.1.into());
+        pod.spec.containers.push(Default::default());
+        pod.spec.containers[0].ports.push(ContainerPort {
+            name: "dns".into(),
+            number: DNS_PORT,
+            protocol: Transport::Udp,
+            host_port: None,
+        });
+        (dns.servers, dns.is_assumed) = (vec![(Party::of(pod), DNS_PORT)], true);
+    }
+    dns
+}
+
+impl Policies {
+    fn end<'a>(&'a self, party: &'a Party, address: Option<IpAddr>) -> End<'a> {
+        let member = |pod: &'a Pod| Member {
+            namespace: pod.namespace(),
+            namespace_labels: self.namespaces.get(pod.namespace()).and_then(|namespace| namespace.labels.as_ref().ok()),
+            labels: &pod.metadata.labels,
+            ports: &party.ports,
+        };
+        End { pod: party.on_pod_network().map(member), address }
+    }
+
+    fn between<'a>(
+        &'a self,
+        client: &'a Party,
+        backend: &'a Party,
+        address: Option<IpAddr>,
+        port: u16,
+        transport: Transport,
+    ) -> policy::Flow<'a> {
+        let from_own_node = client.on_pod_network().is_none()
+            && !client.is_vacant
+            && client.node.is_some()
+            && client.node == backend.node;
+        let (from, to) = (self.end(client, client.address_towards(address)), self.end(backend, address));
+        policy::Flow { from, to, port, transport, local: from_own_node }
+    }
+
+    fn case<'a>(
+        &'a self,
+        client: &'a Party,
+        backend: &'a Party,
+        flow: policy::Flow<'a>,
+        direction: Direction,
+    ) -> Read<Case<'a>> {
+        let policies = match flow.ends(direction).0.pod.and_then(|pod| self.namespaces.get(pod.namespace)) {
+            Some(namespace) => namespace.policies.as_deref().map_err(Clone::clone)?,
+            None => &[],
+        };
+        Ok(Case { client, backend, flow, ruling: policy::judge(policies, &flow, direction) })
+    }
+
+    fn of_leg<'a>(
+        &'a self,
+        flow: &'a Flow,
+        leg: &'a Leg,
+        address: Option<IpAddr>,
+        direction: Direction,
+    ) -> Read<Case<'a>> {
+        let client = &flow.clients[leg.client];
+        let mut between = self.between(client, &leg.to, address, leg.port, flow.transport);
+        between.local |= client.is_same_pod(&leg.to) && !flow.is_proxied();
+        self.case(client, &leg.to, between, direction)
+    }
+
+    pub fn denies(&self, flow: &Flow, leg: &Leg, direction: Direction) -> bool {
+        matches!(self.of_leg(flow, leg, leg.address, direction), Ok(Case { ruling: Ruling::Denied(_), .. }))
+    }
+
+    /// Whether a block is aimed at this address, which some CNIs see before a node translates it.
+    fn allows_address(&self, client: &Party, address: IpAddr, port: u16, transport: Transport) -> bool {
+        let front = Party::at(address, None);
+        let flow = self.between(client, &front, Some(address), port, transport);
+        matches!(self.case(client, &front, flow, Direction::Egress), Ok(Case { ruling: Ruling::Allowed(found), .. }) if found.block().is_some_and(|block| block.cidr.prefix() > 0))
+    }
+
+    pub fn judge(&self, flow: &mut Flow, record: &mut Record) {
+        record.steps.extend(self.judge_dns(flow));
+        self.judge_legs(flow, record);
+        let is_denied =
+            |leg: &&Leg| self.denies(flow, leg, Direction::Egress) || self.denies(flow, leg, Direction::Ingress);
+        flow.troubled = flow.troubled.or(flow.legs.iter().find(is_denied).map(|leg| leg.client));
+    }
+
+    pub fn judge_legs(&self, flow: &Flow, record: &mut Record) {
+        if flow.legs.is_empty() {
+            return;
+        }
+        let (mut denied, mut undecided) = (false, false);
+        for (direction, stage) in [(Direction::Egress, Stage::Egress), (Direction::Ingress, Stage::Ingress)] {
+            let cases: Read<Vec<Case>> =
+                flow.legs.iter().map(|leg| self.of_leg(flow, leg, leg.address, direction)).collect();
+            let mut step = match &cases {
+                Ok(cases) => policy_words::step(self, cases, direction, stage, record),
+                Err(unread) => unread.step(stage),
+            };
+            denied |= step.state == State::Failed;
+            undecided |= step.state == State::Unknown;
+            self.qualify(&mut step, flow, &cases.unwrap_or_default(), direction);
+            record.add(step);
+        }
+        record.policy =
+            if denied { Some(PolicyVerdict::Denied) } else { (!undecided).then_some(PolicyVerdict::Allowed) };
+    }
+
+    /// What address translation and a second family can change.
+    fn qualify(&self, step: &mut Step, flow: &Flow, cases: &[Case], direction: Direction) {
+        let by_address =
+            cases.iter().any(|case| matches!(&case.ruling, Ruling::Allowed(found) if found.is_by_address()));
+        let front_passes =
+            |front: &std::net::SocketAddr| self.allows_address(flow.client(), front.ip(), front.port(), flow.transport);
+        if direction == Direction::Egress && step.state == State::Failed && flow.fronts.iter().any(front_passes) {
+            step.details.push("an ipBlock covers the Service's address, but most CNIs judge by the backend's".into());
+        }
+        if direction == Direction::Ingress
+            && flow.masqueraded
+            && cases.iter().any(|case| !matches!(case.ruling, Ruling::NotIsolated))
+        {
+            step.details.push(
+                "externalTrafficPolicy is Cluster, so the backend may see a node's address in place of the client's"
+                    .into(),
+            );
+            if by_address && step.state == State::Ok {
+                step.state = State::Unknown;
+                step.next_step = Some("set externalTrafficPolicy: Local to keep the client's address".into());
+            }
+        }
+        let others = flow.legs.iter().filter(|_| by_address && step.state == State::Ok).flat_map(|leg| {
+            let usable = |other: &&IpAddr| {
+                Some(**other) != leg.address && flow.clients[leg.client].address_towards(Some(**other)).is_some()
+            };
+            leg.to.addresses.iter().filter(usable).map(move |other| (leg, *other))
+        });
+        let mut refused = others.filter(|(leg, other)| {
+            matches!(self.of_leg(flow, leg, Some(*other), direction), Ok(Case { ruling: Ruling::Denied(_), .. }))
+        });
+        if let Some((_, other)) = refused.next() {
+            step.state = State::Warning;
+            step.details.push(format!("over {} it is denied, because a block covers one family", Family::of(other)));
+        }
+    }
+
+    /// A step only if something stands in the way.
+    fn judge_dns(&self, flow: &Flow) -> Option<Step> {
+        for direction in [Direction::Egress, Direction::Ingress] {
+            let pairs =
+                flow.clients.iter().flat_map(|client| self.dns.servers.iter().map(move |server| (client, server)));
+            let cases = pairs.map(|(client, (server, port))| {
+                let address = server.address_towards(client.addresses.first().copied());
+                self.case(client, server, self.between(client, server, address, *port, Transport::Udp), direction)
+            });
+            // The egress step names a missing right, and few users may read the policies around DNS.
+            let cases: Vec<Case> = cases.filter_map(Result::ok).collect();
+            let mut step = policy_words::step(self, &cases, direction, Stage::Name, &mut Record::default());
+            if step.state == State::Ok {
+                continue;
+            }
+            let may_pass = cases.iter().any(|case| match &case.ruling {
+                Ruling::Denied(denial) if direction == Direction::Egress => {
+                    denial.block_may_match
+                        || self
+                            .dns
+                            .fronts
+                            .iter()
+                            .any(|front| self.allows_address(case.client, *front, DNS_PORT, Transport::Udp))
+                }
+                _ => false,
+            });
+            step.summary = format!("DNS {direction}: {}", step.summary);
+            step.details.extend(
+                self.dns.is_assumed.then(|| {
+                    format!("its pods are taken to be in {DNS_NAMESPACE}, with {}={}", DNS_LABEL.0, DNS_LABEL.1)
+                }),
+            );
+            if may_pass {
+                step.state = State::Unknown;
+                step.details.push(
+                    "an ipBlock allows port 53, and whether it covers DNS depends on the addresses and the CNI".into(),
+                );
+            }
+            return Some(step.cause("policy-denies-dns"));
+        }
+        None
+    }
+}

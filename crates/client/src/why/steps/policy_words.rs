@@ -1,0 +1,162 @@
+//! What a Policy step says: who isolates, which rule comes nearest, and what would allow the flow.
+
+use nodenet_core::analysis::policy::{
+    Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Ruling, Selector, Transport, smallest_policy,
+};
+
+use super::policy::{Case, Policies};
+use crate::why::answer::{Record, Stage, Step};
+use crate::why::flow::Party;
+use crate::why::words::list;
+
+const BLOCKS_AND_PODS: &str =
+    "CNIs differ on whether an ipBlock matches a pod: Calico goes by its address, and Cilium never matches";
+
+impl Case<'_> {
+    /// The party whose policies apply, and then the other.
+    fn parties(&self, direction: Direction) -> (&Party, &Party) {
+        if direction == Direction::Egress { (self.client, self.backend) } else { (self.backend, self.client) }
+    }
+}
+
+pub fn step(policies: &Policies, cases: &[Case], direction: Direction, stage: Stage, record: &mut Record) -> Step {
+    let denied: Vec<_> = cases
+        .iter()
+        .filter_map(|case| if let Ruling::Denied(denial) = &case.ruling { Some((case, denial)) } else { None })
+        .collect();
+    if let Some((case, denial)) = denied.first() {
+        if denial.block_may_match {
+            record.note(format!("no ipBlock was matched with a pod that has no address yet. {BLOCKS_AND_PODS}"));
+        }
+        let some = (denied.len() < cases.len()).then(|| {
+            let pairs = denied.iter().map(|(case, _)| format!("{} to {}", case.client.name, case.backend.name));
+            format!("only some connections fail, {} of {} pairs: {}", denied.len(), cases.len(), list(pairs))
+        });
+        return denial_step(policies, case, denial, direction, stage).details(some);
+    }
+    let mut allowing = Vec::new();
+    for case in cases {
+        let (own, other) = case.parties(direction);
+        match &case.ruling {
+            Ruling::Undecided(found) => return undecided(policies, found, other, direction, stage),
+            Ruling::Allowed(found) => {
+                if found.is_by_address() && other.on_pod_network().is_some() {
+                    record.note(BLOCKS_AND_PODS);
+                }
+                allowing.push(admits(found, direction));
+            }
+            Ruling::Local => {
+                allowing.push(format!("no policy applies between {} and itself or its own node", own.name))
+            }
+            Ruling::NotIsolated | Ruling::Denied(_) => {}
+        }
+    }
+    let own = || cases.iter().map(|case| case.parties(direction).0);
+    stage.ok(match () {
+        () if !allowing.is_empty() => list(allowing),
+        () if own().all(|party| party.on_pod_network().is_none()) => {
+            format!("no policy applies off the pod network, so none covers {}", list(own().map(|party| &party.name)))
+        }
+        () => format!("no policy isolates {}", list(own().map(|party| &party.name))),
+    })
+}
+
+fn undecided(policies: &Policies, found: &Match, other: &Party, direction: Direction, stage: Stage) -> Step {
+    let namespace = other.on_pod_network().and_then(|pod| policies.namespaces.get(pod.namespace()));
+    let mut step = match namespace.map(|namespace| &namespace.labels) {
+        Some(Err(unread)) => unread.step(stage),
+        _ => stage
+            .unknown(format!("the address of {} is not known", other.name))
+            .next("give the address in place of the name, or try it with --probe"),
+    };
+    step.summary = format!("{}, and {}", admits(found, direction), step.summary);
+    step
+}
+
+fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Direction, stage: Stage) -> Step {
+    let (own, other) = case.parties(direction);
+    let isolating = list(denial.isolating.iter().map(|policy| &policy.name));
+    let summary = match &denial.nearest {
+        None => format!("{} is isolated by {isolating}, with no {direction} rule", own.name),
+        Some(nearest) => format!("{}; {}", admits(nearest, direction), shortfall(case, nearest, direction)),
+    };
+    let isolated = denial.nearest.filter(|_| denial.isolating.len() > 1).map(|nearest| {
+        format!("{} is isolated by {isolating}; the nearest rule is in {}", own.name, nearest.policy.name)
+    });
+    let by_namespace = denial.nearest.and_then(|nearest| nearest.peer?.namespace_selector.as_ref());
+    let implied = other.on_pod_network().map(|pod| pod.namespace()).filter(|name| {
+        policies.namespaces.get(*name).is_some_and(|namespace| namespace.is_implied)
+            && by_namespace.is_some_and(|selector| selector.keys().any(|key| key != NAMESPACE_NAME))
+    });
+    let implied =
+        implied.map(|name| format!("the manifests have no Namespace {name}, so its only label is {NAMESPACE_NAME}"));
+    // An answer that is too long for UDP is asked for again over TCP.
+    let transports = if stage == Stage::Name { &[Transport::Udp, Transport::Tcp][..] } else { &[case.flow.transport] };
+    let suggested_policy =
+        denial.isolating.first().and_then(|policy| smallest_policy(&case.flow, direction, policy, transports));
+    let next = match suggested_policy {
+        Some(_) => "if this flow should be allowed, review and apply the policy below; nodenet applies nothing".into(),
+        None => format!("if this flow should be allowed, add an ipBlock with the addresses of {}", other.name),
+    };
+    let step =
+        stage.failed(&format!("policy-denies-{direction}"), summary).details(isolated).details(implied).next(next);
+    Step { suggested_policy, ..step }
+}
+
+/// "db-only admits app=api on 5432/TCP".
+fn admits(found: &Match, direction: Direction) -> String {
+    let verb = if direction == Direction::Ingress { "admits" } else { "allows egress to" };
+    let ports = if found.rule.ports.is_empty() { String::new() } else { format!(" on {}", list(&found.rule.ports)) };
+    format!(
+        "{} {verb} {}{ports}",
+        found.policy.name,
+        found.peer.map_or("anyone".into(), |peer| peers(peer, &found.policy.namespace))
+    )
+}
+
+fn peers(peer: &Peer, own_namespace: &str) -> String {
+    let narrow = |selector: &Option<Selector>| {
+        selector.as_ref().filter(|selector| !selector.is_empty()).map(Selector::to_string)
+    };
+    match (&peer.ip_block, narrow(&peer.pod_selector), &peer.namespace_selector) {
+        (Some(block), ..) => block.to_string(),
+        (_, Some(pods), None) => pods,
+        (_, None, None) => format!("every pod in {own_namespace}"),
+        (_, pods, Some(_)) => {
+            let namespaces = narrow(&peer.namespace_selector)
+                .map_or("any namespace".into(), |labels| format!("namespaces with {labels}"));
+            format!("{} in {namespaces}", pods.unwrap_or("every pod".into()))
+        }
+    }
+}
+
+/// What the flow has in place of what the rule wants.
+fn shortfall(case: &Case, nearest: &Match, direction: Direction) -> String {
+    let (name, end) = (&case.parties(direction).1.name, case.flow.ends(direction).1);
+    let mut parts = Vec::new();
+    match (nearest.peer.filter(|_| matches!(nearest.peer_fit, Fit::Misses(_))), end.pod) {
+        (None, _) => {}
+        (Some(peer), _) if peer.ip_block.is_some() => parts.push(match end.address {
+            Some(address) if address.to_string() == *name => format!("{address} is not in that"),
+            Some(address) => format!("{name} is {address}"),
+            None => format!("{name} is a pod"),
+        }),
+        (Some(_), None) => parts.push(format!("{name} is not on the pod network, so only an ipBlock can match it")),
+        (Some(peer), Some(pod)) => {
+            let unmet = peer.pod_selector.as_ref().filter(|selector| !selector.matches(pod.labels));
+            parts.extend(unmet.map(|selector| format!("{name} has {}", selector.differences(pod.labels))));
+            match (&peer.namespace_selector, pod.namespace_labels) {
+                (None, _) if pod.namespace != nearest.policy.namespace => {
+                    parts.push(format!("{name} is in {}, and the rule has no namespaceSelector", pod.namespace));
+                }
+                (Some(selector), Some(labels)) if !selector.matches(labels) => {
+                    parts.push(format!("the namespace {} has {}", pod.namespace, selector.differences(labels)));
+                }
+                (Some(_), None) => parts.push(format!("{name} is in {}", pod.namespace)),
+                _ => {}
+            }
+        }
+    }
+    parts.extend((!nearest.port_fits).then(|| format!("the flow is to {}/{}", case.flow.port, case.flow.transport)));
+    parts.join(", and ")
+}

@@ -1,0 +1,153 @@
+//! A proxy variable that captures the call.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnetwork::IpNetwork;
+use nodenet_core::analysis::policy::{PortRef, Transport};
+
+use super::resolver::{Cluster, Meaning};
+use crate::why::answer::{Stage, State, Step};
+use crate::why::flow::Inquiry;
+use crate::why::objects::{CONFIG_MAP, ConfigMap, Container, SERVICE};
+use crate::why::question;
+use crate::why::question::{Host, To};
+use crate::why::source::Source;
+
+/// By name in upper case. `None` is a value that cannot be known, as from a Secret, which is never read.
+type Variables = BTreeMap<String, Option<String>>;
+
+/// A call to the outside is meant to go through the proxy, which then becomes the destination.
+pub async fn divert(inquiry: &mut Inquiry<'_>, to: &mut To, cluster: &Cluster) {
+    let Some(pod) = inquiry.flow.client().pod.clone().filter(|_| inquiry.flow.transport == Transport::Tcp) else {
+        return;
+    };
+    let host = match &to.host {
+        Host::Name(name) => name.trim_end_matches('.').to_owned(),
+        Host::Address(address) => address.to_string(),
+        Host::Object(object) if object.kind == SERVICE => {
+            format!("{}.{}.svc.{}", object.name, object.namespace.as_deref().unwrap_or_default(), cluster.domain)
+        }
+        Host::Object(_) => return,
+    };
+    let names: &[&str] = match to.scheme.as_deref() {
+        Some("http" | "ws") => &["HTTP_PROXY", "ALL_PROXY"],
+        Some("https" | "wss") => &["HTTPS_PROXY", "ALL_PROXY"],
+        Some(_) => return,
+        None => &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"],
+    };
+    for container in &pod.spec.containers {
+        let set = variables(inquiry.source, pod.namespace(), container).await;
+        let Some((variable, proxy)) = names.iter().find_map(|name| set.get_key_value(*name)) else { continue };
+        let exceptions = set.get("NO_PROXY").cloned().unwrap_or(Some(String::new()));
+        if exempts(exceptions.as_deref().unwrap_or_default(), &host, inquiry.flow.port) {
+            continue;
+        }
+        let sets = format!("the container {} sets {variable}", container.name);
+        let add = format!("add {host} to NO_PROXY; it is compared with the name as written, not with its address");
+        let captures =
+            |state, summary: String| Stage::Name.step(state, summary).cause("proxy-captures-cluster").next(&add);
+        let is_inside = is_inside(inquiry.source, &host, cluster).await;
+        let step = match (&to.scheme, exceptions) {
+            (None, _) if !is_inside => return,
+            (None, _) => captures(State::Warning, format!("{sets}, so an HTTP client may send this call to the proxy")),
+            (_, None) => captures(State::Unknown, format!("{sets}, and its NO_PROXY cannot be read")),
+            _ if is_inside => {
+                captures(State::Failed, format!("{sets} and NO_PROXY misses {host}, so the call goes to the proxy"))
+            }
+            _ => match proxy.as_deref().and_then(address_of) {
+                Some(proxy) => {
+                    inquiry.flow.port = if let Some(PortRef::Number(port)) = proxy.port { Some(port) } else { None };
+                    *to = proxy;
+                    Stage::Name.step(
+                        State::Warning,
+                        format!("{sets}, so the steps below lead to the proxy, and not on to {host}"),
+                    )
+                }
+                None => {
+                    Stage::Name.unknown(format!("{sets}, so the call goes to a proxy whose address cannot be read"))
+                }
+            },
+        };
+        // The probe's container does not have the variable.
+        return inquiry.record.add(Step { beyond_probes: true, ..step });
+    }
+}
+
+fn address_of(proxy: &str) -> Option<To> {
+    let url = if proxy.contains("://") { proxy.into() } else { format!("http://{proxy}") };
+    question::to(&url).ok().filter(|to| to.port.is_some())
+}
+
+async fn is_inside(source: &Source, host: &str, cluster: &Cluster) -> bool {
+    match (host.parse::<IpAddr>(), host.split('.').collect::<Vec<_>>().as_slice()) {
+        (Ok(IpAddr::V4(address)), _) => address.is_private(),
+        (Ok(IpAddr::V6(address)), _) => address.is_unique_local(),
+        (_, [_] | [.., "svc"]) => true,
+        (_, [.., name, namespace])
+            if matches!(source.get::<serde::de::IgnoredAny>(SERVICE, namespace, name).await, Ok(Some(_))) =>
+        {
+            true
+        }
+        _ => cluster.meaning(host) != Meaning::Outside,
+    }
+}
+
+async fn variables(source: &Source, namespace: &str, container: &Container) -> Variables {
+    let config = async |name: &serde_json::Value| {
+        source.get::<ConfigMap>(CONFIG_MAP, namespace, name.as_str()?).await.ok().flatten().map(|config| config.data)
+    };
+    let text = |value: &serde_json::Value| value.as_str().map(String::from);
+    let is_wanted = |name: &str| name.to_uppercase().ends_with("_PROXY");
+    let mut set = Variables::new();
+    for from in &container.env_from {
+        for (key, value) in config(&from["configMapRef"]["name"]).await.unwrap_or_default() {
+            set.insert(format!("{}{key}", from["prefix"].as_str().unwrap_or_default()), text(&value));
+        }
+    }
+    for variable in container.env.iter().filter(|variable| is_wanted(&variable.name)) {
+        let reference = &variable.value_from["configMapKeyRef"];
+        let value = match reference["key"].as_str() {
+            Some(key) => config(&reference["name"]).await.and_then(|data| text(data.get(key)?)),
+            None => Some(variable.text()).filter(|_| variable.value_from.is_null()),
+        };
+        set.insert(variable.name.clone(), value);
+    }
+    set.retain(|name, value| is_wanted(name) && value.as_deref() != Some(""));
+    // Lower case sorts last, and so wins, as it does for most clients.
+    set.into_iter().map(|(name, value)| (name.to_uppercase(), value)).collect()
+}
+
+/// Clients differ, so an entry counts if either Go or curl would honour it.
+fn exempts(no_proxy: &str, host: &str, port: Option<u16>) -> bool {
+    let address = host.parse::<IpAddr>().ok();
+    let covers = |entry: &str| {
+        let entry = port.and_then(|port| entry.strip_suffix(&format!(":{port}"))).unwrap_or(entry).to_lowercase();
+        let suffix = entry.trim_start_matches('*').trim_matches('.');
+        match address {
+            Some(address) => {
+                entry.trim_matches(['[', ']']).parse::<IpNetwork>().is_ok_and(|range| range.contains(address))
+            }
+            None => host == suffix || host.ends_with(&format!(".{suffix}")),
+        }
+    };
+    host == "localhost"
+        || address.is_some_and(|address| address.is_loopback())
+        || no_proxy.split([',', ' ']).any(|entry| entry == "*" || covers(entry))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::exempts;
+
+    #[test]
+    fn no_proxy_is_compared_with_the_name_as_written() {
+        for list in ["*", "a, .shop", "shop", "*.shop", "DB.shop:80"] {
+            assert!(exempts(list, "db.shop", Some(80)), "{list}");
+        }
+        for list in ["", ".svc,.cluster.local", "10.0.0.0/8", "hop", "db.shop:81"] {
+            assert!(!exempts(list, "db.shop", Some(80)), "{list}");
+        }
+        assert!(exempts("10.0.0.0/8", "10.96.0.1", None) && !exempts("0.1", "10.96.0.1", None));
+    }
+}

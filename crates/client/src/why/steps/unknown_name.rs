@@ -1,0 +1,120 @@
+//! A name that the cluster's DNS does not know: a mistake, or a name outside.
+
+use super::resolver::{Cluster, Meaning, Resolver};
+use crate::why::answer::{Stage, Step};
+use crate::why::flow::{Inquiry, Stop};
+use crate::why::objects::{SERVICE, Service};
+use crate::why::source::{Query, Source};
+use crate::why::words::{did_you_mean, kubectl, list};
+
+/// `example.com` reads as a Service in the namespace `com`, where the user may have no right to look.
+pub const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
+
+/// Stops if the name was meant for the cluster, which does not know it.
+pub async fn missing(
+    inquiry: &mut Inquiry<'_>,
+    cluster: &Cluster,
+    name: &str,
+    namespace: &str,
+    own: Option<&Resolver>,
+) -> Result<(), Stop> {
+    let (source, bare) = (inquiry.source, name.trim_end_matches('.'));
+    let labels: Vec<&str> = bare.split('.').collect();
+    if let [short] = labels[..] {
+        let namesakes = source.metadata(Query::everywhere(SERVICE).field("metadata.name", short)).await;
+        let elsewhere = namesakes.iter().flatten().filter(|service| service.metadata.name == short);
+        let names: Vec<_> = elsewhere.map(|service| format!("{short}.{}", service.metadata.namespace)).collect();
+        let foreign = own.and_then(|own| own.search.iter().find(|suffix| !suffix.ends_with(&cluster.domain)));
+        if let Some(suffix) = foreign {
+            let step =
+                Stage::Name.unknown(format!("{short} is no Service in {namespace}, but may exist under {suffix}"));
+            inquiry.record.add(step.next("try it with --probe"));
+            return Ok(());
+        }
+        let mut absent = not_found(source, namespace, short).await;
+        if !names.is_empty() {
+            let summary = format!(
+                "{short} is looked for in the client's namespace, {namespace}; elsewhere there is {}",
+                list(&names)
+            );
+            absent.next_step = None;
+            inquiry
+                .record
+                .add(Stage::Name.failed("name-in-other-namespace", summary).next(format!("call it {}", names[0])));
+        } else if let Err(unread) = namesakes {
+            absent.details.push(format!("it may be in another namespace, but {}", unread.reason));
+        }
+        return Err(absent.into());
+    }
+    let meant = [bare.to_owned(), format!("{bare}.{}", cluster.domain), format!("{bare}.svc.{}", cluster.domain)];
+    for (index, full) in meant.iter().enumerate() {
+        match cluster.meaning(full) {
+            Meaning::Service { namespace, name, host } => {
+                let exists = !PUBLIC_SUFFIXES.contains(&namespace.as_str())
+                    && source.has_namespace(&namespace).await.unwrap_or(true);
+                // `api.example.dev` is an outside name, also where there is a namespace dev.
+                let is_certain = index < 2;
+                if host.is_some()
+                    && is_certain
+                    && matches!(source.get::<Service>(SERVICE, &namespace, &name).await, Ok(Some(_)))
+                {
+                    let step = Stage::Name.failed(
+                        "name-not-resolved",
+                        format!("only a headless Service gives its pods names, and {name} is not one"),
+                    );
+                    return Err(step.next(format!("call it {name}.{namespace}")).into());
+                } else if is_certain || (exists && host.is_none()) {
+                    return Err(not_found(source, &namespace, &name).await.into());
+                } else if host.is_none() {
+                    near_namespace(source, &namespace, &name).await?;
+                }
+            }
+            Meaning::Nothing if index == 0 => {
+                let step =
+                    Stage::Name.failed("name-not-resolved", format!("the cluster's DNS has no name such as {bare}"));
+                return Err(step.next(format!("a Service is NAME.NAMESPACE.svc.{}", cluster.domain)).into());
+            }
+            _ => {}
+        }
+    }
+    match bare.split_once(".svc.").filter(|(_, domain)| *domain != "clusterset.local") {
+        Some((_, domain)) if cluster.domain_is_assumed => {
+            let step = Stage::Name
+                .unknown(format!("{domain} is not {}, which is taken to be the cluster's domain", cluster.domain));
+            Err(step.next("if the cluster has another domain, give --cluster-domain").into())
+        }
+        Some((start, domain)) if domain.ends_with("local") || strsim::levenshtein(domain, &cluster.domain) <= 2 => {
+            let step = Stage::Name
+                .failed("name-not-resolved", format!("the cluster's domain is {}, not {domain}", cluster.domain));
+            Err(step.next(format!("call it {start}.svc.{}", cluster.domain)).into())
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `db.shpo` is no outside name, if a namespace one slip away has that Service.
+async fn near_namespace(source: &Source, namespace: &str, name: &str) -> Result<(), Stop> {
+    let namesakes = source.metadata(Query::everywhere(SERVICE).field("metadata.name", name)).await.unwrap_or_default();
+    let mut namesakes = namesakes.into_iter().map(|service| service.metadata).filter(|service| service.name == name);
+    match namesakes.find(|service| strsim::damerau_levenshtein(&service.namespace, namespace) == 1) {
+        Some(near) if !PUBLIC_SUFFIXES.contains(&namespace) => {
+            let step = Stage::Service.failed(
+                "service-not-found",
+                format!("there is no namespace {namespace}; did you mean {name}.{}?", near.namespace),
+            );
+            Err(step.into())
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn not_found(source: &Source, namespace: &str, name: &str) -> Step {
+    let hint = did_you_mean(name, source.names(SERVICE, namespace).await);
+    let step = Stage::Service
+        .failed("service-not-found", format!("there is no Service {name} in the namespace {namespace}{hint}"));
+    step.next(if source.is_live() {
+        kubectl(namespace, "get", "services")
+    } else {
+        "correct the name, or add the Service's manifest with -f".into()
+    })
+}

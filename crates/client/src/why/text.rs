@@ -1,0 +1,72 @@
+//! The answer as text.
+
+use std::fmt::{self, Display};
+
+use nodenet_core::model::Status;
+use nodenet_render::{plain, style};
+
+use super::answer::{Answer, State, Verdict};
+
+impl Verdict {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Reachable => Status::Healthy,
+            Self::Blocked => Status::Failing,
+            Self::Unknown => Status::Unknown,
+        }
+    }
+}
+
+fn mark(state: State) -> impl Display {
+    let (status, word) = match state {
+        State::Ok => (Status::Healthy, "ok"),
+        State::Warning => (Status::Degraded, "warn"),
+        State::Failed => (Status::Failing, "FAIL"),
+        State::Unknown => (Status::Unknown, "?"),
+        State::Skipped => (Status::NotApplicable, "skip"),
+        State::Overruled => (Status::NotApplicable, "moot"),
+    };
+    style::by_status(status, format!("{word:<5}"))
+}
+
+impl Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let record = &self.record;
+        let ids = |blocks| {
+            let causes = self.causes.iter().filter(|cause| cause.blocks == blocks);
+            causes.map(|cause| cause.id.as_str()).collect::<Vec<_>>().join(", ")
+        };
+        let headline = match self.verdict {
+            Verdict::Blocked => ids(true),
+            Verdict::Unknown if self.causes.is_empty() => "a step could not be decided".into(),
+            Verdict::Unknown => format!("perhaps {}", ids(false)),
+            Verdict::Reachable if record.probed => "a connection from the client's pod got through".into(),
+            Verdict::Reachable => "as far as the objects show; nothing was sent".into(),
+        };
+        writeln!(f, "{}: {}", style::by_status(self.verdict.status(), self.verdict), plain(&headline))?;
+        for step in &record.steps {
+            let stage: &str = step.stage.into();
+            let source = if step.state == State::Skipped { String::new() } else { format!(" [{}]", step.source) };
+            let source = style::by_status(Status::NotApplicable, source);
+            writeln!(f, "  {} {stage:<9} {}{source}", mark(step.state), plain(&step.summary))?;
+            step.details.iter().try_for_each(|line| writeln!(f, "{:18}- {}", "", plain(line)))?;
+        }
+        record.disagreements.iter().try_for_each(|text| writeln!(f, "  Disagreement: {}", plain(text)))?;
+        record.notes.iter().try_for_each(|text| writeln!(f, "  Note: {}", plain(text)))?;
+
+        let urgent = if self.verdict == Verdict::Blocked { State::Failed } else { State::Unknown };
+        let open = || record.steps.iter().filter(|step| step.state == urgent || step.state == State::Warning);
+        let mut said = Vec::new();
+        for next in open().filter_map(|step| step.next_step.as_ref()) {
+            if !said.contains(&next) {
+                writeln!(f, "  {} {}", style::bold("Next:"), plain(next))?;
+                said.push(next);
+            }
+        }
+        for policy in open().filter_map(|step| step.suggested_policy.as_ref()) {
+            writeln!(f, "---")?;
+            policy.lines().try_for_each(|line| writeln!(f, "{}", plain(line)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! What a finding is, whatever the snapshot: its id, its place in the graph of causes, and how it is raised.
+
+use std::time::Duration;
+
+use super::source::Source;
+use super::suspicion::Suspicion;
+use super::view::View;
+use crate::model::{Check, Finding, Scope, Snapshot};
+
+pub struct Definition {
+    pub id: &'static str,
+    pub scope: Scope,
+    pub ownership: Ownership,
+    /// The checks that it always affects; the probes that it explains add theirs.
+    pub checks: &'static [Check],
+    /// How long it must last before it opens.
+    pub hold: Duration,
+    /// It judges by a rate over recent rounds rather than by the latest one.
+    pub is_rate: bool,
+    /// It needs nothing of the node, so `nodenet check` raises it inside a pod too.
+    pub(super) shows_in_a_pod: bool,
+    /// The findings that can be its symptoms, where its breaks lie on their probes' paths. So can theirs.
+    pub(super) explains: &'static [&'static Definition],
+    /// The same kind of edge from the other end, so that a new symptom needs no change to its causes.
+    pub(super) explained_by: &'static [&'static Definition],
+    /// The findings that rest on no probe and follow directly from it.
+    pub(super) causes: &'static [&'static Definition],
+    /// While one of these cannot be read, it stays open as unverifiable. Its sysctls and probes need no mention.
+    pub(super) reads: &'static [Source],
+    pub(super) raise: for<'a> fn(&View<'a>) -> Vec<Suspicion<'a>>,
+}
+
+/// Whether its evidence lies on this node alone. Only then may it set the Node's condition.
+#[derive(Clone, Copy)]
+pub enum Ownership {
+    /// It may be a peer's fault, the network's or the cluster's.
+    Unsure,
+    ThisNodes,
+    ThisNodesIf(fn(&Snapshot, &Finding) -> bool),
+}
+
+impl Definition {
+    /// A definition to start from. Its runbook is `docs/runbooks/ID.md`.
+    pub(super) const fn named(id: &'static str) -> Self {
+        Self {
+            id,
+            scope: Scope::Node,
+            ownership: Ownership::Unsure,
+            checks: &[],
+            // Long enough for a second look, which weeds out a fault that began or ended in mid-round.
+            hold: Duration::from_secs(1),
+            is_rate: false,
+            shows_in_a_pod: false,
+            explains: &[],
+            explained_by: &[],
+            causes: &[],
+            reads: &[],
+            raise: |_| Vec::new(),
+        }
+    }
+}
+
+impl PartialEq for Definition {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}

@@ -1,0 +1,35 @@
+//! The canary is enabled, and has not connected.
+
+use super::prelude::*;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Dns, Check::Service],
+    // Longer than a rollout takes to replace one.
+    hold: Duration::from_secs(30),
+    raise,
+    ..Definition::named("canary-missing")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let Canary::Absent { since, reason } = &view.canary else { return Vec::new() };
+    let pod = view.cluster.pods.items().iter().filter(|pod| pod.canary).min_by_key(|pod| pod.terminating);
+    let state = match pod {
+        Some(pod) => {
+            let sandbox = view.cluster.sandbox_failures.iter().find(|failure| failure.pod == pod.name);
+            let why = sandbox.map(|failure| failure.message.as_str()).or(pod.trouble.as_deref());
+            Some(format!("pod {}: {}", pod.name, why.map_or_else(|| format!("{:?}", pod.phase), excerpt)))
+        }
+        None => view.cluster.pods.get().map(|_| "no canary pod is placed on this node".to_owned()),
+    };
+    let step = match pod {
+        Some(pod) => format!("kubectl describe pod {}", kubectl_name(&pod.name)),
+        None => "kubectl describe daemonset -A -l app.kubernetes.io/name=nodenet,app.kubernetes.io/component=canary"
+            .to_owned(),
+    };
+    let suspicion =
+        Suspicion::warning("The canary is not connected, so faults that only pods meet go unseen on this node.")
+            .fact(format!("for {}: {reason}", span(view.age(*since))))
+            .facts(state)
+            .next_step(step);
+    vec![suspicion]
+}

@@ -1,0 +1,127 @@
+//! A check that applies cannot see what it needs, so its silence means nothing.
+
+use strum::IntoEnumIterator;
+
+use super::prelude::*;
+use crate::analysis::next_pod;
+use crate::diagnose::{overrides, phrases, status};
+
+pub static FINDING: Definition = Definition {
+    // An API server that is starting denies everything for a moment.
+    hold: Duration::from_secs(5),
+    raise,
+    ..Definition::named("check-blind")
+};
+
+/// A watch that has broken is made again well within this.
+const STALE: Duration = Duration::from_secs(60);
+
+const FROM_THE_API: [(Source, &[Check]); 7] = [
+    (Source::DnsService, &[Check::Dns]),
+    (Source::CanaryService, &[Check::Service]),
+    (Source::Node, &[Check::Pool, Check::Dualstack]),
+    (Source::Pods, &[Check::Pool]),
+    (Source::ServiceRanges, &[Check::Dualstack]),
+    (Source::Peers, &[Check::Peers]),
+    (Source::TargetServices, &[Check::Targets]),
+];
+
+type Gap = (&'static [Check], String);
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    // A command has its user's rights, and its notes say what those did not reach.
+    if view.place().is_some() {
+        return Vec::new();
+    }
+    let (from_the_api, on_the_node) =
+        if view.in_cluster() { (api_gaps(view), node_gaps(view)) } else { Default::default() };
+    let again = |probe: &ProbeResult| probe.failing_since != Some(probe.at) || view.is_open(&FINDING);
+    let unsent = view.unsent().filter(again);
+    let unprobeable = target_failing::never_probed(view);
+    let checks: BTreeSet<Check> = (from_the_api.iter().chain(&on_the_node))
+        .flat_map(|(checks, _)| checks.iter().copied())
+        .chain(Check::iter().filter(|check| view.unsent_for(*check).filter(again).any()))
+        .chain((!unprobeable.is_empty()).then_some(Check::Targets))
+        .collect();
+    if checks.is_empty() {
+        return Vec::new();
+    }
+    let step = match view.own_node().and_then(|node| node.preset.as_deref()) {
+        _ if view.awaits_the_api() && view.cluster.api.stale_since.is_some() => {
+            "kubectl get endpointslices -n default -l kubernetes.io/service-name=kubernetes; then give those addresses as the chart's `api.addresses`".into()
+        }
+        _ if !from_the_api.is_empty() && !from_the_api.iter().any(|(_, why)| is_refusal(why)) => {
+            "kubectl get --raw '/readyz?verbose', and read the agent's log; the evidence says how the read fails".into()
+        }
+        _ if !from_the_api.is_empty() => {
+            "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing".into()
+        }
+        _ if unsent.any() => {
+            let prober = if unsent.from(Vantage::Host).any() { "agent" } else { "canary" };
+            format!("kubectl describe pods -A -l app.kubernetes.io/name=nodenet,app.kubernetes.io/component={prober}, for its limits; the evidence has the error")
+        }
+        _ if on_the_node.is_empty() => "helm get values, for this release; give each of these targets a TCP port".into(),
+        Some(preset) => format!("helm get values, for this release; this node needs the preset platform={preset}"),
+        None => {
+            "nodenet explain check-blind lists what each check reads; compare that with the chart's `platform` and `hostPaths`".into()
+        }
+    };
+    let (names, is) = (list(&checks, 6), if checks.len() == 1 { "check is" } else { "checks are" });
+    let fact = |(checks, why): &Gap| format!("{}: {why}", list(*checks, 6));
+    let mut suspicion = Suspicion::warning(format!(
+        "The {names} {is} blind on this node, wholly or in part, so a fault there could go unseen."
+    ))
+    .facts(from_the_api.iter().chain(&on_the_node).map(fact))
+    .facts(phrases::quote(&unsent, &view.excused).into_iter().map(Fact::Probe))
+    .facts(unprobeable.iter().map(|name| format!("targets: {name} is not a TCP port, so it cannot be probed")))
+    .next_step(step);
+    suspicion.checks.extend(checks);
+    vec![suspicion]
+}
+
+fn api_gaps(view: &View) -> Vec<Gap> {
+    // Then another finding says why the API is out of reach.
+    if view.probes.of(&[ApiService, ApiEndpoint]).from(Vantage::Host).failing().any() {
+        return Vec::new();
+    }
+    let is_stale = view.cluster.api.stale_since.is_some_and(|since| view.age(since) >= STALE);
+    let stale = Source::LiveApi.why_unreadable(view).filter(|_| is_stale);
+    let stale = stale.map(|why| (&[Check::Dns, Check::Pool, Check::Dualstack][..], why));
+    FROM_THE_API
+        .into_iter()
+        .filter_map(|(source, checks)| Some((checks, source.why_failed(view)?)))
+        .chain(stale)
+        .collect()
+}
+
+fn node_gaps(view: &View) -> Vec<Gap> {
+    let is_ready = view.own_node().is_some_and(|node| node.ready);
+    let wrong_folder = match view.cni.config.get() {
+        Some(CniConfig::Missing { folder }) if is_ready && !view.history.had_cni_config => {
+            Some(format!("the node is Ready, but there is no CNI config in {folder}; {}", status::wrong_folder(view)))
+        }
+        _ => None,
+    };
+    let unreadable = |source: Source| source.why_failed(view).filter(|_| view.policy.runs_as_root);
+    // Ranges that wait for a pod CIDR are a finding of their own.
+    let leases = unreadable(Source::Leases).filter(|_| !view.pod_cidrs().is_empty());
+    // A stray config may name an IPAM that the cluster does not have, which is a finding of its own too.
+    let is_stray =
+        || !overrides::of(view, cni_config_changed::FINDING.id).ignore && next_pod::difference(view).is_some();
+    let ledger =
+        Source::Ledger.why_failed(view).filter(|_| (view.api_is_fresh() || view.cni.ipamd.is_some()) && !is_stray());
+    let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
+    let gaps: [(&'static [Check], Option<String>); 5] = [
+        (&[Check::Pool], unreadable(Source::CniConfig).or(wrong_folder)),
+        (&[Check::Pool], leases),
+        (&[Check::Pool], ledger),
+        (&[Check::Service, Check::Dualstack], Source::Links.why_failed(view)),
+        (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),
+    ];
+    gaps.into_iter().filter_map(|(checks, why)| Some((checks, why?))).collect()
+}
+
+/// Whether the API server turns down the agent's token or its rights.
+fn is_refusal(why: &str) -> bool {
+    ["RBAC", "(401)", "(403)"].iter().any(|mark| why.contains(mark))
+}

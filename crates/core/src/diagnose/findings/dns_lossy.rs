@@ -1,0 +1,64 @@
+//! A lasting share of DNS queries is lost or slow.
+
+use super::prelude::*;
+use super::shared::dns::dns_pods;
+use crate::diagnose::loss::{LOSS_WINDOW, Loss};
+use crate::diagnose::memory::CONNTRACK_INSERT_FAILURES;
+use crate::model::DNS_PORT;
+
+pub static FINDING: Definition =
+    Definition { checks: &[Check::Dns], is_rate: true, raise, ..Definition::named("dns-lossy") };
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let suspicion = |family: Family| {
+        let probes = view
+            .probes
+            .family(family)
+            .of(&[DnsNameserver, DnsService])
+            .over(Protocol::Udp)
+            .filter(|probe| !probe.recent.is_empty());
+        let loss = Loss::lasting(&probes, view.uptime)?;
+        // Loss between nodes may be the cause, and can take a little longer to count as lasting.
+        let peer_losses =
+            view.probes.of(&[Peer]).iter().flat_map(|probe| &probe.recent).filter(|run| run.failed > 0).count();
+        if peer_losses > 1 && loss.over < LOSS_WINDOW * 3 / 4 {
+            return None;
+        }
+        let races = view
+            .host
+            .conntrack
+            .get()
+            .and_then(|table| table.insert_failed)
+            .filter(|_| view.is_rising(CONNTRACK_INSERT_FAILURES));
+        let step = match races {
+            Some(_) => {
+                "conntrack -S; NodeLocal DNSCache, or the resolver option single-request-reopen, avoids this race"
+                    .to_owned()
+            }
+            None => format!(
+                "kubectl top pods {}, for overload; then ip -s link and conntrack -S on the node, for drops",
+                dns_pods(view)
+            ),
+        };
+        let suspicion =
+            Suspicion::warning(format!("About {}% of this node's DNS queries are lost or slow.", loss.percent()))
+                .family(family)
+                .fact(Fact::Probe(format!(
+                    "of {} queries to {} in the last {}, {} failed and {} were slow",
+                    loss.sent,
+                    list(probes.addresses(), 2),
+                    span(loss.over),
+                    loss.lost,
+                    loss.slow
+                )))
+                .facts(races.map(|failures| format!("conntrack's insert_failed is rising, now {failures}")))
+                .facts(super::shared::overlay::checksum_doubt(view, &probes))
+                .next_step(step)
+                .shown_by(probes)
+                .extends_to(
+                    [Hop::Pod, Hop::Host].map(|hop| hop.has(Effect::DropsSome, Flows::from(family).on_port(DNS_PORT))),
+                );
+        Some(suspicion)
+    };
+    Family::ALL.into_iter().filter_map(suspicion).collect()
+}

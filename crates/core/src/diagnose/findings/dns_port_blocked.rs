@@ -1,0 +1,49 @@
+//! DNS's port is blocked on a way that otherwise works.
+
+use super::prelude::*;
+use super::shared::dns::same_way;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Dns],
+    explains: &[&dns_replica_failing::FINDING],
+    raise,
+    ..Definition::named("dns-port-blocked")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let suspicion = |family: Family| {
+        // A replica that is leaving, or a server that is not there at all, is silent on port 53 too.
+        let is_sure = |stop: &&Stop| {
+            stop.probes.iter().all(|probe| probe.id.kind != DnsReplica || view.may_blame(probe))
+                && stop
+                    .probes
+                    .iter()
+                    .any(|probe| view.probes.filter(|other| other.ip() == probe.ip()).without(&stop.probes).any())
+        };
+        let stops: Vec<&Stop> = view.stops(Site::DnsPort, family).filter(is_sure).collect();
+        let blocked = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
+        let otherwise = same_way(view, blocked.first()?).without(&blocked);
+        let protocols: BTreeSet<Protocol> = blocked.iter().map(|probe| probe.id.protocol).collect();
+        let over =
+            protocols.iter().map(|protocol| protocol.to_string().to_uppercase()).collect::<Vec<_>>().join(" and ");
+        let nodes = blocked.nodes();
+        let is_elsewhere = |probe: &ProbeResult| blocked.iter().all(|other| other.ip() != probe.ip());
+        let others_answer = view.remote().family(family).of(&[DnsReplica]).filter(is_elsewhere).any_passed();
+        let node = nodes.first().filter(|node| nodes.len() == 1 && **node != view.node && others_answer);
+        let critical = protocols.contains(&Protocol::Udp);
+        let effect = if critical { "lookups fail" } else { "large answers are lost" };
+        let summary = in_family(family, |ip| {
+            format!("Port 53 over {over} is blocked on the way to cluster DNS ({ip}), so {effect}.")
+        });
+        let suspicion = Suspicion::critical_if(critical, summary)
+            .family(family)
+            .subject(node.copied().unwrap_or_default())
+            .facts(view.quote(&blocked))
+            .facts(view.quote(&otherwise))
+            .next_step(format!("check nft list ruleset, kubectl get networkpolicy -A and the security groups; then allow port 53 over {over} between nodes and pods"))
+            .shown_by(blocked)
+            .lost_at(stops);
+        Some(suspicion)
+    };
+    Family::ALL.into_iter().filter_map(suspicion).collect()
+}

@@ -1,0 +1,39 @@
+//! Cluster names resolve, and outside names do not.
+
+use super::prelude::*;
+use super::shared::dns::{dns_pods, same_way};
+
+pub static FINDING: Definition = Definition {
+    scope: Scope::Cluster,
+    checks: &[Check::Dns],
+    explains: &[&target_failing::FINDING],
+    shows_in_a_pod: true,
+    raise,
+    ..Definition::named("dns-upstream-failing")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let configured = !view.policy.external_names.is_empty();
+    let cluster_names_resolve =
+        |probe: &ProbeResult| same_way(view, probe).of(&[DnsService, DnsNameserver]).over(Protocol::Udp).any_passed();
+    // In an air-gapped cluster outside names never resolved, and nobody misses them.
+    let failing = view
+        .probes
+        .of(&[DnsUpstream])
+        .dead()
+        .filter(|probe| (configured || probe.ever_passed) && cluster_names_resolve(probe));
+    if failing.none() {
+        return Vec::new();
+    }
+    let summary = if configured {
+        format!("Cluster names resolve, but {} does not.", list(failing.iter().map(|probe| &probe.id.name), 3))
+    } else {
+        "Cluster names resolve, but outside names have stopped resolving.".to_owned()
+    };
+    let suspicion = Suspicion::critical_if(configured, summary)
+        .facts(view.quote(&failing))
+        .next_step(format!("kubectl logs {} --tail 20; check the servers that its forward plugin uses, normally the nodes' /etc/resolv.conf", dns_pods(view)))
+        .shown_by(failing)
+        .suspects([Hop::Upstream.spoils(Flows::ALL)]);
+    vec![suspicion]
+}

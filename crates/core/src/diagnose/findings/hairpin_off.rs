@@ -1,0 +1,35 @@
+//! A pod cannot reach itself through a Service.
+
+use super::prelude::*;
+
+pub static FINDING: Definition = Definition { checks: &[Check::Service], raise, ..Definition::named("hairpin-off") };
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let port = view.canary.pod().and_then(|canary| canary.host_link);
+    let bridge =
+        view.pod_bridge().filter(|bridge| port.is_some_and(|port| bridge.ports_without_hairpin.contains(&port)));
+    let step = match view.pod_bridge() {
+        Some(_) => {
+            "bridge -d link show | grep -B1 'hairpin off'; set \"hairpinMode\": true in the CNI config and recreate the pods"
+        }
+        None => "kubectl get networkpolicy -A; then check that the Service proxy masquerades a pod's packets to itself",
+    };
+    let suspicion = |family: Family| {
+        let stop = view.stops(Site::Hairpin, family).find(|stop| stop.hop == Hop::Hairpin)?;
+        view.probes.family(family).of(&[CanaryService]).from(Vantage::Host).any_passed().then_some(())?;
+        let suspicion = Suspicion::warning("Pods on this node cannot reach themselves through their own Service.")
+            .family(family)
+            .facts(view.quote(&stop.probes))
+            .next_step(step)
+            .shown_by(stop.probes.clone());
+        Some(match bridge {
+            Some(bridge) => suspicion
+                .fact(format!("hairpin mode is off on the canary's port of {}", bridge.name))
+                .breaks([Hop::Hairpin.drops(family)]),
+            None => suspicion
+                .fact("hairpin mode is not seen to be off: missing masquerading fits too, as does a NetworkPolicy on the canary")
+                .lost_at([stop]),
+        })
+    };
+    Family::ALL.into_iter().filter_map(suspicion).collect()
+}

@@ -1,0 +1,58 @@
+//! No other machine answers.
+
+use super::prelude::*;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Service],
+    explains: &[
+        &service_route_missing::FINDING,
+        &forward_blocked::FINDING,
+        &mtu_blackhole::FINDING,
+        &apiserver_unreachable::FINDING,
+        &pod_route_missing::FINDING,
+    ],
+    causes: &[&ipv6_default_route_lost::FINDING],
+    raise,
+    ..Definition::named("node-isolated")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let dead_uplink = view.uplinks().find(|link| !link.up || !link.carrier);
+    let suspicion = |family: Family| {
+        // One silent machine may be the one that is down, unless this node's own link shows otherwise.
+        let is_ours = |stop: &&Stop| {
+            stop.family == family
+                && (stop.site == Site::Uplink || (dead_uplink.is_some() && stop.could_be(&Hop::Uplink)))
+        };
+        let stop = view.all_stops().iter().find(is_ours)?;
+        let over = stop.over();
+        let summary = in_family(family, |ip| match stop.flows.vantage {
+            Some(Vantage::Host) => {
+                format!("This node's own {ip} traffic{over} reaches no other machine, though its pods' does.")
+            }
+            _ if over.is_empty() => format!("This node is cut off: no other machine answers over {ip}."),
+            _ => format!("This node is cut off{over}: no other machine answers such {ip} packets."),
+        });
+        let link = dead_uplink.or(view.uplinks().next()).map_or("UPLINK", |link| &link.name);
+        let state = |link: &Link| {
+            let text = format!("{} {}", link.name, if link.up { "has no carrier" } else { "is down" });
+            Fact::about(Setting::Link(link.name.clone()), text)
+        };
+        let suspicion = Suspicion::critical(summary)
+            .family(family)
+            .facts(dead_uplink.map(state))
+            .facts(view.quote(&stop.probes))
+            .next_step(format!(
+                "ip addr show {link}; ip neigh; then check the node's firewall, cable, switch port or security group"
+            ))
+            .shown_by(stop.probes.clone())
+            .extends_to(view.missing_routes(family))
+            .hurts_peers();
+        Some(if dead_uplink.is_some() {
+            suspicion.breaks([Hop::Uplink.drops(family)])
+        } else {
+            suspicion.lost_at([stop])
+        })
+    };
+    Family::ALL.into_iter().filter_map(suspicion).collect()
+}

@@ -1,0 +1,116 @@
+//! Another node answers, and its pods do not.
+
+use super::prelude::*;
+use super::shared::peers::{groups, network_routes_pods, on_nodes, sole};
+use crate::analysis::tunnels;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Peers],
+    // A canary that is stopping is silent for a moment before the API knows of it.
+    hold: Duration::from_secs(2),
+    explains: &[&dns_port_blocked::FINDING, &dns_replica_failing::FINDING, &packet_loss::FINDING],
+    raise,
+    ..Definition::named("peer-pods-unreachable")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let mut suspicions = Vec::new();
+    for family in Family::ALL {
+        let stops: Vec<&Stop> = view.stops(Site::FarPods, family).collect();
+        let lost = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
+        let is_blamed =
+            |probe: &ProbeResult| matches!(probe.id.kind, Peer | DnsReplica | TargetEndpoint) && view.may_blame(probe);
+        let failing = lost.filter(is_blamed).nodes();
+        let is_here = |stop: &&Stop| {
+            stop.equals()
+                .any(|candidate| candidate.hop.machine().is_none() && !matches!(candidate.hop, Hop::Backend(_)))
+        };
+        let is_everyone = stops.iter().any(is_here) && !failing.iter().all(|node| view.admits_fault(node));
+        // Waiting for the API's word on the rest avoids blaming them one by one first.
+        if is_everyone && failing != lost.of(&[Peer, DnsReplica, TargetEndpoint]).nodes() {
+            continue;
+        }
+        for nodes in groups(failing, is_everyone) {
+            let theirs = if is_everyone { lost.clone() } else { on_nodes(&lost, &nodes) };
+            let suspicion = suspicion(view, family, &nodes, &theirs, is_everyone);
+            let located: Vec<&Stop> =
+                stops.iter().copied().filter(|stop| stop.probes.iter().any(|probe| theirs.contains(probe))).collect();
+            suspicions.push(match located.iter().any(is_here) && !is_everyone {
+                true => suspicion.suspects(
+                    nodes.iter().map(|node| Hop::FarPods(Machine::node(node)).has(Effect::DropsAtTimes, family)),
+                ),
+                false => suspicion.lost_at(located),
+            });
+        }
+    }
+    suspicions
+}
+
+fn suspicion<'a>(
+    view: &View<'a>,
+    family: Family,
+    nodes: &[&str],
+    lost: &Probes<'a>,
+    is_everyone: bool,
+) -> Suspicion<'a> {
+    let there = on_nodes(&view.probes.family(family), nodes);
+    let canaries = lost.of(&[Peer]);
+    let workloads = there.of(&[DnsReplica, TargetEndpoint]).from(Vantage::Pod);
+    let only_our_port = lost.all(|probe| matches!(probe.id.kind, Peer | CanaryPod))
+        && (workloads.all_passed() || !canaries.ever_passed());
+    // A lone peer gets two rounds in which to own up, before this node calls itself failing.
+    let is_ours =
+        is_everyone && (nodes.len() > 1 || lost.all(|probe| view.failing_for(probe) >= Duration::from_secs(10)));
+    let (port, whom) = (view.policy.mesh_port.unwrap_or_default(), list(nodes, 3));
+    let summary = in_family(family, |ip| match nodes.len() {
+        _ if only_our_port => format!(
+            "The canaries on {whom} do not answer this node's pods over {ip}; port {port} is possibly filtered."
+        ),
+        1 => format!("This node's pods cannot reach the pods on {whom} over {ip}."),
+        _ => format!("This node's pods cannot reach any other node's pods over {ip}."),
+    });
+    let tunnel = lost.addresses().into_iter().find_map(|address| tunnels::toward(view, address));
+    let carrier = match tunnel.and_then(|link| link.vxlan.as_ref()) {
+        Some(vxlan) => format!("the tunnel's UDP port {}", vxlan.port),
+        None if tunnel.is_some() => "the tunnel's packets".to_owned(),
+        None => "packets with pods' addresses".to_owned(),
+    };
+    let step = match nodes.len() {
+        _ if only_our_port => format!(
+            "check that firewalls and NetworkPolicies let port {port} through between pods, UDP and TCP, and {carrier} between nodes; then allow it, or set mesh.enabled=false"
+        ),
+        _ if tunnel.is_none() && network_routes_pods(view, family) => format!(
+            "nodenet cluster --node {}; if it is healthy, check the cloud's route tables, security groups and ACLs between the two subnets",
+            nodes.first().unwrap_or(&"NODE")
+        ),
+        1 => format!(
+            "nodenet cluster --node {whom}; if it is healthy, check that the firewalls between the two nodes let {carrier} through"
+        ),
+        _ => {
+            format!("check that firewalls let {carrier} through to and from this node, and read the log of its CNI pod")
+        }
+    };
+    let others =
+        view.probes.family(family).of(&[Peer]).from(Vantage::Pod).without(&there).filter(ProbeResult::passed).nodes();
+    let side = if nodes.iter().all(|node| view.admits_fault(node)) {
+        Some(format!("the agent on {whom} has found a fault on its own node; this node only suffers from it"))
+    } else if others.is_empty() {
+        (nodes.len() == 1)
+            .then(|| "there is no other peer to compare with, so the fault may be on either node".to_owned())
+    } else {
+        Some(format!("pods on other nodes answer: {}", list(others, 5)))
+    };
+    // A refusal is also what a canary's pod gives while its container restarts.
+    let refused = canaries.all(|probe| probe.reason() == Some(Reason::Refused));
+    Suspicion::critical_if(is_ours && !only_our_port, summary)
+        .critical_when(Escalation::DnsOrApiLost)
+        .family(family)
+        .subject(sole(nodes))
+        .facts(view.quote(lost))
+        .facts(view.quote(&there.of(&[Peer]).from(Vantage::Host)).into_iter().take(1))
+        .facts(tunnel.map(|link| format!("the way there is {}", tunnels::describe(link))))
+        .facts(side)
+        .next_step(step)
+        .hold((refused && workloads.silent().none()).then_some(Duration::from_secs(6)))
+        .shown_by(lost.clone())
+}

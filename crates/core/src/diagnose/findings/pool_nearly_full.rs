@@ -1,0 +1,30 @@
+//! A pool is close to running out.
+
+use super::prelude::*;
+use super::shared::ipams;
+use super::shared::supplies::{Supply, supplies};
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Pool],
+    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Links],
+    raise,
+    ..Definition::named("pool-nearly-full")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let suspicion = |supply: &Supply| {
+        if let Some(strain) = supply.pool.and_then(|pool| ipams::strain(view, pool)) {
+            return Some(supply.describe(view, Suspicion::warning(strain)));
+        }
+        let used = supply.used.filter(|used| supply.is_fixed() && supply.is_nearly_full(view, *used))?;
+        let summary = format!(
+            "Only {} of the {} {} {} are left.",
+            supply.capacity.saturating_sub(used),
+            supply.capacity,
+            supply.unit,
+            supply.whose()
+        );
+        Some(supply.describe(view, Suspicion::warning(summary)))
+    };
+    supplies(view).iter().filter_map(suspicion).collect()
+}

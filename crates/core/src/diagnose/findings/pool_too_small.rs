@@ -1,0 +1,41 @@
+//! The node accepts more pods than it has addresses for.
+
+use super::prelude::*;
+use super::shared::ipams;
+use super::shared::supplies::{Supply, supplies};
+use crate::analysis::ipam::Basis;
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Pool],
+    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Links, Source::Node],
+    raise,
+    ..Definition::named("pool-too-small")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let Some(most_pods) = view.own_node().and_then(|node| node.max_pods) else { return Vec::new() };
+    let suspicion = |supply: &Supply| {
+        let holder = match supply.pool.map(|pool| &pool.basis) {
+            Some(Basis::Calico(_) | Basis::Aws(_)) => "it can get".to_owned(),
+            _ => format!("{} has", supply.subject),
+        };
+        let summary =
+            format!("This node accepts {most_pods} pods, but {holder} only {} {}.", supply.capacity, supply.unit);
+        let step = supply.pool.and_then(|pool| ipams::step(view, pool)).unwrap_or_else(|| {
+            format!(
+                "kubectl describe node {}, for its PodCIDRs and its capacity of pods; then set kubelet's maxPods to {} or less, or give the node a larger pod CIDR",
+                view.node, supply.capacity
+            )
+        });
+        supply
+            .describe(view, Suspicion::warning(summary))
+            .fact(format!("the Node allows {most_pods} pods, so the scheduler will place more than can start"))
+            .next_step(step)
+    };
+    let is_too_small = |supply: &&Supply| {
+        supply.serves_pods
+            && supply.capacity < most_pods
+            && supply.pool.is_none_or(|pool| ipams::is_ceiling(view, pool))
+    };
+    supplies(view).iter().filter(is_too_small).map(suspicion).collect()
+}

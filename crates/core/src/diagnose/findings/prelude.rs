@@ -1,0 +1,21 @@
+//! The vocabulary in which findings are written.
+
+pub(super) use std::collections::{BTreeMap, BTreeSet};
+pub(super) use std::net::{IpAddr, SocketAddr};
+pub(super) use std::time::Duration;
+
+pub(super) use ipnetwork::IpNetwork;
+
+pub(super) use super::*;
+pub(super) use crate::diagnose::definition::Ownership;
+pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
+pub(super) use crate::diagnose::selection::Probes;
+pub(super) use crate::diagnose::source::Source;
+pub(super) use crate::diagnose::stops::{Site, Stop};
+pub(super) use crate::diagnose::suspicion::{Escalation, Hides, Suspicion, in_family};
+pub(super) use crate::diagnose::view::View;
+pub(super) use crate::model::ProbeKind::*;
+pub(super) use crate::model::{
+    Break, Canary, Check, CniConfig, Effect, Fact, Family, Flows, Hop, Learnt, Link, Machine, Name, Node, Observed,
+    Phase, Pod, ProbeKind, ProbeResult, Protocol, Reason, RouteLookup, Scope, Service, Setting, Severity, Vantage,
+};

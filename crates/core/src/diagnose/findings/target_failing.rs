@@ -1,0 +1,153 @@
+//! One of the user's own targets fails.
+
+use super::prelude::*;
+use crate::analysis::service::Flaw;
+use crate::analysis::service::target::{Reach, families, reach};
+use crate::model;
+use crate::model::{Failure, TargetKind};
+
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Targets],
+    reads: &[Source::TargetServices],
+    shows_in_a_pod: true,
+    raise,
+    ..Definition::named("target-failing")
+};
+
+fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
+    let suspicion = |target: &model::Target| {
+        let probes = view.probes.filter(|probe| probe.id.name == target.name);
+        let failing = probes.of(&[ProbeKind::Target]).dead();
+        let endpoints = probes.of(&[ProbeKind::TargetEndpoint]);
+        let dead_endpoints = endpoints.dead().filter(|probe| view.may_blame(probe));
+        let flaw = service_flaw(view, target);
+        let name = &target.name;
+        let (summary, step) = match (&flaw, failing.first().and_then(|probe| probe.failure.as_ref())) {
+            (Some(flaw), _) => (format!("Target {name} fails: {flaw}."), inspect(target, "connect")),
+            (None, Some(failure)) => {
+                (format!("Target {name} fails at the {} phase.", phase(failure)), inspect(target, phase(failure)))
+            }
+            (None, None) if dead_endpoints.any() => (
+                format!(
+                    "Target {name} fails at the connect phase for its endpoints on {}.",
+                    list(dead_endpoints.nodes(), 3)
+                ),
+                inspect(target, "connect"),
+            ),
+            (None, None) => return None,
+        };
+        let shown = failing.and(&dead_endpoints);
+        let suspicion = Suspicion::critical_if(target.severity == Severity::Critical, summary)
+            .subject(name)
+            .family(shown.sole_family().filter(|_| probes.any_passed()))
+            .facts(flaw.clone())
+            .facts(peculiarity(view, target))
+            .facts(view.quote(&shown.and(&endpoints)))
+            .facts(
+                (failing.any() && endpoints.all_passed())
+                    .then_some("its endpoints answer, so the fault is in this node's Service rules"),
+            )
+            .next_step(step);
+        // A flaw in the Service is the target's own, whatever else is broken on this node.
+        Some(if flaw.is_some() {
+            suspicion.breaks(shown.addresses().into_iter().map(|ip| Hop::Backend(ip).spoils(Flows::ALL)))
+        } else {
+            suspicion.shown_by(shown)
+        })
+    };
+    view.policy.targets.iter().filter_map(suspicion).collect()
+}
+
+fn phase(failure: &Failure) -> &'static str {
+    match failure.reason {
+        _ if failure.resolving => "resolve",
+        Reason::Certificate | Reason::Tls => "TLS",
+        Reason::Status | Reason::NoReply | Reason::Malformed => "status",
+        _ => "connect",
+    }
+}
+
+fn inspect(target: &model::Target, phase: &str) -> String {
+    match (&target.kind, phase) {
+        (TargetKind::Service { service, .. }, _) => {
+            format!("kubectl describe service {}, then the pods behind it", kubectl_name(service))
+        }
+        (_, "resolve") => "check the name's spelling and its DNS record: getent hosts NAME, from a pod".into(),
+        (_, "TLS") => {
+            "openssl s_client -connect HOST:PORT shows the certificate; check its names, dates and issuer".into()
+        }
+        (_, "status") => "read the target's own log: the network path to it works".into(),
+        _ => "check that the target listens, then the firewalls and NetworkPolicies on the way".into(),
+    }
+}
+
+/// What the API alone shows to be wrong with a Service target.
+fn service_flaw(view: &View, target: &model::Target) -> Option<String> {
+    let TargetKind::Service { service: name, port } = &target.kind else { return None };
+    let Some(service) = view.cluster.target_services.get(name)?.get()? else {
+        return Some(format!("there is no Service {name}"));
+    };
+    let flaw = match reach(view, target, service, port) {
+        Reach::PortNotExposed => {
+            let ports = list(service.ports.iter().map(|port| port.port), 8);
+            return Some(format!("the Service has no port {port}, only {ports}"));
+        }
+        Reach::Direct { flaw, .. } => flaw?,
+        Reach::ByName { .. } | Reach::NotTcp => return None,
+    };
+    Some(match flaw {
+        Flaw::FamilyMismatch => format!("the Service has no {} address", list(families(view, target), 2)),
+        Flaw::NoReadyEndpoint => "the Service has no ready endpoint, so nothing can connect".into(),
+        Flaw::TargetPortWrong => "none of the Service's endpoints has its targetPort".into(),
+        Flaw::NoLocalEndpoint => {
+            "the Service's internalTrafficPolicy is Local, and no ready endpoint is on this node".into()
+        }
+    })
+}
+
+/// What sets this Service apart from an ordinary one, where that could be why it fails.
+fn peculiarity(view: &View, target: &model::Target) -> Option<String> {
+    let TargetKind::Service { service, port } = &target.kind else { return None };
+    let service = view.cluster.target_services.get(service)?.get()?.as_ref()?;
+    if let Some(name) = &service.external_name {
+        return Some(format!("the Service is an ExternalName for {name}"));
+    }
+    if service.addresses.is_empty() {
+        let port = service.port(port)?;
+        let meant = port.endpoint_port.filter(|meant| *meant != port.port)?;
+        return Some(format!(
+            "the Service is headless, so nothing translates {} to its targetPort, {meant}",
+            port.port
+        ));
+    }
+    (service.local && (service.polled || service.endpoints.get().is_none()))
+        .then(|| "its internalTrafficPolicy is Local, so it needs a ready endpoint on this node".into())
+}
+
+/// The names of the targets whose Service's port is not TCP.
+pub fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
+    let is_not_tcp = |target: &&model::Target| {
+        let TargetKind::Service { service, port } = &target.kind else { return false };
+        let service = view.cluster.target_services.get(service).and_then(|service| service.get()?.as_ref());
+        service.is_some_and(|service| matches!(reach(view, target, service, port), Reach::NotTcp))
+    };
+    view.policy.targets.iter().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
+}
+
+pub fn why_unprobed(view: &View, target: &model::Target) -> String {
+    if target.vantage == Vantage::Pod && matches!(view.canary, Canary::Absent { .. }) {
+        return "the canary is not connected".into();
+    }
+    let TargetKind::Service { service, port } = &target.kind else { return "its first probe has not finished".into() };
+    match view.cluster.target_services.get(service) {
+        Some(Observed::Unknown(reason) | Observed::NotApplicable(reason)) => reason.to_string(),
+        Some(Observed::Present(Some(service)))
+            if service.port(port).is_some_and(|port| port.protocol != Protocol::Tcp) =>
+        {
+            "only TCP ports can be probed".into()
+        }
+        Some(Observed::Pending) => "the Service has not been read yet".into(),
+        Some(Observed::Present(_)) => "the Service has no address to probe".into(),
+        None => "a Service can be found only from inside a cluster".into(),
+    }
+}

@@ -1,0 +1,34 @@
+//! The finding of last resort: essential probes fail, and nothing else says why.
+
+use super::prelude::*;
+use crate::diagnose::standpoint;
+
+/// Raised by [`raise_for`], after every other finding has been weighed.
+pub static FINDING: Definition = Definition {
+    // Gives watches and slow probes time to bring the evidence that another finding needs.
+    hold: Duration::from_secs(7),
+    ..Definition::named("unexplained-failure")
+};
+
+const SUMMARY: &str =
+    "Probes keep failing on this node, and no known cause fits. The path shows where they may be lost.";
+const STEP: &str =
+    "curl 'localhost:9977/healthz?verbose' on the node, and compare the probes that fail with those that pass";
+
+pub fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Suspicion<'a>> {
+    failing.first()?;
+    let working = view.probes.filter(|probe| probe.id.kind.is_essential() && probe.passed());
+    // A failing probe is already quoted beside its twin.
+    let differing = working
+        .filter(|good| !failing.iter().any(|bad| bad.id.is_twin(&good.id)))
+        .filter(|good| failing.iter().any(|bad| bad.id.kind == good.id.kind || bad.ip() == good.ip()));
+    let stops = view.all_stops().iter().filter(|stop| stop.probes.iter().any(|probe| failing.contains(probe)));
+    let (summary, step) = standpoint::unexplained(view, &failing).unwrap_or((SUMMARY.into(), STEP.into()));
+    let suspicion = Suspicion::critical(summary)
+        .family(failing.sole_family())
+        .facts(view.quote(&failing))
+        .facts(view.quote(&differing).into_iter().map(|fact| Fact::Probe(format!("for comparison: {fact}"))))
+        .next_step(step)
+        .lost_at(stops);
+    Some(suspicion.shown_by(failing))
+}

@@ -1,0 +1,184 @@
+//! What the inspector's traces add to findings: the rule that drops or diverts their probes, or that none does.
+
+mod advice;
+mod culprit;
+mod needs;
+mod observations;
+mod opening;
+mod shut_out;
+
+pub use advice::advise;
+pub use culprit::{Culprit, by_owner, distinct, protocol_name};
+pub use needs::{TraceNeeds, needs};
+pub use shut_out::{ShutOut, pods_shut_out};
+
+use super::definition::Definition;
+use super::phrases::list;
+use super::suspicion::Suspicion;
+use super::view::View;
+use crate::model::{Fact, Family, FirewallRule, Hook, Journey, ProbeResult, Summary, Vantage};
+
+/// How a finding's summary takes the news of a rule.
+#[derive(Clone, Copy, PartialEq)]
+enum Telling {
+    /// It says where packets are lost, which stays true.
+    Added,
+    /// It guessed at a cause.
+    Replaced,
+    ForwardBlocked,
+}
+
+/// The findings that rest on probes alone. The others have evidence of their own, and a rule that then drops a probe,
+/// such as kube-proxy's for a Service without endpoints, is one more symptom.
+const TRACED: [(&str, Telling); 22] = [
+    ("apiserver-cert-invalid", Telling::Replaced),
+    ("apiserver-unreachable", Telling::Added),
+    ("dns-host-unreachable", Telling::Added),
+    ("dns-lossy", Telling::Added),
+    ("dns-node-cache-down", Telling::Replaced),
+    ("dns-port-blocked", Telling::Added),
+    ("dns-replica-failing", Telling::Added),
+    ("dns-wrong-answer", Telling::Added),
+    ("forward-blocked", Telling::ForwardBlocked),
+    ("hairpin-off", Telling::Replaced),
+    ("host-port-failing", Telling::Added),
+    ("kube-proxy-down", Telling::Added),
+    ("mtu-blackhole", Telling::Added),
+    ("node-isolated", Telling::Added),
+    ("packet-loss", Telling::Added),
+    ("peer-node-unreachable", Telling::Added),
+    ("peer-pods-unreachable", Telling::Added),
+    ("pod-egress-failing", Telling::Added),
+    ("service-rules-stale", Telling::Replaced),
+    ("target-failing", Telling::Added),
+    ("tunnel-checksum-suspected", Telling::Replaced),
+    ("unexplained-failure", Telling::Replaced),
+];
+
+/// Those whose own advice is to search the firewall.
+const SEND_TO_THE_FIREWALL: [&str; 3] = ["forward-blocked", "dns-port-blocked", "pod-egress-failing"];
+
+fn telling(definition: &Definition) -> Option<Telling> {
+    TRACED.iter().find(|(id, _)| *id == definition.id).map(|(_, telling)| *telling)
+}
+
+/// The end of a finding's advice where the inspector is off.
+pub fn hint(view: &View, definition: &Definition) -> &'static str {
+    let would_help = view.inspection.is_none() && view.standpoint.is_none();
+    if would_help && SEND_TO_THE_FIREWALL.contains(&definition.id) {
+        "; with the chart's inspector.enabled, nodenet names the rule"
+    } else {
+        ""
+    }
+}
+
+type Traced<'a> = (&'a ProbeResult, &'a [Journey]);
+
+/// One that was made since the probe began to fail. A rate of loss has no such moment.
+fn current_trace<'a>(view: &View<'a>, probe: &ProbeResult, is_rate: bool) -> Option<&'a [Journey]> {
+    let trace = view.snapshot.inspection.as_ref()?.probes.iter().find(|trace| trace.id == probe.id)?;
+    let is_current = is_rate || probe.failing_since.is_some_and(|since| trace.at >= since);
+    (is_current && !trace.journeys.is_empty()).then_some(&trace.journeys[..])
+}
+
+/// Adds what the traces of its probes show.
+pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Suspicion<'a>) {
+    let (Some(seen), Some(telling)) = (&view.snapshot.inspection, telling(definition)) else { return };
+    let trace_of = |probe: &'a ProbeResult| Some((probe, current_trace(view, probe, definition.is_rate)?));
+    let traced: Vec<Traced> = suspicion.shown_by.iter().filter_map(trace_of).collect();
+    let culprits_of = |(probe, journeys): &Traced<'a>| -> Vec<Culprit<'a>> {
+        journeys.iter().filter_map(|journey| Culprit::of_probe(view, probe, journey)).collect()
+    };
+    let mut culprits: Vec<Culprit> = traced.iter().flat_map(culprits_of).collect();
+    if culprits.is_empty() {
+        let facts = observations::without_a_rule(view, &traced, &seen.legacy_tables);
+        return lead_with(suspicion, facts);
+    }
+
+    // A firewall that has always dropped one probe of many does not explain why the others fail now.
+    let stopped = traced.iter().filter(|traced| !culprits_of(traced).is_empty()).count();
+    if definition.is_rate || stopped * 2 >= traced.len() {
+        suspicion.summary = summary(&suspicion.summary, telling, &culprits, &traced);
+        let began = traced.iter().filter_map(|(probe, _)| probe.failing_since).min();
+        let families: Vec<Family> = culprits.iter().map(Culprit::family).collect();
+        let arrivals = seen.arrivals.iter().filter(|_| began.is_some_and(|began| seen.arrivals_at >= began));
+        culprits.extend(arrivals.filter_map(Culprit::stopping).filter(|one| families.contains(&one.family())));
+        // What else was said beside the probes were guesses.
+        suspicion.facts.retain(|fact| matches!(fact, Fact::Probe(_)));
+        let (step, caveats) = advise(view, &culprits);
+        suspicion.next_step = step;
+        suspicion.facts.extend(caveats.into_iter().map(Fact::Probe));
+    }
+    let named = distinct(&culprits);
+    lead_with(suspicion, named.iter().map(Culprit::sentence).collect());
+    suspicion.firewall = named.iter().map(|culprit| culprit.rule.clone()).collect();
+}
+
+fn lead_with(suspicion: &mut Suspicion, facts: Vec<String>) {
+    suspicion.facts.splice(..0, facts.into_iter().map(Fact::Probe));
+}
+
+fn summary(before: &Summary, telling: Telling, culprits: &[Culprit], traced: &[Traced]) -> Summary {
+    let verb = if culprits.iter().all(|culprit| culprit.blockage.is_none()) { "diverted" } else { "dropped" };
+    let how = format!("{verb} on this node, {}", by_owner(culprits));
+    let is_input = |culprit: &Culprit| culprit.blockage.is_some_and(|blockage| blockage.hook == Hook::Input);
+    match telling {
+        Telling::ForwardBlocked if culprits.iter().all(is_input) => {
+            format!("Pods' new connections to this node's own addresses are {how}.").into()
+        }
+        Telling::ForwardBlocked => format!("Pods' new connections are {how}.").into(),
+        Telling::Replaced => {
+            let roles = traced.iter().map(|(probe, _)| probe.id.kind.traits().role.trim_start_matches("the "));
+            format!("Packets to the {} are {how}.", list(once(roles), 3)).into()
+        }
+        Telling::Added => {
+            let added = |text: &String| format!("{text} The packets are {how}.");
+            Summary { text: added(&before.text), for_both_families: before.for_both_families.as_ref().map(added) }
+        }
+    }
+}
+
+/// In their order, without repeats.
+fn once<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    items.into_iter().fold(Vec::new(), |mut all, item| {
+        all.extend((!all.contains(&item)).then_some(item));
+        all
+    })
+}
+
+/// The rules of a finding in both families.
+pub fn merged<'a>(rules: impl Iterator<Item = &'a FirewallRule>) -> Vec<FirewallRule> {
+    once(rules.cloned())
+}
+
+pub fn notes(view: &View) -> Vec<String> {
+    let Some(seen) = &view.inspection else { return Vec::new() };
+    let mut notes = Vec::new();
+    notes.extend(seen.trace_trouble.iter().map(|why| format!("the inspector cannot name firewall rules: {why}")));
+    notes.extend(seen.census_trouble.iter().map(|why| format!("the inspector cannot read conntrack's entries: {why}")));
+    if !seen.legacy_tables.is_empty() {
+        let tables = list(&seen.legacy_tables, 6);
+        notes.push(format!("legacy iptables tables are loaded ({tables}), and the inspector cannot see their rules"));
+    }
+    // Only nodenet uses that port, so no workload feels it.
+    for unvisited in seen.unvisited.iter().filter(|unvisited| unvisited.vantage == Vantage::Host) {
+        let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
+        notes.extend(culprits.first().map(|first| {
+            let (by, step) = (by_owner(&culprits), advise(view, &culprits).0);
+            format!("other nodes' probes of this agent are dropped {by}: {}. Next: {step}", first.sentence())
+        }));
+    }
+    notes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_findings_that_are_listed_exist() {
+        for id in TRACED.iter().map(|(id, _)| id).chain(&SEND_TO_THE_FIREWALL) {
+            assert!(crate::diagnose::catalogue().any(|definition| definition.id == *id), "{id}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! From a snapshot to a report. Pure: no socket, file or clock, so a saved snapshot replays anywhere.
+//!
+//! `stops` locates lost probes, each file in `findings` raises suspicions, `coverage` works out what they explain,
+//! `hiding` files symptoms under causes, `life_cycle` opens and closes them, and `assemble` writes the report.
+
+mod assemble;
+mod cause;
+mod coverage;
+mod definition;
+#[cfg(feature = "disable-a-rule")]
+mod disabled_rule;
+mod families;
+mod findings;
+mod firewall;
+mod graph;
+mod hiding;
+mod life_cycle;
+mod loss;
+mod memory;
+mod one_sided;
+mod overrides;
+mod pending;
+mod phrases;
+mod pool_status;
+mod recent_change;
+mod selection;
+mod shown_path;
+mod source;
+mod standpoint;
+mod status;
+mod stops;
+mod suspicion;
+mod traffic;
+mod unsent;
+mod view;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use cause::Cause;
+pub use definition::{Definition, Ownership};
+pub use findings::shared::ipams::REFUSALS;
+pub use firewall::TraceNeeds;
+use life_cycle::Presence;
+pub use loss::LOSS_WINDOW;
+pub use memory::{CONNTRACK_INSERT_FAILURES, remember, remember_counters};
+pub use phrases::{count, list, shell_word};
+use view::View;
+
+use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
+
+/// A report, and what the next round needs to know.
+pub struct Diagnosis {
+    pub report: Report,
+    /// The next snapshot's `History::onsets`.
+    pub onsets: Vec<Onset>,
+    /// How soon another look could change the findings, where something waits to be confirmed.
+    pub next_opening: Option<Duration>,
+    /// Probes whose losses have a known cause, and must not count towards a rate of loss once it is mended.
+    pub accounted_for: BTreeSet<ProbeId>,
+    /// This node is the likely cause of what its peers see.
+    pub at_fault: bool,
+    /// Some lease looks leaked, and only a fresh pod list can tell.
+    pub wants_pod_list: bool,
+    /// The agent is new, and some essential probe has yet to pass or something is suspected.
+    pub still_starting: bool,
+    pub trace_needs: TraceNeeds,
+}
+
+/// Every finding, causes before their symptoms.
+pub fn catalogue() -> impl Iterator<Item = &'static Definition> {
+    graph::GRAPH.order.iter().copied()
+}
+
+pub fn diagnose(snapshot: &Snapshot) -> Report {
+    examine(snapshot).report
+}
+
+pub fn examine(snapshot: &Snapshot) -> Diagnosis {
+    let view = View::new(snapshot);
+    let mut causes = hiding::causes(&view);
+    traffic::mark_causes(&view, &mut causes);
+    let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.open);
+    let accounted_for =
+        lasting.flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.flapping));
+    let is_pending =
+        |cause: &&Cause| cause.is_suspected() || (cause.presence == Presence::Fading && cause.explained.dead().any());
+    Diagnosis {
+        report: assemble::report(&view, &causes),
+        next_opening: causes.iter().filter(is_pending).map(|cause| cause.hold_left).min(),
+        accounted_for: accounted_for.chain(view.excused.iter()).map(|probe| probe.id.clone()).collect(),
+        at_fault: causes.iter().any(|cause| cause.claim.hurts_peers && cause.presence != Presence::Fading),
+        wants_pod_list: view.pools.iter().any(|pool| pool.leaks.as_ref().is_some_and(|leaks| leaks.unconfirmed)),
+        still_starting: !status::doubts_at_start(&view, &causes).is_empty(),
+        trace_needs: firewall::needs(&causes),
+        onsets: causes.into_iter().map(Cause::into_onset).collect(),
+    }
+}
+
+/// The findings that the snapshot's history holds as open, as they were last said.
+pub fn last_findings(snapshot: &Snapshot) -> Vec<Finding> {
+    let view = View::new(snapshot);
+    let as_last_said = |onset: &Onset| {
+        let definition = catalogue().find(|definition| definition.id == onset.id)?;
+        Cause::as_claimed(&view, definition, onset.clone(), Presence::Raised)
+    };
+    let causes: Vec<Cause> = snapshot.history.onsets.iter().filter_map(as_last_said).collect();
+    assemble::findings(&view, &causes, false)
+}
+
+/// The onsets after a reading of the node that was taken while probes were under way. Their results are half in,
+/// so only what the node's own state shows is noted. That catches a fault that is gone again before they end.
+pub fn glimpse(snapshot: &Snapshot) -> Vec<Onset> {
+    let before = &snapshot.history.onsets;
+    let is_same =
+        |one: &Onset, other: &Onset| (&one.id, one.family, &one.subject) == (&other.id, other.family, &other.subject);
+    let mut onsets = before.clone();
+    for cause in hiding::causes(&View::new(snapshot)) {
+        let earlier = before.iter().position(|onset| is_same(onset, &cause.onset));
+        let was_raised = earlier.is_some_and(|index| before[index].quiet_since.is_none());
+        let is_raised = cause.presence == Presence::Raised;
+        let is_settled = earlier.is_some_and(|index| before[index].open && !before[index].flapping);
+        if cause.claim.from_probes || cause.claim.breaks.is_empty() || was_raised == is_raised || is_settled {
+            continue;
+        }
+        let onset = cause.into_onset();
+        let onset = Onset { open: onset.flapping, glimpsed: is_raised, ..onset };
+        match earlier {
+            Some(index) => onsets[index] = onset,
+            None => onsets.push(onset),
+        }
+    }
+    onsets
+}

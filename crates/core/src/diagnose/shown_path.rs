@@ -1,0 +1,78 @@
+//! The one path that a finding shows, and the state of each hop on it.
+
+use super::selection::Probes;
+use super::suspicion::Suspicion;
+use super::view::View;
+use crate::analysis::path;
+use crate::analysis::path::{Crossing, Path, Step};
+use crate::model::{Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
+
+pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
+    let mark = |hop: &Hop| suspicion.marks.iter().find(|(marked, _)| marked == hop).map(|(_, state)| *state);
+    let is_marked = |path: &Path| path.steps.iter().any(|step| mark(&step.hop).is_some());
+    let is_shown = |probe: &ProbeResult| !probe.passed() || suspicion.shown_by.contains(probe);
+    let ways = explained
+        .iter()
+        .filter(|probe| is_shown(probe))
+        .flat_map(|probe| view.paths(probe).iter().map(move |path| (probe, path)));
+    // The path that a workload would take says most, where it is certain that the probe took it.
+    let telling = |(probe, path): &(&ProbeResult, &Path)| {
+        let is_certain = view.paths(probe).len() == 1;
+        let by_a_pod = probe.id.vantage == Vantage::Pod;
+        let rests_on = suspicion.shown_by.contains(probe);
+        let surely_crosses = |step: &Step| step.crossing == Crossing::Sure && mark(&step.hop).is_some();
+        (
+            is_marked(path),
+            rests_on,
+            is_certain,
+            path.steps.iter().any(surely_crosses),
+            probe.id.kind.is_essential(),
+            by_a_pod,
+            !probe.id.is_slow(),
+            path.steps.len(),
+        )
+    };
+    let Some((probe, path)) = ways.max_by_key(telling) else { return Vec::new() };
+
+    let own_class = Flows { transport: Some(path.class.transport), port: path.class.port, ..Flows::ALL };
+    let flows = suspicion.breaks.first().map_or(own_class, |broken| broken.flows);
+    let flows = Flows { family: Some(path.class.family), vantage: None, ..flows };
+    let passes = view
+        .probes
+        .filter(|other| !other.silent() && Some(other.at) >= probe.failing_since && !explained.contains(other));
+    let clears = |pass: &ProbeResult, hop: &Hop| {
+        let paths = view.paths(pass);
+        !paths.is_empty() && paths.iter().all(|path| path.crossing(hop, flows) == Some(Crossing::Sure))
+    };
+    let is_clear = |hop: &Hop| match hop {
+        Hop::Route(ip) if matches!(view.host.routes.get(ip).and_then(Observed::get), Some(RouteLookup::Found(_))) => {
+            true
+        }
+        _ => passes.iter().any(|pass| clears(pass, hop)),
+    };
+    // An answer of any kind has come all the way from the last hop.
+    let answered =
+        |hop: &Hop| !probe.silent() && probe.all_failed() && path.crossing(hop, Flows::ALL) == Some(Crossing::Sure);
+    let last = path.steps.last().map(|step| &step.hop);
+    let state = |hop: &Hop| match mark(hop) {
+        Some(state) => state,
+        None if !is_marked(path) && answered(hop) && last == Some(hop) => HopState::Suspect,
+        None if is_clear(hop) || answered(hop) => HopState::Clear,
+        None if is_marked(path) => HopState::Unseen,
+        None => HopState::Suspect,
+    };
+    let widest_flows = |hop: &Hop| {
+        let breaks = suspicion.breaks.iter().filter(|broken| broken.hop == *hop);
+        let lost = breaks.map(|broken| broken.flows).min_by_key(|flows| flows.conditions())?;
+        // A finding may claim the whole hop, though the other transport is seen to pass it.
+        let over_another = |pass: &ProbeResult| {
+            let is_sure = |way: &Path| {
+                way.class.transport != path.class.transport && way.crossing(hop, lost) == Some(Crossing::Sure)
+            };
+            pass.passed() && pass.id.vantage == probe.id.vantage && matches!(view.paths(pass), [way] if is_sure(way))
+        };
+        let only = passes.iter().any(over_another).then_some(path.class.transport);
+        Some(Flows { transport: lost.transport.or(only), ..lost })
+    };
+    path::describe(view, path, state, widest_flows)
+}

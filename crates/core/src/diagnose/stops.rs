@@ -1,0 +1,208 @@
+//! Where packets stop, by the probes alone, and which sort of finding should say so.
+
+use std::collections::BTreeSet;
+
+use super::selection::Probes;
+use super::view::View;
+use crate::analysis::path;
+use crate::analysis::path::{Candidate, Sighting};
+use crate::model::ProbeKind::*;
+use crate::model::{Aim, Break, Effect, Family, Flows, Hop, ProbeResult, Protocol, Reason, Vantage};
+
+/// One fault that the probes have located.
+#[derive(Debug, Clone)]
+pub struct Stop<'a> {
+    pub site: Site,
+    pub family: Family,
+    /// The likeliest of the hops that explain the probes equally well.
+    pub hop: Hop,
+    pub flows: Flows,
+    /// All of those hops, with the flows that each would have to drop, the widest first.
+    pub candidates: Vec<Candidate>,
+    pub probes: Probes<'a>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Site {
+    /// On this node, and only for its pods.
+    PodsOnThisNode,
+    Hairpin,
+    /// On the way to every other machine.
+    Uplink,
+    /// Another node, or the network to it.
+    FarNode,
+    /// The way to other nodes' pods.
+    FarPods,
+    /// Only DNS's port, wherever that is.
+    DnsPort,
+    /// Only the host's own way to cluster DNS.
+    HostsDns,
+    Backend,
+    Elsewhere,
+}
+
+impl Stop<'_> {
+    /// The candidates that need no more conditions than the likeliest.
+    pub fn equals(&self) -> impl Iterator<Item = &Candidate> {
+        let most = self.flows.conditions();
+        self.candidates.iter().filter(move |candidate| candidate.flows.conditions() <= most)
+    }
+
+    pub fn breaks(&self) -> impl Iterator<Item = Break> {
+        // Nothing but the probes shows the fault, so a stray pass must not rule it out.
+        self.equals().map(|candidate| candidate.hop.clone().has(Effect::DropsAtTimes, candidate.flows))
+    }
+
+    /// The other node that would explain these probes as well, if there is one.
+    pub fn could_be_far_node(&self) -> Option<&str> {
+        self.candidates.iter().find_map(|candidate| candidate.hop.far_node())
+    }
+
+    pub fn could_be(&self, hop: &Hop) -> bool {
+        self.equals().any(|candidate| candidate.hop == *hop)
+    }
+
+    /// Such as " over UDP", where only one transport is lost.
+    pub fn over(&self) -> String {
+        self.flows
+            .transport
+            .map(|transport| format!(" over {}", transport.to_string().to_uppercase()))
+            .unwrap_or_default()
+    }
+}
+
+impl<'a> View<'a> {
+    pub fn stops(&self, site: Site, family: Family) -> impl Iterator<Item = &Stop<'a>> {
+        self.all_stops().iter().filter(move |stop| stop.site == site && stop.family == family)
+    }
+
+    pub fn stop_of(&self, probe: &ProbeResult) -> Option<&Stop<'a>> {
+        self.all_stops().iter().find(|stop| stop.probes.contains(probe))
+    }
+
+    pub fn all_stops(&self) -> &[Stop<'a>] {
+        self.stops.get_or_init(|| Family::ALL.into_iter().flat_map(|family| locate(self, family)).collect())
+    }
+}
+
+fn locate<'a>(view: &View<'a>, family: Family) -> Vec<Stop<'a>> {
+    // A single try may meet a bad backend by chance, and the user's own targets may simply be down.
+    let tells = |probe: &ProbeResult| {
+        probe.id.family == Some(family)
+            && !probe.id.is_slow()
+            && matches!(
+                probe.id.kind.traits().aim,
+                Aim::Pod | Aim::Machine | Aim::Peer | Aim::ClusterIp | Aim::Nameserver
+            )
+    };
+    if !view.probes.iter().any(|probe| probe.all_failed() && tells(probe)) {
+        return Vec::new();
+    }
+    let probes = view.probes.filter(tells);
+    let seen: Vec<&ProbeResult> = probes.iter().collect();
+    let sightings: Vec<Sighting> = seen.iter().map(|probe| sighting(view, &probes, probe)).collect();
+    let stop = |suspect: path::Suspect| {
+        let probes: Probes = suspect.lost.iter().map(|index| seen[*index]).collect();
+        let Candidate { hop, flows } = likeliest(view, &suspect.candidates)?.clone();
+        Some(Stop {
+            site: site(view, &hop, flows, &probes),
+            family,
+            hop,
+            flows,
+            candidates: suspect.candidates,
+            probes,
+        })
+    };
+    path::locate(&sightings).into_iter().filter_map(stop).collect()
+}
+
+fn sighting<'v>(view: &'v View, all: &Probes, probe: &ProbeResult) -> Sighting<'v> {
+    let is_refused = probe.reason() == Some(Reason::Refused);
+    let same_address = || all.filter(|other| other.ip() == probe.ip());
+    let (arrived, lost) = match (probe.id.kind, probe.id.vantage) {
+        _ if !probe.all_failed() => (true, false),
+        (DnsReplica, _) if probe.reason() == Some(Reason::NoReply) => (true, true),
+        _ if !probe.silent() => (true, false),
+        // An agent that restarts refuses, and some networks have never let the mesh's port through between hosts.
+        (Peer, Vantage::Host) => (false, !is_refused && all.of(&[Peer]).from(Vantage::Host).ever_passed()),
+        // A closed port refuses. So does a firewall, but then it refuses DNS too, or only one of the vantages.
+        (ReplicaPod, _)
+            if same_address().of(&[ReplicaPod]).all(|other| other.reason() == Some(Reason::Refused))
+                && all.of(&[DnsService, DnsReplica]).because(&[Reason::Refused]).none() =>
+        {
+            (true, false)
+        }
+        (ReplicaPod, vantage) => (false, same_address().of(&[DnsReplica]).from(vantage).all_silent()),
+        (TargetEndpoint, _) => (false, !is_refused),
+        _ => (false, true),
+    };
+    // What a restarting agent answered a moment ago still tells of a loss that had begun by then.
+    let before_its_restart = probe.last_passed.filter(|_| probe.id.kind == Peer && is_refused && !lost);
+    Sighting {
+        paths: view.paths(probe),
+        arrived_at: arrived.then_some(probe.at).or(before_its_restart),
+        lost_since: probe.failing_since.filter(|_| lost),
+        lost_in_a_row: probe.lost_in_a_row,
+    }
+}
+
+/// Another node's own word settles it. Otherwise the hop that claims least, among those that drop the most flows.
+fn likeliest<'c>(view: &View, candidates: &'c [Candidate]) -> Option<&'c Candidate> {
+    let is_admitted = |candidate: &&Candidate| {
+        matches!(candidate.hop, Hop::FarPods(_)) && candidate.hop.far_node().is_some_and(|node| view.admits_fault(node))
+    };
+    let claims = |candidate: &&Candidate| match candidate.hop {
+        Hop::Hairpin => 0,
+        Hop::Backend(_) => 1,
+        Hop::Input | Hop::FarHost(_) | Hop::BridgeNetfilter => 2,
+        Hop::Firewall => 3,
+        Hop::Forwarding | Hop::ServiceNat(_) => 4,
+        Hop::FarPods(_) => 5,
+        Hop::PodNetwork => 6,
+        Hop::Network(_) => 7,
+        Hop::Uplink => 8,
+        Hop::Bridge => 9,
+        Hop::Pod | Hop::Host | Hop::Route(_) | Hop::Upstream => 10,
+    };
+    let widest = candidates.iter().min_by_key(|candidate| (candidate.flows.conditions(), claims(candidate)));
+    candidates.iter().find(is_admitted).or(widest)
+}
+
+fn site(view: &View, hop: &Hop, flows: Flows, probes: &Probes) -> Site {
+    let only_pods = probes.all(|probe| probe.id.vantage == Vantage::Pod);
+    let only_dns = probes.all(|probe| matches!(probe.id.kind, DnsService | DnsReplica | DnsNameserver));
+    let only_mesh = probes.all(|probe| matches!(probe.id.kind, Peer | CanaryPod));
+    let is_narrowed = flows.port.is_some() || flows.transport.is_some();
+    let to_canaries = probes.of(&[Peer]).from(Vantage::Pod).any();
+    let to_agents = probes.of(&[Peer]).from(Vantage::Host).any();
+    let to_machines = to_agents || probes.of(&[ApiEndpoint]).from(Vantage::Host).over(Protocol::Tcp).any();
+    // One silent machine may be the one that is down.
+    let steps = probes.iter().flat_map(|probe| view.paths(probe)).flat_map(|path| &path.steps);
+    let to_several = steps.filter_map(|step| step.hop.machine()).collect::<BTreeSet<_>>().len() > 1;
+    match hop {
+        _ if probes.all(|probe| probe.id.kind.is_informational()) => Site::Elsewhere,
+        _ if is_only_the_hosts_dns(view, probes) => Site::HostsDns,
+        // A port that accepts connections is not blocked, though the server behind it may be stalled.
+        Hop::Backend(_) if probes.all(|probe| !probe.silent()) => Site::Backend,
+        _ if only_dns && (is_narrowed || (only_pods && probes.of(&[DnsReplica]).none())) => Site::DnsPort,
+        Hop::Hairpin | Hop::BridgeNetfilter => Site::Hairpin,
+        Hop::Backend(_) if !to_canaries => Site::Backend,
+        Hop::Network(_) | Hop::FarHost(_) if to_agents => Site::FarNode,
+        Hop::FarHost(_) => Site::Backend,
+        Hop::Backend(_) | Hop::Network(_) | Hop::FarPods(_) | Hop::PodNetwork => Site::FarPods,
+        _ if only_mesh && flows.port.is_some() => {
+            if to_canaries {
+                Site::FarPods
+            } else {
+                Site::FarNode
+            }
+        }
+        _ if only_pods => Site::PodsOnThisNode,
+        Hop::Uplink | Hop::Host if to_machines && to_several && flows.port.is_none() => Site::Uplink,
+        _ => Site::Elsewhere,
+    }
+}
+
+fn is_only_the_hosts_dns(view: &View, probes: &Probes) -> bool {
+    probes.without(&view.lost_by_the_host_alone()).iter().all(|probe| probe.id.kind.is_informational())
+}

@@ -1,0 +1,177 @@
+//! How hard to look: which probes run now, and with how many tries.
+
+use std::time::Duration;
+
+use super::plan::{Cadence, Planned};
+use crate::model::ProbeKind::*;
+use crate::model::{DNS_PORT, Group, ProbeId, ProbeResult, Protocol, Reason, Uptime};
+use crate::request::BURST;
+
+/// A failure older than this has been named; going on with bursts would only add to an outage's load.
+const FRESH: Duration = Duration::from_secs(20);
+/// The runs that find a failure and confirm it begin within this time.
+const JUST_BEGUN: Duration = Duration::from_secs(2);
+
+pub fn is_fresh(result: &ProbeResult, now: Uptime) -> bool {
+    result.failing_since.is_some_and(|since| now.since(since) < FRESH)
+}
+
+/// How hard to look at a group of probes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// Those whose turn it is.
+    #[default]
+    Routine,
+    /// All of them at once, so that any two can be compared.
+    Everything,
+    /// All of them, in bursts that tell none, some and all lost apart.
+    Bursts,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Efforts {
+    /// The service network, and the API behind it.
+    core: Effort,
+    dns: Effort,
+    mesh: Effort,
+    mtu: Effort,
+}
+
+/// Whose turn it is, beside the probes that are new to the plan.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Round(u64),
+    /// The quick probes that run in every round, and those that fail.
+    Watch,
+    Between,
+}
+
+impl Efforts {
+    pub const THOROUGH: Self =
+        Self { core: Effort::Bursts, dns: Effort::Bursts, mesh: Effort::Bursts, mtu: Effort::Routine };
+
+    pub fn max(self, other: Self) -> Self {
+        let Self { core, dns, mesh, mtu } = other;
+        Self { core: self.core.max(core), dns: self.dns.max(dns), mesh: self.mesh.max(mesh), mtu: self.mtu.max(mtu) }
+    }
+
+    /// For a round with this known trouble. Confirming the API's trouble takes no more of DNS than finding it did.
+    pub fn raised_to(self, at_least: Self) -> Self {
+        let raised = self.max(at_least);
+        if self.dns < self.core { Self { dns: self.dns, ..raised } } else { raised }
+    }
+
+    pub fn of(self, id: &ProbeId) -> Effort {
+        match id.kind.traits().group {
+            // Handshakes are what an API server in trouble can least afford.
+            _ if (id.kind, id.protocol) == (ApiService, Protocol::Https) => Effort::Routine,
+            Group::Core => self.core,
+            Group::Dns => self.dns,
+            Group::Mesh => self.mesh,
+            Group::CoreAndMesh => self.mesh.max(self.core),
+            Group::Mtu => self.mtu,
+            Group::Alone => Effort::Routine,
+        }
+    }
+
+    /// What this failing probe calls for.
+    pub fn called_for_by(result: &ProbeResult, now: Uptime) -> Self {
+        let is_fresh = is_fresh(result, now);
+        let own = if is_fresh { Effort::Bursts } else { Effort::Everything };
+        let beside = if is_fresh { Effort::Everything } else { Effort::Routine };
+        // Every node loses the API at once, or its peers in a rollout, and would flood DNS to learn nothing new.
+        let has_just_begun = result.failing_since.is_some_and(|since| result.at.since(since) < JUST_BEGUN);
+        let at_first = if has_just_begun { beside } else { Effort::Routine };
+        match result.id.kind {
+            // The prober failed, or the server was reached and said what is wrong. The network needs no closer look.
+            _ if matches!(result.reason(), Some(Reason::Local | Reason::Status | Reason::Certificate)) => {
+                Self::default()
+            }
+            kind if kind.is_essential() => Self {
+                core: own,
+                dns: if kind.is_to_the_api() { at_first } else { own },
+                mesh: own,
+                mtu: if result.reason() == Some(Reason::Tls) { beside } else { Effort::Routine },
+            },
+            Peer => Self { core: beside, dns: at_first, mesh: own, mtu: Effort::Routine },
+            PeerMtu => Self {
+                core: Effort::Routine,
+                dns: Effort::Routine,
+                mesh: beside,
+                mtu: if result.learnt.is_some() { Effort::Everything } else { Effort::Routine },
+            },
+            ReplicaPod if result.id.address.is_some_and(|address| address.port() == DNS_PORT) => {
+                Self { core: beside, dns: beside, ..Self::default() }
+            }
+            Target | TargetEndpoint | DnsUpstream if result.ever_passed => {
+                Self { core: beside, dns: beside, mesh: beside, mtu: Effort::Routine }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    /// How many tries the probe gets now, if any. When `eager`, no new probe waits for its turn.
+    pub fn tries(
+        self,
+        planned: &Planned,
+        last: Option<&ProbeResult>,
+        turn: Turn,
+        eager: bool,
+        now: Uptime,
+    ) -> Option<u32> {
+        let id = &planned.id;
+        if planned.cadence == Cadence::Once {
+            return last.is_none().then_some(1);
+        }
+        if id.kind.is_aside() {
+            let is_due = last.is_none() || matches!(turn, Turn::Round(round) if planned.cadence.is_due(round));
+            let in_doubt = id.kind == NodeResolver && planned.cadence == Cadence::ALWAYS;
+            return is_due.then_some(if in_doubt && last.is_some_and(ProbeResult::silent) { BURST / 2 } else { 1 });
+        }
+        let effort = self.of(id);
+        // On some healthy clusters these never pass, and are then not worth asking out of turn.
+        let may_never_pass =
+            id.kind.is_informational() || id.kind == DnsUpstream || last.is_some_and(ProbeResult::may_lack_an_upstream);
+        let failing = last.filter(|last| !last.passed() && (last.ever_passed || !may_never_pass));
+        let has_lost =
+            |last: &ProbeResult| last.recent.iter().any(|run| run.failed + run.slow > 0 && now.since(run.at) < FRESH);
+        let lossy = turn != Turn::Watch && last.is_some_and(has_lost);
+        // Replicas and paths come and go by rotation, and wait for their turn.
+        let is_new = last.is_none()
+            && planned.cadence != Cadence::InTrouble
+            && (eager || !matches!(id.kind, DnsReplica | PeerMtu));
+        let is_due = match turn {
+            Turn::Round(round) => planned.cadence.is_due(round) || failing.is_some() || lossy,
+            // An old failure beside new passes would look like a fault of that one target.
+            Turn::Watch => {
+                (planned.cadence == Cadence::ALWAYS || failing.is_some())
+                    && !id.is_slow()
+                    && id.kind.traits().group != Group::Alone
+            }
+            Turn::Between => false,
+        };
+        if !(is_new || is_due || effort != Effort::Routine) {
+            return None;
+        }
+        let is_cheap = matches!(id.protocol, Protocol::Udp | Protocol::Tcp) && !id.is_slow() && id.kind != DnsZone;
+        let picks_a_backend = matches!(id.kind, DnsService | DnsNameserver | ApiService | Target);
+        let long_dead =
+            |last: &ProbeResult| last.all_failed() && last.failing_since.is_some_and(|since| now.since(since) >= FRESH);
+        Some(match failing {
+            Some(_) if id.kind == DnsUpstream => BURST / 2,
+            _ if !is_cheap => 1,
+            Some(last) if id.kind.is_informational() || (long_dead(last) && !picks_a_backend) => 2,
+            Some(_) if turn == Turn::Watch && planned.cadence != Cadence::ALWAYS && !picks_a_backend => 2,
+            Some(last) if long_dead(last) => BURST / 2,
+            Some(_) => BURST,
+            None if lossy => BURST,
+            None if effort == Effort::Bursts
+                && (picks_a_backend || (id.kind, id.protocol) == (Peer, Protocol::Udp)) =>
+            {
+                BURST
+            }
+            None if effort == Effort::Bursts => 2,
+            None => 1,
+        })
+    }
+}

@@ -1,0 +1,261 @@
+//! The DNS probes. Their cadences keep a healthy dual-stack node under 15 queries a round.
+
+use std::net::{IpAddr, SocketAddr};
+
+use super::{Cadence, Plan, in_view, probe_of};
+use crate::model::ProbeKind::*;
+use crate::model::{
+    DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeKind, ProbeResult, Protocol, ROOT_NAMESERVERS, ResolvConf,
+    Service, Snapshot,
+};
+use crate::request::{Action, Question};
+
+/// CoreDNS's metrics port.
+const OTHER_PORT: u16 = 9153;
+const ROUTINE_REPLICAS: usize = 2;
+const MOST_REPLICAS: usize = 6;
+/// The host's probes, which matter less than a pod's, come round once in this many rounds.
+const SLOW: usize = 6;
+/// A record that a replica has once had right is asked for again after this many rounds.
+const ANSWERED: usize = 60;
+const MOST_INHERITED_DOMAINS: usize = 6;
+
+pub fn plan(plan: &mut Plan) {
+    let snapshot = plan.snapshot;
+    let Some(api) = snapshot.cluster.api.service.map(|api| api.ip()) else { return };
+    let name = format!("kubernetes.default.svc.{}", cluster_domain(plan));
+    let mut asker = Asker { plan, name, api };
+    let service = snapshot.dns_service();
+    let service_addresses = service.map_or(&[][..], |service| &service.addresses);
+
+    for nameserver in snapshot.nameservers().iter().filter(|ip| !service_addresses.contains(ip)) {
+        asker.ask(DnsNameserver, (*nameserver, DNS_PORT).into(), None, |is_main, protocol| match (protocol, is_main) {
+            (Protocol::Udp, true) => Cadence::ALWAYS,
+            (_, true) => Cadence::every(SLOW / 2, 1),
+            (Protocol::Udp, false) => Cadence::every(SLOW, 2),
+            _ => Cadence::InTrouble,
+        });
+    }
+    if let Some(service) = service {
+        for (turn, address) in service.addresses.iter().enumerate() {
+            asker.service(service, *address, turn);
+        }
+        for (turn, family) in Family::ALL.into_iter().enumerate() {
+            asker.replicas(service, family, turn);
+        }
+    }
+    if let Some(cache) = snapshot.node_nameservers().next().filter(|_| service.is_some_and(Service::is_unserved)) {
+        // A cache may serve expired answers for hours. Only one with another source of names can deny a new one.
+        let name = format!("{}.default.svc.{}", made_up_label(snapshot), cluster_domain(asker.plan));
+        let question = Question::IsAbsent(Family::of(api));
+        asker.once(DnsUncached, cache, String::new(), name, question, Cadence::every(2, 0));
+    }
+    let zone_server = service_addresses.first().or(snapshot.nameservers().first());
+    if let Some(server) = zone_server {
+        asker.once(DnsZone, *server, String::new(), String::new(), Question::ZoneOf(api), Cadence::InTrouble);
+    }
+    if let Some(resolver) = snapshot.pod_resolver() {
+        asker.as_a_workload(resolver);
+    }
+}
+
+/// Every node makes up the same name for ten seconds, so the cache spares the upstream but does not go stale.
+fn made_up_label(snapshot: &Snapshot) -> String {
+    format!("nodenet-absent-{}", snapshot.taken.as_second() / 10 % 1000)
+}
+
+/// What pods are told; failing that, what DNS says that it serves.
+fn cluster_domain<'a>(plan: &Plan<'a>) -> &'a str {
+    let served = plan.snapshot.probes.iter().find_map(|probe| match &probe.learnt {
+        Some(Learnt::Name(zone)) => Some(zone.as_str()),
+        _ => None,
+    });
+    let told = plan.snapshot.pod_resolver().and_then(ResolvConf::cluster_domain);
+    told.or(plan.snapshot.host.resolver.get().and_then(ResolvConf::cluster_domain))
+        .or(served)
+        .unwrap_or("cluster.local")
+}
+
+struct Asker<'p, 'a> {
+    plan: &'p mut Plan<'a>,
+    /// The `kubernetes` Service's name, and the address that it must have.
+    name: String,
+    api: IpAddr,
+}
+
+impl Asker<'_, '_> {
+    /// Asks a server for the known name, from each vantage, over UDP and TCP.
+    fn ask(
+        &mut self,
+        kind: ProbeKind,
+        server: SocketAddr,
+        node: Option<&str>,
+        cadence: impl Fn(bool, Protocol) -> Cadence,
+    ) {
+        for vantage in self.plan.vantages(Family::of(server.ip())) {
+            for protocol in [Protocol::Udp, Protocol::Tcp] {
+                let id = ProbeId { name: self.name.as_str().into(), ..probe_of(kind, vantage, protocol, server, node) };
+                let action =
+                    Action::Dns { server, protocol, name: self.name.clone(), question: Question::HasAddress(self.api) };
+                self.plan.add(id, action, cadence(vantage == self.plan.main_vantage(), protocol));
+            }
+        }
+    }
+
+    fn once(
+        &mut self,
+        kind: ProbeKind,
+        server: IpAddr,
+        label: String,
+        name: String,
+        question: Question,
+        cadence: Cadence,
+    ) {
+        let server = SocketAddr::new(server, DNS_PORT);
+        let id =
+            ProbeId { name: label.into(), ..probe_of(kind, self.plan.main_vantage(), Protocol::Udp, server, None) };
+        self.plan.add(id, Action::Dns { server, protocol: Protocol::Udp, name, question }, cadence);
+    }
+
+    fn service(&mut self, service: &Service, address: IpAddr, turn: usize) {
+        // An address that pods are not given, with nothing behind it, is of no concern to them.
+        let snapshot = self.plan.snapshot;
+        let is_empty = service.endpoints.get().is_some() && snapshot.backends(service, Family::of(address)).is_empty();
+        if is_empty && !snapshot.nameservers().contains(&address) {
+            return;
+        }
+        self.ask(DnsService, (address, DNS_PORT).into(), None, |is_main, protocol| match (protocol, is_main) {
+            (Protocol::Udp, _) => Cadence::ALWAYS,
+            (_, true) => Cadence::every(2, turn),
+            _ => Cadence::every(SLOW, turn + 4),
+        });
+    }
+
+    fn replicas(&mut self, service: &Service, family: Family, family_turn: usize) {
+        let port_of = |wanted: &dyn Fn(u16) -> bool| {
+            service.ports.iter().find(|port| wanted(port.port)).and_then(|port| port.endpoint_port)
+        };
+        let port = port_of(&|port| port == DNS_PORT).unwrap_or(DNS_PORT);
+        let other_port = port_of(&|port| port != DNS_PORT).unwrap_or(OTHER_PORT);
+        let ready = self.plan.snapshot.backends(service, family);
+        let start = if ready.len() > ROUTINE_REPLICAS {
+            self.plan.context.round / SLOW as u64 * ROUTINE_REPLICAS as u64
+        } else {
+            0
+        };
+        // Neither a peer that is being replaced nor a lost API server is a reason to ask more replicas.
+        let is_trouble =
+            |probe: &ProbeResult| probe.id.kind.is_essential() && !probe.id.kind.is_to_the_api() && !probe.passed();
+        let in_trouble = self.plan.snapshot.probes.iter().any(is_trouble);
+        let most = if in_trouble { MOST_REPLICAS } else { ROUTINE_REPLICAS };
+        let is_failing = |replica: &Endpoint| {
+            let is_scan = |probe: &ProbeResult| {
+                probe.id.kind == ReplicaPod && probe.id.address == Some((replica.address, port).into())
+            };
+            self.plan.is_failing(DnsReplica, replica.address)
+                || self.plan.is_failing(DnsRecord, replica.address)
+                || self.plan.snapshot.probes.iter().any(|probe| is_scan(probe) && !probe.passed())
+        };
+        let chosen = in_view(&ready, start, most, is_failing);
+        // A replica has the same records in both families.
+        let has_replicas = |family: &Family| service.ready_endpoints(*family).next().is_some();
+        let asks_for_records = self.plan.snapshot.pod_families().into_iter().find(has_replicas) == Some(family);
+        for (index, replica) in chosen.into_iter().enumerate() {
+            let node = replica.node.as_deref();
+            self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {
+                let turn = family_turn + usize::from(protocol == Protocol::Tcp);
+                match (index < ROUTINE_REPLICAS, is_main) {
+                    (false, _) => Cadence::InTrouble,
+                    (true, true) if protocol == Protocol::Udp => Cadence::every(2, turn),
+                    (true, _) => Cadence::every(SLOW, turn + index * 3),
+                }
+            });
+            if asks_for_records && index < ROUTINE_REPLICAS {
+                self.newest_record((replica.address, port).into(), node);
+            }
+            let address = SocketAddr::new(replica.address, other_port);
+            for vantage in self.plan.vantages(family) {
+                self.plan.add(
+                    probe_of(ReplicaPod, vantage, Protocol::Tcp, address, node),
+                    Action::Connect { address },
+                    Cadence::InTrouble,
+                );
+            }
+        }
+    }
+
+    /// The known name is old, so a replica that hears nothing more from the API still has it right.
+    fn newest_record(&mut self, server: SocketAddr, node: Option<&str>) {
+        let snapshot = self.plan.snapshot;
+        let Some(service) = &snapshot.cluster.newest_service else { return };
+        let Some((namespace, name)) = service.name.split_once('/') else { return };
+        let name = format!("{name}.{namespace}.svc.{}", cluster_domain(self.plan));
+        let protocol = Protocol::Udp;
+        let id = ProbeId {
+            name: name.as_str().into(),
+            ..probe_of(DnsRecord, self.plan.main_vantage(), protocol, server, node)
+        };
+        // A Service that is made again keeps its name, and gets another address.
+        let is_open = snapshot.probes.iter().any(|last| last.id == id && (!last.passed() || last.at < service.read_at));
+        let cadence = if is_open { Cadence::ALWAYS } else { Cadence::every(ANSWERED, 5) };
+        self.plan.add(
+            id,
+            Action::Dns { server, protocol, name, question: Question::HasAddress(service.address) },
+            cadence,
+        );
+    }
+
+    /// The nameserver that a pod's lookups end on: the first that is not known to be silent.
+    fn answering(&self, resolver: &ResolvConf) -> Option<IpAddr> {
+        let is_silent = |server: IpAddr| {
+            self.plan.snapshot.probes.iter().any(|probe| {
+                matches!(probe.id.kind, DnsNameserver | DnsService)
+                    && (probe.id.vantage, probe.id.protocol) == (self.plan.main_vantage(), Protocol::Udp)
+                    && probe.ip() == Some(server)
+                    && probe.silent()
+            })
+        };
+        resolver.nameservers.iter().copied().find(|server| !is_silent(*server))
+    }
+
+    fn as_a_workload(&mut self, resolver: &ResolvConf) {
+        const SHORT_NAME: &str = "kubernetes.default";
+        let snapshot = self.plan.snapshot;
+        let Some(first) = resolver.nameservers.first().copied() else { return };
+        for vantage in self.plan.vantages(Family::of(first)) {
+            let id = ProbeId {
+                address: None,
+                name: SHORT_NAME.into(),
+                ..probe_of(DnsSearch, vantage, Protocol::Udp, (first, DNS_PORT).into(), None)
+            };
+            let action = Action::Search { resolver: resolver.clone(), name: SHORT_NAME.into(), expected: self.api };
+            let cadence =
+                if vantage == self.plan.main_vantage() { Cadence::every(SLOW / 2, 0) } else { Cadence::every(SLOW, 1) };
+            self.plan.add(id, action, cadence);
+        }
+
+        let server = self.answering(resolver).unwrap_or(first);
+        // Some name is asked in every round, since a failure here is critical and takes seconds to show.
+        let rounds = snapshot.policy.external_names.len().min(2);
+        for (turn, name) in snapshot.policy.external_names.iter().enumerate() {
+            self.once(DnsUpstream, server, name.into(), name.into(), Question::Exists, Cadence::every(rounds, turn));
+        }
+        if snapshot.policy.external_names.is_empty() {
+            self.once(
+                DnsUpstream,
+                server,
+                ROOT_NAMESERVERS.into(),
+                ".".into(),
+                Question::Nameservers,
+                Cadence::every(2, 0),
+            );
+        }
+
+        let inherited: Vec<&str> = resolver.inherited_domains().take(MOST_INHERITED_DOMAINS).collect();
+        for (turn, domain) in inherited.iter().enumerate() {
+            let name = format!("{}.{domain}", made_up_label(snapshot));
+            let cadence = Cadence::every(2 * inherited.len(), 2 * turn + 1);
+            self.once(DnsWildcard, server, (*domain).into(), name, Question::IsAbsent(Family::of(self.api)), cadence);
+        }
+    }
+}

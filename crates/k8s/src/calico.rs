@@ -1,0 +1,172 @@
+//! Calico's IPAM objects, with only the fields that nodenet uses.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use ipnetwork::IpNetwork;
+use jiff::Timestamp;
+use nodenet_core::model::{CalicoPool, Family, from_number, to_number};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::Meta;
+
+/// An API group that may hold Calico's objects.
+#[derive(Clone, Copy)]
+pub struct Group {
+    pub prefix: &'static str,
+    /// The plural of the IPAM's settings.
+    pub configs: &'static str,
+}
+
+/// The usual one first. Newer installs may keep their CRDs in the second.
+pub const GROUPS: [Group; 2] = [
+    Group { prefix: "/apis/crd.projectcalico.org/v1", configs: "ipamconfigs" },
+    Group { prefix: "/apis/projectcalico.org/v3", configs: "ipamconfigurations" },
+];
+
+impl Group {
+    pub fn with_version(self) -> &'static str {
+        self.prefix.trim_start_matches("/apis/")
+    }
+
+    pub fn name(self) -> &'static str {
+        self.with_version().split('/').next().unwrap_or_default()
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Resource<Spec> {
+    pub metadata: Meta,
+    pub spec: Spec,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolSpec {
+    cidr: IpNetwork,
+    block_size: Option<u8>,
+    disabled: Option<bool>,
+    allowed_uses: Option<Vec<String>>,
+    node_selector: Option<String>,
+    namespace_selector: Option<String>,
+    assignment_mode: Option<String>,
+}
+
+impl Resource<PoolSpec> {
+    pub fn into_pool(self) -> CalicoPool {
+        let Self { metadata, spec } = self;
+        let selects =
+            |selector: &Option<String>| !matches!(selector.as_deref().map(str::trim), None | Some("" | "all()"));
+        let uses = spec.allowed_uses.unwrap_or_default();
+        let usual_block = if spec.cidr.is_ipv4() { 26 } else { 122 };
+        CalicoPool {
+            name: metadata.name.into(),
+            cidr: spec.cidr,
+            block_prefix: spec.block_size.filter(|size| *size > 0).unwrap_or(usual_block).max(spec.cidr.prefix()),
+            serves_pods: spec.disabled != Some(true)
+                && metadata.deletion_timestamp.is_none()
+                && (uses.is_empty() || uses.iter().any(|allowed| allowed == "Workload")),
+            selective: selects(&spec.node_selector)
+                || selects(&spec.namespace_selector)
+                || spec.assignment_mode.as_deref() == Some("Manual"),
+            others: None,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConfigSpec {
+    pub strict_affinity: bool,
+    max_blocks_per_host: u64,
+}
+
+impl ConfigSpec {
+    pub fn most_blocks(&self) -> u64 {
+        if self.max_blocks_per_host == 0 { 20 } else { self.max_blocks_per_host }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct AffinitySpec {
+    pub cidr: IpNetwork,
+}
+
+#[derive(Deserialize)]
+pub struct BlockSpec {
+    pub cidr: IpNetwork,
+    affinity: Option<String>,
+    /// For each address, an index into `attributes`.
+    allocations: Vec<Option<usize>>,
+    attributes: Option<Vec<Attribute>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Attribute {
+    secondary: Option<BTreeMap<String, String>>,
+    released_at: Option<IgnoredAny>,
+}
+
+pub struct Allocation {
+    pub address: IpAddr,
+    /// `namespace/name`; absent for a tunnel's address, and for one that a virtual machine keeps between its pods.
+    pub pod: Option<String>,
+    pub made: Option<Timestamp>,
+}
+
+/// A block as one node sees it.
+pub struct Block {
+    pub cidr: IpNetwork,
+    pub own: bool,
+    pub free: u64,
+    /// That node's.
+    pub allocations: Vec<Allocation>,
+}
+
+impl BlockSpec {
+    pub fn seen_from(&self, node: &str) -> Block {
+        let own = self.affinity.as_deref().and_then(|affinity| affinity.strip_prefix("host:")) == Some(node);
+        let mut block = Block { cidr: self.cidr, own, free: 0, allocations: Vec::new() };
+        for (ordinal, index) in (0_u128..).zip(&self.allocations) {
+            let attribute = index.and_then(|index| self.attributes.as_ref()?.get(index));
+            // A released address rests for a while, and is then given out again.
+            if index.is_none() || attribute.is_some_and(|attribute| attribute.released_at.is_some()) {
+                block.free += 1;
+                continue;
+            }
+            let detail = |key: &str| attribute?.secondary.as_ref()?.get(key);
+            if detail("node").map_or(own, |holder| holder == node) {
+                let mut keys = attribute.iter().flat_map(|it| &it.secondary).flat_map(BTreeMap::keys);
+                let is_a_machines = keys.any(|key| key.starts_with("vm"));
+                let pod = detail("namespace").zip(detail("pod")).filter(|_| !is_a_machines);
+                let number = to_number(self.cidr.network()).saturating_add(ordinal);
+                block.allocations.push(Allocation {
+                    address: from_number(Family::of(self.cidr.ip()), number),
+                    pod: pod.map(|(namespace, name)| format!("{namespace}/{name}")),
+                    made: detail("timestamp").and_then(|text| go_time(text)),
+                });
+            }
+        }
+        block
+    }
+}
+
+/// Such as `2026-01-02 03:04:05.678 +0000 UTC`.
+fn go_time(text: &str) -> Option<Timestamp> {
+    let words: Vec<&str> = text.split(' ').collect();
+    match words[..] {
+        [date, time, offset, ..] => format!("{date}T{time}{offset}").parse().ok(),
+        _ => text.parse().ok(),
+    }
+}
+
+pub fn block_name(cidr: IpNetwork) -> String {
+    cidr.to_string().replace(['.', ':', '/'], "-")
+}
+
+pub fn block_of(pools: &[CalicoPool], address: IpAddr) -> Option<IpNetwork> {
+    let prefix = pools.iter().find(|pool| pool.cidr.contains(address))?.block_prefix;
+    IpNetwork::new(IpNetwork::new(address, prefix).ok()?.network(), prefix).ok()
+}

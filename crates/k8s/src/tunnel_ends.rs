@@ -1,0 +1,61 @@
+//! What flannel and Calico publish of a node's VXLAN links, in the Node's annotations.
+
+use std::net::IpAddr;
+
+use nodenet_core::model::{Family, Mac, TunnelEnd};
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Annotations {
+    #[serde(rename = "flannel.alpha.coreos.com/backend-data")]
+    flannel_ipv4: String,
+    #[serde(rename = "flannel.alpha.coreos.com/backend-v6-data")]
+    flannel_ipv6: String,
+    #[serde(rename = "flannel.alpha.coreos.com/public-ip")]
+    flannel_ipv4_address: String,
+    #[serde(rename = "flannel.alpha.coreos.com/public-ipv6")]
+    flannel_ipv6_address: String,
+    #[serde(rename = "projectcalico.org/VXLANTunnelMACAddr")]
+    calico_ipv4: String,
+    #[serde(rename = "projectcalico.org/VXLANTunnelMACAddrV6")]
+    calico_ipv6: String,
+}
+
+impl Annotations {
+    pub fn tunnel_ends(&self) -> Vec<TunnelEnd> {
+        let families = [
+            (Family::Ipv4, &self.flannel_ipv4, &self.flannel_ipv4_address, &self.calico_ipv4),
+            (Family::Ipv6, &self.flannel_ipv6, &self.flannel_ipv6_address, &self.calico_ipv6),
+        ];
+        let end = |(family, flannel, address, calico): (Family, &String, &String, &String)| {
+            let data = serde_json::from_str::<serde_json::Value>(flannel).unwrap_or_default();
+            match data["VtepMAC"].as_str().and_then(Mac::parse) {
+                Some(mac) => Some(TunnelEnd { family, mac, address: address.parse::<IpAddr>().ok() }),
+                None => Some(TunnelEnd { family, mac: Mac::parse(calico)?, address: None }),
+            }
+        };
+        families.into_iter().filter_map(end).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::{NodeObject, slim};
+
+    #[test]
+    fn only_a_well_formed_mac_is_a_tunnels_end() {
+        let ends =
+            |annotations| json!(slim::<NodeObject>(json!({"metadata": {"annotations": annotations}})).tunnel_ends);
+        let flannel = json!({
+            "flannel.alpha.coreos.com/backend-data": r#"{"VNI":1,"VtepMAC":"AE:01:02:03:04:05"}"#,
+            "flannel.alpha.coreos.com/public-ip": "192.0.2.1",
+        });
+        assert_eq!(ends(flannel), json!([{"family": "ipv4", "mac": "ae:01:02:03:04:05", "address": "192.0.2.1"}]));
+        for other_backend in ["null", "[1]", "{", r#"{"PublicKey":"x"}"#, r#"{"VtepMAC":"ae:01; reboot"}"#] {
+            assert_eq!(ends(json!({"flannel.alpha.coreos.com/backend-data": other_backend})), json!([]));
+        }
+    }
+}

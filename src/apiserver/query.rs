@@ -1,0 +1,79 @@
+//! Which objects to ask for.
+
+use kube::core::Request;
+use kube::core::params::ListParams;
+use nodenet_k8s::kind::{Kind, SLICES};
+
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub kind: Kind,
+    namespace: Option<String>,
+    pub params: ListParams,
+    /// A longer answer is broken off.
+    pub most_bytes: usize,
+}
+
+/// Many times the largest object.
+pub const MOST_BYTES: usize = 128 << 20;
+
+/// Splits `namespace/name`; the namespace of a cluster-scoped object is empty.
+pub fn split_name(name: &str) -> (&str, &str) {
+    name.split_once('/').unwrap_or(("", name))
+}
+
+impl Query {
+    /// Across all namespaces if `namespace` is empty.
+    pub fn new(kind: Kind, namespace: &str) -> Self {
+        let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
+        Self { kind, namespace, params: ListParams::default(), most_bytes: MOST_BYTES }
+    }
+
+    /// The one object `namespace/name`, or `name`.
+    pub fn named(kind: Kind, name: &str) -> Self {
+        let (namespace, name) = split_name(name);
+        Self::new(kind, namespace).fields(format!("metadata.name={name}"))
+    }
+
+    /// The EndpointSlices of the Service `namespace/name`.
+    pub fn slices_of(service: &str) -> Self {
+        let (namespace, name) = split_name(service);
+        Self::new(SLICES, namespace).labels(format!("kubernetes.io/service-name={name}"))
+    }
+
+    pub fn fields(mut self, selector: String) -> Self {
+        self.params.field_selector = Some(selector);
+        self
+    }
+
+    pub fn labels(mut self, selector: String) -> Self {
+        self.params.label_selector = Some(selector);
+        self
+    }
+
+    pub fn limit(mut self, limit: u32) -> Self {
+        self.params.limit = Some(limit);
+        self
+    }
+
+    pub fn at_most_bytes(self, most_bytes: usize) -> Self {
+        Self { most_bytes, ..self }
+    }
+
+    /// Lets the API server answer from its cache, which spares etcd and works while etcd does not.
+    pub fn cached(self) -> Self {
+        self.not_older_than("0")
+    }
+
+    pub fn not_older_than(mut self, version: &str) -> Self {
+        self.params = self.params.at(version).matching(kube::core::params::VersionMatch::NotOlderThan);
+        self
+    }
+
+    pub fn request(&self) -> Request {
+        let Kind { prefix, plural } = self.kind;
+        Request::new(match &self.namespace {
+            Some(namespace) => format!("{prefix}/namespaces/{namespace}/{plural}"),
+            None => format!("{prefix}/{plural}"),
+        })
+    }
+}
