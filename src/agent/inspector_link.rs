@@ -1,4 +1,4 @@
-//! The agent's end of the socket to the inspector: one errand at a time, with the probes that a trace needs.
+//! The agent's end of the socket to the inspector: one job at a time, with the probes that a trace needs.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodenet_core::engine::Errand;
+use nodenet_core::engine::InspectorJob;
 use nodenet_core::model::{Inspected, ProbeFlow, ProbeSender};
 use nodenet_core::request::Request;
 use tokio::net::UnixStream;
@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::canary_link::CanaryLink;
 use crate::canary::wire::split;
-use crate::inspector::wire::{Answer, Question};
+use crate::inspector::wire::{InspectorReply, Question};
 use crate::probes::Prober;
 use crate::probes::reserved::Reserved;
 
@@ -24,18 +24,18 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct InspectorLink {
     socket: Option<PathBuf>,
-    errands: JoinSet<Inspected>,
+    jobs: JoinSet<Inspected>,
 }
 
 impl InspectorLink {
     pub fn new(socket: Option<PathBuf>) -> Self {
-        Self { socket, errands: JoinSet::new() }
+        Self { socket, jobs: JoinSet::new() }
     }
 
-    pub fn start(&mut self, errand: Errand, prober: Arc<Prober>, canary: CanaryLink) {
+    pub fn start(&mut self, job: InspectorJob, prober: Arc<Prober>, canary: CanaryLink) {
         let Some(socket) = self.socket.clone() else { return };
-        self.errands.spawn(async move {
-            match timeout(PATIENCE, run(&socket, errand, &prober, &canary)).await {
+        self.jobs.spawn(async move {
+            match timeout(PATIENCE, run(&socket, job, &prober, &canary)).await {
                 Ok(Ok(answer)) => answer,
                 Ok(Err(error)) => Inspected::Failed(format!("it does not answer at {}: {error}", socket.display())),
                 Err(_) => Inspected::Failed(format!("it gave no answer in {} s", PATIENCE.as_secs())),
@@ -45,16 +45,16 @@ impl InspectorLink {
 
     /// Cancel-safe; `None` at once while nothing is under way.
     pub async fn answer(&mut self) -> Option<Inspected> {
-        Some(self.errands.join_next().await?.unwrap_or_else(|error| Inspected::Failed(error.to_string())))
+        Some(self.jobs.join_next().await?.unwrap_or_else(|error| Inspected::Failed(error.to_string())))
     }
 }
 
-async fn run(socket: &Path, errand: Errand, prober: &Prober, canary: &CanaryLink) -> io::Result<Inspected> {
+async fn run(socket: &Path, job: InspectorJob, prober: &Prober, canary: &CanaryLink) -> io::Result<Inspected> {
     let mut probes: Vec<(Option<Reserved>, Request)> = Vec::new();
-    let question = match errand {
-        Errand::Greet => Question::Hello,
-        Errand::Census(request) => Question::Census(request),
-        Errand::Trace(mut request, again) => {
+    let question = match job {
+        InspectorJob::Greet => Question::Hello,
+        InspectorJob::Census(request) => Question::Census(request),
+        InspectorJob::Trace(mut request, again) => {
             for (flow, probe) in request.flows.iter_mut().zip(again) {
                 match reserve(flow) {
                     Ok(ports) => probes.push((ports, probe)),
@@ -68,7 +68,7 @@ async fn run(socket: &Path, errand: Errand, prober: &Prober, canary: &CanaryLink
     };
     let (mut reader, mut writer) = split(UnixStream::connect(socket).await?);
     writer.send(&[question]).await?;
-    if let Answer::Done(answer) = reader.next().await? {
+    if let InspectorReply::Done(answer) = reader.next().await? {
         return Ok(answer);
     }
     // What becomes of their packets is the inspector's to say, so their results are not wanted.
@@ -82,8 +82,8 @@ async fn run(socket: &Path, errand: Errand, prober: &Prober, canary: &CanaryLink
     };
     tokio::select! {
         answer = reader.next() => match answer? {
-            Answer::Done(answer) => Ok(answer),
-            Answer::Armed => Err(io::Error::other("it began the trace twice")),
+            InspectorReply::Done(answer) => Ok(answer),
+            InspectorReply::Armed => Err(io::Error::other("it began the trace twice")),
         },
         never = sending => never,
     }

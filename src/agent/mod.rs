@@ -13,7 +13,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use incidents::Keeper;
+use incidents::IncidentStore;
 use nodenet_core::model::Snapshot;
 use nodenet_io::listen;
 use shell::Shell;
@@ -42,16 +42,16 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     let mut server = Server::start(&settings, cache.clone())?;
     let recorder = cache.clone();
     let mut shell = Shell::start(&settings, None, Box::new(move |probe, attempt| recorder.record(probe, attempt)));
-    let mut keeper = Keeper::start(&settings, shell.owner());
-    cache.show_incidents(keeper.shelf());
+    let mut incident_store = IncidentStore::start(&settings, shell.owner());
+    cache.show_incidents(incident_store.reader());
     let condition = ConditionSink::start(&settings, shell.api());
     let mut responder = Responder::default();
     responder.visitors = shell.visitors.clone();
-    let mesh_port = shell.snapshot().policy.mesh_port;
+    let mesh_port = shell.snapshot().settings.mesh_port;
     respond_on(&mut responder, &settings.node_addresses, mesh_port)?;
     tracing::info!(node = settings.node_name, port = settings.port, version = env!("CARGO_PKG_VERSION"), "started");
     cache.beat();
-    tokio::join!(shell.settle(START_PATIENCE), keeper.settle(START_PATIENCE));
+    tokio::join!(shell.settle(START_PATIENCE), incident_store.settle(START_PATIENCE));
     let mut verdict = None;
     loop {
         let report = shell.next_report().await;
@@ -63,7 +63,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
             condition.publish(shell.snapshot(), &report);
         }
         let snapshot = Arc::new(shell.snapshot().clone());
-        keeper.observe(&snapshot, &report);
+        incident_store.observe(&snapshot, &report);
         cache.publish(snapshot, report);
 
         let addresses = shell.snapshot().own_node().map_or(&[][..], |node| &node.addresses);

@@ -152,7 +152,7 @@ impl Shell {
         match action {
             Action::Probe(id, request) => self.launch(id, request),
             Action::Query(queries) => self.api.query(queries),
-            Action::Inspect(errand) => self.inspector.start(errand, self.prober.clone(), self.canary.clone()),
+            Action::Inspect(job) => self.inspector.start(job, self.prober.clone(), self.canary.clone()),
             Action::AdmitFault(at_fault) => self.at_fault = at_fault,
             Action::Log(finding, transition) => log(&finding, transition),
             Action::WriteEvent(finding, transition) => {
@@ -221,7 +221,7 @@ impl Shell {
         let canary = self.canary.state(clock::uptime());
         seen.cni = self.cni.read(seen.own_node()).await;
         self.api.follow_ipam(seen.network());
-        seen.cluster.ipam = self.api.ledger();
+        seen.cluster.ipam = self.api.records();
         let host = read_host(&mut self.host, &seen, routed, Clues::of(self.engine.snapshot())).await;
         let seen =
             Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() };

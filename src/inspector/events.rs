@@ -25,7 +25,7 @@ pub struct Event {
     /// The same for one packet, until it enters by another link.
     pub id: u32,
     pub place: Place,
-    pub verdict: Verdict,
+    pub verdict: RuleVerdict,
     /// This and the link come only in the first event of each base chain.
     pub header: Option<Header>,
     pub out_link: Option<u32>,
@@ -41,7 +41,7 @@ pub struct Place {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
+pub enum RuleVerdict {
     Accept,
     Drop,
     /// Queued for a program, or sent elsewhere. It may yet come back.
@@ -67,11 +67,11 @@ fn event(family: u8, attributes: Attributes) -> Option<Event> {
     let code = policy.or(given.u32(NFTA_VERDICT_CODE))?.cast_signed();
     // The upper bits of a final verdict hold a queue's number or a drop's reason, which is negative too.
     let verdict = match (code, code & 0xff) {
-        (-4 | -3, _) => Verdict::Jump(given.text(NFTA_VERDICT_CHAIN).unwrap_or_default()),
-        (_, 0) => Verdict::Drop,
-        (_, 1) => Verdict::Accept,
-        (_, 2 | 3) => Verdict::Taken,
-        _ => Verdict::GoOn,
+        (-4 | -3, _) => RuleVerdict::Jump(given.text(NFTA_VERDICT_CHAIN).unwrap_or_default()),
+        (_, 0) => RuleVerdict::Drop,
+        (_, 1) => RuleVerdict::Accept,
+        (_, 2 | 3) => RuleVerdict::Taken,
+        _ => RuleVerdict::GoOn,
     };
     let place = Place {
         family,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use nodenet_core::model::Hook;
 
-use super::events::{Event, Header, Place, Verdict};
+use super::events::{Event, Header, Place, RuleVerdict};
 use super::netlink::{BRIDGE, NETDEV};
 use super::table::{CHECKPOINTS, TABLE, TAPS};
 use super::taps::Tap;
@@ -125,14 +125,14 @@ impl Trail {
             };
             return;
         }
-        if matches!(verdict, Verdict::Drop | Verdict::Taken) && [BRIDGE, NETDEV].contains(&place.family) {
+        if matches!(verdict, RuleVerdict::Drop | RuleVerdict::Taken) && [BRIDGE, NETDEV].contains(&place.family) {
             self.hook = Hook::Link;
         }
         match verdict {
-            Verdict::Drop => self.fate = Fate::Dropped(place),
-            Verdict::Taken => self.fate = Fate::Taken(place),
-            Verdict::Jump(chain) if self.chains.len() < MOST_NOTED => self.chains.push(chain),
-            Verdict::Accept if place.handle.is_some() && self.accepted_by.len() < MOST_NOTED => {
+            RuleVerdict::Drop => self.fate = Fate::Dropped(place),
+            RuleVerdict::Taken => self.fate = Fate::Taken(place),
+            RuleVerdict::Jump(chain) if self.chains.len() < MOST_NOTED => self.chains.push(chain),
+            RuleVerdict::Accept if place.handle.is_some() && self.accepted_by.len() < MOST_NOTED => {
                 self.accepted_by.push(place);
             }
             _ => {}

@@ -29,7 +29,7 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use trace::Trace;
-use wire::{Answer, Question};
+use wire::{InspectorReply, Question};
 
 use crate::canary::wire::{Writer, split};
 use crate::config::Settings;
@@ -77,13 +77,13 @@ async fn serve(stream: UnixStream, settings: &Settings) -> io::Result<()> {
         tracing::warn!("{error}");
         Inspected::Failed(error.to_string())
     });
-    writer.send(&[Answer::Done(answer)]).await
+    writer.send(&[InspectorReply::Done(answer)]).await
 }
 
 async fn trace(request: TraceRequest, settings: &Settings, writer: &mut Writer) -> io::Result<Inspected> {
     let (mesh_port, flows) = (settings.mesh.port, request.flows.len());
     let trace = blocking(move || Trace::start(&request, mesh_port)).await?;
-    writer.send(&[Answer::Armed]).await?;
+    writer.send(&[InspectorReply::Armed]).await?;
     let journeys = blocking(move || trace.finish()).await?;
     tracing::info!(flows, journeys = journeys.len(), "traced");
     Ok(Inspected::Traced { journeys, legacy_tables: legacy_tables(settings) })

@@ -16,7 +16,7 @@ pub enum Question {
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Answer {
+pub enum InspectorReply {
     /// The trace has begun, and the probes may be sent. Another answer follows.
     Armed,
     Done(Inspected),

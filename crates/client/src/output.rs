@@ -24,12 +24,12 @@ pub enum Format {
 impl Format {
     /// For a command that has neither `--strict` nor `--verbose`.
     pub fn give(self, status: Status, text: impl Display, data: &impl Serialize) -> Result<ExitCode, Failure> {
-        Verdict { output: self, strict: false, verbose: false }.give(status, text, data)
+        VerdictArgs { output: self, strict: false, verbose: false }.give(status, text, data)
     }
 }
 
 #[derive(clap::Args)]
-pub struct Verdict {
+pub struct VerdictArgs {
     /// How to print the verdict
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -41,7 +41,7 @@ pub struct Verdict {
     pub verbose: bool,
 }
 
-impl Verdict {
+impl VerdictArgs {
     pub fn is_json(&self) -> bool {
         matches!(self.output, Format::Json)
     }

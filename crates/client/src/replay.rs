@@ -30,7 +30,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     #[command(flatten)]
-    verdict: output::Verdict,
+    verdict: output::VerdictArgs,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use nodenet_core::engine::{Action, Config, Engine, Errand, Input, Now, Observation, Transition};
+use nodenet_core::engine::{Action, Config, Engine, Input, InspectorJob, Now, Observation, Transition};
 use nodenet_core::model::*;
 use nodenet_core::request::Request;
 
@@ -37,7 +37,7 @@ pub struct Driver<W> {
     pub at_fault: bool,
     pub saves: usize,
     /// What the inspector has been asked, for a test to answer.
-    pub errands: Vec<Errand>,
+    pub jobs: Vec<InspectorJob>,
     /// As JSON, the way that it is kept on a node.
     saved: Option<String>,
     /// Milliseconds since the simulation began, and when the present agent started.
@@ -58,7 +58,7 @@ impl<W: World> Driver<W> {
             events: Vec::new(),
             at_fault: false,
             saves: 0,
-            errands: Vec::new(),
+            jobs: Vec::new(),
             saved: None,
             clock: 0,
             started: 0,
@@ -144,7 +144,7 @@ impl<W: World> Driver<W> {
                 Action::Query(queries) => self.recheck(&queries),
                 Action::Publish(report) => (self.report, published) = (*report, true),
                 Action::AdmitFault(at_fault) => self.at_fault = at_fault,
-                Action::Inspect(errand) => self.errands.push(errand),
+                Action::Inspect(job) => self.jobs.push(job),
                 Action::Log(..) => {}
                 Action::WriteEvent(finding, transition) => self.events.push((finding.id, transition)),
                 Action::Save(state) => (self.saved, self.saves) = (serde_json::to_string(&state).ok(), self.saves + 1),

@@ -147,7 +147,7 @@ pub fn healthy() -> Snapshot {
     leases.sort_by_key(|lease| lease.address);
     Snapshot {
         node: "w1".into(),
-        policy: DiagnosisSettings { mesh_port: Some(9978), ..DiagnosisSettings::default() },
+        settings: DiagnosisSettings { mesh_port: Some(9978), ..DiagnosisSettings::default() },
         host: host(&resolver),
         cni: Cni {
             config: Observed::Present(CniConfig::Active(network)),

@@ -36,7 +36,7 @@ impl World for Script {
     fn config(&self) -> Config {
         // Short, so that a probe that times out does not hold up the next round.
         let probe_timeout = self.interval / 5;
-        Config { interval: self.interval, probe_timeout, ..fixture::config(self.sources.policy.clone()) }
+        Config { interval: self.interval, probe_timeout, ..fixture::config(self.sources.settings.clone()) }
     }
 
     fn observe(&self, _: Now, _: &BTreeSet<IpAddr>) -> Observation {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::journal::{Entry, Stranger};
+use super::journal::{Entry, ForeignFolder};
 use super::public::PublicPart;
 use crate::agent::store;
 use crate::agent::store::Owner;
@@ -39,7 +39,7 @@ pub struct Folder {
 #[derive(Default)]
 pub struct Contents {
     pub entries: Vec<Entry>,
-    pub strangers: Vec<Stranger>,
+    pub foreign_folders: Vec<ForeignFolder>,
     pub baseline: Option<Snapshot>,
     pub baseline_bytes: u64,
 }
@@ -127,7 +127,7 @@ impl Folder {
                     let modified = item.metadata().and_then(|metadata| metadata.modified()).ok();
                     let modified = modified.and_then(|time| Timestamp::try_from(time).ok()).unwrap_or_default();
                     let bytes = files().filter_map(|file| room_of(&file)).fold(BLOCK, u64::saturating_add);
-                    contents.strangers.push(Stranger { id, bytes, modified });
+                    contents.foreign_folders.push(ForeignFolder { id, bytes, modified });
                 }
             }
         }

@@ -53,7 +53,7 @@ pub struct Entry {
 }
 
 /// A folder that this agent cannot use. A later release may, so it stays while there is room.
-pub struct Stranger {
+pub struct ForeignFolder {
     pub id: String,
     pub bytes: u64,
     pub modified: Timestamp,
@@ -63,11 +63,11 @@ pub struct Journal {
     limits: Limits,
     /// Oldest first.
     pub entries: Vec<Entry>,
-    pub strangers: Vec<Stranger>,
+    pub foreign_folders: Vec<ForeignFolder>,
     pub baseline: Baseline,
     pub baseline_bytes: u64,
     /// What is to be deleted: an incident's part, or all of it.
-    pub doomed: Vec<(String, Option<Part>)>,
+    pub to_delete: Vec<(String, Option<Part>)>,
 }
 
 impl Evidence {
@@ -162,8 +162,8 @@ impl Entry {
 
 impl Journal {
     pub fn new(limits: Limits) -> Self {
-        let (entries, strangers, baseline, doomed) = Default::default();
-        Self { limits, entries, strangers, baseline, baseline_bytes: 0, doomed }
+        let (entries, foreign_folders, baseline, to_delete) = Default::default();
+        Self { limits, entries, foreign_folders, baseline, baseline_bytes: 0, to_delete }
     }
 
     /// The most that one incident, or the last healthy snapshot, may take.
@@ -212,7 +212,7 @@ impl Journal {
     }
 
     pub fn has_chores(&self) -> bool {
-        !self.doomed.is_empty()
+        !self.to_delete.is_empty()
             || self.baseline.due(false).is_some()
             || self.entries.iter().any(|entry| entry.changed || !entry.unsaved.is_empty())
     }
@@ -241,13 +241,14 @@ impl Journal {
     fn expire(&mut self, now: Timestamp) {
         let Ok(oldest) = now.checked_sub(self.limits.age) else { return };
         let entries = self.entries.extract_if(.., |entry| !entry.incident.lasted_until(oldest));
-        self.doomed.extend(entries.filter(|entry| entry.on_disk).map(|entry| (entry.incident.id, None)));
-        let strangers = self.strangers.extract_if(.., |stranger| stranger.modified < oldest);
-        self.doomed.extend(strangers.map(|stranger| (stranger.id, None)));
+        self.to_delete.extend(entries.filter(|entry| entry.on_disk).map(|entry| (entry.incident.id, None)));
+        let foreign_folders = self.foreign_folders.extract_if(.., |foreign| foreign.modified < oldest);
+        self.to_delete.extend(foreign_folders.map(|foreign| (foreign.id, None)));
     }
 
     fn is_too_large(&self) -> bool {
-        let sizes = self.entries.iter().map(Entry::bytes).chain(self.strangers.iter().map(|stranger| stranger.bytes));
+        let sizes =
+            self.entries.iter().map(Entry::bytes).chain(self.foreign_folders.iter().map(|foreign| foreign.bytes));
         sizes.fold(self.baseline_bytes, u64::saturating_add) > self.limits.size
     }
 
@@ -255,9 +256,9 @@ impl Journal {
     /// warnings are counted apart, so that they do not push out an outage.
     fn trim(&mut self) {
         while self.is_too_large()
-            && let Some(stranger) = self.strangers.pop()
+            && let Some(foreign) = self.foreign_folders.pop()
         {
-            self.doomed.push((stranger.id, None));
+            self.to_delete.push((foreign.id, None));
         }
         while self.is_too_large() || self.entries.len() > MOST_INCIDENTS {
             let mut counts: BTreeMap<_, usize> = BTreeMap::new();
@@ -277,9 +278,10 @@ impl Journal {
             let id = entry.incident.id.clone();
             if entry.incident.end.is_none() {
                 entry.unsaved.clear();
-                self.doomed.extend(std::mem::take(&mut entry.saved).into_keys().map(|part| (id.clone(), Some(part))));
+                self.to_delete
+                    .extend(std::mem::take(&mut entry.saved).into_keys().map(|part| (id.clone(), Some(part))));
             } else if self.entries.remove(index).on_disk {
-                self.doomed.push((id, None));
+                self.to_delete.push((id, None));
             }
         }
     }

@@ -4,9 +4,9 @@ mod baseline;
 mod folder;
 mod journal;
 mod public;
-mod scribe;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,7 +21,7 @@ use tokio::time::timeout;
 
 use self::folder::Folder;
 use self::journal::{Entry, Journal, Limits};
-use self::scribe::{Job, Scribe};
+use self::writer::{IncidentWriter, Job};
 use super::store::{HUNG_AFTER, Owner};
 use crate::config::Settings;
 use crate::sinks::http::{Audience, Incidents, Unavailable};
@@ -44,7 +44,7 @@ struct State {
     is_asked: bool,
 }
 
-/// What the agent's loop, the server and the scribe share.
+/// What the agent's loop, the server and the writer share.
 struct Shared {
     node: String,
     has_folder: bool,
@@ -58,19 +58,19 @@ impl Shared {
 }
 
 /// What the server reads through.
-struct Shelf {
+struct IncidentReader {
     shared: Arc<Shared>,
     jobs: SyncSender<Job>,
     being_sent: [Arc<Semaphore>; 2],
 }
 
 /// Dropping it saves what is left, and waits a moment for that.
-pub struct Keeper {
-    shelf: Arc<Shelf>,
+pub struct IncidentStore {
+    reader: Arc<IncidentReader>,
     loaded: Option<oneshot::Receiver<()>>,
 }
 
-impl Keeper {
+impl IncidentStore {
     /// Returns at once. With no `dataDir`, incidents stay in memory.
     pub fn start(settings: &Settings, owner: Owner) -> Self {
         let folder = settings.data_dir.as_deref().map(|data_dir| Folder::new(data_dir, owner));
@@ -84,13 +84,13 @@ impl Keeper {
         let shared =
             Arc::new(Shared { node: settings.node_name.clone(), has_folder: folder.is_some(), state: state.into() });
         let ((jobs, queue), (has_loaded, loaded)) = (mpsc::sync_channel(MOST_QUEUED), oneshot::channel());
-        let scribe = Scribe { shared: shared.clone(), folder };
+        let writer = IncidentWriter { shared: shared.clone(), folder };
         let thread = std::thread::Builder::new().name("incidents".into());
-        if let Err(error) = thread.spawn(move || scribe.run(has_loaded, &queue)) {
+        if let Err(error) = thread.spawn(move || writer.run(has_loaded, &queue)) {
             shared.lock().failure = Some(format!("no thread could be started: {error}"));
         }
         let being_sent = MOST_BEING_SENT.map(|most| Arc::new(Semaphore::new(most)));
-        Self { shelf: Arc::new(Shelf { shared, jobs, being_sent }), loaded: Some(loaded) }
+        Self { reader: Arc::new(IncidentReader { shared, jobs, being_sent }), loaded: Some(loaded) }
     }
 
     /// Waits for the incidents of earlier agents, so that the first report can continue one.
@@ -101,7 +101,7 @@ impl Keeper {
     }
 
     pub fn observe(&self, snapshot: &Arc<Snapshot>, report: &Report) {
-        let Shelf { shared, jobs, .. } = &*self.shelf;
+        let IncidentReader { shared, jobs, .. } = &*self.reader;
         let mut state = shared.lock();
         state.journal.observe(snapshot, report);
         if shared.has_folder && state.journal.has_chores() && !state.is_asked {
@@ -109,31 +109,31 @@ impl Keeper {
         }
     }
 
-    pub fn shelf(&self) -> Arc<dyn Incidents> {
-        self.shelf.clone()
+    pub fn reader(&self) -> Arc<dyn Incidents> {
+        self.reader.clone()
     }
 }
 
-impl Drop for Keeper {
+impl Drop for IncidentStore {
     fn drop(&mut self) {
         let (done, is_done) = mpsc::channel();
-        if self.shelf.jobs.try_send(Job::Stop(done)).is_ok() {
+        if self.reader.jobs.try_send(Job::Stop(done)).is_ok() {
             let _ = is_done.recv_timeout(STOP_PATIENCE);
         }
     }
 }
 
-impl Incidents for Shelf {
+impl Incidents for IncidentReader {
     fn list(&self, since: Timestamp, most: usize, audience: Audience) -> IncidentList {
         let state = self.shared.lock();
         let hung = state.writing_since.filter(|since| since.elapsed() > HUNG_AFTER);
         let why_unsaved = (!self.shared.has_folder).then(|| "the agent has no folder (the setting dataDir)".to_owned());
         let why_unsaved = why_unsaved.or(hung.map(|_| "the disk does not answer".into())).or(state.failure.clone());
-        let strangers = Some(state.journal.strangers.len()).filter(|count| *count > 0);
+        let foreign_folders = Some(state.journal.foreign_folders.len()).filter(|count| *count > 0);
         let notes = [
             state.unread.clone(),
             why_unsaved.map(|why| format!("New incidents are lost when the agent restarts: {why}.")),
-            strangers.map(|count| {
+            foreign_folders.map(|count| {
                 format!("Left out as damaged, from a later release, or from another node or cluster: {count}.")
             }),
         ];

@@ -25,7 +25,7 @@ fn warning(id: &str, since: i64) -> Finding {
 }
 
 struct Agent {
-    keeper: Keeper,
+    incident_store: IncidentStore,
     /// What the next reports are of. Forwarding is off while there is a critical finding.
     snapshot: Snapshot,
 }
@@ -38,9 +38,9 @@ impl Agent {
     async fn with(folder: Option<&Path>, node: &str, max_size: u64) -> Self {
         let mut settings = Settings { data_dir: folder.map(Path::to_owned), ..Settings::default() };
         settings.history.max_size = max_size;
-        let mut keeper = Keeper::start(&settings, Owner::new(node, ""));
-        keeper.settle(Duration::from_secs(60)).await;
-        Self { keeper, snapshot: Snapshot { node: node.into(), ..Snapshot::default() } }
+        let mut incident_store = IncidentStore::start(&settings, Owner::new(node, ""));
+        incident_store.settle(Duration::from_secs(60)).await;
+        Self { incident_store, snapshot: Snapshot { node: node.into(), ..Snapshot::default() } }
     }
 
     /// Makes each snapshot this large.
@@ -57,13 +57,13 @@ impl Agent {
     async fn give(&self, report: Report) {
         let mut snapshot = Snapshot { taken: report.time, ..self.snapshot.clone() };
         snapshot.host.sysctls.insert(FORWARDING.into(), Observed::Present((report.verdict != Status::Failing).into()));
-        self.keeper.observe(&Arc::new(snapshot), &report);
-        // The scribe works in order, so it has written by the time that it answers.
-        while self.keeper.shelf.whole("", Audience::Node).await.is_err() {}
+        self.incident_store.observe(&Arc::new(snapshot), &report);
+        // The writer works in order, so it has written by the time that it answers.
+        while self.incident_store.reader.whole("", Audience::Node).await.is_err() {}
     }
 
     fn list(&self) -> IncidentList {
-        self.keeper.shelf.list(Timestamp::MIN, usize::MAX, Audience::Node)
+        self.incident_store.reader.list(Timestamp::MIN, usize::MAX, Audience::Node)
     }
 
     #[track_caller]
@@ -73,7 +73,8 @@ impl Agent {
     }
 
     async fn whole(&self, id: &str) -> WholeIncident {
-        serde_json::from_slice(&self.keeper.shelf.whole(id, Audience::Node).await.ok().unwrap().unwrap()).unwrap()
+        serde_json::from_slice(&self.incident_store.reader.whole(id, Audience::Node).await.ok().unwrap().unwrap())
+            .unwrap()
     }
 }
 
@@ -217,7 +218,7 @@ async fn warnings_do_not_push_out_an_outage_of_the_same_finding() {
     }
     let kept = agent.list().incidents;
     assert!(kept.len() < 13 && kept[0].finding.severity == Severity::Critical, "{kept:#?}");
-    let shown = agent.keeper.shelf.list(Timestamp::MIN, 2, Audience::Node).incidents;
+    let shown = agent.incident_store.reader.list(Timestamp::MIN, 2, Audience::Node).incidents;
     assert_eq!((shown.len(), &shown[0].id), (3, &kept[0].id), "a short list has the outage too");
 }
 
@@ -255,7 +256,8 @@ async fn a_healthy_node_writes_once_in_six_hours_and_holds_one_snapshot() {
     let folder = TempDir::new().unwrap();
     let agent = Agent::start(folder.path()).await;
     agent.report(0, &[]).await;
-    let (written, first) = (files(folder.path()), agent.keeper.shelf.shared.lock().journal.baseline.snapshot.clone());
+    let (written, first) =
+        (files(folder.path()), agent.incident_store.reader.shared.lock().journal.baseline.snapshot.clone());
     for time in (5..6 * 3600).step_by(300) {
         agent.report(time, &[]).await;
     }
@@ -281,7 +283,7 @@ async fn without_a_usable_disk_the_latest_evidence_is_served_from_memory_and_sav
 
     fs::remove_file(in_the_way).unwrap();
     let (done, is_done) = mpsc::channel();
-    agent.keeper.shelf.jobs.send(Job::Stop(done)).unwrap();
+    agent.incident_store.reader.jobs.send(Job::Stop(done)).unwrap();
     is_done.recv().unwrap();
     assert_eq!(Agent::start(folder.path()).await.list().incidents, incidents);
 }

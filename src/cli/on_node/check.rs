@@ -22,7 +22,7 @@ use crate::{agent, config};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    verdict: output::Verdict,
+    verdict: output::VerdictArgs,
     /// Keep asking for this long, such as 5m, until the exit code would be 0
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,

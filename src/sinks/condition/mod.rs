@@ -1,17 +1,17 @@
 //! What the Node's condition should say. A remediator may replace the node on it, so every doubt means False.
 
-mod keeper;
 #[cfg(test)]
 mod tests;
+mod writer;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-pub use keeper::ConditionSink;
 use nodenet_core::diagnose::{Ownership, catalogue};
 use nodenet_core::model::{Finding, Learnt, ProbeKind, ProbeResult, Report, Severity, Snapshot, Status, Vantage, clip};
 use nodenet_k8s::condition::Condition;
 use nodenet_render::plain;
+pub use writer::ConditionSink;
 
 /// However large the cluster, no more other nodes may have critical causes of their own.
 const MOST_OTHERS: usize = 5;
@@ -28,7 +28,7 @@ struct Claim {
 
 /// What one report means for the condition.
 #[derive(Debug, Clone, Default, PartialEq)]
-struct Sight {
+struct Assessment {
     claim: Claim,
     verdict: Status,
     /// The id and summary of the first critical cause that is this node's own.
@@ -47,7 +47,7 @@ struct Others {
     cluster_size: usize,
 }
 
-impl Sight {
+impl Assessment {
     fn is_judged(&self) -> bool {
         self.verdict != Status::Unknown
     }
@@ -111,14 +111,14 @@ impl Judge {
     fn decide(
         &mut self,
         now: Duration,
-        sight: &Sight,
+        assessment: &Assessment,
         others: Option<&Others>,
         published: Option<&Condition>,
         wait: Duration,
     ) -> Option<Condition> {
         let (unknown_since, alone) = (self.unknown_since.take(), self.alone.take());
-        let Some((id, summary)) = &sight.cause else {
-            return match sight.verdict {
+        let Some((id, summary)) = &assessment.cause else {
+            return match assessment.verdict {
                 Status::Failing => Some(condition(
                     "False",
                     "CauseMayBeElsewhere",
@@ -142,7 +142,7 @@ impl Judge {
         if published.is_some_and(|published| published.says_the_same(&problem)) {
             return None;
         }
-        if others.is_none() || !sight.is_witnessed {
+        if others.is_none() || !assessment.is_witnessed {
             return held_back("Unconfirmed", "nothing shows that other nodes are free of it");
         }
         let since = alone.filter(|(cause, _)| cause == id).map_or(now, |(_, since)| since);

@@ -12,9 +12,9 @@ fn recorded(case: &str) -> Snapshot {
     serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap()
 }
 
-fn forwarding_off() -> Sight {
+fn forwarding_off() -> Assessment {
     let snapshot = recorded("service/forwarding-off/cp");
-    Sight::of(&snapshot, &diagnose(&snapshot))
+    Assessment::of(&snapshot, &diagnose(&snapshot))
 }
 
 fn among(cluster_size: usize, in_trouble: usize) -> Option<Others> {
@@ -26,23 +26,23 @@ fn shared() -> Option<Others> {
 }
 
 /// The condition after each step, half a wait apart.
-fn run(mut published: Option<Condition>, steps: &[(&Sight, Option<Others>)]) -> Vec<String> {
+fn run(mut published: Option<Condition>, steps: &[(&Assessment, Option<Others>)]) -> Vec<String> {
     let mut judge = Judge::default();
-    let step = |(number, (sight, others)): (u32, &(&Sight, Option<Others>))| {
-        let decided = judge.decide(WAIT / 2 * number, sight, others.as_ref(), published.as_ref(), WAIT);
+    let step = |(number, (assessment, others)): (u32, &(&Assessment, Option<Others>))| {
+        let decided = judge.decide(WAIT / 2 * number, assessment, others.as_ref(), published.as_ref(), WAIT);
         published = decided.or(published.take());
         published.as_ref().map_or("none".into(), |it| format!("{} {}", it.status, it.reason))
     };
     (0..).zip(steps).map(step).collect()
 }
 
-fn in_the_end(sight: &Sight, others: Option<Others>) -> String {
-    run(None, &vec![(sight, others); 5]).remove(4)
+fn in_the_end(assessment: &Assessment, others: Option<Others>) -> String {
+    run(None, &vec![(assessment, others); 5]).remove(4)
 }
 
 #[test]
 fn it_is_set_after_the_wait_withdrawn_when_shared_and_cleared_when_mended() {
-    let (broken, mended) = (forwarding_off(), Sight::of(&Snapshot::default(), &samples::healthy()));
+    let (broken, mended) = (forwarding_off(), Assessment::of(&Snapshot::default(), &samples::healthy()));
     let alone = || (&broken, among(3, 0));
     let steps = [alone(), alone(), alone(), (&broken, None), (&broken, shared()), alone(), (&mended, None)];
     let (confirming, problem) = ("False Confirming", "True IpForwardingOff");
@@ -77,7 +77,7 @@ fn it_needs_a_peer_that_answers_and_admits_no_fault() {
         let mut snapshot = recorded("service/forwarding-off/cp");
         let report = diagnose(&snapshot);
         change(&mut snapshot);
-        assert_eq!(in_the_end(&Sight::of(&snapshot, &report), among(3, 0)), "False Unconfirmed");
+        assert_eq!(in_the_end(&Assessment::of(&snapshot, &report), among(3, 0)), "False Unconfirmed");
     }
 }
 
@@ -86,9 +86,9 @@ fn a_warning_or_an_ignored_cause_is_told_to_the_others_and_sets_nothing() {
     let mut report = Report { verdict: Status::Degraded, ..samples::healthy() };
     report.findings.push(samples::finding("kube-proxy-down", Severity::Warning));
     report.ignored.push(samples::finding("ip-forwarding-off", Severity::Critical));
-    let sight = Sight::of(&recorded("service/forwarding-off/cp"), &report);
-    assert_eq!((sight.claim.causes.len(), sight.claim.critical.len()), (2, 0));
-    assert_eq!(in_the_end(&sight, among(3, 0)), "False NoProblem");
+    let assessment = Assessment::of(&recorded("service/forwarding-off/cp"), &report);
+    assert_eq!((assessment.claim.causes.len(), assessment.claim.critical.len()), (2, 0));
+    assert_eq!(in_the_end(&assessment, among(3, 0)), "False NoProblem");
 }
 
 #[test]
@@ -99,11 +99,11 @@ fn only_the_listed_causes_set_it_and_the_docs_list_just_those() {
     let snapshot = recorded("service/forwarding-off/cp");
     for finding in catalogue() {
         let critical = Finding { scope: finding.scope, ..samples::finding(finding.id, Severity::Critical) };
-        let sight = Sight::of(&snapshot, &Report { findings: vec![critical], ..samples::failing() });
+        let assessment = Assessment::of(&snapshot, &Report { findings: vec![critical], ..samples::failing() });
         let is_own = !matches!(finding.ownership, Ownership::Unsure);
         // This snapshot lacks the evidence that some need besides.
         let sets_it = matches!(finding.ownership, Ownership::ThisNodes);
-        assert_eq!(in_the_end(&sight, among(3, 0)).starts_with("True"), sets_it, "{}", finding.id);
+        assert_eq!(in_the_end(&assessment, among(3, 0)).starts_with("True"), sets_it, "{}", finding.id);
         assert_eq!(listed.contains(&format!("`{}`", finding.id)), is_own, "{}", finding.id);
         assert!(!is_own || finding.scope == Scope::Node, "{}", finding.id);
     }
@@ -120,7 +120,7 @@ fn a_full_pool_or_a_failing_cni_is_the_nodes_own_only_where_its_own_files_are_at
         ("sandboxes-keep-failing/cp", false),
     ] {
         let snapshot = recorded(&format!("pool/{case}"));
-        let claim = Sight::of(&snapshot, &diagnose(&snapshot)).claim;
+        let claim = Assessment::of(&snapshot, &diagnose(&snapshot)).claim;
         assert_eq!((claim.causes.len(), claim.critical.len()), (1, usize::from(is_own)), "{case}");
     }
 }
@@ -128,8 +128,8 @@ fn a_full_pool_or_a_failing_cni_is_the_nodes_own_only_where_its_own_files_are_at
 #[test]
 fn a_restart_changes_nothing_and_a_lasting_doubt_is_unknown() {
     let problem = condition("True", "IpForwardingOff", "");
-    let steps = vec![Sight::default(); 3];
-    let steps: Vec<_> = steps.iter().map(|sight| (sight, None)).collect();
+    let steps = vec![Assessment::default(); 3];
+    let steps: Vec<_> = steps.iter().map(|assessment| (assessment, None)).collect();
     assert_eq!(run(Some(problem), &steps), ["True IpForwardingOff", "True IpForwardingOff", "Unknown VerdictUnknown"]);
 }
 

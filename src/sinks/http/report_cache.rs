@@ -30,7 +30,7 @@ pub struct ReportCache {
 
 /// The latest snapshot that was asked for, which can be megabytes.
 struct Rendering {
-    of: Weak<Edition>,
+    of: Weak<RenderedReport>,
     made: Instant,
     json: Bytes,
 }
@@ -44,16 +44,16 @@ impl Rendering {
 struct Progress {
     /// When the last report came; before the first, when the loop last turned.
     at: Instant,
-    latest: Option<Arc<Edition>>,
+    latest: Option<Arc<RenderedReport>>,
 }
 
 /// One report, and each rendering of it that somebody has asked for. Slow clients share these bytes.
-pub struct Edition {
+pub struct RenderedReport {
     pub report: Report,
     snapshot: Option<Arc<Snapshot>>,
     report_json: OnceLock<Option<Bytes>>,
     page: OnceLock<Bytes>,
-    public: OnceLock<Arc<Edition>>,
+    public: OnceLock<Arc<RenderedReport>>,
 }
 
 impl ReportCache {
@@ -74,7 +74,8 @@ impl ReportCache {
         for last in &self.snapshot_json {
             lock(last).take_if(|last| !last.is_being_sent());
         }
-        *lock(&self.progress) = Progress { at: Instant::now(), latest: Some(Edition::new(report, Some(snapshot))) };
+        *lock(&self.progress) =
+            Progress { at: Instant::now(), latest: Some(RenderedReport::new(report, Some(snapshot))) };
     }
 
     /// The loop is turning. Once it has made a report, only the next report proves that.
@@ -116,7 +117,7 @@ impl ReportCache {
     }
 
     /// The last report while it is fresh; otherwise one that says that nothing is known.
-    pub(super) fn current(&self, audience: Audience) -> Arc<Edition> {
+    pub(super) fn current(&self, audience: Audience) -> Arc<RenderedReport> {
         if let Some(reason) = self.why_stuck() {
             return self.unknown(reason);
         }
@@ -128,15 +129,15 @@ impl ReportCache {
         }
     }
 
-    fn public(&self, full: &Edition) -> Arc<Edition> {
+    fn public(&self, full: &RenderedReport) -> Arc<RenderedReport> {
         match Public::round(&full.report, full.snapshot.as_deref().unwrap_or(&Snapshot::default())) {
-            Ok((report, snapshot)) => Edition::new(report, Some(snapshot.into())),
+            Ok((report, snapshot)) => RenderedReport::new(report, Some(snapshot.into())),
             Err(error) => self.unknown(format!("the report is withheld, since {error}")),
         }
     }
 
     pub(super) fn metrics(&self, audience: Audience) -> prometheus::Result<String> {
-        let last_round = lock(&self.progress).latest.as_ref().map(|edition| edition.report.time);
+        let last_round = lock(&self.progress).latest.as_ref().map(|rendered| rendered.report.time);
         // Every node is scraped all day, and most have no label to hide.
         let full = self.current(Audience::Node);
         let current = if has_only_public_labels(&full.report) { full } else { self.current(audience) };
@@ -158,7 +159,7 @@ impl ReportCache {
         last.as_ref().map(|last| last.json.clone())
     }
 
-    fn unknown(&self, reason: String) -> Arc<Edition> {
+    fn unknown(&self, reason: String) -> Arc<RenderedReport> {
         let report = Report {
             schema: REPORT_SCHEMA,
             node: self.node.clone(),
@@ -169,11 +170,11 @@ impl ReportCache {
             notes: vec![Note { check: None, text: reason }],
             ..Report::default()
         };
-        Edition::new(report, None)
+        RenderedReport::new(report, None)
     }
 }
 
-impl Edition {
+impl RenderedReport {
     fn new(report: Report, snapshot: Option<Arc<Snapshot>>) -> Arc<Self> {
         let (report_json, page, public) = Default::default();
         Arc::new(Self { report, snapshot, report_json, page, public })

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use context::Context;
 use futures_util::future::BoxFuture;
-use nodenet_core::model::{Api, ApiQueries, Cluster, Finding, Ledger, Name, Network, Observed, Place, TargetKind};
+use nodenet_core::model::{Api, ApiQueries, Cluster, Finding, IpamRecords, Name, Network, Observed, Place, TargetKind};
 use nodenet_io::clock;
 use nodenet_k8s::OwnNode;
 use tokio::sync::watch;
@@ -138,11 +138,11 @@ impl ApiSource {
     /// Reads the objects of this network's IPAM from now on. A config that is being rewritten gives none for a moment.
     pub fn follow_ipam(&mut self, network: Option<&Network>) {
         if let Some(network) = network.filter(|_| !self.tasks.is_empty()) {
-            self.ipam.follow(&self.context, network.keeper());
+            self.ipam.follow(&self.context, network.ipam_kind());
         }
     }
 
-    pub fn ledger(&self) -> Option<Observed<Ledger>> {
+    pub fn records(&self) -> Option<Observed<IpamRecords>> {
         self.context.read(|cluster| cluster.ipam.clone())
     }
 

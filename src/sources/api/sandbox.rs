@@ -38,7 +38,7 @@ pub fn note_waiting<'a>(waiting: &watch::Sender<Waiting>, pods: impl Iterator<It
     waiting.send_if_modified(|waiting| replace(waiting, stuck));
 }
 
-struct Inquiry {
+struct EventLookup {
     uid: String,
     pod: String,
     looks: u32,
@@ -47,53 +47,52 @@ struct Inquiry {
 }
 
 pub async fn follow(context: &Context, mut waiting: watch::Receiver<Waiting>) {
-    let mut inquiries = Vec::new();
+    let mut lookups = Vec::new();
     loop {
-        choose(&mut inquiries, &waiting.borrow_and_update());
-        let failures = inquiries.iter().filter_map(|inquiry| inquiry.failure.clone()).collect();
+        choose(&mut lookups, &waiting.borrow_and_update());
+        let failures = lookups.iter().filter_map(|lookup| lookup.failure.clone()).collect();
         context.set(|cluster| &mut cluster.sandbox_failures, failures);
 
-        let Some(inquiry) = inquiries.iter_mut().min_by_key(|inquiry| inquiry.due) else {
+        let Some(lookup) = lookups.iter_mut().min_by_key(|lookup| lookup.due) else {
             changed(&mut waiting).await;
             continue;
         };
         tokio::select! {
             () = changed(&mut waiting) => continue,
-            () = sleep_until(inquiry.due) => {}
+            () = sleep_until(lookup.due) => {}
         }
-        if let Ok(failure) = latest_failure(context, &inquiry.pod, &inquiry.uid).await {
-            inquiry.failure = failure;
+        if let Ok(failure) = latest_failure(context, &lookup.pod, &lookup.uid).await {
+            lookup.failure = failure;
         }
-        inquiry.looks += 1;
+        lookup.looks += 1;
         // Events have no cache in the API server, so each look is a read of etcd.
-        let pause = slowing(inquiry.looks, FIRST_LOOK, SLOWEST_LOOK).max(about(spread(context.client.nodes(), 25)));
-        inquiry.due = Instant::now() + pause;
+        let pause = slowing(lookup.looks, FIRST_LOOK, SLOWEST_LOOK).max(about(spread(context.client.nodes(), 25)));
+        lookup.due = Instant::now() + pause;
     }
 }
 
 /// Drops the pods that no longer wait, and fills their places.
-fn choose(inquiries: &mut Vec<Inquiry>, waiting: &Waiting) {
-    inquiries.retain(|inquiry| waiting.contains_key(&inquiry.uid));
-    let mut others: Vec<_> =
-        waiting.iter().filter(|(uid, _)| inquiries.iter().all(|known| known.uid != **uid)).collect();
+fn choose(lookups: &mut Vec<EventLookup>, waiting: &Waiting) {
+    lookups.retain(|lookup| waiting.contains_key(&lookup.uid));
+    let mut others: Vec<_> = waiting.iter().filter(|(uid, _)| lookups.iter().all(|known| known.uid != **uid)).collect();
     fastrand::shuffle(&mut others);
     // A pod that waits for something else, such as a volume, must not keep its place from others for ever.
     if !others.is_empty() {
-        inquiries.retain(|inquiry| inquiry.failure.is_some() || inquiry.looks < 5);
+        lookups.retain(|lookup| lookup.failure.is_some() || lookup.looks < 5);
     }
     for (uid, pod) in others {
         let neighbours =
-            |pod: &str| inquiries.iter().filter(|known| split_name(&known.pod).0 == split_name(pod).0).count();
-        let second_of_its_namespace = inquiries.iter().rposition(|known| neighbours(&known.pod) > 1);
+            |pod: &str| lookups.iter().filter(|known| split_name(&known.pod).0 == split_name(pod).0).count();
+        let second_of_its_namespace = lookups.iter().rposition(|known| neighbours(&known.pod) > 1);
         match (neighbours(pod), second_of_its_namespace) {
             (MAX_PODS_OF_A_NAMESPACE.., _) => continue,
-            _ if inquiries.len() < MAX_PODS => {}
+            _ if lookups.len() < MAX_PODS => {}
             // A tenant's forged failures never end, and it takes two other namespaces to show the node at fault.
-            (0, Some(index)) => drop(inquiries.remove(index)),
+            (0, Some(index)) => drop(lookups.remove(index)),
             _ => continue,
         }
         let due = Instant::now() + about(FIRST_LOOK);
-        inquiries.push(Inquiry { uid: uid.clone(), pod: pod.clone(), looks: 0, due, failure: None });
+        lookups.push(EventLookup { uid: uid.clone(), pod: pod.clone(), looks: 0, due, failure: None });
     }
 }
 
@@ -128,15 +127,15 @@ mod tests {
     #[test]
     fn one_namespace_leaves_a_place_for_the_others() {
         let mut waiting: Waiting = (0..100).map(|n| (n.to_string(), format!("team/{n}"))).collect();
-        let mut inquiries = Vec::new();
-        choose(&mut inquiries, &waiting);
+        let mut lookups = Vec::new();
+        choose(&mut lookups, &waiting);
         waiting.insert("late".into(), "nodenet/canary".into());
-        choose(&mut inquiries, &waiting);
-        let namespaces: Vec<_> = inquiries.iter().map(|inquiry| split_name(&inquiry.pod).0).collect();
+        choose(&mut lookups, &waiting);
+        let namespaces: Vec<_> = lookups.iter().map(|lookup| split_name(&lookup.pod).0).collect();
         assert_eq!(namespaces, ["team", "team", "nodenet"]);
         waiting.insert("later".into(), "shop/web".into());
-        choose(&mut inquiries, &waiting);
-        let namespaces: Vec<_> = inquiries.iter().map(|inquiry| split_name(&inquiry.pod).0).collect();
+        choose(&mut lookups, &waiting);
+        let namespaces: Vec<_> = lookups.iter().map(|lookup| split_name(&lookup.pod).0).collect();
         assert_eq!(namespaces, ["team", "nodenet", "shop"]);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
-use nodenet_core::model::{Ipamd, Ledger, Observed};
+use nodenet_core::model::{IpamRecords, Ipamd, Observed};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -29,11 +29,11 @@ const SUBNET_ERROR_LASTS: Duration = Duration::from_secs(300);
 const SUBNET_ERRORS: [&str; 2] = ["InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks"];
 
 #[derive(Default)]
-pub struct Follower(Option<Feed<Observed<Ledger>>>);
+pub struct Follower(Option<Feed<Observed<IpamRecords>>>);
 
 impl Follower {
     /// Waits only for the first reading.
-    pub async fn read(&mut self, is_wanted: bool) -> Option<Observed<Ledger>> {
+    pub async fn read(&mut self, is_wanted: bool) -> Option<Observed<IpamRecords>> {
         if !is_wanted {
             self.0 = None;
         } else if self.0.is_none() {
@@ -43,7 +43,7 @@ impl Follower {
     }
 }
 
-async fn follow(output: watch::Sender<Observed<Ledger>>) {
+async fn follow(output: watch::Sender<Observed<IpamRecords>>) {
     let mut trend = Trend::default();
     loop {
         let reading = scrape(ADDRESS).await;
@@ -119,7 +119,7 @@ pub(super) struct Trend {
 }
 
 impl Trend {
-    pub(super) fn note(&mut self, reading: Result<Reading, String>, now: Instant) -> Observed<Ledger> {
+    pub(super) fn note(&mut self, reading: Result<Reading, String>, now: Instant) -> Observed<IpamRecords> {
         self.refusals.take_if(|(_, at)| now - *at > REFUSAL_LASTS);
         self.subnet_error.take_if(|(_, at)| now - *at > SUBNET_ERROR_LASTS);
         let figures = match (reading, self.last.clone()) {
@@ -132,7 +132,7 @@ impl Trend {
         };
         let refusals = self.refusals.map_or(0, |(count, _)| count);
         let subnet_error = self.subnet_error.map(|(code, _)| code.to_owned());
-        Observed::Present(Ledger::Aws(Ipamd { refusals, subnet_error: subnet_error.map(Into::into), ..figures }))
+        Observed::Present(IpamRecords::Aws(Ipamd { refusals, subnet_error: subnet_error.map(Into::into), ..figures }))
     }
 
     fn compare(&mut self, before: &Reading, reading: &Reading, now: Instant) {

@@ -14,7 +14,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use nodenet_core::model::{Cni, CniConfig, CniDetails, Ipam, Keeper, Network, Node, Observed};
+use nodenet_core::model::{Cni, CniConfig, CniDetails, Ipam, IpamKind, Network, Node, Observed};
 
 use self::leases::LeaseReader;
 use super::file_watch::{FileWatch, Remembered};
@@ -61,7 +61,7 @@ impl CniReader {
         // The most leases are megabytes, and not worth another copy.
         let is_worth_keeping = |cni: &Cni| cni.leases.why_unknown().is_none() && cni.leases.items().len() <= 1024;
         let cni = self.known.or_read(read, is_worth_keeping).await;
-        let is_aws = matches!(cni.config.get(), Some(CniConfig::Active(it)) if it.keeper() == Some(Keeper::Aws));
+        let is_aws = matches!(cni.config.get(), Some(CniConfig::Active(it)) if it.ipam_kind() == Some(IpamKind::Aws));
         Cni { ipamd: self.ipamd.read(is_aws).await, ..cni }
     }
 }

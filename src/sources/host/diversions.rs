@@ -8,7 +8,7 @@ use ipnetwork::IpNetwork;
 use netlink_packet_route::route::RouteType;
 use nodenet_core::model::{Diversion, Family, Vantage};
 
-use crate::sources::netlink::rules::{Action, LOCAL_TABLE, MAIN_TABLE, Matches, Rule};
+use crate::sources::netlink::rules::{LOCAL_TABLE, MAIN_TABLE, Matches, Rule, RuleEffect};
 use crate::sources::netlink::{Client, rules};
 
 struct Flow<'a> {
@@ -67,13 +67,13 @@ fn follow(rules: &[Rule], matches: &Matches, flow: &Flow) -> Option<Diversion> {
     for rule in rules.iter().filter(|rule| selects(rule, flow)) {
         let (table, taken) = match rule.action {
             _ if rule.priority < resume_at => continue,
-            Action::Nothing => continue,
-            Action::Goto(priority) => {
+            RuleEffect::Nothing => continue,
+            RuleEffect::Goto(priority) => {
                 resume_at = priority;
                 continue;
             }
-            Action::Discard(_) => (None, None),
-            Action::Lookup(table) => match matches.get(&(table, flow.destination)) {
+            RuleEffect::Discard(_) => (None, None),
+            RuleEffect::Lookup(table) => match matches.get(&(table, flow.destination)) {
                 None | Some((RouteType::Throw, _)) => continue,
                 Some((_, route)) if rule.suppressed_length >= Some(route.destination.prefix().into()) => continue,
                 Some(_) if table == MAIN_TABLE || table == LOCAL_TABLE => return None,
@@ -104,8 +104,8 @@ fn spell(rule: &Rule) -> String {
         rule.arriving_on.as_ref().map(|link| format!("iif {link}")),
         rule.is_special.then(|| "...".to_owned()),
         match rule.action {
-            Action::Lookup(table) => Some(format!("lookup {table}")),
-            Action::Discard(how) => Some(how.to_owned()),
+            RuleEffect::Lookup(table) => Some(format!("lookup {table}")),
+            RuleEffect::Discard(how) => Some(how.to_owned()),
             _ => None,
         },
     ];
@@ -121,7 +121,7 @@ mod tests {
     const FAR_POD: &str = "10.244.12.5";
 
     fn lookup(priority: u32, table: u32) -> Rule {
-        Rule { priority, action: Action::Lookup(table), ..Rule::default() }
+        Rule { priority, action: RuleEffect::Lookup(table), ..Rule::default() }
     }
 
     /// The rules that divert the host's and a pod's flow, where table 52 has a default route of this kind.
@@ -159,7 +159,8 @@ mod tests {
     fn selectors_decide_whose_flow_is_diverted() {
         let of_pods = Rule { from: "10.244.11.0/24".parse().ok(), ..lookup(100, 52) };
         assert_eq!(diverting(RouteType::Unicast, &[of_pods]), [None, Some("from 10.244.11.0/24 lookup 52".into())]);
-        let bridged = Rule { arriving_on: Some("cni0".into()), action: Action::Discard("prohibit"), ..lookup(9, 0) };
+        let bridged =
+            Rule { arriving_on: Some("cni0".into()), action: RuleEffect::Discard("prohibit"), ..lookup(9, 0) };
         assert_eq!(diverting(RouteType::Unicast, &[bridged]), [None, Some("from all iif cni0 prohibit".into())]);
         let marked = Rule { is_special: true, ..lookup(100, 52) };
         assert_eq!(diverting(RouteType::Unicast, &[marked]), [None, None]);
@@ -175,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_jump_skips_the_rules_between() {
-        let jump = Rule { action: Action::Goto(32766), ..lookup(10, 0) };
+        let jump = Rule { action: RuleEffect::Goto(32766), ..lookup(10, 0) };
         assert_eq!(diverting(RouteType::Unicast, &[jump, lookup(5270, 52)]), [None, None]);
     }
 }

@@ -31,13 +31,13 @@ pub struct Rule {
     pub arriving_on: Option<String>,
     /// It asks for a mark, a port, a user or the like, which ordinary traffic lacks.
     pub is_special: bool,
-    pub action: Action,
+    pub action: RuleEffect,
     /// Matches of this length or less are ignored.
     pub suppressed_length: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Action {
+pub enum RuleEffect {
     Lookup(u32),
     Goto(u32),
     Discard(&'static str),
@@ -48,8 +48,8 @@ pub enum Action {
 impl Rule {
     pub fn can_divert(&self) -> bool {
         match self.action {
-            Action::Lookup(table) => ![MAIN_TABLE, LOCAL_TABLE, DEFAULT_TABLE].contains(&table),
-            action => matches!(action, Action::Discard(_)),
+            RuleEffect::Lookup(table) => ![MAIN_TABLE, LOCAL_TABLE, DEFAULT_TABLE].contains(&table),
+            action => matches!(action, RuleEffect::Discard(_)),
         }
     }
 }
@@ -87,12 +87,12 @@ fn decode(RuleMessage { header, attributes, .. }: RuleMessage) -> Rule {
         }
     }
     rule.action = match header.action {
-        RuleAction::ToTable => Action::Lookup(table),
-        RuleAction::Goto => Action::Goto(target),
-        RuleAction::Blackhole => Action::Discard("blackhole"),
-        RuleAction::Unreachable => Action::Discard("unreachable"),
-        RuleAction::Prohibit => Action::Discard("prohibit"),
-        _ => Action::Nothing,
+        RuleAction::ToTable => RuleEffect::Lookup(table),
+        RuleAction::Goto => RuleEffect::Goto(target),
+        RuleAction::Blackhole => RuleEffect::Discard("blackhole"),
+        RuleAction::Unreachable => RuleEffect::Discard("unreachable"),
+        RuleAction::Prohibit => RuleEffect::Discard("prohibit"),
+        _ => RuleEffect::Nothing,
     };
     rule
 }

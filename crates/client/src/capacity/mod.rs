@@ -21,14 +21,14 @@ use self::declared::Declared;
 use self::objects::{Objects, Slim};
 use self::pools::Pools;
 use self::services::Ports;
-use self::summary::Summary;
+use self::summary::CapacityReport;
 use super::fleet::Fleet;
 use super::{Failure, fleet, output, runtime};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    verdict: output::Verdict,
+    verdict: output::VerdictArgs,
     #[command(flatten)]
     fleet: fleet::Args,
     /// The ranges that Nodes' pod CIDRs are cut from; comma-separated [default: found in the cluster]
@@ -54,11 +54,11 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     })
 }
 
-async fn survey(fleet: &Fleet<'_>, args: &Args) -> Result<Summary, Failure> {
+async fn survey(fleet: &Fleet<'_>, args: &Args) -> Result<CapacityReport, Failure> {
     let Some(api) = fleet.api() else {
         let pools = Pools::ask(fleet, &fleet.members().await?).await;
         let notes = vec!["--agents gives only the pools; the ranges need the API server".into()];
-        return Ok(Summary { notes, ..Summary::of(pools, &[]) }.judged());
+        return Ok(CapacityReport { notes, ..CapacityReport::of(pools, &[]) }.judged());
     };
     let mut objects = Objects::new(api);
     let nodes = objects.required::<Slim<NodeObject>>("/api/v1", "nodes").await?;
@@ -80,14 +80,14 @@ async fn survey(fleet: &Fleet<'_>, args: &Args) -> Result<Summary, Failure> {
     let usage = services::usage(&mut objects, service_ranges, Ports::find(args.node_port_range, &declared)).await;
     let service_cidrs: Vec<IpNetwork> = usage.ranges.iter().map(|range| range.cidr).collect();
     let pod_ranges = pod_ranges.without(&service_cidrs);
-    let summary = Summary {
+    let summary = CapacityReport {
         room_for_nodes: pod_ranges.room_for_nodes(),
         overlaps: overlaps::find(&pod_ranges, &service_cidrs, &nodes),
         pod_ranges: pod_ranges.ranges,
         service_ranges: usage.ranges,
         node_ports: Some(usage.node_ports),
         notes: objects.notes,
-        ..Summary::of(pools, &nodes)
+        ..CapacityReport::of(pools, &nodes)
     };
     Ok(summary.judged())
 }

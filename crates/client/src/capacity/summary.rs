@@ -16,7 +16,7 @@ use crate::output::worse;
 const NEARLY_FULL_PERCENT: u64 = 90;
 
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct CapacityReport {
     pub schema: u32,
     pub verdict: Status,
     /// Why it is not healthy.
@@ -48,7 +48,7 @@ pub struct TooSmall {
     pub capacity: u64,
 }
 
-impl Summary {
+impl CapacityReport {
     pub fn of(Pools { mut rows, uncounted, findings, .. }: Pools, nodes: &[Node]) -> Self {
         rows.sort_by_cached_key(NodePool::rank);
         let max_pods: BTreeMap<&str, u64> = nodes.iter().filter_map(|it| Some((&*it.name, it.max_pods?))).collect();

@@ -6,14 +6,14 @@ use std::fmt::{self, Display, Formatter};
 use nodenet_core::model::{Pool, PoolLimit};
 use nodenet_render::{plain, style};
 
-use super::summary::{Summary, nodes};
+use super::summary::{CapacityReport, nodes};
 use crate::cluster::node_pool::NodePool;
 
 /// Longer lists are cut, unless `--verbose`.
 const MOST_LISTED: usize = 10;
 
 pub struct Text<'a> {
-    pub summary: &'a Summary,
+    pub summary: &'a CapacityReport,
     pub verbose: bool,
 }
 

@@ -47,7 +47,7 @@ enum Heading<'a> {
     Suspects(Link),
 }
 
-struct Said<'a> {
+struct NodeFinding<'a> {
     node: &'a Node,
     finding: &'a Finding,
     /// `None` while it stands for itself.
@@ -56,7 +56,7 @@ struct Said<'a> {
     is_echo: bool,
 }
 
-impl<'a> Said<'a> {
+impl<'a> NodeFinding<'a> {
     /// What it complains of in the node that is its subject, unless it has been joined to a cause already.
     fn complaint(&self) -> Option<Link> {
         complaint_in(self.finding).filter(|_| self.joined_to.is_none())
@@ -97,7 +97,8 @@ pub fn accounts_for(fault: &Finding, by: &str, complaint: &Finding) -> bool {
 /// Worst and widest first.
 pub fn of(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cause> {
     let each = nodes.iter().flat_map(|node| node.findings.iter().map(move |finding| (node, finding)));
-    let mut all: Vec<_> = each.map(|(node, finding)| Said { node, finding, joined_to: None, is_echo: false }).collect();
+    let mut all: Vec<_> =
+        each.map(|(node, finding)| NodeFinding { node, finding, joined_to: None, is_echo: false }).collect();
     all.sort_by_key(|said| (said.finding.severity, said.finding.since));
 
     // A named cause says most, and a cut between zones says more than that some node reaches none of its peers.
@@ -107,7 +108,7 @@ pub fn of(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cause> {
     join_to_own_faults(&mut all, |own| own.is_symptom() && own.finding.subject.is_empty());
     join_by_suspect(&mut all, nodes);
 
-    let mut by_heading: BTreeMap<Heading, Vec<&Said>> = BTreeMap::new();
+    let mut by_heading: BTreeMap<Heading, Vec<&NodeFinding>> = BTreeMap::new();
     for said in &all {
         by_heading.entry(said.joined_to.unwrap_or(Heading::Id(&said.finding.id))).or_default().push(said);
     }
@@ -122,7 +123,7 @@ pub fn of(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cause> {
 }
 
 /// Files complaints of a node under that node's own finding, where it would do what they complain of.
-fn join_to_own_faults(all: &mut [Said], may_be_a_cause: impl Fn(&Said) -> bool) {
+fn join_to_own_faults(all: &mut [NodeFinding], may_be_a_cause: impl Fn(&NodeFinding) -> bool) {
     let mut faults: BTreeMap<&str, Vec<&Finding>> = BTreeMap::new();
     for own in all.iter().filter(|own| own.joined_to.is_none() && may_be_a_cause(own)) {
         faults.entry(&own.node.node).or_default().push(own.finding);
@@ -135,12 +136,12 @@ fn join_to_own_faults(all: &mut [Said], may_be_a_cause: impl Fn(&Said) -> bool) 
     }
 }
 
-fn join_across_zones(all: &mut [Said], cuts: &[Cut], zone_of: &BTreeMap<&str, &str>) {
+fn join_across_zones(all: &mut [NodeFinding], cuts: &[Cut], zone_of: &BTreeMap<&str, &str>) {
     for (index, cut) in cuts.iter().enumerate() {
-        let crosses = |said: &Said, peer: &str| {
+        let crosses = |said: &NodeFinding, peer: &str| {
             zone_of.get(&*said.node.node).zip(zone_of.get(peer)).is_some_and(|(one, other)| cut.parts(one, other))
         };
-        let belongs = |said: &Said| match (said.complaint(), Link::of_symptom(&said.finding.id)) {
+        let belongs = |said: &NodeFinding| match (said.complaint(), Link::of_symptom(&said.finding.id)) {
             (Some(link), _) => link.class() == cut.link && crosses(said, &said.finding.subject),
             // A node whose peers are all in the other zone takes the fault for its own.
             (None, Some(link)) if said.joined_to.is_none() && link.class() == cut.link => {
@@ -158,7 +159,7 @@ fn join_across_zones(all: &mut [Said], cuts: &[Cut], zone_of: &BTreeMap<&str, &s
 }
 
 /// Joins the complaints of a node that names no cause itself, if more of the nodes that probe it complain than not.
-fn join_by_suspect(all: &mut [Said], nodes: &[Node]) {
+fn join_by_suspect(all: &mut [NodeFinding], nodes: &[Node]) {
     let mut accusers: BTreeMap<(&str, Link), BTreeSet<&str>> = BTreeMap::new();
     for said in all.iter().filter(|said| said.is_symptom()) {
         let (node, finding) = (said.node, said.finding);
@@ -186,7 +187,7 @@ fn join_by_suspect(all: &mut [Said], nodes: &[Node]) {
     }
 }
 
-fn cause(heading: Heading, all: &[&Said], cuts: &[Cut]) -> Option<Cause> {
+fn cause(heading: Heading, all: &[&NodeFinding], cuts: &[Cut]) -> Option<Cause> {
     let own = || all.iter().filter(|said| !said.is_echo);
     let first = own().next()?;
     let nodes: BTreeSet<_> = own().map(|said| said.node.node.clone()).collect();

@@ -33,7 +33,7 @@ use super::{Failure, fleet, output, runtime};
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    verdict: output::Verdict,
+    verdict: output::VerdictArgs,
     #[command(flatten)]
     fleet: fleet::Args,
     #[command(flatten)]
@@ -70,7 +70,11 @@ pub async fn summary(fleet: &Fleet<'_>) -> Result<Summary, Failure> {
 }
 
 /// The verdict on answers that were not asked for now.
-pub fn give(answers: BTreeMap<String, Answer>, facts: &[Node], verdict: &output::Verdict) -> Result<ExitCode, Failure> {
+pub fn give(
+    answers: BTreeMap<String, Answer>,
+    facts: &[Node],
+    verdict: &output::VerdictArgs,
+) -> Result<ExitCode, Failure> {
     let summary = Summary::of(answers, facts);
     verdict.give(summary.verdict, text::Text { summary: &summary, verbose: verdict.verbose }, &summary)
 }

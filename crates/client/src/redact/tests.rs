@@ -41,8 +41,8 @@ fn names_in(snapshot: &Snapshot) -> BTreeSet<String> {
     let names = (cluster.peers.items().iter().map(|peer| &peer.node.name).chain([&snapshot.node]))
         .chain(snapshot.pod_resolver().into_iter().flat_map(|resolver| &resolver.search))
         .chain(cluster.target_services.keys())
-        .chain(&snapshot.policy.external_names)
-        .chain(snapshot.policy.targets.iter().map(|target| &target.name));
+        .chain(&snapshot.settings.external_names)
+        .chain(snapshot.settings.targets.iter().map(|target| &target.name));
     let newest = cluster.newest_service.iter().map(|service| service.name.as_str());
     names.map(|name| name.as_str()).chain(pods).chain(newest).flat_map(|name| tokens(name, "-")).collect()
 }
@@ -184,7 +184,7 @@ fn names_addresses_and_pieces_of_them_are_found_in_text_of_any_type() {
 #[test]
 fn a_name_is_the_same_wherever_it_stands_and_what_tells_a_cause_stays() {
     let mut snapshot = Snapshot { node: "worker".into(), ..Snapshot::default() };
-    snapshot.policy.external_names = vec![Name::from("server")];
+    snapshot.settings.external_names = vec![Name::from("server")];
     let mut survey = Survey::new(b"");
     survey.see(&Document::Snapshot(snapshot.into())).unwrap();
     let mut redactor = survey.finish();

@@ -11,7 +11,7 @@ use super::answer::{Record, Stage, Step};
 use super::objects::{Pod, Service};
 use super::source::{Read, Source};
 
-pub struct Inquiry<'a> {
+pub struct Context<'a> {
     pub source: &'a Source,
     pub args: &'a Args,
     /// Where an address is looked for first.
@@ -40,7 +40,7 @@ pub fn needed<T>(stage: Stage, read: Read<T>) -> Result<T, Stop> {
 #[derive(Default)]
 pub struct Flow {
     /// Never empty. Of a workload's pods, one for each node and set of labels.
-    pub clients: Vec<Party>,
+    pub clients: Vec<FlowEnd>,
     /// The client to probe from: the first that something is read against.
     pub troubled: Option<usize>,
     pub transport: Transport,
@@ -71,7 +71,7 @@ pub struct Lookup {
 }
 
 #[derive(Clone, Default)]
-pub struct Party {
+pub struct FlowEnd {
     pub name: String,
     pub pod: Option<Pod>,
     pub addresses: Vec<IpAddr>,
@@ -84,12 +84,12 @@ pub struct Party {
 /// From one client to one backend.
 pub struct Leg {
     pub client: usize,
-    pub to: Rc<Party>,
+    pub to: Rc<FlowEnd>,
     pub address: Option<IpAddr>,
     pub port: u16,
 }
 
-impl Party {
+impl FlowEnd {
     pub fn of(pod: Pod) -> Self {
         let ports = pod.ports().cloned().collect();
         Self {
@@ -139,7 +139,7 @@ impl Leg {
 
 impl Flow {
     /// The client whose spec stands for all.
-    pub fn client(&self) -> &Party {
+    pub fn client(&self) -> &FlowEnd {
         &self.clients[0]
     }
 
@@ -156,9 +156,9 @@ impl Flow {
         self.service.as_ref().is_some_and(|service| !service.is_headless())
     }
 
-    /// Every client dials this one party directly.
-    pub fn lead_to(&mut self, party: Party, port: u16) {
-        let to = Rc::new(party);
+    /// Every client dials this one end directly.
+    pub fn lead_to(&mut self, end: FlowEnd, port: u16) {
+        let to = Rc::new(end);
         for (index, client) in self.clients.iter().enumerate() {
             let shared = to.addresses.iter().find(|address| client.address_towards(Some(**address)).is_some());
             self.legs.push(Leg {

@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use self::answer::Record;
-use self::flow::{Flow, Inquiry, Stop};
+use self::flow::{Context, Flow, Stop};
 use self::question::{From, Host, To};
 use self::source::{Manifests, Source};
 pub use self::steps::resolver::candidates;
@@ -88,10 +88,10 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         };
         let usual = args.namespace.as_deref().or(source.api().map(Api::default_namespace)).unwrap_or("default");
         let namespace = fill_namespaces(&mut from, &mut to, usual, args.namespace.is_some());
-        let mut inquiry =
-            Inquiry { source: &source, args, namespace, flow: Flow::default(), record: Record::default() };
-        Box::pin(inquire(&mut inquiry, &from, &to)).await?;
-        let answer = inquiry.record.conclude();
+        let mut context =
+            Context { source: &source, args, namespace, flow: Flow::default(), record: Record::default() };
+        Box::pin(inquire(&mut context, &from, &to)).await?;
+        let answer = context.record.conclude();
         args.output.give(answer.verdict.status(), &answer, &answer)
     })
 }
@@ -109,32 +109,32 @@ fn fill_namespaces(from: &mut From, to: &mut To, usual: &str, is_given: bool) ->
     namespace.into()
 }
 
-async fn inquire(inquiry: &mut Inquiry<'_>, from: &From, to: &To) -> Result<(), Failure> {
-    steps::review_files(inquiry);
-    if let Err(stop) = steps::find_client(inquiry, from).await {
-        return stop.end(inquiry);
+async fn inquire(context: &mut Context<'_>, from: &From, to: &To) -> Result<(), Failure> {
+    steps::review_files(context);
+    if let Err(stop) = steps::find_client(context, from).await {
+        return stop.end(context);
     }
-    if inquiry.args.probe && inquiry.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in) {
+    if context.args.probe && context.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in) {
         return Err(Failure::Usage("--probe needs a running pod as FROM, and there is none".into()));
     }
-    if let Err(stop) = steps::find_destination(inquiry, to).await {
-        stop.end(inquiry)?;
+    if let Err(stop) = steps::find_destination(context, to).await {
+        stop.end(context)?;
     }
-    let (policies, agents) = tokio::join!(steps::policy::read(inquiry), steps::nodes::ask(inquiry));
-    policies.judge(&mut inquiry.flow, &mut inquiry.record);
-    agents.judge(&inquiry.flow, &mut inquiry.record);
-    steps::caveats::add(inquiry, &policies).await;
-    if inquiry.args.probe {
-        probe::run(inquiry, &policies, agents.image()).await?;
+    let (policies, agents) = tokio::join!(steps::policy::read(context), steps::nodes::ask(context));
+    policies.judge(&mut context.flow, &mut context.record);
+    agents.judge(&context.flow, &mut context.record);
+    steps::caveats::add(context, &policies).await;
+    if context.args.probe {
+        probe::run(context, &policies, agents.image()).await?;
     }
     Ok(())
 }
 
 impl Stop {
-    fn end(self, inquiry: &mut Inquiry) -> Result<(), Failure> {
+    fn end(self, context: &mut Context) -> Result<(), Failure> {
         match self {
             Self::Usage(message) => return Err(Failure::Usage(message)),
-            Self::At(step) => inquiry.record.add(*step),
+            Self::At(step) => context.record.add(*step),
         }
         Ok(())
     }

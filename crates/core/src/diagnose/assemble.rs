@@ -109,7 +109,7 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
 
 fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
     let air_gapped = match probe.id.kind {
-        ProbeKind::DnsUpstream => !probe.ever_passed && view.policy.external_names.is_empty(),
+        ProbeKind::DnsUpstream => !probe.ever_passed && view.settings.external_names.is_empty(),
         _ => probe.may_lack_an_upstream() && !view.probes.of(&[ProbeKind::DnsUpstream]).ever_passed(),
     };
     ProbeReport {

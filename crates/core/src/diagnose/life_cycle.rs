@@ -73,7 +73,7 @@ pub fn raised(view: &View, definition: &Definition, suspicion: &Suspicion) -> On
         |facts: &[Fact]| facts.iter().filter(|fact| !matches!(fact, Fact::Probe(_))).cloned().collect::<Vec<_>>();
     let is_same = |claim: &Claim| claim.breaks == suspicion.breaks && state(&claim.facts) == state(&suspicion.facts);
     let came_back = onset.quiet_since.take().is_some();
-    if came_back || std::mem::take(&mut onset.glimpsed) {
+    if came_back || std::mem::take(&mut onset.seen_mid_round) {
         onset.uptime = view.uptime;
     }
     if came_back || onset.restored || !onset.claim.as_ref().is_some_and(is_same) {

@@ -92,7 +92,7 @@ fn remember_routes(snapshot: &mut Snapshot) {
 }
 
 fn remember_addresses(snapshot: &mut Snapshot) {
-    let (now, grace) = (snapshot.uptime, snapshot.policy.leak_grace);
+    let (now, grace) = (snapshot.uptime, snapshot.settings.leak_grace);
     let held: Vec<IpAddr> = snapshot.live_pods().flat_map(|pod| pod.addresses.iter().copied()).collect();
     let mut last_held = std::mem::take(&mut snapshot.history.last_held);
     last_held.extend(held.into_iter().map(|address| (address, now)));

@@ -110,7 +110,7 @@ pub fn last_findings(snapshot: &Snapshot) -> Vec<Finding> {
 
 /// The onsets after a reading of the node that was taken while probes were under way. Their results are half in,
 /// so only what the node's own state shows is noted. That catches a fault that is gone again before they end.
-pub fn glimpse(snapshot: &Snapshot) -> Vec<Onset> {
+pub fn onsets_mid_round(snapshot: &Snapshot) -> Vec<Onset> {
     let before = &snapshot.history.onsets;
     let is_same =
         |one: &Onset, other: &Onset| (&one.id, one.family, &one.subject) == (&other.id, other.family, &other.subject);
@@ -124,7 +124,7 @@ pub fn glimpse(snapshot: &Snapshot) -> Vec<Onset> {
             continue;
         }
         let onset = cause.into_onset();
-        let onset = Onset { open: onset.flapping, glimpsed: is_raised, ..onset };
+        let onset = Onset { open: onset.flapping, seen_mid_round: is_raised, ..onset };
         match earlier {
             Some(index) => onsets[index] = onset,
             None => onsets.push(onset),

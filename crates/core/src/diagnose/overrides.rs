@@ -4,7 +4,7 @@ use crate::model::{FindingOverride, Override, Snapshot};
 
 /// With their places in the setting.
 fn for_this_node(snapshot: &Snapshot) -> impl DoubleEndedIterator<Item = (usize, &Override)> {
-    let all = snapshot.policy.overrides.iter().enumerate();
+    let all = snapshot.settings.overrides.iter().enumerate();
     all.filter(|(place, one)| !one.by_label || snapshot.cluster.selected_by.contains(place))
 }
 
@@ -15,7 +15,7 @@ fn has_ended(snapshot: &Snapshot, one: &Override) -> bool {
 /// The last override that names the finding takes the place of its entry in `findings`.
 pub fn of(snapshot: &Snapshot, id: &str) -> FindingOverride {
     let holding = for_this_node(snapshot).rev().filter(|(_, one)| !has_ended(snapshot, one));
-    let mut sources = holding.map(|(_, one)| &one.findings).chain([&snapshot.policy.findings]);
+    let mut sources = holding.map(|(_, one)| &one.findings).chain([&snapshot.settings.findings]);
     sources.find_map(|findings| findings.get(id)).cloned().unwrap_or_default()
 }
 
@@ -32,7 +32,7 @@ pub fn notes(snapshot: &Snapshot) -> Vec<String> {
         }
     };
     let mut notes: Vec<_> = for_this_node(snapshot).filter(|(_, one)| !one.findings.is_empty()).map(note).collect();
-    let needs_labels = snapshot.policy.overrides.iter().any(|one| one.by_label && !has_ended(snapshot, one));
+    let needs_labels = snapshot.settings.overrides.iter().any(|one| one.by_label && !has_ended(snapshot, one));
     if needs_labels && snapshot.own_node().is_none() {
         notes.push("overrides with a nodeSelector are not applied while this Node's labels are unknown".into());
     }

@@ -27,7 +27,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Option<Pending> {
     };
     let lacks_peers = match &view.cluster.peers {
         Observed::NotApplicable(_) => false,
-        peers => view.policy.mesh_port.is_some() && peers.items().is_empty(),
+        peers => view.settings.mesh_port.is_some() && peers.items().is_empty(),
     };
     Some(Pending {
         probes: never_run(view).into_iter().map(String::from).collect(),
@@ -47,7 +47,7 @@ fn never_run(view: &View) -> BTreeSet<&'static str> {
     let awaited = view.history.awaited.iter().filter(|id| !results.iter().any(|probe| is_alike(id, &probe.id)));
     let mut kinds: BTreeSet<&str> = awaited.map(|id| id.kind.into()).collect();
 
-    let is_ignored = |id: &str| view.policy.findings.get(id).is_some_and(|finding| finding.ignore);
+    let is_ignored = |id: &str| view.settings.findings.get(id).is_some_and(|finding| finding.ignore);
     if !is_ignored("check-blind") {
         kinds.extend(view.unsent().iter().map(|probe| <&str>::from(probe.id.kind)));
     }

@@ -3,17 +3,17 @@
 use super::findings::shared::ipams;
 use super::view::View;
 use crate::analysis::ipam::Basis;
-use crate::model::{Ledger, Observed, Status};
+use crate::model::{IpamRecords, Observed, Status};
 
 /// `name` is the IPAM's.
 pub fn without_leases(view: &View, name: &str) -> (Status, Vec<String>) {
     let pools = || view.pools.iter().filter(|pool| pool.serves_pods && !matches!(pool.basis, Basis::Bridge(_)));
     let unknown = |why: &str| (Status::Unknown, vec![format!("the pool of {name} is unknown: {why}")]);
-    match view.ledger() {
-        Some(Observed::Present(ledger)) if pools().next().is_none() => unknown(match ledger {
-            Ledger::Calico(_) => "no IPPool is seen to serve this node",
-            Ledger::Cilium(_) => "its CiliumNode lists no addresses",
-            Ledger::Aws(_) => "ipamd has not found its ceiling yet",
+    match view.records() {
+        Some(Observed::Present(records)) if pools().next().is_none() => unknown(match records {
+            IpamRecords::Calico(_) => "no IPPool is seen to serve this node",
+            IpamRecords::Cilium(_) => "its CiliumNode lists no addresses",
+            IpamRecords::Aws(_) => "ipamd has not found its ceiling yet",
         }),
         Some(Observed::Present(_)) if pools().any(|pool| pool.used.is_none()) => {
             unknown("it is counted by this node's pods, which cannot be read")

@@ -23,7 +23,7 @@ pub enum Source {
     CniConfig,
     Leases,
     /// What Calico, Cilium or the AWS VPC CNI says of this node.
-    Ledger,
+    IpamRecords,
     Node,
     Pods,
     ServiceRanges,
@@ -76,10 +76,10 @@ impl Source {
                 let ranges = view.host_local().map(|host_local| host_local.range_sets.why_absent(also_pending));
                 ("the pool", ranges.and_then(|ranges| ranges.or(view.cni.leases.why_absent(also_pending))))
             }
-            Self::Ledger => ("the pool", view.ledger().and_then(|ledger| ledger.why_absent(also_pending))),
+            Self::IpamRecords => ("the pool", view.records().and_then(|records| records.why_absent(also_pending))),
             Self::Node => ("the Node", cluster.node.why_absent(also_pending)),
             Self::Pods => {
-                ("this node's pods", cluster.pods.why_absent(also_pending).filter(|_| view.policy.reads_pods))
+                ("this node's pods", cluster.pods.why_absent(also_pending).filter(|_| view.settings.reads_pods))
             }
             Self::ServiceRanges => ("the Service ranges", cluster.service_cidrs.why_absent(also_pending)),
             Self::DnsService => {
@@ -88,7 +88,7 @@ impl Source {
             }
             Self::CanaryService => ("the canary Service", cluster.canary_service.why_absent(also_pending)),
             Self::Peers => {
-                ("the peers", cluster.peers.why_absent(also_pending).filter(|_| view.policy.mesh_port.is_some()))
+                ("the peers", cluster.peers.why_absent(also_pending).filter(|_| view.settings.mesh_port.is_some()))
             }
             Self::TargetServices => (
                 "a target's Service",

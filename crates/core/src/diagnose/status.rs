@@ -254,7 +254,7 @@ fn peers(view: &View) -> (Status, Vec<String>) {
     let probes = view.probes.of(&[Peer]);
     match &view.cluster.peers {
         Observed::NotApplicable(_) => (Status::NotApplicable, Vec::new()),
-        _ if view.policy.mesh_port.is_none() => (Status::NotApplicable, Vec::new()),
+        _ if view.settings.mesh_port.is_none() => (Status::NotApplicable, Vec::new()),
         peers @ (Observed::Unknown(_) | Observed::Pending) => {
             (Status::Unknown, unknown("the peers are", peers.why_unknown()).into_iter().collect())
         }
@@ -275,7 +275,7 @@ fn peers(view: &View) -> (Status, Vec<String>) {
 fn filtered_udp(view: &View) -> Option<String> {
     let all = view.probes.and(&view.excused);
     let nodes = view.excused.filter(|probe| is_filtered_udp(&all, probe)).nodes();
-    let port = view.policy.mesh_port.filter(|_| !nodes.is_empty())?;
+    let port = view.settings.mesh_port.filter(|_| !nodes.is_empty())?;
     Some(format!(
         "port {port} on {} answers over TCP and never has over UDP; allow UDP {port} between nodes to measure loss and MTU",
         phrases::list(nodes, 3)
@@ -284,11 +284,12 @@ fn filtered_udp(view: &View) -> Option<String> {
 
 fn targets(view: &View) -> (Status, Vec<String>) {
     let probes = view.probes.of(&[Target, TargetEndpoint]);
-    let unprobed = view.policy.targets.iter().filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
+    let unprobed =
+        view.settings.targets.iter().filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
     let notes: Vec<String> =
         unprobed.map(|target| format!("{} has not been probed: {}", target.name, why_unprobed(view, target))).collect();
     let status = match notes.is_empty() {
-        _ if view.policy.targets.is_empty() => Status::NotApplicable,
+        _ if view.settings.targets.is_empty() => Status::NotApplicable,
         true => Status::Healthy,
         false => Status::Unknown,
     };

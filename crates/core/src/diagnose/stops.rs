@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::selection::Probes;
 use super::view::View;
 use crate::analysis::path;
-use crate::analysis::path::{Candidate, Sighting};
+use crate::analysis::path::{Candidate, PathObservation};
 use crate::model::ProbeKind::*;
 use crate::model::{Aim, Break, Effect, Family, Flows, Hop, ProbeResult, Protocol, Reason, Vantage};
 
@@ -100,7 +100,7 @@ fn locate<'a>(view: &View<'a>, family: Family) -> Vec<Stop<'a>> {
     }
     let probes = view.probes.filter(tells);
     let seen: Vec<&ProbeResult> = probes.iter().collect();
-    let sightings: Vec<Sighting> = seen.iter().map(|probe| sighting(view, &probes, probe)).collect();
+    let observations: Vec<PathObservation> = seen.iter().map(|probe| observation(view, &probes, probe)).collect();
     let stop = |suspect: path::Suspect| {
         let probes: Probes = suspect.lost.iter().map(|index| seen[*index]).collect();
         let Candidate { hop, flows } = likeliest(view, &suspect.candidates)?.clone();
@@ -113,10 +113,10 @@ fn locate<'a>(view: &View<'a>, family: Family) -> Vec<Stop<'a>> {
             probes,
         })
     };
-    path::locate(&sightings).into_iter().filter_map(stop).collect()
+    path::locate(&observations).into_iter().filter_map(stop).collect()
 }
 
-fn sighting<'v>(view: &'v View, all: &Probes, probe: &ProbeResult) -> Sighting<'v> {
+fn observation<'v>(view: &'v View, all: &Probes, probe: &ProbeResult) -> PathObservation<'v> {
     let is_refused = probe.reason() == Some(Reason::Refused);
     let same_address = || all.filter(|other| other.ip() == probe.ip());
     let (arrived, lost) = match (probe.id.kind, probe.id.vantage) {
@@ -138,7 +138,7 @@ fn sighting<'v>(view: &'v View, all: &Probes, probe: &ProbeResult) -> Sighting<'
     };
     // What a restarting agent answered a moment ago still tells of a loss that had begun by then.
     let before_its_restart = probe.last_passed.filter(|_| probe.id.kind == Peer && is_refused && !lost);
-    Sighting {
+    PathObservation {
         paths: view.paths(probe),
         arrived_at: arrived.then_some(probe.at).or(before_its_restart),
         lost_since: probe.failing_since.filter(|_| lost),

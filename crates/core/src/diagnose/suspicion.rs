@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::selection::Probes;
 use super::stops::Stop;
-use crate::model::{Break, Check, Fact, Family, FirewallRule, Hop, HopState, Severity, Summary};
+use crate::model::{Break, Check, Fact, Family, FirewallRule, Headline, Hop, HopState, Severity};
 
 /// Which of the findings that can be its symptoms a suspicion may hide.
 #[derive(Debug, Clone, Copy)]
@@ -26,10 +26,10 @@ pub enum Escalation {
 #[derive(Debug, Clone)]
 pub struct Suspicion<'a> {
     pub severity: Severity,
-    pub escalation: Option<(Escalation, Option<Summary>)>,
+    pub escalation: Option<(Escalation, Option<Headline>)>,
     pub family: Option<Family>,
     pub subject: String,
-    pub summary: Summary,
+    pub summary: Headline,
     pub facts: Vec<Fact>,
     pub next_step: String,
     /// The checks that it affects beside its definition's.
@@ -47,20 +47,20 @@ pub struct Suspicion<'a> {
 }
 
 /// A summary that names its family, and both when the finding shows in both.
-pub fn in_family(family: Family, write: impl Fn(&str) -> String) -> Summary {
-    Summary { text: write(&family.to_string()), for_both_families: Some(write("IPv4 and IPv6")) }
+pub fn in_family(family: Family, write: impl Fn(&str) -> String) -> Headline {
+    Headline { text: write(&family.to_string()), for_both_families: Some(write("IPv4 and IPv6")) }
 }
 
 impl<'a> Suspicion<'a> {
-    pub fn critical(summary: impl Into<Summary>) -> Self {
+    pub fn critical(summary: impl Into<Headline>) -> Self {
         Self::critical_if(true, summary)
     }
 
-    pub fn warning(summary: impl Into<Summary>) -> Self {
+    pub fn warning(summary: impl Into<Headline>) -> Self {
         Self::critical_if(false, summary)
     }
 
-    pub fn critical_if(critical: bool, summary: impl Into<Summary>) -> Self {
+    pub fn critical_if(critical: bool, summary: impl Into<Headline>) -> Self {
         Self {
             severity: if critical { Severity::Critical } else { Severity::Warning },
             escalation: None,
@@ -86,7 +86,7 @@ impl<'a> Suspicion<'a> {
     }
 
     /// The same, with another summary for that case.
-    pub fn critical_saying(mut self, escalation: Escalation, summary: impl Into<Summary>) -> Self {
+    pub fn critical_saying(mut self, escalation: Escalation, summary: impl Into<Headline>) -> Self {
         self.escalation = Some((escalation, Some(summary.into())));
         self
     }

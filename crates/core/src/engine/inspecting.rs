@@ -25,7 +25,7 @@ const TRACE_KEPT: Duration = Duration::from_secs(60);
 const GREETING_GAPS: [Duration; 2] = [Duration::from_secs(4), Duration::from_secs(120)];
 
 #[derive(Debug, Clone)]
-pub enum Errand {
+pub enum InspectorJob {
     Greet,
     /// The probes are sent once the trace has begun. They belong to the request's first flows, in order.
     Trace(TraceRequest, Vec<Request>),
@@ -93,7 +93,7 @@ impl Inspecting {
     }
 
     /// After a diagnosis.
-    pub fn errand(&mut self, snapshot: &Snapshot, plan: &[Planned], needs: TraceNeeds) -> Option<Errand> {
+    pub fn job(&mut self, snapshot: &Snapshot, plan: &[Planned], needs: TraceNeeds) -> Option<InspectorJob> {
         let (seen, now) = (snapshot.inspection.as_ref()?, snapshot.uptime);
         self.follow(seen, needs);
         if self.under_way.is_some() {
@@ -101,22 +101,22 @@ impl Inspecting {
         }
         let waited = |gap: Duration| self.last_answer.is_none_or(|last| now.since(last) >= gap);
         let greeting_gap = GREETING_GAPS[usize::from(now > Uptime(60_000))];
-        let (under_way, errand) = if self.wants_trace(snapshot, seen) && waited(self.gap()) {
+        let (under_way, job) = if self.wants_trace(snapshot, seen) && waited(self.gap()) {
             // The first trace is short, so that a rule is named as its finding opens.
             let has_drops = seen.probes.iter().flat_map(|traced| &traced.journeys).any(|one| one.blockage().is_some());
             let listens = self.needs.chosen.is_empty() || (has_drops && self.traces_of_subject > 0);
             let listening = listens.then(|| self.interval.mul_f32(1.2));
-            let (probes, errand) = trace_plan::errand(snapshot, plan, &self.needs.chosen, listening);
+            let (probes, job) = trace_plan::job(snapshot, plan, &self.needs.chosen, listening);
             self.traces_of_subject += 1;
             self.traces_in_a_row += 1;
-            (UnderWay::Trace { probes, listens }, errand)
+            (UnderWay::Trace { probes, listens }, job)
         } else if self.last_answer.is_none() || (seen.trace_trouble.is_some() && waited(greeting_gap)) {
-            (UnderWay::Greeting, Errand::Greet)
+            (UnderWay::Greeting, InspectorJob::Greet)
         } else {
-            (UnderWay::Census, Errand::Census(self.census.due(snapshot, seen)?))
+            (UnderWay::Census, InspectorJob::Census(self.census.due(snapshot, seen)?))
         };
         self.under_way = Some((under_way, now));
-        Some(errand)
+        Some(job)
     }
 
     fn follow(&mut self, seen: &Inspection, needs: TraceNeeds) {

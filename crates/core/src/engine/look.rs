@@ -19,7 +19,7 @@ const SOON: Duration = Duration::from_secs(3);
 /// Between two sweeps of the DNS Service's backends.
 const SWEEP_GAP: Duration = Duration::from_secs(30);
 /// Bounds the readings that a storm of kernel events can cause during one run.
-const MOST_GLIMPSES: u8 = 3;
+const MOST_MID_ROUND_READS: u8 = 3;
 
 #[derive(Debug, Clone)]
 pub enum Phase {
@@ -50,7 +50,7 @@ pub struct Run {
     pub grace_ends: Option<Uptime>,
     /// For a look's first run, the effort that was known to be needed. More than that calls for a second.
     expected: Option<Efforts>,
-    glimpses_left: u8,
+    mid_round_reads_left: u8,
 }
 
 impl Engine {
@@ -119,7 +119,7 @@ impl Engine {
     fn go_on_after_reading(&mut self, now: Now, actions: &mut Vec<Action>) {
         let Phase::Reading(reading) = std::mem::replace(&mut self.phase, Phase::Idle) else { return };
         if std::mem::take(&mut self.host_changed) && !matches!(reading.then, AfterReading::Conclude) {
-            self.snapshot.history.onsets = diagnose::glimpse(&self.snapshot);
+            self.snapshot.history.onsets = diagnose::onsets_mid_round(&self.snapshot);
         }
         match reading.then {
             AfterReading::Probe(turn, at_least) => {
@@ -153,7 +153,8 @@ impl Engine {
             }
         }
         let grace_ends = (!history.single_look).then(|| now.uptime + SLOW_GRACE);
-        self.phase = Phase::Probing(Run { began: now.uptime, grace_ends, expected, glimpses_left: MOST_GLIMPSES });
+        self.phase =
+            Phase::Probing(Run { began: now.uptime, grace_ends, expected, mid_round_reads_left: MOST_MID_ROUND_READS });
     }
 
     pub(super) fn probed(&mut self, now: Now, id: ProbeId, attempts: &[Attempt]) {
@@ -177,9 +178,9 @@ impl Engine {
         self.schedule.ask(now.uptime, Look::Sooner);
         self.host_changed = true;
         if let Phase::Probing(run) = &self.phase
-            && let Some(glimpses_left) = run.glimpses_left.checked_sub(1)
+            && let Some(mid_round_reads_left) = run.mid_round_reads_left.checked_sub(1)
         {
-            self.read(AfterReading::GoOn(Run { glimpses_left, ..run.clone() }), actions);
+            self.read(AfterReading::GoOn(Run { mid_round_reads_left, ..run.clone() }), actions);
         }
     }
 
@@ -260,7 +261,7 @@ impl Engine {
         }
         diagnosis.report.timeline.clone_from(&snapshot.history.timeline);
         actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, now.uptime));
-        actions.extend(self.inspecting.errand(snapshot, &self.plan, diagnosis.trace_needs).map(Action::Inspect));
+        actions.extend(self.inspecting.job(snapshot, &self.plan, diagnosis.trace_needs).map(Action::Inspect));
         actions.push(Action::AdmitFault(diagnosis.at_fault));
         actions.push(Action::Query(self.queries()));
         actions.push(Action::Publish(Box::new(diagnosis.report)));

@@ -21,8 +21,8 @@ use std::time::Duration;
 
 use announcer::Announcer;
 use in_flight::InFlight;
-pub use inspecting::Errand;
 use inspecting::Inspecting;
+pub use inspecting::InspectorJob;
 use jiff::Timestamp;
 use look::Phase;
 use plan::Planned;
@@ -98,7 +98,7 @@ pub enum Action {
     Probe(ProbeId, Request),
     Query(ApiQueries),
     /// No other is asked for until it is answered.
-    Inspect(Errand),
+    Inspect(InspectorJob),
     /// This report is the diagnosis of [`Engine::snapshot`].
     Publish(Box<Report>),
     /// Whether the responder tells peers that the fault is on this node.
@@ -142,7 +142,7 @@ impl Engine {
             format: SNAPSHOT_FORMAT,
             version: env!("CARGO_PKG_VERSION").into(),
             node: config.node.into(),
-            policy: config.diagnosis,
+            settings: config.diagnosis,
             ..Snapshot::default()
         };
         snapshot.history.single_look = config.single_look;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::inspecting::Errand;
+use super::inspecting::InspectorJob;
 use super::plan::Planned;
 use crate::model::{
     Aim, DNS_PORT, Family, ProbeFlow, ProbeId, ProbeKind, ProbeSender, Protocol, Snapshot, TraceRequest, Vantage,
@@ -22,12 +22,12 @@ const MOST_TUNNELS: usize = 3;
 const MOST_LINKS: usize = 8;
 
 /// Also gives the probes that it covers, in the order of its flows.
-pub fn errand(
+pub fn job(
     snapshot: &Snapshot,
     plan: &[Planned],
     chosen: &[ProbeId],
     listening: Option<Duration>,
-) -> (Vec<ProbeId>, Errand) {
+) -> (Vec<ProbeId>, InspectorJob) {
     let (mut ids, mut flows, mut probes) = (Vec::new(), Vec::new(), Vec::new());
     for planned in plan.iter().filter(|planned| chosen.contains(&planned.id)) {
         let Some((flow, request)) = again(snapshot, planned) else { continue };
@@ -50,7 +50,7 @@ pub fn errand(
         links: canary_link.into_iter().chain(entrances).take(MOST_LINKS).collect(),
         millis: listening.unwrap_or_default().clamp(SHORTEST, LONGEST).as_millis() as u64,
     };
-    (ids, Errand::Trace(request, probes))
+    (ids, InspectorJob::Trace(request, probes))
 }
 
 fn again(snapshot: &Snapshot, Planned { id, action, .. }: &Planned) -> Option<(ProbeFlow, Request)> {
@@ -86,7 +86,7 @@ fn again(snapshot: &Snapshot, Planned { id, action, .. }: &Planned) -> Option<(P
 
 /// Whatever comes to the mesh's port, and what the peers' canaries ask of DNS and the API here.
 fn arrivals(snapshot: &Snapshot) -> Vec<ProbeFlow> {
-    let Some(mesh_port) = snapshot.policy.mesh_port else { return Vec::new() };
+    let Some(mesh_port) = snapshot.settings.mesh_port else { return Vec::new() };
     let flow = |ip: IpAddr, sender, destination, (is_tcp, port)| ProbeFlow {
         family: Family::of(ip),
         is_tcp,

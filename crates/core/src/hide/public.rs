@@ -27,7 +27,7 @@ impl Public {
     pub fn of<'s>(snapshots: impl IntoIterator<Item = &'s Snapshot>) -> Result<Self, Error> {
         let mut public = Self::default();
         for snapshot in snapshots {
-            let Snapshot { cluster, cni, policy, .. } = snapshot;
+            let Snapshot { cluster, cni, settings, .. } = snapshot;
             let pods = cluster.pods.items().iter().map(|pod| &pod.name);
             let named = pods.chain(cluster.sandbox_failures.iter().map(|failure| &failure.pod));
             let namespaces = BTreeSet::from_iter(named.clone().map(|name| tenants::namespace(name)));
@@ -37,10 +37,10 @@ impl Public {
             public.tenants.extend(hidden.filter(|part| !public.platform_namespaces.contains(*part)).map(String::from));
             let canaries = Vec::from_iter(cluster.pods.items().iter().filter(|pod| pod.canary));
             let services = (&cluster.dns_service, &cluster.dns_pods, &cluster.canary_service, canaries);
-            visit(&(services, &cni.config, &policy.targets), |kind, text| {
+            visit(&(services, &cni.config, &settings.targets), |kind, text| {
                 public.platforms.extend(kind.map(|_| text.to_owned()))
             })?;
-            public.targets = policy.targets.iter().map(|target| target.name.clone()).collect();
+            public.targets = settings.targets.iter().map(|target| target.name.clone()).collect();
         }
         Ok(public)
     }

@@ -48,7 +48,7 @@ fn with_tenants_marked(planter: &mut Planter, json: &Value) -> Snapshot {
         pods.iter().map(unmarked).collect()
     });
     snapshot.cluster.pods = pods;
-    for target in snapshot.policy.targets.clone() {
+    for target in snapshot.settings.targets.clone() {
         let url = format!("https://hooks.example/{MARKER}/{}", target.name);
         snapshot = rewrite(&snapshot, &mut Rename(&target.name, &url)).unwrap();
     }
@@ -173,7 +173,7 @@ fn targets_on_one_host_stay_apart_without_their_paths() {
         let kind = TargetKind::Http { host, port: 443, tls: true, path: String::new() };
         Target { name: url.into(), kind, severity: Severity::Warning, vantage: Vantage::Pod, family: None }
     };
-    snapshot.policy.targets = urls.map(target).into();
+    snapshot.settings.targets = urls.map(target).into();
     let mut public = Public::of([&snapshot]).unwrap();
     assert_eq!(
         urls.map(|url| public.text(Some(TextType::Name), url)),

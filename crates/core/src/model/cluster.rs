@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ledger, Message, Name, NewestService, Observed, PortMapping, Protocol, ServiceArrival, TenantName, TenantText,
+    IpamRecords, Message, Name, NewestService, Observed, PortMapping, Protocol, ServiceArrival, TenantName, TenantText,
     TunnelEnd, Uptime,
 };
 
@@ -27,7 +27,7 @@ pub struct Cluster {
     pub pods_listed_at: Option<Uptime>,
     /// Only where the IPAM keeps its records in the API.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ipam: Option<Observed<Ledger>>,
+    pub ipam: Option<Observed<IpamRecords>>,
     pub service_cidrs: Observed<Vec<IpNetwork>>,
     /// The Service that has a pod nameserver's address, else the one that serves cluster DNS.
     /// `None`: the API says that there is none.

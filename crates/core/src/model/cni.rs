@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{CniDetails, Family, Ledger, Message, Name, Observed};
+use super::{CniDetails, Family, IpamRecords, Message, Name, Observed};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,7 +17,7 @@ pub struct Cni {
     pub details: CniDetails,
     /// Only with the AWS VPC CNI.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub ipamd: Option<Observed<Ledger>>,
+    pub ipamd: Option<Observed<IpamRecords>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

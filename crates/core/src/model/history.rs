@@ -84,7 +84,8 @@ pub struct Onset {
     pub flapping: bool,
     /// It was seen while probes were under way, and no diagnosis has weighed it yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub glimpsed: bool,
+    #[serde(rename = "glimpsed")]
+    pub seen_mid_round: bool,
     /// It was open before the agent restarted, and has not been raised since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub restored: bool,
@@ -109,7 +110,7 @@ pub struct Outage {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Claim {
     pub severity: Severity,
-    pub summary: Summary,
+    pub summary: Headline,
     pub facts: Vec<Fact>,
     pub next_step: String,
     pub breaks: Vec<Break>,
@@ -130,7 +131,7 @@ pub struct Claim {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct Headline {
     pub text: String,
     /// In its place, where the finding shows in both families.
     pub for_both_families: Option<String>,
@@ -231,13 +232,13 @@ impl Change {
     }
 }
 
-impl From<String> for Summary {
+impl From<String> for Headline {
     fn from(text: String) -> Self {
         Self { text, for_both_families: None }
     }
 }
 
-impl From<&str> for Summary {
+impl From<&str> for Headline {
     fn from(text: &str) -> Self {
         text.to_owned().into()
     }

@@ -311,7 +311,9 @@ impl Snapshot {
             let Packet { source, destination, port, .. } = journey.packet;
             let here = if journey.is_reply { source } else { destination };
             let is_canary = self.canary.pod().is_some_and(|pod| pod.addresses.contains(&here));
-            Family::of(here) == family && self.policy.mesh_port == Some(port) && is_canary == (vantage == Vantage::Pod)
+            Family::of(here) == family
+                && self.settings.mesh_port == Some(port)
+                && is_canary == (vantage == Vantage::Pod)
         })
     }
 }

@@ -9,7 +9,7 @@ use super::{Family, Ipam, Lease, Message, Name, Network, Observed, Snapshot, Upt
 
 /// The IPAMs that keep records which nodenet can read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Keeper {
+pub enum IpamKind {
     Calico,
     Cilium,
     Aws,
@@ -17,7 +17,7 @@ pub enum Keeper {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ledger {
+pub enum IpamRecords {
     Calico(Calico),
     Cilium(Cilium),
     Aws(Ipamd),
@@ -120,12 +120,12 @@ pub struct Ipamd {
 }
 
 impl Network {
-    pub fn keeper(&self) -> Option<Keeper> {
+    pub fn ipam_kind(&self) -> Option<IpamKind> {
         let Ipam::Other(name) = &self.ipam else { return None };
         match name.as_str() {
-            "calico-ipam" => Some(Keeper::Calico),
-            "cilium-cni" => Some(Keeper::Cilium),
-            "aws-cni" => Some(Keeper::Aws),
+            "calico-ipam" => Some(IpamKind::Calico),
+            "cilium-cni" => Some(IpamKind::Cilium),
+            "aws-cni" => Some(IpamKind::Aws),
             _ => None,
         }
     }
@@ -133,10 +133,10 @@ impl Network {
 
 impl Snapshot {
     /// `None` where the IPAM keeps none, or this look does not read it.
-    pub fn ledger(&self) -> Option<&Observed<Ledger>> {
-        match self.network()?.keeper()? {
-            Keeper::Aws => self.cni.ipamd.as_ref(),
-            Keeper::Calico | Keeper::Cilium => self.cluster.ipam.as_ref(),
+    pub fn records(&self) -> Option<&Observed<IpamRecords>> {
+        match self.network()?.ipam_kind()? {
+            IpamKind::Aws => self.cni.ipamd.as_ref(),
+            IpamKind::Calico | IpamKind::Cilium => self.cluster.ipam.as_ref(),
         }
     }
 }

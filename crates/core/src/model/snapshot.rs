@@ -17,7 +17,8 @@ pub struct Snapshot {
     pub standpoint: Option<Standpoint>,
     pub taken: Timestamp,
     pub uptime: Uptime,
-    pub policy: DiagnosisSettings,
+    #[serde(rename = "policy")]
+    pub settings: DiagnosisSettings,
     pub host: Host,
     pub cni: Cni,
     pub cluster: Cluster,

@@ -178,7 +178,7 @@ impl ModelCluster {
 
 impl World for ModelCluster {
     fn config(&self) -> Config {
-        fixture::config(self.sources.policy.clone())
+        fixture::config(self.sources.settings.clone())
     }
 
     fn observe(&self, _: Now, routed: &BTreeSet<IpAddr>) -> Observation {

@@ -47,7 +47,7 @@ impl Trials {
         let (agent, oracle) = self.0.entry((scenario.shape, scenario.ignores_warnings)).or_insert_with(|| {
             let mut cluster = ModelCluster::new(scenario.shape);
             let ignored = FindingOverride { ignore: scenario.ignores_warnings, ..FindingOverride::default() };
-            cluster.sources.policy.findings = Warning::ALL.map(|one| (one.finding().into(), ignored.clone())).into();
+            cluster.sources.settings.findings = Warning::ALL.map(|one| (one.finding().into(), ignored.clone())).into();
             let mut agent = Driver::new(cluster);
             agent.run(WARM_UP);
             assert_eq!(agent.report.verdict, Status::Healthy, "{:?}: {:#?}", scenario.shape, agent.report);

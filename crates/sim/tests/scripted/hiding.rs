@@ -20,7 +20,7 @@ fn forwarding_off() -> Scripted {
 }
 
 fn overridden(id: &str, wish: FindingOverride, fault: fn(&mut Scripted)) -> Scripted {
-    let mut agent = Scripted::with(|script| script.sources.policy.findings = [(id.into(), wish)].into()).started();
+    let mut agent = Scripted::with(|script| script.sources.settings.findings = [(id.into(), wish)].into()).started();
     fault(&mut agent);
     agent
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodenet_core::engine::{Errand, Input};
+use nodenet_core::engine::{Input, InspectorJob};
 
 use super::*;
 
@@ -55,8 +55,8 @@ struct Node<'a> {
 
 const QUIET: Node = Node { trace: &|_| None, census: &|_| Census::default(), is_visited: true };
 
-/// Gives the errands of that time.
-fn run(agent: &mut Scripted, seconds: u64, node: &Node) -> Vec<Errand> {
+/// Gives the inspector's jobs of that time.
+fn run(agent: &mut Scripted, seconds: u64, node: &Node) -> Vec<InspectorJob> {
     let mut all = Vec::new();
     for _ in 0..seconds {
         agent.after(1);
@@ -65,17 +65,17 @@ fn run(agent: &mut Scripted, seconds: u64, node: &Node) -> Vec<Errand> {
         for (vantage, visitors) in [(Vantage::Pod, pods), (Vantage::Host, super::node("w2", 12).addresses)] {
             agent.tell(Input::Visited(vantage, visitors.into_iter().map(|ip| (ip, now)).collect()));
         }
-        let Some(errand) = agent.errands.pop() else { continue };
+        let Some(job) = agent.jobs.pop() else { continue };
         let traced = |flows: &[ProbeFlow]| {
             let journeys = flows.iter().enumerate().filter_map(|(index, flow)| Some((index, (node.trace)(flow)?)));
             Inspected::Traced { journeys: journeys.collect(), legacy_tables: Vec::new() }
         };
-        agent.tell(Input::Inspected(match &errand {
-            Errand::Greet => traced(&[]),
-            Errand::Trace(request, _) => traced(&request.flows),
-            Errand::Census(_) => Inspected::Counted((node.census)(now.0 / 1000)),
+        agent.tell(Input::Inspected(match &job {
+            InspectorJob::Greet => traced(&[]),
+            InspectorJob::Trace(request, _) => traced(&request.flows),
+            InspectorJob::Census(_) => Inspected::Counted((node.census)(now.0 / 1000)),
         }));
-        all.push(errand);
+        all.push(job);
     }
     all
 }
@@ -90,8 +90,8 @@ fn block_forwarding(agent: &mut Scripted) {
     agent.fail(Reason::Timeout, |id| forwarded(id) && id.family == Some(Family::Ipv4));
 }
 
-fn traces(errands: &[Errand]) -> usize {
-    errands.iter().filter(|errand| matches!(errand, Errand::Trace(..))).count()
+fn traces(jobs: &[InspectorJob]) -> usize {
+    jobs.iter().filter(|job| matches!(job, InspectorJob::Trace(..))).count()
 }
 
 #[test]
@@ -208,7 +208,7 @@ fn without_the_inspector_the_advice_mentions_it_and_a_broken_one_gives_a_note() 
     let mut agent = Scripted::running();
     block_forwarding(&mut agent);
     assert!(agent.after(10).findings[0].next_step.ends_with("inspector.enabled, nodenet names the rule"));
-    assert!(agent.errands.is_empty());
+    assert!(agent.jobs.is_empty());
 
     let mut agent = inspected().started();
     agent.tell(Input::Inspected(Inspected::Failed("this kernel lacks owned tables".into())));

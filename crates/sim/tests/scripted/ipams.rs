@@ -12,18 +12,18 @@ fn with_ipam(name: &str) -> Scripted {
     agent
 }
 
-fn keeping(ledger: Ledger) -> Scripted {
-    let mut agent = with_ipam(match ledger {
-        Ledger::Calico(_) => "calico-ipam",
-        Ledger::Cilium(_) => "cilium-cni",
-        Ledger::Aws(_) => "aws-cni",
+fn keeping(records: IpamRecords) -> Scripted {
+    let mut agent = with_ipam(match records {
+        IpamRecords::Calico(_) => "calico-ipam",
+        IpamRecords::Cilium(_) => "cilium-cni",
+        IpamRecords::Aws(_) => "aws-cni",
     });
-    set(&mut agent, Observed::Present(ledger));
+    set(&mut agent, Observed::Present(records));
     agent
 }
 
-fn set(agent: &mut Scripted, ledger: Observed<Ledger>) {
-    (agent.sources().cluster.ipam, agent.sources().cni.ipamd) = (Some(ledger.clone()), Some(ledger));
+fn set(agent: &mut Scripted, records: Observed<IpamRecords>) {
+    (agent.sources().cluster.ipam, agent.sources().cni.ipamd) = (Some(records.clone()), Some(records));
 }
 
 /// Pods of two tenants are refused.
@@ -82,7 +82,7 @@ fn borrowing(mut calico: Calico) -> Calico {
 }
 
 fn on_calico(calico: Calico) -> Scripted {
-    keeping(Ledger::Calico(calico))
+    keeping(IpamRecords::Calico(calico))
 }
 
 #[test]
@@ -152,8 +152,8 @@ fn a_calico_allocation_has_leaked_only_if_it_was_old_when_it_was_read() {
     let mut agent = on_calico(calico(&[5], None));
     let unheld = vec![Lease { address: parse("10.244.0.7"), modified: Some(agent.seconds_ago(100).as_second()) }];
     let read = |agent: &mut Scripted| {
-        let ledger = Calico { unheld: unheld.clone(), read_at: agent.now().uptime, ..calico(&[5], None) };
-        set(agent, Observed::Present(Ledger::Calico(ledger)));
+        let records = Calico { unheld: unheld.clone(), read_at: agent.now().uptime, ..calico(&[5], None) };
+        set(agent, Observed::Present(IpamRecords::Calico(records)));
         agent.list_pods();
     };
     read(&mut agent);
@@ -165,7 +165,12 @@ fn a_calico_allocation_has_leaked_only_if_it_was_old_when_it_was_read() {
 fn on_cilium(mode: CiliumMode, cidr: &str, used: Option<u64>, needed: Option<u64>, error: Option<&str>) -> Scripted {
     let pool = CiliumPool { name: "blue".into(), family: Family::Ipv4, cidrs: all(cidr), used, needed, ceiling: None };
     let own_addresses = all("10.244.11.1 10.244.11.4 10.244.11.5 10.244.11.6");
-    keeping(Ledger::Cilium(Cilium { mode, pools: vec![pool], own_addresses, operator_error: error.map(Into::into) }))
+    keeping(IpamRecords::Cilium(Cilium {
+        mode,
+        pools: vec![pool],
+        own_addresses,
+        operator_error: error.map(Into::into),
+    }))
 }
 
 #[test]
@@ -176,7 +181,7 @@ fn ciliums_fixed_range_is_counted_by_pods_and_its_own_addresses() {
     says(&mut fixed("10.244.11.0/29"), "pool-exhausted", &["All 6 addresses"]);
 
     let operator_error = Some("allocator full".into());
-    let mut agent = keeping(Ledger::Cilium(Cilium { operator_error, ..Cilium::default() }));
+    let mut agent = keeping(IpamRecords::Cilium(Cilium { operator_error, ..Cilium::default() }));
     says(&mut agent, "pool-exhausted", &["allocator full", "clusterPoolIPv4PodCIDRList"]);
 }
 
@@ -196,7 +201,7 @@ fn a_supply_that_grows_may_be_full_until_its_operator_fails() {
 }
 
 fn on_aws(max_pods: u64, ipamd: Ipamd) -> Scripted {
-    let mut agent = keeping(Ledger::Aws(Ipamd { ceiling: 27, ..ipamd }));
+    let mut agent = keeping(IpamRecords::Aws(Ipamd { ceiling: 27, ..ipamd }));
     agent.own_node().max_pods = Some(max_pods);
     agent
 }
@@ -234,9 +239,9 @@ fn a_full_subnet_refuses_pods_far_below_the_ceiling() {
 #[test]
 fn a_burst_that_ipamd_catches_up_with_is_no_outage() {
     let mut agent = on_aws(29, using(8, 9)).started();
-    set(&mut agent, Observed::Present(Ledger::Aws(Ipamd { ceiling: 27, refusals: 1, ..using(9, 9) })));
+    set(&mut agent, Observed::Present(IpamRecords::Aws(Ipamd { ceiling: 27, refusals: 1, ..using(9, 9) })));
     assert!(agent.during(12).iter().all(|report| report.findings.is_empty()));
-    set(&mut agent, Observed::Present(Ledger::Aws(Ipamd { ceiling: 27, ..using(10, 18) })));
+    set(&mut agent, Observed::Present(IpamRecords::Aws(Ipamd { ceiling: 27, ..using(10, 18) })));
     quiet(&mut agent);
 }
 

@@ -230,7 +230,7 @@ fn a_missing_right_blinds_checks_and_what_is_switched_off_does_not() {
     assert!(finding.evidence[0].contains(&denied()));
 
     let mut agent = Scripted::with(|script| {
-        (script.sources.policy.reads_pods, script.sources.policy.mesh_port) = (false, None);
+        (script.sources.settings.reads_pods, script.sources.settings.mesh_port) = (false, None);
         script.sources.cluster.pods = Observed::Unknown("pod reads are switched off".into());
         script.sources.cluster.peers = Observed::NotApplicable("the mesh is switched off".into());
     });

@@ -83,7 +83,7 @@ fn the_nodes_resolver_is_asked_only_with_a_canary_in_a_cluster_and_only_if_it_is
         |sources| {
             sources.cluster = Cluster { node: Observed::NotApplicable("no cluster".into()), ..Cluster::default() }
         },
-        |sources| sources.policy.probe_egress = false,
+        |sources| sources.settings.probe_egress = false,
         |sources| resolve_with(sources, "127.0.0.53 ::1 169.254.0.53 fe80::1 198.51.100.11 10.96.0.10 0.0.0.0"),
     ];
     for change in changes {
@@ -175,7 +175,7 @@ fn a_port_that_nothing_listens_behind_is_quiet_and_seldom_tried() {
 
 #[test]
 fn host_ports_are_left_alone_when_switched_off_or_on_another_machines_address() {
-    let switched_off = with_host_ports(None, 1, |sources| sources.policy.probe_host_ports = false);
+    let switched_off = with_host_ports(None, 1, |sources| sources.settings.probe_host_ports = false);
     for mut agent in [switched_off, with_host_ports(Some("192.0.2.9"), 1, |_| {})] {
         agent.after(130);
         assert_eq!(tries(&agent, HostPort), 0);

@@ -16,7 +16,7 @@ fn ignoring(by_label: bool) -> Override {
 }
 
 fn with_too_many_pods(overrides: Vec<Override>) -> Scripted {
-    let mut agent = Scripted::with(|script| script.sources.policy.overrides = overrides).started();
+    let mut agent = Scripted::with(|script| script.sources.settings.overrides = overrides).started();
     agent.own_node().max_pods = Some(1000);
     agent
 }

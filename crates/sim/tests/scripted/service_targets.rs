@@ -23,7 +23,7 @@ fn with_target(port: &str, change: impl FnOnce(&mut Service)) -> Scripted {
     let kind = TargetKind::Service { service: service.name.as_str().into(), port: port.into() };
     let target = Target { name: "db".into(), kind, severity: Severity::Critical, vantage: Vantage::Pod, family: None };
     Scripted::with(|script| {
-        script.sources.policy.targets.push(target);
+        script.sources.settings.targets.push(target);
         script.sources.cluster.target_services.insert(service.name.as_str().into(), Observed::Present(Some(service)));
     })
 }
@@ -91,7 +91,7 @@ fn each_flaw_has_its_own_words() {
     assert!(summary(with_target("80", |service| service.ports[0].endpoint_port = None)).contains("targetPort"));
     assert!(summary(with_target("80", |it| present(&mut it.endpoints).clear())).contains("has no ready endpoint"));
     let mut agent = with_target("80", |_| {});
-    agent.sources().policy.targets[0].family = Some(Family::Ipv6);
+    agent.sources().settings.targets[0].family = Some(Family::Ipv6);
     agent.restart();
     assert!(summary(agent).contains("no IPv6 address"));
 }

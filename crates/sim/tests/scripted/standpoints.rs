@@ -10,7 +10,7 @@ use super::*;
 fn look(place: Place, change: impl FnOnce(&mut Scripted)) -> Report {
     let mut command = Scripted::healthy();
     let sources = command.sources();
-    (sources.canary, sources.policy.mesh_port) = (Canary::Disabled, None);
+    (sources.canary, sources.settings.mesh_port) = (Canary::Disabled, None);
     let denied = || "denied".to_owned();
     sources.cluster = Cluster {
         api: sources.cluster.api.clone(),

@@ -12,7 +12,7 @@ fn with_targets(warnings: usize) -> Scripted {
     };
     let minor = (0..warnings).map(|number| target(format!("minor-{number}"), Severity::Warning));
     let targets = minor.chain([target("payments".into(), Severity::Critical)]).collect();
-    Scripted::with(|script| script.sources.policy.targets = targets).started()
+    Scripted::with(|script| script.sources.settings.targets = targets).started()
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_family_that_was_lost_before_the_agent_started_fails_dualstack() {
 #[test]
 fn forwarding_that_is_off_in_one_family_shows_with_no_other_node_to_probe() {
     let mut agent = Scripted::with(|script| {
-        script.sources.policy.mesh_port = None;
+        script.sources.settings.mesh_port = None;
         let dns = present(&mut script.sources.cluster.dns_service).as_mut().unwrap();
         dns.addresses.truncate(1);
         present(&mut dns.endpoints).retain(|endpoint| endpoint.address.is_ipv4());

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ipnetwork::IpNetwork;
-use nodenet_core::model::{Calico, CalicoBlock, CalicoPool, Cluster, Lease, Ledger, Observed, OtherBlocks, Phase, Pod};
+use nodenet_core::model::{
+    Calico, CalicoBlock, CalicoPool, Cluster, IpamRecords, Lease, Observed, OtherBlocks, Phase, Pod,
+};
 use nodenet_io::clock;
 use nodenet_k8s::calico::{
     AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, GROUPS, Group, PoolSpec, Resource, block_name, block_of,
@@ -50,7 +52,7 @@ pub async fn follow(context: Arc<Context>) {
         match outcome {
             Ok((calico, allocations)) => {
                 let unheld = context.read(|cluster| holders.unheld(cluster, &allocations, clock::now().as_second()));
-                publish(&context, Observed::Present(Ledger::Calico(Calico { unheld, read_at, ..calico })));
+                publish(&context, Observed::Present(IpamRecords::Calico(Calico { unheld, read_at, ..calico })));
             }
             Err(Error::NotFound) => {
                 let reason = why_not_served(client, "ippools and ipamblocks", reader.group.with_version()).await;

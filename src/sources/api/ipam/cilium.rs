@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodenet_core::model::{Ledger, Observed};
+use nodenet_core::model::{IpamRecords, Observed};
 use nodenet_k8s::cilium::{CILIUM_NODES, CiliumNodeObject};
 use tokio::time::sleep;
 
@@ -20,16 +20,16 @@ pub async fn follow(context: Arc<Context>) {
         let mut nodes = mirror::start::<CiliumNodeObject>(client, Query::named(CILIUM_NODES, node));
         loop {
             nodes.changed().await;
-            let ledger = match &nodes.get().objects {
+            let records = match &nodes.get().objects {
                 Observed::Present(found) => match found.values().next() {
-                    Some(cilium) => cilium.clone().map(Ledger::Cilium).into(),
+                    Some(cilium) => cilium.clone().map(IpamRecords::Cilium).into(),
                     None => Observed::Unknown(format!("there is no CiliumNode named {node}").into()),
                 },
                 Observed::Unknown(reason) => Observed::Unknown(reason.clone()),
                 Observed::Pending => Observed::Pending,
                 Observed::NotApplicable(_) => break,
             };
-            publish(&context, ledger);
+            publish(&context, records);
         }
         // The mirror would wait ten minutes, as for a built-in kind.
         drop(nodes);

@@ -7,7 +7,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use nodenet_core::model::{Keeper, Ledger, Observed, clip};
+use nodenet_core::model::{IpamKind, IpamRecords, Observed, clip};
 use nodenet_k8s::kind::Kind;
 use serde::Deserialize;
 use tokio::task::JoinSet;
@@ -17,27 +17,27 @@ use crate::apiserver::Client;
 
 #[derive(Default)]
 pub(super) struct Follower {
-    keeper: Option<Keeper>,
+    ipam_kind: Option<IpamKind>,
     task: JoinSet<()>,
 }
 
 impl Follower {
-    pub(super) fn follow(&mut self, context: &Arc<Context>, keeper: Option<Keeper>) {
-        if keeper == self.keeper {
+    pub(super) fn follow(&mut self, context: &Arc<Context>, ipam_kind: Option<IpamKind>) {
+        if ipam_kind == self.ipam_kind {
             return;
         }
-        *self = Self { keeper, task: JoinSet::new() };
-        match keeper {
-            Some(Keeper::Calico) => self.task.spawn(calico::follow(context.clone())),
-            Some(Keeper::Cilium) => self.task.spawn(cilium::follow(context.clone())),
+        *self = Self { ipam_kind, task: JoinSet::new() };
+        match ipam_kind {
+            Some(IpamKind::Calico) => self.task.spawn(calico::follow(context.clone())),
+            Some(IpamKind::Cilium) => self.task.spawn(cilium::follow(context.clone())),
             _ => return context.set(|cluster| &mut cluster.ipam, None),
         };
         publish(context, Observed::Pending);
     }
 }
 
-fn publish(context: &Context, ledger: Observed<Ledger>) {
-    context.set(|cluster| &mut cluster.ipam, Some(ledger));
+fn publish(context: &Context, records: Observed<IpamRecords>) {
+    context.set(|cluster| &mut cluster.ipam, Some(records));
 }
 
 /// Tells a missing CRD from one of another version. `known` is such as `cilium.io/v2`.

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use nodenet_core::model::{Ipamd, Ledger};
+use nodenet_core::model::{IpamRecords, Ipamd};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio::time::Instant;
@@ -25,14 +25,14 @@ go_goroutines 40
     )
 }
 
-fn figures(observed: Observed<Ledger>) -> Ipamd {
+fn figures(observed: Observed<IpamRecords>) -> Ipamd {
     match observed {
-        Observed::Present(Ledger::Aws(ipamd)) => ipamd,
+        Observed::Present(IpamRecords::Aws(ipamd)) => ipamd,
         other => panic!("{other:?}"),
     }
 }
 
-async fn answered_with(response: String) -> Observed<Ledger> {
+async fn answered_with(response: String) -> Observed<IpamRecords> {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let serve = async {
         let (mut stream, _) = listener.accept().await.unwrap();

@@ -16,7 +16,7 @@ use self::trial::Trial;
 use super::summary::{AgentState, Answer, Node, Summary};
 use super::{survey, text};
 use crate::fleet::Fleet;
-use crate::output::{Verdict, worse};
+use crate::output::{VerdictArgs, worse};
 use crate::wait::Wait;
 use crate::{Failure, wait};
 
@@ -48,14 +48,14 @@ enum Doubt {
 
 pub struct Gate<'a> {
     args: &'a Args,
-    verdict: &'a Verdict,
+    verdict: &'a VerdictArgs,
     trials: RefCell<BTreeMap<String, Trial>>,
     heartbeats: RefCell<Heartbeats>,
     good_since: Cell<Option<Instant>>,
 }
 
 impl<'a> Gate<'a> {
-    pub fn new(args: &'a Args, verdict: &'a Verdict) -> Result<Self, Failure> {
+    pub fn new(args: &'a Args, verdict: &'a VerdictArgs) -> Result<Self, Failure> {
         if args.wait.zip(args.stable_for).is_some_and(|(wait, stable)| wait <= stable) {
             return Err(Failure::Usage("--wait must be longer than --stable-for, which it includes".into()));
         }

@@ -11,23 +11,23 @@ use nodenet_core::analysis::policy::{Direction, Transport};
 
 use self::wire::{Order, Outcome};
 use super::answer::{Stage, State};
-use super::flow::{Inquiry, Leg};
+use super::flow::{Context, Leg};
 use super::steps::policy::Policies;
 use crate::Failure;
 
 const MOST_BACKENDS: usize = 32;
 const MOST_FORWARDS: usize = 4;
 
-pub async fn run(inquiry: &mut Inquiry<'_>, policies: &Policies, agents_image: Option<&str>) -> Result<(), Failure> {
-    let (flow, record) = (&mut inquiry.flow, &mut inquiry.record);
+pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: Option<&str>) -> Result<(), Failure> {
+    let (flow, record) = (&mut context.flow, &mut context.record);
     let index = flow.troubled.unwrap_or(0);
     let client = flow.clients[index].clone();
-    let (Some(api), Some(pod)) = (inquiry.source.api(), &client.pod) else { return Ok(()) };
+    let (Some(api), Some(pod)) = (context.source.api(), &client.pod) else { return Ok(()) };
     if flow.lookup.is_none() && flow.fronts.is_empty() && (flow.idle || flow.legs.is_empty()) {
         record.add(Stage::Connect.step(State::Skipped, "there is nothing to send to, so the pod was left alone"));
         return Ok(());
     }
-    let image = inquiry.args.image.as_deref().or(agents_image);
+    let image = context.args.image.as_deref().or(agents_image);
     let image = image.ok_or(Failure::Usage(
         "--probe needs nodenet's image, and no agent was found to name it; give --image".into(),
     ))?;

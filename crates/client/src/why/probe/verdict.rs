@@ -7,7 +7,7 @@ use nodenet_core::model::Family;
 
 use super::wire::{Connection, Outcome, Results};
 use crate::why::answer::{Record, Stage, State, Step};
-use crate::why::flow::{Flow, Leg, Party};
+use crate::why::flow::{Flow, FlowEnd, Leg};
 use crate::why::steps::policy::Policies;
 use crate::why::words::{kubectl, list};
 
@@ -15,7 +15,7 @@ const MOST_LINES: usize = 12;
 
 pub struct Probed<'a> {
     pub flow: &'a Flow,
-    pub client: &'a Party,
+    pub client: &'a FlowEnd,
     pub policies: &'a Policies,
     pub results: &'a Results,
     /// For the backends that refused: whether they accept on loopback.

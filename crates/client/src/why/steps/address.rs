@@ -7,55 +7,55 @@ use nodenet_core::analysis::policy::PortRef;
 use super::Place;
 use super::service::{Entry, Visit};
 use crate::why::answer::{Stage, State};
-use crate::why::flow::{Inquiry, Party, Stop};
+use crate::why::flow::{Context, FlowEnd, Stop};
 use crate::why::objects::{NODE, Node, POD, Pod, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::why::question::To;
 use crate::why::source::{Query, Read, Source};
 use crate::why::words::list;
 
 /// The pod that has the address, else the node, else nobody. What cannot be read becomes an unknown step.
-pub async fn owner(inquiry: &mut Inquiry<'_>, address: IpAddr, stage: Stage) -> Party {
-    find_owner(inquiry.source, &inquiry.namespace, address).await.unwrap_or_else(|unread| {
+pub async fn owner(context: &mut Context<'_>, address: IpAddr, stage: Stage) -> FlowEnd {
+    find_owner(context.source, &context.namespace, address).await.unwrap_or_else(|unread| {
         let mut step = unread.step(stage);
         step.summary = format!("whose {address} is cannot be told: {}", step.summary);
-        inquiry.record.add(step);
-        Party::at(address, None)
+        context.record.add(step);
+        FlowEnd::at(address, None)
     })
 }
 
-async fn find_owner(source: &Source, namespace: &str, address: IpAddr) -> Read<Party> {
+async fn find_owner(source: &Source, namespace: &str, address: IpAddr) -> Read<FlowEnd> {
     let among = |pods: Vec<Pod>| {
         let has_it = |pod: &&Pod| !pod.spec.host_network && !pod.is_finished() && pod.addresses().contains(&address);
         let on_node = pods.iter().find(|pod| pod.node_addresses().contains(&address));
-        let node = on_node.map(|pod| Party::at(address, pod.spec.node_name.clone()));
-        pods.iter().find(has_it).cloned().map(Party::of).or(node)
+        let node = on_node.map(|pod| FlowEnd::at(address, pod.spec.node_name.clone()));
+        pods.iter().find(has_it).cloned().map(FlowEnd::of).or(node)
     };
-    if let Some(party) = among(source.list(Query::within(POD, namespace)).await.unwrap_or_default()) {
-        return Ok(party);
+    if let Some(end) = among(source.list(Query::within(POD, namespace)).await.unwrap_or_default()) {
+        return Ok(end);
     }
-    if let Some(party) = among(source.list(Query::everywhere(POD).field("status.podIP", address)).await?) {
-        return Ok(party);
+    if let Some(end) = among(source.list(Query::everywhere(POD).field("status.podIP", address)).await?) {
+        return Ok(end);
     }
     for node in source.list::<Node>(Query::everywhere(NODE)).await? {
         if node.status.addresses.iter().any(|own| own.address.parse() == Ok(address)) {
-            return Ok(Party::at(address, Some(node.metadata.name)));
+            return Ok(FlowEnd::at(address, Some(node.metadata.name)));
         }
         // The API finds a pod only by its first address.
         if node.spec.pod_cidrs.iter().any(|range| range.contains(address)) {
             let pods = source.list(Query::everywhere(POD).field("spec.nodeName", &node.metadata.name)).await?;
-            let stale = Party { is_vacant: true, ..Party::at(address, Some(node.metadata.name)) };
+            let stale = FlowEnd { is_vacant: true, ..FlowEnd::at(address, Some(node.metadata.name)) };
             return Ok(among(pods).unwrap_or(stale));
         }
     }
-    Ok(Party::at(address, None))
+    Ok(FlowEnd::at(address, None))
 }
 
-pub async fn identify(inquiry: &mut Inquiry<'_>, address: IpAddr, to: &mut To) -> Result<Place, Stop> {
-    let source = inquiry.source;
-    if let Some(pod) = inquiry.flow.client().pod.clone().filter(|_| address.is_loopback()) {
-        inquiry.flow.clients.truncate(1);
-        inquiry.flow.clients[0].addresses.insert(0, address);
-        return Ok(Place::Host(Box::new(Party { addresses: vec![address], ..Party::of(pod) })));
+pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -> Result<Place, Stop> {
+    let source = context.source;
+    if let Some(pod) = context.flow.client().pod.clone().filter(|_| address.is_loopback()) {
+        context.flow.clients.truncate(1);
+        context.flow.clients[0].addresses.insert(0, address);
+        return Ok(Place::Host(Box::new(FlowEnd { addresses: vec![address], ..FlowEnd::of(pod) })));
     }
     let entry = |service: &Service| match () {
         () if service.cluster_ips().contains(&address) => Some(Entry::ClusterIp(address)),
@@ -63,29 +63,29 @@ pub async fn identify(inquiry: &mut Inquiry<'_>, address: IpAddr, to: &mut To) -
         () => service.spec.external_ips.contains(&address).then_some(Entry::ExternalIp(address)),
     };
     // Services may share an outside address, each with its own ports.
-    let (port, transport) = (inquiry.flow.port, inquiry.flow.transport);
+    let (port, transport) = (context.flow.port, context.flow.transport);
     let among = |services: &[Service]| {
         let found = services.iter().filter_map(|service| Some(Visit::new(service.clone(), entry(service)?)));
         found.max_by_key(|visit| visit.service.spec.ports.iter().any(|own| Some(own.port) == port))
     };
-    let near: Vec<Service> = source.list(Query::within(SERVICE, &inquiry.namespace)).await.unwrap_or_default();
+    let near: Vec<Service> = source.list(Query::within(SERVICE, &context.namespace)).await.unwrap_or_default();
     if let Some(visit) = among(&near) {
         return Ok(Place::Service(Box::new(visit)));
     }
-    let party = owner(inquiry, address, Stage::Service).await;
-    if let Some(pod) = party.pod {
+    let end = owner(context, address, Stage::Service).await;
+    if let Some(pod) = end.pod {
         return Ok(Place::Pods(vec![pod.only_at(address)]));
     }
     let all = source.list(Query::everywhere(SERVICE)).await;
     let is_complete = all.is_ok();
     let all = all.unwrap_or_else(|unread| {
-        inquiry.record.add(unread.step(Stage::Service));
+        context.record.add(unread.step(Stage::Service));
         near
     });
     let has_node_port = |service: &&Service| {
         service.spec.ports.iter().any(|own| port.is_some() && own.node_port == port && own.protocol == transport)
     };
-    if let Some((node, service)) = party.node.clone().zip(all.iter().find(has_node_port)) {
+    if let Some((node, service)) = end.node.clone().zip(all.iter().find(has_node_port)) {
         return Ok(Place::Service(Box::new(Visit::new(service.clone(), Entry::NodePort(Some((node, address)))))));
     }
     if let Some(visit) = among(&all) {
@@ -99,49 +99,46 @@ pub async fn identify(inquiry: &mut Inquiry<'_>, address: IpAddr, to: &mut To) -
             .failed("service-not-found", format!("{address} is in the Service range {range}, and no Service has it"));
         return Err(step.next("a Service that is made anew gets a new address: call it by its name").into());
     }
-    if let Some(node) = &party.node {
+    if let Some(node) = &end.node {
         let pods: Vec<Pod> = source.list(Query::everywhere(POD).field("spec.nodeName", node)).await.unwrap_or_default();
-        for pod in pods
-            .into_iter()
-            .filter(|pod| pod.spec.node_name == party.node && pod.is_running() && !pod.spec.host_network)
+        for pod in
+            pods.into_iter().filter(|pod| pod.spec.node_name == end.node && pod.is_running() && !pod.spec.host_network)
         {
             let mapped = pod.ports().find(|own| port.is_some() && own.host_port == port && own.protocol == transport);
             if let Some((inner, outer)) = mapped.map(|own| own.number).zip(port) {
-                inquiry.record.add(Stage::Service.ok(format!("{outer} on {node} is a hostPort of {}", pod.name())));
-                inquiry.flow.fronts = vec![(address, outer).into()];
+                context.record.add(Stage::Service.ok(format!("{outer} on {node} is a hostPort of {}", pod.name())));
+                context.flow.fronts = vec![(address, outer).into()];
                 to.port = Some(PortRef::Number(inner));
                 return Ok(Place::Pods(vec![pod]));
             }
         }
     }
-    Ok(Place::Host(Box::new(party)))
+    Ok(Place::Host(Box::new(end)))
 }
 
-pub fn dial(inquiry: &mut Inquiry, party: Party, to: &To) -> Result<(), Stop> {
+pub fn dial(context: &mut Context, end: FlowEnd, to: &To) -> Result<(), Stop> {
     let Some(PortRef::Number(port)) = to.port else {
-        return Err(Stop::Usage(format!("TO needs a numbered :PORT, since nothing declares those of {}", party.name)));
+        return Err(Stop::Usage(format!("TO needs a numbered :PORT, since nothing declares those of {}", end.name)));
     };
-    let (client, address) = (inquiry.flow.client(), party.addresses.first().copied());
-    let step = match (&party.pod, &party.node) {
+    let (client, address) = (context.flow.client(), end.addresses.first().copied());
+    let step = match (&end.pod, &end.node) {
         _ if address.is_some() && !client.addresses.is_empty() && client.address_towards(address).is_none() => {
             let summary =
-                format!("{} has only {}, and cannot send to {}", client.name, list(client.families()), party.name);
+                format!("{} has only {}, and cannot send to {}", client.name, list(client.families()), end.name);
             Stage::Backend.failed("family-mismatch", summary).next("dial an address of the client's family")
         }
-        _ if party.is_vacant => Stage::Backend
-            .unknown(format!("{} is in a node's pod range, and no pod has it", party.name))
+        _ if end.is_vacant => Stage::Backend
+            .unknown(format!("{} is in a node's pod range, and no pod has it", end.name))
             .cause("pod-not-running")
             .next("a pod's address changes with the pod: dial its Service"),
         (Some(_), _) => Stage::Backend.step(State::Skipped, "a loopback address is the client's own pod"),
         (None, Some(node)) => Stage::Backend
-            .step(State::Skipped, format!("{} is the node {node}; no object says what listens there", party.name)),
-        (None, None) => Stage::Backend.step(
-            State::Skipped,
-            format!("{} is no pod, node or Service here, so only --probe can try it", party.name),
-        ),
+            .step(State::Skipped, format!("{} is the node {node}; no object says what listens there", end.name)),
+        (None, None) => Stage::Backend
+            .step(State::Skipped, format!("{} is no pod, node or Service here, so only --probe can try it", end.name)),
     };
-    inquiry.record.add(step);
-    inquiry.flow.port = Some(port);
-    inquiry.flow.lead_to(party, port);
+    context.record.add(step);
+    context.flow.port = Some(port);
+    context.flow.lead_to(end, port);
     Ok(())
 }

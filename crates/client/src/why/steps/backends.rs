@@ -6,7 +6,7 @@ use std::rc::Rc;
 use nodenet_core::analysis::policy::Selector;
 use nodenet_core::analysis::service::Backend;
 
-use crate::why::flow::Party;
+use crate::why::flow::FlowEnd;
 use crate::why::objects::{ENDPOINTS, Endpoints, Pod, SERVICE_NAME, SLICE, Service, ServicePort, Slice};
 use crate::why::source::{Query, Read, Source};
 
@@ -14,7 +14,7 @@ use crate::why::source::{Query, Read, Source};
 pub struct Backends {
     pub all: Vec<Backend>,
     /// Who each of them is, and its name in DNS.
-    pub parties: Vec<(Rc<Party>, Option<String>)>,
+    pub ends: Vec<(Rc<FlowEnd>, Option<String>)>,
     /// The pods that the selector matches, without those that have finished.
     pub selected: Vec<Pod>,
     /// The ports of the slices.
@@ -66,7 +66,7 @@ impl Backends {
                     Some(target) => by_name.get(target.name.as_str()).copied(),
                     None => pods.iter().find(|pod| !pod.spec.host_network && pod.addresses().contains(&address)),
                 };
-                let party = pod.cloned().map_or_else(|| Party::at(address, endpoint.node_name.clone()), Party::of);
+                let end = pod.cloned().map_or_else(|| FlowEnd::at(address, endpoint.node_name.clone()), FlowEnd::of);
                 let conditions = endpoint.conditions;
                 self.all.push(Backend {
                     address: Some(address),
@@ -75,17 +75,17 @@ impl Backends {
                     draining: conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false),
                     node: endpoint.node_name,
                 });
-                self.parties.push((Rc::new(party), endpoint.hostname));
+                self.ends.push((Rc::new(end), endpoint.hostname));
             }
             self.listed_ports.extend(ports);
         }
     }
 
     fn add_pod(&mut self, pod: &Pod, service: &Service, port: &ServicePort) {
-        let party = Rc::new(Party::of(pod.clone()));
+        let end = Rc::new(FlowEnd::of(pod.clone()));
         let hostname =
             pod.spec.hostname.clone().filter(|_| pod.spec.subdomain.as_ref() == Some(&service.metadata.name));
-        let addresses = party.addresses.iter().copied().map(Some).chain(party.addresses.is_empty().then_some(None));
+        let addresses = end.addresses.iter().copied().map(Some).chain(end.addresses.is_empty().then_some(None));
         for address in addresses {
             let published = service.spec.publish_not_ready_addresses && (address.is_some() || pod.is_manifest());
             self.all.push(Backend {
@@ -93,19 +93,19 @@ impl Backends {
                 port: pod.port(&port.target(), port.protocol),
                 ready: published || (pod.is_ready() && !pod.is_terminating()),
                 draining: pod.is_ready() && pod.is_terminating(),
-                node: party.node.clone(),
+                node: end.node.clone(),
             });
-            self.parties.push((party.clone(), hostname.clone()));
+            self.ends.push((end.clone(), hostname.clone()));
         }
     }
 
     /// Keeps the endpoints that have this name in DNS.
     pub fn keep_named(&mut self, host: &str) {
         let address = super::resolver::undash(host);
-        let both = std::mem::take(&mut self.all).into_iter().zip(std::mem::take(&mut self.parties));
+        let both = std::mem::take(&mut self.all).into_iter().zip(std::mem::take(&mut self.ends));
         let is_named = |(backend, (_, name)): &(Backend, (_, Option<String>))| {
             name.as_deref() == Some(host) || (address.is_some() && backend.address == address)
         };
-        (self.all, self.parties) = both.filter(is_named).unzip();
+        (self.all, self.ends) = both.filter(is_named).unzip();
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 
 use super::policy::Policies;
-use crate::why::flow::{Inquiry, Party};
+use crate::why::flow::{Context, FlowEnd};
 use crate::why::objects::{DAEMON_SET, Kind, NAMESPACE, Pod};
 use crate::why::source::{Query, Source};
 use crate::why::words::list;
@@ -41,13 +41,13 @@ const ENFORCERS: [&str; 13] = [
     "networking.k8s.aws",
 ];
 
-pub async fn add(inquiry: &mut Inquiry<'_>, policies: &Policies) {
-    let (source, flow) = (inquiry.source, &inquiry.flow);
+pub async fn add(context: &mut Context<'_>, policies: &Policies) {
+    let (source, flow) = (context.source, &context.flow);
     if flow.legs.is_empty() {
         return;
     }
-    let parties = || flow.clients.iter().chain(flow.legs.iter().map(|leg| &*leg.to));
-    let namespaces: BTreeSet<&str> = parties().filter_map(Party::on_pod_network).map(Pod::namespace).collect();
+    let ends = || flow.clients.iter().chain(flow.legs.iter().map(|leg| &*leg.to));
+    let namespaces: BTreeSet<&str> = ends().filter_map(FlowEnd::on_pod_network).map(Pod::namespace).collect();
     let groups = source.groups().await;
     let mut notes = other_policies(source, &groups, &namespaces).await;
     let has_policies = |name: &&str| {
@@ -57,19 +57,18 @@ pub async fn add(inquiry: &mut Inquiry<'_>, policies: &Policies) {
         if source.is_live() {
             notes.extend(no_enforcer(source, &groups).await);
         }
-        if let Some(pod) = parties().filter_map(|party| party.pod.as_ref()).find(|pod| pod.spec.host_network) {
+        if let Some(pod) = ends().filter_map(|end| end.pod.as_ref()).find(|pod| pod.spec.host_network) {
             notes.push(format!("{} is on the host network, and is counted as its node, as most CNIs do", pod.name()));
         }
         if flow.is_proxied() && flow.legs.iter().any(|leg| flow.clients[leg.client].is_same_pod(&leg.to)) {
             notes.push("CNIs differ on whether policies apply to a pod that reaches itself through a Service".into());
         }
     }
-    let meshed =
-        parties().filter_map(|party| party.pod.as_ref()).find_map(|pod| Some((pod.name(), mesh(pod, policies)?)));
+    let meshed = ends().filter_map(|end| end.pod.as_ref()).find_map(|pod| Some((pod.name(), mesh(pod, policies)?)));
     notes.extend(meshed.map(|(name, mesh)| {
         format!("{name} has {mesh}, whose routes, mutual TLS and authorization can change the answer")
     }));
-    notes.into_iter().for_each(|note| inquiry.record.note(note));
+    notes.into_iter().for_each(|note| context.record.note(note));
 }
 
 /// A manifest shows no sidecar yet, only the request for one.

@@ -21,7 +21,7 @@ use std::net::IpAddr;
 pub use self::client::find_client;
 use self::service::Visit;
 use super::answer::Stage;
-use super::flow::{Inquiry, Party, Stop};
+use super::flow::{Context, FlowEnd, Stop};
 use super::objects::{Pod, SERVICE};
 use super::question::{Host, To};
 use super::source::Source;
@@ -39,46 +39,46 @@ enum Place {
     Service(Box<Visit>),
     Pods(Vec<Pod>),
     /// A node, or something outside the cluster.
-    Host(Box<Party>),
+    Host(Box<FlowEnd>),
 }
 
-pub fn review_files(inquiry: &mut Inquiry) {
-    let Source::Files(manifests) = inquiry.source else { return };
+pub fn review_files(context: &mut Context) {
+    let Source::Files(manifests) = context.source else { return };
     for stray in &manifests.stray_keys {
         let step = Stage::Files.unknown(format!("{stray}, which is left out here")).cause("policy-has-unknown-key");
-        inquiry.record.add(step.next("correct the key; kubectl refuses this policy"));
+        context.record.add(step.next("correct the key; kubectl refuses this policy"));
     }
-    manifests.notes.iter().take(5).for_each(|note| inquiry.record.note(note));
+    manifests.notes.iter().take(5).for_each(|note| context.record.note(note));
 }
 
-pub async fn find_destination(inquiry: &mut Inquiry<'_>, to: &To) -> Result<(), Stop> {
+pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), Stop> {
     let mut to = to.clone();
-    inquiry.flow.transport = to.transport.unwrap_or_default();
+    context.flow.transport = to.transport.unwrap_or_default();
     if let Some(nodenet_core::analysis::policy::PortRef::Number(port)) = to.port {
-        inquiry.flow.port = Some(port);
+        context.flow.port = Some(port);
     }
-    let (source, domain) = (inquiry.source, inquiry.args.cluster_domain.as_deref());
+    let (source, domain) = (context.source, context.args.cluster_domain.as_deref());
     let needs_domain = !matches!(&to.host, Host::Object(object) if object.kind != SERVICE);
     let cluster =
         if needs_domain { resolver::Cluster::read(source, domain).await } else { resolver::Cluster::assumed() };
-    proxy::divert(inquiry, &mut to, &cluster).await;
+    proxy::divert(context, &mut to, &cluster).await;
     let mut place = match &to.host {
-        Host::Object(object) if object.kind == SERVICE => name::of_service(inquiry, &cluster, object).await?,
-        Host::Object(object) => Place::Pods(pods::of(inquiry, object, Stage::Backend).await?),
+        Host::Object(object) if object.kind == SERVICE => name::of_service(context, &cluster, object).await?,
+        Host::Object(object) => Place::Pods(pods::of(context, object, Stage::Backend).await?),
         Host::Name(name) => Place::Name(name.clone()),
         Host::Address(address) => Place::Address(*address),
     };
     for _ in 0..MOST_PLACES {
         place = match place {
-            Place::Name(name) => name::resolve(inquiry, &cluster, &name).await?,
-            Place::Alias(name) => name::resolve_alias(inquiry, &cluster, &name).await?,
-            Place::Address(address) => address::identify(inquiry, address, &mut to).await?,
-            Place::Service(visit) => match service::follow(inquiry, *visit, &mut to).await? {
+            Place::Name(name) => name::resolve(context, &cluster, &name).await?,
+            Place::Alias(name) => name::resolve_alias(context, &cluster, &name).await?,
+            Place::Address(address) => address::identify(context, address, &mut to).await?,
+            Place::Service(visit) => match service::follow(context, *visit, &mut to).await? {
                 Some(alias) => Place::Alias(alias),
                 None => return Ok(()),
             },
-            Place::Pods(pods) => return pods::dial(inquiry, pods, &to),
-            Place::Host(party) => return address::dial(inquiry, *party, &to),
+            Place::Pods(pods) => return pods::dial(context, pods, &to),
+            Place::Host(end) => return address::dial(context, *end, &to),
         };
     }
     let step = Stage::Service.failed("external-name-invalid", "the ExternalName Services name one another in a circle");

@@ -7,89 +7,89 @@ use super::service::{Entry, Visit};
 use super::unknown_name::{PUBLIC_SUFFIXES, missing, not_found};
 use super::{Place, pods};
 use crate::why::answer::{Stage, State};
-use crate::why::flow::{Inquiry, Lookup, Party, Stop, needed};
+use crate::why::flow::{Context, FlowEnd, Lookup, Stop, needed};
 use crate::why::objects::{Pod, SERVICE, Service};
 use crate::why::question::Object;
 use crate::why::source::Source;
 use crate::why::words::list;
 
 /// A client calls a Service by its full name.
-pub async fn of_service(inquiry: &mut Inquiry<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
+pub async fn of_service(context: &mut Context<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
     let namespace = object.namespace.as_deref().unwrap_or_default();
-    let Some(service) = needed(Stage::Service, inquiry.source.get(SERVICE, namespace, &object.name).await)? else {
-        return Err(match pods::missing_namespace(inquiry.source, namespace).await {
+    let Some(service) = needed(Stage::Service, context.source.get(SERVICE, namespace, &object.name).await)? else {
+        return Err(match pods::missing_namespace(context.source, namespace).await {
             Some(stop) => stop,
-            None => not_found(inquiry.source, namespace, &object.name).await.into(),
+            None => not_found(context.source, namespace, &object.name).await.into(),
         });
     };
     let full = format!("{}.{namespace}.svc.{}", object.name, cluster.domain);
-    if let Some(pod) = inquiry.flow.client().pod.clone() {
-        if let Some(place) = from_hosts_file(inquiry, &pod, &full) {
+    if let Some(pod) = context.flow.client().pod.clone() {
+        if let Some(place) = from_hosts_file(context, &pod, &full) {
             return Ok(place);
         }
-        found(inquiry, &pod, cluster, &full, &full, &describe(&service, None)).await;
+        found(context, &pod, cluster, &full, &full, &describe(&service, None)).await;
     }
     Ok(Place::Service(Box::new(Visit::new(service, Entry::Name))))
 }
 
-pub async fn resolve(inquiry: &mut Inquiry<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
-    let pod = inquiry.flow.client().pod.clone();
-    if let Some(place) = pod.as_ref().and_then(|pod| from_hosts_file(inquiry, pod, name)) {
+pub async fn resolve(context: &mut Context<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
+    let pod = context.flow.client().pod.clone();
+    if let Some(place) = pod.as_ref().and_then(|pod| from_hosts_file(context, pod, name)) {
         return Ok(place);
     }
-    let namespace = pod.as_ref().map_or(inquiry.namespace.as_str(), Pod::namespace).to_owned();
+    let namespace = pod.as_ref().map_or(context.namespace.as_str(), Pod::namespace).to_owned();
     let own = pod.as_ref().map(|pod| Resolver::of(pod, cluster));
     let mut names = own.as_ref().map_or(Vec::new(), |own| candidates(name, &own.search, own.ndots));
     // What the name would mean to an ordinary pod shows what was intended.
     names.extend(candidates(name.trim_end_matches('.'), &cluster.suffixes(&namespace), usize::MAX));
     if let Some(own) = &own {
         let asks_cluster = own.servers == Servers::Cluster;
-        inquiry.flow.lookup = Some(Lookup { name: name.into(), asks_dns: true, asks_cluster, outside: false });
+        context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: true, asks_cluster, outside: false });
     }
-    if let Some((full, place, what)) = first_known(inquiry.source, cluster, &names).await? {
+    if let Some((full, place, what)) = first_known(context.source, cluster, &names).await? {
         if let Some(pod) = &pod {
-            found(inquiry, pod, cluster, name, &full, &what).await;
+            found(context, pod, cluster, name, &full, &what).await;
         }
         return Ok(place);
     }
-    missing(inquiry, cluster, name, &namespace, own.as_ref()).await?;
+    missing(context, cluster, name, &namespace, own.as_ref()).await?;
     if let Some(own) = own {
         let before =
             candidates(name, &own.search, own.ndots).iter().position(|full| full == name.trim_end_matches('.'));
         let step = Stage::Name.ok(format!("{name} is a name outside the cluster"));
-        inquiry.record.add(step.details(cost(before.unwrap_or(0), &own, name.trim_end_matches('.'), true)));
+        context.record.add(step.details(cost(before.unwrap_or(0), &own, name.trim_end_matches('.'), true)));
     }
-    Ok(outside(inquiry, name))
+    Ok(outside(context, name))
 }
 
-pub async fn resolve_alias(inquiry: &mut Inquiry<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
+pub async fn resolve_alias(context: &mut Context<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
     let name = name.trim_end_matches('.').to_lowercase();
     let invalid = |summary: String| Stage::Service.failed("external-name-invalid", summary);
     if name.parse::<IpAddr>().is_ok() {
         let step = invalid(format!("externalName {name} is an address, and DNS treats it as a name"));
         return Err(step.next("use a Service without a selector, and an EndpointSlice with that address").into());
     }
-    if let Some((_, place, _)) = first_known(inquiry.source, cluster, std::slice::from_ref(&name)).await? {
+    if let Some((_, place, _)) = first_known(context.source, cluster, std::slice::from_ref(&name)).await? {
         return Ok(place);
     }
-    let completed = candidates(&name, &cluster.suffixes(&inquiry.namespace), usize::MAX);
-    match (cluster.meaning(&name), first_known(inquiry.source, cluster, &completed).await) {
-        (Meaning::Service { namespace, name, .. }, _) => Err(not_found(inquiry.source, &namespace, &name).await.into()),
+    let completed = candidates(&name, &cluster.suffixes(&context.namespace), usize::MAX);
+    match (cluster.meaning(&name), first_known(context.source, cluster, &completed).await) {
+        (Meaning::Service { namespace, name, .. }, _) => Err(not_found(context.source, &namespace, &name).await.into()),
         (_, Ok(Some((full, ..)))) => {
             let step = invalid(format!("externalName {name} is not a full name, and no search list applies to it"));
             Err(step.next(format!("set externalName to {full}")).into())
         }
-        (Meaning::Outside, _) => Ok(outside(inquiry, &name)),
+        (Meaning::Outside, _) => Ok(outside(context, &name)),
         _ => Err(invalid(format!("the cluster's DNS has no name {name}")).next("correct externalName").into()),
     }
 }
 
-fn outside(inquiry: &mut Inquiry, name: &str) -> Place {
-    inquiry.flow.lookup.iter_mut().for_each(|lookup| lookup.outside = true);
-    Place::Host(Box::new(Party { name: name.into(), ..Party::default() }))
+fn outside(context: &mut Context, name: &str) -> Place {
+    context.flow.lookup.iter_mut().for_each(|lookup| lookup.outside = true);
+    Place::Host(Box::new(FlowEnd { name: name.into(), ..FlowEnd::default() }))
 }
 
-fn from_hosts_file(inquiry: &mut Inquiry, pod: &Pod, name: &str) -> Option<Place> {
+fn from_hosts_file(context: &mut Context, pod: &Pod, name: &str) -> Option<Place> {
     let alias =
         pod.spec.host_aliases.iter().find(|alias| alias.hostnames.iter().any(|host| host.eq_ignore_ascii_case(name)));
     let (address, origin) = match alias {
@@ -97,8 +97,8 @@ fn from_hosts_file(inquiry: &mut Inquiry, pod: &Pod, name: &str) -> Option<Place
         None if name == "localhost" => ([127, 0, 0, 1].into(), "hosts file"),
         None => return None,
     };
-    inquiry.record.add(Stage::Name.ok(format!("{name} is {address} by the pod's {origin}, so DNS is not asked")));
-    inquiry.flow.lookup = Some(Lookup { name: name.into(), asks_dns: false, asks_cluster: false, outside: false });
+    context.record.add(Stage::Name.ok(format!("{name} is {address} by the pod's {origin}, so DNS is not asked")));
+    context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: false, asks_cluster: false, outside: false });
     Some(Place::Address(address))
 }
 
@@ -146,7 +146,7 @@ fn describe(service: &Service, host: Option<&str>) -> String {
 }
 
 /// The step for a name that the cluster's DNS knows as `full`.
-async fn found(inquiry: &mut Inquiry<'_>, pod: &Pod, cluster: &Cluster, name: &str, full: &str, what: &str) {
+async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &str, full: &str, what: &str) {
     let own = Resolver::of(pod, cluster);
     let skips =
         |why: String| Stage::Name.failed("dns-policy-skips-cluster", format!("{why}, which does not know {full}"));
@@ -158,7 +158,7 @@ async fn found(inquiry: &mut Inquiry<'_>, pod: &Pod, cluster: &Cluster, name: &s
             Some(skips(format!("{} has {why}, so it asks the node's resolver", pod.name())).next(mend))
         }
         Servers::Own(servers) => {
-            let known = dns_service(inquiry.source).await.ok().flatten().map_or(Vec::new(), |dns| dns.cluster_ips());
+            let known = dns_service(context.source).await.ok().flatten().map_or(Vec::new(), |dns| dns.cluster_ips());
             let asks = format!("{} has dnsPolicy None and asks {}", pod.name(), list(servers));
             match servers.first() {
                 Some(first) if known.contains(first) || *first == NODE_CACHE => None,
@@ -172,7 +172,7 @@ async fn found(inquiry: &mut Inquiry<'_>, pod: &Pod, cluster: &Cluster, name: &s
             }
         }
     };
-    inquiry.flow.lookup =
+    context.flow.lookup =
         Some(Lookup { name: name.into(), asks_dns: true, asks_cluster: objection.is_none(), outside: false });
     let position = candidates(name, &own.search, own.ndots).iter().position(|candidate| candidate == full);
     let step = objection.unwrap_or_else(|| match position {
@@ -195,7 +195,7 @@ async fn found(inquiry: &mut Inquiry<'_>, pod: &Pod, cluster: &Cluster, name: &s
             .next(format!("call it {full}")),
         Some(before) => Stage::Name.ok(format!("{full} is {what}")).details(cost(before, &own, full, name == full)),
     });
-    inquiry.record.add(step);
+    context.record.add(step);
 }
 
 /// `before` names are asked in vain. A name that is asked as it stands comes after the node's suffixes too.

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use futures_util::{StreamExt, stream};
 use nodenet_core::model::{AGENT_HTTP_PORT, Finding, Severity, Status};
 
-use super::on_path::{Bearing, bearing};
+use super::on_path::{Relevance, relevance};
 use crate::cluster;
 use crate::cluster::Answer;
 use crate::fleet::{AgentPod, Relay, inventory};
 use crate::why::answer::{Record, Stage, State, Step};
-use crate::why::flow::{Flow, Inquiry};
+use crate::why::flow::{Context, Flow};
 use crate::why::objects::{POD, Pod};
 use crate::why::source::{Query, Read, Source};
 use crate::why::words::{list, shell};
@@ -41,9 +41,9 @@ pub struct Agents {
     unasked: usize,
 }
 
-pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
-    let flow = &inquiry.flow;
-    let Some(api) = inquiry.source.api() else { return Agents::default() };
+pub async fn ask(context: &Context<'_>) -> Agents {
+    let flow = &context.flow;
+    let Some(api) = context.source.api() else { return Agents::default() };
     let backends = flow.legs.iter().filter(|_| !flow.idle).map(|leg| &leg.to.node);
     let all = [&flow.client().node, &flow.entry_node]
         .into_iter()
@@ -53,7 +53,7 @@ pub async fn ask(inquiry: &Inquiry<'_>) -> Agents {
     let nodes: Vec<&String> = all.flatten().filter(|node| seen.insert(*node)).collect();
     let relay = Relay::default();
     let answers = stream::iter(nodes.iter().take(MOST_NODES).map(async |&node| {
-        let answer = match agent_on(inquiry.source, inquiry.args.agent_namespace.as_deref(), node).await {
+        let answer = match agent_on(context.source, context.args.agent_namespace.as_deref(), node).await {
             Ok(Some(pod)) => {
                 let port = pod.ports().find(|port| port.name == "http").map_or(AGENT_HTTP_PORT, |port| port.number);
                 let not_running = pod.stopped_container().or((!pod.is_running()).then(|| pod.trouble()));
@@ -115,7 +115,7 @@ impl Agents {
                         report
                             .findings
                             .iter()
-                            .filter_map(|finding| Some(step(node, finding, bearing(flow, node, finding)?))),
+                            .filter_map(|finding| Some(step(node, finding, relevance(flow, node, finding)?))),
                     );
                     match (steps.len() > before, report.verdict) {
                         (true, _) => {}
@@ -145,12 +145,12 @@ impl Agents {
     }
 }
 
-fn step(node: &str, finding: &Finding, bearing: Bearing) -> Step {
+fn step(node: &str, finding: &Finding, relevance: Relevance) -> Step {
     let is_total = finding.severity == Severity::Critical || TOTAL_FAULTS.contains(&finding.id.as_str());
-    let state = match bearing {
+    let state = match relevance {
         _ if !is_total => State::Warning,
-        Bearing::Certain => State::Failed,
-        Bearing::Possible => State::Unknown,
+        Relevance::Certain => State::Failed,
+        Relevance::Possible => State::Unknown,
     };
     // An agent with restricted routes gives only the id.
     let summary = if finding.summary.is_empty() { &finding.id } else { &finding.summary };

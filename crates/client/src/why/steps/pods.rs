@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use nodenet_core::analysis::policy::PortRef;
 
 use crate::why::answer::{Stage, State};
-use crate::why::flow::{Inquiry, Party, Stop, needed};
+use crate::why::flow::{Context, FlowEnd, Stop, needed};
 use crate::why::objects::{Kind, NAMESPACE, POD, Pod, SERVICE, Workload};
 use crate::why::question::{Object, To, kind_spellings};
 use crate::why::source::{Query, Source};
 use crate::why::words::{count, did_you_mean, kubectl, list};
 
 /// Never empty: a workload without pods gives those that it would make.
-pub async fn of(inquiry: &Inquiry<'_>, object: &Object, stage: Stage) -> Result<Vec<Pod>, Stop> {
-    let (source, namespace) = (inquiry.source, object.namespace.as_deref().unwrap_or_default());
+pub async fn of(context: &Context<'_>, object: &Object, stage: Stage) -> Result<Vec<Pod>, Stop> {
+    let (source, namespace) = (context.source, object.namespace.as_deref().unwrap_or_default());
     if object.kind == POD {
         let mut found = needed(stage, source.get::<Pod>(POD, namespace, &object.name).await)?;
         if let (None, Source::Files(manifests)) = (&found, source) {
@@ -66,8 +66,8 @@ async fn not_found(source: &Source, object: &Object) -> Stop {
     Stop::Usage(format!("there is no {} {} in the namespace {namespace}{hint}", object.kind.name, object.name))
 }
 
-pub fn dial(inquiry: &mut Inquiry, pods: Vec<Pod>, to: &To) -> Result<(), Stop> {
-    let (flow, live) = (&mut inquiry.flow, inquiry.source.is_live());
+pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> {
+    let (flow, live) = (&mut context.flow, context.source.is_live());
     let declared =
         || pods.iter().flat_map(Pod::ports).filter(|port| to.transport.is_none_or(|wanted| wanted == port.protocol));
     let name = pods.first().map_or("", Pod::name).to_owned();
@@ -95,7 +95,7 @@ pub fn dial(inquiry: &mut Inquiry, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
     for pod in pods.iter().filter(|pod| answers(pod) || !pods.iter().any(answers)) {
         if let Some(port) = pod.port(&wanted, flow.transport) {
             flow.port = Some(port);
-            flow.lead_to(Party::of(pod.clone()), port);
+            flow.lead_to(FlowEnd::of(pod.clone()), port);
         }
     }
     let Some((leg, pod)) = flow.legs.first().and_then(|leg| Some((leg, leg.to.pod.as_ref()?))) else {
@@ -128,6 +128,6 @@ pub fn dial(inquiry: &mut Inquiry, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
     } else {
         Stage::Backend.step(State::Warning, format!("{name} does not declare {port}, though it may listen there"))
     };
-    inquiry.record.add(step);
+    context.record.add(step);
     Ok(())
 }

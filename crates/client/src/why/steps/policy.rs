@@ -13,7 +13,7 @@ use nodenet_core::model::{DNS_PORT, Family};
 use super::policy_words;
 use super::resolver::{DNS_LABEL, DNS_NAMESPACE, NODE_CACHE, dns_service};
 use crate::why::answer::{PolicyVerdict, Record, Stage, State, Step};
-use crate::why::flow::{Flow, Inquiry, Leg, Party};
+use crate::why::flow::{Context, Flow, FlowEnd, Leg};
 use crate::why::objects::{NAMESPACE, Named, NetworkPolicy, POLICY, Pod};
 use crate::why::source::{Query, Read, Source};
 
@@ -32,7 +32,7 @@ pub struct Namespace {
 /// The servers that the client's queries go to.
 #[derive(Default)]
 struct Dns {
-    servers: Vec<(Party, u16)>,
+    servers: Vec<(FlowEnd, u16)>,
     /// What the client dials, and a policy may see, before a node translates it.
     fronts: Vec<IpAddr>,
     /// The real pods could not be read, so one as kubeadm makes them stands in.
@@ -41,21 +41,21 @@ struct Dns {
 
 /// One client, one backend, and what the policies of one direction say.
 pub struct Case<'a> {
-    pub client: &'a Party,
-    pub backend: &'a Party,
+    pub client: &'a FlowEnd,
+    pub backend: &'a FlowEnd,
     pub flow: policy::Flow<'a>,
     pub ruling: Ruling<'a>,
 }
 
-pub async fn read(inquiry: &Inquiry<'_>) -> Policies {
-    let (source, flow) = (inquiry.source, &inquiry.flow);
+pub async fn read(context: &Context<'_>) -> Policies {
+    let (source, flow) = (context.source, &context.flow);
     let dns = read_dns(source, flow).await;
-    let parties = flow
+    let ends = flow
         .clients
         .iter()
         .chain(flow.legs.iter().map(|leg| &*leg.to))
         .chain(dns.servers.iter().map(|(server, _)| server));
-    let names: BTreeSet<&str> = parties.filter_map(Party::on_pod_network).map(Pod::namespace).collect();
+    let names: BTreeSet<&str> = ends.filter_map(FlowEnd::on_pod_network).map(Pod::namespace).collect();
     let namespaces = join_all(names.into_iter().map(async |name| {
         let (policies, object) = tokio::join!(
             source.list::<NetworkPolicy>(Query::within(POLICY, name)),
@@ -81,8 +81,8 @@ async fn read_dns(source: &Source, flow: &Flow) -> Dns {
     let fronts = service.as_ref().map_or(Vec::new(), |service| service.cluster_ips());
     if !flow.asks_cluster_dns() && !own.is_some_and(|own| fronts.contains(own)) {
         let server = match own.filter(|_| pod.spec.dns_policy == crate::why::objects::DnsPolicy::None) {
-            Some(address) => Party::at(*address, None),
-            None => Party { name: "the node's resolver".into(), ..Party::default() },
+            Some(address) => FlowEnd::at(*address, None),
+            None => FlowEnd { name: "the node's resolver".into(), ..FlowEnd::default() },
         };
         return Dns { servers: vec![(server, DNS_PORT)], ..Dns::default() };
     }
@@ -91,7 +91,7 @@ async fn read_dns(source: &Source, flow: &Flow) -> Dns {
     if let Some(service) = service.filter(|service| !service.spec.selector.is_empty()) {
         let port = service.spec.ports.iter().find(|port| port.port == DNS_PORT && port.protocol == Transport::Udp);
         let pods = source.pods(&service.metadata.namespace, Selector::of(service.spec.selector.clone())).await;
-        let server = |pod: Pod| pod.port(&port?.target(), Transport::Udp).map(|port| (Party::of(pod), port));
+        let server = |pod: Pod| pod.port(&port?.target(), Transport::Udp).map(|port| (FlowEnd::of(pod), port));
         dns.servers = pods.unwrap_or_default().into_iter().filter(Pod::is_ready).filter_map(server).collect();
     }
     if dns.servers.is_empty() {
@@ -105,26 +105,26 @@ async fn read_dns(source: &Source, flow: &Flow) -> Dns {
             protocol: Transport::Udp,
             host_port: None,
         });
-        (dns.servers, dns.is_assumed) = (vec![(Party::of(pod), DNS_PORT)], true);
+        (dns.servers, dns.is_assumed) = (vec![(FlowEnd::of(pod), DNS_PORT)], true);
     }
     dns
 }
 
 impl Policies {
-    fn end<'a>(&'a self, party: &'a Party, address: Option<IpAddr>) -> End<'a> {
+    fn end<'a>(&'a self, end: &'a FlowEnd, address: Option<IpAddr>) -> End<'a> {
         let member = |pod: &'a Pod| Member {
             namespace: pod.namespace(),
             namespace_labels: self.namespaces.get(pod.namespace()).and_then(|namespace| namespace.labels.as_ref().ok()),
             labels: &pod.metadata.labels,
-            ports: &party.ports,
+            ports: &end.ports,
         };
-        End { pod: party.on_pod_network().map(member), address }
+        End { pod: end.on_pod_network().map(member), address }
     }
 
     fn between<'a>(
         &'a self,
-        client: &'a Party,
-        backend: &'a Party,
+        client: &'a FlowEnd,
+        backend: &'a FlowEnd,
         address: Option<IpAddr>,
         port: u16,
         transport: Transport,
@@ -139,8 +139,8 @@ impl Policies {
 
     fn case<'a>(
         &'a self,
-        client: &'a Party,
-        backend: &'a Party,
+        client: &'a FlowEnd,
+        backend: &'a FlowEnd,
         flow: policy::Flow<'a>,
         direction: Direction,
     ) -> Read<Case<'a>> {
@@ -169,8 +169,8 @@ impl Policies {
     }
 
     /// Whether a block is aimed at this address, which some CNIs see before a node translates it.
-    fn allows_address(&self, client: &Party, address: IpAddr, port: u16, transport: Transport) -> bool {
-        let front = Party::at(address, None);
+    fn allows_address(&self, client: &FlowEnd, address: IpAddr, port: u16, transport: Transport) -> bool {
+        let front = FlowEnd::at(address, None);
         let flow = self.between(client, &front, Some(address), port, transport);
         matches!(self.case(client, &front, flow, Direction::Egress), Ok(Case { ruling: Ruling::Allowed(found), .. }) if found.block().is_some_and(|block| block.cidr.prefix() > 0))
     }

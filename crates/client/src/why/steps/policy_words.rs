@@ -6,15 +6,15 @@ use nodenet_core::analysis::policy::{
 
 use super::policy::{Case, Policies};
 use crate::why::answer::{Record, Stage, Step};
-use crate::why::flow::Party;
+use crate::why::flow::FlowEnd;
 use crate::why::words::list;
 
 const BLOCKS_AND_PODS: &str =
     "CNIs differ on whether an ipBlock matches a pod: Calico goes by its address, and Cilium never matches";
 
 impl Case<'_> {
-    /// The party whose policies apply, and then the other.
-    fn parties(&self, direction: Direction) -> (&Party, &Party) {
+    /// The end whose policies apply, and then the other.
+    fn ends(&self, direction: Direction) -> (&FlowEnd, &FlowEnd) {
         if direction == Direction::Egress { (self.client, self.backend) } else { (self.backend, self.client) }
     }
 }
@@ -36,7 +36,7 @@ pub fn step(policies: &Policies, cases: &[Case], direction: Direction, stage: St
     }
     let mut allowing = Vec::new();
     for case in cases {
-        let (own, other) = case.parties(direction);
+        let (own, other) = case.ends(direction);
         match &case.ruling {
             Ruling::Undecided(found) => return undecided(policies, found, other, direction, stage),
             Ruling::Allowed(found) => {
@@ -51,17 +51,17 @@ pub fn step(policies: &Policies, cases: &[Case], direction: Direction, stage: St
             Ruling::NotIsolated | Ruling::Denied(_) => {}
         }
     }
-    let own = || cases.iter().map(|case| case.parties(direction).0);
+    let own = || cases.iter().map(|case| case.ends(direction).0);
     stage.ok(match () {
         () if !allowing.is_empty() => list(allowing),
-        () if own().all(|party| party.on_pod_network().is_none()) => {
-            format!("no policy applies off the pod network, so none covers {}", list(own().map(|party| &party.name)))
+        () if own().all(|end| end.on_pod_network().is_none()) => {
+            format!("no policy applies off the pod network, so none covers {}", list(own().map(|end| &end.name)))
         }
-        () => format!("no policy isolates {}", list(own().map(|party| &party.name))),
+        () => format!("no policy isolates {}", list(own().map(|end| &end.name))),
     })
 }
 
-fn undecided(policies: &Policies, found: &Match, other: &Party, direction: Direction, stage: Stage) -> Step {
+fn undecided(policies: &Policies, found: &Match, other: &FlowEnd, direction: Direction, stage: Stage) -> Step {
     let namespace = other.on_pod_network().and_then(|pod| policies.namespaces.get(pod.namespace()));
     let mut step = match namespace.map(|namespace| &namespace.labels) {
         Some(Err(unread)) => unread.step(stage),
@@ -74,7 +74,7 @@ fn undecided(policies: &Policies, found: &Match, other: &Party, direction: Direc
 }
 
 fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Direction, stage: Stage) -> Step {
-    let (own, other) = case.parties(direction);
+    let (own, other) = case.ends(direction);
     let isolating = list(denial.isolating.iter().map(|policy| &policy.name));
     let summary = match &denial.nearest {
         None => format!("{} is isolated by {isolating}, with no {direction} rule", own.name),
@@ -132,7 +132,7 @@ fn peers(peer: &Peer, own_namespace: &str) -> String {
 
 /// What the flow has in place of what the rule wants.
 fn shortfall(case: &Case, nearest: &Match, direction: Direction) -> String {
-    let (name, end) = (&case.parties(direction).1.name, case.flow.ends(direction).1);
+    let (name, end) = (&case.ends(direction).1.name, case.flow.ends(direction).1);
     let mut parts = Vec::new();
     match (nearest.peer.filter(|_| matches!(nearest.peer_fit, Fit::Misses(_))), end.pod) {
         (None, _) => {}

@@ -8,7 +8,7 @@ use nodenet_core::analysis::policy::{PortRef, Transport};
 
 use super::resolver::{Cluster, Meaning};
 use crate::why::answer::{Stage, State, Step};
-use crate::why::flow::Inquiry;
+use crate::why::flow::Context;
 use crate::why::objects::{CONFIG_MAP, ConfigMap, Container, SERVICE};
 use crate::why::question;
 use crate::why::question::{Host, To};
@@ -18,8 +18,8 @@ use crate::why::source::Source;
 type Variables = BTreeMap<String, Option<String>>;
 
 /// A call to the outside is meant to go through the proxy, which then becomes the destination.
-pub async fn divert(inquiry: &mut Inquiry<'_>, to: &mut To, cluster: &Cluster) {
-    let Some(pod) = inquiry.flow.client().pod.clone().filter(|_| inquiry.flow.transport == Transport::Tcp) else {
+pub async fn divert(context: &mut Context<'_>, to: &mut To, cluster: &Cluster) {
+    let Some(pod) = context.flow.client().pod.clone().filter(|_| context.flow.transport == Transport::Tcp) else {
         return;
     };
     let host = match &to.host {
@@ -37,17 +37,17 @@ pub async fn divert(inquiry: &mut Inquiry<'_>, to: &mut To, cluster: &Cluster) {
         None => &["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"],
     };
     for container in &pod.spec.containers {
-        let set = variables(inquiry.source, pod.namespace(), container).await;
+        let set = variables(context.source, pod.namespace(), container).await;
         let Some((variable, proxy)) = names.iter().find_map(|name| set.get_key_value(*name)) else { continue };
         let exceptions = set.get("NO_PROXY").cloned().unwrap_or(Some(String::new()));
-        if exempts(exceptions.as_deref().unwrap_or_default(), &host, inquiry.flow.port) {
+        if exempts(exceptions.as_deref().unwrap_or_default(), &host, context.flow.port) {
             continue;
         }
         let sets = format!("the container {} sets {variable}", container.name);
         let add = format!("add {host} to NO_PROXY; it is compared with the name as written, not with its address");
         let captures =
             |state, summary: String| Stage::Name.step(state, summary).cause("proxy-captures-cluster").next(&add);
-        let is_inside = is_inside(inquiry.source, &host, cluster).await;
+        let is_inside = is_inside(context.source, &host, cluster).await;
         let step = match (&to.scheme, exceptions) {
             (None, _) if !is_inside => return,
             (None, _) => captures(State::Warning, format!("{sets}, so an HTTP client may send this call to the proxy")),
@@ -57,7 +57,7 @@ pub async fn divert(inquiry: &mut Inquiry<'_>, to: &mut To, cluster: &Cluster) {
             }
             _ => match proxy.as_deref().and_then(address_of) {
                 Some(proxy) => {
-                    inquiry.flow.port = if let Some(PortRef::Number(port)) = proxy.port { Some(port) } else { None };
+                    context.flow.port = if let Some(PortRef::Number(port)) = proxy.port { Some(port) } else { None };
                     *to = proxy;
                     Stage::Name.step(
                         State::Warning,
@@ -70,7 +70,7 @@ pub async fn divert(inquiry: &mut Inquiry<'_>, to: &mut To, cluster: &Cluster) {
             },
         };
         // The probe's container does not have the variable.
-        return inquiry.record.add(Step { beyond_probes: true, ..step });
+        return context.record.add(Step { beyond_probes: true, ..step });
     }
 }
 

@@ -11,7 +11,7 @@ use nodenet_core::model::Family;
 use super::backends::Backends;
 use super::{backends, service_words};
 use crate::why::answer::{Stage, State, Step};
-use crate::why::flow::{Inquiry, Leg, Party, Stop, needed};
+use crate::why::flow::{Context, FlowEnd, Leg, Stop, needed};
 use crate::why::objects::{Service, ServicePort, ServiceType};
 use crate::why::question::To;
 use crate::why::words::{did_you_mean, kubectl, list};
@@ -59,41 +59,41 @@ impl Visit {
 }
 
 /// Gives the name that an ExternalName leads on to.
-pub async fn follow(inquiry: &mut Inquiry<'_>, mut visit: Visit, to: &mut To) -> Result<Option<String>, Stop> {
+pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) -> Result<Option<String>, Stop> {
     if let Front::Alias(name) = visit.service.front(&[], false) {
         if !matches!(to.port, Some(PortRef::Number(_))) {
             let port = choose_port(&visit, to)?;
             (to.port, to.transport) = (Some(PortRef::Number(port.port)), Some(port.protocol));
-            (inquiry.flow.port, inquiry.flow.transport) = (Some(port.port), port.protocol);
+            (context.flow.port, context.flow.transport) = (Some(port.port), port.protocol);
         }
         let key = visit.service.key();
-        inquiry.record.add(
+        context.record.add(
             Stage::Service
                 .ok(format!("{key} is an ExternalName for {name}, so the client dials that, on the same port")),
         );
         return Ok(Some(name.into()));
     }
-    if inquiry.flow.client().is_outside() {
-        let objection = enter_from_outside(inquiry, &mut visit);
-        inquiry.record.steps.extend(objection);
+    if context.flow.client().is_outside() {
+        let objection = enter_from_outside(context, &mut visit);
+        context.record.steps.extend(objection);
     }
     let service = &visit.service;
-    inquiry.flow.service = Some(service.clone());
+    context.flow.service = Some(service.clone());
     let addresses =
         if visit.entry == Entry::Name { service.cluster_ips() } else { visit.address().into_iter().collect() };
     let fronts = |port: u16| addresses.iter().map(|address| SocketAddr::new(*address, port)).collect();
-    inquiry.flow.fronts = inquiry.flow.port.map_or(Vec::new(), fronts);
+    context.flow.fronts = context.flow.port.map_or(Vec::new(), fronts);
     let port = choose_port(&visit, to)?;
     let dialled =
         if matches!(visit.entry, Entry::NodePort(_)) { port.node_port.unwrap_or(port.port) } else { port.port };
-    (inquiry.flow.port, inquiry.flow.transport, inquiry.flow.fronts) = (Some(dialled), port.protocol, fronts(dialled));
+    (context.flow.port, context.flow.transport, context.flow.fronts) = (Some(dialled), port.protocol, fronts(dialled));
 
-    let mut backends = needed(Stage::Service, backends::read(inquiry.source, service, &port).await)?;
-    if let Some(step) = service_words::without_backends(inquiry.source, &visit, &backends).await {
+    let mut backends = needed(Stage::Service, backends::read(context.source, service, &port).await)?;
+    if let Some(step) = service_words::without_backends(context.source, &visit, &backends).await {
         return Err(step.into());
     }
     if let Some(host) = &visit.host {
-        let names: Vec<String> = backends.parties.iter().filter_map(|(_, name)| name.clone()).collect();
+        let names: Vec<String> = backends.ends.iter().filter_map(|(_, name)| name.clone()).collect();
         backends.keep_named(host);
         if backends.all.is_empty() {
             let summary = format!("no endpoint of {} is named {host}{}", service.key(), did_you_mean(host, names));
@@ -106,13 +106,13 @@ pub async fn follow(inquiry: &mut Inquiry<'_>, mut visit: Visit, to: &mut To) ->
     if service.is_headless() {
         backends.all.iter_mut().for_each(|backend| backend.port = Some(port.port));
     }
-    let step = route(inquiry, &visit, &port, &backends);
-    inquiry.record.add(step);
+    let step = route(context, &visit, &port, &backends);
+    context.record.add(step);
     Ok(None)
 }
 
-fn route(inquiry: &mut Inquiry, visit: &Visit, port: &ServicePort, backends: &Backends) -> Step {
-    let (flow, spec) = (&mut inquiry.flow, &visit.service.spec);
+fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Backends) -> Step {
+    let (flow, spec) = (&mut context.flow, &visit.service.spec);
     let families = visit.address().map_or_else(|| visit.service.families(), |address| vec![Family::of(address)]);
     let is_local =
         "Local" == if visit.is_internal() { &spec.internal_traffic_policy } else { &spec.external_traffic_policy };
@@ -121,7 +121,7 @@ fn route(inquiry: &mut Inquiry, visit: &Visit, port: &ServicePort, backends: &Ba
         flow.entry_node = Some(node.clone());
     }
     flow.masqueraded = !visit.is_internal() && !is_local;
-    let mut flaws: Vec<(Flaw, &Party)> = Vec::new();
+    let mut flaws: Vec<(Flaw, &FlowEnd)> = Vec::new();
     for (index, client) in flow.clients.iter().enumerate() {
         // kube-proxy sends traffic from inside the cluster to any endpoint, whatever externalTrafficPolicy says.
         let node = if visit.is_internal() { &client.node } else { &flow.entry_node };
@@ -162,12 +162,12 @@ fn route(inquiry: &mut Inquiry, visit: &Visit, port: &ServicePort, backends: &Ba
 
 fn leg(backends: &Backends, client: usize, chosen: usize) -> Option<Leg> {
     let backend = &backends.all[chosen];
-    Some(Leg { client, to: backends.parties[chosen].0.clone(), address: backend.address, port: backend.port? })
+    Some(Leg { client, to: backends.ends[chosen].0.clone(), address: backend.address, port: backend.port? })
 }
 
 /// A client outside has no use for a ClusterIP, and takes the Service's outside door.
-fn enter_from_outside(inquiry: &Inquiry, visit: &mut Visit) -> Option<Step> {
-    let (service, client) = (&visit.service, inquiry.flow.client());
+fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
+    let (service, client) = (&visit.service, context.flow.client());
     let address = client.addresses.first().copied()?;
     if visit.entry == Entry::Name {
         visit.entry = match (service.spec.r#type, service.spec.external_ips.first()) {
@@ -185,7 +185,7 @@ fn enter_from_outside(inquiry: &Inquiry, visit: &mut Visit) -> Option<Step> {
     match visit.entry {
         Entry::Name | Entry::ClusterIp(_) if !service.is_headless() => {
             // Manifests cannot say that an address is not a pod's or a node's.
-            let state = if inquiry.source.is_live() { State::Failed } else { State::Warning };
+            let state = if context.source.is_live() { State::Failed } else { State::Warning };
             let step = Stage::Service
                 .step(state, format!("{key} has only a ClusterIP, which is not routed outside the cluster"));
             Some(
@@ -200,7 +200,7 @@ fn enter_from_outside(inquiry: &Inquiry, visit: &mut Visit) -> Option<Step> {
             );
             Some(step.next(format!("if it should get in, add {} there", IpNetwork::from(address))))
         }
-        Entry::Balancer(_) if inquiry.source.is_live() && !service.has_balancer() => {
+        Entry::Balancer(_) if context.source.is_live() && !service.has_balancer() => {
             let step =
                 Stage::Service.failed("load-balancer-pending", format!("no load balancer has given {key} an address"));
             Some(step.next(visit.describe_command()))

@@ -6,7 +6,7 @@ use nodenet_core::analysis::service::Flaw;
 use super::backends::Backends;
 use super::service::{Entry, Visit};
 use crate::why::answer::{Stage, State, Step};
-use crate::why::flow::{Flow, Party};
+use crate::why::flow::{Flow, FlowEnd};
 use crate::why::objects::{DEPLOYMENT, Pod, STATEFUL_SET, ServicePort, Workload};
 use crate::why::source::{Query, Source};
 use crate::why::words::{count, kubectl, list, shell};
@@ -81,7 +81,7 @@ fn declared(pods: &[&Pod]) -> String {
 }
 
 /// `flaws` is not empty.
-pub fn flaw(flaws: &[(Flaw, &Party)], visit: &Visit, port: &ServicePort, backends: &Backends) -> Step {
+pub fn flaw(flaws: &[(Flaw, &FlowEnd)], visit: &Visit, port: &ServicePort, backends: &Backends) -> Step {
     let ((flaw, client), service, key) = (flaws[0], &visit.service, visit.service.key());
     let failed = |summary: String| Stage::Service.failed(flaw.into(), summary);
     let selected: Vec<&Pod> = backends.selected.iter().collect();

@@ -2,7 +2,7 @@
 
 use super::resolver::{Cluster, Meaning, Resolver};
 use crate::why::answer::{Stage, Step};
-use crate::why::flow::{Inquiry, Stop};
+use crate::why::flow::{Context, Stop};
 use crate::why::objects::{SERVICE, Service};
 use crate::why::source::{Query, Source};
 use crate::why::words::{did_you_mean, kubectl, list};
@@ -12,13 +12,13 @@ pub const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"]
 
 /// Stops if the name was meant for the cluster, which does not know it.
 pub async fn missing(
-    inquiry: &mut Inquiry<'_>,
+    context: &mut Context<'_>,
     cluster: &Cluster,
     name: &str,
     namespace: &str,
     own: Option<&Resolver>,
 ) -> Result<(), Stop> {
-    let (source, bare) = (inquiry.source, name.trim_end_matches('.'));
+    let (source, bare) = (context.source, name.trim_end_matches('.'));
     let labels: Vec<&str> = bare.split('.').collect();
     if let [short] = labels[..] {
         let namesakes = source.metadata(Query::everywhere(SERVICE).field("metadata.name", short)).await;
@@ -28,7 +28,7 @@ pub async fn missing(
         if let Some(suffix) = foreign {
             let step =
                 Stage::Name.unknown(format!("{short} is no Service in {namespace}, but may exist under {suffix}"));
-            inquiry.record.add(step.next("try it with --probe"));
+            context.record.add(step.next("try it with --probe"));
             return Ok(());
         }
         let mut absent = not_found(source, namespace, short).await;
@@ -38,7 +38,7 @@ pub async fn missing(
                 list(&names)
             );
             absent.next_step = None;
-            inquiry
+            context
                 .record
                 .add(Stage::Name.failed("name-in-other-namespace", summary).next(format!("call it {}", names[0])));
         } else if let Err(unread) = namesakes {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use ipnetwork::IpNetwork;
 
 use crate::model::{
-    Family, Ipam, Ipamd, Lease, Ledger, Link, Observed, Pod, Pool, PoolLimit, Range, RangeSet, Snapshot,
+    Family, Ipam, IpamRecords, Ipamd, Lease, Link, Observed, Pod, Pool, PoolLimit, Range, RangeSet, Snapshot,
 };
 
 /// The kernel refuses a bridge's 1,024th port.
@@ -93,10 +93,10 @@ impl PoolCount {
 }
 
 pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
-    let mut pools = match snapshot.ledger().and_then(Observed::get) {
-        Some(Ledger::Calico(ledger)) => calico::count(snapshot, ledger),
-        Some(Ledger::Cilium(ledger)) => cilium::count(snapshot, ledger),
-        Some(Ledger::Aws(ipamd)) => Vec::from_iter(aws::count(snapshot, ipamd)),
+    let mut pools = match snapshot.records().and_then(Observed::get) {
+        Some(IpamRecords::Calico(records)) => calico::count(snapshot, records),
+        Some(IpamRecords::Cilium(records)) => cilium::count(snapshot, records),
+        Some(IpamRecords::Aws(ipamd)) => Vec::from_iter(aws::count(snapshot, ipamd)),
         None if has_no_records(snapshot) => {
             snapshot.pod_cidrs().iter().filter_map(|cidr| estimated_pool(snapshot, *cidr)).collect()
         }
@@ -104,7 +104,7 @@ pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
     };
     let pod_bridge = snapshot.pod_bridge().map(|bridge| bridge.index);
     let pods_are_counted = !pools.is_empty();
-    for bridge in snapshot.policy.counted_bridges.iter().filter_map(|name| snapshot.link(name)) {
+    for bridge in snapshot.settings.counted_bridges.iter().filter_map(|name| snapshot.link(name)) {
         let serves_pods = Some(bridge.index) == pod_bridge;
         if !(serves_pods && pods_are_counted) {
             pools.extend(bridge.addresses.iter().map(|address| bridge_pool(bridge, address.cidr, serves_pods)));
@@ -124,12 +124,12 @@ pub fn count(snapshot: &Snapshot) -> Vec<PoolCount> {
 pub fn has_no_records(snapshot: &Snapshot) -> bool {
     snapshot.network().is_some_and(|network| match network.ipam {
         Ipam::HostLocal(_) => matches!(snapshot.cni.leases, Observed::NotApplicable(_)),
-        Ipam::Other(_) => network.keeper().is_none(),
+        Ipam::Other(_) => network.ipam_kind().is_none(),
     })
 }
 
 pub fn is_nearly_full(snapshot: &Snapshot, used: u64, capacity: u64) -> bool {
-    used > 0 && u128::from(used) * 100 >= u128::from(capacity) * u128::from(snapshot.policy.nearly_full_percent)
+    used > 0 && u128::from(used) * 100 >= u128::from(capacity) * u128::from(snapshot.settings.nearly_full_percent)
 }
 
 pub fn addresses_in(cidr: IpNetwork) -> u128 {
@@ -190,7 +190,7 @@ fn leaks(snapshot: &Snapshot, leases: &[&Lease], age: Duration) -> Option<Leaks>
         .collect();
     let oldest_starting = starting.iter().min();
     let seconds_ago = |seconds: u64| snapshot.taken.as_second().saturating_sub_unsigned(seconds);
-    let old_enough = seconds_ago(snapshot.policy.leak_grace.saturating_add(age).as_secs());
+    let old_enough = seconds_ago(snapshot.settings.leak_grace.saturating_add(age).as_secs());
     // A pod exists before its lease does, so a list taken after the lease was written would have shown the holder.
     let listed = snapshot.cluster.pods_listed_at.map(|at| seconds_ago(snapshot.uptime.since(at).as_secs() + 1));
 
@@ -199,7 +199,7 @@ fn leaks(snapshot: &Snapshot, leases: &[&Lease], age: Duration) -> Option<Leaks>
     for lease in leases.iter().filter(|lease| !held.contains(&lease.address)) {
         let last_held = snapshot.history.last_held.get(&lease.address);
         // The sandbox of a pod that has finished or was deleted by force takes a while to go.
-        if last_held.is_some_and(|when| snapshot.uptime.since(*when) < snapshot.policy.leak_grace) {
+        if last_held.is_some_and(|when| snapshot.uptime.since(*when) < snapshot.settings.leak_grace) {
             too_new += 1;
             continue;
         }

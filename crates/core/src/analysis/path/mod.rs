@@ -7,7 +7,7 @@ mod trace;
 use std::net::IpAddr;
 
 pub use naming::describe;
-pub use tomography::{Candidate, Sighting, Suspect, locate};
+pub use tomography::{Candidate, PathObservation, Suspect, locate};
 pub use trace::{OUTSIDE, paths};
 
 use crate::model::{Family, Flows, Hop, Protocol, Vantage};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Class, Crossing, Path, could_be_chance};
 use crate::model::{Flows, Hop, Uptime};
 
-/// A set of sightings, one bit each. Any more lost probes than this would tell nothing new.
+/// A set of observations, one bit each. Any more lost probes than this would tell nothing new.
 type Set = u128;
 /// A fault costs this, and one more for each condition on its flows, so one narrow fault is likelier than two.
 const FAULT_COST: usize = 4;
@@ -14,7 +14,7 @@ const MOST_STARTS: usize = 12;
 
 /// What one probe says of its paths.
 #[derive(Debug)]
-pub struct Sighting<'a> {
+pub struct PathObservation<'a> {
     pub paths: &'a [Path],
     /// When packets last got as far as the backend, if they do.
     pub arrived_at: Option<Uptime>,
@@ -34,36 +34,37 @@ pub struct Candidate {
 pub struct Suspect {
     /// Each explains all of these probes. Those with the fewest conditions come first; there is at least one.
     pub candidates: Vec<Candidate>,
-    /// The sightings that it explains, by their index.
+    /// The observations that it explains, by their index.
     pub lost: Vec<usize>,
 }
 
-/// The sightings must all be of one family.
-pub fn locate(sightings: &[Sighting]) -> Vec<Suspect> {
-    let lost = || sightings.iter().enumerate().filter(|(_, sighting)| sighting.lost_since.is_some());
+/// The observations must all be of one family.
+pub fn locate(observations: &[PathObservation]) -> Vec<Suspect> {
+    let lost = || observations.iter().enumerate().filter(|(_, observation)| observation.lost_since.is_some());
     if lost().next().is_none() {
         return Vec::new();
     }
-    let passes = Passes::of(sightings);
+    let passes = Passes::of(observations);
     // A Service with several backends may fail by any of them, so it speaks only for what the others leave open.
-    let direct: Vec<usize> = lost().filter(|(_, sighting)| sighting.paths.len() == 1).map(|(index, _)| index).collect();
-    let mut suspects = cover(sightings, &direct, &passes);
+    let direct: Vec<usize> =
+        lost().filter(|(_, observation)| observation.paths.len() == 1).map(|(index, _)| index).collect();
+    let mut suspects = cover(observations, &direct, &passes);
     let left: Vec<usize> = lost()
-        .filter(|(index, sighting)| {
-            !suspects.iter().any(|suspect| suspect.lost.contains(index)) && !follows(sighting, &suspects)
+        .filter(|(index, observation)| {
+            !suspects.iter().any(|suspect| suspect.lost.contains(index)) && !follows(observation, &suspects)
         })
         .map(|(index, _)| index)
         .collect();
-    suspects.extend(cover(sightings, &left, &passes));
+    suspects.extend(cover(observations, &left, &passes));
     suspects
 }
 
 /// Whether these faults break enough of a Service's paths to have lost this probe.
-fn follows(sighting: &Sighting, suspects: &[Suspect]) -> bool {
+fn follows(observation: &PathObservation, suspects: &[Suspect]) -> bool {
     let candidates = || suspects.iter().flat_map(|suspect| &suspect.candidates);
     let is_broken = |path: &&Path| candidates().any(|fault| path.crossing(&fault.hop, fault.flows).is_some());
-    let broken = sighting.paths.iter().filter(is_broken).count();
-    broken > 0 && could_be_chance(broken as f64 / sighting.paths.len() as f64, sighting.lost_in_a_row)
+    let broken = observation.paths.iter().filter(is_broken).count();
+    broken > 0 && could_be_chance(broken as f64 / observation.paths.len() as f64, observation.lost_in_a_row)
 }
 
 /// The hops that every one of the paths crosses in one of these ways, each with the packets that it sees.
@@ -80,12 +81,12 @@ fn shared<'a>(paths: &'a [Path], ways: &'a [Crossing]) -> impl Iterator<Item = (
 struct Passes<'a>(BTreeMap<&'a Hop, Vec<(Class, Uptime)>>);
 
 impl<'a> Passes<'a> {
-    fn of(sightings: &[Sighting<'a>]) -> Self {
+    fn of(observations: &[PathObservation<'a>]) -> Self {
         let mut passes: BTreeMap<&Hop, Vec<(Class, Uptime)>> = BTreeMap::new();
-        for sighting in sightings {
-            let Some(at) = sighting.arrived_at else { continue };
-            let is_stalled = |hop: &Hop| sighting.lost_since.is_some() && matches!(hop, Hop::Backend(_));
-            for (hop, class) in shared(sighting.paths, &[Crossing::Sure]).filter(|(hop, _)| !is_stalled(hop)) {
+        for observation in observations {
+            let Some(at) = observation.arrived_at else { continue };
+            let is_stalled = |hop: &Hop| observation.lost_since.is_some() && matches!(hop, Hop::Backend(_));
+            for (hop, class) in shared(observation.paths, &[Crossing::Sure]).filter(|(hop, _)| !is_stalled(hop)) {
                 passes.entry(hop).or_default().push((class, at));
             }
         }
@@ -120,18 +121,18 @@ impl Group {
     }
 }
 
-fn groups(sightings: &[Sighting], lost: &[usize], passes: &Passes) -> Vec<Group> {
+fn groups(observations: &[PathObservation], lost: &[usize], passes: &Passes) -> Vec<Group> {
     let mut explains: BTreeMap<(&Hop, Flows), Set> = BTreeMap::new();
-    for (bit, sighting) in lost.iter().map(|index| &sightings[*index]).enumerate() {
+    for (bit, observation) in lost.iter().map(|index| &observations[*index]).enumerate() {
         // A route is read from the kernel, and needs no guessing.
         let may_be_at = |(hop, _): &(&Hop, Class)| match hop {
             Hop::Route(_) => false,
             Hop::Backend(_) => true,
-            _ => sighting.arrived_at.is_none(),
+            _ => observation.arrived_at.is_none(),
         };
-        for (hop, class) in shared(sighting.paths, &[Crossing::Sure, Crossing::Maybe]).filter(may_be_at) {
+        for (hop, class) in shared(observation.paths, &[Crossing::Sure, Crossing::Maybe]).filter(may_be_at) {
             // A pass from before the loss began says nothing of it.
-            for flows in widenings(class).filter(|flows| passes.latest(hop, *flows) < sighting.lost_since) {
+            for flows in widenings(class).filter(|flows| passes.latest(hop, *flows) < observation.lost_since) {
                 *explains.entry((hop, flows)).or_default() |= 1 << bit;
             }
         }
@@ -148,9 +149,9 @@ fn groups(sightings: &[Sighting], lost: &[usize], passes: &Passes) -> Vec<Group>
 }
 
 /// The cheapest set of groups that greedy searches from several starts find.
-fn cover(sightings: &[Sighting], lost: &[usize], passes: &Passes) -> Vec<Suspect> {
+fn cover(observations: &[PathObservation], lost: &[usize], passes: &Passes) -> Vec<Suspect> {
     let lost = &lost[..lost.len().min(Set::BITS as usize)];
-    let mut groups = groups(sightings, lost, passes);
+    let mut groups = groups(observations, lost, passes);
     let worth = |group: &Group, left: Set| (group.explains & left).count_ones() as usize * 1000 / group.cost();
     groups.sort_by_key(|group| std::cmp::Reverse(worth(group, Set::MAX)));
     let from = |first: usize| {

@@ -102,19 +102,20 @@ fn node_gaps(view: &View) -> Vec<Gap> {
         }
         _ => None,
     };
-    let unreadable = |source: Source| source.why_failed(view).filter(|_| view.policy.runs_as_root);
+    let unreadable = |source: Source| source.why_failed(view).filter(|_| view.settings.runs_as_root);
     // Ranges that wait for a pod CIDR are a finding of their own.
     let leases = unreadable(Source::Leases).filter(|_| !view.pod_cidrs().is_empty());
     // A stray config may name an IPAM that the cluster does not have, which is a finding of its own too.
     let is_stray =
         || !overrides::of(view, cni_config_changed::FINDING.id).ignore && next_pod::difference(view).is_some();
-    let ledger =
-        Source::Ledger.why_failed(view).filter(|_| (view.api_is_fresh() || view.cni.ipamd.is_some()) && !is_stray());
+    let records = Source::IpamRecords
+        .why_failed(view)
+        .filter(|_| (view.api_is_fresh() || view.cni.ipamd.is_some()) && !is_stray());
     let forwarding = view.host.sysctls.get("net.ipv4.ip_forward").and_then(Observed::why_failed);
     let gaps: [(&'static [Check], Option<String>); 5] = [
         (&[Check::Pool], unreadable(Source::CniConfig).or(wrong_folder)),
         (&[Check::Pool], leases),
-        (&[Check::Pool], ledger),
+        (&[Check::Pool], records),
         (&[Check::Service, Check::Dualstack], Source::Links.why_failed(view)),
         (&[Check::Service], forwarding.map(|why| format!("sysctls cannot be read: {why}"))),
     ];

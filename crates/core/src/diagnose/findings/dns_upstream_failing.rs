@@ -13,7 +13,7 @@ pub static FINDING: Definition = Definition {
 };
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    let configured = !view.policy.external_names.is_empty();
+    let configured = !view.settings.external_names.is_empty();
     let cluster_names_resolve =
         |probe: &ProbeResult| same_way(view, probe).of(&[DnsService, DnsNameserver]).over(Protocol::Udp).any_passed();
     // In an air-gapped cluster outside names never resolved, and nobody misses them.

@@ -61,7 +61,7 @@ fn suspicion<'a>(
     // A lone peer gets two rounds in which to own up, before this node calls itself failing.
     let is_ours =
         is_everyone && (nodes.len() > 1 || lost.all(|probe| view.failing_for(probe) >= Duration::from_secs(10)));
-    let (port, whom) = (view.policy.mesh_port.unwrap_or_default(), list(nodes, 3));
+    let (port, whom) = (view.settings.mesh_port.unwrap_or_default(), list(nodes, 3));
     let summary = in_family(family, |ip| match nodes.len() {
         _ if only_our_port => format!(
             "The canaries on {whom} do not answer this node's pods over {ip}; port {port} is possibly filtered."

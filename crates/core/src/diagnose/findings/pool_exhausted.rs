@@ -20,7 +20,7 @@ pub static FINDING: Definition = Definition {
         &pool_nearly_full::FINDING,
         &pool_too_small::FINDING,
     ],
-    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Links],
+    reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links],
     raise,
     ..Definition::named("pool-exhausted")
 };

@@ -7,7 +7,7 @@ use crate::analysis::ipam::PoolCount;
 pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     causes: &[&pool_nearly_full::FINDING],
-    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Pods, Source::LiveApi],
+    reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Pods, Source::LiveApi],
     raise,
     ..Definition::named("pool-leaked")
 };
@@ -29,7 +29,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .facts(doubtful)
             .fact(format!(
                 "each is older than {}, and a pod list taken since shows no holder",
-                span(view.policy.leak_grace)
+                span(view.settings.leak_grace)
             ))
             .hides_if(!supply.is_nearly_full(view, pool.used?.saturating_sub(leaks.total())));
         Some(suspicion)

@@ -6,7 +6,7 @@ use super::shared::supplies::{Supply, supplies};
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
-    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Links],
+    reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links],
     raise,
     ..Definition::named("pool-nearly-full")
 };

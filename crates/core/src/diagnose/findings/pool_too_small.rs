@@ -7,7 +7,7 @@ use crate::analysis::ipam::Basis;
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
-    reads: &[Source::CniConfig, Source::Leases, Source::Ledger, Source::Links, Source::Node],
+    reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links, Source::Node],
     raise,
     ..Definition::named("pool-too-small")
 };

@@ -55,7 +55,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             suspicion.shown_by(shown)
         })
     };
-    view.policy.targets.iter().filter_map(suspicion).collect()
+    view.settings.targets.iter().filter_map(suspicion).collect()
 }
 
 fn phase(failure: &Failure) -> &'static str {
@@ -131,7 +131,7 @@ pub fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
         let service = view.cluster.target_services.get(service).and_then(|service| service.get()?.as_ref());
         service.is_some_and(|service| matches!(reach(view, target, service, port), Reach::NotTcp))
     };
-    view.policy.targets.iter().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
+    view.settings.targets.iter().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
 }
 
 pub fn why_unprobed(view: &View, target: &model::Target) -> String {

@@ -16,11 +16,11 @@ use super::definition::Definition;
 use super::phrases::list;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Fact, Family, FirewallRule, Hook, Journey, ProbeResult, Summary, Vantage};
+use crate::model::{Fact, Family, FirewallRule, Headline, Hook, Journey, ProbeResult, Vantage};
 
 /// How a finding's summary takes the news of a rule.
 #[derive(Clone, Copy, PartialEq)]
-enum Telling {
+enum SummaryEdit {
     /// It says where packets are lost, which stays true.
     Added,
     /// It guessed at a cause.
@@ -30,36 +30,36 @@ enum Telling {
 
 /// The findings that rest on probes alone. The others have evidence of their own, and a rule that then drops a probe,
 /// such as kube-proxy's for a Service without endpoints, is one more symptom.
-const TRACED: [(&str, Telling); 22] = [
-    ("apiserver-cert-invalid", Telling::Replaced),
-    ("apiserver-unreachable", Telling::Added),
-    ("dns-host-unreachable", Telling::Added),
-    ("dns-lossy", Telling::Added),
-    ("dns-node-cache-down", Telling::Replaced),
-    ("dns-port-blocked", Telling::Added),
-    ("dns-replica-failing", Telling::Added),
-    ("dns-wrong-answer", Telling::Added),
-    ("forward-blocked", Telling::ForwardBlocked),
-    ("hairpin-off", Telling::Replaced),
-    ("host-port-failing", Telling::Added),
-    ("kube-proxy-down", Telling::Added),
-    ("mtu-blackhole", Telling::Added),
-    ("node-isolated", Telling::Added),
-    ("packet-loss", Telling::Added),
-    ("peer-node-unreachable", Telling::Added),
-    ("peer-pods-unreachable", Telling::Added),
-    ("pod-egress-failing", Telling::Added),
-    ("service-rules-stale", Telling::Replaced),
-    ("target-failing", Telling::Added),
-    ("tunnel-checksum-suspected", Telling::Replaced),
-    ("unexplained-failure", Telling::Replaced),
+const TRACED: [(&str, SummaryEdit); 22] = [
+    ("apiserver-cert-invalid", SummaryEdit::Replaced),
+    ("apiserver-unreachable", SummaryEdit::Added),
+    ("dns-host-unreachable", SummaryEdit::Added),
+    ("dns-lossy", SummaryEdit::Added),
+    ("dns-node-cache-down", SummaryEdit::Replaced),
+    ("dns-port-blocked", SummaryEdit::Added),
+    ("dns-replica-failing", SummaryEdit::Added),
+    ("dns-wrong-answer", SummaryEdit::Added),
+    ("forward-blocked", SummaryEdit::ForwardBlocked),
+    ("hairpin-off", SummaryEdit::Replaced),
+    ("host-port-failing", SummaryEdit::Added),
+    ("kube-proxy-down", SummaryEdit::Added),
+    ("mtu-blackhole", SummaryEdit::Added),
+    ("node-isolated", SummaryEdit::Added),
+    ("packet-loss", SummaryEdit::Added),
+    ("peer-node-unreachable", SummaryEdit::Added),
+    ("peer-pods-unreachable", SummaryEdit::Added),
+    ("pod-egress-failing", SummaryEdit::Added),
+    ("service-rules-stale", SummaryEdit::Replaced),
+    ("target-failing", SummaryEdit::Added),
+    ("tunnel-checksum-suspected", SummaryEdit::Replaced),
+    ("unexplained-failure", SummaryEdit::Replaced),
 ];
 
 /// Those whose own advice is to search the firewall.
 const SEND_TO_THE_FIREWALL: [&str; 3] = ["forward-blocked", "dns-port-blocked", "pod-egress-failing"];
 
-fn telling(definition: &Definition) -> Option<Telling> {
-    TRACED.iter().find(|(id, _)| *id == definition.id).map(|(_, telling)| *telling)
+fn edit(definition: &Definition) -> Option<SummaryEdit> {
+    TRACED.iter().find(|(id, _)| *id == definition.id).map(|(_, edit)| *edit)
 }
 
 /// The end of a finding's advice where the inspector is off.
@@ -83,7 +83,7 @@ fn current_trace<'a>(view: &View<'a>, probe: &ProbeResult, is_rate: bool) -> Opt
 
 /// Adds what the traces of its probes show.
 pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Suspicion<'a>) {
-    let (Some(seen), Some(telling)) = (&view.snapshot.inspection, telling(definition)) else { return };
+    let (Some(seen), Some(edit)) = (&view.snapshot.inspection, edit(definition)) else { return };
     let trace_of = |probe: &'a ProbeResult| Some((probe, current_trace(view, probe, definition.is_rate)?));
     let traced: Vec<Traced> = suspicion.shown_by.iter().filter_map(trace_of).collect();
     let culprits_of = |(probe, journeys): &Traced<'a>| -> Vec<Culprit<'a>> {
@@ -98,7 +98,7 @@ pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Sus
     // A firewall that has always dropped one probe of many does not explain why the others fail now.
     let stopped = traced.iter().filter(|traced| !culprits_of(traced).is_empty()).count();
     if definition.is_rate || stopped * 2 >= traced.len() {
-        suspicion.summary = summary(&suspicion.summary, telling, &culprits, &traced);
+        suspicion.summary = summary(&suspicion.summary, edit, &culprits, &traced);
         let began = traced.iter().filter_map(|(probe, _)| probe.failing_since).min();
         let families: Vec<Family> = culprits.iter().map(Culprit::family).collect();
         let arrivals = seen.arrivals.iter().filter(|_| began.is_some_and(|began| seen.arrivals_at >= began));
@@ -118,22 +118,22 @@ fn lead_with(suspicion: &mut Suspicion, facts: Vec<String>) {
     suspicion.facts.splice(..0, facts.into_iter().map(Fact::Probe));
 }
 
-fn summary(before: &Summary, telling: Telling, culprits: &[Culprit], traced: &[Traced]) -> Summary {
+fn summary(before: &Headline, edit: SummaryEdit, culprits: &[Culprit], traced: &[Traced]) -> Headline {
     let verb = if culprits.iter().all(|culprit| culprit.blockage.is_none()) { "diverted" } else { "dropped" };
     let how = format!("{verb} on this node, {}", by_owner(culprits));
     let is_input = |culprit: &Culprit| culprit.blockage.is_some_and(|blockage| blockage.hook == Hook::Input);
-    match telling {
-        Telling::ForwardBlocked if culprits.iter().all(is_input) => {
+    match edit {
+        SummaryEdit::ForwardBlocked if culprits.iter().all(is_input) => {
             format!("Pods' new connections to this node's own addresses are {how}.").into()
         }
-        Telling::ForwardBlocked => format!("Pods' new connections are {how}.").into(),
-        Telling::Replaced => {
+        SummaryEdit::ForwardBlocked => format!("Pods' new connections are {how}.").into(),
+        SummaryEdit::Replaced => {
             let roles = traced.iter().map(|(probe, _)| probe.id.kind.traits().role.trim_start_matches("the "));
             format!("Packets to the {} are {how}.", list(once(roles), 3)).into()
         }
-        Telling::Added => {
+        SummaryEdit::Added => {
             let added = |text: &String| format!("{text} The packets are {how}.");
-            Summary { text: added(&before.text), for_both_families: before.for_both_families.as_ref().map(added) }
+            Headline { text: added(&before.text), for_both_families: before.for_both_families.as_ref().map(added) }
         }
     }
 }

@@ -69,7 +69,7 @@ pub fn openings(view: &View, journey: &Journey, blockage: &Blockage, pods: Optio
         to_port: port.filter(|_| !from_server),
     };
     // DNS and the mesh use both, and one trace may have met only one.
-    let has_both = port.is_some() && [Some(DNS_PORT), view.policy.mesh_port].contains(&port);
+    let has_both = port.is_some() && [Some(DNS_PORT), view.settings.mesh_port].contains(&port);
     if has_both { [UDP, TCP].map(opening).into() } else { vec![opening(protocol)] }
 }
 

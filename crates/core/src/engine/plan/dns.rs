@@ -236,11 +236,11 @@ impl Asker<'_, '_> {
 
         let server = self.answering(resolver).unwrap_or(first);
         // Some name is asked in every round, since a failure here is critical and takes seconds to show.
-        let rounds = snapshot.policy.external_names.len().min(2);
-        for (turn, name) in snapshot.policy.external_names.iter().enumerate() {
+        let rounds = snapshot.settings.external_names.len().min(2);
+        for (turn, name) in snapshot.settings.external_names.iter().enumerate() {
             self.once(DnsUpstream, server, name.into(), name.into(), Question::Exists, Cadence::every(rounds, turn));
         }
-        if snapshot.policy.external_names.is_empty() {
+        if snapshot.settings.external_names.is_empty() {
             self.once(
                 DnsUpstream,
                 server,

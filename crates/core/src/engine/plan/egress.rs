@@ -13,7 +13,7 @@ const RARE: usize = 24;
 pub fn plan(plan: &mut Plan) {
     let snapshot = plan.snapshot;
     // Only an installed agent has a canary, so a command run on some other machine never probes its resolver.
-    if !snapshot.policy.probe_egress || snapshot.canary.pod().is_none() {
+    if !snapshot.settings.probe_egress || snapshot.canary.pod().is_none() {
         return;
     }
     let servers = snapshot.host.node_resolver.get().map_or(&[][..], |resolver| &resolver.nameservers);

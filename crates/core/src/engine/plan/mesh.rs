@@ -11,7 +11,7 @@ const PATHS: usize = 4;
 
 pub fn plan(plan: &mut Plan) {
     let snapshot = plan.snapshot;
-    let Some(port) = snapshot.policy.mesh_port else { return };
+    let Some(port) = snapshot.settings.mesh_port else { return };
     let own_node = snapshot.own_node().map_or(&[][..], |node| &node.addresses);
     let own_pod = snapshot.canary.pod().map_or(&[][..], |canary| &canary.addresses);
     let pod_families = snapshot.pod_families();

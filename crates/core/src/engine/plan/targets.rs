@@ -13,8 +13,8 @@ const ENDPOINTS_IN_VIEW: usize = 3;
 
 pub fn plan(plan: &mut Plan) {
     let snapshot = plan.snapshot;
-    let rounds = snapshot.policy.targets.len().div_ceil(TARGETS_A_ROUND);
-    for (turn, target) in snapshot.policy.targets.iter().enumerate() {
+    let rounds = snapshot.settings.targets.len().div_ceil(TARGETS_A_ROUND);
+    for (turn, target) in snapshot.settings.targets.iter().enumerate() {
         let vantage = match (target.vantage, &snapshot.canary) {
             (Vantage::Pod, Canary::Connected { .. }) => Vantage::Pod,
             (Vantage::Pod, Canary::Absent { .. }) => continue,

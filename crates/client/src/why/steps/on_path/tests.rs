@@ -6,9 +6,9 @@ use nodenet_core::model::{Observed, ProbeKind, Reason, RouteLookup};
 use nodenet_sim::fixture::parse;
 use nodenet_sim::scripted::{Scripted, forwarded, from_a_pod, ids, on, to_cluster_ip};
 
-use super::Bearing::*;
+use super::Relevance::*;
 use super::*;
-use crate::why::flow::Party;
+use crate::why::flow::FlowEnd;
 use crate::why::objects::{Pod, Service};
 
 fn finding(id: &str, cause: impl FnOnce(&mut Scripted)) -> Finding {
@@ -19,25 +19,28 @@ fn finding(id: &str, cause: impl FnOnce(&mut Scripted)) -> Finding {
     report.findings.remove(0)
 }
 
-fn host(node: &str) -> Party {
-    Party::at(parse("198.51.100.99"), Some(node.into()))
+fn host(node: &str) -> FlowEnd {
+    FlowEnd::at(parse("198.51.100.99"), Some(node.into()))
 }
 
-fn pod(node: &str) -> Party {
-    Party { pod: Some(Pod { stand_in: true, ..Pod::default() }), ..Party::at(parse("10.244.0.99"), Some(node.into())) }
+fn pod(node: &str) -> FlowEnd {
+    FlowEnd {
+        pod: Some(Pod { stand_in: true, ..Pod::default() }),
+        ..FlowEnd::at(parse("10.244.0.99"), Some(node.into()))
+    }
 }
 
-fn direct(from: Party, to: Party) -> Flow {
+fn direct(from: FlowEnd, to: FlowEnd) -> Flow {
     let leg = Leg { client: 0, address: to.addresses.first().copied(), to: Rc::new(to), port: 8080 };
     Flow { clients: vec![from], legs: vec![leg], ..Flow::default() }
 }
 
-fn proxied(from: Party, to: Party) -> Flow {
+fn proxied(from: FlowEnd, to: FlowEnd) -> Flow {
     Flow { service: Some(Service::default()), ..direct(from, to) }
 }
 
-fn bearings<const N: usize>(finding: &Finding, flows: [Flow; N]) -> [Option<Bearing>; N] {
-    flows.map(|flow| bearing(&flow, "w1", finding))
+fn relevances<const N: usize>(finding: &Finding, flows: [Flow; N]) -> [Option<Relevance>; N] {
+    flows.map(|flow| relevance(&flow, "w1", finding))
 }
 
 #[test]
@@ -47,7 +50,7 @@ fn forwarding_stops_only_pods_that_leave_the_node() {
         agent.fail(Reason::Timeout, |id| forwarded(id) && id.family == Some(Family::Ipv4));
     });
     let flows = [direct(pod("w2"), pod("w1")), direct(pod("w1"), pod("w1")), direct(host("w1"), pod("w2"))];
-    assert_eq!(bearings(&finding, flows), [Some(Certain), None, None], "{finding:#?}");
+    assert_eq!(relevances(&finding, flows), [Some(Certain), None, None], "{finding:#?}");
 }
 
 #[test]
@@ -59,7 +62,7 @@ fn bridge_netfilter_stops_only_a_service_whose_backend_is_on_the_same_bridge() {
         });
     });
     let flows = [proxied(pod("w1"), pod("w1")), proxied(pod("w1"), pod("w2")), direct(pod("w1"), pod("w1"))];
-    assert_eq!(bearings(&finding, flows), [Some(Certain), None, None], "{finding:#?}");
+    assert_eq!(relevances(&finding, flows), [Some(Certain), None, None], "{finding:#?}");
 }
 
 #[test]
@@ -71,7 +74,7 @@ fn the_hosts_route_for_services_is_no_concern_of_pods() {
         agent.fail(Reason::Unreachable, |id| !from_a_pod(id) && to_cluster_ip(id) && id.family == Some(Family::Ipv4));
     });
     let flows = [proxied(host("w1"), pod("w1")), proxied(pod("w1"), pod("w2")), proxied(pod("w1"), pod("cp"))];
-    assert_eq!(bearings(&finding, flows), [Some(Certain), None, None], "{finding:#?}");
+    assert_eq!(relevances(&finding, flows), [Some(Certain), None, None], "{finding:#?}");
 }
 
 #[test]
@@ -80,7 +83,7 @@ fn a_fault_of_one_transport_spares_the_other() {
         agent.fail(Reason::Timeout, |id| id.protocol == Protocol::Udp && (on(id, "w2") || on(id, "cp")));
     });
     let over_udp = Flow { transport: Transport::Udp, ..direct(pod("w1"), pod("w2")) };
-    assert_eq!(bearings(&finding, [over_udp, direct(pod("w1"), pod("w2"))]), [Some(Certain), None], "{finding:#?}");
+    assert_eq!(relevances(&finding, [over_udp, direct(pod("w1"), pod("w2"))]), [Some(Certain), None], "{finding:#?}");
 }
 
 #[test]
@@ -96,7 +99,7 @@ fn a_peer_that_admits_a_fault_of_udp_does_not_block_tcp() {
     let report = agent.after(15);
     assert_eq!(ids(&report), ["peer-pods-unreachable"]);
     let over_udp = Flow { transport: Transport::Udp, ..direct(pod("w1"), pod("w2")) };
-    let [udp, tcp] = bearings(&report.findings[0], [over_udp, direct(pod("w1"), pod("w2"))]);
+    let [udp, tcp] = relevances(&report.findings[0], [over_udp, direct(pod("w1"), pod("w2"))]);
     assert!(udp.is_some() && tcp.is_none(), "{:#?}", report.findings);
 }
 
@@ -111,7 +114,7 @@ fn missing_routes_to_several_nodes_concern_more_than_the_one_that_the_path_shows
         agent.fail(Reason::Unreachable, move |id| to_pods(id) && !on(id, "w1"));
     });
     let flows = [direct(pod("w1"), pod("w2")), direct(pod("w1"), pod("cp")), direct(pod("w1"), pod("w1"))];
-    let [to_w2, to_cp, here] = bearings(&finding, flows);
+    let [to_w2, to_cp, here] = relevances(&finding, flows);
     assert!(to_w2.is_some() && to_cp.is_some() && here.is_none(), "{finding:#?}");
 }
 
@@ -130,5 +133,5 @@ fn an_input_firewall_stops_only_a_pod_that_dials_its_own_node() {
     let mut finding = nodenet_sim::samples::finding("forward-blocked", nodenet_core::model::Severity::Critical);
     finding.path = vec![hop(HopKind::Pod, HopState::Clear), input];
     let flows = [direct(pod("w1"), host("w1")), direct(host("w1"), pod("w2")), direct(pod("w2"), host("w1"))];
-    assert_eq!(bearings(&finding, flows), [Some(Certain), None, None]);
+    assert_eq!(relevances(&finding, flows), [Some(Certain), None, None]);
 }

@@ -3,7 +3,7 @@
 use crate::analysis::ipam::{Basis, PoolCount, aws, calico, cilium};
 use crate::analysis::{ipam, sandboxes, tenants};
 use crate::diagnose::findings::prelude::*;
-use crate::model::{CiliumMode, Ipamd, Ledger, PoolLimit, SandboxFailure};
+use crate::model::{CiliumMode, IpamRecords, Ipamd, PoolLimit, SandboxFailure};
 
 /// How Calico, Cilium, Whereabouts and host-local say that they have no address.
 pub const REFUSALS: [&str; 11] = [
@@ -198,8 +198,10 @@ fn calico_step(view: &View, standing: &calico::Standing) -> String {
         return "calicoctl ipam show --show-blocks, or nodenet capacity; then add an IPPool that selects this node"
             .into();
     }
-    let config = match view.ledger().and_then(Observed::get) {
-        Some(Ledger::Calico(calico)) if calico.group == "projectcalico.org" => "ipamconfigurations.projectcalico.org",
+    let config = match view.records().and_then(Observed::get) {
+        Some(IpamRecords::Calico(calico)) if calico.group == "projectcalico.org" => {
+            "ipamconfigurations.projectcalico.org"
+        }
         _ => "ipamconfigs.crd.projectcalico.org",
     };
     format!(

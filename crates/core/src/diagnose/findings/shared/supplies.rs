@@ -50,7 +50,7 @@ pub fn supplies<'a>(view: &'a View) -> Vec<Supply<'a>> {
         .links
         .items()
         .iter()
-        .filter(|link| is_pod_bridge(link) || view.policy.counted_bridges.contains(&link.name));
+        .filter(|link| is_pod_bridge(link) || view.settings.counted_bridges.contains(&link.name));
     view.pools.iter().map(addresses).chain(bridges.map(ports)).collect()
 }
 

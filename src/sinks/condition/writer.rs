@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Claim, Judge, MOST_OTHERS, Others, Sight};
+use super::{Assessment, Claim, Judge, MOST_OTHERS, Others};
 use crate::apiserver::backoff::{Budget, about, spread, up_to};
 use crate::apiserver::feed::{changed, replace};
 use crate::apiserver::query::Query;
@@ -39,7 +39,7 @@ fn cause_label(id: &str) -> String {
 }
 
 pub struct ConditionSink {
-    sights: watch::Sender<Sight>,
+    assessments: watch::Sender<Assessment>,
     _task: JoinSet<()>,
 }
 
@@ -50,7 +50,7 @@ impl ConditionSink {
             return None;
         }
         let (client, nodes) = api.own_node();
-        let keeper = Keeper {
+        let writer = ConditionWriter {
             settings: settings.clone(),
             client,
             nodes,
@@ -60,29 +60,31 @@ impl ConditionSink {
             writes: Budget::new(1.0 / 30.0, 30.0),
             last_error: None,
         };
-        let (sights, mut task) = (watch::Sender::default(), JoinSet::new());
-        task.spawn(keep(keeper, sights.subscribe()));
-        Some(Self { sights, _task: task })
+        let (assessments, mut task) = (watch::Sender::default(), JoinSet::new());
+        task.spawn(keep(writer, assessments.subscribe()));
+        Some(Self { assessments, _task: task })
     }
 
     pub fn publish(&self, snapshot: &Snapshot, report: &Report) {
-        self.sights.send_if_modified(|sight| replace(sight, Sight::of(snapshot, report)));
+        self.assessments.send_if_modified(|assessment| replace(assessment, Assessment::of(snapshot, report)));
     }
 }
 
-async fn keep(mut keeper: Keeper, mut sights: watch::Receiver<Sight>) {
-    let mut nodes = keeper.nodes.clone();
+async fn keep(mut writer: ConditionWriter, mut assessments: watch::Receiver<Assessment>) {
+    let mut nodes = writer.nodes.clone();
     loop {
-        let (sight, node) = (sights.borrow_and_update().clone(), nodes.borrow_and_update().clone());
+        let (assessment, node) = (assessments.borrow_and_update().clone(), nodes.borrow_and_update().clone());
         let pause = match node {
-            Some(node) => keeper.step(&sight, &node).await,
+            Some(node) => writer.step(&assessment, &node).await,
             None => LONGEST_PAUSE,
         };
         let news = async {
             // The summary of a fault can change at every round, and must not set the pace of requests.
-            let is_news = |now: &Sight| now.claim != sight.claim || (now.claim.critical.is_empty() && *now != sight);
+            let is_news = |now: &Assessment| {
+                now.claim != assessment.claim || (now.claim.critical.is_empty() && *now != assessment)
+            };
             tokio::select! {
-                Ok(()) = async { sights.wait_for(is_news).await.map(drop) } => {}
+                Ok(()) = async { assessments.wait_for(is_news).await.map(drop) } => {}
                 () = changed(&mut nodes) => {}
             }
         };
@@ -90,7 +92,7 @@ async fn keep(mut keeper: Keeper, mut sights: watch::Receiver<Sight>) {
     }
 }
 
-struct Keeper {
+struct ConditionWriter {
     settings: Settings,
     client: Arc<Client>,
     nodes: watch::Receiver<Option<OwnNode>>,
@@ -103,20 +105,20 @@ struct Keeper {
     last_error: Option<Error>,
 }
 
-impl Keeper {
+impl ConditionWriter {
     /// Says when to look again.
-    async fn step(&mut self, sight: &Sight, node: &OwnNode) -> Duration {
+    async fn step(&mut self, assessment: &Assessment, node: &OwnNode) -> Duration {
         let (after, nodes) = (self.settings.node_conditions.after, self.client.nodes());
         let is_true = node.condition.as_ref().is_some_and(Condition::is_true);
-        let others = match self.claim(sight, node, is_true).await {
-            Ok(()) if sight.claim.critical.is_empty() => Ok(None),
-            Ok(()) => self.read_others(&sight.claim).await.map(Some),
+        let others = match self.claim(assessment, node, is_true).await {
+            Ok(()) if assessment.claim.critical.is_empty() => Ok(None),
+            Ok(()) => self.read_others(&assessment.claim).await.map(Some),
             Err(error) => Err(error),
         };
         // The others may see the fault a round later, and take as long to write their claims as this node.
         let wait = after + self.settings.interval + spread(nodes, FLEET_WRITES_PER_SECOND);
         let known = others.as_ref().ok().and_then(Option::as_ref);
-        let wanted = self.judge.decide(self.started.elapsed(), sight, known, node.condition.as_ref(), wait);
+        let wanted = self.judge.decide(self.started.elapsed(), assessment, known, node.condition.as_ref(), wait);
         let published =
             match wanted.filter(|wanted| !node.condition.as_ref().is_some_and(|it| it.says_the_same(wanted))) {
                 Some(wanted) => self.publish(&wanted, node).await,
@@ -144,20 +146,20 @@ impl Keeper {
         Query::new(LEASES, &self.settings.namespace)
     }
 
-    async fn claim(&mut self, sight: &Sight, node: &OwnNode, is_urgent: bool) -> Result<(), Error> {
-        let wanted = (sight.claim.clone(), node.uid.clone());
-        if self.claimed.as_ref() == Some(&wanted) || !sight.is_judged() {
+    async fn claim(&mut self, assessment: &Assessment, node: &OwnNode, is_urgent: bool) -> Result<(), Error> {
+        let wanted = (assessment.claim.clone(), node.uid.clone());
+        if self.claimed.as_ref() == Some(&wanted) || !assessment.is_judged() {
             return Ok(());
         }
         self.take_turn(is_urgent).await;
         let (client, name, request) = (&self.client, &node.node.name, self.leases().request());
-        if sight.claim.causes.is_empty() {
+        if assessment.claim.causes.is_empty() {
             match client.write("delete", LEASES, request.delete(name, &DeleteParams::default())).await {
                 Err(Error::NotFound) => {}
                 other => other?,
             }
         } else {
-            let (params, patch) = (PatchParams::apply("nodenet").force(), Patch::Apply(lease(&sight.claim, node)));
+            let (params, patch) = (PatchParams::apply("nodenet").force(), Patch::Apply(lease(&assessment.claim, node)));
             client.write("patch", LEASES, request.patch(name, &params, &patch)).await?;
         }
         self.writes.spend(1);

@@ -36,13 +36,13 @@ impl AsRef<[u8]> for Sending {
     }
 }
 
-pub struct Scribe {
+pub struct IncidentWriter {
     pub shared: Arc<Shared>,
     /// `None`: nothing is saved.
     pub folder: Option<Folder>,
 }
 
-impl Scribe {
+impl IncidentWriter {
     pub fn run(&self, loaded: oneshot::Sender<()>, jobs: &Receiver<Job>) {
         self.load();
         let _ = loaded.send(());
@@ -78,7 +78,7 @@ impl Scribe {
                 let journal = &mut state.journal;
                 journal.entries.extend(contents.entries);
                 journal.entries.sort_by_key(|entry| entry.incident.start);
-                journal.strangers = contents.strangers;
+                journal.foreign_folders = contents.foreign_folders;
                 journal.baseline_bytes = contents.baseline_bytes.min(share);
                 contents.baseline.into_iter().for_each(|snapshot| journal.baseline.restore(snapshot));
                 state.unread = None;
@@ -101,9 +101,9 @@ impl Scribe {
         state.failure.is_none()
     }
 
-    fn remove_doomed(&self, folder: &Folder) {
-        let doomed = std::mem::take(&mut self.shared.lock().journal.doomed);
-        for (id, part) in doomed {
+    fn delete_marked(&self, folder: &Folder) {
+        let to_delete = std::mem::take(&mut self.shared.lock().journal.to_delete);
+        for (id, part) in to_delete {
             if let Err(error) = folder.remove(&id, part) {
                 tracing::warn!(incident = id, %error, "an old incident cannot be deleted");
             }
@@ -113,7 +113,7 @@ impl Scribe {
     /// Every record goes before any evidence, since the disk may have room for little.
     fn write_incidents(&self, folder: &Folder) -> io::Result<()> {
         loop {
-            self.remove_doomed(folder);
+            self.delete_marked(folder);
             let mut state = self.shared.lock();
             let entries = &mut state.journal.entries;
             if let Some(entry) = entries.iter_mut().find(|entry| entry.changed) {
@@ -140,7 +140,7 @@ impl Scribe {
         if !self.shared.lock().journal.make_room(id, part, room) {
             return Ok(());
         }
-        self.remove_doomed(folder);
+        self.delete_marked(folder);
         let written = folder.write_part(id, part, evidence);
         if let Some(entry) = self.shared.lock().journal.entry(id) {
             match written {
@@ -155,7 +155,7 @@ impl Scribe {
         let Some(snapshot) = self.shared.lock().journal.baseline.due(stopping).cloned() else { return Ok(()) };
         let room = folder::room_for(&snapshot);
         let fits = self.shared.lock().journal.make_room_for_baseline(room);
-        self.remove_doomed(folder);
+        self.delete_marked(folder);
         folder.write_baseline(fits.then_some(&*snapshot))?;
         self.shared.lock().journal.baseline.saved = Some(snapshot.taken);
         Ok(())
