@@ -22,6 +22,7 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
         explains: vec!["forward-blocked".into()],
         checks: vec![Check::Dns, Check::Service],
         change: None,
+        breaks: Vec::new(),
         firewall: Vec::new(),
         path: vec![
             hop(HopKind::Pod, "pod", HopState::Clear),

@@ -77,6 +77,7 @@ pub fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 checks: Vec::new(),
                 change: None,
                 path: Vec::new(),
+                breaks: Vec::new(),
                 firewall: Vec::new(),
                 flapping: false,
                 unverifiable: false,

@@ -78,6 +78,7 @@ fn finding(id: &str, check: Check, hurts: bool, collision: &Collision) -> Findin
         checks: vec![check],
         change: None,
         path: Vec::new(),
+        breaks: Vec::new(),
         firewall: Vec::new(),
         flapping: false,
         unverifiable: false,

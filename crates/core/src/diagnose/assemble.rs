@@ -101,6 +101,7 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
         checks: checks.into_iter().collect(),
         change: first.change.clone(),
         path: paths.into_iter().find(|path| !path.is_empty()).cloned().unwrap_or_default(),
+        breaks: group.iter().flat_map(|cause| &cause.claim.breaks).cloned().collect(),
         firewall: firewall::merged(group.iter().flat_map(|cause| &cause.claim.firewall)),
         flapping: flapping.is_some(),
         unverifiable: unverifiable.is_some(),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use super::{
-    Family, FirewallRule, Flows, Message, Name, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage,
+    Break, Family, FirewallRule, Flows, Message, Name, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage,
 };
 
 pub const REPORT_SCHEMA: u32 = 1;
@@ -130,6 +130,9 @@ pub struct Finding {
     /// For a finding that comes from probes, the hops of one failing probe, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub path: Vec<PathHop>,
+    /// The hops at which it harms traffic, and which flows it harms there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub breaks: Vec<Break>,
     /// With the inspector on, the rules on this node that drop or divert its probes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub firewall: Vec<FirewallRule>,
