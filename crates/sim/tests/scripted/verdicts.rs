@@ -170,6 +170,19 @@ fn the_broken_hop_is_shown_though_a_sound_one_has_its_name() {
     assert!(hops.contains(&("route", HopState::Broken)), "{hops:?}");
 }
 
+#[test]
+fn a_lost_route_to_the_pods_here_explains_the_hosts_lost_queries_too() {
+    let mut agent = Scripted::running();
+    let by_default = Route { destination: parse("0.0.0.0/0"), gateway: None, link: Some(2) };
+    for pod in ["10.244.11.2", "10.244.11.3"] {
+        agent.sources().host.routes.insert(parse(pod), Observed::Present(RouteLookup::Found(by_default.clone())));
+    }
+    // Pods reach the replica here across the bridge, with no route.
+    let is_lost = |id: &ProbeId| from_a_pod(id) != (id.kind == DnsReplica && on(id, "w1"));
+    agent.fail(Reason::Timeout, move |id| id.family == Some(Family::Ipv4) && is_lost(id));
+    assert_eq!(ids(&agent.after(15)), ["pod-route-missing"]);
+}
+
 /// The DNS pod, which has 10.244.11.2, leaves the API and keeps its link.
 fn after_a_forced_deletion() -> Scripted {
     let mut agent = Scripted::with(|script| script.sources.host.pod_links = Some(2)).started();

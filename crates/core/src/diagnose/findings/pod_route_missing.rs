@@ -66,6 +66,12 @@ fn to_own_pods<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
         }
         _ => return None,
     };
+    let is_unrouted = |probe: &ProbeResult| match view.route_of(probe) {
+        Some(RouteLookup::Unusable(_)) => true,
+        Some(RouteLookup::Found(route)) => route.destination.prefix() == 0,
+        _ => false,
+    };
+    let other_pods = view.probes.family(family).on_node(&view.node).filter(is_unrouted).addresses();
     let summary = in_family(family, |ip| format!("This node has no usable {ip} route to a pod of its own."));
     let suspicion = Suspicion::critical(summary)
         .family(family)
@@ -77,6 +83,7 @@ fn to_own_pods<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
         ))
         .shown_by(lost)
         .breaks([Hop::Route(ip).drops(family)])
+        .extends_to(other_pods.into_iter().filter(|other| *other != ip).map(|other| Hop::Route(other).drops(family)))
         // No reply finds its way back to the pod.
         .extends_to([Hop::Pod.drops(family)]);
     Some(suspicion.hurts_peers())
