@@ -28,7 +28,7 @@ pub fn alerts() -> Vec<Alert> {
     let file: File = serde_saphyr::from_str(include_str!("../../chart/alerts.yaml")).unwrap_or_default();
     let in_the_template = [("NodenetScrapesLost", "scrapes-lost"), ("NodenetHeartbeat", "heartbeat")];
     let in_the_template = in_the_template.map(|(name, ids)| Declared { name: name.into(), ids: ids.into() });
-    let is_finding = |runbook: &Runbook| diagnose::catalogue().any(|finding| finding.id == runbook.id);
+    let is_finding = |runbook: &Runbook| diagnose::definition(runbook.id).is_some();
     let alert = |Declared { name, ids }, of_findings: bool| {
         let pattern = Regex::new(&format!("^(?:{ids})$")).ok()?;
         let is_behind = |runbook: &&Runbook| is_finding(runbook) == of_findings && pattern.is_match(runbook.id);

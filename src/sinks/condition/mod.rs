@@ -7,7 +7,7 @@ mod writer;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use nodenet_core::diagnose::{Ownership, catalogue};
+use nodenet_core::diagnose::{Ownership, definition};
 use nodenet_core::model::{Finding, Learnt, ProbeKind, ProbeResult, Report, Severity, Snapshot, Status, Vantage, clip};
 use nodenet_k8s::condition::Condition;
 use nodenet_render::plain;
@@ -90,7 +90,7 @@ impl Others {
 }
 
 fn ownership(finding: &Finding) -> Ownership {
-    catalogue().find(|definition| definition.id == finding.id).map_or(Ownership::Unsure, |it| it.ownership)
+    definition(&finding.id).map_or(Ownership::Unsure, |it| it.ownership)
 }
 
 fn condition(status: &str, reason: &str, message: &str) -> Condition {

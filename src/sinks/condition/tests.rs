@@ -97,7 +97,7 @@ fn only_the_listed_causes_set_it_and_the_docs_list_just_those() {
     let listed =
         docs.split("## Causes that can set it").nth(1).and_then(|rest| rest.split("\nNo other").next()).unwrap();
     let snapshot = recorded("service/forwarding-off/cp");
-    for finding in catalogue() {
+    for finding in nodenet_core::diagnose::catalogue() {
         let critical = Finding { scope: finding.scope, ..samples::finding(finding.id, Severity::Critical) };
         let assessment = Assessment::of(&snapshot, &Report { findings: vec![critical], ..samples::failing() });
         let is_own = !matches!(finding.ownership, Ownership::Unsure);

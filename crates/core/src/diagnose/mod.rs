@@ -10,7 +10,7 @@ mod definition;
 #[cfg(feature = "disable-a-rule")]
 mod disabled_rule;
 mod families;
-mod findings;
+pub mod findings;
 mod firewall;
 mod graph;
 mod hiding;
@@ -72,6 +72,11 @@ pub fn catalogue() -> impl Iterator<Item = &'static Definition> {
     graph::GRAPH.order.iter().copied()
 }
 
+/// The finding with this id. A stored report may hold an id that no longer exists.
+pub fn definition(id: &str) -> Option<&'static Definition> {
+    findings::ALL.iter().copied().find(|definition| definition.id == id)
+}
+
 pub fn diagnose(snapshot: &Snapshot) -> Report {
     examine(snapshot).report
 }
@@ -100,10 +105,8 @@ pub fn examine(snapshot: &Snapshot) -> Diagnosis {
 /// The findings that the snapshot's history holds as open, as they were last said.
 pub fn last_findings(snapshot: &Snapshot) -> Vec<Finding> {
     let view = View::new(snapshot);
-    let as_last_said = |onset: &Onset| {
-        let definition = catalogue().find(|definition| definition.id == onset.id)?;
-        Cause::as_claimed(&view, definition, onset.clone(), Presence::Raised)
-    };
+    let as_last_said =
+        |onset: &Onset| Cause::as_claimed(&view, definition(&onset.id)?, onset.clone(), Presence::Raised);
     let causes: Vec<Cause> = snapshot.history.onsets.iter().filter_map(as_last_said).collect();
     assemble::findings(&view, &causes, false)
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use strum::IntoEnumIterator;
 
-use crate::diagnose::catalogue;
+use crate::diagnose::definition;
 use crate::model::{Incident, ProbeKind};
 
 type List = LazyLock<HashSet<&'static str>>;
@@ -64,7 +64,7 @@ pub fn is_runtime(text: &str) -> bool {
 
 /// A whole string that only nodenet writes: an id, a version or a span of time.
 pub fn is_constant(text: &str) -> bool {
-    catalogue().any(|finding| finding.id == text)
+    definition(text).is_some()
         || ProbeKind::iter().any(|kind| <&str>::from(kind) == text)
         || Incident::is_id(text)
         || is_version(text)

@@ -5,7 +5,7 @@ use nodenet_runbooks::Runbook;
 use super::{Error, Hider, rewrite};
 use crate::analysis::{differences, no_proxy};
 use crate::diagnose;
-use crate::diagnose::catalogue;
+use crate::diagnose::definition;
 use crate::model::{
     Fact, Finding, Incident, Lease, Name, Observed, Onset, Part, Report, Snapshot, TimelineEntry, TimelineKind,
     WholeIncident,
@@ -20,7 +20,7 @@ struct Outline {
 
 impl Outline {
     fn of(id: &str) -> Self {
-        let definition = catalogue().find(|definition| definition.id == id);
+        let definition = definition(id);
         Self {
             summary: definition
                 .and_then(|definition| Runbook::named(definition.id))

@@ -24,7 +24,7 @@ fn failing_ports<'a>(view: &View<'a>) -> Probes<'a> {
     view.probes.of(&[HostPort]).dead().filter(|front| behind(view, front).any())
 }
 
-pub fn unreached_pods<'a>(view: &View<'a>) -> Vec<&'a str> {
+pub(crate) fn unreached_pods<'a>(view: &View<'a>) -> Vec<&'a str> {
     let failing = failing_ports(view);
     let is_its = |pod: &Pod, front: &ProbeResult| {
         front.id.address.is_some_and(|address| front.id.name == pod.host_port_name(address.port()))

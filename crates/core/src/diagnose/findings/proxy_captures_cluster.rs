@@ -27,7 +27,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     vec![suspicion]
 }
 
-pub fn captured_pods<'a>(view: &View<'a>) -> Vec<&'a str> {
+pub(crate) fn captured_pods<'a>(view: &View<'a>) -> Vec<&'a str> {
     let Some(api) = view.cluster.api.service else { return Vec::new() };
     let pods = view.snapshot.cluster.pods.items().iter().filter(|pod| pod.phase != Phase::Finished && !pod.terminating);
     let captured = pods.filter(|pod| no_proxy::captures(pod, api));

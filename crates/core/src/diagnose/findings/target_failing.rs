@@ -125,7 +125,7 @@ fn peculiarity(view: &View, target: &model::Target) -> Option<String> {
 }
 
 /// The names of the targets whose Service's port is not TCP.
-pub fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
+pub(crate) fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
     let is_not_tcp = |target: &&model::Target| {
         let TargetKind::Service { service, port } = &target.kind else { return false };
         let service = view.cluster.target_services.get(service).and_then(|service| service.get()?.as_ref());
@@ -134,7 +134,7 @@ pub fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
     view.settings.targets.iter().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
 }
 
-pub fn why_unprobed(view: &View, target: &model::Target) -> String {
+pub(crate) fn why_unprobed(view: &View, target: &model::Target) -> String {
     if target.vantage == Vantage::Pod && matches!(view.canary, Canary::Absent { .. }) {
         return "the canary is not connected".into();
     }

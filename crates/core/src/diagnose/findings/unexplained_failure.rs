@@ -15,7 +15,7 @@ const SUMMARY: &str =
 const STEP: &str =
     "curl 'localhost:9977/healthz?verbose' on the node, and compare the probes that fail with those that pass";
 
-pub fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Suspicion<'a>> {
+pub(crate) fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Suspicion<'a>> {
     failing.first()?;
     let working = view.probes.filter(|probe| probe.id.kind.is_essential() && probe.passed());
     // A failing probe is already quoted beside its twin.
