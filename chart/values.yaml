@@ -1,4 +1,4 @@
-# docs/install.md describes every value.
+# docs/guide/install.md describes every value.
 
 image:
   # Build the image and push it to a registry that your nodes can reach.
@@ -65,7 +65,7 @@ findings: {}
 # For example: [{nodeSelector: pool=edge, until: 2027-01-31, findings: {pool-too-small: {ignore: true}}}]
 overrides: []
 
-# docs/node-conditions.md describes these. They need Kubernetes 1.30 and the mesh.
+# docs/reference/node-conditions.md describes these. They need Kubernetes 1.30 and the mesh.
 nodeConditions:
   enabled: false
   after: 1m
@@ -149,7 +149,7 @@ podMonitor:
   relabelings: []
   metricRelabelings: []
 
-# docs/alerts.md describes these.
+# docs/reference/alerts.md describes these.
 alerts:
   prometheusRule:
     enabled: false

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034 # the scripts beside this one use these
-# What every step of a release needs to know. docs/releasing.md describes the variables.
+# What every step of a release needs to know. docs/dev/releasing.md describes the variables.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 

@@ -1,4 +1,4 @@
-# docs/releasing.md lists the variables and secrets that this needs.
+# docs/dev/releasing.md lists the variables and secrets that this needs.
 name: release
 
 on:

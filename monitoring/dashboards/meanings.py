@@ -11,7 +11,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 def summaries() -> dict[str, str]:
-    ids = re.findall(r"^\| \[`([a-z0-9-]+)`\]", (DOCS / "findings.md").read_text(), re.MULTILINE)
+    ids = re.findall(r"^\| \[`([a-z0-9-]+)`\]", (DOCS / "reference/findings.md").read_text(), re.MULTILINE)
     return {name: (DOCS / f"runbooks/{name}.md").read_text().split("\n\n")[1].replace("`", "") for name in ids}
 
 

@@ -1,4 +1,4 @@
-//! Every setting, declared once. After a change, `make schema` rewrites docs/settings.md and the chart's schema.
+//! Every setting, declared once. After a change, `make schema` rewrites their reference page and the chart's schema.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};

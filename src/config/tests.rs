@@ -231,7 +231,7 @@ fn diagnosis_has_the_same_defaults() {
 
 #[test]
 fn the_manuals_table_of_settings_is_generated() {
-    const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/settings.md");
+    const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/settings.md");
     const HEAD: &str = "| Key | Flag | Variable | Default | Meaning |\n|---|---|---|---|---|\n";
     let row = |(key, _, meaning, default): (&str, _, &str, &str)| {
         let default =

@@ -38,7 +38,7 @@ fn the_plain_rules_pass_promtool() -> Result<()> {
 
 #[test]
 fn every_alert_has_a_firing_case_a_runbook_and_a_line_in_the_docs() -> Result<()> {
-    let (rules, docs) = (plain_rules()?, read("docs/alerts.md")?);
+    let (rules, docs) = (plain_rules()?, read("docs/reference/alerts.md")?);
     let cases: String = CASES.into_iter().map(read).collect::<Result<_>>()?;
     assert!(!alerts(&rules).is_empty());
     for alert in alerts(&rules) {
@@ -104,7 +104,7 @@ fn the_heartbeat_beats_only_while_an_agent_is_scraped() -> Result<()> {
 
 /// By the docs, which another test holds against the code.
 fn findings() -> Result<Vec<String>> {
-    let docs = read("docs/findings.md")?;
+    let docs = read("docs/reference/findings.md")?;
     let ids: Vec<_> =
         docs.lines().filter_map(|row| Some(row.strip_prefix("| [`")?.split_once('`')?.0.into())).collect();
     assert!(ids.len() > 60);

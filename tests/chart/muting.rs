@@ -52,7 +52,7 @@ fn either_remedy_keeps_another_nodes_warning_audible() -> Result<()> {
         "target_matchers": ["severity =~ warning|info"],
         "equal": ["namespace", "alertname"],
     }]);
-    let docs = read("docs/alerts.md")?;
+    let docs = read("docs/reference/alerts.md")?;
     let block =
         docs.split("```yaml\n").find(|block| block.starts_with("inhibit_rules")).context("no documented rule")?;
     let documented: Value = serde_saphyr::from_str(block.split("```").next().unwrap_or_default())?;

@@ -93,7 +93,7 @@ fn a_warning_or_an_ignored_cause_is_told_to_the_others_and_sets_nothing() {
 
 #[test]
 fn only_the_listed_causes_set_it_and_the_docs_list_just_those() {
-    let docs = include_str!("../../../docs/node-conditions.md");
+    let docs = include_str!("../../../docs/reference/node-conditions.md");
     let listed =
         docs.split("## Causes that can set it").nth(1).and_then(|rest| rest.split("\nNo other").next()).unwrap();
     let snapshot = recorded("service/forwarding-off/cp");

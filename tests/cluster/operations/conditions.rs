@@ -179,7 +179,7 @@ pub fn life(lab: &Lab) -> Result<()> {
     lab.cluster(&["helm", "uninstall", "nodenet", "-n", "nodenet", "--wait"])?;
     // An agent that outlives its canary no longer feels the fault, and withdraws the mark.
     ensure!(conditions(lab)?.iter().all(|left| !left.is_empty()), "an uninstall clears them, against the docs");
-    let docs = include_str!("../../../docs/node-conditions.md");
+    let docs = include_str!("../../../docs/reference/node-conditions.md");
     lab.sh("cp", docs.rsplit("```sh\n").next().and_then(|block| block.split("```").next()).context("no commands")?)?;
     wait_for(lab, [""; 3])?;
     ensure!(leases(lab)?.is_empty());
