@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use nodenet_core::model::{Attempt, Failure, Learnt, Message, Reason};
-use nodenet_core::request::{Action, BURST, Request};
+use nodenet_core::request::{BURST, ProbeAction, Request};
 use tokio::time::{Instant, sleep};
 
 /// Spreads a burst, so that one full queue does not lose all of it.
@@ -45,9 +45,9 @@ pub fn longest(request: &Request) -> Duration {
     let timeout = request.timeout();
     BURST_GAP * BURST
         + match request.action {
-            Action::ApiHandshake { .. } | Action::ApiReady { .. } => api_server::longest(timeout),
-            Action::PathMtu { .. } => mtu::longest(timeout),
-            Action::Target(_) => target::longest(timeout),
+            ProbeAction::ApiHandshake { .. } | ProbeAction::ApiReady { .. } => api_server::longest(timeout),
+            ProbeAction::PathMtu { .. } => mtu::longest(timeout),
+            ProbeAction::Target(_) => target::longest(timeout),
             _ => timeout * 2,
         }
 }
@@ -79,31 +79,33 @@ impl Prober {
             .collect()
     }
 
-    async fn once(&self, action: &Action, timeout: Duration) -> Outcome {
+    async fn once(&self, action: &ProbeAction, timeout: Duration) -> Outcome {
         let trust = || self.trust.lock().unwrap_or_else(PoisonError::into_inner).clone();
         // Boxed, so that a burst of small probes does not reserve the room of a TLS handshake for each.
         match action {
-            Action::Dns { server, protocol, name, question } => {
+            ProbeAction::Dns { server, protocol, name, question } => {
                 Box::pin(dns::ask(*server, *protocol, name, question, timeout)).await
             }
-            Action::Search { resolver, name, expected } => {
+            ProbeAction::Search { resolver, name, expected } => {
                 Box::pin(lookup::expect(resolver, name, *expected, timeout)).await
             }
-            Action::Connect { address } => connect::tcp(*address, timeout).await.map(|_| None),
-            Action::Get { address, path } => Box::pin(http::get_plain(*address, path, timeout)).await,
-            Action::ApiHandshake { address, judge } => {
+            ProbeAction::Connect { address } => connect::tcp(*address, timeout).await.map(|_| None),
+            ProbeAction::Get { address, path } => Box::pin(http::get_plain(*address, path, timeout)).await,
+            ProbeAction::ApiHandshake { address, judge } => {
                 Box::pin(api_server::fresh(*address, *judge, &trust(), timeout)).await
             }
-            Action::ApiReady { address, service } => {
+            ProbeAction::ApiReady { address, service } => {
                 Box::pin(self.kept.ready(*address, *service, &trust(), timeout)).await
             }
-            Action::Echo { address, protocol } => Box::pin(echo::ask(*address, *protocol, timeout)).await,
-            Action::PathMtu { address } => Box::pin(mtu::measure(*address, timeout)).await,
-            Action::Target(target) => Box::pin(target::probe(target, &trust(), timeout)).await,
-            Action::ProxyHeardSince { address, since } => {
+            ProbeAction::Echo { address, protocol } => Box::pin(echo::ask(*address, *protocol, timeout)).await,
+            ProbeAction::PathMtu { address } => Box::pin(mtu::measure(*address, timeout)).await,
+            ProbeAction::Target(target) => Box::pin(target::probe(target, &trust(), timeout)).await,
+            ProbeAction::ProxyHeardSince { address, since } => {
                 Box::pin(kube_proxy::heard_since(*address, *since, timeout)).await
             }
-            Action::Unknown => Err(failure(Reason::Local, "the canary is older than the agent, and lacks this probe")),
+            ProbeAction::Unknown => {
+                Err(failure(Reason::Local, "the canary is older than the agent, and lacks this probe"))
+            }
         }
     }
 }

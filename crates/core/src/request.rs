@@ -14,7 +14,7 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Request {
-    pub action: Action,
+    pub action: ProbeAction,
     pub tries: u32,
     /// For each step that takes one round trip.
     pub timeout_ms: u64,
@@ -22,7 +22,7 @@ pub struct Request {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Action {
+pub enum ProbeAction {
     /// Exactly one query.
     Dns {
         server: SocketAddr,

@@ -20,7 +20,7 @@ async fn heard(samples: &str) -> Option<Reason> {
         std::future::pending::<()>().await
     });
     let since = Timestamp::from_second(1_700_000_000).unwrap();
-    reason(&once(&Prober::default(), Action::ProxyHeardSince { address, since }, PATIENT).await)
+    reason(&once(&Prober::default(), ProbeAction::ProxyHeardSince { address, since }, PATIENT).await)
 }
 
 #[tokio::test]

@@ -23,7 +23,7 @@ const PATIENT: u64 = 20_000;
 /// For probes that must run out of time.
 const BRIEF: u64 = 1000;
 
-async fn once(prober: &Prober, action: Action, timeout_ms: u64) -> Attempt {
+async fn once(prober: &Prober, action: ProbeAction, timeout_ms: u64) -> Attempt {
     prober.run(&Request { action, tries: 1, timeout_ms }).await.remove(0)
 }
 
@@ -43,12 +43,12 @@ fn responder(host: u8) -> (Responder, SocketAddr) {
 async fn the_responder_answers_and_passes_on_its_nodes_fault() {
     let (responder, address) = responder(1);
     let prober = Prober::default();
-    assert_eq!(once(&prober, Action::PathMtu { address }, PATIENT).await.failure, None);
+    assert_eq!(once(&prober, ProbeAction::PathMtu { address }, PATIENT).await.failure, None);
     for (at_fault, protocol) in
         [(false, Protocol::Udp), (true, Protocol::Udp), (false, Protocol::Tcp), (true, Protocol::Tcp)]
     {
         responder.admit_fault(at_fault);
-        let attempt = once(&prober, Action::Echo { address, protocol }, PATIENT).await;
+        let attempt = once(&prober, ProbeAction::Echo { address, protocol }, PATIENT).await;
         assert_eq!((attempt.failure, attempt.learnt), (None, at_fault.then_some(Learnt::PeerAtFault)));
     }
 }
@@ -85,7 +85,7 @@ async fn the_search_finds_the_exact_size_at_which_packets_vanish() {
             }
         }
     });
-    let attempt = once(&Prober::default(), Action::PathMtu { address }, 2 * BRIEF).await;
+    let attempt = once(&Prober::default(), ProbeAction::PathMtu { address }, 2 * BRIEF).await;
     assert_eq!(attempt.learnt, Some(Learnt::PathMtu { tried: mtu::LARGEST_PACKET, largest: LIMIT as u32 }));
     assert!(attempt.failure.is_some());
 }
@@ -120,7 +120,8 @@ async fn https_server(name: &str, answer: fn(&str) -> (u16, &'static str)) -> (S
 
 async fn ask_api(certificate_name: &str, answer: fn(&str) -> (u16, &'static str)) -> Option<(Reason, String)> {
     let (address, prober) = https_server(certificate_name, answer).await;
-    let attempt = once(&prober, Action::ApiReady { address, service: "fd00:10:96::1".parse().unwrap() }, PATIENT).await;
+    let attempt =
+        once(&prober, ProbeAction::ApiReady { address, service: "fd00:10:96::1".parse().unwrap() }, PATIENT).await;
     attempt.failure.map(|failure| (failure.reason, failure.detail.into()))
 }
 
@@ -147,7 +148,7 @@ async fn a_target_fails_in_the_phase_that_is_broken() {
     let (address, trusting) = https_server("127.0.0.1", |path| if path == "/up" { (204, "") } else { (503, "") }).await;
     let target = |path: &str| {
         let (host, resolver) = (TargetHost::Address(address.ip()), ResolvConf::default());
-        Action::Target(TargetRequest {
+        ProbeAction::Target(TargetRequest {
             host,
             family: Family::Ipv4,
             resolver,

@@ -36,8 +36,12 @@ async fn ask_dns(timeout_ms: u64, replies: fn(&Message) -> Vec<Vec<u8>>) -> Opti
     let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
     let server = socket.local_addr().unwrap();
     let question = Question::HasAddress([10, 96, 0, 1].into());
-    let action =
-        Action::Dns { server, protocol: Protocol::Udp, name: "kubernetes.default.svc.cluster.local".into(), question };
+    let action = ProbeAction::Dns {
+        server,
+        protocol: Protocol::Udp,
+        name: "kubernetes.default.svc.cluster.local".into(),
+        question,
+    };
     let prober = Prober::default();
     let (attempt, ()) = tokio::join!(once(&prober, action, timeout_ms), answer(&socket, replies));
     assert!(socket.try_recv(&mut [0; 512]).is_err(), "a second query would hide loss");

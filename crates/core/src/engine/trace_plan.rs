@@ -10,7 +10,7 @@ use crate::model::{
     Aim, DNS_PORT, Family, ProbeFlow, ProbeId, ProbeKind, ProbeSender, Protocol, Snapshot, TraceRequest, Vantage,
     Wrapping,
 };
-use crate::request::{Action, BURST, Request, TargetRequest};
+use crate::request::{BURST, ProbeAction, Request, TargetRequest};
 
 /// Time for a busy canary to send, and for the replies.
 const SHORTEST: Duration = Duration::from_millis(1200);
@@ -57,11 +57,11 @@ fn again(snapshot: &Snapshot, Planned { id, action, .. }: &Planned) -> Option<(P
     let family = id.family?;
     // Only a connection's first packets are traced, so nothing is asked of a server.
     let (action, port) = match action {
-        Action::ApiHandshake { address, .. } | Action::ApiReady { address, .. } | Action::Get { address, .. } => {
-            (Action::Connect { address: *address }, address.port())
-        }
-        Action::Target(target) => {
-            (Action::Target(TargetRequest { path: None, tls: false, ..target.clone() }), target.port?)
+        ProbeAction::ApiHandshake { address, .. }
+        | ProbeAction::ApiReady { address, .. }
+        | ProbeAction::Get { address, .. } => (ProbeAction::Connect { address: *address }, address.port()),
+        ProbeAction::Target(target) => {
+            (ProbeAction::Target(TargetRequest { path: None, tls: false, ..target.clone() }), target.port?)
         }
         other => (other.clone(), id.address?.port()),
     };

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnetwork::IpNetwork;
 use nodenet_core::engine::{Config, Now, Observation};
 use nodenet_core::model::*;
-use nodenet_core::request::{Action, Question, Request};
+use nodenet_core::request::{ProbeAction, Question, Request};
 
 use super::driver::{World, attempt};
 use super::fixture::{self, pod_addresses, present};
@@ -135,21 +135,26 @@ impl ModelCluster {
         (!self.deleted.contains(&backend.ip())).then_some((journey, owner))
     }
 
-    fn try_once(&mut self, from: Vantage, action: &Action) -> Result<Option<Learnt>, Reason> {
+    fn try_once(&mut self, from: Vantage, action: &ProbeAction) -> Result<Option<Learnt>, Reason> {
         let (to, transport) = match action {
-            Action::Dns { server: address, protocol, .. } | Action::Echo { address, protocol } => (*address, *protocol),
-            Action::Connect { address } | Action::ApiHandshake { address, .. } | Action::ApiReady { address, .. } => {
-                (*address, Protocol::Tcp)
+            ProbeAction::Dns { server: address, protocol, .. } | ProbeAction::Echo { address, protocol } => {
+                (*address, *protocol)
             }
-            Action::PathMtu { address } => (*address, Protocol::Udp),
-            Action::Search { resolver, .. } => ((resolver.nameservers[0], DNS_PORT).into(), Protocol::Udp),
+            ProbeAction::Connect { address }
+            | ProbeAction::ApiHandshake { address, .. }
+            | ProbeAction::ApiReady { address, .. } => (*address, Protocol::Tcp),
+            ProbeAction::PathMtu { address } => (*address, Protocol::Udp),
+            ProbeAction::Search { resolver, .. } => ((resolver.nameservers[0], DNS_PORT).into(), Protocol::Udp),
             // The rest stay on the node.
             _ => return Ok(None),
         };
         let packet = Packet { family: Family::of(to.ip()), transport, port: to.port(), is_large: false };
-        let is_large = matches!(action, Action::PathMtu { .. } | Action::ApiHandshake { .. } | Action::ApiReady { .. });
+        let is_large = matches!(
+            action,
+            ProbeAction::PathMtu { .. } | ProbeAction::ApiHandshake { .. } | ProbeAction::ApiReady { .. }
+        );
         let (journey, answerer) = self.journey(from, to, packet).ok_or(Reason::Timeout)?;
-        let journey = if matches!(action, Action::ApiReady { .. }) { journey.established() } else { journey };
+        let journey = if matches!(action, ProbeAction::ApiReady { .. }) { journey.established() } else { journey };
         if journey.is_cut_by(&self.faults) {
             return Err(Reason::Timeout);
         }
@@ -161,13 +166,13 @@ impl ModelCluster {
             return Err(if transport == Protocol::Tcp { Reason::Tls } else { Reason::NoReply });
         }
         match (action, answerer) {
-            (Action::Dns { question: Question::Nameservers, .. }, Destination::Replica(node))
+            (ProbeAction::Dns { question: Question::Nameservers, .. }, Destination::Replica(node))
                 if self.shape.journey_upstream(node).is_cut_by(&self.faults) =>
             {
                 Err(Reason::Servfail)
             }
             // That node's agent sees its own sysctl at once.
-            (Action::Echo { .. }, Destination::Agent(node)) => {
+            (ProbeAction::Echo { .. }, Destination::Agent(node)) => {
                 let admits = self.faults.iter().any(|fault| fault.part == Part::ForwardingSwitch(node));
                 Ok(admits.then_some(Learnt::PeerAtFault))
             }
@@ -211,7 +216,7 @@ impl World for ModelCluster {
         let one = |_| {
             let mut outcome = self.try_once(id.vantage, &request.action);
             // A resolver asks twice.
-            if outcome.is_err() && matches!(request.action, Action::Search { .. }) {
+            if outcome.is_err() && matches!(request.action, ProbeAction::Search { .. }) {
                 outcome = self.try_once(id.vantage, &request.action);
             }
             let is_too_large = outcome == Err(Reason::NoReply);

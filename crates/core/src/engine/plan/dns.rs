@@ -8,7 +8,7 @@ use crate::model::{
     DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeKind, ProbeResult, Protocol, ROOT_NAMESERVERS, ResolvConf,
     Service, Snapshot,
 };
-use crate::request::{Action, Question};
+use crate::request::{ProbeAction, Question};
 
 /// CoreDNS's metrics port.
 const OTHER_PORT: u16 = 9153;
@@ -95,8 +95,12 @@ impl Asker<'_, '_> {
         for vantage in self.plan.vantages(Family::of(server.ip())) {
             for protocol in [Protocol::Udp, Protocol::Tcp] {
                 let id = ProbeId { name: self.name.as_str().into(), ..probe_of(kind, vantage, protocol, server, node) };
-                let action =
-                    Action::Dns { server, protocol, name: self.name.clone(), question: Question::HasAddress(self.api) };
+                let action = ProbeAction::Dns {
+                    server,
+                    protocol,
+                    name: self.name.clone(),
+                    question: Question::HasAddress(self.api),
+                };
                 self.plan.add(id, action, cadence(vantage == self.plan.main_vantage(), protocol));
             }
         }
@@ -114,7 +118,7 @@ impl Asker<'_, '_> {
         let server = SocketAddr::new(server, DNS_PORT);
         let id =
             ProbeId { name: label.into(), ..probe_of(kind, self.plan.main_vantage(), Protocol::Udp, server, None) };
-        self.plan.add(id, Action::Dns { server, protocol: Protocol::Udp, name, question }, cadence);
+        self.plan.add(id, ProbeAction::Dns { server, protocol: Protocol::Udp, name, question }, cadence);
     }
 
     fn service(&mut self, service: &Service, address: IpAddr, turn: usize) {
@@ -177,7 +181,7 @@ impl Asker<'_, '_> {
             for vantage in self.plan.vantages(family) {
                 self.plan.add(
                     probe_of(ReplicaPod, vantage, Protocol::Tcp, address, node),
-                    Action::Connect { address },
+                    ProbeAction::Connect { address },
                     Cadence::InTrouble,
                 );
             }
@@ -200,7 +204,7 @@ impl Asker<'_, '_> {
         let cadence = if is_open { Cadence::ALWAYS } else { Cadence::every(ANSWERED, 5) };
         self.plan.add(
             id,
-            Action::Dns { server, protocol, name, question: Question::HasAddress(service.address) },
+            ProbeAction::Dns { server, protocol, name, question: Question::HasAddress(service.address) },
             cadence,
         );
     }
@@ -228,7 +232,8 @@ impl Asker<'_, '_> {
                 name: SHORT_NAME.into(),
                 ..probe_of(DnsSearch, vantage, Protocol::Udp, (first, DNS_PORT).into(), None)
             };
-            let action = Action::Search { resolver: resolver.clone(), name: SHORT_NAME.into(), expected: self.api };
+            let action =
+                ProbeAction::Search { resolver: resolver.clone(), name: SHORT_NAME.into(), expected: self.api };
             let cadence =
                 if vantage == self.plan.main_vantage() { Cadence::every(SLOW / 2, 0) } else { Cadence::every(SLOW, 1) };
             self.plan.add(id, action, cadence);

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::NodeResolver;
 use crate::model::{DNS_PORT, Family, ProbeResult, Protocol, Snapshot, Vantage};
-use crate::request::{Action, Question};
+use crate::request::{ProbeAction, Question};
 
 /// The host's probes and those of further servers, which only serve for comparison.
 const RARE: usize = 24;
@@ -46,7 +46,7 @@ pub fn plan(plan: &mut Plan) {
                     _ => Cadence::every(RARE, turn + index * 2),
                 };
                 let protocol = Protocol::Udp;
-                let action = Action::Dns { server, protocol, name: ".".into(), question: Question::Nameservers };
+                let action = ProbeAction::Dns { server, protocol, name: ".".into(), question: Question::Nameservers };
                 plan.add(probe_of(NodeResolver, vantage, protocol, server, None), action, cadence);
             }
         }

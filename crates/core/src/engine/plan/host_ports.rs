@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::model::ProbeKind::{ContainerPort, HostPort};
 use crate::model::{Family, Pod, ProbeId, ProbeKind, Protocol, Snapshot, Vantage};
-use crate::request::Action;
+use crate::request::ProbeAction;
 
 /// A minute, at the default interval.
 const ROUNDS: usize = 12;
@@ -45,9 +45,9 @@ pub fn plan(plan: &mut Plan) {
     for mapping in in_view(&mappings.iter().collect::<Vec<_>>(), start, MOST_IN_VIEW, in_doubt) {
         let rare = Cadence::every(ROUNDS, 0);
         let cadence = if in_doubt(mapping) { Cadence::ALWAYS } else { rare };
-        plan.add(id(HostPort, mapping, mapping.front), Action::Connect { address: mapping.front }, cadence);
+        plan.add(id(HostPort, mapping, mapping.front), ProbeAction::Connect { address: mapping.front }, cadence);
         if front_fails(mapping) {
-            plan.add(id(ContainerPort, mapping, mapping.back), Action::Connect { address: mapping.back }, rare);
+            plan.add(id(ContainerPort, mapping, mapping.back), ProbeAction::Connect { address: mapping.back }, rare);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::{KubeProxy, KubeProxySync};
 use crate::model::{KUBE_PROXY_METRICS_PORT, Protocol, Vantage};
-use crate::request::Action;
+use crate::request::ProbeAction;
 
 /// An hour, at the default interval. Only a new Service makes its metrics worth reading again.
 const ANSWERED: usize = 720;
@@ -26,7 +26,7 @@ pub fn plan(plan: &mut Plan) {
     let doors = [(plan.context.kube_proxy_port, "/livez"), (KUBE_PROXY_METRICS_PORT, "/healthz")];
     if let Some((port, path)) = doors.into_iter().find(|(port, _)| is_free(*port)) {
         let (id, address) = on_loopback(KubeProxy, port);
-        plan.add(id, Action::Get { address, path: path.into() }, cadence);
+        plan.add(id, ProbeAction::Get { address, path: path.into() }, cadence);
     }
 
     let is_askable = snapshot.history.had_kube_proxy && is_free(KUBE_PROXY_METRICS_PORT);
@@ -38,5 +38,5 @@ pub fn plan(plan: &mut Plan) {
         Some(last) if last.at < arrival.noticed || last.shows_deaf_proxy() => Cadence::ALWAYS,
         _ => Cadence::every(ANSWERED, 0),
     };
-    plan.add(id, Action::ProxyHeardSince { address, since: arrival.absent_at }, cadence);
+    plan.add(id, ProbeAction::ProxyHeardSince { address, since: arrival.absent_at }, cadence);
 }

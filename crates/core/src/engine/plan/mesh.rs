@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, probe_of};
 use crate::model::{Family, ProbeKind, Protocol, Vantage};
-use crate::request::Action;
+use crate::request::ProbeAction;
 
 /// A peer has up to four paths; each round takes one of them for TCP and one for the MTU.
 const PATHS: usize = 4;
@@ -30,12 +30,12 @@ pub fn plan(plan: &mut Plan) {
         for (turn, (vantage, ip)) in paths.iter().copied().enumerate() {
             let address = SocketAddr::new(ip, port);
             let id = |kind, vantage, protocol| probe_of(kind, vantage, protocol, address, Some(&peer.node.name));
-            let echo = |protocol| Action::Echo { address, protocol };
+            let echo = |protocol| ProbeAction::Echo { address, protocol };
             plan.add(id(ProbeKind::Peer, vantage, Protocol::Udp), echo(Protocol::Udp), Cadence::ALWAYS);
             plan.add(id(ProbeKind::Peer, vantage, Protocol::Tcp), echo(Protocol::Tcp), Cadence::every(PATHS, turn));
             plan.add(
                 id(ProbeKind::PeerMtu, vantage, Protocol::Udp),
-                Action::PathMtu { address },
+                ProbeAction::PathMtu { address },
                 Cadence::every(paths.len(), turn + 1),
             );
             if vantage == Vantage::Pod {

@@ -16,12 +16,12 @@ use std::net::{IpAddr, SocketAddr};
 pub use sweep::has_replicas_out_of_view;
 
 use crate::model::{Family, ProbeId, ProbeKind, Protocol, Snapshot, Vantage};
-use crate::request::Action;
+use crate::request::ProbeAction;
 
 #[derive(Debug, Clone)]
 pub struct Planned {
     pub id: ProbeId,
-    pub action: Action,
+    pub action: ProbeAction,
     pub cadence: Cadence,
 }
 
@@ -107,7 +107,7 @@ impl Plan<'_> {
             .collect()
     }
 
-    fn add(&mut self, id: ProbeId, action: Action, cadence: Cadence) {
+    fn add(&mut self, id: ProbeId, action: ProbeAction, cadence: Cadence) {
         self.probes.push(Planned { id, action, cadence });
     }
 

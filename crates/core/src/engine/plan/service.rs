@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::*;
 use crate::model::{Family, Protocol, Vantage};
-use crate::request::Action;
+use crate::request::ProbeAction;
 
 /// Each vantage shakes hands once in this many rounds: three a minute together, at the default interval.
 const HANDSHAKE_ROUNDS: usize = 8;
@@ -25,16 +25,16 @@ fn api(plan: &mut Plan) {
     for (index, vantage) in vantages.iter().copied().enumerate() {
         plan.add(
             probe_of(ApiService, vantage, Protocol::Tcp, address, None),
-            Action::Connect { address },
+            ProbeAction::Connect { address },
             Cadence::ALWAYS,
         );
-        let handshake = Action::ApiHandshake { address, judge: servers.is_empty() };
+        let handshake = ProbeAction::ApiHandshake { address, judge: servers.is_empty() };
         let cadence = Cadence::every(HANDSHAKE_ROUNDS, index * HANDSHAKE_ROUNDS / 2);
         plan.add(probe_of(ApiService, vantage, Protocol::Https, address, None), handshake, cadence);
     }
     for (turn, server) in servers.iter().copied().enumerate() {
         let node = snapshot.node_with(server.ip());
-        let ready = Action::ApiReady { address: server, service: address.ip() };
+        let ready = ProbeAction::ApiReady { address: server, service: address.ip() };
         plan.add(
             probe_of(ApiEndpoint, Vantage::Host, Protocol::Https, server, node),
             ready,
@@ -46,7 +46,7 @@ fn api(plan: &mut Plan) {
             let cadence = Cadence::every(6 * servers.len(), 6 * turn + 1);
             plan.add(
                 probe_of(ApiEndpoint, vantage, Protocol::Tcp, server, node),
-                Action::Connect { address: server },
+                ProbeAction::Connect { address: server },
                 cadence,
             );
         }
@@ -72,12 +72,12 @@ fn canary(plan: &mut Plan) {
         let (address, own) = (SocketAddr::new(*cluster_ip, port), SocketAddr::new(*own, port));
         let vantages = plan.vantages(Family::of(own.ip()));
         for vantage in vantages.iter().copied() {
-            let echo = Action::Echo { address, protocol: Protocol::Udp };
+            let echo = ProbeAction::Echo { address, protocol: Protocol::Udp };
             plan.add(probe_of(CanaryService, vantage, Protocol::Udp, address, None), echo, Cadence::ALWAYS);
         }
         if !vantages.is_empty() {
             let id = probe_of(CanaryPod, Vantage::Host, Protocol::Udp, own, Some(&snapshot.node));
-            plan.add(id, Action::Echo { address: own, protocol: Protocol::Udp }, Cadence::InTrouble);
+            plan.add(id, ProbeAction::Echo { address: own, protocol: Protocol::Udp }, Cadence::InTrouble);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::*;
 use crate::model::{Check, DNS_PORT, Place, ProbeId, Protocol, Vantage};
-use crate::request::{Action, Question};
+use crate::request::{ProbeAction, Question};
 
 pub fn adjust(plan: &mut Plan) {
     let snapshot = plan.snapshot;
@@ -26,7 +26,7 @@ fn without_the_api(plan: &mut Plan) {
     let snapshot = plan.snapshot;
     for address in snapshot.cluster.api.servers.iter().copied() {
         let id = probe_of(ApiEndpoint, Vantage::Host, Protocol::Tcp, address, None);
-        plan.add(id, Action::Connect { address }, Cadence::ALWAYS);
+        plan.add(id, ProbeAction::Connect { address }, Cadence::ALWAYS);
     }
     let Some(domain) = snapshot.pod_resolver().and_then(|resolver| resolver.cluster_domain()) else { return };
     let name = format!("kubernetes.default.svc.{domain}");
@@ -36,7 +36,7 @@ fn without_the_api(plan: &mut Plan) {
                 name: name.as_str().into(),
                 ..probe_of(DnsNameserver, Vantage::Host, protocol, server, None)
             };
-            let action = Action::Dns { server, protocol, name: name.clone(), question: Question::Exists };
+            let action = ProbeAction::Dns { server, protocol, name: name.clone(), question: Question::Exists };
             plan.add(id, action, Cadence::ALWAYS);
         }
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::{Cadence, Plan, Planned, probe_of};
 use crate::model::ProbeKind::{DnsReplica, DnsService, ReplicaPod};
 use crate::model::{DNS_PORT, Endpoint, Family, ProbeId, Protocol, Service, Snapshot};
-use crate::request::Action;
+use crate::request::ProbeAction;
 
 /// Up to this many are all asked in routine rounds.
 const IN_VIEW: usize = 2;
@@ -55,7 +55,7 @@ fn scan(plan: &mut Plan, service: &Service) {
     let share = |all: usize| all.div_ceil(SCAN_ROUNDS).min(MOST_SCANNED);
     for (address, replica) in replicas(plan, service, family, share) {
         let id = probe_of(ReplicaPod, plan.main_vantage(), Protocol::Tcp, address, replica.node.as_deref());
-        plan.add(id, Action::Connect { address }, Cadence::Once);
+        plan.add(id, ProbeAction::Connect { address }, Cadence::Once);
     }
 }
 
@@ -66,7 +66,7 @@ fn sweep(plan: &mut Plan, service: &Service, family: Family) {
         (planned.id.kind, planned.id.protocol, planned.id.family) == (DnsService, Protocol::Udp, Some(family))
             && has_lost(&planned.id)
     };
-    let Some(Planned { action: Action::Dns { name, question, .. }, .. }) =
+    let Some(Planned { action: ProbeAction::Dns { name, question, .. }, .. }) =
         plan.probes.iter().find(is_lost_query).cloned()
     else {
         return;
@@ -75,7 +75,8 @@ fn sweep(plan: &mut Plan, service: &Service, family: Family) {
         let id = probe_of(DnsReplica, plan.main_vantage(), Protocol::Udp, server, replica.node.as_deref());
         let id = ProbeId { name: name.as_str().into(), ..id };
         if !plan.probes.iter().any(|planned| planned.id == id) {
-            let query = Action::Dns { server, protocol: Protocol::Udp, name: name.clone(), question: question.clone() };
+            let query =
+                ProbeAction::Dns { server, protocol: Protocol::Udp, name: name.clone(), question: question.clone() };
             plan.add(id, query, Cadence::Once);
         }
     }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::analysis::service::target::{Reach, families, reach};
 use crate::model::{Canary, Family, ProbeId, ProbeKind, Protocol, Target, TargetHost, TargetKind, Vantage};
-use crate::request::{Action, TargetRequest};
+use crate::request::{ProbeAction, TargetRequest};
 
 /// With more targets than this, they take turns.
 const TARGETS_A_ROUND: usize = 10;
@@ -55,7 +55,7 @@ fn direct(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: Cadence, 
         let tls = protocol == Protocol::Https;
         let request =
             TargetRequest { host: host.clone(), family, resolver: resolver.clone(), port, path: path.clone(), tls };
-        plan.add(id, Action::Target(request), cadence);
+        plan.add(id, ProbeAction::Target(request), cadence);
     }
 }
 
@@ -83,6 +83,6 @@ fn through_service(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: 
     }
     for (kind, address, node) in probes {
         let id = ProbeId { name: target.name.clone(), ..probe_of(kind, vantage, Protocol::Tcp, address, node) };
-        plan.add(id, Action::Connect { address }, cadence);
+        plan.add(id, ProbeAction::Connect { address }, cadence);
     }
 }
