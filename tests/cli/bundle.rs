@@ -98,7 +98,11 @@ fn a_dead_node_is_unknown_in_the_bundle_and_a_released_agent_gives_its_snapshot(
     assert_eq!(unpack(&machine, "b.tgz")["nodenet-bundle/nodes/cp/snapshot.json"], recorded("cp"));
     machine.run(&["diagnose", "b.tgz"]).prints("2 nodes (").prints("agent silent: 1 node").prints("Connection refused");
     machine.run(&["diagnose", "b.tgz", "--node", &dead.address()]).exits(3).complains("Connection refused");
-    machine.run(&["history", "--from", "b.tgz"]).exits(3).prints("0 of 2 nodes").prints("keeps no incidents");
+    machine
+        .run(&["history", "--from", "b.tgz"])
+        .exits(3)
+        .prints("0 of 2 nodes")
+        .prints("serves no /incidents; upgrade it");
 
     let before = fs::read(machine.path("b.tgz")).unwrap();
     machine.run(&["bundle", "--agents", &dead.address(), "-o", "b.tgz"]).exits(3).complains("no agent gave");

@@ -94,7 +94,7 @@ fn what_an_agent_does_not_give_is_unknown() {
     });
     let ui = Ui::start(&machine, &[]);
     let older = ui.get("/nodes/n0/").1;
-    assert!(older.contains("keeps no incidents") && !older.contains("None is on record"), "{older}");
+    assert!(older.contains("serves no /incidents; upgrade it") && !older.contains("None is on record"), "{older}");
     assert!(ui.get("/nodes/n1/").1.contains("no agent pod is on the node"));
     assert_eq!(ui.get("/nodes/n0/status"), (200, FAILING_REPORT.into()));
     assert_eq!(["/nodes/n0", "/nodes/n7/", "/nodes/n1/status"].map(|path| ui.get(path).0), [308, 404, 502]);

@@ -10,9 +10,10 @@ use nodenet_core::diagnose::list;
 use nodenet_core::model::{Node, Report, Snapshot};
 use nodenet_render::text::Text;
 
-use super::cluster::Answer;
+use super::cluster::{AgentReport, AgentReports};
+use super::fleet::Unreached;
 use super::saved::layout::Kind;
-use super::saved::{Document, Gap, Item, Member, layout, refusal};
+use super::saved::{Document, Item, Member, layout, refusal};
 use super::{Failure, cluster, history, output, saved};
 
 /// Snapshots that are further apart may not show the same fault.
@@ -49,9 +50,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     match (&args.node, nodes.whole.take()) {
         (Some(_), Some(report)) => give(&report),
         (Some(node), None) => Err(match nodes.answers.remove(node) {
-            Some(Answer::Missing(why) | Answer::Silent(why) | Answer::Denied(why)) => {
-                Failure::Unknown(format!("there is no snapshot of {node}: {why}"))
-            }
+            Some(Err(why)) => Failure::Unknown(format!("there is no snapshot of {node}: {why}")),
             _ => Failure::Usage(format!("there is no node named {node}, only {}", list(nodes.answers.keys(), 5))),
         }),
         (None, Some(report)) if nodes.members.is_empty() && nodes.answers.len() == 1 => give(&report),
@@ -78,7 +77,7 @@ fn snapshot_in<'a>(name: &str, document: &'a Document) -> Result<&'a Snapshot, F
 #[derive(Default)]
 struct Nodes<'a> {
     chosen: Option<&'a str>,
-    answers: BTreeMap<String, Answer>,
+    answers: AgentReports,
     facts: BTreeMap<String, Node>,
     /// The chosen node's report, or else the first.
     whole: Option<Report>,
@@ -98,9 +97,9 @@ impl Nodes<'_> {
                 let snapshot = snapshot_in(&name, &document)?;
                 let node = folder.unwrap_or_else(|| snapshot.node.to_string());
                 let answer = self.diagnose(&node, snapshot);
-                (node, answer)
+                (node, Ok(answer))
             }
-            Err(cause) => (folder.unwrap_or_default(), Answer::Silent(cause)),
+            Err(cause) => (folder.unwrap_or_default(), Err(Unreached::Silent(cause))),
         };
         if self.answers.insert(node.clone(), answer).is_some() {
             return Err(refusal(&name, format!("a second snapshot of node {node}; give one for each node")));
@@ -108,14 +107,14 @@ impl Nodes<'_> {
         saved::check_nodes(self.answers.len())
     }
 
-    fn diagnose(&mut self, node: &str, snapshot: &Snapshot) -> Answer {
+    fn diagnose(&mut self, node: &str, snapshot: &Snapshot) -> AgentReport {
         let (report, taken) = (diagnose::diagnose(snapshot), snapshot.taken);
         self.span = Some(self.span.map_or((taken, taken), |(first, last)| (first.min(taken), last.max(taken))));
         self.facts.extend(snapshot.own_node().map(|own| (own.name.to_string(), own.clone())));
         if self.whole.is_none() && self.chosen.is_none_or(|chosen| chosen == node) {
             self.whole = Some(report.clone());
         }
-        cluster::slim(Answer::Report { report: Box::new(report), restricted: false })
+        AgentReport::full(report).slim()
     }
 
     /// A node that a bundle lacks is unknown, as it was to `nodenet cluster`.
@@ -124,12 +123,8 @@ impl Nodes<'_> {
             // The API server's word is newer than an agent's that has lost it.
             self.facts.extend(facts.iter().map(|facts| (facts.name.to_string(), facts.clone())));
             if !self.answers.contains_key(&layout::folder_of(node)) {
-                let answer = match gap.clone().unwrap_or(Gap::Missing("the bundle has no snapshot of it".into())) {
-                    Gap::Missing(why) => Answer::Missing(why),
-                    Gap::Silent(why) => Answer::Silent(why),
-                    Gap::Denied(why) => Answer::Denied(why),
-                };
-                self.answers.insert(node.to_string(), answer);
+                let gap = gap.clone().unwrap_or(Unreached::Missing("the bundle has no snapshot of it".into()));
+                self.answers.insert(node.to_string(), Err(gap));
             }
         }
     }

@@ -9,10 +9,10 @@ use nodenet_core::model::{Incident, Node};
 use nodenet_io::clock;
 
 use super::writer::{Ticker, Writer};
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, Unreached};
 use crate::history::agents;
 use crate::saved::layout::Kind;
-use crate::saved::{Gap, Manifest, Member, layout};
+use crate::saved::{Manifest, Member, layout};
 use crate::{Failure, cluster, fleet, output, saved};
 
 /// Half of what a reader takes, which leaves the snapshots their room.
@@ -66,7 +66,7 @@ impl Collector<'_> {
         self.writer.borrow().is_err()
     }
 
-    async fn node(&self, member: &fleet::Member, notes: &mut Vec<String>) -> Result<(), Gap> {
+    async fn node(&self, member: &fleet::Member, notes: &mut Vec<String>) -> Result<(), Unreached> {
         if self.has_failed() {
             return Ok(());
         }

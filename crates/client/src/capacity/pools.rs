@@ -6,9 +6,9 @@ use nodenet_core::analysis::ipam::reported;
 use nodenet_core::model::{Check, Family, Node, Pool, Range, Report, Severity};
 
 use crate::cluster;
-use crate::cluster::Answer;
+use crate::cluster::AgentReport;
 use crate::cluster::node_pool::{NodePool, unmeasured};
-use crate::fleet::{Fleet, Member};
+use crate::fleet::{Fleet, Member, Unreached};
 
 #[derive(Default)]
 pub struct Pools {
@@ -21,12 +21,12 @@ pub struct Pools {
 }
 
 /// Each report is dropped as it arrives.
-impl Extend<(String, Answer)> for Pools {
-    fn extend<T: IntoIterator<Item = (String, Answer)>>(&mut self, answers: T) {
+impl Extend<(String, Result<AgentReport, Unreached>)> for Pools {
+    fn extend<T: IntoIterator<Item = (String, Result<AgentReport, Unreached>)>>(&mut self, answers: T) {
         for (node, answer) in answers {
             match answer {
-                Answer::Report { report, .. } => self.add(node, *report),
-                Answer::Missing(why) | Answer::Silent(why) | Answer::Denied(why) => self.add_unheard(node, why),
+                Ok(AgentReport { report, .. }) => self.add(node, report),
+                Err(why) => self.add_unheard(node, why.to_string()),
             }
         }
     }

@@ -1,42 +1,57 @@
 //! One agent's report.
 
+use std::collections::BTreeMap;
+
 use http::StatusCode;
 use jiff::Timestamp;
 use nodenet_core::model::{Check, Finding, Report, Status};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::summary::Answer;
 use super::{links, node_pool};
 use crate::api::Reply;
 use crate::fleet::Unreached;
 use crate::report::parse_report;
 
-/// `get` gives the agent's reply for a path.
-pub async fn ask(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Answer {
-    slim(ask_whole(get).await)
+pub struct AgentReport {
+    pub report: Report,
+    pub access: Access,
 }
 
-/// Thousands of reports are held at once, and the summary has no use for the bulk of each.
-pub fn slim(mut answer: Answer) -> Answer {
-    if let Answer::Report { report, .. } = &mut answer {
-        (report.probes, report.timeline) = (links::telling_probes(&report.probes), Vec::new());
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    #[serde(rename = "answered")]
+    Full,
+    /// `restrictRoutes` is set, so the report has no evidence.
+    Restricted,
+}
+
+/// By node.
+pub type AgentReports = BTreeMap<String, Result<AgentReport, Unreached>>;
+
+impl AgentReport {
+    pub fn full(report: Report) -> Self {
+        Self { report, access: Access::Full }
     }
-    answer
+
+    /// Without the bulk of it, since thousands of reports are held at once.
+    pub fn slim(mut self) -> Self {
+        (self.report.probes, self.report.timeline) = (links::mesh_probes(&self.report.probes), Vec::new());
+        self
+    }
 }
 
-pub async fn ask_whole(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Answer {
-    fetch(get).await.unwrap_or_else(|unreached| match unreached {
-        Unreached::Missing(why) => Answer::Missing(why),
-        Unreached::Silent(why) => Answer::Silent(why),
-        Unreached::Denied(why) => Answer::Denied(why),
-    })
+/// The slim report. `get` gives the agent's reply for a path.
+pub async fn ask(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Result<AgentReport, Unreached> {
+    ask_whole(get).await.map(AgentReport::slim)
 }
 
-async fn fetch(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Result<Answer, Unreached> {
+pub async fn ask_whole(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Result<AgentReport, Unreached> {
     let status = get("/status").await?;
-    let restricted = status.status == StatusCode::FORBIDDEN;
-    let report = if restricted {
+    let access = if status.status == StatusCode::FORBIDDEN { Access::Restricted } else { Access::Full };
+    let report = if access == Access::Restricted {
         let (health, metrics) = (get("/healthz").await?, body(get("/metrics").await?)?);
         from_open_routes(&String::from_utf8_lossy(&health.body), &String::from_utf8_lossy(&metrics)).ok_or_else(
             || Unreached::Silent(format!("/healthz and /metrics give no verdict: {}", health.complaint())),
@@ -44,7 +59,7 @@ async fn fetch(get: impl AsyncFn(&str) -> Result<Reply, Unreached>) -> Result<An
     } else {
         parse_report(&body(status)?).map_err(Unreached::Silent)?
     };
-    Ok(Answer::Report { report: Box::new(report), restricted })
+    Ok(AgentReport { report, access })
 }
 
 fn body(reply: Reply) -> Result<bytes::Bytes, Unreached> {

@@ -8,12 +8,12 @@ use nodenet_core::model::{Finding, Scope, Severity};
 use serde::Serialize;
 
 use super::links::Link;
-use super::summary::Node;
+use super::report::NodeReport;
 use super::zones;
 use super::zones::Cut;
 
 #[derive(Clone, Serialize)]
-pub struct Cause {
+pub struct ClusterFinding {
     pub id: String,
     pub severity: Severity,
     scope: Scope,
@@ -48,7 +48,7 @@ enum Heading<'a> {
 }
 
 struct NodeFinding<'a> {
-    node: &'a Node,
+    node: &'a NodeReport,
     finding: &'a Finding,
     /// `None` while it stands for itself.
     joined_to: Option<Heading<'a>>,
@@ -95,7 +95,7 @@ pub fn accounts_for(fault: &Finding, by: &str, complaint: &Finding) -> bool {
 }
 
 /// Worst and widest first.
-pub fn of(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cause> {
+pub fn of(nodes: &[NodeReport], zone_of: &BTreeMap<&str, &str>) -> Vec<ClusterFinding> {
     let each = nodes.iter().flat_map(|node| node.findings.iter().map(move |finding| (node, finding)));
     let mut all: Vec<_> =
         each.map(|(node, finding)| NodeFinding { node, finding, joined_to: None, is_echo: false }).collect();
@@ -116,8 +116,9 @@ pub fn of(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cause> {
         by_heading.into_iter().filter_map(|(heading, said)| cause(heading, &said, &cuts)).collect();
     // What a node suffers from another node comes after that node's own fault, however many suffer it.
     let names: BTreeSet<_> = nodes.iter().map(|node| &node.node).collect();
-    let blames_a_node =
-        |cause: &Cause| cause.witness.is_some() && cause.subjects.iter().any(|subject| names.contains(subject));
+    let blames_a_node = |cause: &ClusterFinding| {
+        cause.witness.is_some() && cause.subjects.iter().any(|subject| names.contains(subject))
+    };
     causes.sort_by_cached_key(|cause| (cause.severity, blames_a_node(cause), Reverse(cause.nodes.len())));
     causes
 }
@@ -159,7 +160,7 @@ fn join_across_zones(all: &mut [NodeFinding], cuts: &[Cut], zone_of: &BTreeMap<&
 }
 
 /// Joins the complaints of a node that names no cause itself, if more of the nodes that probe it complain than not.
-fn join_by_suspect(all: &mut [NodeFinding], nodes: &[Node]) {
+fn join_by_suspect(all: &mut [NodeFinding], nodes: &[NodeReport]) {
     let mut accusers: BTreeMap<(&str, Link), BTreeSet<&str>> = BTreeMap::new();
     for said in all.iter().filter(|said| said.is_symptom()) {
         let (node, finding) = (said.node, said.finding);
@@ -187,12 +188,12 @@ fn join_by_suspect(all: &mut [NodeFinding], nodes: &[Node]) {
     }
 }
 
-fn cause(heading: Heading, all: &[&NodeFinding], cuts: &[Cut]) -> Option<Cause> {
+fn cause(heading: Heading, all: &[&NodeFinding], cuts: &[Cut]) -> Option<ClusterFinding> {
     let own = || all.iter().filter(|said| !said.is_echo);
     let first = own().next()?;
     let nodes: BTreeSet<_> = own().map(|said| said.node.node.clone()).collect();
     let subjects = own().map(|said| &said.finding.subject).filter(|subject| !subject.is_empty());
-    let mut cause = Cause {
+    let mut cause = ClusterFinding {
         id: first.finding.id.clone(),
         severity: all.iter().map(|said| said.finding.severity).min()?,
         scope: first.finding.scope,

@@ -10,7 +10,7 @@ use nodenet_core::analysis::claims::{Collision, NODE_ADDRESS_DUPLICATE, POD_CIDR
 use nodenet_core::model::{Check, Finding, Node, Scope, Severity};
 use nodenet_k8s::{NodeObject, Object};
 
-use super::summary::Answer;
+use super::AgentReports;
 use crate::Failure;
 use crate::api::Api;
 use crate::fleet::inventory;
@@ -25,11 +25,8 @@ pub async fn all_nodes(api: &Api) -> Result<Vec<Node>, Failure> {
 }
 
 /// The findings for each node that was asked, unless its agent has already given or ignored them.
-pub fn findings(nodes: &[Node], answers: &BTreeMap<String, Answer>) -> BTreeMap<String, Vec<Finding>> {
-    let report_of = |node: &Node| match answers.get(&*node.name) {
-        Some(Answer::Report { report, .. }) => Some(report),
-        _ => None,
-    };
+pub fn findings(nodes: &[Node], answers: &AgentReports) -> BTreeMap<String, Vec<Finding>> {
+    let report_of = |node: &Node| Some(&answers.get(&*node.name)?.as_ref().ok()?.report);
     // Calico's, Cilium's and the clouds' own IPAMs ignore the pod CIDR.
     let ignores_pod_cidr =
         |node| report_of(node).is_some_and(|report| report.pools.iter().all(|pool| pool.source != "host-local"));

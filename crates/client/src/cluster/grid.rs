@@ -7,7 +7,7 @@ use nodenet_core::model::Status;
 use nodenet_render::{plain, style};
 
 use super::links::Link;
-use super::summary::Summary;
+use super::report::ClusterReport;
 use super::zones::Share;
 
 /// More rows and columns than this fit no terminal.
@@ -29,7 +29,7 @@ pub struct Cell {
 
 impl<'a> Grid<'a> {
     /// Of all nodes where they are few, else of those in trouble. Of zones where those tell more, or nodes are many.
-    pub fn of(summary: &'a Summary) -> Option<Self> {
+    pub fn of(summary: &'a ClusterReport) -> Option<Self> {
         let links = || {
             let nodes = summary.nodes.iter();
             nodes.flat_map(|node| node.peers.iter().map(|(peer, link)| (&*node.node, &**peer, *link)))

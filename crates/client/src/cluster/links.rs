@@ -63,7 +63,7 @@ fn is_dead(probe: &ProbeReport) -> bool {
 }
 
 /// The few probes that [`of`] needs, since thousands of reports are held at once.
-pub fn telling_probes(probes: &[ProbeReport]) -> Vec<ProbeReport> {
+pub fn mesh_probes(probes: &[ProbeReport]) -> Vec<ProbeReport> {
     let mut seen = BTreeSet::new();
     let of_mesh = probes.iter().filter(|probe| probe.probe == Peer || (probe.probe == PeerMtu && is_dead(probe)));
     let distinct = of_mesh.filter(|probe| seen.insert((&probe.node, probe.probe, probe.vantage, is_dead(probe))));

@@ -8,24 +8,22 @@ mod gate;
 pub mod grid;
 mod links;
 pub mod node_pool;
-pub mod summary;
+pub mod report;
 #[cfg(test)]
 mod tests;
 pub mod text;
 mod watch;
 mod zones;
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use nodenet_core::model::Node;
 
-pub use self::agent_report::{ask, from_open_routes, slim};
+pub use self::agent_report::{Access, AgentReport, AgentReports, ask, from_open_routes};
 pub use self::causes::{accounts_for, is_complaint};
 pub use self::collisions::all_nodes;
 use self::gate::Gate;
-pub use self::summary::Answer;
-use self::summary::Summary;
+use self::report::ClusterReport;
 use super::fleet::Fleet;
 use super::wait::Wait;
 use super::{Failure, fleet, output, runtime};
@@ -65,31 +63,27 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     })
 }
 
-pub async fn summary(fleet: &Fleet<'_>) -> Result<Summary, Failure> {
+pub async fn report(fleet: &Fleet<'_>) -> Result<ClusterReport, Failure> {
     survey(fleet, None).await
 }
 
 /// The verdict on answers that were not asked for now.
-pub fn give(
-    answers: BTreeMap<String, Answer>,
-    facts: &[Node],
-    verdict: &output::VerdictArgs,
-) -> Result<ExitCode, Failure> {
-    let summary = Summary::of(answers, facts);
+pub fn give(answers: AgentReports, facts: &[Node], verdict: &output::VerdictArgs) -> Result<ExitCode, Failure> {
+    let summary = ClusterReport::of(answers, facts);
     verdict.give(summary.verdict, text::Text { summary: &summary, verbose: verdict.verbose }, &summary)
 }
 
-async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<Summary, Failure> {
+async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<ClusterReport, Failure> {
     let members = fleet.members().await?;
     let answers = fleet.ask_each(&members, async |member| {
         let answer = agent_report::ask_whole(async |path| fleet.get(member, path).await).await;
         gate.inspect(|gate| gate.see(&member.node, &answer));
-        (member.node.clone(), agent_report::slim(answer))
+        (member.node.clone(), answer.map(AgentReport::slim))
     });
     let answers = answers.await;
     let nodes = match fleet.api() {
         Some(api) => collisions::all_nodes(api).await?,
         None => Vec::new(),
     };
-    Ok(Summary::of(answers, &nodes))
+    Ok(ClusterReport::of(answers, &nodes))
 }

@@ -1,14 +1,13 @@
 //! One node's pool, and its place among the cluster's.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::fmt;
 
 use nodenet_core::model::{Family, Pool, PoolLimit};
 use nodenet_render::{plain, text};
 use serde::Serialize;
 
-use super::Answer;
+use super::AgentReports;
 
 /// Any other source is a bridge's name. Metrics give none.
 const OF_PODS: [&str; 6] = ["host-local", "calico", "cilium", "aws-vpc-cni", "pod-cidr", ""];
@@ -45,11 +44,8 @@ impl fmt::Display for NodePool {
 }
 
 /// Among the pools whose use is known.
-pub fn fullest(answers: &BTreeMap<String, Answer>) -> Option<NodePool> {
-    let reports = answers.iter().filter_map(|(node, answer)| match answer {
-        Answer::Report { report, .. } => Some((node, report)),
-        _ => None,
-    });
+pub fn fullest(answers: &AgentReports) -> Option<NodePool> {
+    let reports = answers.iter().filter_map(|(node, answer)| Some((node, &answer.as_ref().ok()?.report)));
     let rows =
         reports.flat_map(|(node, it)| it.pools.iter().map(|pool| NodePool { node: node.clone(), pool: pool.clone() }));
     rows.filter(|row| row.share().is_some()).min_by_key(NodePool::rank)

@@ -5,9 +5,10 @@ use nodenet_core::model::{Finding, Node, ProbeReport, Report, Severity, Status, 
 use nodenet_render::style;
 use nodenet_sim::samples;
 
-use super::agent_report::slim;
-use super::summary::{Answer, Summary};
+use super::AgentReport;
+use super::report::ClusterReport;
 use super::text::Text;
+use crate::fleet::Unreached;
 
 const PODS: &str = "peer-pods-unreachable";
 const NODE: &str = "peer-node-unreachable";
@@ -60,13 +61,13 @@ impl Cluster {
         self.complain(some, id, others).complain(others, id, some)
     }
 
-    fn summary(self) -> Summary {
+    fn summary(self) -> ClusterReport {
         let fact = |name: &String| Node { name: name.as_str().into(), zone: Some(name[..1].into()), ..Node::default() };
         let facts: Vec<_> = self.0.iter().map(|(name, _)| fact(name)).collect();
-        let answer = |report| slim(Answer::Report { report: Box::new(report), restricted: false });
+        let answer = |report| Ok(AgentReport::full(report).slim());
         let answers =
-            self.0.into_iter().map(|(name, it)| (name, it.map_or(Answer::Silent("no answer".into()), answer)));
-        Summary::of(answers.collect(), &facts)
+            self.0.into_iter().map(|(name, it)| (name, it.map_or(Err(Unreached::Silent("no answer".into())), answer)));
+        ClusterReport::of(answers.collect(), &facts)
     }
 }
 
@@ -79,16 +80,16 @@ fn symptom(id: &str, subject: &str) -> Finding {
     }
 }
 
-fn ids(summary: &Summary) -> Vec<&str> {
+fn ids(summary: &ClusterReport) -> Vec<&str> {
     summary.causes.iter().map(|cause| cause.id.as_str()).collect()
 }
 
-fn text(summary: &Summary) -> String {
+fn text(summary: &ClusterReport) -> String {
     style::stripped(Text { summary, verbose: false })
 }
 
 #[track_caller]
-fn says(summary: &Summary, phrase: &str) {
+fn says(summary: &ClusterReport, phrase: &str) {
     assert!(text(summary).contains(phrase), "no {phrase:?} in:\n{}", text(summary));
 }
 
@@ -183,10 +184,9 @@ fn a_filtered_port_between_hosts_makes_no_grid() {
 
 #[test]
 fn a_not_ready_node_is_named_and_is_degraded_at_best() {
-    let answer =
-        Answer::Report { report: Box::new(Report { pools: Vec::new(), ..samples::healthy() }), restricted: false };
+    let answer = Ok(AgentReport::full(Report { pools: Vec::new(), ..samples::healthy() }));
     let fact = Node { name: "w1".into(), not_ready_reason: Some("Kubelet stopped.".into()), ..Node::default() };
-    let summary = Summary::of([("w1".into(), answer)].into(), &[fact]);
+    let summary = ClusterReport::of([("w1".into(), answer)].into(), &[fact]);
     assert_eq!(summary.verdict, Status::Degraded);
     assert_eq!(text(&summary), "degraded: 1 node (1 degraded)\n\nnode NotReady: 1 node (w1)\n  - Kubelet stopped.\n");
 }

@@ -6,20 +6,22 @@ use std::fmt::{self, Display, Formatter};
 use nodenet_core::model::Status;
 use nodenet_render::{plain, style, text};
 
-use super::causes::Cause;
+use super::Access;
+use super::causes::ClusterFinding;
 use super::grid::Grid;
-use super::summary::{AgentState, Node, Summary};
+use super::report::{ClusterReport, NodeReport};
+use crate::fleet::Unreached;
 
 /// Longer lists are cut, unless `--verbose`.
 const MOST_LISTED: usize = 10;
 
 pub struct Text<'a> {
-    pub summary: &'a Summary,
+    pub summary: &'a ClusterReport,
     pub verbose: bool,
 }
 
 /// Such as "3 nodes (1 failing, 2 healthy)".
-pub fn tally(summary: &Summary) -> String {
+pub fn tally(summary: &ClusterReport) -> String {
     if summary.nodes.is_empty() {
         return "no node was asked".into();
     }
@@ -54,7 +56,7 @@ impl Text<'_> {
     }
 
     /// What is said of a cause before its example's own words.
-    pub fn preface(&self, cause: &Cause) -> Vec<String> {
+    pub fn preface(&self, cause: &ClusterFinding) -> Vec<String> {
         let mut lines = Vec::new();
         if !cause.suspects.is_empty() {
             let suspects = self.list(cause.suspects.iter());
@@ -75,7 +77,7 @@ impl Text<'_> {
         lines
     }
 
-    fn cause(&self, f: &mut Formatter, cause: &Cause) -> fmt::Result {
+    fn cause(&self, f: &mut Formatter, cause: &ClusterFinding) -> fmt::Result {
         let (severity, id) = (style::severity(cause.severity), style::bold(plain(&cause.id)));
         writeln!(f, "\n{severity} {id}: {}, since {}", self.extent(cause.nodes.iter()), cause.since)?;
         self.preface(cause).iter().try_for_each(|line| writeln!(f, "  {line}"))?;
@@ -84,31 +86,33 @@ impl Text<'_> {
 
     /// All that is said of nodes beside the causes.
     pub fn groups(&self) -> Vec<Group> {
-        let unheard = |title, state| self.group(title, |node| node.reason.clone().filter(|_| node.agent == state));
+        let unheard = |title, is_so: fn(&Unreached) -> bool| {
+            self.group(title, |node| node.agent.as_ref().err().filter(|why| is_so(why)).map(Unreached::to_string))
+        };
         let not_ready = self.group("node NotReady", |node| {
             let reason = node.not_ready_reason.clone()?;
             Some(if reason.is_empty() { "its Ready condition gives no reason".into() } else { reason })
         });
         let unexplained = self.group("no cause named", |node| {
-            let is_explained = node.reason.is_some() || !node.findings.is_empty();
+            let is_explained = node.agent.is_err() || !node.findings.is_empty();
             let is_only_not_ready = node.ready == Some(false) && node.verdict == Status::Degraded;
             let unexplained = node.verdict != Status::Healthy && !is_explained && !is_only_not_ready;
             unexplained.then(|| [&[node.verdict.to_string()], &node.notes[..]].concat().join("; "))
         });
         let withheld = self.group("evidence withheld", |node| {
-            let withheld = node.agent == AgentState::Restricted && node.verdict != Status::Healthy;
+            let withheld = node.agent == Ok(Access::Restricted) && node.verdict != Status::Healthy;
             withheld.then(|| "restrictRoutes is set; run `/nodenet check` in the node's agent pod".into())
         });
         let unheard = [
-            unheard("missing right", AgentState::Denied),
-            unheard("agent missing", AgentState::Missing),
-            unheard("agent silent", AgentState::Silent),
+            unheard("missing right", |why| matches!(why, Unreached::Denied(_))),
+            unheard("agent missing", |why| matches!(why, Unreached::Missing(_))),
+            unheard("agent silent", |why| matches!(why, Unreached::Silent(_))),
         ];
         [not_ready].into_iter().chain(unheard).chain([unexplained, withheld]).flatten().collect()
     }
 
     /// The nodes of which `reasons` has something to say, grouped by what it says.
-    fn group(&self, title: &'static str, reasons: impl Fn(&Node) -> Option<String>) -> Option<Group> {
+    fn group(&self, title: &'static str, reasons: impl Fn(&NodeReport) -> Option<String>) -> Option<Group> {
         let mut by_reason: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for node in &self.summary.nodes {
             if let Some(reason) = reasons(node) {
@@ -164,16 +168,16 @@ mod tests {
     use nodenet_core::model::{Finding, Report, Severity};
     use nodenet_sim::samples;
 
-    use super::super::summary::Answer;
+    use super::super::AgentReport;
     use super::*;
 
-    fn answered(report: Report) -> Answer {
-        Answer::Report { report: Box::new(report), restricted: false }
+    fn answered(report: Report) -> Result<AgentReport, Unreached> {
+        Ok(AgentReport::full(report))
     }
 
-    fn render(answers: impl IntoIterator<Item = Answer>) -> String {
+    fn render(answers: impl IntoIterator<Item = Result<AgentReport, Unreached>>) -> String {
         let named = answers.into_iter().enumerate().map(|(n, answer)| (format!("w{n:02}"), answer));
-        style::stripped(Text { summary: &Summary::of(named.collect(), &[]), verbose: false })
+        style::stripped(Text { summary: &ClusterReport::of(named.collect(), &[]), verbose: false })
     }
 
     #[test]
@@ -196,8 +200,8 @@ mod tests {
 
     #[test]
     fn nodes_that_were_not_heard_make_the_verdict_unknown() {
-        let missing = (0..12).map(|_| Answer::Missing("no pod".into()));
-        let silent = ["refused", "no answer"].map(|reason| Answer::Silent(reason.into()));
+        let missing = (0..12).map(|_| Err(Unreached::Missing("no pod".into())));
+        let silent = ["refused", "no answer"].map(|reason| Err(Unreached::Silent(reason.into())));
         assert_eq!(
             render(missing.chain(silent).chain([answered(samples::healthy())])),
             "unknown: 15 nodes (14 unknown, 1 healthy)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use nodenet_io::clock;
 use tokio::time::Instant;
 
-use super::summary::Summary;
+use super::report::{ClusterReport, NodeReport};
 use super::text::Text;
 use super::{Args, survey};
 use crate::fleet::Fleet;
@@ -27,7 +27,7 @@ pub async fn run(fleet: &Fleet<'_>, args: &Args) -> Result<ExitCode, Failure> {
         let began = Instant::now();
         let found = match survey(fleet, None).await {
             Err(Failure::Usage(message)) if last.is_none() => return Err(Failure::Usage(message)),
-            Err(Failure::Usage(reason) | Failure::Unknown(reason)) => Summary::of_nothing(reason),
+            Err(Failure::Usage(reason) | Failure::Unknown(reason)) => ClusterReport::of_nothing(reason),
             Ok(summary) => summary,
         };
         let now = Some(gist(&found));
@@ -43,19 +43,20 @@ pub async fn run(fleet: &Fleet<'_>, args: &Args) -> Result<ExitCode, Failure> {
 }
 
 /// All that counts as a change. Evidence does not, since its figures differ in every round.
-fn gist(summary: &Summary) -> String {
+fn gist(summary: &ClusterReport) -> String {
     let causes: Vec<_> =
         summary.causes.iter().map(|it| (&it.id, it.severity, &it.nodes, &it.subjects, &it.affected)).collect();
-    let nodes: Vec<_> = summary.nodes.iter().map(|it| (&it.node, it.verdict, it.agent, it.ready)).collect();
+    let agent = |node: &NodeReport| node.agent.as_ref().copied().map_err(std::mem::discriminant);
+    let nodes: Vec<_> = summary.nodes.iter().map(|it| (&it.node, it.verdict, agent(it), it.ready)).collect();
     format!("{causes:?} {nodes:?} {:?}", summary.unmet)
 }
 
-fn print(summary: &Summary, args: &Args, is_first: bool) -> std::io::Result<()> {
+fn print(summary: &ClusterReport, args: &Args, is_first: bool) -> std::io::Result<()> {
     #[derive(serde::Serialize)]
     struct Line<'a> {
         time: jiff::Timestamp,
         #[serde(flatten)]
-        summary: &'a Summary,
+        summary: &'a ClusterReport,
     }
     let time = clock::now();
     if args.verdict.is_json() {

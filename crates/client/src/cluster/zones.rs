@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodenet_core::model::Finding;
 
 use super::links::Link;
-use super::summary::Node;
+use super::report::NodeReport;
 
 /// One zone, and the zones that it is parted from.
 pub struct Cut {
@@ -35,11 +35,11 @@ impl Share {
 
 type Pair<'a> = (&'a str, &'a str);
 
-pub fn cuts(nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cut> {
+pub fn cuts(nodes: &[NodeReport], zone_of: &BTreeMap<&str, &str>) -> Vec<Cut> {
     [Link::Lost, Link::LargeLost, Link::Lossy].into_iter().flat_map(|link| cuts_of(link, nodes, zone_of)).collect()
 }
 
-fn cuts_of(class: Link, nodes: &[Node], zone_of: &BTreeMap<&str, &str>) -> Vec<Cut> {
+fn cuts_of(class: Link, nodes: &[NodeReport], zone_of: &BTreeMap<&str, &str>) -> Vec<Cut> {
     let mut pairs: BTreeMap<Pair, (Share, BTreeSet<&str>)> = BTreeMap::new();
     for node in nodes {
         for (peer, link) in node.peers.iter().filter(|(_, link)| **link != Link::Unconfirmed) {

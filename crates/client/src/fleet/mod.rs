@@ -12,6 +12,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
 
 pub use self::agent_pod::AgentPod;
 use self::direct::Host;
@@ -72,17 +73,24 @@ enum Contact {
     None(Unreached),
 }
 
-/// Why an agent gave no reply.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+/// Why an agent gave nothing that could be used. Its JSON is public, and is stored in bundles.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(tag = "agent", content = "reason", rename_all = "snake_case")]
+#[error("{}", self.reason())]
 pub enum Unreached {
     /// It is not there, or not running.
-    #[error("{0}")]
     Missing(String),
-    #[error("{0}")]
+    /// It does not answer, or not in a way that can be read.
     Silent(String),
     /// The user lacks the right to ask it.
-    #[error("{0}")]
     Denied(String),
+}
+
+impl Unreached {
+    pub fn reason(&self) -> &str {
+        let (Self::Missing(reason) | Self::Silent(reason) | Self::Denied(reason)) = self;
+        reason
+    }
 }
 
 impl<'a> Fleet<'a> {

@@ -161,15 +161,18 @@ fn both_failed(agent: &AgentPod, by_proxy: Unreached, by_forward: Unreached) -> 
     let namespace = &agent.namespace;
     let why = match (by_proxy, by_forward) {
         // Naming the pod would set every node's refusal apart from the others.
-        (Unreached::Denied(said), by_forward) => {
-            let said =
-                said.strip_prefix(&format!("pods \"{}:{}\" is forbidden: ", agent.name, agent.port)).unwrap_or(&said);
-            let said = said.strip_prefix(&format!("pods \"{}\" is forbidden: ", agent.name)).unwrap_or(said);
+        (Unreached::Denied(message), by_forward) => {
+            let message = message
+                .strip_prefix(&format!("pods \"{}:{}\" is forbidden: ", agent.name, agent.port))
+                .unwrap_or(&message);
+            let message = message.strip_prefix(&format!("pods \"{}\" is forbidden: ", agent.name)).unwrap_or(message);
             let also = match by_forward {
                 Unreached::Denied(_) => String::new(),
                 why => format!("; a port-forward failed too: {why}"),
             };
-            return Unreached::Denied(format!("you may not get pods/proxy in the namespace {namespace}: {said}{also}"));
+            return Unreached::Denied(format!(
+                "you may not get pods/proxy in the namespace {namespace}: {message}{also}"
+            ));
         }
         (why, Unreached::Denied(_)) => format!(
             "{why}; a port-forward would pass a firewall, but you may not get and create pods/portforward in the namespace {namespace}"

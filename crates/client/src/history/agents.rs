@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use nodenet_core::model::IncidentList;
 
 use crate::api::Reply;
-use crate::fleet::{Fleet, Member};
+use crate::fleet::{Fleet, Member, Unreached};
 use crate::saved;
-use crate::saved::{Document, Gap};
+use crate::saved::Document;
 
 /// An agent sends only two incidents at once, and has no snapshot in its first moments.
 const BUSY_PAUSE: Duration = Duration::from_secs(1);
 
 /// `None` where the agent has no such thing.
-async fn get(fleet: &Fleet<'_>, member: &Member, path: &str) -> Result<Option<Bytes>, Gap> {
+async fn get(fleet: &Fleet<'_>, member: &Member, path: &str) -> Result<Option<Bytes>, Unreached> {
     let mut reply = fleet.get(member, path).await?;
     if reply.status == StatusCode::SERVICE_UNAVAILABLE {
         tokio::time::sleep(BUSY_PAUSE).await;
@@ -25,28 +25,36 @@ async fn get(fleet: &Fleet<'_>, member: &Member, path: &str) -> Result<Option<By
     match reply {
         Reply { status, body, .. } if status.is_success() => Ok(Some(body)),
         Reply { status: StatusCode::NOT_FOUND, .. } => Ok(None),
-        Reply { status: StatusCode::FORBIDDEN, .. } => Err(Gap::Denied(
+        Reply { status: StatusCode::FORBIDDEN, .. } => Err(Unreached::Denied(
             "restrictRoutes is set, so this takes a port-forward: get and create on pods/portforward".into(),
         )),
-        reply => Err(Gap::Silent(reply.complaint())),
+        reply => Err(Unreached::Silent(reply.complaint())),
     }
 }
 
-pub async fn snapshot(fleet: &Fleet<'_>, member: &Member) -> Result<Bytes, Gap> {
-    let json = get(fleet, member, "/snapshot").await?.ok_or_else(|| Gap::Silent("it serves no /snapshot".into()))?;
-    saved::format_of(&json).map(|_| json).map_err(Gap::Silent)
+fn too_old(route: &str) -> Unreached {
+    Unreached::Silent(format!("its agent serves no {route}; upgrade it"))
 }
 
-pub async fn list(fleet: &Fleet<'_>, member: &Member, since: Option<Timestamp>) -> Result<(IncidentList, Bytes), Gap> {
+pub async fn snapshot(fleet: &Fleet<'_>, member: &Member) -> Result<Bytes, Unreached> {
+    let json = get(fleet, member, "/snapshot").await?.ok_or_else(|| too_old("/snapshot"))?;
+    saved::format_of(&json).map(|_| json).map_err(Unreached::Silent)
+}
+
+pub async fn list(
+    fleet: &Fleet<'_>,
+    member: &Member,
+    since: Option<Timestamp>,
+) -> Result<(IncidentList, Bytes), Unreached> {
     let query = since.map(|since| format!("?since={}", since.as_second())).unwrap_or_default();
     let json = get(fleet, member, &format!("/incidents{query}")).await?;
-    let json = json.ok_or_else(|| Gap::Missing("its agent is of a release that keeps no incidents".into()))?;
-    match Document::parse(&json).map_err(Gap::Silent)? {
+    let json = json.ok_or_else(|| too_old("/incidents"))?;
+    match Document::parse(&json).map_err(Unreached::Silent)? {
         Document::List(list) => Ok((list, json)),
-        _ => Err(Gap::Silent("/incidents gave no list of incidents".into())),
+        _ => Err(Unreached::Silent("/incidents gave no list of incidents".into())),
     }
 }
 
-pub async fn whole(fleet: &Fleet<'_>, member: &Member, id: &str) -> Result<Option<Bytes>, Gap> {
+pub async fn whole(fleet: &Fleet<'_>, member: &Member, id: &str) -> Result<Option<Bytes>, Unreached> {
     get(fleet, member, &format!("/incidents/{id}")).await
 }

@@ -15,11 +15,11 @@ use nodenet_core::diagnose::list;
 use nodenet_core::model::{INCIDENT_FORMAT, Incident, IncidentList, Status, WholeIncident};
 use nodenet_io::clock;
 
-use self::timeline::{Heard, Timeline};
-use super::fleet::Fleet;
+use self::timeline::{IncidentLists, Timeline};
+use super::fleet::{Fleet, Unreached};
 use super::output::Format;
 use super::saved::layout::Kind;
-use super::saved::{Document, Gap, Item, layout, refusal};
+use super::saved::{Document, Item, layout, refusal};
 use super::{Failure, fleet, output, runtime, saved};
 
 pub const AFTER_HELP: &str = "Exit codes: 0 every node answered, 2 bad usage, 3 some node did not.";
@@ -78,7 +78,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     }
 }
 
-fn show_timeline(args: &Args, heard: Heard) -> Result<ExitCode, Failure> {
+fn show_timeline(args: &Args, heard: IncidentLists) -> Result<ExitCode, Failure> {
     let timeline = Timeline::of(heard, args.since);
     let status = if timeline.complete { Status::Healthy } else { Status::Unknown };
     let text = text::Overview { timeline: &timeline, from: args.from.as_deref(), verbose: args.verbose };
@@ -133,8 +133,8 @@ pub fn saved_incident(paths: &[PathBuf], id: &str) -> Result<Box<WholeIncident>,
 }
 
 /// Of the `chosen` nodes, or of all.
-fn saved_lists(path: &Path, chosen: &[String]) -> Result<Heard, Failure> {
-    let (mut heard, mut members) = (Heard::new(), Vec::new());
+fn saved_lists(path: &Path, chosen: &[String]) -> Result<IncidentLists, Failure> {
+    let (mut heard, mut members) = (IncidentLists::new(), Vec::new());
     saved::read(path, &|kind| kind == Kind::List, &mut |Item { name, folder, document }| {
         match (document, folder) {
             (Ok(Document::Manifest(manifest)), _) => members = manifest.nodes,
@@ -144,7 +144,7 @@ fn saved_lists(path: &Path, chosen: &[String]) -> Result<Heard, Failure> {
                 let list = IncidentList { incident_format: INCIDENT_FORMAT, node, incidents, notes: Vec::new() };
                 heard.insert(list.node.to_string(), Ok(list));
             }
-            (Err(cause), folder) => drop(heard.insert(folder.unwrap_or(name), Err(Gap::Silent(cause)))),
+            (Err(cause), folder) => drop(heard.insert(folder.unwrap_or(name), Err(Unreached::Silent(cause)))),
             (Ok(Document::Snapshot(_)), _) => {
                 return Err(refusal(&name, "a snapshot holds no incidents; a bundle does"));
             }
@@ -154,7 +154,7 @@ fn saved_lists(path: &Path, chosen: &[String]) -> Result<Heard, Failure> {
     for member in members {
         let why = member.notes.first().cloned().unwrap_or("the bundle has no list of its incidents".into());
         let list = heard.remove(&layout::folder_of(&member.node));
-        heard.insert(member.node.into(), list.unwrap_or(Err(member.gap.unwrap_or(Gap::Missing(why)))));
+        heard.insert(member.node.into(), list.unwrap_or(Err(member.gap.unwrap_or(Unreached::Missing(why)))));
     }
     if let Some(absent) = chosen.iter().find(|node| !heard.contains_key(*node)) {
         return Err(refusal(&path.display().to_string(), format!("it has no node named {absent}")));

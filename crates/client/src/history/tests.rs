@@ -23,7 +23,7 @@ fn forwarding_off() -> Finding {
     Finding { scope: Scope::Node, explains, ..said("ip-forwarding-off", "") }
 }
 
-fn heard(records: impl IntoIterator<Item = Incident>) -> Heard {
+fn heard(records: impl IntoIterator<Item = Incident>) -> IncidentLists {
     let mut lists: BTreeMap<String, IncidentList> = BTreeMap::new();
     records.into_iter().for_each(|record| lists.entry(record.node.to_string()).or_default().incidents.push(record));
     lists.into_iter().map(|(node, list)| (node, Ok(list))).collect()
@@ -100,7 +100,7 @@ fn the_clusters_fault_on_5000_nodes_is_one_incident_also_for_a_node_that_joins_l
 fn an_open_incident_is_shown_however_old_and_outside_text_stays_text() {
     let closed = (1..30).map(|hour| on("w1", forwarding_off(), hour * 3600, hour * 3600 + 5));
     let mut heard = heard(closed.chain([on(samples::HOSTILE, samples::hostile().findings.remove(1), 0, -1)]));
-    heard.insert("w2".into(), Err(Gap::Silent(samples::HOSTILE.into())));
+    heard.insert("w2".into(), Err(Unreached::Silent(samples::HOSTILE.into())));
     let timeline = Timeline::of(heard, None);
     let text = Overview { timeline: &timeline, from: Some(Path::new("a b; c")), verbose: false }.to_string();
     assert!(text.starts_with("30 incidents in the history of 2 of 3 nodes\nThe oldest 9 "), "{text}");

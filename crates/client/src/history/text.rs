@@ -8,7 +8,7 @@ use nodenet_core::diagnose::{count, list, shell_word};
 use nodenet_core::model::{Incident, Part};
 use nodenet_render::{incidents, plain, style, text};
 
-use super::timeline::{Joined, Timeline};
+use super::timeline::{ClusterIncident, Timeline};
 
 /// Of each, unless `--verbose`.
 const MOST_INCIDENTS: usize = 20;
@@ -64,7 +64,7 @@ impl Overview<'_> {
         if self.verbose { usize::MAX } else { usually }
     }
 
-    fn incident(&self, f: &mut Formatter, incident: &Joined) -> fmt::Result {
+    fn incident(&self, f: &mut Formatter, incident: &ClusterIncident) -> fmt::Result {
         let Some(((lead, others), first)) = incident.records.split_first().zip(incident.nodes.first()) else {
             return Ok(());
         };

@@ -8,7 +8,7 @@ use nodenet_core::model::{Difference, Finding, Incident, IncidentList, Name, Par
 use serde::Serialize;
 
 use crate::cluster::{accounts_for, is_complaint};
-use crate::saved::Gap;
+use crate::fleet::Unreached;
 
 /// Nodes notice one fault at different times, and their clocks differ.
 const SLACK: SignedDuration = SignedDuration::from_secs(30);
@@ -16,7 +16,7 @@ const SLACK: SignedDuration = SignedDuration::from_secs(30);
 const TOGETHER: SignedDuration = SignedDuration::from_mins(5);
 
 /// By node.
-pub type Heard = BTreeMap<String, Result<IncidentList, Gap>>;
+pub type IncidentLists = BTreeMap<String, Result<IncidentList, Unreached>>;
 
 #[derive(Serialize)]
 pub struct Timeline {
@@ -25,7 +25,7 @@ pub struct Timeline {
     /// Every node gave its records.
     pub complete: bool,
     /// Oldest first.
-    pub incidents: Vec<Joined>,
+    pub incidents: Vec<ClusterIncident>,
     pub nodes: Vec<Node>,
 }
 
@@ -33,13 +33,13 @@ pub struct Timeline {
 pub struct Node {
     pub node: String,
     #[serde(flatten)]
-    pub gap: Option<Gap>,
+    pub gap: Option<Unreached>,
     pub notes: Vec<String>,
 }
 
 /// One fault, as every node felt it. Its id, finding and differences are those of the record that says most of its cause.
 #[derive(Serialize)]
-pub struct Joined {
+pub struct ClusterIncident {
     pub id: String,
     /// Where it began, then the others as they came.
     pub nodes: Vec<String>,
@@ -54,7 +54,7 @@ pub struct Joined {
 }
 
 impl Timeline {
-    pub fn of(heard: Heard, since: Option<Timestamp>) -> Self {
+    pub fn of(heard: IncidentLists, since: Option<Timestamp>) -> Self {
         let (mut records, mut nodes) = (Vec::new(), Vec::new());
         for (node, answer) in heard {
             let (list, gap) = answer.map_or_else(|gap| (IncidentList::default(), Some(gap)), |list| (list, None));
@@ -93,7 +93,7 @@ fn overlap(one: &Incident, other: &Incident) -> bool {
     reaches(one.end, other.start) && reaches(other.end, one.start)
 }
 
-fn join(mut records: Vec<Incident>) -> Vec<Joined> {
+fn join(mut records: Vec<Incident>) -> Vec<ClusterIncident> {
     records.sort_by_key(|record| record.start);
     let mut groups = Groups((0..records.len()).collect());
     join_alike(&records, &mut groups);
@@ -102,7 +102,7 @@ fn join(mut records: Vec<Incident>) -> Vec<Joined> {
     for (index, record) in records.into_iter().enumerate() {
         joined.entry(groups.of(index)).or_default().push((symptoms.contains(&index), record));
     }
-    joined.into_values().filter_map(Joined::of).collect()
+    joined.into_values().filter_map(ClusterIncident::of).collect()
 }
 
 /// Joins the records that say the same at the same time.
@@ -158,7 +158,7 @@ fn join_to_causes(records: &[Incident], groups: &mut Groups) -> BTreeSet<usize> 
     symptoms
 }
 
-impl Joined {
+impl ClusterIncident {
     /// `records` are oldest first, and marked where another accounts for them.
     fn of(mut records: Vec<(bool, Incident)>) -> Option<Self> {
         let mut accusers: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();

@@ -37,36 +37,11 @@ pub struct Manifest {
 pub struct Member {
     pub node: Name,
     /// Why it has no snapshot.
-    pub gap: Option<Gap>,
+    pub gap: Option<Unreached>,
     /// What else it lacks.
     pub notes: Vec<String>,
     /// Its Node, where the API server was asked.
     pub facts: Option<Node>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "agent", content = "reason", rename_all = "snake_case")]
-pub enum Gap {
-    Missing(String),
-    Silent(String),
-    Denied(String),
-}
-
-impl Gap {
-    pub fn reason(&self) -> &str {
-        let (Self::Missing(reason) | Self::Silent(reason) | Self::Denied(reason)) = self;
-        reason
-    }
-}
-
-impl From<Unreached> for Gap {
-    fn from(unreached: Unreached) -> Self {
-        match unreached {
-            Unreached::Missing(reason) => Self::Missing(reason),
-            Unreached::Silent(reason) => Self::Silent(reason),
-            Unreached::Denied(reason) => Self::Denied(reason),
-        }
-    }
 }
 
 impl Manifest {

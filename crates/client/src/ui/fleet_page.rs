@@ -8,9 +8,9 @@ use nodenet_render::style::{status_of, status_words};
 use nodenet_render::{page, plain};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::cluster::causes::Cause;
+use crate::cluster::causes::ClusterFinding;
 use crate::cluster::grid::Grid;
-use crate::cluster::summary::{Node, Summary};
+use crate::cluster::report::{ClusterReport, NodeReport};
 use crate::cluster::text::{Text, tally};
 
 const ESCAPED_IN_LINKS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
@@ -18,7 +18,7 @@ const ESCAPED_IN_LINKS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').
 const ROOMY: usize = 4;
 const MOST_LINKS: usize = 10;
 
-pub fn render(summary: &Summary, time: Timestamp, server: Option<&str>) -> String {
+pub fn render(summary: &ClusterReport, time: Timestamp, server: Option<&str>) -> String {
     let text = Text { summary, verbose: false };
     let body = html! {
         header class=(summary.verdict) {
@@ -50,7 +50,7 @@ fn link(node: &str) -> Markup {
     html! { a href={ "nodes/" (utf8_percent_encode(node, ESCAPED_IN_LINKS)) "/" } { (plain(node)) } }
 }
 
-fn cause(text: &Text, cause: &Cause) -> Markup {
+fn cause(text: &Text, cause: &ClusterFinding) -> Markup {
     let status = status_of(cause.severity);
     html! {
         article class=(status) {
@@ -97,7 +97,7 @@ fn grid(grid: &Grid) -> Markup {
     }
 }
 
-fn nodes(summary: &Summary) -> Markup {
+fn nodes(summary: &ClusterReport) -> Markup {
     let with = |verdict| summary.nodes.iter().filter(move |node| node.verdict == verdict);
     let worst_first = [Status::Failing, Status::Unknown, Status::Degraded, Status::Healthy, Status::NotApplicable];
     html! {
@@ -109,7 +109,7 @@ fn nodes(summary: &Summary) -> Markup {
     }
 }
 
-fn node(node: &Node) -> Markup {
+fn node(node: &NodeReport) -> Markup {
     html! {
         li {
             b { (link(&node.node)) } " " (state(node.verdict, status_words(node.verdict)))
@@ -125,15 +125,16 @@ mod tests {
     use nodenet_sim::samples::HOSTILE;
 
     use super::*;
-    use crate::cluster::Answer;
+    use crate::cluster::AgentReport;
+    use crate::fleet::Unreached;
 
     #[test]
     fn outside_text_stays_text() {
         let answers = [
-            (HOSTILE.to_owned(), Answer::Report { report: Box::new(samples::hostile()), restricted: false }),
-            ("w2".to_owned(), Answer::Silent(HOSTILE.into())),
+            (HOSTILE.to_owned(), Ok(AgentReport::full(samples::hostile()))),
+            ("w2".to_owned(), Err(Unreached::Silent(HOSTILE.into()))),
         ];
-        let page = render(&Summary::of(answers.into(), &[]), Timestamp::UNIX_EPOCH, Some(HOSTILE));
+        let page = render(&ClusterReport::of(answers.into(), &[]), Timestamp::UNIX_EPOCH, Some(HOSTILE));
         assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains('\x1b'));
     }
 }

@@ -16,14 +16,14 @@ use percent_encoding::percent_decode_str;
 
 use super::recent::Recent;
 use super::{fleet_page, node_page};
-use crate::cluster::summary::Summary;
+use crate::cluster::report::ClusterReport;
 use crate::fleet::{Fleet, Member};
 use crate::{Failure, cluster};
 
 pub struct Site<'a> {
     fleet: Fleet<'a>,
     members: Recent<Result<Vec<Member>, String>>,
-    summary: Recent<(Timestamp, Summary)>,
+    summary: Recent<(Timestamp, ClusterReport)>,
 }
 
 impl<'a> Site<'a> {
@@ -74,10 +74,10 @@ impl<'a> Site<'a> {
         }
     }
 
-    async fn survey(&self) -> (Timestamp, Summary) {
+    async fn survey(&self) -> (Timestamp, ClusterReport) {
         let began = clock::now();
-        let found = cluster::summary(&self.fleet).await;
-        (began, found.unwrap_or_else(|failure| Summary::of_nothing(reason(failure))))
+        let found = cluster::report(&self.fleet).await;
+        (began, found.unwrap_or_else(|failure| ClusterReport::of_nothing(reason(failure))))
     }
 
     async fn member(&self, name: &str) -> Result<Member, (StatusCode, String)> {

@@ -13,9 +13,9 @@ use tokio::time::Instant;
 
 use self::heartbeats::Heartbeats;
 use self::trial::Trial;
-use super::summary::{AgentState, Answer, Node, Summary};
-use super::{survey, text};
-use crate::fleet::Fleet;
+use super::report::{ClusterReport, NodeReport};
+use super::{AgentReport, survey, text};
+use crate::fleet::{Fleet, Unreached};
 use crate::output::{VerdictArgs, worse};
 use crate::wait::Wait;
 use crate::{Failure, wait};
@@ -64,9 +64,9 @@ impl<'a> Gate<'a> {
     }
 
     /// The last summary, with whatever kept it from passing.
-    pub async fn run(&self, fleet: &Fleet<'_>) -> Result<Summary, Failure> {
+    pub async fn run(&self, fleet: &Fleet<'_>) -> Result<ClusterReport, Failure> {
         let limit = self.args.wait.or(self.args.stable_for.map(|stable| stable.saturating_add(LAST_ASKING)));
-        let objection = |found: &Result<Summary, Failure>| self.objection(found);
+        let objection = |found: &Result<ClusterReport, Failure>| self.objection(found);
         let (found, ran_out) = Wait::new(limit).at_most(async || self.ask(fleet).await, objection).await;
         let found = found.map(|summary| if limit.is_some() { self.conclude(summary) } else { summary });
         if let Some(limit) = limit.filter(|_| ran_out && !self.accepts(&found)) {
@@ -76,14 +76,14 @@ impl<'a> Gate<'a> {
     }
 
     /// Takes in a node's answer, while it still has every probe.
-    pub fn see(&self, node: &str, answer: &Answer) {
+    pub fn see(&self, node: &str, answer: &Result<AgentReport, Unreached>) {
         let mut trials = self.trials.borrow_mut();
         match answer {
-            Answer::Report { report, restricted } => {
+            Ok(AgentReport { report, access }) => {
                 let trial = trials.entry(node.into()).or_insert_with(|| Trial::new(report));
-                trial.see(report, *restricted, self.verdict.accepts(report.verdict), self.is_strict());
+                trial.see(report, *access, self.verdict.accepts(report.verdict), self.is_strict());
             }
-            _ => trials.get_mut(node).into_iter().for_each(Trial::reopen),
+            Err(_) => trials.get_mut(node).into_iter().for_each(Trial::reopen),
         }
     }
 
@@ -91,11 +91,11 @@ impl<'a> Gate<'a> {
         !self.verdict.accepts(Status::Degraded)
     }
 
-    fn accepts(&self, found: &Result<Summary, Failure>) -> bool {
+    fn accepts(&self, found: &Result<ClusterReport, Failure>) -> bool {
         found.as_ref().is_ok_and(|summary| self.verdict.accepts(summary.verdict))
     }
 
-    async fn ask(&self, fleet: &Fleet<'_>) -> Result<Summary, Failure> {
+    async fn ask(&self, fleet: &Fleet<'_>) -> Result<ClusterReport, Failure> {
         let is_waiting = self.args.wait.or(self.args.stable_for).is_some();
         if let Some(api) = fleet.api().filter(|_| is_waiting && (self.is_strict() || self.args.min_nodes.is_some())) {
             let leases = heartbeats::read(api).await;
@@ -106,7 +106,7 @@ impl<'a> Gate<'a> {
         found
     }
 
-    fn count_nodes(&self, mut summary: Summary) -> Summary {
+    fn count_nodes(&self, mut summary: ClusterReport) -> ClusterReport {
         let count = summary.nodes.iter().filter(|node| is_present(node)).count();
         if let Some(least) = self.args.min_nodes.filter(|least| count < *least) {
             summary.verdict = Status::Failing;
@@ -115,7 +115,7 @@ impl<'a> Gate<'a> {
         summary
     }
 
-    fn objection(&self, found: &Result<Summary, Failure>) -> Option<String> {
+    fn objection(&self, found: &Result<ClusterReport, Failure>) -> Option<String> {
         let may_wait = self.args.wait.is_some();
         let summary = match found {
             Ok(summary) => summary,
@@ -136,7 +136,7 @@ impl<'a> Gate<'a> {
     }
 
     /// Each with its nodes, the binding ones first.
-    fn doubts(&self, summary: &Summary) -> Vec<Doubt> {
+    fn doubts(&self, summary: &ClusterReport) -> Vec<Doubt> {
         let (trials, heartbeats) = (self.trials.borrow(), self.heartbeats.borrow());
         let has_company = summary.nodes.iter().filter(|node| is_present(node)).count() > 1;
         let mut nodes: BTreeMap<Doubt, Vec<&String>> = BTreeMap::new();
@@ -154,7 +154,7 @@ impl<'a> Gate<'a> {
         nodes.into_iter().map(placed).collect()
     }
 
-    fn conclude(&self, mut summary: Summary) -> Summary {
+    fn conclude(&self, mut summary: ClusterReport) -> ClusterReport {
         if !self.verdict.accepts(summary.verdict) {
             return summary;
         }
@@ -174,6 +174,6 @@ impl<'a> Gate<'a> {
     }
 }
 
-fn is_present(node: &Node) -> bool {
-    node.ready != Some(false) && matches!(node.agent, AgentState::Answered | AgentState::Restricted)
+fn is_present(node: &NodeReport) -> bool {
+    node.ready != Some(false) && node.agent.is_ok()
 }

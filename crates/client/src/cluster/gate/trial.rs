@@ -9,13 +9,12 @@ use nodenet_core::model::{Pending, ProbeReport, Protocol, Report};
 use tokio::time::Instant;
 
 use super::Doubt;
+use crate::cluster::Access;
 
 /// Both ends send this many, and 40 echoes all pass a link that loses a tenth of them 1.5 times in 100.
 const LEAST_ECHOES: u32 = 20;
 /// Times and ages are in whole seconds, so a run is surely after a report only if it seems this much later.
 const ROUNDING: i64 = 2;
-/// How long an agent that does not say what it suspects must show no new failure.
-const CALM: Duration = Duration::from_secs(20);
 /// How long an agent that shows no probes must keep its verdict: a turn of every probe, and time to name a fault.
 const BLIND: Duration = Duration::from_secs(45);
 
@@ -24,8 +23,6 @@ pub struct Trial {
     began: i64,
     echoes: u32,
     counted_until: i64,
-    failing: usize,
-    troubled: Option<Instant>,
     good_since: Option<Instant>,
     lacks_peers: bool,
     doubt: Option<Doubt>,
@@ -43,8 +40,6 @@ impl Trial {
             began: time.as_second(),
             echoes: 0,
             counted_until: time.as_second(),
-            failing: 0,
-            troubled: None,
             good_since: None,
             lacks_peers: false,
             doubt: None,
@@ -57,7 +52,7 @@ impl Trial {
     }
 
     /// Loss is never more than a warning, so only a strict gate waits to rule it out.
-    pub fn see(&mut self, report: &Report, restricted: bool, is_good: bool, strict: bool) {
+    pub fn see(&mut self, report: &Report, access: Access, is_good: bool, strict: bool) {
         if report.time.as_second() < self.began {
             *self = Self::from(report.time);
         }
@@ -66,14 +61,21 @@ impl Trial {
             return self.reopen();
         }
         let good_for = self.good_since.get_or_insert_with(Instant::now).elapsed();
-        let pending = report.pending.clone().unwrap_or_else(|| inferred(report));
-        if pending.peers != std::mem::replace(&mut self.lacks_peers, pending.peers) {
+        let lacks_peers = report.pending.as_ref().is_some_and(|pending| pending.peers);
+        if lacks_peers != std::mem::replace(&mut self.lacks_peers, lacks_peers) {
             self.is_proven = false;
         }
         if !self.is_proven {
-            self.doubt = match restricted {
-                true => (good_for < BLIND).then(|| Doubt::Passing("the agent does not show its probes".into())),
-                false => binding(&pending, strict).map(Doubt::Binding).or_else(|| self.passing(report, strict)),
+            self.doubt = match (access, &report.pending) {
+                (Access::Restricted, _) => {
+                    (good_for < BLIND).then(|| Doubt::Passing("the agent does not show its probes".into()))
+                }
+                (Access::Full, None) => {
+                    Some(Doubt::Binding("the agent is too old to say what it has yet to probe; upgrade it".into()))
+                }
+                (Access::Full, Some(pending)) => {
+                    binding(pending, strict).map(Doubt::Binding).or_else(|| self.passing(report, strict))
+                }
             };
             self.is_proven = self.doubt.is_none();
         }
@@ -93,11 +95,6 @@ impl Trial {
         if sent > 0 {
             (self.echoes, self.counted_until) = (self.echoes.saturating_add(sent), report.time.as_second());
         }
-        let failing: Vec<_> = judged(report).filter(|probe| probe.failed > 0).collect();
-        if failing.len() > self.failing || failing.iter().any(|probe| probe.failed < probe.sent) {
-            self.troubled = Some(Instant::now());
-        }
-        self.failing = failing.len();
     }
 
     fn passing(&self, report: &Report, strict: bool) -> Option<Doubt> {
@@ -113,11 +110,8 @@ impl Trial {
             *has_run.entry(sort).or_insert(false) |= ran_after(report, probe, self.began);
         }
         let has_peers = judged(report).any(|probe| probe.probe == Peer);
-        let is_silent_on_doubts = report.pending.is_none() && report.findings.is_empty();
         let text = if has_run.values().any(|has_run| !has_run) {
             "not every kind of probe has run since this command began"
-        } else if is_silent_on_doubts && self.troubled.is_some_and(|at| at.elapsed() < CALM) {
-            "a probe has just failed"
         } else if strict && has_peers && self.echoes < LEAST_ECHOES {
             "too few echoes have been sent to rule out loss"
         } else {
@@ -136,25 +130,6 @@ fn binding(pending: &Pending, strict: bool) -> Option<String> {
         Some(format!("the agent is still confirming: {}", pending.suspicions.join(", ")))
     } else {
         (strict && pending.loss).then(|| "packets have just been lost".into())
-    }
-}
-
-/// What the report of an agent from before `pending` gives away.
-fn inferred(report: &Report) -> Pending {
-    let has_note = |start: &str| report.notes.iter().any(|note| note.text.starts_with(start));
-    let lacks_full_size = |echo: &ProbeReport| {
-        let is_twin = |it: &ProbeReport| (it.probe, it.vantage, it.family) == (PeerMtu, echo.vantage, echo.family);
-        echo.probe == Peer && echo.failed == 0 && !report.probes.iter().any(is_twin)
-    };
-    let does_without = report.ignored.iter().any(|finding| finding.id == "canary-missing");
-    let never_run = [
-        ("canary", has_note("nothing is probed from a pod") && !does_without),
-        (PeerMtu.into(), report.probes.iter().any(lacks_full_size)),
-    ];
-    Pending {
-        probes: never_run.into_iter().filter(|(_, is_so)| *is_so).map(|(kind, _)| kind.into()).collect(),
-        peers: has_note("no other node has a canary") || has_note("the peers are unknown"),
-        ..Pending::default()
     }
 }
 
@@ -190,7 +165,7 @@ mod tests {
 
     fn after(strict: bool, reports: &[Report]) -> Option<Doubt> {
         let mut trial = Trial::new(&reports[0]);
-        reports.iter().for_each(|report| trial.see(report, false, true, strict));
+        reports.iter().for_each(|report| trial.see(report, Access::Full, true, strict));
         trial.doubt(true)
     }
 
@@ -220,25 +195,26 @@ mod tests {
     fn a_proven_node_is_doubted_again_only_after_a_bad_verdict() {
         let suspicious = at(10, Some(0), Some(Pending { suspicions: vec!["peer".into()], ..Pending::default() }));
         let mut trial = Trial::new(&settled(0));
-        trial.see(&settled(5), false, true, false);
-        trial.see(&suspicious, false, true, false);
+        trial.see(&settled(5), Access::Full, true, false);
+        trial.see(&suspicious, Access::Full, true, false);
         assert_eq!(trial.doubt(true), None);
-        trial.see(&suspicious, false, false, false);
-        trial.see(&suspicious, false, true, false);
+        trial.see(&suspicious, Access::Full, false, false);
+        trial.see(&suspicious, Access::Full, true, false);
         assert_eq!(trial.doubt(true), Some(Doubt::Binding("the agent is still confirming: peer".into())));
     }
 
+    #[test]
+    fn an_agent_that_does_not_say_what_is_pending_never_passes() {
+        let doubt = after(false, &[0, 5, 60].map(|second| at(second, Some(0), None)));
+        assert!(matches!(doubt, Some(Doubt::Binding(text)) if text.ends_with("upgrade it")));
+    }
+
     #[tokio::test(start_paused = true)]
-    async fn an_older_agent_is_judged_by_its_probes_and_a_restricted_one_by_time() {
-        let never_run = Doubt::Binding("these probes have never run: peer_mtu".into());
-        assert_eq!(after(false, &[at(0, None, None), at(5, None, None)]), Some(never_run));
-        let mut failed = at(5, Some(0), None);
-        failed.probes.push(samples::probe(Peer, Vantage::Pod, 1));
-        let (mut older, mut restricted) = (Trial::new(&settled(0)), Trial::new(&Report::default()));
+    async fn a_restricted_agent_is_judged_by_time() {
+        let mut trial = Trial::new(&Report::default());
         for is_doubted in [true, false] {
-            older.see(&failed, false, true, false);
-            restricted.see(&Report::default(), true, true, false);
-            assert_eq!([&older, &restricted].map(|trial| trial.doubt(true).is_some()), [is_doubted; 2]);
+            trial.see(&Report::default(), Access::Restricted, true, false);
+            assert_eq!(trial.doubt(true).is_some(), is_doubted);
             tokio::time::advance(BLIND).await;
         }
     }
@@ -246,7 +222,7 @@ mod tests {
     #[test]
     fn a_node_without_peers_is_doubted_only_where_there_are_others() {
         let mut trial = Trial::new(&settled(0));
-        trial.see(&at(5, Some(0), Some(Pending { peers: true, ..Pending::default() })), false, true, false);
+        trial.see(&at(5, Some(0), Some(Pending { peers: true, ..Pending::default() })), Access::Full, true, false);
         assert_eq!((trial.doubt(false), trial.doubt(true).is_some()), (None, true));
     }
 }

@@ -7,8 +7,8 @@ use nodenet_core::model::{AGENT_HTTP_PORT, Finding, Severity, Status};
 
 use super::on_path::{Relevance, relevance};
 use crate::cluster;
-use crate::cluster::Answer;
-use crate::fleet::{AgentPod, Relay, inventory};
+use crate::cluster::AgentReport;
+use crate::fleet::{AgentPod, Relay, Unreached, inventory};
 use crate::why::answer::{Record, Stage, State, Step};
 use crate::why::flow::{Context, Flow};
 use crate::why::objects::{POD, Pod};
@@ -32,7 +32,7 @@ const PARTIAL_FAULTS: [&str; 7] = [
 const TOTAL_FAULTS: [&str; 3] = ["peer-pods-unreachable", "peer-node-unreachable", "hairpin-off"];
 
 /// An agent's answer, and its image.
-type Asked = (Answer, String);
+type Asked = (Result<AgentReport, Unreached>, String);
 
 #[derive(Default)]
 pub struct Agents {
@@ -101,15 +101,15 @@ impl Agents {
             match answer {
                 Err(unread) => steps.push(unread.step(Stage::Nodes)),
                 Ok(None) => without.push(node),
-                Ok(Some((Answer::Denied(_), _))) => {
+                Ok(Some((Err(Unreached::Denied(_)), _))) => {
                     let step = Stage::Nodes
                         .unknown("you may not get pods/proxy in nodenet's namespace, so its agents cannot be asked");
                     steps.push(step.next("ask for the right, or try the flow with --probe"));
                 }
-                Ok(Some((Answer::Missing(why) | Answer::Silent(why), _))) => {
+                Ok(Some((Err(Unreached::Missing(why) | Unreached::Silent(why)), _))) => {
                     steps.push(unknown(why).next(format!("nodenet cluster --node {}", shell(node))));
                 }
-                Ok(Some((Answer::Report { report, .. }, _))) => {
+                Ok(Some((Ok(AgentReport { report, .. }), _))) => {
                     let before = steps.len();
                     steps.extend(
                         report

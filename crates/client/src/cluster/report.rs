@@ -5,32 +5,23 @@ use std::collections::BTreeMap;
 use nodenet_core::model;
 use nodenet_core::model::{Check, Finding, REPORT_SCHEMA, Report, Status};
 use nodenet_render::style::status_of;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::causes::Cause;
+use super::agent_report::{Access, AgentReport, AgentReports};
+use super::causes::ClusterFinding;
 use super::links::Link;
 use super::node_pool::NodePool;
 use super::{causes, collisions, links, node_pool};
+use crate::fleet::Unreached;
 use crate::output::worse;
 
-pub enum Answer {
-    Report {
-        report: Box<Report>,
-        restricted: bool,
-    },
-    Missing(String),
-    Silent(String),
-    /// The user lacks the right to ask.
-    Denied(String),
-}
-
 #[derive(Serialize)]
-pub struct Summary {
+pub struct ClusterReport {
     schema: u32,
     pub verdict: Status,
     /// Worst and widest first.
-    pub causes: Vec<Cause>,
-    pub nodes: Vec<Node>,
+    pub causes: Vec<ClusterFinding>,
+    pub nodes: Vec<NodeReport>,
     /// What counts against the verdict beside the nodes' own.
     pub unmet: Vec<String>,
     pub notes: Vec<String>,
@@ -41,12 +32,11 @@ pub struct Summary {
 }
 
 #[derive(Serialize)]
-pub struct Node {
+pub struct NodeReport {
     pub node: String,
     pub verdict: Status,
-    pub agent: AgentState,
-    /// Why there is no report.
-    pub reason: Option<String>,
+    #[serde(flatten, serialize_with = "agent_and_reason")]
+    pub agent: Result<Access, Unreached>,
     checks: BTreeMap<Check, Status>,
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
@@ -57,26 +47,22 @@ pub struct Node {
     pub peers: BTreeMap<String, Link>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum AgentState {
-    Answered,
-    /// It answered, but without evidence.
-    Restricted,
-    Missing,
-    Silent,
-    Denied,
+fn agent_and_reason<S: Serializer>(agent: &Result<Access, Unreached>, serializer: S) -> Result<S::Ok, S::Error> {
+    match agent {
+        Ok(access) => serde_json::json!({"agent": access, "reason": null}).serialize(serializer),
+        Err(unreached) => unreached.serialize(serializer),
+    }
 }
 
-impl Summary {
+impl ClusterReport {
     /// `facts` is what is known of the Nodes, which may be more nodes than were asked, or none.
-    pub fn of(answers: BTreeMap<String, Answer>, facts: &[model::Node]) -> Self {
+    pub fn of(answers: AgentReports, facts: &[model::Node]) -> Self {
         let mut collisions = collisions::findings(facts, &answers);
         let fullest_pool = node_pool::fullest(&answers);
         let by_name: BTreeMap<&str, &model::Node> = facts.iter().map(|node| (&*node.name, node)).collect();
-        let node = |(name, answer): (String, Answer)| {
+        let node = |(name, answer): (String, _)| {
             let (facts, found) = (by_name.get(&*name).copied(), collisions.remove(&name).unwrap_or_default());
-            Node::of(name, answer, facts).with(found)
+            NodeReport::of(name, answer, facts).with(found)
         };
         let nodes: Vec<_> = answers.into_iter().map(node).collect();
         let zone_of: BTreeMap<&str, &str> =
@@ -99,14 +85,11 @@ impl Summary {
     }
 }
 
-impl Node {
-    fn of(node: String, answer: Answer, facts: Option<&model::Node>) -> Self {
-        let (agent, reason, report) = match answer {
-            Answer::Report { report, restricted: false } => (AgentState::Answered, None, *report),
-            Answer::Report { report, restricted: true } => (AgentState::Restricted, None, *report),
-            Answer::Missing(reason) => (AgentState::Missing, Some(reason), Report::default()),
-            Answer::Silent(reason) => (AgentState::Silent, Some(reason), Report::default()),
-            Answer::Denied(reason) => (AgentState::Denied, Some(reason), Report::default()),
+impl NodeReport {
+    fn of(node: String, fetched: Result<AgentReport, Unreached>, facts: Option<&model::Node>) -> Self {
+        let (agent, report) = match fetched {
+            Ok(AgentReport { report, access }) => (Ok(access), report),
+            Err(unreached) => (Err(unreached), Report::default()),
         };
         let peers = links::of(&report);
         let Report { verdict, checks, findings, notes, .. } = report;
@@ -120,7 +103,6 @@ impl Node {
             node,
             verdict,
             agent,
-            reason,
             checks,
             findings,
             notes,
