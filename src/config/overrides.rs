@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use kube::core::{Selector, SelectorExt};
+use nodenet_core::analysis::selector::Selector;
 use nodenet_core::model::Override;
 
 use super::value::Parsed;

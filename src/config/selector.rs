@@ -1,9 +1,8 @@
 //! A selector of Nodes, in any of the three forms that Kubernetes has for one.
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use kube::core::{Expression, Selector};
+use nodenet_core::analysis::selector::{Operator, Requirement, Selector};
 use regex_lite::Regex;
 
 use super::Error;
@@ -52,10 +51,10 @@ pub fn from_yaml(node: &Node) -> Result<Selector, Misread> {
     if expressions.is_empty() {
         return Err(node.blame(Error(format!("{KEY}: it is empty; leave it out to mean every node"))));
     }
-    Ok(expressions.into_iter().collect())
+    Ok(Selector { match_expressions: expressions, ..Selector::default() })
 }
 
-fn from_text(mut text: &str) -> Parsed<Vec<Expression>> {
+fn from_text(mut text: &str) -> Parsed<Vec<Requirement>> {
     if text.len() > LONGEST_TEXT {
         return Err(format!("expected at most {LONGEST_TEXT} characters"));
     }
@@ -65,38 +64,39 @@ fn from_text(mut text: &str) -> Parsed<Vec<Expression>> {
         let found = FIRST_REQUIREMENT.captures(text).ok_or_else(|| format!("expected {TEXT_FORMS}"))?;
         let part = |number| found.get(number).map_or("", |part| part.as_str());
         let (key, values) = (part(2).to_owned(), part(6).split(',').map(|value| value.trim().to_owned()));
-        expressions.push(match (part(3), part(5)) {
-            ("=" | "==", _) => Expression::Equal(key, part(4).into()),
-            ("!=", _) => Expression::NotEqual(key, part(4).into()),
-            (_, "in") => Expression::In(key, values.collect()),
-            (_, "notin") => Expression::NotIn(key, values.collect()),
-            _ if key.is_empty() => Expression::DoesNotExist(part(1).into()),
-            _ => Expression::Exists(key),
-        });
+        let (key, operator, values) = match (part(3), part(5)) {
+            ("=" | "==", _) => (key, Operator::In, vec![part(4).into()]),
+            ("!=", _) => (key, Operator::NotIn, vec![part(4).into()]),
+            (_, "in") => (key, Operator::In, values.collect()),
+            (_, "notin") => (key, Operator::NotIn, values.collect()),
+            _ if key.is_empty() => (part(1).into(), Operator::DoesNotExist, Vec::new()),
+            _ => (key, Operator::Exists, Vec::new()),
+        };
+        expressions.push(Requirement { key, operator, values });
         (has_more, text) = (part(7) == ",", &text[part(0).len()..]);
     }
     Ok(expressions)
 }
 
-fn from_labels(node: &Node) -> Result<Vec<Expression>, Misread> {
+fn from_labels(node: &Node) -> Result<Vec<Requirement>, Misread> {
     let equal = |(key, value): &(String, Node)| {
         let key = label_key(key).map_err(|cause| value.blame(Error::bad_value(KEY, key, &cause)))?;
-        Ok(Expression::Equal(key, value.parse(KEY, label_value)?))
+        Ok(Requirement { key, operator: Operator::In, values: vec![value.parse(KEY, label_value)?] })
     };
     node.entries(KEY)?.iter().map(equal).collect()
 }
 
-fn from_requirement(item: &Node) -> Result<Expression, Misread> {
+fn from_requirement(item: &Node) -> Result<Requirement, Misread> {
     let refuse = |cause: &str| item.blame(Error(format!("{KEY}: {cause}")));
     let [key, operator, values] = item.fields(KEY, ["key", "operator", "values"])?;
     let key = key.parse(label_key)?.ok_or_else(|| refuse("an expression has no `key`"))?;
     let values = values.node().map_or(Ok(&[][..]), |list| list.items(KEY))?;
-    let values = values.iter().map(|value| value.parse(KEY, label_value)).collect::<Result<BTreeSet<_>, _>>()?;
+    let values = values.iter().map(|value| value.parse(KEY, label_value)).collect::<Result<Vec<_>, _>>()?;
     match (operator.node().map_or(Ok(""), |operator| operator.text(KEY))?, values.is_empty()) {
-        ("In", false) => Ok(Expression::In(key, values)),
-        ("NotIn", false) => Ok(Expression::NotIn(key, values)),
-        ("Exists", true) => Ok(Expression::Exists(key)),
-        ("DoesNotExist", true) => Ok(Expression::DoesNotExist(key)),
+        ("In", false) => Ok(Requirement { key, operator: Operator::In, values }),
+        ("NotIn", false) => Ok(Requirement { key, operator: Operator::NotIn, values }),
+        ("Exists", true) => Ok(Requirement { key, operator: Operator::Exists, values }),
+        ("DoesNotExist", true) => Ok(Requirement { key, operator: Operator::DoesNotExist, values }),
         (operator @ ("In" | "NotIn"), true) => Err(refuse(&format!("{operator} needs `values`"))),
         (operator @ ("Exists" | "DoesNotExist"), false) => Err(refuse(&format!("{operator} takes no `values`"))),
         _ => Err(refuse("expected one of the operators In, NotIn, Exists, DoesNotExist")),

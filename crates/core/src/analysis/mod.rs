@@ -10,6 +10,7 @@ pub mod path;
 pub mod policy;
 pub mod reverse_path;
 pub mod sandboxes;
+pub mod selector;
 pub mod service;
 pub mod tenants;
 pub mod tunnels;

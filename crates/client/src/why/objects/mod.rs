@@ -7,7 +7,8 @@ mod workload;
 
 use std::collections::BTreeMap;
 
-use nodenet_core::analysis::policy::{Labels, Policy, Spec};
+use nodenet_core::analysis::policy::{Policy, Spec};
+use nodenet_core::analysis::selector::Labels;
 use serde::Deserialize;
 use serde_json::Value;
 

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use nodenet_core::analysis::policy::{Labels, PortRef, Transport};
+use nodenet_core::analysis::policy::{PortRef, Transport};
+use nodenet_core::analysis::selector::Labels;
 use nodenet_core::analysis::service::Front;
 use nodenet_core::model::Family;
 use serde::Deserialize;

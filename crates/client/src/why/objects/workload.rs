@@ -1,6 +1,6 @@
 //! Anything that makes pods from a template.
 
-use nodenet_core::analysis::policy::Selector;
+use nodenet_core::analysis::selector::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 

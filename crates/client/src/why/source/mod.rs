@@ -5,7 +5,7 @@ mod files;
 mod live;
 mod manifests;
 
-use nodenet_core::analysis::policy::Selector;
+use nodenet_core::analysis::selector::Selector;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 

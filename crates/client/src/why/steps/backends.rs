@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::rc::Rc;
 
-use nodenet_core::analysis::policy::Selector;
+use nodenet_core::analysis::selector::Selector;
 use nodenet_core::analysis::service::Backend;
 
 use crate::why::flow::FlowEnd;

@@ -74,7 +74,7 @@ async fn agent_on(source: &Source, namespace: Option<&str>, node: &str) -> Read<
         .split(',')
         .filter_map(|pair| pair.split_once('='))
         .map(|(key, value)| (key.into(), value.into()));
-    let labels = nodenet_core::analysis::policy::Selector::of(labels.collect());
+    let labels = nodenet_core::analysis::selector::Selector::of(labels.collect());
     let find =
         async |query: Query<'_>| source.list::<Pod>(query.labels(labels.clone()).field("spec.nodeName", node)).await;
     let pods = match find(namespace.map_or(Query::everywhere(POD), |namespace| Query::within(POD, namespace))).await {

@@ -6,8 +6,9 @@ use std::net::IpAddr;
 use futures_util::future::join_all;
 use nodenet_core::analysis::policy;
 use nodenet_core::analysis::policy::{
-    ContainerPort, Direction, End, Labels, Member, NAMESPACE_NAME, Policy, Ruling, Selector, Transport,
+    ContainerPort, Direction, End, Member, NAMESPACE_NAME, Policy, Ruling, Transport,
 };
+use nodenet_core::analysis::selector::{Labels, Selector};
 use nodenet_core::model::{DNS_PORT, Family};
 
 use super::policy_words;

@@ -1,8 +1,9 @@
 //! What a Policy step says: who isolates, which rule comes nearest, and what would allow the flow.
 
 use nodenet_core::analysis::policy::{
-    Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Ruling, Selector, Transport, smallest_policy,
+    Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Ruling, Transport, smallest_policy,
 };
+use nodenet_core::analysis::selector::Selector;
 
 use super::policy::{Case, Policies};
 use crate::why::answer::{Record, Stage, Step};

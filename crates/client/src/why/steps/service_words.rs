@@ -1,6 +1,7 @@
 //! What the Service step says, with the evidence for it.
 
-use nodenet_core::analysis::policy::{PortRef, Selector};
+use nodenet_core::analysis::policy::PortRef;
+use nodenet_core::analysis::selector::Selector;
 use nodenet_core::analysis::service::Flaw;
 
 use super::backends::Backends;

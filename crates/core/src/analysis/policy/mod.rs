@@ -1,7 +1,6 @@
 //! What standard NetworkPolicies allow.
 
 mod remedy;
-mod selector;
 mod spec;
 #[cfg(test)]
 mod tests;
@@ -9,8 +8,9 @@ mod tests;
 use std::net::IpAddr;
 
 pub use remedy::smallest_policy;
-pub use selector::{Labels, Selector};
 pub use spec::{Block, ContainerPort, Direction, Peer, PortRef, Rule, Spec, Transport};
+
+use super::selector::{Labels, Selector};
 
 /// The API server puts this label on every namespace.
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";

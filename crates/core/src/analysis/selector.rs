@@ -1,4 +1,4 @@
-//! Label selectors.
+//! Label selectors, for policies, workloads, Services and the settings alike.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,14 +18,14 @@ pub struct Selector {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(expecting = "a key, an operator and values")]
 pub struct Requirement {
-    key: String,
-    operator: Operator,
+    pub key: String,
+    pub operator: Operator,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    values: Vec<String>,
+    pub values: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum Operator {
+pub enum Operator {
     In,
     NotIn,
     Exists,
@@ -62,7 +62,8 @@ impl Selector {
         self.unmet(labels).map(held).collect::<Vec<_>>().join(", ")
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    /// Refuses what the API server would.
+    pub fn check(&self) -> Result<(), String> {
         self.match_expressions.iter().try_for_each(|Requirement { key, operator, values }| {
             match (matches!(operator, Operator::In | Operator::NotIn), values.is_empty()) {
                 (true, true) => Err(format!("{operator:?} on {key} needs values")),
