@@ -7,8 +7,8 @@ use nodenet_core::analysis::policy::{ContainerPort, Transport};
 use nodenet_core::model::Family;
 
 use super::Args;
-use super::answer::{Record, Stage, Step};
 use super::objects::{Pod, Service};
+use super::report::{Record, Stage, Step};
 use super::source::{Read, Source};
 
 pub struct Context<'a> {

@@ -1,10 +1,11 @@
 //! `nodenet why`: whether one pod can reach one destination, and what stops it.
 
-mod answer;
+mod cause;
 mod flow;
 mod objects;
 pub mod probe;
 mod question;
+mod report;
 mod source;
 mod steps;
 mod text;
@@ -14,9 +15,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use self::answer::Record;
+pub use self::cause::FlowCause;
 use self::flow::{Context, Flow, Stop};
 use self::question::{From, Host, To};
+use self::report::Record;
 use self::source::{Manifests, Source};
 pub use self::steps::resolver::candidates;
 pub use self::words::list;
@@ -91,8 +93,8 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         let mut context =
             Context { source: &source, args, namespace, flow: Flow::default(), record: Record::default() };
         Box::pin(inquire(&mut context, &from, &to)).await?;
-        let answer = context.record.conclude();
-        args.output.give(answer.verdict.status(), &answer, &answer)
+        let report = context.record.conclude();
+        args.output.give(report.verdict.status(), &report, &report)
     })
 }
 

@@ -5,9 +5,9 @@ use std::fmt::{self, Display};
 use nodenet_core::model::Status;
 use nodenet_render::{plain, style};
 
-use super::answer::{Answer, State, Verdict};
+use super::report::{FlowReport, FlowVerdict, State};
 
-impl Verdict {
+impl FlowVerdict {
     pub fn status(self) -> Status {
         match self {
             Self::Reachable => Status::Healthy,
@@ -29,19 +29,19 @@ fn mark(state: State) -> impl Display {
     style::by_status(status, format!("{word:<5}"))
 }
 
-impl Display for Answer {
+impl Display for FlowReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let record = &self.record;
         let ids = |blocks| {
             let causes = self.causes.iter().filter(|cause| cause.blocks == blocks);
-            causes.map(|cause| cause.id.as_str()).collect::<Vec<_>>().join(", ")
+            causes.map(|cause| cause.id.to_string()).collect::<Vec<_>>().join(", ")
         };
         let headline = match self.verdict {
-            Verdict::Blocked => ids(true),
-            Verdict::Unknown if self.causes.is_empty() => "a step could not be decided".into(),
-            Verdict::Unknown => format!("perhaps {}", ids(false)),
-            Verdict::Reachable if record.probed => "a connection from the client's pod got through".into(),
-            Verdict::Reachable => "as far as the objects show; nothing was sent".into(),
+            FlowVerdict::Blocked => ids(true),
+            FlowVerdict::Unknown if self.causes.is_empty() => "a step could not be decided".into(),
+            FlowVerdict::Unknown => format!("perhaps {}", ids(false)),
+            FlowVerdict::Reachable if record.probed => "a connection from the client's pod got through".into(),
+            FlowVerdict::Reachable => "as far as the objects show; nothing was sent".into(),
         };
         writeln!(f, "{}: {}", style::by_status(self.verdict.status(), self.verdict), plain(&headline))?;
         for step in &record.steps {
@@ -54,7 +54,7 @@ impl Display for Answer {
         record.disagreements.iter().try_for_each(|text| writeln!(f, "  Disagreement: {}", plain(text)))?;
         record.notes.iter().try_for_each(|text| writeln!(f, "  Note: {}", plain(text)))?;
 
-        let urgent = if self.verdict == Verdict::Blocked { State::Failed } else { State::Unknown };
+        let urgent = if self.verdict == FlowVerdict::Blocked { State::Failed } else { State::Unknown };
         let open = || record.steps.iter().filter(|step| step.state == urgent || step.state == State::Warning);
         let mut said = Vec::new();
         for next in open().filter_map(|step| step.next_step.as_ref()) {

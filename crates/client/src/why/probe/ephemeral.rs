@@ -84,7 +84,7 @@ pub async fn run(api: &Api, pod: &Pod, image: &str, order: &Order) -> Read<Resul
         let said: String =
             String::from_utf8_lossy(&log).lines().next().unwrap_or(&end.message).chars().take(200).collect();
         format!(
-            "{image} gave no result (exit code {}: {said}); --image must name a nodenet that has `why`",
+            "{image} gave no result (exit code {}: {said}); upgrade the agents, or name this release's image with --image",
             end.exit_code
         )
         .into()

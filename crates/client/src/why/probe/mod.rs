@@ -1,8 +1,8 @@
 //! `--probe`: real packets from the client pod's own network.
 
+mod compare;
 mod ephemeral;
 mod forward;
-mod verdict;
 pub mod wire;
 
 use std::net::SocketAddr;
@@ -10,8 +10,8 @@ use std::net::SocketAddr;
 use nodenet_core::analysis::policy::{Direction, Transport};
 
 use self::wire::{Order, Outcome};
-use super::answer::{Stage, State};
 use super::flow::{Context, Leg};
+use super::report::{Stage, State};
 use super::steps::policy::Policies;
 use crate::Failure;
 
@@ -94,6 +94,6 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: O
         .take(MOST_FORWARDS);
     let forwards = forwards.map(async |(socket, pod)| (socket, forward::accepts(api, pod, socket.port()).await));
     let forwards = futures_util::future::join_all(forwards).await;
-    verdict::Probed { flow, client: &client, policies, results: &results, forwards: &forwards }.outrank(record);
+    compare::Probed { flow, client: &client, policies, results: &results, forwards: &forwards }.outrank(record);
     Ok(())
 }

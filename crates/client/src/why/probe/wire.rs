@@ -1,4 +1,4 @@
-//! What the command line asks of the container in the pod, and what it prints. The two may be different releases.
+//! What the command line asks of the container in the pod, and what it prints.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
@@ -7,7 +7,6 @@ use nodenet_core::analysis::policy::Transport;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct Order {
     pub name: Option<String>,
     /// To dial on the addresses that the name has.
@@ -60,7 +59,6 @@ pub enum Outcome {
     #[strum(to_string = "is refused")]
     Refused,
     #[strum(to_string = "could not be tried")]
-    #[serde(other)]
     Untried,
 }
 

@@ -9,9 +9,9 @@ use serde::de::DeserializeOwned;
 
 use super::{Query, Read};
 use crate::api::Api;
-use crate::why::answer::{Stage, Step};
 use crate::why::objects::Kind;
 use crate::why::question::is_name;
+use crate::why::report::{Stage, Step};
 use crate::why::words::shell;
 
 const PAGE_SIZE: u32 = 500;

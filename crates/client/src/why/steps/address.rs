@@ -6,10 +6,11 @@ use nodenet_core::analysis::policy::PortRef;
 
 use super::Place;
 use super::service::{Entry, Visit};
-use crate::why::answer::{Stage, State};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop};
 use crate::why::objects::{NODE, Node, POD, Pod, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::why::question::To;
+use crate::why::report::{Stage, State};
 use crate::why::source::{Query, Read, Source};
 use crate::why::words::list;
 
@@ -95,8 +96,10 @@ pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -
     if let Some(range) =
         ranges.iter().flat_map(|found| &found.spec.cidrs).find(|range| is_complete && range.contains(address))
     {
-        let step = Stage::Service
-            .failed("service-not-found", format!("{address} is in the Service range {range}, and no Service has it"));
+        let step = Stage::Service.failed(
+            FlowCause::ServiceNotFound,
+            format!("{address} is in the Service range {range}, and no Service has it"),
+        );
         return Err(step.next("a Service that is made anew gets a new address: call it by its name").into());
     }
     if let Some(node) = &end.node {
@@ -125,11 +128,11 @@ pub fn dial(context: &mut Context, end: FlowEnd, to: &To) -> Result<(), Stop> {
         _ if address.is_some() && !client.addresses.is_empty() && client.address_towards(address).is_none() => {
             let summary =
                 format!("{} has only {}, and cannot send to {}", client.name, list(client.families()), end.name);
-            Stage::Backend.failed("family-mismatch", summary).next("dial an address of the client's family")
+            Stage::Backend.failed(FlowCause::FamilyMismatch, summary).next("dial an address of the client's family")
         }
         _ if end.is_vacant => Stage::Backend
             .unknown(format!("{} is in a node's pod range, and no pod has it", end.name))
-            .cause("pod-not-running")
+            .cause(FlowCause::PodNotRunning)
             .next("a pod's address changes with the pod: dial its Service"),
         (Some(_), _) => Stage::Backend.step(State::Skipped, "a loopback address is the client's own pod"),
         (None, Some(node)) => Stage::Backend

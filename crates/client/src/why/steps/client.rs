@@ -1,9 +1,9 @@
 //! Who FROM is.
 
 use super::{address, pods};
-use crate::why::answer::{Stage, State};
 use crate::why::flow::{Context, FlowEnd, Stop};
 use crate::why::question::From;
+use crate::why::report::{Stage, State};
 use crate::why::words::kubectl;
 
 /// Each is judged against each backend.

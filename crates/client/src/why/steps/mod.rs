@@ -9,7 +9,7 @@ pub mod nodes;
 mod on_path;
 mod pods;
 pub mod policy;
-mod policy_words;
+mod policy_summary;
 mod proxy;
 pub mod resolver;
 mod service;
@@ -20,11 +20,12 @@ use std::net::IpAddr;
 
 pub use self::client::find_client;
 use self::service::Visit;
-use super::answer::Stage;
 use super::flow::{Context, FlowEnd, Stop};
 use super::objects::{Pod, SERVICE};
 use super::question::{Host, To};
+use super::report::Stage;
 use super::source::Source;
+use crate::why::cause::FlowCause;
 
 /// ExternalName Services may name one another, also in a circle.
 const MOST_PLACES: usize = 12;
@@ -45,7 +46,8 @@ enum Place {
 pub fn review_files(context: &mut Context) {
     let Source::Files(manifests) = context.source else { return };
     for stray in &manifests.stray_keys {
-        let step = Stage::Files.unknown(format!("{stray}, which is left out here")).cause("policy-has-unknown-key");
+        let step =
+            Stage::Files.unknown(format!("{stray}, which is left out here")).cause(FlowCause::PolicyHasUnknownKey);
         context.record.add(step.next("correct the key; kubectl refuses this policy"));
     }
     manifests.notes.iter().take(5).for_each(|note| context.record.note(note));
@@ -81,6 +83,7 @@ pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), 
             Place::Host(end) => return address::dial(context, *end, &to),
         };
     }
-    let step = Stage::Service.failed("external-name-invalid", "the ExternalName Services name one another in a circle");
+    let step =
+        Stage::Service.failed(FlowCause::ExternalNameInvalid, "the ExternalName Services name one another in a circle");
     Err(step.next("point externalName at a name that has an address").into())
 }

@@ -6,10 +6,11 @@ use super::resolver::{Cluster, Meaning, NODE_CACHE, Resolver, Servers, candidate
 use super::service::{Entry, Visit};
 use super::unknown_name::{PUBLIC_SUFFIXES, missing, not_found};
 use super::{Place, pods};
-use crate::why::answer::{Stage, State};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Lookup, Stop, needed};
 use crate::why::objects::{Pod, SERVICE, Service};
 use crate::why::question::Object;
+use crate::why::report::{Stage, State};
 use crate::why::source::Source;
 use crate::why::words::list;
 
@@ -64,7 +65,7 @@ pub async fn resolve(context: &mut Context<'_>, cluster: &Cluster, name: &str) -
 
 pub async fn resolve_alias(context: &mut Context<'_>, cluster: &Cluster, name: &str) -> Result<Place, Stop> {
     let name = name.trim_end_matches('.').to_lowercase();
-    let invalid = |summary: String| Stage::Service.failed("external-name-invalid", summary);
+    let invalid = |summary: String| Stage::Service.failed(FlowCause::ExternalNameInvalid, summary);
     if name.parse::<IpAddr>().is_ok() {
         let step = invalid(format!("externalName {name} is an address, and DNS treats it as a name"));
         return Err(step.next("use a Service without a selector, and an EndpointSlice with that address").into());
@@ -148,8 +149,9 @@ fn describe(service: &Service, host: Option<&str>) -> String {
 /// The step for a name that the cluster's DNS knows as `full`.
 async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &str, full: &str, what: &str) {
     let own = Resolver::of(pod, cluster);
-    let skips =
-        |why: String| Stage::Name.failed("dns-policy-skips-cluster", format!("{why}, which does not know {full}"));
+    let skips = |why: String| {
+        Stage::Name.failed(FlowCause::DnsPolicySkipsCluster, format!("{why}, which does not know {full}"))
+    };
     let mend =
         if pod.spec.host_network { "set dnsPolicy: ClusterFirstWithHostNet" } else { "set dnsPolicy: ClusterFirst" };
     let objection = match &own.servers {
@@ -167,7 +169,7 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
                 }
                 _ => {
                     let step = Stage::Name.unknown(format!("{asks}, which is not known to serve the cluster's names"));
-                    Some(step.cause("dns-policy-skips-cluster").next(format!("try it with --probe, or {mend}")))
+                    Some(step.cause(FlowCause::DnsPolicySkipsCluster).next(format!("try it with --probe, or {mend}")))
                 }
             }
         }
@@ -183,7 +185,7 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
                 format!("the pod searches {}", list(&own.search))
             };
             Stage::Name
-                .failed("search-list-misses-name", format!("{name} is never completed to {full}: {why}"))
+                .failed(FlowCause::SearchListMissesName, format!("{name} is never completed to {full}: {why}"))
                 .next(format!("call it {full}"))
         }
         Some(before) if name != full && !name.ends_with('.') && name.matches('.').count() >= own.ndots => Stage::Name

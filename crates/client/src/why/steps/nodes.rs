@@ -9,9 +9,10 @@ use super::on_path::{Relevance, relevance};
 use crate::cluster;
 use crate::cluster::AgentReport;
 use crate::fleet::{AgentPod, Relay, Unreached, inventory};
-use crate::why::answer::{Record, Stage, State, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow};
 use crate::why::objects::{POD, Pod};
+use crate::why::report::{Record, Stage, State, Step};
 use crate::why::source::{Query, Read, Source};
 use crate::why::words::{list, shell};
 
@@ -159,7 +160,8 @@ fn step(node: &str, finding: &Finding, relevance: Relevance) -> Step {
     } else {
         format!("on {node}: {}", finding.next_step)
     };
-    let step = Stage::Nodes.step(state, format!("{node}: {summary}")).cause(&finding.id).next(next);
+    let step =
+        Stage::Nodes.step(state, format!("{node}: {summary}")).cause(FlowCause::Finding(finding.id.clone())).next(next);
     let step = step.details(finding.evidence.iter().take(2).cloned());
     Step { beyond_probes: PARTIAL_FAULTS.contains(&finding.id.as_str()), ..step }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use nodenet_core::analysis::policy::PortRef;
 
-use crate::why::answer::{Stage, State};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop, needed};
 use crate::why::objects::{Kind, NAMESPACE, POD, Pod, SERVICE, Workload};
 use crate::why::question::{Object, To, kind_spellings};
+use crate::why::report::{Stage, State};
 use crate::why::source::{Query, Source};
 use crate::why::words::{count, did_you_mean, kubectl, list};
 
@@ -110,9 +111,9 @@ pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
     let stopped = |pod: &Pod| pod.stopped_container().filter(|_| pod.spec.containers.len() == 1);
     let step = if flow.idle {
         let why = if pod.stand_in { "it has no pods".into() } else { pod.trouble() };
-        Stage::Backend.failed("pod-not-running", format!("{name} is not running: {why}")).next(describe)
+        Stage::Backend.failed(FlowCause::PodNotRunning, format!("{name} is not running: {why}")).next(describe)
     } else if let Some(why) = stopped(pod).filter(|_| pods.iter().all(|pod| stopped(pod).is_some())) {
-        Stage::Backend.failed("pod-not-running", format!("{name} is not running: {why}")).next(describe)
+        Stage::Backend.failed(FlowCause::PodNotRunning, format!("{name} is not running: {why}")).next(describe)
     } else if leg.address.is_some() && !client.addresses.is_empty() && client.address_towards(leg.address).is_none() {
         let summary = format!(
             "{name} has only {}, and {} only {}",
@@ -120,7 +121,7 @@ pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
             client.name,
             list(client.families())
         );
-        Stage::Backend.failed("family-mismatch", summary).next("give both pods an address of one family")
+        Stage::Backend.failed(FlowCause::FamilyMismatch, summary).next("give both pods an address of one family")
     } else if !pod.is_ready() {
         Stage::Backend.step(State::Warning, format!("{name} is not ready: {}", pod.trouble())).next(describe)
     } else if pod.declares(leg.port, flow.transport) {

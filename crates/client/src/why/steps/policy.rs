@@ -11,11 +11,12 @@ use nodenet_core::analysis::policy::{
 use nodenet_core::analysis::selector::{Labels, Selector};
 use nodenet_core::model::{DNS_PORT, Family};
 
-use super::policy_words;
+use super::policy_summary;
 use super::resolver::{DNS_LABEL, DNS_NAMESPACE, NODE_CACHE, dns_service};
-use crate::why::answer::{PolicyVerdict, Record, Stage, State, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow, FlowEnd, Leg};
 use crate::why::objects::{NAMESPACE, Named, NetworkPolicy, POLICY, Pod};
+use crate::why::report::{PolicyVerdict, Record, Stage, State, Step};
 use crate::why::source::{Query, Read, Source};
 
 pub struct Policies {
@@ -193,7 +194,7 @@ impl Policies {
             let cases: Read<Vec<Case>> =
                 flow.legs.iter().map(|leg| self.of_leg(flow, leg, leg.address, direction)).collect();
             let mut step = match &cases {
-                Ok(cases) => policy_words::step(self, cases, direction, stage, record),
+                Ok(cases) => policy_summary::step(self, cases, direction, stage, record),
                 Err(unread) => unread.step(stage),
             };
             denied |= step.state == State::Failed;
@@ -253,7 +254,7 @@ impl Policies {
             });
             // The egress step names a missing right, and few users may read the policies around DNS.
             let cases: Vec<Case> = cases.filter_map(Result::ok).collect();
-            let mut step = policy_words::step(self, &cases, direction, Stage::Name, &mut Record::default());
+            let mut step = policy_summary::step(self, &cases, direction, Stage::Name, &mut Record::default());
             if step.state == State::Ok {
                 continue;
             }
@@ -280,7 +281,7 @@ impl Policies {
                     "an ipBlock allows port 53, and whether it covers DNS depends on the addresses and the CNI".into(),
                 );
             }
-            return Some(step.cause("policy-denies-dns"));
+            return Some(step.cause(FlowCause::PolicyDeniesDns));
         }
         None
     }

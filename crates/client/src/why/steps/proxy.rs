@@ -7,11 +7,12 @@ use ipnetwork::IpNetwork;
 use nodenet_core::analysis::policy::{PortRef, Transport};
 
 use super::resolver::{Cluster, Meaning};
-use crate::why::answer::{Stage, State, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::Context;
 use crate::why::objects::{CONFIG_MAP, ConfigMap, Container, SERVICE};
 use crate::why::question;
 use crate::why::question::{Host, To};
+use crate::why::report::{Stage, State, Step};
 use crate::why::source::Source;
 
 /// By name in upper case. `None` is a value that cannot be known, as from a Secret, which is never read.
@@ -46,7 +47,7 @@ pub async fn divert(context: &mut Context<'_>, to: &mut To, cluster: &Cluster) {
         let sets = format!("the container {} sets {variable}", container.name);
         let add = format!("add {host} to NO_PROXY; it is compared with the name as written, not with its address");
         let captures =
-            |state, summary: String| Stage::Name.step(state, summary).cause("proxy-captures-cluster").next(&add);
+            |state, summary: String| Stage::Name.step(state, summary).cause(FlowCause::ProxyCapturesCluster).next(&add);
         let is_inside = is_inside(context.source, &host, cluster).await;
         let step = match (&to.scheme, exceptions) {
             (None, _) if !is_inside => return,

@@ -10,10 +10,11 @@ use nodenet_core::model::Family;
 
 use super::backends::Backends;
 use super::{backends, service_words};
-use crate::why::answer::{Stage, State, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Leg, Stop, needed};
 use crate::why::objects::{Service, ServicePort, ServiceType};
 use crate::why::question::To;
+use crate::why::report::{Stage, State, Step};
 use crate::why::words::{did_you_mean, kubectl, list};
 
 pub struct Visit {
@@ -97,7 +98,7 @@ pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) ->
         backends.keep_named(host);
         if backends.all.is_empty() {
             let summary = format!("no endpoint of {} is named {host}{}", service.key(), did_you_mean(host, names));
-            let step = Stage::Service.failed("no-ready-endpoint", summary);
+            let step = Stage::Service.failed(FlowCause::NoReadyEndpoint, summary);
             return Err(step
                 .next("a pod gets a name from its hostname and subdomain, or a StatefulSet's serviceName")
                 .into());
@@ -189,20 +190,20 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
             let step = Stage::Service
                 .step(state, format!("{key} has only a ClusterIP, which is not routed outside the cluster"));
             Some(
-                step.cause("service-is-internal")
+                step.cause(FlowCause::ServiceIsInternal)
                     .next("make it a LoadBalancer or a NodePort, or put an Ingress in front"),
             )
         }
         Entry::Balancer(_) if !ranges.is_empty() && !ranges.iter().any(admits) => {
             let step = Stage::Service.failed(
-                "source-range-denies",
+                FlowCause::SourceRangeDenies,
                 format!("loadBalancerSourceRanges admits {}, not {address}", list(ranges)),
             );
             Some(step.next(format!("if it should get in, add {} there", IpNetwork::from(address))))
         }
         Entry::Balancer(_) if context.source.is_live() && !service.has_balancer() => {
-            let step =
-                Stage::Service.failed("load-balancer-pending", format!("no load balancer has given {key} an address"));
+            let step = Stage::Service
+                .failed(FlowCause::LoadBalancerPending, format!("no load balancer has given {key} an address"));
             Some(step.next(visit.describe_command()))
         }
         _ => None,
@@ -250,7 +251,7 @@ fn choose_port(visit: &Visit, to: &To) -> Result<ServicePort, Stop> {
         _ => (port.node_port == Some(number))
             .then(|| format!("{number} is a node port, which only nodes' addresses take")),
     });
-    let step =
-        Stage::Service.failed("port-not-exposed", format!("{key} exposes {}, not {number}/{transport}", list(ports)));
+    let step = Stage::Service
+        .failed(FlowCause::PortNotExposed, format!("{key} exposes {}, not {number}/{transport}", list(ports)));
     Err(step.details(hint).next("dial one of the Service's ports, or add this one to it").into())
 }

@@ -6,9 +6,10 @@ use nodenet_core::analysis::service::Flaw;
 
 use super::backends::Backends;
 use super::service::{Entry, Visit};
-use crate::why::answer::{Stage, State, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd};
 use crate::why::objects::{DEPLOYMENT, Pod, STATEFUL_SET, ServicePort, Workload};
+use crate::why::report::{Stage, State, Step};
 use crate::why::source::{Query, Source};
 use crate::why::words::{count, kubectl, list, shell};
 
@@ -27,7 +28,8 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
             Stage::Service.step(state, format!("{key} has no selector, and no EndpointSlice lists an address for it"));
         let label = format!("kubernetes.io/service-name={}", service.metadata.name);
         return Some(
-            step.cause("no-ready-endpoint").next(format!("add a selector, or an EndpointSlice with the label {label}")),
+            step.cause(FlowCause::NoReadyEndpoint)
+                .next(format!("add a selector, or an EndpointSlice with the label {label}")),
         );
     }
     // The selector is right if it matches the pods that a workload would make.
@@ -37,7 +39,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
                 let name = format!("{}/{}", kind.short, workload.metadata.name);
                 let why = if workload.is_scaled_to_zero() { "is scaled to zero" } else { "has none" };
                 let step = Stage::Service
-                    .failed("no-ready-endpoint", format!("{key} selects the pods of {name}, which {why}"));
+                    .failed(FlowCause::NoReadyEndpoint, format!("{key} selects the pods of {name}, which {why}"));
                 return Some(step.next(kubectl(namespace, "describe", &name)));
             }
         }
@@ -65,8 +67,10 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
         };
         format!("nearest: {} has {}{all}", pod.name(), selector.differences(labels))
     });
-    let step = Stage::Service
-        .failed("selector-matches-nothing", format!("{key} selects {selector}, and no pod in {namespace} has that"));
+    let step = Stage::Service.failed(
+        FlowCause::SelectorMatchesNothing,
+        format!("{key} selects {selector}, and no pod in {namespace} has that"),
+    );
     let look =
         if source.is_live() { format!(": {} --show-labels", kubectl(namespace, "get", "pods")) } else { String::new() };
     Some(step.details(nearest).next(format!("make the selector and the pods' labels agree{look}")))
@@ -161,14 +165,14 @@ pub fn served(flow: &Flow, visit: &Visit, port: &ServicePort, backends: &Backend
         undeclared.first().and_then(|pod| pod.port(&target, flow.transport)).filter(|meant| *meant != port.port);
     if let Some(meant) = translated.filter(|_| visit.service.is_headless()) {
         let step = Stage::Service
-            .failed("target-port-wrong", format!("{summary}; nothing translates it to the targetPort, {meant}"));
+            .failed(FlowCause::TargetPortWrong, format!("{summary}; nothing translates it to the targetPort, {meant}"));
         return step.next(format!("dial {meant}"));
     }
     // A process may listen on a port that it does not declare, so this is no more than a suspicion.
     if undeclared.iter().any(|pod| pod.spec.containers.iter().all(|container| !container.ports.is_empty())) {
         let step = Stage::Service.unknown(format!("{summary}, but the pods declare only {}", declared(&undeclared)));
         return step
-            .cause("target-port-wrong")
+            .cause(FlowCause::TargetPortWrong)
             .next("set targetPort to a declared port; or, if the pods do listen there, --probe shows it");
     }
     let unready =

@@ -1,9 +1,10 @@
 //! A name that the cluster's DNS does not know: a mistake, or a name outside.
 
 use super::resolver::{Cluster, Meaning, Resolver};
-use crate::why::answer::{Stage, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Stop};
 use crate::why::objects::{SERVICE, Service};
+use crate::why::report::{Stage, Step};
 use crate::why::source::{Query, Source};
 use crate::why::words::{did_you_mean, kubectl, list};
 
@@ -38,9 +39,9 @@ pub async fn missing(
                 list(&names)
             );
             absent.next_step = None;
-            context
-                .record
-                .add(Stage::Name.failed("name-in-other-namespace", summary).next(format!("call it {}", names[0])));
+            context.record.add(
+                Stage::Name.failed(FlowCause::NameInOtherNamespace, summary).next(format!("call it {}", names[0])),
+            );
         } else if let Err(unread) = namesakes {
             absent.details.push(format!("it may be in another namespace, but {}", unread.reason));
         }
@@ -59,7 +60,7 @@ pub async fn missing(
                     && matches!(source.get::<Service>(SERVICE, &namespace, &name).await, Ok(Some(_)))
                 {
                     let step = Stage::Name.failed(
-                        "name-not-resolved",
+                        FlowCause::NameNotResolved,
                         format!("only a headless Service gives its pods names, and {name} is not one"),
                     );
                     return Err(step.next(format!("call it {name}.{namespace}")).into());
@@ -70,8 +71,8 @@ pub async fn missing(
                 }
             }
             Meaning::Nothing if index == 0 => {
-                let step =
-                    Stage::Name.failed("name-not-resolved", format!("the cluster's DNS has no name such as {bare}"));
+                let step = Stage::Name
+                    .failed(FlowCause::NameNotResolved, format!("the cluster's DNS has no name such as {bare}"));
                 return Err(step.next(format!("a Service is NAME.NAMESPACE.svc.{}", cluster.domain)).into());
             }
             _ => {}
@@ -84,8 +85,10 @@ pub async fn missing(
             Err(step.next("if the cluster has another domain, give --cluster-domain").into())
         }
         Some((start, domain)) if domain.ends_with("local") || strsim::levenshtein(domain, &cluster.domain) <= 2 => {
-            let step = Stage::Name
-                .failed("name-not-resolved", format!("the cluster's domain is {}, not {domain}", cluster.domain));
+            let step = Stage::Name.failed(
+                FlowCause::NameNotResolved,
+                format!("the cluster's domain is {}, not {domain}", cluster.domain),
+            );
             Err(step.next(format!("call it {start}.svc.{}", cluster.domain)).into())
         }
         _ => Ok(()),
@@ -99,7 +102,7 @@ async fn near_namespace(source: &Source, namespace: &str, name: &str) -> Result<
     match namesakes.find(|service| strsim::damerau_levenshtein(&service.namespace, namespace) == 1) {
         Some(near) if !PUBLIC_SUFFIXES.contains(&namespace) => {
             let step = Stage::Service.failed(
-                "service-not-found",
+                FlowCause::ServiceNotFound,
                 format!("there is no namespace {namespace}; did you mean {name}.{}?", near.namespace),
             );
             Err(step.into())
@@ -111,7 +114,7 @@ async fn near_namespace(source: &Source, namespace: &str, name: &str) -> Result<
 pub async fn not_found(source: &Source, namespace: &str, name: &str) -> Step {
     let hint = did_you_mean(name, source.names(SERVICE, namespace).await);
     let step = Stage::Service
-        .failed("service-not-found", format!("there is no Service {name} in the namespace {namespace}{hint}"));
+        .failed(FlowCause::ServiceNotFound, format!("there is no Service {name} in the namespace {namespace}{hint}"));
     step.next(if source.is_live() {
         kubectl(namespace, "get", "services")
     } else {

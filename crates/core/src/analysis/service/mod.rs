@@ -51,8 +51,7 @@ pub enum Way<'a> {
     Backends(Vec<usize>),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Flaw {
     FamilyMismatch,
     NoReadyEndpoint,

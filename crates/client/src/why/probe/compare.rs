@@ -6,8 +6,9 @@ use nodenet_core::analysis::policy::{Direction, Transport};
 use nodenet_core::model::Family;
 
 use super::wire::{Connection, Outcome, Results};
-use crate::why::answer::{Record, Stage, State, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd, Leg};
+use crate::why::report::{Record, Stage, State, Step};
 use crate::why::steps::policy::Policies;
 use crate::why::words::{kubectl, list};
 
@@ -40,7 +41,7 @@ fn overrule(record: &mut Record, seen: &str, is_settled: impl Fn(&Step) -> bool)
     let is_open = |step: &&mut Step| matches!(step.state, State::Failed | State::Unknown) && !step.beyond_probes;
     for step in record.steps.iter_mut().filter(is_open).filter(|step| is_settled(step)) {
         if let Some(cause) = step.cause.as_ref().filter(|_| step.state == State::Failed) {
-            let why = if cause.starts_with("policy-") {
+            let why = if cause.is_denial_by_policy() {
                 "; the CNI does not enforce this policy, or another kind of policy overrides it"
             } else {
                 ""
@@ -57,11 +58,8 @@ fn has_failed(record: &Record, stages: &[Stage]) -> bool {
 
 /// Adds a failure that no object foretold.
 fn surprise(record: &mut Record, step: Step) {
-    if step.state == State::Failed {
-        record.disagreements.push(format!(
-            "nothing that was read shows it, but the probe finds {}",
-            step.cause.as_deref().unwrap_or_default()
-        ));
+    if let Some(cause) = step.cause.as_ref().filter(|_| step.state == State::Failed) {
+        record.disagreements.push(format!("nothing that was read shows it, but the probe finds {cause}"));
     }
     record.add(step.probed());
 }
@@ -76,11 +74,12 @@ impl Probed<'_> {
         let Some(lookup) = &self.flow.lookup else { return };
         let (name, resolved, queries) = (&lookup.name, &self.results.resolved, &self.results.queries);
         let lines = queries.iter().map(|query| format!("{}: {} in {}", query.name, query.answer, time(query.micros)));
-        let is_dns_finding =
-            |step: &Step| step.stage == Stage::Nodes && step.cause.as_ref().is_some_and(|id| id.starts_with("dns-"));
+        let is_dns_finding = |step: &Step| {
+            step.stage == Stage::Nodes && step.cause.as_ref().is_some_and(|id| id.to_string().starts_with("dns-"))
+        };
         let unanswered = queries.last().is_some_and(|query| query.unanswered);
         if !queries.is_empty() && !unanswered {
-            overrule(record, "DNS replies", |step| step.is("policy-denies-dns"));
+            overrule(record, "DNS replies", |step| step.is(&FlowCause::PolicyDeniesDns));
         }
         if resolved.is_empty() {
             let summary = if unanswered {
@@ -105,11 +104,14 @@ impl Probed<'_> {
             } else if unanswered {
                 surprise(
                     record,
-                    step.cause("dns-unreachable")
+                    step.cause(FlowCause::DnsUnreachable)
                         .next("kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide, then nodenet cluster"),
                 );
             } else {
-                surprise(record, step.cause("name-not-resolved").next("check the name's spelling and its DNS record"));
+                surprise(
+                    record,
+                    step.cause(FlowCause::NameNotResolved).next("check the name's spelling and its DNS record"),
+                );
             };
         }
         let step = Stage::Name.ok(format!("{name} resolves to {}", list(resolved))).details(lines);
@@ -117,7 +119,7 @@ impl Probed<'_> {
         if lookup.asks_dns && !ours.is_empty() && !ours.iter().any(|address| resolved.contains(address)) {
             let step =
                 Step { state: State::Failed, summary: format!("{}, not to {}", step.summary, list(ours)), ..step };
-            return surprise(record, step.cause("name-resolves-elsewhere").next("call it by its full name with a final dot, and look for a wildcard record under the search domains"));
+            return surprise(record, step.cause(FlowCause::NameResolvesElsewhere).next("call it by its full name with a final dot, and look for a wildcard record under the search domains"));
         }
         overrule(record, "the name resolves", |step| step.stage == Stage::Name || is_dns_finding(step));
         record.add(step.probed());
@@ -212,8 +214,8 @@ impl Probed<'_> {
         let explained =
             failing.iter().filter_map(|(leg, connection)| self.listener(leg, connection, record)).collect::<Vec<_>>();
         if let Some(first) = explained.first() {
-            let confirms = first.is("nothing-listening");
-            for suspicion in record.steps.iter_mut().filter(|step| confirms && step.is("target-port-wrong")) {
+            let confirms = first.is(&FlowCause::NothingListening);
+            for suspicion in record.steps.iter_mut().filter(|step| confirms && step.is(&FlowCause::TargetPortWrong)) {
                 suspicion.state = State::Failed;
             }
             record.steps.retain(|step| step.stage != Stage::Backend || step.state == State::Failed);
@@ -231,8 +233,9 @@ impl Probed<'_> {
             return record.add(failed);
         }
         for suspicion in record.steps.iter_mut().filter(|step| step.state == State::Unknown && step.cause.is_some()) {
-            let is_borne_out =
-                suspicion.stage == Stage::Nodes || suspicion.is("no-local-endpoint") || suspicion.is("pod-not-running");
+            let is_borne_out = suspicion.stage == Stage::Nodes
+                || suspicion.is(&FlowCause::NoLocalEndpoint)
+                || suspicion.is(&FlowCause::PodNotRunning);
             if is_borne_out {
                 suspicion.state = State::Failed;
             }
@@ -244,12 +247,12 @@ impl Probed<'_> {
             surprise(
                 record,
                 failed
-                    .cause("service-not-forwarding")
+                    .cause(FlowCause::ServiceNotForwarding)
                     .next(format!("read the log of kube-proxy, or of what replaces it, on {node}")),
             );
         } else {
             let next = "look for a firewall or another kind of policy on the way; nodenet cluster checks the nodes";
-            surprise(record, failed.cause("connection-fails").next(next));
+            surprise(record, failed.cause(FlowCause::ConnectionFails).next(next));
         }
     }
 
@@ -263,7 +266,7 @@ impl Probed<'_> {
         let (name, port) = (pod.name(), leg.port);
         let nothing = |how: &str| {
             let step = Stage::Backend.failed(
-                "nothing-listening",
+                FlowCause::NothingListening,
                 format!("nothing in {name} listens on {port}/{}: {how}", self.flow.transport),
             );
             step.next(format!("see which port it has opened: {}", kubectl(pod.namespace(), "logs", name)))
@@ -278,7 +281,7 @@ impl Probed<'_> {
         if let Some(other) = leg.to.addresses.iter().find(answers).filter(|_| !others_may_refuse) {
             let (works, fails) = (Family::of(*other), Family::of(connection.address.ip()));
             let step = Stage::Backend.failed(
-                "listens-on-one-family",
+                FlowCause::ListensOnOneFamily,
                 format!("{name} answers on {port} over {works}, and refuses over {fails}"),
             );
             return Some(step.next("make the process listen on [::], which takes both families"));
@@ -290,10 +293,10 @@ impl Probed<'_> {
             Some(_) if pod.is_ready() && pod.checks_readiness_on(port) => None,
             Some(Ok(true)) => Some(
                 Stage::Backend
-                    .failed("listens-on-loopback", format!("{name} accepts a port-forward to {port}, and refuses on its own address"))
+                    .failed(FlowCause::ListensOnLoopback, format!("{name} accepts a port-forward to {port}, and refuses on its own address"))
                     .next(format!("confirm with `ss -ltn` in the pod that it is bound to 127.0.0.1:{port}, then make it listen on 0.0.0.0 or [::]")),
             ),
-            Some(Err(why)) => Some(Stage::Backend.failed("connection-fails", format!("{name} refuses, and may listen on loopback or not at all: {why}"))),
+            Some(Err(why)) => Some(Stage::Backend.failed(FlowCause::ConnectionFails, format!("{name} refuses, and may listen on loopback or not at all: {why}"))),
             None if self.flow.transport == Transport::Udp => Some(nothing("its address refuses; it may listen on loopback")),
             None => None,
         }

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::cause::FlowCause;
+
 const SCHEMA: u32 = 1;
 
 /// In the order that a connection meets them.
@@ -48,7 +50,7 @@ pub struct Step {
     pub source: Basis,
     pub summary: String,
     pub details: Vec<String>,
-    pub cause: Option<String>,
+    pub cause: Option<FlowCause>,
     pub next_step: Option<String>,
     /// YAML.
     pub suggested_policy: Option<String>,
@@ -80,14 +82,14 @@ impl Stage {
         self.step(State::Unknown, summary)
     }
 
-    pub fn failed(self, cause: &str, summary: impl Into<String>) -> Step {
+    pub fn failed(self, cause: FlowCause, summary: impl Into<String>) -> Step {
         self.step(State::Failed, summary).cause(cause)
     }
 }
 
 impl Step {
-    pub fn cause(self, id: &str) -> Self {
-        Self { cause: Some(id.into()), ..self }
+    pub fn cause(self, cause: FlowCause) -> Self {
+        Self { cause: Some(cause), ..self }
     }
 
     pub fn next(self, step: impl Into<String>) -> Self {
@@ -103,15 +105,15 @@ impl Step {
         Self { source: Basis::Probed, ..self }
     }
 
-    pub fn is(&self, cause: &str) -> bool {
-        self.cause.as_deref() == Some(cause) && self.state != State::Overruled
+    pub fn is(&self, cause: &FlowCause) -> bool {
+        self.cause.as_ref() == Some(cause) && self.state != State::Overruled
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub enum Verdict {
+pub enum FlowVerdict {
     Reachable,
     Blocked,
     Unknown,
@@ -137,17 +139,17 @@ pub struct Record {
 }
 
 #[derive(Serialize)]
-pub struct Answer {
+pub struct FlowReport {
     schema: u32,
-    pub verdict: Verdict,
-    pub causes: Vec<Cause>,
+    pub verdict: FlowVerdict,
+    pub causes: Vec<ReportedCause>,
     #[serde(flatten)]
     pub record: Record,
 }
 
 #[derive(Serialize)]
-pub struct Cause {
-    pub id: String,
+pub struct ReportedCause {
+    pub id: FlowCause,
     step: Stage,
     /// False for a warning or a suspicion.
     pub blocks: bool,
@@ -166,19 +168,19 @@ impl Record {
         }
     }
 
-    pub fn conclude(mut self) -> Answer {
+    pub fn conclude(mut self) -> FlowReport {
         self.steps.sort_by_key(|step| step.stage);
         let any = |state| self.steps.iter().any(|step| step.state == state);
         let verdict = match (any(State::Failed), any(State::Unknown)) {
-            (true, _) => Verdict::Blocked,
-            (_, true) => Verdict::Unknown,
-            _ => Verdict::Reachable,
+            (true, _) => FlowVerdict::Blocked,
+            (_, true) => FlowVerdict::Unknown,
+            _ => FlowVerdict::Reachable,
         };
-        let mut causes: Vec<Cause> = Vec::new();
+        let mut causes: Vec<ReportedCause> = Vec::new();
         for state in [State::Failed, State::Unknown, State::Warning] {
             for step in self.steps.iter().filter(|step| step.state == state) {
                 if let Some(id) = step.cause.clone().filter(|id| causes.iter().all(|known| known.id != *id)) {
-                    causes.push(Cause {
+                    causes.push(ReportedCause {
                         id,
                         step: step.stage,
                         blocks: state == State::Failed,
@@ -187,6 +189,6 @@ impl Record {
                 }
             }
         }
-        Answer { schema: SCHEMA, verdict, causes, record: self }
+        FlowReport { schema: SCHEMA, verdict, causes, record: self }
     }
 }

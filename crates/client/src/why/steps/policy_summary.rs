@@ -6,8 +6,9 @@ use nodenet_core::analysis::policy::{
 use nodenet_core::analysis::selector::Selector;
 
 use super::policy::{Case, Policies};
-use crate::why::answer::{Record, Stage, Step};
+use crate::why::cause::FlowCause;
 use crate::why::flow::FlowEnd;
+use crate::why::report::{Record, Stage, Step};
 use crate::why::words::list;
 
 const BLOCKS_AND_PODS: &str =
@@ -99,8 +100,11 @@ fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Dir
         Some(_) => "if this flow should be allowed, review and apply the policy below; nodenet applies nothing".into(),
         None => format!("if this flow should be allowed, add an ipBlock with the addresses of {}", other.name),
     };
-    let step =
-        stage.failed(&format!("policy-denies-{direction}"), summary).details(isolated).details(implied).next(next);
+    let cause = match direction {
+        Direction::Egress => FlowCause::PolicyDeniesEgress,
+        Direction::Ingress => FlowCause::PolicyDeniesIngress,
+    };
+    let step = stage.failed(cause, summary).details(isolated).details(implied).next(next);
     Step { suggested_policy, ..step }
 }
 
