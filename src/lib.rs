@@ -24,5 +24,7 @@ mod sinks;
 mod sources;
 #[cfg(target_os = "linux")]
 mod tls;
+#[cfg(target_os = "linux")]
+mod worker;
 
 pub use cli::main;

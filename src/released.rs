@@ -3,14 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nodenet_core::model::{Learnt, Snapshot};
-use nodenet_testkit::released::{self, rows};
+use nodenet_core::model::Snapshot;
+use nodenet_testkit::released;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-
-use crate::canary::wire::{ToAgent, ToCanary};
-use crate::probes::echo;
 
 /// The first place where `today` has lost or changed something. It may have more.
 fn loss(released: &Value, today: &Value) -> Option<String> {
@@ -42,29 +39,6 @@ fn snapshots_open_whole() {
     assert!(cases.len() > 90);
     for path in cases.iter().flat_map(|case| entries(case)).filter(|path| !path.ends_with("expected.json")) {
         assert_survives::<Snapshot>(&path.to_string_lossy(), &fs::read_to_string(&path).unwrap());
-    }
-}
-
-#[test]
-fn the_canarys_messages_keep_their_form() {
-    let read = |name| fs::read_to_string(released::path(name)).unwrap();
-    read("to-agent.jsonl").lines().for_each(|line| assert_survives::<ToAgent>(line, line));
-    read("to-canary.jsonl").lines().for_each(|line| assert_survives::<ToCanary>(line, line));
-}
-
-#[test]
-fn the_peers_echo_keeps_its_bytes() {
-    let packet = |name: &str| {
-        let row = rows("echo.txt").into_iter().find(|row| row[0] == name).unwrap();
-        u128::from_str_radix(&row[1], 16).unwrap().to_be_bytes()
-    };
-    let request = packet("request");
-    assert_eq!(echo::request()[..8], request[..8]);
-    for (name, at_fault) in [("reply", false), ("reply-at-fault", true)] {
-        let mut padded = [&request[..], &[7; 100]].concat();
-        assert!(echo::answer(&mut padded, at_fault));
-        assert_eq!(padded, [&packet(name)[..], &[7; 100]].concat());
-        assert_eq!(echo::read_reply(&request, &packet(name)), Ok(at_fault.then_some(Learnt::PeerAtFault)));
     }
 }
 

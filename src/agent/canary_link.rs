@@ -38,7 +38,8 @@ pub struct CanaryLink {
 
 impl CanaryLink {
     pub fn start(settings: &Settings) -> Self {
-        let absent = Canary::Absent { since: clock::uptime(), reason: "the canary has not connected".into() };
+        let reason = "the canary has not connected".into();
+        let absent = Canary::Absent { since: clock::uptime(), reason, other_version: false };
         let (announce, state) = watch::channel(if settings.canary.enabled { absent } else { Canary::Disabled });
         let (jobs, queue) = mpsc::channel(QUEUE);
         let (cluster_ca, trust) = watch::channel(String::new());
@@ -66,8 +67,9 @@ impl CanaryLink {
         }
     }
 
-    pub async fn not_absent(&mut self) {
-        let _ = self.state.wait_for(|canary| !matches!(canary, Canary::Absent { .. })).await;
+    /// Resolves once a canary has been heard from, or at once while it is off.
+    pub async fn settled(&mut self) {
+        let _ = self.state.wait_for(|canary| !matches!(canary, Canary::Absent { other_version: false, .. })).await;
     }
 
     pub fn trust(&self, pem: &str) {
@@ -107,10 +109,8 @@ impl Listener {
             match listen::unix(&self.path) {
                 Ok(socket) => self.listen(&socket).await,
                 Err(error) => {
-                    self.absent(format!(
-                        "cannot make the socket {} (the setting stateDir): {error}",
-                        self.path.display()
-                    ));
+                    let path = self.path.display();
+                    self.absent(format!("cannot make the socket {path} (the setting stateDir): {error}"), false);
                     sleep(REBIND).await;
                 }
             }
@@ -119,12 +119,26 @@ impl Listener {
 
     /// Returns when the socket's file has been removed, so that it is made again.
     async fn listen(&mut self, socket: &UnixListener) {
+        // A canary of another version stays connected and idle, so that its end is noticed.
+        let mut unused: Option<(Reader, Writer)> = None;
         while self.path.exists() {
             tokio::select! {
-                Ok((stream, _)) = socket.accept() => {
-                    let Err(error) = self.serve(stream).await;
-                    self.absent(format!("the canary is not connected: {error}"));
-                }
+                Ok((stream, _)) = socket.accept() => match self.greet(stream).await {
+                    Ok((Some(pod), ends)) => {
+                        unused = None;
+                        let Err(error) = self.serve(pod, ends).await;
+                        self.lost(&error);
+                    }
+                    Ok((None, ends)) => {
+                        unused = Some(ends);
+                        self.absent("the canary is of another version; finish the upgrade".into(), true);
+                    }
+                    Err(error) => self.lost(&error),
+                },
+                Some(line) = async { Some(unused.as_mut()?.0.line().await) } => if let Err(error) = line {
+                    unused = None;
+                    self.lost(&error);
+                },
                 // With no canary to run it, a job is dropped, which tells its caller so.
                 Some(_) = self.queue.recv() => {}
                 () = sleep(REBIND) => {}
@@ -132,7 +146,11 @@ impl Listener {
         }
     }
 
-    fn absent(&self, reason: String) {
+    fn lost(&self, error: &io::Error) {
+        self.absent(format!("the canary is not connected: {error}"), false);
+    }
+
+    fn absent(&self, reason: String, other_version: bool) {
         self.announce.send_if_modified(|canary| {
             let since = match canary {
                 Canary::Absent { reason: known, .. } if *known == reason => return false,
@@ -140,7 +158,7 @@ impl Listener {
                 _ => clock::uptime(),
             };
             tracing::warn!("{reason}");
-            *canary = Canary::Absent { since, reason: reason.into() };
+            *canary = Canary::Absent { since, reason: reason.into(), other_version };
             true
         });
     }
@@ -151,7 +169,7 @@ impl Listener {
         }
     }
 
-    async fn serve(&mut self, stream: UnixStream) -> io::Result<Infallible> {
+    async fn greet(&self, stream: UnixStream) -> io::Result<(Option<CanaryPod>, (Reader, Writer))> {
         let uid = stream.peer_cred()?.uid();
         if uid != self.uid {
             return Err(io::Error::other(format!(
@@ -160,9 +178,10 @@ impl Listener {
             )));
         }
         let (mut reader, writer) = wire::split(stream);
-        let ToAgent::Hello { pod } = timeout(SLACK, reader.next()).await?? else {
-            return Err(io::Error::other("it sent no greeting"));
-        };
+        Ok((timeout(SLACK, reader.greeting()).await??, (reader, writer)))
+    }
+
+    async fn serve(&mut self, pod: CanaryPod, (reader, writer): (Reader, Writer)) -> io::Result<Infallible> {
         let mut connection = Connection { reader, writer, waiting: BTreeMap::new(), next_job: 0 };
         self.trust.mark_changed();
         self.connected(pod);
@@ -175,12 +194,11 @@ impl Listener {
                     connection.writer.send(&[ToCanary::Trust { cluster_ca }]).await?;
                 }
                 message = connection.reader.next() => match message? {
-                    ToAgent::Hello { pod } => self.connected(pod),
+                    ToAgent::Hello { pod, .. } => self.connected(pod),
                     ToAgent::Done { job, attempts } => connection.finish(job, attempts),
                     ToAgent::Visited { visitors } => for (ip, ago) in visitors {
                         self.visitors.note(ip, Uptime(clock::uptime().0.saturating_sub(ago)));
                     },
-                    ToAgent::Unknown => {}
                 },
                 Some(first) = self.queue.recv() => {
                     let jobs = std::iter::once(first).chain(std::iter::from_fn(|| self.queue.try_recv().ok()));
@@ -207,5 +225,39 @@ impl Connection {
         if let Some((_, done)) = self.waiting.remove(&job) {
             let _ = done.send(attempts);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::canary::wire::PROTOCOL;
+
+    async fn becomes(link: &mut CanaryLink, wanted: impl FnMut(&Canary) -> bool) {
+        timeout(Duration::from_secs(30), link.state.wait_for(wanted)).await.unwrap().unwrap();
+    }
+
+    #[tokio::test]
+    async fn a_canary_with_another_protocol_or_none_counts_as_absent_until_it_is_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut settings = Settings { state_dir: folder.path().into(), ..Settings::default() };
+        (settings.canary.enabled, settings.canary.uid) = (true, rustix::process::geteuid().as_raw());
+        let mut link = CanaryLink::start(&settings);
+        let greet = async |hello: serde_json::Value| {
+            tokio::task::yield_now().await;
+            let mut ends = wire::split(UnixStream::connect(wire::socket_path(folder.path())).await.unwrap());
+            ends.1.send(&[hello]).await.unwrap();
+            ends
+        };
+        for hello in [json!({"message": "hello", "pod": {}}), json!({"protocol": PROTOCOL + 1, "pod": 7})] {
+            let canary = greet(hello).await;
+            becomes(&mut link, |state| matches!(state, Canary::Absent { other_version: true, .. })).await;
+            drop(canary);
+            becomes(&mut link, |state| matches!(state, Canary::Absent { other_version: false, .. })).await;
+        }
+        let _canary = greet(json!({"message": "hello", "protocol": PROTOCOL, "pod": {}})).await;
+        becomes(&mut link, |state| state.pod().is_some()).await;
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::canary_link::CanaryLink;
 use crate::canary::wire::split;
-use crate::inspector::wire::{InspectorReply, Question};
+use crate::inspector::wire::{InspectorReply, InspectorRequest};
 use crate::probes::Prober;
 use crate::probes::reserved::Reserved;
 
@@ -52,8 +52,8 @@ impl InspectorLink {
 async fn run(socket: &Path, job: InspectorJob, prober: &Prober, canary: &CanaryLink) -> io::Result<Inspected> {
     let mut probes: Vec<(Option<Reserved>, Request)> = Vec::new();
     let question = match job {
-        InspectorJob::Greet => Question::Hello,
-        InspectorJob::Census(request) => Question::Census(request),
+        InspectorJob::Greet => InspectorRequest::Hello,
+        InspectorJob::Census(request) => InspectorRequest::Census(request),
         InspectorJob::Trace(mut request, again) => {
             for (flow, probe) in request.flows.iter_mut().zip(again) {
                 match reserve(flow) {
@@ -63,7 +63,7 @@ async fn run(socket: &Path, job: InspectorJob, prober: &Prober, canary: &CanaryL
                     }
                 }
             }
-            Question::Trace(request)
+            InspectorRequest::Trace(request)
         }
     };
     let (mut reader, mut writer) = split(UnixStream::connect(socket).await?);

@@ -103,7 +103,7 @@ impl Shell {
         let Observation { canary, host, .. } = self.observe(&BTreeSet::new()).await;
         let nameservers = Snapshot { canary, host, ..Snapshot::default() }.nameservers().to_vec();
         self.api.query(nodenet_core::model::ApiQueries { nameservers, ..Default::default() });
-        let _ = timeout(patience, async { tokio::join!(self.api.settled(), self.canary.not_absent()) }).await;
+        let _ = timeout(patience, async { tokio::join!(self.api.settled(), self.canary.settled()) }).await;
     }
 
     pub fn owner(&self) -> Owner {

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,8 +11,12 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot::Receiver;
+use tokio::sync::oneshot::error::TryRecvError;
 
-/// Raised only by a change that an older agent would misread. A new field with a default needs none.
+use crate::worker::Worker;
+
+/// Raised when a stored field changes its meaning. A new field with a default needs none.
 const VERSION: u32 = 1;
 const FILE: &str = "state.json";
 /// One name, so that a crash loop cannot fill the disk.
@@ -21,8 +24,6 @@ const ASIDE: &str = "state.json.unused";
 const LARGEST: usize = 1 << 20;
 /// The longest that the caller waits for the disk, once at the start and once at the end.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// An fsync on a busy disk can take seconds.
-pub const HUNG_AFTER: Duration = Duration::from_secs(30);
 /// After this long, the agent has learnt again most of what a fresh start lost.
 const FRESH_START_NOTED_FOR: Duration = Duration::from_secs(60 * 60);
 
@@ -52,14 +53,12 @@ struct Saved<T> {
 
 /// `None` where there is no file.
 type Contents = io::Result<Option<Vec<u8>>>;
-type Job = Box<dyn FnOnce(&Path) + Send>;
 
 /// What the caller and the thread share.
 #[derive(Default)]
 struct Progress {
     /// Only the newest, so a slow disk builds no queue.
     unwritten: Option<Vec<u8>>,
-    writing_since: Option<Instant>,
     failure: Option<String>,
     fresh_start: Option<(Instant, String)>,
 }
@@ -67,8 +66,8 @@ struct Progress {
 pub struct Store {
     pub owner: Owner,
     folder: PathBuf,
-    /// `None`: saving is switched off, or the thread could not start.
-    jobs: Option<Sender<Job>>,
+    /// `None`: saving is switched off.
+    worker: Option<Worker<PathBuf>>,
     /// The read that `load` stopped waiting for.
     late: Option<Receiver<Contents>>,
     progress: Arc<Mutex<Progress>>,
@@ -77,20 +76,9 @@ pub struct Store {
 impl Store {
     /// Returns at once. With no folder, nothing is read or saved.
     pub fn open(folder: Option<&Path>, owner: Owner) -> Self {
-        let mut store = Self {
-            owner,
-            folder: folder.unwrap_or(Path::new("")).into(),
-            jobs: None,
-            late: None,
-            progress: Arc::default(),
-        };
-        let Some(folder) = folder.map(Path::to_owned) else { return store };
-        let (jobs, queue) = mpsc::channel::<Job>();
-        match std::thread::Builder::new().name("store".into()).spawn(move || queue.iter().for_each(|job| job(&folder)))
-        {
-            Ok(_) => store.jobs = Some(jobs),
-            Err(error) => lock(&store.progress).failure = Some(cannot_write(&store.folder, &error)),
-        }
+        let worker = folder.map(Path::to_owned).map(|folder| Worker::start("store", |_| folder));
+        let folder = folder.unwrap_or(Path::new("")).into();
+        let store = Self { owner, folder, worker, late: None, progress: Arc::default() };
         let progress = store.progress.clone();
         store.run(move |folder| {
             if let Err(error) = check_writable(folder) {
@@ -103,20 +91,25 @@ impl Store {
     /// Waits for the disk for at most a second, so call it once, at the start. `None` is a fresh start, unless
     /// [`Store::load_late`] then gives the state.
     pub fn load<T: DeserializeOwned>(&mut self) -> Option<T> {
-        let reading = self.run(read)?;
-        let contents = reading.recv_timeout(PATIENCE).ok();
-        self.late = contents.is_none().then_some(reading);
-        self.use_or_put_aside(contents?)
+        self.late = self.run(read);
+        self.flush(PATIENCE);
+        let contents = self.take_contents()?;
+        self.use_or_put_aside(contents)
     }
 
     /// Never waits. It answers once, when a read that was too slow for `load` has ended. Nothing is saved until then.
     pub fn load_late<T: DeserializeOwned + Default>(&mut self) -> Option<T> {
-        let contents = match self.late.as_ref()?.try_recv() {
+        let contents = self.take_contents()?;
+        Some(self.use_or_put_aside(contents).unwrap_or_default())
+    }
+
+    fn take_contents(&mut self) -> Option<Contents> {
+        let contents = match self.late.as_mut()?.try_recv() {
             Err(TryRecvError::Empty) => return None,
             ended => ended.unwrap_or(Ok(None)),
         };
         self.late = None;
-        Some(self.use_or_put_aside(contents).unwrap_or_default())
+        Some(contents)
     }
 
     fn use_or_put_aside<T: DeserializeOwned>(&self, contents: Contents) -> Option<T> {
@@ -142,7 +135,7 @@ impl Store {
 
     /// Never waits: the thread writes it. Dropping the store waits a moment for that.
     pub fn save<T: Serialize>(&mut self, state: &T) {
-        if self.jobs.is_none() || self.late.is_some() {
+        if self.worker.is_none() || self.late.is_some() {
             return;
         }
         let bytes = match serde_json::to_vec(&Saved { version: VERSION, owner: self.owner.clone(), state }) {
@@ -158,10 +151,8 @@ impl Store {
         let progress = self.progress.clone();
         self.run(move |folder| {
             let Some(bytes) = lock(&progress).unwritten.take() else { return };
-            lock(&progress).writing_since = Some(Instant::now());
             let failure = write(folder, &bytes).err().map(|error| cannot_write(folder, &error));
-            let mut progress = lock(&progress);
-            (progress.writing_since, progress.failure) = (None, failure);
+            lock(&progress).failure = failure;
         });
     }
 
@@ -172,24 +163,20 @@ impl Store {
             return Some(format!("{} is still being read, and nothing is saved until it has been.", file.display()));
         }
         let progress = lock(&self.progress);
-        let hung = progress
-            .writing_since
-            .filter(|since| since.elapsed() > HUNG_AFTER)
-            .map(|_| cannot_write(&self.folder, &io::Error::other(format!("no answer in {} s", HUNG_AFTER.as_secs()))));
+        let stuck = self.worker.as_ref().and_then(Worker::trouble);
+        let stuck = stuck.map(|why| cannot_write(&self.folder, &io::Error::other(why)));
         let fresh_start = progress.fresh_start.clone().filter(|(since, _)| since.elapsed() < FRESH_START_NOTED_FOR);
-        let notes = [fresh_start.map(|(_, note)| note), hung.or_else(|| progress.failure.clone())];
+        let notes = [fresh_start.map(|(_, note)| note), stuck.or_else(|| progress.failure.clone())];
         notes.into_iter().flatten().reduce(|first, second| format!("{first} {second}"))
     }
 
     fn run<T: Send + 'static>(&self, job: impl FnOnce(&Path) -> T + Send + 'static) -> Option<Receiver<T>> {
-        let (answer, answered) = mpsc::channel();
-        self.jobs.as_ref()?.send(Box::new(move |folder| drop(answer.send(job(folder))))).ok()?;
-        Some(answered)
+        Some(self.worker.as_ref()?.submit(|folder| job(folder)))
     }
 
     /// Whether the thread finished what it was given within `patience`.
     fn flush(&self, patience: Duration) -> bool {
-        self.run(|_| ()).is_none_or(|done| done.recv_timeout(patience).is_ok())
+        self.worker.as_ref().is_none_or(|worker| worker.flush(patience))
     }
 }
 

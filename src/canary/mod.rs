@@ -13,7 +13,7 @@ use nodenet_io::{clock, listen};
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, timeout_at};
-use wire::{ToAgent, ToCanary};
+use wire::{PROTOCOL, ToAgent, ToCanary};
 
 use crate::config::Settings;
 use crate::probes::Prober;
@@ -69,7 +69,7 @@ async fn serve(
 ) -> io::Result<Infallible> {
     let (mut reader, mut writer) = wire::split(stream);
     let mut described = own_pod::read(settings).await;
-    writer.send(&[ToAgent::Hello { pod: described.clone() }]).await?;
+    writer.send(&[ToAgent::Hello { protocol: PROTOCOL, pod: described.clone() }]).await?;
     let mut describe = interval_at(Instant::now() + DESCRIBE_EVERY, DESCRIBE_EVERY);
     let mut jobs = JoinSet::new();
     loop {
@@ -84,7 +84,6 @@ async fn serve(
                     let prober = prober.clone();
                     jobs.spawn(async move { ToAgent::Done { job, attempts: prober.run(&request).await } });
                 }
-                ToCanary::Unknown => {}
             },
             Some(first) = jobs.join_next() => {
                 let (mut finished, until) = (vec![first], Instant::now() + GATHERING);
@@ -97,7 +96,7 @@ async fn serve(
             _ = describe.tick() => {
                 let pod = own_pod::read(settings).await;
                 if pod != (CanaryPod { age_seconds: pod.age_seconds, ..described }) {
-                    writer.send(&[ToAgent::Hello { pod: pod.clone() }]).await?;
+                    writer.send(&[ToAgent::Hello { protocol: PROTOCOL, pod: pod.clone() }]).await?;
                 }
                 described = pod;
             }

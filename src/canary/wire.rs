@@ -1,6 +1,4 @@
 //! The messages between agent and canary: one JSON object a line, over a Unix socket.
-//!
-//! The two may be a version apart during a rollout, so unknown messages and fields are passed over.
 
 use std::io;
 use std::net::IpAddr;
@@ -16,6 +14,9 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio_util::codec::{FramedRead, LinesCodec};
 
+/// Raise it with any change to these messages or to the types in them. An agent uses no canary with another number,
+/// as happens during an upgrade.
+pub const PROTOCOL: u32 = 1;
 /// Room for a CA bundle of many certificates.
 const LONGEST_LINE: usize = 256 * 1024;
 /// The other end reads at once unless it is frozen.
@@ -28,15 +29,8 @@ pub fn socket_path(state_dir: &Path) -> PathBuf {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "message", rename_all = "snake_case")]
 pub enum ToCanary {
-    Trust {
-        cluster_ca: String,
-    },
-    Run {
-        job: u64,
-        request: Request,
-    },
-    #[serde(other)]
-    Unknown,
+    Trust { cluster_ca: String },
+    Run { job: u64, request: Request },
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +38,7 @@ pub enum ToCanary {
 pub enum ToAgent {
     /// The first message, sent again when anything in it changes.
     Hello {
+        protocol: u32,
         pod: CanaryPod,
     },
     Done {
@@ -54,8 +49,6 @@ pub enum ToAgent {
     Visited {
         visitors: Vec<(IpAddr, u64)>,
     },
-    #[serde(other)]
-    Unknown,
 }
 
 pub fn decode<T: DeserializeOwned>(line: &str) -> io::Result<T> {
@@ -72,10 +65,30 @@ pub fn split(stream: UnixStream) -> (Reader, Writer) {
 }
 
 impl Reader {
+    /// The canary's first message. `None` if it has another protocol, whatever else it says.
+    pub async fn greeting(&mut self) -> io::Result<Option<CanaryPod>> {
+        #[derive(Deserialize)]
+        struct Header {
+            protocol: Option<u32>,
+        }
+        let line = self.line().await?;
+        if decode::<Header>(&line)?.protocol != Some(PROTOCOL) {
+            return Ok(None);
+        }
+        match decode(&line)? {
+            ToAgent::Hello { pod, .. } => Ok(Some(pod)),
+            _ => Err(io::Error::other("it sent no greeting")),
+        }
+    }
+
     /// Cancel-safe.
     pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let line = self.0.next().await.ok_or_else(|| io::Error::other("the connection was closed"))?;
-        decode(&line.map_err(io::Error::other)?)
+        decode(&self.line().await?)
+    }
+
+    /// Cancel-safe.
+    pub async fn line(&mut self) -> io::Result<String> {
+        self.0.next().await.ok_or_else(|| io::Error::other("the connection was closed"))?.map_err(io::Error::other)
     }
 }
 

@@ -10,7 +10,7 @@ use super::journeys::Trails;
 use super::rule_text::{self, Element};
 use super::table::{TABLE, TAPS};
 use super::taps::{Condition, Tap, taps};
-use super::wire::Question;
+use super::wire::InspectorRequest;
 use crate::canary::wire::decode;
 
 pub fn trace_events(input: &[u8]) {
@@ -45,7 +45,7 @@ pub fn conntrack_entry(input: &[u8]) {
 
 /// Whatever is asked, a tap tests a port, and an address or a second port.
 pub fn inspector_link(input: &[u8]) {
-    let Ok(Question::Trace(request)) = decode(&String::from_utf8_lossy(input)) else { return };
+    let Ok(InspectorRequest::Trace(request)) = decode(&String::from_utf8_lossy(input)) else { return };
     for tap in taps(&request, 9978).unwrap_or_default() {
         let narrows = |condition: &&Condition| match condition {
             Condition::Within(_, ports) => ports.len() <= 8,

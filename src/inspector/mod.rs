@@ -29,7 +29,7 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 use trace::Trace;
-use wire::{InspectorReply, Question};
+use wire::{InspectorReply, InspectorRequest};
 
 use crate::canary::wire::{Writer, split};
 use crate::config::Settings;
@@ -65,12 +65,12 @@ async fn serve(stream: UnixStream, settings: &Settings) -> io::Result<()> {
         _ if uid != allowed => {
             Err(io::Error::other(format!("user {uid} was turned away; the setting inspector.agentUid is {allowed}")))
         }
-        Ok(Question::Hello) => {
+        Ok(InspectorRequest::Hello) => {
             let trial = blocking(|| Trace::start(&TraceRequest::default(), 0).map(drop)).await;
             trial.map(|()| Inspected::Traced { journeys: Vec::new(), legacy_tables: legacy_tables(settings) })
         }
-        Ok(Question::Trace(request)) => trace(request, settings, &mut writer).await,
-        Ok(Question::Census(request)) => blocking(move || census::take(&request)).await.map(Inspected::Counted),
+        Ok(InspectorRequest::Trace(request)) => trace(request, settings, &mut writer).await,
+        Ok(InspectorRequest::Census(request)) => blocking(move || census::take(&request)).await.map(Inspected::Counted),
         Err(error) => Err(error),
     };
     let answer = answer.unwrap_or_else(|error| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Question {
+pub enum InspectorRequest {
     /// Whether it can trace. It answers as for a trace that saw nothing.
     Hello,
     Trace(TraceRequest),

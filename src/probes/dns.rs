@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hickory_resolver::proto::op::{Message, MessageType, Query, ResponseCode};
 use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
-use nodenet_core::model::{EMPTY_SUCCESS, Failure, Family, Learnt, Protocol, Reason};
+use nodenet_core::model::{Failure, Family, Learnt, Protocol, Reason};
 use nodenet_core::request::Question;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::{Instant, timeout_at};
@@ -162,10 +162,9 @@ pub fn judge(reply: &Message, question: &Question) -> Outcome {
         (Question::IsAbsent(_), code) => match (found.first(), code) {
             (Some(address), _) => Err(failure(Reason::WrongAnswer, format!("resolves to {address}"))),
             (None, ResponseCode::NXDomain) => Ok(None),
-            // A released agent takes `WrongAnswer` for a wildcard record, and could not read a new reason.
-            (None, ResponseCode::NoError) => Err(failure(Reason::Malformed, EMPTY_SUCCESS)),
+            (None, ResponseCode::NoError) => Err(failure(Reason::NoData, "")),
             (None, ResponseCode::ServFail | ResponseCode::Refused) => Err(code_failure(code)),
-            (None, other) => Err(failure(Reason::Malformed, other.to_string())),
+            (None, other) => Err(failure(Reason::Status, other.to_string())),
         },
         (Question::Nameservers, ResponseCode::NoError | ResponseCode::NXDomain)
         | (Question::Exists, ResponseCode::NoError) => Ok(None),

@@ -1,43 +1,30 @@
-//! One HTTP/1.1 connection and its requests. No proxy is ever used.
+//! Probes over HTTP: how much of an answer is read, and what counts as which failure.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http::header::{AUTHORIZATION, HOST, USER_AGENT};
-use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Empty};
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
+use http::{Response, StatusCode};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use nodenet_core::model::{Failure, Reason};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::task::JoinHandle;
+use nodenet_io::http::{Error, Stream};
 use tokio_util::codec::{Decoder, LinesCodec};
 
 use super::{Outcome, connect, failure, within};
 
 /// Enough for `/readyz` with every check listed.
 const LONGEST_BODY: usize = 16 * 1024;
-const LONGEST_HEAD: usize = 32 * 1024;
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
-
-pub struct Connection {
-    sender: SendRequest<Empty<Bytes>>,
-    driver: JoinHandle<hyper::Result<()>>,
-    host: String,
-}
+pub struct Connection(nodenet_io::http::Connection);
 
 impl Connection {
     pub async fn over(stream: Box<dyn Stream>, host: String) -> Result<Self, Failure> {
-        let (sender, connection) =
-            Builder::new().max_buf_size(LONGEST_HEAD).handshake(TokioIo::new(stream)).await.map_err(http_failure)?;
-        Ok(Self { sender, driver: tokio::spawn(connection), host })
+        nodenet_io::http::Connection::over(stream, host).await.map(Self).map_err(http_failure)
     }
 
     pub fn is_closed(&self) -> bool {
-        self.sender.is_closed()
+        self.0.is_closed()
     }
 
     pub async fn status(&mut self, path: &str, timeout: Duration) -> Result<StatusCode, Failure> {
@@ -55,9 +42,9 @@ impl Connection {
             let (head, mut body) = self.send(path, token).await?.into_parts();
             let mut text = Vec::new();
             while text.len() < LONGEST_BODY
-                && let Some(frame) = body.frame().await
+                && let Some(piece) = next_piece(&mut body).await?
             {
-                text.extend(frame.map_err(http_failure)?.into_data().unwrap_or_default());
+                text.extend(piece);
             }
             Ok((head.status, String::from_utf8_lossy(&text).into_owned()))
         };
@@ -79,8 +66,8 @@ impl Connection {
             }
             let (mut codec, mut unread) = (LinesCodec::new_with_max_length(LONGEST_BODY), BytesMut::new());
             let mut lines = Vec::new();
-            while let Some(frame) = body.frame().await {
-                unread.extend_from_slice(&frame.map_err(http_failure)?.into_data().unwrap_or_default());
+            while let Some(piece) = next_piece(&mut body).await? {
+                unread.extend_from_slice(&piece);
                 while let Some(line) = codec.decode(&mut unread).map_err(|_| failure(Reason::Malformed, "not text"))? {
                     if line.starts_with(prefix) && lines.len() < MOST_LINES {
                         lines.push(line);
@@ -92,34 +79,21 @@ impl Connection {
         within(timeout, Reason::NoReply, exchange).await
     }
 
-    async fn send(
-        &mut self,
-        path: &str,
-        token: Option<&str>,
-    ) -> Result<http::Response<hyper::body::Incoming>, Failure> {
-        let mut request = Request::get(path)
-            .header(HOST, &self.host)
-            .header(USER_AGENT, concat!("nodenet/", env!("CARGO_PKG_VERSION")));
-        if let Some(token) = token {
-            request = request.header(AUTHORIZATION, format!("Bearer {token}"));
-        }
-        let request = request.body(Empty::new()).map_err(|error| failure(Reason::Local, error.to_string()))?;
-        self.sender.ready().await.map_err(http_failure)?;
-        self.sender.send_request(request).await.map_err(http_failure)
+    async fn send(&mut self, path: &str, token: Option<&str>) -> Result<Response<Incoming>, Failure> {
+        self.0.get(path, token).await.map_err(http_failure)
     }
 }
 
-impl Drop for Connection {
-    fn drop(&mut self) {
-        self.driver.abort();
-    }
+async fn next_piece(body: &mut Incoming) -> Result<Option<Bytes>, Failure> {
+    let frame = body.frame().await.transpose().map_err(|error| http_failure(error.into()))?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-fn http_failure(error: hyper::Error) -> Failure {
-    if error.is_parse() {
-        failure(Reason::Malformed, "not HTTP")
-    } else {
-        failure(Reason::NoReply, "connection closed")
+fn http_failure(error: Error) -> Failure {
+    match error {
+        Error::Request(error) => failure(Reason::Local, error.to_string()),
+        Error::Exchange(error) if error.is_parse() => failure(Reason::Malformed, "not HTTP"),
+        Error::Exchange(_) => failure(Reason::NoReply, "connection closed"),
     }
 }
 

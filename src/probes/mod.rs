@@ -103,9 +103,6 @@ impl Prober {
             ProbeAction::ProxyHeardSince { address, since } => {
                 Box::pin(kube_proxy::heard_since(*address, *since, timeout)).await
             }
-            ProbeAction::Unknown => {
-                Err(failure(Reason::Local, "the canary is older than the agent, and lacks this probe"))
-            }
         }
     }
 }

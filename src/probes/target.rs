@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use nodenet_core::model::{Failure, Reason, TargetHost};
 use nodenet_core::request::TargetRequest;
+use nodenet_io::http::Stream;
 use rustls::pki_types::ServerName;
 
-use super::http::{Connection, Stream, status_failure};
+use super::http::{Connection, status_failure};
 use super::{Outcome, Trust, connect, failure, lookup};
 use crate::tls;
 

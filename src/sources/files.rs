@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::file_watch::FileWatch;
-use super::worker::Activity;
+use crate::worker::Activity;
 
 /// Real CNI files are a few kilobytes, and kubelet caps a search line at 2,048 characters.
 pub const LARGEST_FILE: u64 = 256 * 1024;

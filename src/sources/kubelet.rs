@@ -9,7 +9,7 @@ use nodenet_core::model::ResolvConf;
 use serde::Deserialize;
 
 use super::files::{NodeFiles, read_bounded};
-use super::worker::Activity;
+use crate::worker::Activity;
 
 /// Of kubeadm, the three large clouds, k3s, RKE2, MicroK8s and Talos.
 const KUBECONFIGS: [&str; 6] = [

@@ -9,4 +9,3 @@ pub mod kubelet;
 mod netlink;
 pub mod own_pod;
 pub mod resolv_conf;
-mod worker;

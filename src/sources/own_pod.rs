@@ -9,8 +9,8 @@ use tokio::sync::Mutex;
 use super::netlink::links::{self, KernelLink};
 use super::netlink::{Client, routes};
 use super::resolv_conf::ResolvConfReader;
-use super::worker::{Activity, Worker};
 use crate::config::Settings;
+use crate::worker::{Activity, Worker};
 
 pub async fn read(settings: &Settings) -> CanaryPod {
     // One for the process, so that a hang strands one thread at most.
@@ -22,7 +22,7 @@ pub async fn read(settings: &Settings) -> CanaryPod {
         let interface = interface().unwrap_or_default();
         CanaryPod { resolver: ResolvConfReader::own(path, activity.clone()).read(), ..interface }
     };
-    let seen = worker.lock().await.run(look).await;
+    let seen = worker.lock().await.read(look).await;
     CanaryPod {
         version: env!("CARGO_PKG_VERSION").into(),
         age_seconds: clock::uptime().0 / 1000,

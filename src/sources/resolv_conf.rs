@@ -10,8 +10,8 @@ use hickory_resolver::proto::rr::Name;
 use nodenet_core::model::{Observed, ResolvConf};
 
 use super::files::{NodeFiles, encoding_hint, excerpt};
-use super::worker::Activity;
 use crate::config::Settings;
+use crate::worker::Activity;
 
 /// glibc's `MAXNS`.
 const MOST_NAMESERVERS: usize = 3;

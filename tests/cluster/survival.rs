@@ -33,7 +33,6 @@ pub fn tests() -> Vec<Test> {
             &shape::STANDARD,
             canary_frozen_then_killed,
         ),
-        Test::new("survival::canary-of-another-version", &shape::STANDARD, versions_apart),
         Test::new("survival::crowds-and-floods", &shape::STANDARD, crowds_and_floods),
         Test::new("survival::wall-clock-jumps", &shape::STANDARD, clock_jumps),
     ]
@@ -107,34 +106,6 @@ fn canary_frozen_then_killed(lab: &Lab) -> Result<()> {
     ensure!(lab.get("w2", "/livez")?.0 == 200);
     restarted(lab, "w2", "canary")?;
     wait_for_both_vantages(lab, "w2")
-}
-
-fn versions_apart(lab: &Lab) -> Result<()> {
-    let mend = lab.undo(|lab| {
-        lab.cluster(&["stop", "cp", "other-version"])?;
-        lab.sh("cp", "cd /run/nodenet; rm -f incompatible; mv real.sock agent.sock")
-    });
-    let relay = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/other_version.py");
-    lab.cluster(&["daemon", "cp", "other-version", "python3", relay])?;
-    eventually("the relay is in place", PATIENCE, || {
-        lab.sh("cp", "cd /run/nodenet; [[ -e real.sock && ! -e relay.sock ]]")
-    })?;
-    restarted(lab, "cp", "canary")?;
-    eventually("the later canary is accepted", PATIENCE, || {
-        ensure!(lab.get("cp", "/snapshot")?.1.contains("99.0.0"));
-        Ok(())
-    })?;
-    wait_for_both_vantages(lab, "cp")?;
-
-    lab.sh("cp", "touch /run/nodenet/incompatible")?;
-    eventually("the report says why pods are not probed", PATIENCE, || {
-        let (_, health) = lab.get("cp", "/healthz")?;
-        ensure!(health.starts_with("degraded") && health.contains("this version cannot read"), "{health}");
-        Ok(())
-    })?;
-    blames_no_network(lab, &["cp"])?;
-    drop(mend);
-    wait_for_both_vantages(lab, "cp")
 }
 
 fn crowds_and_floods(lab: &Lab) -> Result<()> {

@@ -84,6 +84,12 @@ impl Reply {
         Self { status: head.status, body, hides_names: head.headers.contains_key(NAMES_HIDDEN) }
     }
 
+    /// Asks over a connection that is already open.
+    pub async fn get(stream: impl nodenet_io::http::Stream + 'static, host: &str, path: &str) -> Result<Self, String> {
+        let (head, body) = nodenet_io::http::get(stream, host, path, LARGEST_BODY).await?.into_parts();
+        Ok(Self::new(&head, body))
+    }
+
     /// The message, where the body is the API server's own refusal and not something that it passed on.
     pub fn api_message(&self) -> Option<String> {
         #[derive(Deserialize)]

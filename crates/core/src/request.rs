@@ -1,4 +1,4 @@
-//! What to probe. Requests cross the socket to the canary, which may be one version apart: add, never change.
+//! What to probe. Requests cross the socket to the canary, so a change here raises `PROTOCOL` in src/canary/wire.rs.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
@@ -67,8 +67,6 @@ pub enum ProbeAction {
         address: SocketAddr,
         since: Timestamp,
     },
-    #[serde(other)]
-    Unknown,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod encoding;
+pub mod http;
 pub mod listen;
 
 /// The innermost cause; the layers of an HTTP client around it add only their own names.

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use nodenet_core::model::{INCIDENT_FORMAT, Incident, Part, Snapshot};
@@ -10,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::journal::{Entry, ForeignFolder};
+use super::journal::{Entry, Evidence, ForeignFolder};
 use super::public::PublicPart;
 use crate::agent::store;
 use crate::agent::store::Owner;
@@ -82,6 +83,13 @@ fn open(path: &Path, largest: u64) -> io::Result<File> {
     }
 }
 
+fn read<T: DeserializeOwned>(path: &Path, largest: u64) -> Option<T> {
+    let mut json = Vec::new();
+    open(path, largest).ok()?.take(largest).read_to_end(&mut json).ok()?;
+    // The reader that the command line uses. Another would be a second copy of it in the binary, of 300 KB.
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&json)).ok()
+}
+
 fn write(folder: &Path, name: &str, value: &impl Serialize) -> io::Result<()> {
     store::replace(folder, name, |file| Ok(serde_json::to_writer(file, value)?))
 }
@@ -135,11 +143,7 @@ impl Folder {
     }
 
     fn read<T: DeserializeOwned>(&self, path: &Path, largest: u64) -> Option<Stored<T>> {
-        let mut json = Vec::new();
-        open(path, largest).ok()?.take(largest).read_to_end(&mut json).ok()?;
-        // The reader that the command line uses. Another would be a second copy of it in the binary, of 300 KB.
-        let stored: Stored<T> =
-            serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&json)).ok()?;
+        let stored: Stored<T> = read(path, largest)?;
         (stored.incident_format <= INCIDENT_FORMAT && stored.owner == self.owner).then_some(stored)
     }
 
@@ -163,12 +167,14 @@ impl Folder {
         }
     }
 
-    /// Appends the part's JSON. After an error, `json` may end in a piece of it.
-    pub fn read_part(&self, id: &str, part: Part, largest: u64, json: &mut Vec<u8>) -> io::Result<()> {
-        let start = json.len();
-        open(&self.path.join(id).join(file_of(part)), largest)?.take(largest).read_to_end(json)?;
-        serde_json::from_slice::<serde::de::IgnoredAny>(&json[start..])?;
-        Ok(())
+    pub fn read_part(&self, id: &str, part: Part, largest: u64) -> Option<Evidence> {
+        let path = self.path.join(id).join(file_of(part));
+        Some(match part {
+            Part::Report | Part::WorstReport => Evidence::Report(Arc::new(read(&path, largest)?)),
+            Part::Snapshot | Part::WorstSnapshot | Part::HealthySnapshot => {
+                Evidence::Snapshot(Arc::new(read(&path, largest)?))
+            }
+        })
     }
 
     pub fn remove(&self, id: &str, part: Option<Part>) -> io::Result<()> {

@@ -71,6 +71,14 @@ pub struct Journal {
 }
 
 impl Evidence {
+    pub fn into_report(self) -> Option<Report> {
+        if let Self::Report(report) = self { Some(Arc::unwrap_or_clone(report)) } else { None }
+    }
+
+    pub fn into_snapshot(self) -> Option<Snapshot> {
+        if let Self::Snapshot(snapshot) = self { Some(Arc::unwrap_or_clone(snapshot)) } else { None }
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Report(one), Self::Report(other)) => Arc::ptr_eq(one, other),

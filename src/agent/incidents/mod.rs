@@ -8,38 +8,35 @@ mod public;
 mod tests;
 mod writer;
 
-use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use nodenet_core::model::{INCIDENT_FORMAT, IncidentList, Report, Snapshot};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
 use self::folder::Folder;
 use self::journal::{Entry, Journal, Limits};
-use self::writer::{IncidentWriter, Job};
-use super::store::{HUNG_AFTER, Owner};
+use self::writer::IncidentWriter;
+use super::store::Owner;
 use crate::config::Settings;
 use crate::sinks::http::{Audience, Incidents, Unavailable};
+use crate::worker::Worker;
 
 /// With the state's own second, an agent still stops within two.
 const STOP_PATIENCE: Duration = Duration::from_millis(700);
 const READ_PATIENCE: Duration = Duration::from_secs(5);
 /// For each audience, so that clients off the node cannot keep those on it waiting.
 const MOST_BEING_SENT: [usize; 2] = [2, 1];
-/// Beside the readers, one write and the stop.
-const MOST_QUEUED: usize = MOST_BEING_SENT[0] + MOST_BEING_SENT[1] + 2;
 
 struct State {
     journal: Journal,
     /// Why the incidents of earlier agents are missing.
     unread: Option<String>,
     failure: Option<String>,
-    writing_since: Option<Instant>,
     /// A write is in the queue. One does all that is due, so a slow disk builds no backlog.
     is_asked: bool,
 }
@@ -60,8 +57,20 @@ impl Shared {
 /// What the server reads through.
 struct IncidentReader {
     shared: Arc<Shared>,
-    jobs: SyncSender<Job>,
+    writer: Worker<IncidentWriter>,
     being_sent: [Arc<Semaphore>; 2],
+}
+
+/// The permit travels with the job and then with the bytes, to bound the queue and the incidents in memory.
+struct Sending {
+    json: Vec<u8>,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Sending {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
 }
 
 /// Dropping it saves what is left, and waits a moment for that.
@@ -78,19 +87,15 @@ impl IncidentStore {
             journal: Journal::new(Limits { size: settings.history.max_size, age: settings.history.max_age }),
             unread: folder.as_ref().map(|folder| format!("{} has not been read yet.", folder.path.display())),
             failure: None,
-            writing_since: None,
             is_asked: false,
         };
         let shared =
             Arc::new(Shared { node: settings.node_name.clone(), has_folder: folder.is_some(), state: state.into() });
-        let ((jobs, queue), (has_loaded, loaded)) = (mpsc::sync_channel(MOST_QUEUED), oneshot::channel());
-        let writer = IncidentWriter { shared: shared.clone(), folder };
-        let thread = std::thread::Builder::new().name("incidents".into());
-        if let Err(error) = thread.spawn(move || writer.run(has_loaded, &queue)) {
-            shared.lock().failure = Some(format!("no thread could be started: {error}"));
-        }
+        let writer = IncidentWriter::new(shared.clone(), folder);
+        let writer = Worker::start("incidents", |_| writer);
+        let loaded = writer.submit(|writer| writer.load());
         let being_sent = MOST_BEING_SENT.map(|most| Arc::new(Semaphore::new(most)));
-        Self { reader: Arc::new(IncidentReader { shared, jobs, being_sent }), loaded: Some(loaded) }
+        Self { reader: Arc::new(IncidentReader { shared, writer, being_sent }), loaded: Some(loaded) }
     }
 
     /// Waits for the incidents of earlier agents, so that the first report can continue one.
@@ -101,11 +106,12 @@ impl IncidentStore {
     }
 
     pub fn observe(&self, snapshot: &Arc<Snapshot>, report: &Report) {
-        let IncidentReader { shared, jobs, .. } = &*self.reader;
+        let IncidentReader { shared, writer, .. } = &*self.reader;
         let mut state = shared.lock();
         state.journal.observe(snapshot, report);
         if shared.has_folder && state.journal.has_chores() && !state.is_asked {
-            state.is_asked = jobs.try_send(Job::Write).is_ok();
+            state.is_asked = true;
+            writer.submit(IncidentWriter::write_what_is_due);
         }
     }
 
@@ -116,19 +122,17 @@ impl IncidentStore {
 
 impl Drop for IncidentStore {
     fn drop(&mut self) {
-        let (done, is_done) = mpsc::channel();
-        if self.reader.jobs.try_send(Job::Stop(done)).is_ok() {
-            let _ = is_done.recv_timeout(STOP_PATIENCE);
-        }
+        self.reader.writer.submit(|writer| writer.write(true));
+        self.reader.writer.flush(STOP_PATIENCE);
     }
 }
 
 impl Incidents for IncidentReader {
     fn list(&self, since: Timestamp, most: usize, audience: Audience) -> IncidentList {
         let state = self.shared.lock();
-        let hung = state.writing_since.filter(|since| since.elapsed() > HUNG_AFTER);
+        let stuck = self.writer.trouble().map(|why| format!("the disk does not answer ({why})"));
         let why_unsaved = (!self.shared.has_folder).then(|| "the agent has no folder (the setting dataDir)".to_owned());
-        let why_unsaved = why_unsaved.or(hung.map(|_| "the disk does not answer".into())).or(state.failure.clone());
+        let why_unsaved = why_unsaved.or(stuck).or(state.failure.clone());
         let foreign_folders = Some(state.journal.foreign_folders.len()).filter(|count| *count > 0);
         let notes = [
             state.unread.clone(),
@@ -153,9 +157,11 @@ impl Incidents for IncidentReader {
     fn whole<'a>(&'a self, id: &'a str, audience: Audience) -> BoxFuture<'a, Result<Option<Bytes>, Unavailable>> {
         let read = async move {
             let permit = self.being_sent[audience as usize].clone().acquire_owned().await.ok()?;
-            let (answer, answered) = oneshot::channel();
-            self.jobs.try_send(Job::Read(id.to_owned(), audience, permit, answer)).ok()?;
-            Some(answered.await.ok()?.map(Bytes::from_owner))
+            let id = id.to_owned();
+            let read = move |writer: &mut IncidentWriter| {
+                writer.whole_as_json(&id, audience).map(|json| Sending { json, _permit: permit })
+            };
+            Some(self.writer.submit(read).await.ok()?.map(Bytes::from_owner))
         };
         Box::pin(async move { timeout(READ_PATIENCE, read).await.ok().flatten().ok_or(Unavailable) })
     }

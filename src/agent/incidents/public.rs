@@ -36,13 +36,7 @@ pub fn record(full: Incident, part: Option<&PublicPart>) -> Result<Incident, hid
     Ok(Incident { finding: Finding { flapping: full.finding.flapping, ..finding }, differences, ..full })
 }
 
-/// From the JSON of a whole incident to that of its public copy.
-pub fn whole(json: Vec<u8>) -> Option<Vec<u8>> {
-    let full: WholeIncident =
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&json)).ok()?;
-    drop(json);
-    let public = &mut Public::of(full.snapshots()).ok()?;
-    let mut json = serde_json::to_vec(&hide::whole_incident(full, public).ok()?).ok()?;
-    json.push(b'\n');
-    Some(json)
+pub fn whole(full: WholeIncident) -> Result<WholeIncident, hide::Error> {
+    let public = &mut Public::of(full.snapshots())?;
+    hide::whole_incident(full, public)
 }

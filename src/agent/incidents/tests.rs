@@ -282,9 +282,7 @@ async fn without_a_usable_disk_the_latest_evidence_is_served_from_memory_and_sav
     assert!(agent.whole(&incidents[19].id).await.snapshot.is_some());
 
     fs::remove_file(in_the_way).unwrap();
-    let (done, is_done) = mpsc::channel();
-    agent.incident_store.reader.jobs.send(Job::Stop(done)).unwrap();
-    is_done.recv().unwrap();
+    assert!(agent.incident_store.reader.writer.submit(|writer| writer.write(true)).await.unwrap());
     assert_eq!(Agent::start(folder.path()).await.list().incidents, incidents);
 }
 

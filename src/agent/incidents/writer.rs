@@ -1,12 +1,11 @@
-//! The thread that does all of the incidents' disk work. It never holds the lock while it waits for the disk.
+//! All of the incidents' disk work, done on a worker. It never holds the lock while it waits for the disk.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use nodenet_core::model::{INCIDENT_FORMAT, Part};
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use nodenet_core::model::{INCIDENT_FORMAT, Part, WholeIncident};
 
 use super::folder::{self, Folder};
 use super::journal::{Evidence, LARGEST_INCIDENT};
@@ -17,58 +16,26 @@ use crate::sinks::http::Audience;
 /// After a failed write.
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 
-pub enum Job {
-    Write,
-    /// The permit travels with the bytes, to bound how many incidents are in memory.
-    Read(String, Audience, OwnedSemaphorePermit, oneshot::Sender<Option<Sending>>),
-    /// Write what is left, and say when that is done.
-    Stop(Sender<()>),
-}
-
-pub struct Sending {
-    json: Vec<u8>,
-    _permit: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Sending {
-    fn as_ref(&self) -> &[u8] {
-        &self.json
-    }
-}
-
 pub struct IncidentWriter {
-    pub shared: Arc<Shared>,
+    shared: Arc<Shared>,
     /// `None`: nothing is saved.
-    pub folder: Option<Folder>,
+    folder: Option<Folder>,
+    failed_at: Option<Instant>,
 }
 
 impl IncidentWriter {
-    pub fn run(&self, loaded: oneshot::Sender<()>, jobs: &Receiver<Job>) {
-        self.load();
-        let _ = loaded.send(());
-        let mut failed_at: Option<Instant> = None;
-        while let Ok(job) = jobs.recv() {
-            match job {
-                Job::Write => {
-                    self.shared.lock().is_asked = false;
-                    if failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
-                        failed_at = (!self.write(false)).then(Instant::now);
-                    }
-                }
-                Job::Read(id, audience, permit, answer) => {
-                    let json = self.whole(&id);
-                    let json = if audience == Audience::Node { json } else { json.and_then(public::whole) };
-                    drop(answer.send(json.map(|json| Sending { json, _permit: permit })))
-                }
-                Job::Stop(done) => {
-                    self.write(true);
-                    let _ = done.send(());
-                }
-            }
+    pub fn new(shared: Arc<Shared>, folder: Option<Folder>) -> Self {
+        Self { shared, folder, failed_at: None }
+    }
+
+    pub fn write_what_is_due(&mut self) {
+        self.shared.lock().is_asked = false;
+        if self.failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
+            self.failed_at = (!self.write(false)).then(Instant::now);
         }
     }
 
-    fn load(&self) {
+    pub fn load(&self) {
         let Some(folder) = &self.folder else { return };
         let share = self.shared.lock().journal.share();
         let contents = folder.load(share);
@@ -88,16 +55,15 @@ impl IncidentWriter {
     }
 
     /// Returns whether everything is written.
-    fn write(&self, stopping: bool) -> bool {
+    pub fn write(&self, stopping: bool) -> bool {
         let Some(folder) = &self.folder else { return true };
-        self.shared.lock().writing_since = Some(Instant::now());
         let outcome = self.write_incidents(folder).and_then(|()| self.write_baseline(folder, stopping));
         let failure = outcome.err().map(|error| store::why_unwritable(&folder.path, &error));
         let mut state = self.shared.lock();
         if let (Some(why), None) = (&failure, &state.failure) {
             tracing::warn!("incidents are not saved: {why}");
         }
-        (state.writing_since, state.failure) = (None, failure);
+        state.failure = failure;
         state.failure.is_none()
     }
 
@@ -161,32 +127,45 @@ impl IncidentWriter {
         Ok(())
     }
 
-    /// The JSON of a `WholeIncident`, spliced from its files so that fields of other releases survive.
-    fn whole(&self, id: &str) -> Option<Vec<u8>> {
-        let (mut incident, unsaved, room) = {
+    pub fn whole_as_json(&self, id: &str, audience: Audience) -> Option<Vec<u8>> {
+        let whole = match audience {
+            Audience::Node => self.whole(id)?,
+            Audience::Anyone => public::whole(self.whole(id)?).ok()?,
+        };
+        let mut json = Vec::with_capacity(usize::try_from(folder::room_for(&whole)).ok()?);
+        serde_json::to_writer(&mut json, &whole).ok()?;
+        json.push(b'\n');
+        Some(json)
+    }
+
+    /// A part that is damaged, or that would make the incident too large, is left out.
+    fn whole(&self, id: &str) -> Option<WholeIncident> {
+        let (mut incident, saved, unsaved) = {
             let mut state = self.shared.lock();
             let entry = state.journal.entry(id)?;
-            (entry.record(), entry.unsaved.clone(), entry.bytes().min(LARGEST_INCIDENT))
+            (entry.record(), entry.saved.clone(), entry.unsaved.clone())
         };
-        let mut json = Vec::with_capacity(usize::try_from(room).ok()?);
-        json.extend(format!(r#"{{"incident_format":{INCIDENT_FORMAT}"#).bytes());
+        let (mut parts, mut left) = (BTreeMap::new(), LARGEST_INCIDENT);
         incident.kept.retain(|&part| {
-            let start = json.len();
-            json.extend(format!(r#","{}":"#, <&str>::from(part)).bytes());
-            let left = LARGEST_INCIDENT.saturating_sub(start as u64);
-            let is_added = match (unsaved.get(&part), &self.folder) {
-                (Some(evidence), _) => {
-                    folder::room_for(evidence) <= left && serde_json::to_writer(&mut json, evidence).is_ok()
-                }
-                (None, Some(folder)) => folder.read_part(id, part, left, &mut json).is_ok(),
-                (None, None) => false,
+            let found = match (unsaved.get(&part), saved.get(&part), &self.folder) {
+                (Some(evidence), ..) => Some((evidence.clone(), folder::room_for(evidence))),
+                (None, Some(&room), Some(folder)) => folder.read_part(id, part, left).map(|evidence| (evidence, room)),
+                _ => None,
             };
-            if !is_added {
-                json.truncate(start);
-            }
-            is_added
+            let Some((evidence, room)) = found.filter(|(_, room)| *room <= left) else { return false };
+            left -= room;
+            parts.insert(part, evidence);
+            true
         });
-        json.extend(format!(",\"incident\":{}}}\n", serde_json::to_string(&incident).ok()?).bytes());
-        Some(json)
+        let mut take = |part| parts.remove(&part);
+        Some(WholeIncident {
+            incident_format: INCIDENT_FORMAT,
+            incident,
+            report: take(Part::Report).and_then(Evidence::into_report),
+            snapshot: take(Part::Snapshot).and_then(Evidence::into_snapshot),
+            worst_report: take(Part::WorstReport).and_then(Evidence::into_report),
+            worst_snapshot: take(Part::WorstSnapshot).and_then(Evidence::into_snapshot),
+            healthy_snapshot: take(Part::HealthySnapshot).and_then(Evidence::into_snapshot),
+        })
     }
 }

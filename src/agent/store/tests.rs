@@ -106,7 +106,7 @@ fn a_slow_disk_holds_up_nothing_and_its_state_is_used_when_it_comes() {
     let folder = tempfile::tempdir().unwrap();
     let mut store = open(folder.path());
     save(&mut store, &7);
-    let (release, held) = mpsc::channel::<()>();
+    let (release, held) = std::sync::mpsc::channel::<()>();
     store.run(move |_| held.recv());
     assert_eq!(store.load::<u32>(), None);
     store.save(&1);

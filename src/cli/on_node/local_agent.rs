@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use bytes::Bytes;
-use nodenet_client::fleet::exchange;
+use nodenet_client::api::Reply;
 use tokio::net::TcpStream;
 
 /// An agent answers from memory; one that takes longer is frozen or starved.
@@ -27,6 +27,6 @@ async fn request(address: SocketAddr, path: &str) -> Result<Option<Bytes>, Strin
         Err(error) if error.kind() == ErrorKind::ConnectionRefused => return Ok(None),
         connected => connected.map_err(|error| error.to_string())?,
     };
-    let reply = exchange::get(stream, &address.to_string(), path).await?;
+    let reply = Reply::get(stream, &address.to_string(), path).await?;
     if reply.status.is_success() { Ok(Some(reply.body)) } else { Err(format!("it answers {}", reply.status)) }
 }

@@ -113,9 +113,9 @@ fn only_nxdomain_shows_that_a_name_is_absent() {
     let query = dns::query("made-up.corp.example", &question).unwrap();
     let judged = |code, address| dns::judge(&reply(&query, code, address), &question).err();
     assert_eq!(judged(NXDomain, None), None);
-    assert_eq!(judged(NoError, None), Some(failure(Reason::Malformed, nodenet_core::model::EMPTY_SUCCESS)));
+    assert_eq!(judged(NoError, None), Some(failure(Reason::NoData, "")));
     assert_eq!(judged(ServFail, None).unwrap().reason, Reason::Servfail);
     // Agents of every version take this reason for a wildcard record, so no other reply may have it.
     assert_eq!(judged(NoError, Some([10, 0, 0, 9])).unwrap().reason, Reason::WrongAnswer);
-    assert_eq!(judged(NotImp, None).unwrap().reason, Reason::Malformed);
+    assert_eq!(judged(NotImp, None).unwrap().reason, Reason::Status);
 }

@@ -5,8 +5,6 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, Limited};
-use hyper_util::rt::TokioIo;
 use nodenet_core::model::{IpamRecords, Ipamd, Observed};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
@@ -67,18 +65,11 @@ pub(super) async fn scrape(address: SocketAddr) -> Result<Reading, String> {
     parse(&String::from_utf8_lossy(&body)).map_err(|cause| format!("ipamd's metrics at {address} {cause}"))
 }
 
-async fn fetch(address: SocketAddr) -> Result<Bytes, Box<dyn std::error::Error + Send + Sync>> {
-    let stream = TokioIo::new(TcpStream::connect(address).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    let request = http::Request::get("/metrics").header("host", address.to_string()).body(Empty::<Bytes>::new())?;
-    let exchange = async move {
-        let response = sender.send_request(request).await?;
-        if !response.status().is_success() {
-            return Err(format!("HTTP {}", response.status().as_u16()).into());
-        }
-        Ok(Limited::new(response.into_body(), LARGEST_BODY).collect().await?.to_bytes())
-    };
-    tokio::join!(exchange, connection).0
+async fn fetch(address: SocketAddr) -> Result<Bytes, String> {
+    let stream = TcpStream::connect(address).await.map_err(|error| error.to_string())?;
+    let response = nodenet_io::http::get(stream, &address.to_string(), "/metrics", LARGEST_BODY).await?;
+    let status = response.status();
+    if status.is_success() { Ok(response.into_body()) } else { Err(format!("HTTP {}", status.as_u16())) }
 }
 
 pub(super) fn parse(text: &str) -> Result<Reading, String> {

@@ -19,8 +19,8 @@ use nodenet_core::model::{Cni, CniConfig, CniDetails, Ipam, IpamKind, Network, N
 use self::leases::LeaseReader;
 use super::file_watch::{FileWatch, Remembered};
 use super::files::NodeFiles;
-use super::worker::Worker;
 use crate::config::Settings;
+use crate::worker::Worker;
 
 pub struct CniReader {
     worker: Worker<Reader>,
@@ -52,7 +52,7 @@ impl CniReader {
         }
         let read = async {
             let node = node.cloned();
-            self.worker.run(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
+            self.worker.read(move |reader| reader.read(node.as_ref())).await.unwrap_or_else(|reason| Cni {
                 config: Observed::Unknown(reason.as_str().into()),
                 leases: Observed::Unknown(reason.into()),
                 ..Cni::default()

@@ -11,7 +11,7 @@ use nodenet_core::model::{Host, Link, NeighbourTable, Observed, Routing};
 use super::proc_files::ProcFiles;
 use super::{Clues, procfs, routing};
 use crate::sources::netlink::{Client, links, neighbours, routes};
-use crate::sources::worker::Activity;
+use crate::worker::Activity;
 
 /// The net under changes that raise no event.
 const FULL_REFRESH: Duration = Duration::from_secs(60);
@@ -28,7 +28,7 @@ impl Stale {
     pub const ALL: Self = Self { links: true, routes: true };
 }
 
-pub struct Question {
+pub struct HostQuery {
     pub pod_bridge: Option<String>,
     pub node_addresses: Vec<IpAddr>,
     pub route_to: BTreeSet<IpAddr>,
@@ -61,26 +61,25 @@ impl Kernel {
         }
     }
 
-    pub fn read(&mut self, question: &Question) -> Host {
+    pub fn read(&mut self, query: &HostQuery) -> Host {
         self.activity.set("the kernel's tables over netlink");
-        let mut stale = question.stale;
+        let mut stale = query.stale;
         if self.refreshed.is_none_or(|at| at.elapsed() > FULL_REFRESH) {
             self.refreshed = Some(Instant::now());
             self.proc.close_all();
             stale = Stale::ALL;
         }
-        self.read_routes(&question.route_to, stale.routes);
-        if stale.links || self.pod_bridge != question.pod_bridge || self.known.links.get().is_none() {
-            self.read_links(question);
+        self.read_routes(&query.route_to, stale.routes);
+        if stale.links || self.pod_bridge != query.pod_bridge || self.known.links.get().is_none() {
+            self.read_links(query);
         }
         self.read_neighbours();
-        let routing = routing::read(&mut self.client, &self.proc, &self.known, question);
+        let routing = routing::read(&mut self.client, &self.proc, &self.known, query);
 
         self.activity.set(&self.proc.path("sys").to_string_lossy());
         // Only so many are read, so those that all traffic crosses come first.
         let links = self.known.links.items().iter();
-        let is_main =
-            |link: &&Link| question.pod_bridge.as_deref() == Some(&link.name) || self.is_uplink(link, question);
+        let is_main = |link: &&Link| query.pod_bridge.as_deref() == Some(&link.name) || self.is_uplink(link, query);
         let is_tunnel = |link: &&Link| link.is_tunnel() || ["tun", "openvswitch"].contains(&link.kind.as_str());
         let watched = links.clone().filter(is_main).chain(links.filter(|link| !is_main(link) && is_tunnel(link)));
         Host {
@@ -102,16 +101,16 @@ impl Kernel {
         }
     }
 
-    fn read_links(&mut self, question: &Question) {
+    fn read_links(&mut self, query: &HostQuery) {
         // An uplink that is a veth stays in view when it loses its addresses.
         let listed: BTreeSet<u32> = self.known.links.items().iter().map(|link| link.index).collect();
         let mut pod_links = None;
         let links = links::dump(&mut self.client).map(|dump| {
             let matters = |link: &Link| {
-                !links::looks_like_pod_end(link) || listed.contains(&link.index) || self.is_uplink(link, question)
+                !links::looks_like_pod_end(link) || listed.contains(&link.index) || self.is_uplink(link, query)
             };
             let pod_ends = dump.iter().filter(|it| !matters(&it.link));
-            let bridge = dump.iter().find(|it| question.pod_bridge.as_deref() == Some(&it.link.name));
+            let bridge = dump.iter().find(|it| query.pod_bridge.as_deref() == Some(&it.link.name));
             let bridge = bridge.map(|it| it.link.index);
             pod_links = u32::try_from(pod_ends.filter(|it| it.leads_to_a_pod(bridge)).count()).ok();
             let mut links: Vec<Link> = dump.into_iter().map(|it| it.link).filter(matters).collect();
@@ -119,7 +118,7 @@ impl Kernel {
             links
         });
         (self.known.links, self.known.pod_links) = (observed("links", links), pod_links);
-        self.pod_bridge.clone_from(&question.pod_bridge);
+        self.pod_bridge.clone_from(&query.pod_bridge);
     }
 
     fn read_neighbours(&mut self) {
@@ -144,8 +143,8 @@ impl Kernel {
         self.known.neighbour_tables = observed("neighbour tables", tables);
     }
 
-    fn is_uplink(&self, link: &Link, question: &Question) -> bool {
-        link.addresses.iter().any(|address| question.node_addresses.contains(&address.cidr.ip()))
+    fn is_uplink(&self, link: &Link, query: &HostQuery) -> bool {
+        link.addresses.iter().any(|address| query.node_addresses.contains(&address.cidr.ip()))
             || self.known.default_routes.items().iter().any(|route| route.link == Some(link.index))
     }
 }

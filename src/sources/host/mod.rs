@@ -16,13 +16,13 @@ use std::path::PathBuf;
 use nodenet_core::model::{Change, Host, Observed, ResolvConf, Snapshot};
 
 use self::changes::Changes;
-use self::kernel::{Kernel, Question, Stale};
+use self::kernel::{HostQuery, Kernel, Stale};
 use super::file_watch::{FileWatch, Remembered};
 use super::files::NodeFiles;
 use super::netlink::events::Subscription;
 use super::resolv_conf::ResolvConfReader;
-use super::worker::Worker;
 use crate::config::Settings;
+use crate::worker::Worker;
 
 /// What decides how deeply the routing is read.
 #[derive(Clone, Default)]
@@ -63,8 +63,9 @@ impl Resolver {
     }
 
     async fn read(&mut self) -> Observed<ResolvConf> {
-        let read =
-            async { self.worker.run(ResolvConfReader::read).await.unwrap_or_else(|why| Observed::Unknown(why.into())) };
+        let read = async {
+            self.worker.read(ResolvConfReader::read).await.unwrap_or_else(|why| Observed::Unknown(why.into()))
+        };
         self.known.or_read(read, |resolver| resolver.get().is_some()).await
     }
 }
@@ -94,7 +95,7 @@ impl HostReader {
             self.subscription = self.subscription.take().or_else(|| Subscription::open().ok());
             self.changes.stale = Stale::ALL;
         }
-        let question = Question {
+        let query = HostQuery {
             pod_bridge: pod_bridge.map(str::to_owned),
             node_addresses: node_addresses.to_vec(),
             route_to: route_to.clone(),
@@ -102,7 +103,7 @@ impl HostReader {
             stale: self.changes.stale,
         };
         let (kernel, resolver, node_resolver) = tokio::join!(
-            self.kernel.run(move |kernel| kernel.read(&question)),
+            self.kernel.read(move |kernel| kernel.read(&query)),
             self.own_resolver.read(),
             self.node_resolver.read(),
         );

@@ -5,19 +5,19 @@ use std::net::IpAddr;
 
 use nodenet_core::model::{Host, Link, Mac, Observed, Route, RouteLookup, Routing, TunnelEntries};
 
-use super::kernel::{Question, observed};
+use super::kernel::{HostQuery, observed};
 use super::proc_files::ProcFiles;
 use super::{diversions, procfs};
 use crate::sources::netlink::entries::Neighbour;
 use crate::sources::netlink::{Client, entries};
 
-pub fn read(client: &mut Client, proc: &ProcFiles, host: &Host, question: &Question) -> Routing {
+pub fn read(client: &mut Client, proc: &ProcFiles, host: &Host, query: &HostQuery) -> Routing {
     let mut routing = Routing {
         diversions: Observed::NotApplicable("no probe is lost".into()),
         reverse_path_drops: procfs::reverse_path_drops(proc),
         ..Routing::default()
     };
-    let pod_bridge = question.pod_bridge.as_deref();
+    let pod_bridge = query.pod_bridge.as_deref();
     let link_of = |route: &Route| host.links.items().iter().find(|link| Some(link.index) == route.link);
     let routes = host.routes.iter().filter_map(|(address, lookup)| match lookup.get()? {
         RouteLookup::Found(route) => Some((*address, route, link_of(route)?)),
@@ -32,11 +32,11 @@ pub fn read(client: &mut Client, proc: &ProcFiles, host: &Host, question: &Quest
             routing.neighbours.insert(address, Mac::of(&mac));
         }
     }
-    if !question.clues.probes_are_lost {
+    if !query.clues.probes_are_lost {
         return routing;
     }
 
-    let diversions = diversions::read(client, &question.route_to, &question.clues.canary_addresses, pod_bridge);
+    let diversions = diversions::read(client, &query.route_to, &query.clues.canary_addresses, pod_bridge);
     routing.diversions = observed("policy rules and their routes", diversions);
     for (address, route, link) in routes.filter(|(.., link)| link.vxlan.as_ref().is_some_and(|it| !it.external)) {
         let entries = tunnel_entries(client, link.index, route.gateway.unwrap_or(address));

@@ -10,7 +10,7 @@ use nodenet_core::model::AGENT_HTTP_PORT;
 use serde::Deserialize;
 use tokio::net::TcpStream;
 
-use super::{Args, Contact, Member, Unreached, exchange};
+use super::{Args, Contact, Member, Unreached};
 use crate::api::{Reply, no_answer_in};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,7 +39,7 @@ impl Host {
     pub async fn get(&self, path: &str, timeout: Duration) -> Result<Reply, Unreached> {
         let request = async {
             let stream = TcpStream::connect((&*self.name, self.port)).await.map_err(|error| error.to_string())?;
-            exchange::get(stream, &self.with_port(), path).await
+            Reply::get(stream, &self.with_port(), path).await
         };
         let reply = tokio::time::timeout(timeout, request).await.unwrap_or_else(|_| Err(no_answer_in(timeout)));
         reply.map_err(Unreached::Silent)

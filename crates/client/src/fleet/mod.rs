@@ -2,7 +2,6 @@
 
 mod agent_pod;
 mod direct;
-pub mod exchange;
 pub mod inventory;
 mod port_forward;
 mod progress;

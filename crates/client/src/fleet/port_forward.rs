@@ -5,7 +5,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::Portforwarder;
 
-use super::{AgentPod, Unreached, exchange};
+use super::{AgentPod, Unreached};
 use crate::api::{Api, Reply, describe};
 
 /// The runtime's complaint comes on a stream of its own, about when the data stream ends.
@@ -29,7 +29,7 @@ pub async fn get(api: &Api, agent: &AgentPod, path: &str) -> Result<Reply, Unrea
     })?);
     let (stream, complaint) = (forward.0.take_stream(agent.port).zip(forward.0.take_error(agent.port)))
         .ok_or_else(|| Unreached::Silent("the port-forward has no stream".into()))?;
-    let cause = match exchange::get(stream, "localhost", path).await {
+    let cause = match Reply::get(stream, "localhost", path).await {
         Ok(reply) => return Ok(reply),
         Err(cause) => tokio::time::timeout(COMPLAINT_LAG, complaint).await.ok().flatten().unwrap_or(cause),
     };

@@ -61,6 +61,7 @@ pub fn failure(failure: &Failure) -> String {
         Reason::Servfail => "answers SERVFAIL",
         Reason::DnsRefused => "answers REFUSED",
         Reason::WrongAnswer => "gives a wrong answer",
+        Reason::NoData => "gets an empty success in place of NXDOMAIN",
         Reason::Malformed => "gives a malformed answer",
         Reason::Certificate => "has a bad certificate",
         Reason::Tls => "fails the TLS handshake",

@@ -120,6 +120,9 @@ pub enum Canary {
     Absent {
         since: Uptime,
         reason: Message,
+        /// One is running, but speaks another protocol, as during an upgrade.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        other_version: bool,
     },
     Connected {
         since: Uptime,

@@ -8,7 +8,7 @@ use strum::{EnumIter, IntoStaticStr};
 
 use super::{Finding, Message, Name, Report, Snapshot};
 
-/// Raised only by a change that an older reader would misread. A new field with a default needs none.
+/// Raised when a stored field changes its meaning. A new field with a default needs none.
 pub const INCIDENT_FORMAT: u32 = 1;
 
 /// One finding on one node, from its opening to its last closing.
@@ -63,10 +63,6 @@ pub enum Part {
     WorstReport,
     WorstSnapshot,
     HealthySnapshot,
-    /// One that a later release has added.
-    #[serde(other)]
-    #[strum(disabled)]
-    Other,
 }
 
 /// What `/incidents` serves.
@@ -87,11 +83,16 @@ pub struct WholeIncident {
     pub incident_format: u32,
     pub incident: Incident,
     /// At its opening, like `snapshot`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub report: Option<Report>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Snapshot>,
     /// When it last grew worse, like `worst_snapshot`.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub worst_report: Option<Report>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub worst_snapshot: Option<Snapshot>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub healthy_snapshot: Option<Snapshot>,
 }
 

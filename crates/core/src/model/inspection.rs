@@ -39,8 +39,7 @@ pub enum RuleOwner {
     #[strum(to_string = "kube-router")]
     KubeRouter,
     Tailscale,
-    /// Also one that a later release has added.
-    #[serde(rename = "unknown", other)]
+    #[serde(rename = "unknown")]
     #[strum(to_string = "unknown")]
     Unknown,
 }

@@ -14,16 +14,11 @@ pub enum Observed<T> {
     Unknown(Message),
     /// The first read has neither answered nor failed.
     #[default]
-    #[serde(rename = "unknown", serialize_with = "not_read_yet")]
     Pending,
 }
 
-/// Snapshot format 1 spells `Pending` as `Unknown` with this reason.
+/// Stored snapshots may spell `Pending` as `Unknown` with this reason.
 const NOT_READ_YET: &str = "not read yet";
-
-fn not_read_yet<S: serde::Serializer>(serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(NOT_READ_YET)
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +26,7 @@ enum Saved<T> {
     Present(T),
     NotApplicable(Message),
     Unknown(Message),
+    Pending,
 }
 
 impl<T> From<Saved<T>> for Observed<T> {
@@ -40,6 +36,7 @@ impl<T> From<Saved<T>> for Observed<T> {
             Saved::NotApplicable(reason) => Self::NotApplicable(reason),
             Saved::Unknown(reason) if reason == NOT_READ_YET => Self::Pending,
             Saved::Unknown(reason) => Self::Unknown(reason),
+            Saved::Pending => Self::Pending,
         }
     }
 }
@@ -100,5 +97,19 @@ impl<T> Observed<super::Shared<Vec<T>>> {
 impl<T, E: Display> From<Result<T, E>> for Observed<T> {
     fn from(result: Result<T, E>) -> Self {
         result.map_or_else(|error| Self::Unknown(error.to_string().into()), Self::Present)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pending_is_read_in_both_spellings() {
+        let written = serde_json::to_string(&Observed::<u8>::Pending).unwrap();
+        assert_eq!(written, r#""pending""#);
+        for json in [&written, r#"{"unknown":"not read yet"}"#] {
+            assert_eq!(serde_json::from_str::<Observed<u8>>(json).unwrap(), Observed::Pending);
+        }
     }
 }

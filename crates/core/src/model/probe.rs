@@ -44,6 +44,8 @@ pub enum Reason {
     /// The DNS server itself answered REFUSED.
     DnsRefused,
     WrongAnswer,
+    /// A DNS reply with no error and no record, for a name that does not exist.
+    NoData,
     Malformed,
     Certificate,
     Tls,
@@ -60,18 +62,35 @@ impl Reason {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredFailure")]
 pub struct Failure {
     pub reason: Reason,
     /// What came instead, such as "answered 10.0.0.9".
-    #[serde(default, skip_serializing_if = "Message::is_empty")]
+    #[serde(skip_serializing_if = "Message::is_empty")]
     pub detail: Message,
     /// For a target with a name: the name did not resolve.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resolving: bool,
 }
 
-/// The detail of a reply with no error and no record, for a name that does not exist.
-pub const EMPTY_SUCCESS: &str = "an empty success in place of NXDOMAIN";
+#[derive(Deserialize)]
+struct StoredFailure {
+    reason: Reason,
+    #[serde(default)]
+    detail: Message,
+    #[serde(default)]
+    resolving: bool,
+}
+
+impl From<StoredFailure> for Failure {
+    fn from(StoredFailure { reason, detail, resolving }: StoredFailure) -> Self {
+        // How stored snapshots may spell `NoData`.
+        if reason == Reason::Malformed && detail == "an empty success in place of NXDOMAIN" {
+            return Self { reason: Reason::NoData, detail: Message::default(), resolving };
+        }
+        Self { reason, detail, resolving }
+    }
+}
 
 /// What a probe learnt beside passing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -242,5 +261,20 @@ impl ProbeResult {
 
     pub fn reason(&self) -> Option<Reason> {
         self.failure.as_ref().map(|failure| failure.reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_empty_success_is_no_data() {
+        let reason = |detail| {
+            let stored = serde_json::json!({"reason": "malformed", "detail": detail});
+            Failure::deserialize(stored).unwrap().reason
+        };
+        assert_eq!(reason("an empty success in place of NXDOMAIN"), Reason::NoData);
+        assert_eq!(reason("not a DNS message"), Reason::Malformed);
     }
 }

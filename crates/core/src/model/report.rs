@@ -46,7 +46,7 @@ pub struct Report {
     /// Oldest first.
     #[serde(default)]
     pub timeline: Vec<TimelineEntry>,
-    /// Absent for a single look, and from agents that are older than this field.
+    /// Absent for a single look.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<Pending>,
 }
@@ -184,9 +184,6 @@ pub enum HopKind {
     Backend,
     /// The resolver that cluster DNS forwards to.
     Upstream,
-    /// One that a later release has added.
-    #[serde(other)]
-    Other,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr)]
@@ -230,7 +227,6 @@ pub enum PoolLimit {
     /// The scheduler stops sending pods no later than the addresses end.
     MaxPods,
     #[default]
-    #[serde(other)]
     Fixed,
 }
 

@@ -18,7 +18,6 @@ pub enum Place {
     /// A pod's own network, from which nothing of the node can be seen.
     Pod,
     /// A machine that is no cluster node.
-    #[serde(other)]
     Machine,
 }
 

@@ -237,7 +237,7 @@ impl<'a> Trial<'a> {
                 self.agent.restart();
             }
             Disturbance::CanaryRestarts => {
-                let absent = Canary::Absent { since: now, reason: "it has left".into() };
+                let absent = Canary::Absent { since: now, reason: "it has left".into(), other_version: false };
                 let canary = std::mem::replace(&mut self.agent.world.sources.canary, absent);
                 self.tell(Input::CanaryChanged)?;
                 self.wait(3000)?;

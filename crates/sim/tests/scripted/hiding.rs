@@ -147,10 +147,30 @@ fn the_users_hold_time_keeps_the_symptoms_quiet_too() {
 #[test]
 fn an_absent_canary_is_never_healthy() {
     let mut agent = Scripted::running();
-    agent.sources().canary = Canary::Absent { since: agent.now().uptime, reason: "gone".into() };
+    agent.sources().canary = Canary::Absent { since: agent.now().uptime, reason: "gone".into(), other_version: false };
     let report = agent.after(5);
     assert_eq!((report.checks[&Check::Dns], ids(&report)), (Status::Degraded, vec![]));
     assert_eq!(ids(&agent.after(30)), ["canary-missing"]);
+}
+
+#[test]
+fn a_canary_of_another_version_is_missing_only_once_the_upgrade_has_stalled() {
+    let absent = |agent: &mut Scripted, since, other_version| {
+        agent.sources().canary = Canary::Absent { since, reason: "gone".into(), other_version };
+    };
+    let mut stalled = Scripted::running();
+    let since = stalled.now().uptime;
+    absent(&mut stalled, since, true);
+    let report = stalled.after(280);
+    assert_eq!((report.checks[&Check::Dns], ids(&report)), (Status::Degraded, vec![]));
+    assert_eq!(ids(&stalled.after(60)), ["canary-missing"]);
+
+    let mut replaced = Scripted::running();
+    absent(&mut replaced, since, true);
+    replaced.after(120);
+    absent(&mut replaced, since, false);
+    assert_eq!(ids(&replaced.after(20)), [""; 0], "its successor has the usual time to start");
+    assert_eq!(ids(&replaced.after(20)), ["canary-missing"]);
 }
 
 #[test]

@@ -142,7 +142,7 @@ fn a_fault_that_only_pods_meet_outlasts_the_canary() {
     let mut agent = Scripted::running();
     agent.fail(Reason::Timeout, from_a_pod);
     assert_eq!(ids(&agent.after(4)), ["forward-blocked"]);
-    let absent = Canary::Absent { since: agent.now().uptime, reason: "gone".into() };
+    let absent = Canary::Absent { since: agent.now().uptime, reason: "gone".into(), other_version: false };
     let canary = std::mem::replace(&mut agent.sources().canary, absent);
     let report = agent.after(10);
     assert_eq!((report.verdict, report.findings[0].unverifiable), (Status::Failing, true));

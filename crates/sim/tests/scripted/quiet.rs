@@ -87,7 +87,7 @@ fn a_lease_that_outlives_its_pod_for_a_moment() {
 fn a_joining_node_is_unknown_until_its_grace_is_over() {
     let mut agent = Scripted::healthy();
     agent.sources().cni.config = Observed::Present(CniConfig::Missing { folder: "/etc/cni/net.d".into() });
-    agent.sources().canary = Canary::Absent { since: Uptime(0), reason: "not connected".into() };
+    agent.sources().canary = Canary::Absent { since: Uptime(0), reason: "not connected".into(), other_version: false };
     let created = Some(agent.now().time);
     let node = agent.own_node();
     (node.created, node.ready, node.not_ready_reason) = (created, false, Some("cni plugin not initialized".into()));

@@ -126,7 +126,7 @@ fn crosses(flow: &Flow, leg: &Leg, hop: &PathHop, place: &str, reporter: &str, f
         HopKind::Backend => {
             hop.address.is_some_and(|address| leg.to.addresses.contains(&address) && leg.to.on_pod_network().is_some())
         }
-        HopKind::Pod | HopKind::Upstream | HopKind::Other => false,
+        HopKind::Pod | HopKind::Upstream => false,
     }
 }
 

@@ -10,8 +10,14 @@ pub static FINDING: Definition = Definition {
     ..Definition::named("canary-missing")
 };
 
+/// The agents and the canaries are replaced at their own paces.
+const UPGRADE: Duration = Duration::from_secs(5 * 60);
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    let Canary::Absent { since, reason } = &view.canary else { return Vec::new() };
+    let Canary::Absent { since, reason, other_version } = &view.canary else { return Vec::new() };
+    if *other_version && view.age(*since) < UPGRADE {
+        return Vec::new();
+    }
     let pod = view.cluster.pods.items().iter().filter(|pod| pod.canary).min_by_key(|pod| pod.terminating);
     let state = match pod {
         Some(pod) => {

@@ -3,7 +3,6 @@
 use super::prelude::*;
 use super::shared::dns::PAST_THE_CACHE;
 use crate::diagnose::phrases;
-use crate::model::EMPTY_SUCCESS;
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
@@ -17,7 +16,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let outside_names_resolve = view.probes.of(&[DnsUpstream]).any_passed();
     let suspicion = |probe: &'a ProbeResult| {
         let (domain, failure) = (&probe.id.name, probe.failure.as_ref()?);
-        let is_empty = failure.detail == EMPTY_SUCCESS;
+        let is_empty = failure.reason == Reason::NoData;
         // Without an upstream every search domain fails, which is another fault or an air gap.
         if failure.reason == Reason::WrongAnswer || !(is_empty || outside_names_resolve) {
             return None;
@@ -29,7 +28,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             Reason::DnsRefused => "glibc skips the remaining search domains, and tries the name as it is",
             _ => "glibc goes on to the next search domain",
         };
-        let reply = if is_empty { format!("gets {EMPTY_SUCCESS}") } else { phrases::failure(failure) };
+        let reply = phrases::failure(failure);
         let suspicion = Suspicion::warning(format!(
             "The search domain {domain} does not say NXDOMAIN, so outside names do not resolve in pods that use musl, such as Alpine."
         ))
