@@ -1,13 +1,12 @@
-//! Advice must be safe to follow when the diagnosis is wrong, so no first step may destroy anything.
+//! Advice must be safe to follow when the diagnosis is wrong, so no first step may destroy anything. And its commands
+//! must be fit to paste.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
 
+use nodenet_core::diagnose::diagnose;
+use nodenet_core::model::{Finding, NextStep, Snapshot};
 use nodenet_runbooks::{RUNBOOKS, Runbook};
-use nodenet_testkit::Command;
-
-const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+use nodenet_testkit::{Command, markers};
 
 /// In prose or as a command's word. `-F` and `-D` are the flush and delete of iptables and conntrack.
 const DESTRUCTIVE: [&str; 17] = [
@@ -33,11 +32,6 @@ const DESTRUCTIVE: [&str; 17] = [
 fn destructive_word(step: &str) -> Option<&str> {
     let mut words = step.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
     words.find(|word| DESTRUCTIVE.contains(word) || DESTRUCTIVE.contains(&&*word.to_lowercase()))
-}
-
-fn files_in(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
 }
 
 fn section<'a>(runbook: &'a str, heading: &str) -> &'a str {
@@ -78,25 +72,53 @@ fn no_runbook_starts_by_destroying() {
     assert!(unsafe_steps.is_empty(), "read or confirm first: {unsafe_steps:#?}");
 }
 
-/// Up to the first semicolon or "then". A finding in both families has a step for each.
-fn first_steps_of_next(next: &str) -> impl Iterator<Item = &str> {
-    next.split("; for IPv6: ").filter_map(|steps| steps.split(';').next()?.split(", then ").next())
+/// What the rules say today of every recording, and not what it stores.
+fn recorded_findings() -> impl Iterator<Item = Finding> {
+    markers::recorded().into_iter().flat_map(|(_, recording)| {
+        let mut snapshot: Snapshot = serde_json::from_value(recording).unwrap();
+        snapshot.history.onsets.iter_mut().for_each(|onset| onset.claim = None);
+        diagnose(&snapshot).findings
+    })
 }
 
 #[test]
 fn no_recorded_finding_starts_by_destroying() {
-    let snapshots = files_in(&Path::new(ROOT).join("tests/snapshots"));
     let (mut steps, mut unsafe_steps) = (0, BTreeSet::new());
-    for path in snapshots.iter().filter(|path| !path.ends_with("expected.json")) {
-        let output = Command::new(env!("CARGO_BIN_EXE_nodenet")).args(["diagnose", "-o", "json"]).arg(path).output();
-        let report: serde_json::Value = serde_json::from_slice(&output.unwrap().stdout).unwrap();
-        for finding in report["findings"].as_array().unwrap() {
-            for step in first_steps_of_next(finding["next_step"].as_str().unwrap()) {
-                steps += 1;
-                unsafe_steps
-                    .extend(destructive_word(step).map(|word| format!("{}: {word:?} in {step}", finding["id"])));
-            }
+    for Finding { id, advice, .. } in recorded_findings() {
+        // A reader who has only IPv6 starts there.
+        let of_ipv6 = advice.iter().find(|step| step.text.starts_with("IPv6: "));
+        for NextStep { text, command } in [&advice[0]].into_iter().chain(of_ipv6) {
+            steps += 1;
+            let step = format!("{text} {}", command.as_deref().unwrap_or_default());
+            unsafe_steps.extend(destructive_word(&step).map(|word| format!("{id}: {word:?} in {step}")));
         }
     }
     assert!(steps >= 100 && unsafe_steps.is_empty(), "of {steps}, read or confirm first: {unsafe_steps:#?}");
+}
+
+/// `bash -n` runs nothing. It takes most prose for arguments, so the marks of prose are looked for too.
+fn is_fit_to_paste(command: &str) -> bool {
+    let has_prose = [", ", "\n", "`", " then", " and "].iter().any(|mark| command.contains(mark));
+    !has_prose && Command::new("bash").args(["-n", "-c", command]).output().unwrap().status.success()
+}
+
+#[test]
+fn prose_and_broken_quotes_are_recognised() {
+    assert!(is_fit_to_paste("{ ip link; ip rule; } | grep 'a b'"));
+    for command in ["sysctl a; if it is 0", "ip link, on both nodes", "cat the node's file"] {
+        assert!(!is_fit_to_paste(command), "{command}");
+    }
+}
+
+#[test]
+fn every_recorded_step_is_a_sentence_with_a_command_that_can_be_pasted() {
+    let mut commands = BTreeSet::new();
+    for Finding { id, advice, .. } in recorded_findings() {
+        for NextStep { text, command } in advice.iter() {
+            assert!(text.starts_with(char::is_uppercase) && text.ends_with('.'), "{id}: {text}");
+            commands.extend(command.clone());
+        }
+    }
+    let unfit = Vec::from_iter(commands.iter().filter(|command| !is_fit_to_paste(command)));
+    assert!(commands.len() >= 50 && unfit.is_empty(), "of {}: {unfit:#?}", commands.len());
 }

@@ -239,9 +239,12 @@ fn log(finding: &Finding, transition: Transition) {
     let subject = (!subject.is_empty()).then_some(&*subject);
     match transition {
         Transition::Opened | Transition::Worsened => {
-            let (evidence, next_step) = (finding.evidence.join("; "), nodenet_render::plain(&finding.next_step));
-            let (evidence, next_step, summary) =
-                (&*nodenet_render::plain(&evidence), &*next_step, nodenet_render::plain(&finding.summary));
+            let (evidence, next_step) = (finding.evidence.join("; "), finding.advice.to_string());
+            let (evidence, next_step, summary) = (
+                &*nodenet_render::plain(&evidence),
+                &*nodenet_render::plain(&next_step),
+                nodenet_render::plain(&finding.summary),
+            );
             let verb = if transition == Transition::Opened { "opened" } else { "grew worse" };
             tracing::warn!(id, subject, severity = %finding.severity, evidence, next_step, "{verb}: {summary}");
         }

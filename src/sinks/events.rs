@@ -36,7 +36,7 @@ pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Val
 /// The evidence gets the room that is left, so that the next step is never cut off.
 fn opening(name: &str, finding: &Finding) -> String {
     let head = shortened(&format!("{name}: {}", finding.summary), 300);
-    let tail = shortened(&format!("Severity: {}. Next: {}", finding.severity, finding.next_step), 400);
+    let tail = shortened(&format!("Severity: {}. Next: {}", finding.severity, finding.advice), 400);
     if finding.evidence.is_empty() {
         return format!("{head} {tail}");
     }
@@ -63,7 +63,8 @@ mod tests {
         let event = event("w1", &finding, true, Timestamp::UNIX_EPOCH);
         let message = event["message"].as_str().unwrap();
         assert!(message.contains("Evidence: net.ipv4.ip_forward is 0; more") && message.len() < 1024, "{message}");
-        assert!(message.ends_with("... Severity: critical. Next: sysctl -w net.ipv4.ip_forward=1"), "{message}");
+        let next = "Next: Turn it on: `sysctl -w net.ipv4.ip_forward=1`. Find what reset it.";
+        assert!(message.ends_with(&format!("... Severity: critical. {next}")), "{message}");
     }
 
     #[test]

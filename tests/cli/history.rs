@@ -18,7 +18,7 @@ fn last_nights_outage_is_listed_and_replays() {
     let (incident, id) = incident.map(|it| (it, it["id"].as_str().unwrap())).unwrap();
     assert!(incident["nodes"][0] == "n1" && incident["start"].as_str() <= incident["end"].as_str(), "{incident:#}");
     history(&[]).exits(0).prints("critical pool-exhausted").prints("leased addresses: 0 -> ").prints(id);
-    history(&[id]).exits(0).prints(" on n1, for ").prints("Next: ");
+    history(&[id]).exits(0).prints(" on n1, for ").prints("Next:");
     history(&["--since", "2999-01-01T00:00:00Z"]).exits(0).prints("0 incidents since 2999");
 
     let whole = File::open(machine.write("whole.json", history(&[id, "-o", "json"]).exits(0).stdout)).unwrap();

@@ -91,9 +91,9 @@ fn flags_and_plugin(lab: &Lab) -> Result<()> {
 fn grouped_and_waited_out(lab: &Lab) -> Result<()> {
     let mend = lab.undo(|lab| lab.kubectl(&words("-n kube-system scale deployment/coredns --replicas=2")));
     lab.kubectl(&words("-n kube-system scale deployment/coredns --replicas=0"))?;
-    let grouped = ["dns-no-endpoints: all 3 nodes", "Next: "];
+    let grouped = ["dns-no-endpoints: all 3 nodes", "Next:"];
     let text = eventually("the cause is grouped", PATIENCE, || expect(cluster(lab, ""), 1, &grouped))?;
-    ensure!(text.matches("Next: ").count() == 1, "{text}");
+    ensure!(text.matches("Next:").count() == 1, "{text}");
     expect(check(lab, "w1", "--wait 1s"), 1, &["failing: dns-no-endpoints on node w1", "gave up"])?;
     wait_out([cluster(lab, "--wait 2m --strict"), check(lab, "cp", "--wait 2m --strict")], || drop(mend))
 }

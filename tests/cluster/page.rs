@@ -37,7 +37,7 @@ fn through_port_forward(lab: &Lab) -> Result<()> {
     let mend = lab.undo(|lab| lab.sh("cp", "sysctl -w net.ipv4.ip_forward=1"));
     lab.sh("cp", "sysctl -w net.ipv4.ip_forward=0")?;
     wait_for_text(lab, "failing: ip-forwarding-off")?;
-    look(&mut browser, "broken", &["✕ failing", "ip-forwarding-off", "Next: ", "forward firewall", "✕ UDP times out"])?;
+    look(&mut browser, "broken", &["✕ failing", "ip-forwarding-off", "Next:", "forward firewall", "✕ UDP times out"])?;
     let topmost = "[...document.querySelectorAll('#probes .state')]
         .sort((one, other) => one.getBoundingClientRect().top - other.getBoundingClientRect().top)[0].innerText[0]";
     ensure!(browser.eval(topmost)? == "✕", "a failure is not the first result: {}", browser.text()?);

@@ -1,10 +1,11 @@
 //! What nodenet knows. Nothing here touches a socket, a file or a clock, so a saved snapshot replays anywhere.
 //!
-//! Imports point one way: `model`, then `analysis` and `request`, then `diagnose`, then `engine` and `hide`.
+//! Imports point one way: `prose`, `model`, then `analysis` and `request`, then `diagnose`, then `engine` and `hide`.
 
 pub mod analysis;
 pub mod diagnose;
 pub mod engine;
 pub mod hide;
 pub mod model;
+pub mod prose;
 pub mod request;

@@ -9,6 +9,10 @@ pub fn bold(text: impl Display) -> impl Display {
     painted(Style::new().bold(), text)
 }
 
+pub fn command(text: impl Display) -> impl Display {
+    painted(AnsiColor::Cyan.on_default(), text)
+}
+
 pub fn by_status(status: Status, text: impl Display) -> impl Display {
     let style = match status {
         Status::Healthy => AnsiColor::Green.on_default(),

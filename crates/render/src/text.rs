@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use nodenet_core::model::{
-    Check, FamilyReport, Finding, HopState, Note, PathHop, Place, Pool, PoolLimit, ProbeReport, Report, Status,
+    Check, FamilyReport, Finding, HopState, NextStep, Note, PathHop, Place, Pool, PoolLimit, ProbeReport, Report,
+    Status,
 };
 
 use super::{plain, style};
@@ -159,10 +160,28 @@ pub fn explanation(finding: &Finding) -> impl Display {
         if !finding.explains.is_empty() {
             writeln!(f, "  Explains: {}", plain(&finding.explains.join(", ")))?;
         }
-        if !finding.next_step.is_empty() {
-            writeln!(f, "  {} {}", style::bold("Next:"), plain(&finding.next_step))?;
-        }
+        write!(f, "{}", next_steps(&finding.advice))?;
         writeln!(f, "  Runbook: nodenet explain {}", plain(&finding.id))
+    })
+}
+
+/// Each command has a line to itself, so that it can be copied whole. Several steps are numbered.
+pub fn next_steps(steps: &[NextStep]) -> impl Display {
+    fmt::from_fn(move |f| {
+        let heading = style::bold("Next:");
+        if steps.len() > 1 {
+            writeln!(f, "  {heading}")?;
+        }
+        for (number, step) in (1..).zip(steps) {
+            match steps.len() {
+                1 => writeln!(f, "  {heading} {}", plain(&step.text))?,
+                _ => writeln!(f, "  {number:>3}. {}", plain(&step.text))?,
+            }
+            if let Some(command) = &step.command {
+                writeln!(f, "          {}", style::command(plain(command)))?;
+            }
+        }
+        Ok(())
     })
 }
 
@@ -249,7 +268,10 @@ critical ip-forwarding-off (ipv4), since 2026-01-02T03:04:05Z
   Path: pod > [forwarding: BROKEN] > [eth0: suspect] > (10.244.12.2)
   - net.ipv4.ip_forward is 0
   Explains: forward-blocked
-  Next: sysctl -w net.ipv4.ip_forward=1
+  Next:
+    1. Turn it on.
+          sysctl -w net.ipv4.ip_forward=1
+    2. Find what reset it.
   Runbook: nodenet explain ip-forwarding-off
 
 Checks: dns failing, service failing, pool healthy

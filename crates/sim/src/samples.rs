@@ -18,7 +18,7 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
         since: "2026-01-02T03:04:05Z".parse().unwrap(),
         summary: "Pods cannot leave this node.".into(),
         evidence: vec!["net.ipv4.ip_forward is 0".into()],
-        next_step: "sysctl -w net.ipv4.ip_forward=1".into(),
+        advice: [step("Turn it on.").command("sysctl -w net.ipv4.ip_forward=1"), step("Find what reset it.")].into(),
         explains: vec!["forward-blocked".into()],
         checks: vec![Check::Dns, Check::Service],
         change: None,
@@ -119,7 +119,7 @@ pub fn hostile() -> Report {
         subject: text().into(),
         summary: text(),
         evidence: vec![text()],
-        next_step: text(),
+        advice: [step(text()).command(text())].into(),
         explains: vec![text()],
         path: vec![hop(HopKind::Uplink, HOSTILE, HopState::Broken)],
         ..finding("", Severity::Warning)

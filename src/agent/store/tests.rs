@@ -134,5 +134,8 @@ fn a_file_of_version_1_opens_whole() {
     let saved: Saved<serde_json::Value> = serde_json::from_slice(bytes).unwrap();
     let state: nodenet_core::model::SavedState = decode(bytes, &saved.owner).unwrap();
     assert_eq!(state.onsets[0].id, "ip-forwarding-off");
-    assert_eq!(serde_json::to_value(state).unwrap(), saved.state);
+    let mut expected = saved.state;
+    let claim = &mut expected["onsets"][0]["claim"];
+    claim["steps"] = serde_json::json!([{"text": claim["next_step"]}]);
+    assert_eq!(serde_json::to_value(state).unwrap(), expected);
 }

@@ -88,18 +88,22 @@ pub fn owned_by(node: &'static str, owner: &'static str) -> Step {
     })
 }
 
-/// Runs the node's advice word for word, and any that it gives after that, until every node is healthy.
+/// Runs the commands of the node's advice word for word, and any that it gives after that, until every node is healthy.
 pub fn follow_the_advice(node: &'static str) -> Step {
     Box::new(move |lab| {
         let mut done = BTreeSet::new();
         eventually("the advice mends it", PATIENCE * 2, || {
             let report = lab.report(node)?;
-            let of_findings = report.findings.iter().filter(|it| !it.firewall.is_empty()).map(|it| &*it.next_step);
+            let of_findings = report
+                .findings
+                .iter()
+                .filter(|it| !it.firewall.is_empty())
+                .map(|it| Vec::from_iter(it.steps.iter().filter_map(|step| step.command.as_deref())));
             let notes = report.rest["notes"].as_array().into_iter().flatten();
             let of_notes = notes.filter_map(|note| Some(note["text"].as_str()?.split_once(". Next: ")?.1));
-            for step in of_findings.chain(of_notes) {
-                let commands = step.replace("; for IPv6: ", "; ").replace("; then: ", "; ");
-                let new: Vec<&str> = commands.split("; ").filter(|command| !done.contains(*command)).collect();
+            let of_notes = of_notes.map(|line| line.split('`').skip(1).step_by(2).collect());
+            for commands in of_findings.chain(of_notes) {
+                let new: Vec<&str> = commands.into_iter().filter(|command| !done.contains(*command)).collect();
                 if new.iter().any(|command| !command.ends_with("--reload")) {
                     print!("[{}] ", new.join("; "));
                     lab.sh(node, &new.join("; "))?;

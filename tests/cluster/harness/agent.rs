@@ -38,6 +38,8 @@ pub struct Finding {
     pub evidence: Vec<String>,
     pub next_step: String,
     #[serde(default)]
+    pub steps: Vec<nodenet_core::model::NextStep>,
+    #[serde(default)]
     pub firewall: Vec<Rule>,
 }
 

@@ -87,7 +87,7 @@ pub fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 since: Timestamp::from_second(value).ok()?,
                 summary: String::new(),
                 evidence: Vec::new(),
-                next_step: String::new(),
+                advice: Default::default(),
                 explains: Vec::new(),
                 checks: Vec::new(),
                 change: None,

@@ -70,7 +70,7 @@ fn finding(id: &str, check: Check, hurts: bool, collision: &Collision) -> Findin
         since: collision.nodes.iter().filter_map(|node| node.created).max().unwrap_or(Timestamp::UNIX_EPOCH),
         summary: collision.summary.clone(),
         evidence: collision.evidence.clone(),
-        next_step: collision.next_step(id),
+        advice: collision.next_steps(id).into(),
         explains: Vec::new(),
         checks: vec![check],
         change: None,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodenet_core::model::Finding;
+use nodenet_core::model::{Finding, step};
 
 use super::links::Link;
 use super::report::NodeReport;
@@ -113,9 +113,12 @@ impl Cut {
         Finding {
             summary: format!("{what} between zone {zone} and {far}, and not within a zone."),
             evidence: figures.into_iter().chain(example.evidence.iter().take(1).cloned()).collect(),
-            next_step: format!(
-                "kubectl get nodes -o wide -L topology.kubernetes.io/zone; then check {suspects} between the zones"
-            ),
+            advice: [
+                step("See which nodes are in each zone.")
+                    .command("kubectl get nodes -o wide -L topology.kubernetes.io/zone"),
+                step(format!("Check {suspects} between the zones.")),
+            ]
+            .into(),
             explains: Vec::new(),
             ..example.clone()
         }

@@ -40,7 +40,7 @@ fn account(f: &mut Formatter, record: &Incident, from: Option<&Path>, most: usiz
             writeln!(f, "  Its snapshot was not kept, so {id} cannot be replayed.")
         }
         Some(path) => {
-            writeln!(f, "  Replay: nodenet diagnose {} --incident {id}", plain(&shell_word(&path.to_string_lossy())))
+            writeln!(f, "  Replay: nodenet diagnose {} --incident {id}", plain(&shell_word(path.display())))
         }
         None => writeln!(f, "  Replay: nodenet history {id} -o json | nodenet diagnose -"),
     }
@@ -55,7 +55,7 @@ pub fn one(record: &Incident, from: Option<&Path>) -> impl Display {
             lines(f, spells.map(|it| format!("{} {}", it.start, incidents::extent(it.start, it.end))), usize::MAX)?;
         }
         account(f, record, from, usize::MAX)?;
-        writeln!(f, "  Next: {}", plain(&record.finding.next_step))
+        text::next_steps(&record.finding.advice).fmt(f)
     })
 }
 

@@ -94,7 +94,7 @@ fn a_marker_in_every_string_is_gone() {
 #[test]
 fn a_redacted_finding_reads_as_the_original_with_other_names() {
     let (redactor, original, redacted) = redact(TWO_NODES, 0);
-    let said = |finding: &Finding| [&finding.summary, &finding.next_step].map(String::clone);
+    let said = |finding: &Finding| [finding.summary.clone(), finding.advice.to_string()];
     let findings = |document: &Document| diagnose(document.snapshot().unwrap()).findings;
     let (originals, replacement) =
         (redactor.originals(), Regex::new(r"anon\d+|[\da-f]+([.:]+[\da-f]+){2,}(/\d+)?").unwrap());

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 
-use crate::model::{Family, Node};
+use crate::model::{Family, NextStep, Node, step};
+use crate::prose::shell_word;
 
 pub const POD_CIDR_DUPLICATE: &str = "pod-cidr-duplicate";
 pub const NODE_ADDRESS_DUPLICATE: &str = "node-address-duplicate";
@@ -27,11 +28,12 @@ impl Collision<'_> {
         self.nodes.iter().any(|it| it.name == node)
     }
 
-    pub fn next_step(&self, id: &str) -> String {
-        let [one, other] = self.nodes.map(|node| &node.name);
-        format!(
-            "kubectl describe node {one} {other}; change no route, and mend the newer of the two as `nodenet explain {id}` shows"
-        )
+    pub fn next_steps(&self, id: &str) -> [NextStep; 2] {
+        let [one, other] = self.nodes.map(|node| shell_word(&node.name));
+        [
+            step("Compare the two Nodes.").command(format!("kubectl describe node {one} {other}")),
+            step("Change no route. Mend the newer of the two as the runbook shows.").runbook(id),
+        ]
     }
 }
 

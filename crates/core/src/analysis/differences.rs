@@ -39,13 +39,7 @@ fn compare(before: Facts, mut after: Facts) -> Vec<Difference> {
 }
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut items = items.into_iter();
-    let listed: Vec<String> = items.by_ref().take(MOST_LISTED).map(|item| item.to_string()).collect();
-    match items.count() {
-        _ if listed.is_empty() => NONE.into(),
-        0 => listed.join(", "),
-        more => format!("{} and {more} more", listed.join(", ")),
-    }
+    Some(crate::prose::list(items, MOST_LISTED)).filter(|listed| !listed.is_empty()).unwrap_or_else(|| NONE.into())
 }
 
 fn note<T>(facts: &mut Facts, what: impl Into<String>, observed: &Observed<T>, say: impl FnOnce(&T) -> String) {

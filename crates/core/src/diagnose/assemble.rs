@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cause::Cause;
 use super::life_cycle::Presence;
 use super::view::View;
-use super::{families, firewall, pending, phrases, status};
+use super::{families, firewall, next_steps, pending, phrases, status};
 use crate::analysis::ipam;
 use crate::model::{Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
@@ -47,7 +47,7 @@ pub fn findings(view: &View, causes: &[Cause], ignored: bool) -> Vec<Finding> {
             None => groups.push(vec![cause]),
         }
     }
-    // IPv4 first, as the joined next steps assume.
+    // IPv4's evidence and steps come first.
     groups.iter_mut().for_each(|group| group.sort_by_key(|cause| cause.onset.family));
     let mut findings: Vec<Finding> = groups.iter().filter_map(|group| finding(view, group)).collect();
     findings.sort_by_key(|finding| finding.severity);
@@ -76,8 +76,7 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
             evidence.push(line);
         }
     }
-    let mut steps: Vec<&str> = group.iter().map(|cause| cause.claim.next_step.as_str()).collect();
-    steps.dedup();
+    let steps: Vec<_> = group.iter().map(|cause| (cause.onset.family, &*cause.claim.advice)).collect();
     let explains: BTreeSet<&String> = group.iter().flat_map(|cause| &cause.claim.explains).collect();
     let checks: BTreeSet<_> = group.iter().flat_map(|cause| cause.claim.checks.iter().copied()).collect();
     let summary = &worst.claim.summary;
@@ -96,7 +95,7 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
             summary.clone()
         },
         evidence,
-        next_step: steps.join("; for IPv6: ") + firewall::hint(view, worst.definition),
+        advice: next_steps::merged(&steps).into_iter().chain(firewall::hint(view, worst.definition)).collect(),
         explains: explains.into_iter().cloned().collect(),
         checks: checks.into_iter().collect(),
         change: first.change.clone(),

@@ -70,7 +70,7 @@ impl<'a> Cause<'a> {
             firewall: suspicion.firewall,
             summary: suspicion.summary,
             facts: suspicion.facts,
-            next_step: suspicion.next_step,
+            advice: suspicion.advice,
             breaks: suspicion.breaks,
             from_probes,
             probes: kept.iter().take(MOST_PROBES_KEPT).map(|probe| probe.id.clone()).collect(),

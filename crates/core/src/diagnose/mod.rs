@@ -17,6 +17,7 @@ mod hiding;
 mod life_cycle;
 mod loss;
 mod memory;
+mod next_steps;
 mod one_sided;
 mod overrides;
 mod pending;

@@ -1,28 +1,13 @@
 //! Putting measurements into words.
 
-use std::fmt::Display;
 use std::time::Duration;
 
 use super::selection::Probes;
 use crate::model::{Aim, Failure, ProbeId, ProbeKind, ProbeResult, Reason, Vantage};
+pub use crate::prose::{count, kubectl_name, list, shell_word};
 
 /// More lines than this bury the point.
 const MOST_QUOTED: usize = 4;
-
-/// "a, b, c and 4 more".
-pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
-    let mut items = items.into_iter();
-    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
-    match items.count() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
-}
-
-pub fn count(number: impl Display, singular: &str, plural: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {}", if number == "1" { singular } else { plural })
-}
 
 pub fn span(duration: Duration) -> String {
     humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
@@ -35,20 +20,6 @@ pub fn excerpt(text: &str) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
-}
-
-/// `-n NAMESPACE NAME`, for kubectl.
-pub fn kubectl_name(namespaced: &str) -> String {
-    match namespaced.split_once('/') {
-        Some((namespace, name)) => format!("-n {namespace} {name}"),
-        None => namespaced.to_owned(),
-    }
-}
-
-/// A name from the node, as one word of a command. A link or a file may be called nearly anything.
-pub fn shell_word(name: &str) -> String {
-    let is_plain = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));
-    if is_plain { name.to_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) }
 }
 
 pub fn failure(failure: &Failure) -> String {

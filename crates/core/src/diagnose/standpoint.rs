@@ -6,7 +6,8 @@ use super::definition::Definition;
 use super::selection::Probes;
 use super::view::View;
 use crate::model::ProbeKind::*;
-use crate::model::{Check, Place, Status};
+use crate::model::{Check, NextStep, Place, Status, step};
+use crate::prose::shell_word;
 
 /// From inside a pod, a finding about the node would be a guess.
 pub fn can_judge(view: &View, definition: &Definition) -> bool {
@@ -34,31 +35,37 @@ pub fn saw_too_little(view: &View, checks: &BTreeMap<Check, Status>) -> bool {
         && [Check::Dns, Check::Service].iter().any(|check| checks.get(check) == Some(&Status::Unknown))
 }
 
-/// The summary and the next step for failures that no finding explains.
-pub fn unexplained(view: &View, failing: &Probes) -> Option<(String, String)> {
+/// The summary and the next steps for failures that no finding explains.
+pub fn unexplained(view: &View, failing: &Probes) -> Option<(String, Vec<NextStep>)> {
     let api = failing.of(&[ApiService, ApiEndpoint]);
     let what = match (failing.without(&api).any(), api.any()) {
         (true, true) => "Cluster DNS and the API server fail",
         (true, false) => "Cluster DNS fails",
         (false, _) => "The API server fails",
     };
-    let dns_pods = "kubectl -n kube-system get pods -o wide -l k8s-app=kube-dns";
+
     match view.place()? {
-        Place::Pod => Some((
-            format!("{what} from this pod. A NetworkPolicy, the pod's node and the server itself all fit."),
-            format!(
-                "kubectl nodenet why NAMESPACE/pod/{} {}, for what stops this pod; then kubectl nodenet, for the nodes",
-                view.node,
-                if api.any() { "default/svc/kubernetes:443" } else { "kube-system/svc/kube-dns:53/udp" }
-            ),
-        )),
-        Place::Node => Some((
-            format!("{what} from this node, and what this look could read does not show why."),
-            format!(
-                "{}nodenet check -v --kubeconfig FILE, with a kubeconfig that may read EndpointSlices, probes each endpoint",
-                if api.any() { String::new() } else { format!("{dns_pods}; ") }
-            ),
-        )),
+        Place::Pod => {
+            let server = if api.any() { "default/svc/kubernetes:443" } else { "kube-system/svc/kube-dns:53/udp" };
+            let why = format!("kubectl nodenet why {} {server}", shell_word(format!("pod/{}", view.node)));
+            Some((
+                format!("{what} from this pod. A NetworkPolicy, the pod's node and the server itself all fit."),
+                vec![
+                    step("With kubectl set to this pod's namespace, ask what stops the pod.").command(why),
+                    step("See what the nodes' agents find.").command("kubectl nodenet"),
+                ],
+            ))
+        }
+        Place::Node => {
+            let dns_pods =
+                step("Look at the DNS pods.").command("kubectl -n kube-system get pods -o wide -l k8s-app=kube-dns");
+            let again =
+                step("To probe each endpoint, check again with -v and a --kubeconfig that may read EndpointSlices.");
+            Some((
+                format!("{what} from this node, and what this look could read does not show why."),
+                if api.any() { vec![again] } else { vec![dns_pods, again] },
+            ))
+        }
         Place::Machine => None,
     }
 }

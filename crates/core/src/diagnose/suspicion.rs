@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::selection::Probes;
 use super::stops::Stop;
-use crate::model::{Break, Check, Fact, Family, FirewallRule, Headline, Hop, HopState, Severity};
+use crate::model::{Advice, Break, Check, Fact, Family, FirewallRule, Headline, Hop, HopState, NextStep, Severity};
 
 /// Which of the findings that can be its symptoms a suspicion may hide.
 #[derive(Debug, Clone, Copy)]
@@ -31,7 +31,7 @@ pub struct Suspicion<'a> {
     pub subject: String,
     pub summary: Headline,
     pub facts: Vec<Fact>,
-    pub next_step: String,
+    pub advice: Advice,
     /// The checks that it affects beside its definition's.
     pub checks: Vec<Check>,
     /// The failing probes that it rests on. A cause hides it only by explaining all of them.
@@ -68,7 +68,7 @@ impl<'a> Suspicion<'a> {
             subject: String::new(),
             summary: summary.into(),
             facts: Vec::new(),
-            next_step: String::new(),
+            advice: Advice::default(),
             checks: Vec::new(),
             shown_by: Probes::default(),
             breaks: Vec::new(),
@@ -110,8 +110,9 @@ impl<'a> Suspicion<'a> {
         self
     }
 
-    pub fn next_step(mut self, step: impl Into<String>) -> Self {
-        self.next_step = step.into();
+    /// In place of any that it had. The first must only read.
+    pub fn next_steps(mut self, steps: impl IntoIterator<Item = NextStep>) -> Self {
+        self.advice = steps.into_iter().collect();
         self
     }
 

@@ -7,15 +7,15 @@ use crate::analysis::{differences, no_proxy};
 use crate::diagnose;
 use crate::diagnose::definition;
 use crate::model::{
-    Fact, Finding, Incident, Lease, Name, Observed, Onset, Part, Report, Snapshot, TimelineEntry, TimelineKind,
-    WholeIncident,
+    Advice, Fact, Finding, Incident, Lease, Name, Observed, Onset, Part, Report, Snapshot, TimelineEntry, TimelineKind,
+    WholeIncident, step,
 };
 
 /// What a finding says when the snapshot at hand does not raise it.
 struct Outline {
     summary: String,
     evidence: &'static str,
-    next_step: String,
+    advice: Advice,
 }
 
 impl Outline {
@@ -28,7 +28,7 @@ impl Outline {
                 .unwrap_or_default()
                 .into(),
             evidence: "what was seen earlier may hold names, and is hidden",
-            next_step: format!("nodenet explain {id}"),
+            advice: [step("Read the runbook.").runbook(id)].into(),
         }
     }
 }
@@ -36,7 +36,7 @@ impl Outline {
 pub fn snapshot(original: &Snapshot, hider: &mut dyn Hider) -> Result<Snapshot, Error> {
     let mut bare = original.clone();
     for claim in bare.history.onsets.iter_mut().filter_map(|onset| onset.claim.as_mut()) {
-        (claim.summary, claim.next_step) = ("".into(), String::new());
+        (claim.summary, claim.advice) = ("".into(), Advice::default());
         claim.facts.retain(|fact| matches!(fact, Fact::Sysctl { .. }));
     }
     bare.history.timeline.clear();
@@ -48,7 +48,7 @@ pub fn snapshot(original: &Snapshot, hider: &mut dyn Hider) -> Result<Snapshot, 
         original.history.timeline.iter().map(|entry| timeline_entry(entry, hider)).collect::<Result<_, _>>()?;
     for onset in &mut hidden.history.onsets {
         let (Some(claim), outline) = (&mut onset.claim, Outline::of(&onset.id)) else { continue };
-        (claim.summary, claim.next_step) = (outline.summary.into(), outline.next_step);
+        (claim.summary, claim.advice) = (outline.summary.into(), outline.advice);
         claim.facts.push(outline.evidence.into());
     }
     if !hidden.history.onsets.is_empty() {
@@ -73,7 +73,7 @@ fn take_sentences(onset: &mut Onset, raised_again: &[Onset]) {
         |other: &&Onset| (&other.id, other.family, &other.subject) == (&onset.id, onset.family, &onset.subject);
     let again = raised_again.iter().find(is_same).and_then(|other| other.claim.clone());
     if let Some((claim, again)) = onset.claim.as_mut().zip(again) {
-        (claim.summary, claim.facts, claim.next_step) = (again.summary, again.facts, again.next_step);
+        (claim.summary, claim.facts, claim.advice) = (again.summary, again.facts, again.advice);
     }
 }
 
@@ -114,16 +114,16 @@ pub fn finding(original: &Finding, hidden: Option<&Snapshot>, hider: &mut dyn Hi
 }
 
 fn said_again(original: &Finding, again: &[Finding], hider: &mut dyn Hider) -> Result<Finding, Error> {
-    let (summary, evidence, next_step) = Default::default();
-    let hidden = rewrite(&Finding { summary, evidence, next_step, ..original.clone() }, hider)?;
+    let (summary, evidence, advice) = Default::default();
+    let hidden = rewrite(&Finding { summary, evidence, advice, ..original.clone() }, hider)?;
     let is_same = |other: &&Finding| {
         (&other.id, &other.subject, other.severity) == (&hidden.id, &hidden.subject, hidden.severity)
     };
     Ok(match again.iter().find(is_same).cloned() {
-        Some(Finding { summary, evidence, next_step, .. }) => Finding { summary, evidence, next_step, ..hidden },
+        Some(Finding { summary, evidence, advice, .. }) => Finding { summary, evidence, advice, ..hidden },
         None => {
-            let Outline { summary, evidence, next_step } = Outline::of(&hidden.id);
-            Finding { summary, evidence: vec![evidence.into()], next_step, ..hidden }
+            let Outline { summary, evidence, advice } = Outline::of(&hidden.id);
+            Finding { summary, evidence: vec![evidence.into()], advice, ..hidden }
         }
     })
 }

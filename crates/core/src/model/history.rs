@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Break, Check, Family, FirewallRule, Message, Name, PathHop, ProbeId, ProbeKind, ProvenConfig, RoutingHistory,
-    Severity, Uptime, Vantage,
+    Advice, Break, Check, Family, FirewallRule, Message, Name, PathHop, ProbeId, ProbeKind, ProvenConfig,
+    RoutingHistory, Severity, Uptime, Vantage,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -112,7 +112,8 @@ pub struct Claim {
     pub severity: Severity,
     pub summary: Headline,
     pub facts: Vec<Fact>,
-    pub next_step: String,
+    #[serde(flatten)]
+    pub advice: Advice,
     pub breaks: Vec<Break>,
     /// It rests on failing probes, and not only on the node's own state.
     pub from_probes: bool,

@@ -3,6 +3,7 @@
 //! These types are the snapshot file format: a field that is added needs `#[serde(default)]`, and
 //! any other change needs a new [`SNAPSHOT_FORMAT`] with a migration.
 
+mod advice;
 mod cluster;
 mod cni;
 mod derived;
@@ -28,6 +29,7 @@ mod text;
 mod uptime;
 mod workloads;
 
+pub use advice::*;
 pub use cluster::*;
 pub use cni::*;
 pub use derived::bridge_netfilter_key;

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use super::{
-    Break, Family, FirewallRule, Flows, Message, Name, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry, Vantage,
+    Advice, Break, Family, FirewallRule, Flows, Message, Name, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry,
+    Vantage,
 };
 
 pub const REPORT_SCHEMA: u32 = 1;
@@ -118,7 +119,8 @@ pub struct Finding {
     pub since: Timestamp,
     pub summary: String,
     pub evidence: Vec<String>,
-    pub next_step: String,
+    #[serde(flatten)]
+    pub advice: Advice,
     /// The ids of the symptoms that this cause hides.
     pub explains: Vec<String>,
     /// The checks that it affects.

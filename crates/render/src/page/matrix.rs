@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use maud::{Markup, html};
 use nodenet_core::model::{Family, ProbeKind, ProbeReport, Report, Severity, Status, Vantage};
 
-use super::{seconds_since, state, words};
+use super::{labels, seconds_since, state};
 use crate::{plain, text};
 
 /// Two rounds at the default interval. An older result is shown with its age.
@@ -106,7 +106,7 @@ fn cell(probes: &[&Judged]) -> Markup {
 }
 
 fn result(Judged { probe, outcome }: &Judged) -> Markup {
-    let (protocol, age) = (probe.protocol.to_string().to_uppercase(), words::age(probe.age_seconds));
+    let (protocol, age) = (probe.protocol.to_string().to_uppercase(), labels::age(probe.age_seconds));
     let status = match outcome {
         Outcome::Outdated => return state(Status::Unknown, &format!("{protocol} passed {age}, before the fault")),
         Outcome::Failed => Status::Failing,

@@ -1,15 +1,15 @@
 //! The report as one self-contained page. Every state has a mark and a word as well as a colour.
 
 pub mod incidents;
+mod labels;
 mod matrix;
 pub mod runbook;
-mod words;
 
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use nodenet_core::model::{Finding, HopState, IncidentList, PathHop, Pool, Report, Status};
+use nodenet_core::model::{Finding, HopState, IncidentList, NextStep, PathHop, Pool, Report, Status};
 use nodenet_runbooks::Runbook;
 
 use super::style::{status_of, status_words};
@@ -127,7 +127,7 @@ fn verdict(report: &Report) -> Markup {
             h1 { (state(report.verdict, status_words(report.verdict))) " " span.node { (plain(&report.node)) } }
             (as_of(report.time))
             ul.checks {
-                @for (check, status) in checks { li { b { (words::check(*check)) } " " (state(*status, status_words(*status))) } }
+                @for (check, status) in checks { li { b { (labels::check(*check)) } " " (state(*status, status_words(*status))) } }
             }
         }
     }
@@ -140,8 +140,8 @@ fn finding(report: &Report, finding: &Finding) -> Markup {
             h2 { (state(status, finding.severity.into())) " " (text::name(finding)) }
             (explanation(finding))
             p.quiet {
-                "Began " (words::age(seconds_since(report, finding.since))) ", at " (moment(finding.since))
-                " · " (words::scope(finding.scope))
+                "Began " (labels::age(seconds_since(report, finding.since))) ", at " (moment(finding.since))
+                " · " (labels::scope(finding.scope))
                 @if !finding.explains.is_empty() { " · explains " (plain(&finding.explains.join(", "))) }
             }
         }
@@ -153,11 +153,26 @@ pub fn explanation(finding: &Finding) -> Markup {
         p.summary { (plain(&finding.summary)) }
         (path(&finding.path))
         ul { @for line in &finding.evidence { li { (plain(line)) } } }
-        @if !finding.next_step.is_empty() { p.next { b { "Next: " } code { (plain(&finding.next_step)) } } }
+        (next_steps(&finding.advice))
         @if let Some(runbook) = Runbook::named(&finding.id) {
             p {
                 a href={ "runbooks/" (runbook.id) } { b { "Open the runbook" } }
                 span.quiet { ", or run " code.command { "nodenet explain " (runbook.id) } }
+            }
+        }
+    }
+}
+
+fn next_steps(steps: &[NextStep]) -> Markup {
+    html! {
+        @if !steps.is_empty() {
+            div.next {
+                b { "Next:" }
+                ol {
+                    @for step in steps {
+                        li { (plain(&step.text)) @if let Some(command) = &step.command { pre { code { (plain(command)) } } } }
+                    }
+                }
             }
         }
     }
@@ -173,7 +188,7 @@ fn path(hops: &[PathHop]) -> Markup {
     html! {
         @if !hops.is_empty() {
             ol.path aria-label="The path of one failing probe" {
-                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), words::hop_state(hop.state))) } } }
+                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), labels::hop_state(hop.state))) } } }
             }
         }
     }
@@ -186,7 +201,7 @@ fn notes(report: &Report) -> Markup {
                 h2 { "Notes" }
                 ul {
                     @for note in &report.notes {
-                        li { @if let Some(check) = note.check { b { (words::check(check)) ": " } } (plain(&note.text)) }
+                        li { @if let Some(check) = note.check { b { (labels::check(check)) ": " } } (plain(&note.text)) }
                     }
                     @for finding in &report.ignored {
                         li { b { "Ignored: " (text::name(finding)) ". " } (plain(&finding.summary)) }
@@ -235,7 +250,7 @@ fn families(report: &Report) -> Markup {
                     }
                     @for layer in layers {
                         tr {
-                            th scope="row" { (words::layer(*layer)) }
+                            th scope="row" { (labels::layer(*layer)) }
                             @for family in &report.families { td { (answer(family.present.get(layer).copied())) } }
                         }
                     }
@@ -269,6 +284,14 @@ mod tests {
     fn outside_text_stays_text() {
         let page = render(&samples::hostile(), &IncidentList::default());
         assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains('\x1b'));
+    }
+
+    #[test]
+    fn a_command_stands_apart_from_its_sentence() {
+        let page = render(&samples::failing(), &IncidentList::default());
+        let steps =
+            "<li>Turn it on.<pre><code>sysctl -w net.ipv4.ip_forward=1</code></pre></li><li>Find what reset it.</li>";
+        assert!(page.contains(steps), "{page}");
     }
 
     #[test]

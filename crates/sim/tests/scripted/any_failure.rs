@@ -67,7 +67,7 @@ proptest! {
         let keeps_failing = agent.engine.snapshot().probes.iter().any(|probe| probe.id.kind.is_essential() && probe.all_failed());
         prop_assert!(!keeps_failing || !report.findings.is_empty(), "{:#?}", report.probes);
         for finding in &report.findings {
-            prop_assert!(!finding.evidence.is_empty() && !finding.next_step.is_empty(), "{finding:?}");
+            prop_assert!(!finding.evidence.is_empty() && !finding.advice.is_empty(), "{finding:?}");
         }
         let replayed: Snapshot = serde_json::from_str(&serde_json::to_string(agent.engine.snapshot()).unwrap()).unwrap();
         prop_assert_eq!(diagnose(&replayed), report);

@@ -105,7 +105,7 @@ fn a_healthy_node_asks_nothing_once_it_has_started() {
 #[test]
 fn each_owner_gets_advice_in_its_own_commands() {
     let owners = [
-        (RuleOwner::Ufw, "ufw status verbose; then: ufw route allow from 10.244.0.0/16"),
+        (RuleOwner::Ufw, "ufw status verbose; ufw route allow from 10.244.0.0/16"),
         (RuleOwner::Firewalld, "--zone=trusted --add-source=10.244.0.0/16"),
         (RuleOwner::Docker, "iptables -I DOCKER-USER -s 10.244.0.0/16 -j ACCEPT"),
         (RuleOwner::Calico, "globalnetworkpolicies"),
@@ -113,7 +113,7 @@ fn each_owner_gets_advice_in_its_own_commands() {
         (RuleOwner::KubeRouter, "kubectl get networkpolicies"),
         (RuleOwner::KubeProxy, "k8s-app=kube-proxy"),
         (RuleOwner::Tailscale, "tailscale status"),
-        (RuleOwner::Unknown, "iptables -S FORWARD; then: iptables -A FORWARD -s 10.244.0.0/16 -j ACCEPT"),
+        (RuleOwner::Unknown, "iptables -S FORWARD; iptables -A FORWARD -s 10.244.0.0/16 -j ACCEPT"),
     ];
     let healthy = settled();
     for (owner, advice) in owners {
@@ -123,7 +123,8 @@ fn each_owner_gets_advice_in_its_own_commands() {
         let finding = &agent.report.findings[0];
         assert_eq!((&*finding.id, &finding.firewall[..]), ("forward-blocked", &[policy][..]));
         assert!(finding.summary.starts_with("Pods' new connections are dropped on this node, by "), "{finding:#?}");
-        assert!(finding.next_step.contains(advice) && !finding.next_step.contains("inspector"), "{finding:#?}");
+        let commands = Vec::from_iter(finding.advice.iter().filter_map(|step| step.command.as_deref())).join("; ");
+        assert!(commands.contains(advice) && !finding.advice.to_string().contains("inspector"), "{finding:#?}");
         assert!(finding.evidence[0].starts_with("ip filter FORWARD: no rule accepts 10.244.11.3 -> "), "{finding:#?}");
     }
 }
@@ -135,8 +136,8 @@ fn a_rule_for_invalid_packets_is_named_and_its_owner_left_alone() {
     block_forwarding(&mut agent);
     run(&mut agent, 15, &Node { trace: &dropped_by(&invalid, Hook::Forward), ..QUIET });
     let finding = &agent.report.findings[0];
-    assert!(finding.firewall == [invalid] && finding.next_step.contains("notrack"), "{finding:#?}");
-    assert!(!finding.next_step.contains("kube-proxy"), "{finding:#?}");
+    assert!(finding.firewall == [invalid] && finding.advice.to_string().contains("notrack"), "{finding:#?}");
+    assert!(!finding.advice.to_string().contains("kube-proxy"), "{finding:#?}");
 }
 
 #[test]
@@ -207,7 +208,7 @@ fn silence_from_other_nodes_is_a_finding_only_with_a_rule_and_ends_with_a_visit(
 fn without_the_inspector_the_advice_mentions_it_and_a_broken_one_gives_a_note() {
     let mut agent = Scripted::running();
     block_forwarding(&mut agent);
-    assert!(agent.after(10).findings[0].next_step.ends_with("inspector.enabled, nodenet names the rule"));
+    assert!(agent.after(10).findings[0].advice.to_string().ends_with("inspector.enabled, nodenet names the rule."));
     assert!(agent.jobs.is_empty());
 
     let mut agent = inspected().started();

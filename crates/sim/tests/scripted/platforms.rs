@@ -113,7 +113,7 @@ fn in_a_vpc_a_silent_subnet_is_no_missing_route() {
         let is_ipv4 = |id: &ProbeId| id.family == Some(Family::Ipv4);
         agent.fail(Reason::Timeout, move |id| on(id, "w2") && is_ipv4(id) && (id.kind != Peer || from_a_pod(id)));
         assert_eq!(all_said(&mut agent, 30), only("peer-pods-unreachable", Severity::Warning));
-        assert!(agent.report.findings[0].next_step.contains("security groups"));
+        assert!(agent.report.findings[0].advice.to_string().contains("security groups"));
     }
 }
 
@@ -158,7 +158,7 @@ fn dns_that_runs_on_the_node_with_no_service() {
     stays_quiet(&mut agent);
     agent.fail(Reason::Refused, |id| is_query(id) || id.kind == DnsUpstream);
     assert_eq!(all_said(&mut agent, 30), only("dns-node-cache-down", Severity::Critical));
-    assert!(!agent.report.findings[0].next_step.contains("kube"));
+    assert!(!agent.report.findings[0].advice.to_string().contains("kube"));
 
     let mut agent = with_nameserver_on_the_node("169.254.20.10").started();
     agent.sources().cluster.dns_service = Observed::Present(None);
@@ -173,7 +173,7 @@ fn until_the_api_is_found_the_verdict_is_unknown() {
     let known = std::mem::take(&mut agent.sources().cluster);
     agent.sources().cluster.api.stale_since = Some(Uptime(0));
     assert!(agent.during(90).iter().all(|report| report.verdict == Status::Unknown));
-    assert!(agent.report.findings[0].next_step.contains("api.addresses"));
+    assert!(agent.report.findings[0].advice.to_string().contains("api.addresses"));
     agent.sources().cluster = known;
     assert_eq!(agent.after(10).verdict, Status::Healthy);
 }
@@ -280,7 +280,7 @@ fn a_cni_may_switch_forwarding_on_for_its_own_links_alone() {
 
     agent.mend();
     agent.sysctl("net.ipv6.conf.cni0.force_forwarding", 0);
-    assert!(agent.after(30).findings[0].next_step.contains("net.ipv6.conf.cni0.force_forwarding"));
+    assert!(agent.after(30).findings[0].advice.to_string().contains("net.ipv6.conf.cni0.force_forwarding"));
 }
 
 #[test]
@@ -288,7 +288,7 @@ fn hairpin_advice_names_a_bridge_only_where_there_is_one() {
     let mut agent = Scripted::with(|script| network(&mut script.sources).bridge = None).started();
     agent.fail(Reason::Timeout, |id| id.kind == CanaryService && from_a_pod(id));
     let report = agent.after(10);
-    assert!(!report.findings[0].next_step.contains("bridge"));
+    assert!(!report.findings[0].advice.to_string().contains("bridge"));
     assert_eq!(sole_finding(report).0, "hairpin-off");
 }
 
@@ -319,7 +319,7 @@ fn services_that_have_worked_without_kube_proxy_do_not_miss_it() {
     stays_quiet(&mut agent);
     agent.fail(Reason::Timeout, to_cluster_ip);
     assert_eq!(all_said(&mut agent, 20), only("service-rules-stale", Severity::Critical));
-    assert!(!agent.report.findings[0].next_step.contains("k8s-app=kube-proxy"));
+    assert!(!agent.report.findings[0].advice.to_string().contains("k8s-app=kube-proxy"));
 }
 
 #[test]
@@ -328,7 +328,7 @@ fn a_default_install_says_which_preset_it_needs() {
     agent.sources().cni.config = Observed::Present(CniConfig::Missing { folder: "/etc/cni/net.d".into() });
     agent.own_node().preset = Some("k3s".into());
     let report = agent.after(10);
-    assert!(report.findings[0].next_step.contains("platform=k3s"), "{:#?}", report.findings);
+    assert!(report.findings[0].advice.to_string().contains("platform=k3s"), "{:#?}", report.findings);
 }
 
 /// Pods get nothing from the DNS Service's IPv4 address, which the node does not hold.

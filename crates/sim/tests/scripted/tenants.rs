@@ -140,7 +140,7 @@ fn a_tenant_cannot_choose_the_plugin_that_the_advice_installs() {
     let mut agent = Scripted::running();
     refuse_pod(&mut agent, "a/forged", r#"failed to find plugin "evil" in path [/x]"#, 2);
     refuse_pod(&mut agent, "kube-system/new", NO_PLUGIN, 2);
-    let step = &agent.after(10).findings[0].next_step.clone();
+    let step = &agent.after(10).findings[0].advice.to_string();
     assert!(step.contains("install the plugin loopback"), "{step}");
 }
 
@@ -168,6 +168,6 @@ fn rbac_is_blamed_only_for_a_read_that_was_refused() {
     for (why, is_blamed) in [("the API server's answer is too large", false), ("RBAC denies it", true)] {
         let mut agent = Scripted::running();
         agent.sources().cluster.pods = Observed::Unknown(why.into());
-        assert_eq!(agent.after(10).findings[0].next_step.contains("rolebinding"), is_blamed, "{why}");
+        assert_eq!(agent.after(10).findings[0].advice.to_string().contains("rolebinding"), is_blamed, "{why}");
     }
 }

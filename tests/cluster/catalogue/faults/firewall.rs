@@ -34,7 +34,7 @@ fn program(fault: Fault, node: &'static str, owner: &'static str, start: &str) -
 fn ufw(name: &'static str, node: &'static [&'static str], rules: &str) -> Fault {
     let fault = program(cuts_off(name, node, both), node[0], "ufw", &format!("{rules} ufw --force enable"));
     let fault = fault.by_rule(node[0], "ip filter", "policy drop").by_rule(node[0], "ip6 filter", "policy drop");
-    fault.confirm(says(node[0], "ufw status verbose; then: ufw route allow from 10.244.0.0/16"))
+    fault.confirm(says(node[0], "`ufw route allow from 10.244.0.0/16`"))
 }
 
 fn firewalld(name: &'static str, node: &'static [&'static str], settings: &str) -> Fault {
@@ -113,7 +113,7 @@ while goes_on(): s.sendto(b'?', ('10.96.0.10', 53)); time.sleep(1)";
         conntrack -D -p udp --sport 20053 || true
         until conntrack -L -p udp --sport 20053 --reply-src $gone | grep -q .; do sleep 0.2; done; nft delete table ip stale";
     let note = r"conntrack -L -p udp --sport 20053 | grep -Po 'src=\K\S+' | xargs >/run/flow; grep -q ' ' /run/flow";
-    let advice = "curl -s localhost:9977/status | jq -r '.findings[0].next_step | sub(\"then: \"; \"\")' | bash -e";
+    let advice = "curl -s localhost:9977/status | jq -r '.findings[0].steps[].command' | bash -e";
     fault(
         "conntrack::stale-udp-entry",
         on(CP, "conntrack-stale").warning().ipv4().about("kube-system/kube-dns").quoting("port 20053"),

@@ -155,10 +155,10 @@ fn step(node: &str, finding: &Finding, relevance: Relevance) -> Step {
     };
     // An agent with restricted routes gives only the id.
     let summary = if finding.summary.is_empty() { &finding.id } else { &finding.summary };
-    let next = if finding.next_step.is_empty() {
+    let next = if finding.advice.is_empty() {
         format!("nodenet explain {}", shell(&finding.id))
     } else {
-        format!("on {node}: {}", finding.next_step)
+        format!("on {node}: {}", finding.advice)
     };
     let step =
         Stage::Nodes.step(state, format!("{node}: {summary}")).cause(FlowCause::Finding(finding.id.clone())).next(next);

@@ -15,10 +15,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let (Some(api), true) = (view.cluster.api.service, rejected.any()) else { return Vec::new() };
     let suspicion = Suspicion::critical(format!("Pods cannot trust the API server's certificate at https://{api}."))
         .facts(view.quote(&rejected))
-        .next_step(format!(
-            "openssl s_client -connect {api} </dev/null | openssl x509 -noout -issuer -dates -ext subjectAltName; reissue it from the cluster's CA with {}",
-            api.ip()
-        ))
+        .next_steps([
+            step("Read the certificate's issuer, dates and names.").command(steps::read_certificate(api)),
+            step(format!("Reissue it from the cluster's CA, with {} among its names.", api.ip())),
+        ])
         .shown_by(rejected);
     vec![suspicion]
 }

@@ -27,7 +27,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical_if(critical, summary)
         .facts(view.quote(&unready))
         .fact("the TLS handshake succeeds, so the network path works")
-        .next_step("kubectl get --raw '/readyz?verbose', then mend the check that fails, most often etcd")
+        .next_steps([
+            step("See which of its checks fails.").command("kubectl get --raw '/readyz?verbose'"),
+            step("Mend what that check tests, which is most often etcd."),
+        ])
         .hold(if critical { said_so.then_some(Duration::ZERO) } else { Some(RESTART) })
         .breaks(
             backends(&unready)

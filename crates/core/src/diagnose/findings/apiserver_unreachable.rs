@@ -58,18 +58,33 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     // A frozen server has by now let both /readyz and a new handshake run out of time.
     let is_frozen =
         down.because(&[Reason::Tls]).iter().any(|probe| probe.failing_since.is_some_and(|since| since < probe.at));
-    let suspicion = Suspicion::critical_if(critical, summary).subject(silent_node.unwrap_or_default())
+    let suspicion = Suspicion::critical_if(critical, summary)
+        .subject(silent_node.unwrap_or_default())
         .facts(view.quote(&down))
         .fact(reading)
-        .facts(black_hole.map(|node| format!("no full-size packet is seen to reach {node}, so an MTU black hole fits too")))
+        .facts(
+            black_hole
+                .map(|node| format!("no full-size packet is seen to reach {node}, so an MTU black hole fits too")),
+        )
         .suspects(black_hole.map(|node| Hop::Network(Machine::node(node)).drops(large)))
-        .next_step("on the control-plane node: crictl ps -a --name kube-apiserver, then crictl logs on it; if it runs, check the firewall in between")
+        .next_steps([
+            step("On the control-plane node, see whether the API server runs.")
+                .command("crictl ps -a --name kube-apiserver"),
+            step("Read its log there.")
+                .command("crictl logs --tail 20 \"$(crictl ps -a -q --latest --name kube-apiserver)\""),
+            step("If it runs, check the firewall in between."),
+        ])
         .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
         .suspects(silent_node.map(|node| silent_part(view, node).has(Effect::DropsAtTimes, Flows::ALL)))
         .suspects(backends(&down))
         .lost_at(down.iter().filter_map(|probe| view.stop_of(probe)).take(1))
         // With nothing known of the cluster, cluster DNS may well have stopped with its API server.
-        .extends_to(view.nameservers().iter().filter(|_| blind && view.cluster.dns_service.get().is_none()).map(|ip| Hop::Backend(*ip).drops(Flows::ALL)))
+        .extends_to(
+            view.nameservers()
+                .iter()
+                .filter(|_| blind && view.cluster.dns_service.get().is_none())
+                .map(|ip| Hop::Backend(*ip).drops(Flows::ALL)),
+        )
         .shown_by(down);
     vec![suspicion]
 }

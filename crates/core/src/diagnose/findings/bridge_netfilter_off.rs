@@ -16,14 +16,19 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let Some(bridge) = view.pod_bridge().filter(|bridge| bridge.ports > 0) else { return Vec::new() };
     let suspicion = |family: Family| {
         let key = bridge_netfilter_key(family);
-        let (fact, step) = match view.host.sysctls.get(key)? {
+        let (fact, steps) = match view.host.sysctls.get(key)? {
             Observed::Present(0) => (
                 Fact::sysctl(key, 0),
-                format!("sysctl {key}; if it is 0, sysctl -w {key}=1, and make it last in /etc/sysctl.d"),
+                [steps::read_sysctl(key), steps::set_sysctl(key, 0, 1), step("Make that last, in /etc/sysctl.d.")],
             ),
             Observed::NotApplicable(_) => (
                 "the br_netfilter module is not loaded".into(),
-                format!("ls /proc/sys/net/bridge; if it is missing, modprobe br_netfilter && sysctl -w {key}=1"),
+                [
+                    step("See whether the module is loaded.").command("ls /proc/sys/net/bridge"),
+                    step("If that folder is missing, load it.")
+                        .command(format!("modprobe br_netfilter && sysctl -w {key}=1")),
+                    step("Make that last, in /etc/modules-load.d and /etc/sysctl.d."),
+                ],
             ),
             _ => return None,
         };
@@ -39,7 +44,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .critical_saying(Escalation::Felt, summary("fail"))
             .family(family)
             .fact(fact)
-            .next_step(step)
+            .next_steps(steps)
             .breaks([Hop::BridgeNetfilter.drops(family)]);
         Some(suspicion)
     };

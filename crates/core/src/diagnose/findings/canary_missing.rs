@@ -27,15 +27,16 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         }
         None => view.cluster.pods.get().map(|_| "no canary pod is placed on this node".to_owned()),
     };
-    let step = match pod {
-        Some(pod) => format!("kubectl describe pod {}", kubectl_name(&pod.name)),
-        None => "kubectl describe daemonset -A -l app.kubernetes.io/name=nodenet,app.kubernetes.io/component=canary"
-            .to_owned(),
-    };
+    let steps = [match pod {
+        Some(pod) => step("See what keeps the canary's pod from running.")
+            .command(format!("kubectl describe pod {}", kubectl_name(&pod.name))),
+        None => step("See why its DaemonSet has no pod here.")
+            .command(format!("kubectl describe daemonset -A -l {}", steps::own_component("canary"))),
+    }];
     let suspicion =
         Suspicion::warning("The canary is not connected, so faults that only pods meet go unseen on this node.")
             .fact(format!("for {}: {reason}", span(view.age(*since))))
             .facts(state)
-            .next_step(step);
+            .next_steps(steps);
     vec![suspicion]
 }

@@ -46,24 +46,36 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if checks.is_empty() {
         return Vec::new();
     }
-    let step = match view.own_node().and_then(|node| node.preset.as_deref()) {
-        _ if view.awaits_the_api() && view.cluster.api.stale_since.is_some() => {
-            "kubectl get endpointslices -n default -l kubernetes.io/service-name=kubernetes; then give those addresses as the chart's `api.addresses`".into()
-        }
-        _ if !from_the_api.is_empty() && !from_the_api.iter().any(|(_, why)| is_refusal(why)) => {
-            "kubectl get --raw '/readyz?verbose', and read the agent's log; the evidence says how the read fails".into()
-        }
-        _ if !from_the_api.is_empty() => {
-            "kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet; helm upgrade with the same values brings back what is missing".into()
-        }
+    let read_values = || {
+        step("Read this release's values with helm get values. This finds its name.")
+            .command("helm list -A --filter nodenet")
+    };
+    let steps = match view.own_node().and_then(|node| node.preset.as_deref()) {
+        _ if view.awaits_the_api() && view.cluster.api.stale_since.is_some() => vec![
+            step("Find the API servers' addresses.")
+                .command("kubectl get endpointslices -n default -l kubernetes.io/service-name=kubernetes"),
+            step("Give them as the chart's api.addresses."),
+        ],
+        _ if !from_the_api.is_empty() && !from_the_api.iter().any(|(_, why)| is_refusal(why)) => vec![
+            step("See whether the API server is ready.").command("kubectl get --raw '/readyz?verbose'"),
+            step("Read the agent's log. The evidence says how the read fails."),
+        ],
+        _ if !from_the_api.is_empty() => vec![
+            step("See which of the agent's role bindings exist.")
+                .command("kubectl get clusterrolebinding,rolebinding -A -l app.kubernetes.io/name=nodenet"),
+            step("Run helm upgrade with the same values, which brings back what is missing."),
+        ],
         _ if unsent.any() => {
             let prober = if unsent.from(Vantage::Host).any() { "agent" } else { "canary" };
-            format!("kubectl describe pods -A -l app.kubernetes.io/name=nodenet,app.kubernetes.io/component={prober}, for its limits; the evidence has the error")
+            vec![
+                step(format!("Compare the {prober}'s limits with the error in the evidence."))
+                    .command(format!("kubectl describe pods -A -l {}", steps::own_component(prober))),
+            ]
         }
-        _ if on_the_node.is_empty() => "helm get values, for this release; give each of these targets a TCP port".into(),
-        Some(preset) => format!("helm get values, for this release; this node needs the preset platform={preset}"),
+        _ if on_the_node.is_empty() => vec![read_values(), step("Give each of these targets a TCP port.")],
+        Some(preset) => vec![read_values(), step(format!("Set platform={preset}, the preset that this node needs."))],
         None => {
-            "nodenet explain check-blind lists what each check reads; compare that with the chart's `platform` and `hostPaths`".into()
+            vec![step("Compare what each check reads with the chart's platform and hostPaths.").runbook(FINDING.id)]
         }
     };
     let (names, is) = (list(&checks, 6), if checks.len() == 1 { "check is" } else { "checks are" });
@@ -74,7 +86,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     .facts(from_the_api.iter().chain(&on_the_node).map(fact))
     .facts(phrases::quote(&unsent, &view.excused).into_iter().map(Fact::Probe))
     .facts(unprobeable.iter().map(|name| format!("targets: {name} is not a TCP port, so it cannot be probed")))
-    .next_step(step);
+    .next_steps(steps);
     suspicion.checks.extend(checks);
     vec![suspicion]
 }

@@ -37,7 +37,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(Family::of(range.ip()))
             .subject(range.to_string())
             .facts(facts)
-            .next_step(format!("ip route show match {}; move the host network or the {what} range", range.ip()))
+            .next_steps(separate(range.ip(), what))
             .breaks(upstream)
         })
     };
@@ -62,7 +62,7 @@ fn around_cluster_ips<'a>(view: &View<'a>, networks: &[(&Link, IpNetwork)], fami
     let suspicion = Suspicion::warning(summary)
         .family(family)
         .fact(format!("{} has {network}, which holds the ClusterIP {ip}", link.name))
-        .next_step(format!("ip route show match {ip}; move the host network or the Service range"));
+        .next_steps(separate(ip, "Service"));
     Some(suspicion)
 }
 
@@ -81,4 +81,11 @@ fn host_networks<'a>(view: &'a View) -> Vec<(&'a Link, IpNetwork)> {
     let networks = links.flat_map(|link| link.addresses.iter().map(move |address| (link, address.cidr)));
     let is_idle = |link: &Link| link.kind == "bridge" && link.ports == 0;
     networks.filter(|(link, address)| is_uplink(link) || !(is_cnis(link, *address) || is_idle(link))).collect()
+}
+
+fn separate(ip: IpAddr, range: &str) -> [NextStep; 2] {
+    [
+        step("List the routes that cover it.").command(format!("ip route show match {ip}")),
+        step(format!("Move the host network or the {range} range.")),
+    ]
 }

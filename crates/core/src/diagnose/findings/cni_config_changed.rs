@@ -21,9 +21,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             None => format!("the runtime now uses {file}"),
         })
         .facts(difference.evidence)
-        .next_step(format!(
-            "cat {}, and compare its folder with a sound node's; then undo the change if nobody meant it",
-            shell_word(file)
-        ));
+        .next_steps([
+            step("Read the file, and compare its folder with a sound node's.")
+                .command(format!("cat {}", shell_word(file))),
+            step("If nobody meant the change, undo it."),
+        ]);
     vec![suspicion]
 }

@@ -23,26 +23,24 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         view.own_node().and_then(|node| node.not_ready_reason.as_deref()).filter(|reason| mentions_network(reason));
     let kubelet_fact = kubelet_says.map(|reason| format!("kubelet says: {}", excerpt(reason)));
     let sandboxes = sandbox_failures(view).of_the_node;
-    let find_installer = format!(
-        "kubectl get pods -A -o wide --field-selector spec.nodeName={}, and read the log of the CNI's pod",
-        view.node
-    );
 
     let suspicion = match (view.cni.config.get(), sandboxes.first()) {
         (Some(CniConfig::Invalid { file, reason }), _) if reason.starts_with(AWAITS_FLANNEL) => {
             Suspicion::critical("flannel's subnet file is missing, so new pods get no network.")
                 .fact(format!("{file} is sound, but {}", excerpt(reason)))
-                .next_step(format!(
-                    "{find_installer}; leave the CNI config alone, since flannel writes the file when it starts"
-                ))
+                .next_steps([
+                    steps::read_cni_log(view),
+                    step("Leave the CNI config alone, since flannel writes the file when it starts."),
+                ])
         }
         (Some(CniConfig::Invalid { file, reason }), _) => {
             Suspicion::critical("The CNI config is invalid, so new pods get no network.")
                 .fact(format!("{file}: {}", excerpt(reason)))
-                .next_step(format!(
-                    "cat {}, and compare it with a sound node's; then correct it, or rename it if another CNI left it",
-                    shell_word(file)
-                ))
+                .next_steps([
+                    step("Read the file, and compare it with a sound node's.")
+                        .command(format!("cat {}", shell_word(file))),
+                    step("Correct it, or rename it if another CNI left it."),
+                ])
         }
         // On a Ready node where no config was ever seen, the likelier fault is that we look in the wrong folder.
         (Some(CniConfig::Missing { folder }), _) if view.history.had_cni_config || kubelet_says.is_some() => {
@@ -53,13 +51,15 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                         .filter(|node| node.pod_cidrs.is_empty())
                         .map(|_| "the Node has no pod CIDR, which many CNIs wait for"),
                 )
-                .next_step(find_installer)
+                .next_steps([steps::read_cni_log(view)])
         }
         (_, Some(_)) => match missing_plugin(view, &sandboxes) {
             Some((plugin, folder)) => {
                 let summary = format!("The CNI plugin {plugin} is not installed, so new pods get no network.");
-                about_sandboxes(Suspicion::critical(summary), &sandboxes)
-                    .next_step(format!("ls {folder} on the node; then install the plugin {plugin} there"))
+                about_sandboxes(Suspicion::critical(summary), &sandboxes).next_steps([
+                    step("On the node, see which plugins are there.").command(format!("ls {}", shell_word(folder))),
+                    step(format!("If it is missing, install the plugin {plugin} there.")),
+                ])
             }
             None => {
                 let summary = "Pod sandboxes keep failing on this node, so new pods get no network.";
@@ -69,7 +69,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         // Kubelet takes up to 10 s to notice a config that has come back.
         _ if kubelet_says.is_some() && view.api_is_fresh() && view.network().is_none() => {
             Suspicion::critical("The container runtime has no working CNI, so new pods get no network.")
-                .next_step(find_installer)
+                .next_steps([steps::read_cni_log(view)])
         }
         _ => return Vec::new(),
     };

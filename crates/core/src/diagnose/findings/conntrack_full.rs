@@ -34,7 +34,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .fact(format!("conntrack holds {} of {} entries", table.entries, table.limit))
         .facts(table.dropped.filter(|_| counted).map(|dropped| format!("its drop counters are rising, now {dropped}")))
         .facts(heaviest(view, table.entries))
-        .next_step("conntrack -L | awk '{print $5}' | sort | uniq -c | sort -rn | head shows the heaviest clients; stop them, or raise net.netfilter.nf_conntrack_max")
+        .next_steps([
+            step("Find the heaviest clients.")
+                .command("conntrack -L | awk '{print $5}' | sort | uniq -c | sort -rn | head"),
+            step("Stop them, or raise net.netfilter.nf_conntrack_max."),
+        ])
         .extends_to(senders.map(|hop| hop.has(Effect::DropsAtTimes, Flows::ALL)))
         .hides_if(dropping);
     vec![suspicion]

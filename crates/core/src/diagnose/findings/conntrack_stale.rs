@@ -53,7 +53,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 "at least {} in use",
                 count(entries.len(), "such conntrack entry is", "such conntrack entries are")
             ))
-            .next_step(format!("{}; then: {}", commands("-L"), commands("-D")));
+            .next_steps([
+                step("List the stale entries.").command(commands("-L")),
+                step("Delete them, so that the clients' next packets reach a live endpoint.").command(commands("-D")),
+            ]);
         Some(suspicion)
     };
     // The DNS Service may be among the targets too.

@@ -25,12 +25,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         return Vec::new();
     }
     let searched = resolver.cluster_domain().unwrap_or("no cluster domain");
-    let suspicion = Suspicion::critical(format!("Pods on this node search {searched}, but cluster DNS serves {served}."))
-        .fact(format!("pods' search list is: {}", list(&resolver.search, 6)))
-        .fact(format!("the kubernetes Service's reverse record is kubernetes.default.svc.{served}"))
-        .facts(view.quote(&failing).into_iter().take(2))
-        .facts(canary_age(view))
-        .next_step(format!("read clusterDomain in kubelet's config; if it differs from other nodes', set it to {served} and recreate the pods; if every node says this, correct the Corefile instead"))
-        .shown_by(failing);
+    let suspicion =
+        Suspicion::critical(format!("Pods on this node search {searched}, but cluster DNS serves {served}."))
+            .fact(format!("pods' search list is: {}", list(&resolver.search, 6)))
+            .fact(format!("the kubernetes Service's reverse record is kubernetes.default.svc.{served}"))
+            .facts(view.quote(&failing).into_iter().take(2))
+            .facts(canary_age(view))
+            .next_steps([
+                step("Compare clusterDomain in kubelet's config with other nodes'."),
+                step(format!("If it differs, set it to {served} and recreate the pods.")),
+                step("If every node has the same, correct the Corefile instead."),
+            ])
+            .shown_by(failing);
     vec![suspicion]
 }

@@ -36,10 +36,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             Some(servers) => format!("DNS worked while it had {}", list(servers, 3)),
             None => "if the kubelet's resolvConf is another file, the pods exit for another reason".into(),
         })
-        .next_step(format!(
-            "kubectl logs {} --tail 5; if it shows a loop, point the kubelet's resolvConf at a file with the real nameservers",
-            dns_pods(view)
-        ));
+        .next_steps([
+            step("Look for a loop in the DNS pods' log.").command(format!("kubectl logs {} --tail 5", dns_pods(view))),
+            step("If there is one, point kubelet's resolvConf at a file with the real nameservers."),
+        ]);
     vec![suspicion]
 }
 

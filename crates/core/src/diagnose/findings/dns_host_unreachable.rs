@@ -24,15 +24,16 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let others = if pods_can { "Other pods can." } else { "That began while other pods could." };
         let summary =
             in_family(family, |ip| format!("Host-network pods on this node cannot reach {what} over {ip}. {others}"));
-        let (reading, step) = if to_replicas {
+        let (reading, first_step) = if to_replicas {
             (
                 "a NetworkPolicy on the DNS pods that admits only pods fits, as does a firewall rule for the host",
-                "kubectl get networkpolicy -A; then look in this node's OUTPUT chain for port 53",
+                steps::list_policies(),
             )
         } else {
             (
                 "some platforms give host-network pods no cluster DNS; a firewall rule for the host fits too",
-                "kubectl get pods -A -o wide | grep node-local-dns; then look in this node's OUTPUT chain for port 53",
+                step("See whether the nodes run a DNS cache.")
+                    .command("kubectl get pods -A -o wide | grep node-local-dns"),
             )
         };
         let from_the_host = Flows { vantage: Some(Vantage::Host), ..family.into() };
@@ -41,7 +42,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .facts(view.quote(&lost))
             .fact(reading)
             .fact("only pods with hostNetwork and dnsPolicy ClusterFirstWithHostNet feel it")
-            .next_step(step)
+            .next_steps([
+                first_step,
+                step("Look for port 53 in this node's OUTPUT chain.")
+                    .command(format!("{} -S OUTPUT", steps::iptables(family))),
+            ])
             .lost_at(view.stops(Site::HostsDns, family))
             .extends_to(lost.addresses().into_iter().map(|ip| {
                 let hop = if lost.to(ip).of(&[DnsService]).any() { Hop::ServiceNat(ip) } else { Hop::Backend(ip) };

@@ -30,15 +30,16 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .get()
             .and_then(|table| table.insert_failed)
             .filter(|_| view.is_rising(CONNTRACK_INSERT_FAILURES));
-        let step = match races {
-            Some(_) => {
-                "conntrack -S; NodeLocal DNSCache, or the resolver option single-request-reopen, avoids this race"
-                    .to_owned()
-            }
-            None => format!(
-                "kubectl top pods {}, for overload; then ip -s link and conntrack -S on the node, for drops",
-                dns_pods(view)
-            ),
+        let steps = match races {
+            Some(_) => [
+                step("On the node, confirm that insert_failed rises.").command("conntrack -S"),
+                step("Avoid this race with NodeLocal DNSCache, or the resolver option single-request-reopen."),
+            ],
+            None => [
+                step("See whether the DNS pods are overloaded.")
+                    .command(format!("kubectl top pods {}", dns_pods(view))),
+                step("On the node, look for drops.").command("ip -s link; conntrack -S"),
+            ],
         };
         let suspicion =
             Suspicion::warning(format!("About {}% of this node's DNS queries are lost or slow.", loss.percent()))
@@ -53,7 +54,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 )))
                 .facts(races.map(|failures| format!("conntrack's insert_failed is rising, now {failures}")))
                 .facts(super::shared::overlay::checksum_doubt(view, &probes))
-                .next_step(step)
+                .next_steps(steps)
                 .shown_by(probes)
                 .extends_to(
                     [Hop::Pod, Hop::Host].map(|hop| hop.has(Effect::DropsSome, Flows::from(family).on_port(DNS_PORT))),

@@ -43,11 +43,16 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .facts(view.quote(&wrong).into_iter().take(2))
         .facts(view.quote(&working).into_iter().take(1))
         .facts(is_raced.then_some("musl, as in Alpine, asks all nameservers at once and believes the first reply"))
-        .facts(link_local.then_some("the address is link-local, so a node-local DNS cache that is not running fits too"))
+        .facts(
+            link_local.then_some("the address is link-local, so a node-local DNS cache that is not running fits too"),
+        )
         .facts(canary_age(view))
-        .next_step(format!(
-            "read clusterDNS in kubelet's config; if it has {servers} by mistake, set it to [{right}], restart kubelet, and recreate this node's pods"
-        ))
+        .next_steps([
+            step("Read clusterDNS in kubelet's config."),
+            step(format!(
+                "If it has {servers} by mistake, set it to [{right}], restart kubelet, and recreate this node's pods."
+            )),
+        ])
         .breaks(servers_of(&wrong))
         .shown_by(wrong);
     vec![suspicion]

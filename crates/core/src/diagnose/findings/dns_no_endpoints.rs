@@ -28,11 +28,19 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         return Vec::new();
     }
     let namespace = service.name.split('/').next().unwrap_or_default();
-    let step = match service.selector.as_str() {
-        "" => format!("kubectl describe service {}", kubectl_name(&service.name)),
-        selector => format!(
-            "kubectl -n {namespace} get deployment,pods -l {selector}, then describe and read the logs of what is not ready"
-        ),
+    let steps = match service.selector.as_str() {
+        "" => vec![
+            step("See what should be behind the Service.")
+                .command(format!("kubectl describe service {}", kubectl_name(&service.name))),
+        ],
+        selector => vec![
+            step("List the DNS pods.").command(format!(
+                "kubectl -n {} get deployment,pods -l {}",
+                shell_word(namespace),
+                shell_word(selector)
+            )),
+            step("Describe what is not ready, and read its log."),
+        ],
     };
     if failing.none() {
         let summary = format!(
@@ -42,7 +50,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let suspicion = Suspicion::warning(summary)
             .facts(pod_states(view, service, all_empty))
             .facts(view.quote(&view.probes.of(&[DnsUncached])))
-            .next_step(step)
+            .next_steps(steps)
             .hold(RESTART)
             .breaks(service.addresses.iter().map(|ip| Hop::Backend(*ip).spoils(Flows::ALL)));
         return vec![suspicion];
@@ -52,7 +60,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(failing.sole_family().filter(|_| !all_empty))
             .facts(pod_states(view, service, all_empty))
             .facts(view.quote(&failing))
-            .next_step(step)
+            .next_steps(steps)
             .shown_by(failing)
             .breaks(servers_of(&view.probes.of(&[DnsService]).filter(in_empty_family)));
     vec![suspicion]

@@ -31,11 +31,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     .fact("its internalTrafficPolicy is Local, so only a replica on this node may answer")
     .fact(format!("its ready replicas are on {}", list(elsewhere, 5)))
     .facts(view.quote(&failing))
-    .next_step(format!(
-        "kubectl get pods {} -o wide; then run a replica on {}, or set internalTrafficPolicy to Cluster",
-        dns_pods(view),
-        view.node
-    ))
+    .next_steps([
+        step("See where the DNS pods run.").command(format!("kubectl get pods {} -o wide", dns_pods(view))),
+        step(format!("Run a replica on {}, or set internalTrafficPolicy to Cluster.", view.node)),
+    ])
     .breaks(servers_of(&failing.and(&view.probes.of(&[DnsService]).filter(stranded))))
     .shown_by(failing);
     vec![suspicion]

@@ -48,14 +48,15 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .facts(view.quote(&silent))
         .facts(view.quote(&replicas.filter(ProbeResult::passed)).into_iter().take(1))
         .facts(stands_alone.then(|| format!("this node holds {server}, and there is no DNS Service behind it")))
-        .next_step(match stands_alone {
-            true => format!("ss -lnup 'sport = :53' on {}; then read the log of the node's own DNS server", view.node),
-            false => {
-                format!(
-                    "kubectl -n kube-system describe pod -l k8s-app=node-local-dns; look at the one on {}",
-                    view.node
-                )
-            }
+        .next_steps(match stands_alone {
+            true => vec![
+                step(format!("On {}, see what listens on port 53.", view.node)).command("ss -lnup 'sport = :53'"),
+                step("Read the log of the node's own DNS server."),
+            ],
+            false => vec![
+                step(format!("Look at the cache's pod on {}.", view.node))
+                    .command("kubectl -n kube-system describe pod -l k8s-app=node-local-dns"),
+            ],
         })
         .shown_by(silent)
         .breaks(servers_of(&cache));

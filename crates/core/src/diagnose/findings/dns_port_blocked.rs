@@ -40,7 +40,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(node.copied().unwrap_or_default())
             .facts(view.quote(&blocked))
             .facts(view.quote(&otherwise))
-            .next_step(format!("check nft list ruleset, kubectl get networkpolicy -A and the security groups; then allow port 53 over {over} between nodes and pods"))
+            .next_steps([
+                step("Look for a rule about port 53 in the node's firewall.").command("nft list ruleset"),
+                steps::list_policies(),
+                step("Check the security groups."),
+                step(format!("Allow port 53 over {over} between nodes and pods.")),
+            ])
             .shown_by(blocked)
             .lost_at(stops);
         Some(suspicion)

@@ -42,11 +42,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         ))
         .facts(view.quote(&stale.and(&current)))
         .fact("older names resolve, and this has outlasted the usual cache time of 30s")
-        .next_step(format!(
-            "kubectl get service {}; then kubectl logs {} --prefix --tail 20, for errors in reaching the API server",
-            kubectl_name(&service.name),
-            dns_pods(view)
-        ))
+        .next_steps([
+            step("Confirm that the Service exists.")
+                .command(format!("kubectl get service {}", kubectl_name(&service.name))),
+            step("Look in the DNS pods' log for errors in reaching the API server.")
+                .command(format!("kubectl logs {} --prefix --tail 20", dns_pods(view))),
+        ])
         .shown_by(stale);
     vec![suspicion]
 }

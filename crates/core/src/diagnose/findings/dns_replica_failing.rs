@@ -42,16 +42,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         match whole_node {
             Some(node) => suspicion
                 .fact(format!("nothing else on {node} is seen to answer, so a fault of that whole node fits too"))
-                .next_step(format!(
-                    "nodenet cluster --node {node}; if it is healthy, kubectl get pods {} -o wide",
-                    dns_pods(view)
-                )),
+                .next_steps([
+                    steps::ask_node(node),
+                    step("If it is healthy, look at the DNS pods.")
+                        .command(format!("kubectl get pods {} -o wide", dns_pods(view))),
+                ]),
             None => suspicion
                 .facts(Some(list(pods, 3)).filter(|pods| !pods.is_empty()).map(|pods| format!("the pod is {pods}")))
-                .next_step(format!(
-                    "kubectl get pods {} -o wide; read that pod's log, and check the firewall on its node",
-                    dns_pods(view)
-                )),
+                .next_steps([
+                    step("Find that DNS pod.").command(format!("kubectl get pods {} -o wide", dns_pods(view))),
+                    step("Read its log, and check the firewall on its node."),
+                ]),
         }
     };
     places.into_iter().map(suspicion).collect()

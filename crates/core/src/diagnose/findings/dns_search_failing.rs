@@ -36,7 +36,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .fact(Fact::Probe(format!("a made-up name under {domain} {reply}")))
         .fact(format!("pods try example.org.{domain} before example.org; musl gives up there"))
         .fact(glibc)
-        .next_step("ask the node's own resolver for a made-up name under that domain, with dig; the status should be NXDOMAIN")
+        .next_steps([step("On the node, ask for a made-up name under that domain. The status should be NXDOMAIN.").command(steps::dig_made_up_name(domain))])
         // A cached outside name outlives its upstream.
         .hold((!is_empty).then_some(PAST_THE_CACHE))
         .shown_by([probe].into_iter().collect());

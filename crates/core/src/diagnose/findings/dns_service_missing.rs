@@ -20,11 +20,20 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if view.cluster.dns_service != Observed::Present(None) || !is_silent {
         return Vec::new();
     }
-    let suspicion = Suspicion::critical("Pods cannot resolve names: cluster DNS is not installed, or its Service was deleted.")
-        .fact(format!("no Service has the address {}, and none in kube-system serves port 53", list(view.nameservers(), 3)))
-        .facts(view.quote(&nameservers))
-        .next_step("kubectl -n kube-system get service,deployment -l k8s-app=kube-dns; to install it: kubeadm init phase addon coredns")
-        .shown_by(nameservers.dead())
-        .breaks(servers_of(&nameservers));
+    let suspicion =
+        Suspicion::critical("Pods cannot resolve names: cluster DNS is not installed, or its Service was deleted.")
+            .fact(format!(
+                "no Service has the address {}, and none in kube-system serves port 53",
+                list(view.nameservers(), 3)
+            ))
+            .facts(view.quote(&nameservers))
+            .next_steps([
+                step("See what there is of cluster DNS.")
+                    .command("kubectl -n kube-system get service,deployment -l k8s-app=kube-dns"),
+                step("If it is missing from a kubeadm cluster, install it.")
+                    .command("kubeadm init phase addon coredns"),
+            ])
+            .shown_by(nameservers.dead())
+            .breaks(servers_of(&nameservers));
     vec![suspicion]
 }

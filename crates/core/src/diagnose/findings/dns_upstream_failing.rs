@@ -32,7 +32,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     };
     let suspicion = Suspicion::critical_if(configured, summary)
         .facts(view.quote(&failing))
-        .next_step(format!("kubectl logs {} --tail 20; check the servers that its forward plugin uses, normally the nodes' /etc/resolv.conf", dns_pods(view)))
+        .next_steps([
+            step("Read the DNS pods' log.").command(format!("kubectl logs {} --tail 20", dns_pods(view))),
+            step("Check the servers that the forward plugin uses, normally those in the nodes' /etc/resolv.conf."),
+        ])
         .shown_by(failing)
         .suspects([Hop::Upstream.spoils(Flows::ALL)]);
     vec![suspicion]

@@ -1,7 +1,7 @@
 //! Cluster DNS replies, but not with the right address.
 
 use super::prelude::*;
-use super::shared::dns::{lookups_end_on, servers_of};
+use super::shared::dns::{dns_pods, lookups_end_on, servers_of};
 
 pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
@@ -32,8 +32,13 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
         .fact(format!("{name} should be {}", api.ip()))
         .facts(view.quote(&failing))
-        .next_step("kubectl -n kube-system get configmap coredns -o yaml; check its kubernetes plugin and zone, then the DNS pods' logs")
-        .breaks(servers_of(&failing)).shown_by(failing);
+        .next_steps([
+            step("Check the kubernetes plugin and its zone in the Corefile.")
+                .command("kubectl -n kube-system get configmap coredns -o yaml"),
+            step("Read the DNS pods' log.").command(format!("kubectl logs {} --tail 20", dns_pods(view))),
+        ])
+        .breaks(servers_of(&failing))
+        .shown_by(failing);
     vec![suspicion]
 }
 

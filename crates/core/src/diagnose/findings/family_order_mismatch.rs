@@ -27,9 +27,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .fact(format!("the kubernetes Service is {}", api.ip()))
         .fact(format!("the Node's addresses are {}", list(&node.addresses, 4)))
         .facts(pod.map(|pod| format!("pod {} has {}", pod.name, list(&pod.addresses, 2))))
-        .next_step(format!(
-            "kubectl get node {} -o wide; then put the {first} address first in kubelet's --node-ip, and restart it",
-            view.node
-        ));
+        .next_steps([
+            step("See which address the node puts first.")
+                .command(format!("kubectl get node {} -o wide", shell_word(&view.node))),
+            step(format!("Put the {first} address first in kubelet's --node-ip, and restart kubelet.")),
+        ]);
     vec![suspicion]
 }

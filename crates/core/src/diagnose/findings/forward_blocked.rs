@@ -21,7 +21,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             view.stops(Site::PodsOnThisNode, family).filter(|stop| host_gets_through(view, stop)).collect();
         let widest = stops.first()?;
         let blocked = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
-        let firewall = if family == Family::Ipv4 { "iptables" } else { "ip6tables" };
+
         let only_input = stops.iter().all(|stop| stop.hop == Hop::Input);
         let (chain, whom) = if only_input { ("INPUT", "the node's own addresses") } else { ("FORWARD", "the cluster") };
         let far_side = widest.could_be_far_node().filter(|_| stops.len() == 1);
@@ -40,9 +40,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .facts(view.quote(&blocked))
             .fact(format!("a rule in the node's {chain} chain fits, and so does a NetworkPolicy on the canary"))
             .facts(far_side.map(|node| format!("so does {node} having no route back to this node's pods")))
-            .next_step(format!(
-                "{firewall} -S {chain}; nft list ruleset | grep -E 'drop|reject'; kubectl get networkpolicy -A"
-            ))
+            .next_steps([
+                step(format!("Read the node's {chain} chain."))
+                    .command(format!("{} -S {chain}", steps::iptables(family))),
+                find_drops(),
+                steps::list_policies(),
+            ])
             .hold(far_side.map(|_| FAR_SIDE_PATIENCE))
             .shown_by(blocked)
             .lost_at(stops.iter().copied())
@@ -66,7 +69,7 @@ fn traced<'a>(view: &View<'a>, family: Family, located: Option<Suspicion<'a>>, s
         Suspicion::critical("A firewall rule on this node drops pods' new connections.")
             .family(family)
             .facts(view.quote(&shut_out.probes))
-            .next_step("nft list ruleset | grep -E 'drop|reject'")
+            .next_steps([find_drops()])
             .suspects(shut_out.breaks.iter().filter(|broken| broken.hop == Hop::Firewall).cloned())
     });
     let probes = suspicion.shown_by.and(&shut_out.probes);
@@ -94,4 +97,8 @@ fn host_gets_through(view: &View, stop: &Stop) -> bool {
     stop.probes
         .iter()
         .any(|lost| from_host.iter().any(|probe| probe.ip() == lost.ip() && Some(probe.at) >= lost.failing_since))
+}
+
+fn find_drops() -> NextStep {
+    step("Look for a rule that drops or rejects.").command("nft list ruleset | grep -E 'drop|reject'")
 }

@@ -8,11 +8,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let port = view.canary.pod().and_then(|canary| canary.host_link);
     let bridge =
         view.pod_bridge().filter(|bridge| port.is_some_and(|port| bridge.ports_without_hairpin.contains(&port)));
-    let step = match view.pod_bridge() {
-        Some(_) => {
-            "bridge -d link show | grep -B1 'hairpin off'; set \"hairpinMode\": true in the CNI config and recreate the pods"
-        }
-        None => "kubectl get networkpolicy -A; then check that the Service proxy masquerades a pod's packets to itself",
+    let steps = || match view.pod_bridge() {
+        Some(_) => [
+            step("List the bridge ports without hairpin mode.").command("bridge -d link show | grep -B1 'hairpin off'"),
+            step("Set \"hairpinMode\": true in the CNI config, and recreate the pods."),
+        ],
+        None => [steps::list_policies(), step("Check that the Service proxy masquerades a pod's packets to itself.")],
     };
     let suspicion = |family: Family| {
         let stop = view.stops(Site::Hairpin, family).find(|stop| stop.hop == Hop::Hairpin)?;
@@ -20,7 +21,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let suspicion = Suspicion::warning("Pods on this node cannot reach themselves through their own Service.")
             .family(family)
             .facts(view.quote(&stop.probes))
-            .next_step(step)
+            .next_steps(steps())
             .shown_by(stop.probes.clone());
         Some(match bridge {
             Some(bridge) => suspicion

@@ -55,9 +55,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             } else {
                 "it has not been seen to work; a firewall reload fits, and so does a CNI config without portmap"
             })
-            .next_step(format!(
-                "on the node, {{ iptables-save; ip6tables-save; nft list ruleset; }} | grep -w {port}; there should be a DNAT rule"
-            ))
+            .next_steps([step("On the node, look for the port's DNAT rule.")
+                .command(format!("{{ iptables-save; ip6tables-save; nft list ruleset; }} | grep -w {port}"))])
             .shown_by(failing);
         Some(suspicion)
     };

@@ -25,7 +25,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         if others.any(|onset| onset.claim.as_ref().is_some_and(|claim| claim.firewall.contains(first))) {
             return None;
         }
-        let (step, caveats) = firewall::advise(view, &culprits);
+        let (steps, caveats) = firewall::advise(view, &culprits);
         let by = firewall::by_owner(&culprits);
         let mut suspicion = Suspicion::warning(format!(
             "Other nodes' new connections to this node's pods are dropped on arrival, {by}."
@@ -34,7 +34,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .facts(named.iter().map(Culprit::sentence))
         .fact("this node's canary reaches other nodes' canaries, and their probes no longer reach it")
         .facts(caveats)
-        .next_step(step)
+        .next_steps(steps)
         .hurts_peers();
         suspicion.firewall = named.iter().map(|culprit| culprit.rule.clone()).collect();
         Some(suspicion)

@@ -22,7 +22,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .critical_saying(Escalation::Felt, felt)
             .family(family)
             .facts(keys.iter().map(|key| Fact::sysctl(key, 0)))
-            .next_step(format!("sysctl {first}; if it is 0, sysctl -w {first}=1, then find what reset it"))
+            .next_steps([steps::read_sysctl(first), steps::set_sysctl(first, 0, 1), step("Find what reset it.")])
             .breaks(broken);
         Some(suspicion.hurts_peers())
     };

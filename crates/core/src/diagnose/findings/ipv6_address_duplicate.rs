@@ -31,10 +31,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                     format!("{address} on {} failed duplicate address detection", link.name),
                 )
             }))
-            .next_step(format!(
-                "ip -6 addr show dev {} dadfailed; take the address off the other machine, then remove and add it here",
-                link.name
-            ))
+            .next_steps([
+                step("List the addresses that failed.")
+                    .command(format!("ip -6 addr show dev {} dadfailed", shell_word(&link.name))),
+                step("Take the address off the other machine. Then remove it here, and add it again."),
+            ])
             .breaks(duplicates.iter().map(|(link, _)| hop(link).drops(Family::Ipv6)))
             .extends_to(view.missing_routes(Family::Ipv6));
     vec![suspicion.hurts_peers()]

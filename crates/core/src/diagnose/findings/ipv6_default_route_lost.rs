@@ -31,10 +31,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     .facts([Fact::sysctl(&key, 1), Fact::sysctl("net.ipv6.conf.all.forwarding", 1)])
     .fact("a forwarding node needs accept_ra 2")
     .critical_when(Escalation::Felt)
-    .next_step(format!(
-        "ip -6 route show default; if there is none, sysctl -w {key}=2, or add a static route: ip -6 route add default via GATEWAY dev {}",
-        uplink.name
-    ))
+    .next_steps([
+        step("Confirm that there is no default route.").command("ip -6 route show default"),
+        step("If there is none, accept router advertisements.").command(format!("sysctl -w {}=2", shell_word(&key))),
+        step(format!("Or add a static default route on {}.", uplink.name)),
+    ])
     .breaks(view.missing_routes(Family::Ipv6));
     vec![suspicion]
 }

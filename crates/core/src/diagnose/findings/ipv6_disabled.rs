@@ -36,12 +36,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .collect();
     let suspicion = Suspicion::critical("The cluster uses IPv6, but it is disabled on this node.");
     let suspicion = match keys.first() {
-        Some(key) => suspicion.facts(keys.iter().map(|key| Fact::sysctl(key, 1))).next_step(format!(
-            "sysctl {key}; if it is 1, sysctl -w {key}=0, restore the addresses and routes that it removed, then find what set it"
-        )),
-        None if matches!(view.host.sysctls.get(ALL), Some(Observed::NotApplicable(_))) => suspicion
-            .fact("the kernel has no IPv6 settings")
-            .next_step("cat /proc/cmdline; if it has ipv6.disable=1, take that out, then drain the node and reboot it"),
+        Some(key) => suspicion.facts(keys.iter().map(|key| Fact::sysctl(key, 1))).next_steps([
+            steps::read_sysctl(key),
+            steps::set_sysctl(key, 1, 0),
+            step("Restore the addresses and routes that it removed, and find what set it."),
+        ]),
+        None if matches!(view.host.sysctls.get(ALL), Some(Observed::NotApplicable(_))) => {
+            suspicion.fact("the kernel has no IPv6 settings").next_steps([
+                step("Read the kernel's command line.").command("cat /proc/cmdline"),
+                step("If it has ipv6.disable=1, take that out. Then drain the node and reboot it."),
+            ])
+        }
         None => return Vec::new(),
     };
     let hops = if node_has_ipv6 { vec![Hop::Bridge] } else { vec![Hop::Uplink] };

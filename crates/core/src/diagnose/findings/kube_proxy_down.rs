@@ -33,7 +33,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .servers
         .is_empty()
         .then(|| "the API servers' own addresses are unknown, so they may be down as well".to_owned());
-    let suspicion = Suspicion::critical("Services do not work on this node: kube-proxy is not running.")
-        .next_step("kubectl -n kube-system get daemonset,pods -o wide -l k8s-app=kube-proxy; if there is none: kubeadm init phase addon kube-proxy");
+    let suspicion = Suspicion::critical("Services do not work on this node: kube-proxy is not running.").next_steps([
+        steps::find_kube_proxy(),
+        step("If it is missing from a kubeadm cluster, install it.").command("kubeadm init phase addon kube-proxy"),
+    ]);
     vec![about_cluster_ips(view, broken, suspicion).facts(pods).facts(blind)]
 }

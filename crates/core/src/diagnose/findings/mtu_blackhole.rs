@@ -63,7 +63,11 @@ fn raise_in<'a>(view: &View<'a>, family: Option<Family>) -> Vec<Suspicion<'a>> {
             .subject(sole(&nodes))
             .facts(failing.iter().filter_map(fact).take(4).map(Fact::Probe))
             .facts(pod_mtu.into_iter().chain(uplinks))
-            .next_step(format!("ip link on both nodes, for the MTUs; then raise the MTU of the links and switch ports on the way, or lower the CNI's MTU to {largest} and recreate the pods"))
+            .next_steps([
+                step("On both nodes, read the links' MTUs.").command("ip link"),
+                step("Raise the MTU of the links and switch ports on the way."),
+                step(format!("Or lower the CNI's MTU to {largest}, and recreate the pods.")),
+            ])
             .shown_by(failing)
             .suspects(breaks);
         Some(suspicion)

@@ -34,11 +34,15 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             ))
             .facts((table.exempt > 0).then(|| format!("{} of them are permanent, and do not count", table.exempt)))
             .facts(overflowing.then(|| format!("table_fulls is rising, now {}", table.table_fulls)))
-            .next_step(format!(
-                "ip neighbour | wc -l; if the node needs that many, sysctl -w net.{}.neigh.default.gc_thresh3={}, and raise gc_thresh2 with it",
-                table.family.label(),
-                table.limit.saturating_mul(2)
-            ))
+            .next_steps([
+                step("Count the neighbours.").command("ip neighbour | wc -l"),
+                step("If the node needs that many, raise the limit.").command(format!(
+                    "sysctl -w net.{}.neigh.default.gc_thresh3={}",
+                    table.family.label(),
+                    table.limit.saturating_mul(2)
+                )),
+                step("Raise gc_thresh2 with it."),
+            ])
             .suspects(links.map(|hop| hop.has(Effect::DropsAtTimes, table.family)))
             .extends_to(senders.map(|hop| hop.has(Effect::DropsAtTimes, table.family)))
             .hides_if(overflowing)

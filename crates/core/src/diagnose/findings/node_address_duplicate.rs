@@ -42,7 +42,7 @@ fn claimed_twice<'a>(view: &View<'a>, collision: &Collision) -> Suspicion<'a> {
         .family(family)
         .subject(collision.subject())
         .facts(collision.evidence.iter().map(String::as_str))
-        .next_step(collision.next_step(FINDING.id))
+        .next_steps(collision.next_steps(FINDING.id))
         .hold((!is_felt).then_some(STAYS_READY))
         .breaks(hops)
 }
@@ -65,9 +65,11 @@ fn answered_by_another<'a>(view: &View<'a>, peer: &Node, family: Family) -> Opti
         .subject(name)
         .facts(signs)
         .facts(view.quote(&lost))
-        .next_step(format!(
-            "ip neighbour show {address} here, and ip link on {name}; then find the other MAC's owner, such as a load balancer whose pool covers the nodes"
-        ))
+        .next_steps([
+            step("See which MAC this node has for the address.").command(format!("ip neighbour show {address}")),
+            step(format!("On {name}, read its own MAC.")).command("ip link"),
+            step("Find the other MAC's owner, such as a load balancer whose pool covers the nodes."),
+        ])
         .breaks([Hop::Network(Machine::node(name)).spoils(family)])
         .shown_by(lost);
     Some(suspicion)

@@ -20,7 +20,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(*family)
             .fact(format!("the Node's addresses are {}", list(&node.addresses, 4)))
             .fact(format!("its pod CIDRs are {}", list(&node.pod_cidrs, 2)))
-            .next_step("ip -brief address; if the node has both families, give kubelet both addresses, --node-ip=IPV4,IPV6, and restart it")
+            .next_steps([
+                step("See which addresses the node has.").command("ip -brief address"),
+                step("If it has both families, give kubelet both addresses in --node-ip, and restart kubelet."),
+            ])
     };
     wanted.difference(&families(node.addresses.iter().chain(&node.outer_addresses).copied())).map(suspicion).collect()
 }

@@ -33,7 +33,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             _ if over.is_empty() => format!("This node is cut off: no other machine answers over {ip}."),
             _ => format!("This node is cut off{over}: no other machine answers such {ip} packets."),
         });
-        let link = dead_uplink.or(view.uplinks().next()).map_or("UPLINK", |link| &link.name);
+        let link = dead_uplink.or(view.uplinks().next()).map(|link| format!(" {}", shell_word(&link.name)));
         let state = |link: &Link| {
             let text = format!("{} {}", link.name, if link.up { "has no carrier" } else { "is down" });
             Fact::about(Setting::Link(link.name.clone()), text)
@@ -42,9 +42,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(family)
             .facts(dead_uplink.map(state))
             .facts(view.quote(&stop.probes))
-            .next_step(format!(
-                "ip addr show {link}; ip neigh; then check the node's firewall, cable, switch port or security group"
-            ))
+            .next_steps([
+                step("Look at the uplink and its neighbours.")
+                    .command(format!("ip addr show{}; ip neigh", link.unwrap_or_default())),
+                step("Check the node's firewall, cable, switch port or security group."),
+            ])
             .shown_by(stop.probes.clone())
             .extends_to(view.missing_routes(family))
             .hurts_peers();

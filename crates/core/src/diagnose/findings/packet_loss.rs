@@ -35,7 +35,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .family(probes.sole_family())
         .subject(sole(&nodes))
         .fact(Fact::Probe(format!("of {} probes in the last {}, {} were lost", loss.sent, span(loss.over), loss.lost)))
-        .next_step("ip -s link on both nodes, for errors and drops; then check the switch ports between them")
+        .next_steps([
+            step("On both nodes, look for errors and drops.").command("ip -s link"),
+            step("Check the switch ports between them."),
+        ])
         .shown_by(probes)
         .suspects(way_to(&nodes, is_everyone, Effect::DropsSome, Flows::ALL));
         Some(suspicion)

@@ -65,9 +65,7 @@ fn suspicion<'a>(view: &View<'a>, stop: &Stop<'a>, node: &str) -> Option<Suspici
                 false => format!("a firewall on {node} fits, as does its being down or cut off"),
             },
         )
-        .next_step(format!(
-            "nodenet cluster --node {node}; then check the firewall and the network between the two nodes"
-        ))
+        .next_steps([steps::ask_node(node), step("Check the firewall and the network between the two nodes.")])
         .hold((is_felt || is_on).then_some(FELT_HOLD))
         .shown_by(lost)
         .lost_at([stop]);

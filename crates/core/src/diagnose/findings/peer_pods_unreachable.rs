@@ -75,20 +75,26 @@ fn suspicion<'a>(
         None if tunnel.is_some() => "the tunnel's packets".to_owned(),
         None => "packets with pods' addresses".to_owned(),
     };
-    let step = match nodes.len() {
-        _ if only_our_port => format!(
-            "check that firewalls and NetworkPolicies let port {port} through between pods, UDP and TCP, and {carrier} between nodes; then allow it, or set mesh.enabled=false"
-        ),
-        _ if tunnel.is_none() && network_routes_pods(view, family) => format!(
-            "nodenet cluster --node {}; if it is healthy, check the cloud's route tables, security groups and ACLs between the two subnets",
-            nodes.first().unwrap_or(&"NODE")
-        ),
-        1 => format!(
-            "nodenet cluster --node {whom}; if it is healthy, check that the firewalls between the two nodes let {carrier} through"
-        ),
-        _ => {
-            format!("check that firewalls let {carrier} through to and from this node, and read the log of its CNI pod")
-        }
+    let steps = match nodes {
+        _ if only_our_port => vec![
+            step(format!(
+                "Check that firewalls and NetworkPolicies let port {port} through between pods, over UDP and TCP."
+            )),
+            step(format!("Check that they let {carrier} through between nodes.")),
+            step("Allow what is blocked, or set mesh.enabled=false."),
+        ],
+        [node, ..] if tunnel.is_none() && network_routes_pods(view, family) => vec![
+            steps::ask_node(node),
+            step("If it is healthy, check the cloud's route tables, security groups and ACLs between the two subnets."),
+        ],
+        [node] => vec![
+            steps::ask_node(node),
+            step(format!("If it is healthy, check that the firewalls between the two nodes let {carrier} through.")),
+        ],
+        _ => vec![
+            step(format!("Check that firewalls let {carrier} through to and from this node.")),
+            steps::read_cni_log(view),
+        ],
     };
     let others =
         view.probes.family(family).of(&[Peer]).from(Vantage::Pod).without(&there).filter(ProbeResult::passed).nodes();
@@ -110,7 +116,7 @@ fn suspicion<'a>(
         .facts(view.quote(&there.of(&[Peer]).from(Vantage::Host)).into_iter().take(1))
         .facts(tunnel.map(|link| format!("the way there is {}", tunnels::describe(link))))
         .facts(side)
-        .next_step(step)
+        .next_steps(steps)
         .hold((refused && workloads.silent().none()).then_some(Duration::from_secs(6)))
         .shown_by(lost.clone())
 }

@@ -50,10 +50,14 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .facts(
             unleased.iter().take(5).map(|(address, pods)| format!("{address} of {} has no lease file", list(pods, 1))),
         )
-        .next_step(format!(
-            "kubectl get pod {} -o wide, and the others named; if they still have that address, recreate them, then find what removed the lease files",
-            kubectl_name(pods.first().copied().unwrap_or_default())
-        ))
+        .next_steps([
+            step("Read this pod's address, and those of the others named.").command(format!(
+                "kubectl get pod {} -o wide",
+                kubectl_name(pods.first().copied().unwrap_or_default())
+            )),
+            step("If they still have that address, recreate them."),
+            step("Find what removed the lease files."),
+        ])
         .breaks(contested);
     vec![if shared.is_empty() { suspicion.hides_if(false) } else { suspicion.hurts_peers() }]
 }

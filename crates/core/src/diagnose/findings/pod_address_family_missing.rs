@@ -36,12 +36,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .into_iter()
         .flatten()
         .collect();
-        let step = match config {
-            Some(network) => format!(
-                "cat {}; if it has no {family} range, add the Node's, then recreate the pods on this node",
-                shell_word(&network.file)
-            ),
-            None => format!("check that the CNI hands out {family} addresses, then recreate those pods"),
+        let steps = match config {
+            Some(network) => [
+                step("Read the CNI config.").command(format!("cat {}", shell_word(&network.file))),
+                step(format!("If it has no {family} range, add the Node's, and recreate the pods on this node.")),
+            ],
+            None => [step(format!("Check that the CNI hands out {family} addresses.")), step("Recreate those pods.")],
         };
         is_the_nodes.then(|| {
             Suspicion::warning(format!("This node is dual-stack, but pods here get no {family} address."))
@@ -49,7 +49,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 .breaks(stranded(view, *family))
                 .family(*family)
                 .facts(facts)
-                .next_step(step)
+                .next_steps(steps)
         })
     };
     wanted.iter().filter(|_| wanted.len() == 2).filter_map(suspicion).collect()

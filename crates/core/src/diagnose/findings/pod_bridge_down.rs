@@ -32,7 +32,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical_if(has_pods, format!("Pods on this node reach nothing: {name} is {state}."))
         .critical_when(Escalation::Felt)
         .fact(Fact::about(Setting::Link(name.into()), fact))
-        .next_step("ip -brief address show type bridge; then bring it back as `nodenet explain pod-bridge-down` shows")
+        .next_steps([steps::list_bridges(), step("Bring it back as the runbook shows.").runbook(FINDING.id)])
         .breaks([Hop::Bridge.drops(Flows::ALL)]);
     vec![suspicion.hurts_peers()]
 }

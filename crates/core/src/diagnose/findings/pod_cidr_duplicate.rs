@@ -30,7 +30,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(family)
             .subject(collision.subject())
             .facts(collision.evidence.iter().map(String::as_str))
-            .next_step(collision.next_step(FINDING.id))
+            .next_steps(collision.next_steps(FINDING.id))
             .breaks(others.map(|node| Hop::FarPods(Machine::node(&node.name)).spoils(family)))
             .extends_to(own.map(|hop| hop.has(Effect::DropsAtTimes, family)))
     };

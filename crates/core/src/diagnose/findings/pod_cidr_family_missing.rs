@@ -24,7 +24,13 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .breaks(stranded(view, *family))
             .fact(format!("the Node's pod CIDRs are {}", list(view.pod_cidrs(), 2)))
             .fact(format!("the cluster's Services use {}", list(view.service_families(), 2)))
-            .next_step(format!("check --cluster-cidr on kube-controller-manager; pod CIDRs cannot change, so drain {0}, kubectl delete node {0}, and let it register again", view.node))
+            .next_steps([
+                step("Check that kube-controller-manager's --cluster-cidr has both families."),
+                step("Pod CIDRs cannot change, so drain the node.")
+                    .command(format!("kubectl drain {} --ignore-daemonsets", shell_word(&view.node))),
+                step("Delete the Node, and let it register again.")
+                    .command(format!("kubectl delete node {}", shell_word(&view.node))),
+            ])
     };
     view.service_families().difference(&present).map(suspicion).collect()
 }

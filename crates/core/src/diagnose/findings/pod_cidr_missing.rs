@@ -25,6 +25,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = Suspicion::critical("This node has no pod CIDR, so its CNI has no addresses to give.")
         .fact("the Node's spec.podCIDRs is empty")
         .fact(format!("{file} takes its ranges from it"))
-        .next_step("check that kube-controller-manager has --allocate-node-cidrs and a --cluster-cidr with room left: kubectl get events -A --field-selector reason=CIDRNotAvailable");
+        .next_steps([
+            step("See whether the cluster has run out of pod CIDRs.")
+                .command("kubectl get events -A --field-selector reason=CIDRNotAvailable"),
+            step("Check that kube-controller-manager has --allocate-node-cidrs, and a --cluster-cidr with room left."),
+        ]);
     if lacks_cidr { vec![suspicion] } else { Vec::new() }
 }

@@ -32,7 +32,7 @@ fn suspicion<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
     let outside_names = view.probes.of(&[DnsUpstream]).dead().filter(|_| resolvers.from(Vantage::Pod).all_silent());
     let range = view.pod_cidrs().iter().find(|range| Family::of(range.ip()) == family && !view.ipam_ignores_pod_cidr());
     let range = range.map_or_else(|| "the pods' range".to_owned(), ToString::to_string);
-    let save = if family == Family::Ipv4 { "iptables-save" } else { "ip6tables-save" };
+
     let summary = in_family(family, |ip| {
         format!("Pods on this node get no answer from outside the cluster over {ip}, and the host does.")
     });
@@ -45,9 +45,7 @@ fn suspicion<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
         .fact(format!(
             "either {range} is neither masqueraded nor routed back to this node, or a firewall or NetworkPolicy stops it"
         ))
-        .next_step(format!(
-            "{save} -t nat | grep MASQUERADE; nft list ruleset | grep masquerade; look for a rule that covers {range}"
-        ))
+        .next_steps([step(format!("Look for a masquerade rule that covers {range}.")).command(format!("{}-save -t nat | grep MASQUERADE; nft list ruleset | grep masquerade", steps::iptables(family)))])
         .suspects(lost.addresses().into_iter().map(way_out))
         .extends_to(outside_names.any().then(|| Hop::Upstream.spoils(Flows::ALL)))
         .shown_by(lost);

@@ -34,7 +34,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         };
         for nodes in groups(telling.nodes().into_iter().filter(is_unrouted).collect(), true) {
             let failing = on_nodes(&telling, &nodes);
-            let example = failing.addresses().first().map(|ip| format!("ip route get {ip} here and on a sound node"));
+            let example = failing.addresses().first().map(|ip| format!("ip route get {ip}"));
             let suspicion = Suspicion::critical(in_family(family, |ip| {
                 format!("This node has no usable {ip} route to the pods on {}.", list(&nodes, 3))
             }))
@@ -42,10 +42,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(sole(&nodes))
             .facts(nodes.iter().take(3).filter_map(|node| route_fault(view, failing.on_node(node).first()?)))
             .facts(view.quote(&failing))
-            .next_step(format!(
-                "{}, and read the log of this node's CNI pod; then restart that pod, which writes the routes",
-                example.unwrap_or_else(|| "ip route".into())
-            ))
+            .next_steps([
+                step("Compare the route here and on a sound node.")
+                    .command(example.unwrap_or_else(|| "ip route".into())),
+                steps::read_cni_log(view),
+                step("Restart that pod, which writes the routes."),
+            ])
             .shown_by(failing)
             .breaks(on_nodes(&pods, &nodes).addresses().into_iter().map(|ip| Hop::Route(ip).drops(family)));
             suspicions.push(suspicion.hurts_peers());
@@ -78,9 +80,10 @@ fn to_own_pods<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
         .subject(&view.node)
         .fact(fact)
         .facts(view.quote(&lost))
-        .next_step(format!(
-            "ip route get {ip}, and the same for other pods here; then read the log of this node's CNI pod"
-        ))
+        .next_steps([
+            step("Read the route to the canary, and to other pods here.").command(format!("ip route get {ip}")),
+            steps::read_cni_log(view),
+        ])
         .shown_by(lost)
         .breaks([Hop::Route(ip).drops(family)])
         .extends_to(other_pods.into_iter().filter(|other| *other != ip).map(|other| Hop::Route(other).drops(family)))

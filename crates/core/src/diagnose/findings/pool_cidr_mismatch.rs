@@ -80,7 +80,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 .subject(cidr.to_string())
                 .facts(facts)
                 .critical_when(Escalation::Felt)
-                .next_step(format!("cat {}, and ip -brief address show type bridge; then mend what differs from {cidr} as `nodenet explain pool-cidr-mismatch` shows", shell_word(&network.file)))
+                .next_steps([
+                    step("Read the CNI config.").command(format!("cat {}", shell_word(&network.file))),
+                    steps::list_bridges(),
+                    step(format!("Mend what differs from {cidr}, as the runbook shows.")).runbook(FINDING.id),
+                ])
                 .breaks(breaks)
                 .hurts_peers_if(hurts_peers)
         })

@@ -21,16 +21,20 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         };
         let summary =
             format!("This node accepts {most_pods} pods, but {holder} only {} {}.", supply.capacity, supply.unit);
-        let step = supply.pool.and_then(|pool| ipams::step(view, pool)).unwrap_or_else(|| {
-            format!(
-                "kubectl describe node {}, for its PodCIDRs and its capacity of pods; then set kubelet's maxPods to {} or less, or give the node a larger pod CIDR",
-                view.node, supply.capacity
-            )
+        let steps = supply.pool.and_then(|pool| ipams::next_steps(view, pool)).unwrap_or_else(|| {
+            vec![
+                step("Read the node's PodCIDRs and its capacity of pods.")
+                    .command(format!("kubectl describe node {}", shell_word(&view.node))),
+                step(format!(
+                    "Set kubelet's maxPods to {} or less, or give the node a larger pod CIDR.",
+                    supply.capacity
+                )),
+            ]
         });
         supply
             .describe(view, Suspicion::warning(summary))
             .fact(format!("the Node allows {most_pods} pods, so the scheduler will place more than can start"))
-            .next_step(step)
+            .next_steps(steps)
     };
     let is_too_small = |supply: &&Supply| {
         supply.serves_pods

@@ -6,6 +6,7 @@ pub(super) use std::time::Duration;
 
 pub(super) use ipnetwork::IpNetwork;
 
+pub(super) use super::shared::steps;
 pub(super) use super::*;
 pub(super) use crate::diagnose::definition::Ownership;
 pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
@@ -16,6 +17,7 @@ pub(super) use crate::diagnose::suspicion::{Escalation, Hides, Suspicion, in_fam
 pub(super) use crate::diagnose::view::View;
 pub(super) use crate::model::ProbeKind::*;
 pub(super) use crate::model::{
-    Break, Canary, Check, CniConfig, Effect, Fact, Family, Flows, Hop, Learnt, Link, Machine, Name, Node, Observed,
-    Phase, Pod, ProbeKind, ProbeResult, Protocol, Reason, RouteLookup, Scope, Service, Setting, Severity, Vantage,
+    Break, Canary, Check, CniConfig, Effect, Fact, Family, Flows, Hop, Learnt, Link, Machine, Name, NextStep, Node,
+    Observed, Phase, Pod, ProbeKind, ProbeResult, Protocol, Reason, RouteLookup, Scope, Service, Setting, Severity,
+    Vantage, step,
 };

@@ -20,10 +20,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion =
         Suspicion::warning("Pods on this node set a proxy that also captures their requests to the API server.")
             .fact(format!("NO_PROXY does not cover {} in {}", api.ip(), list(&captured, 5)))
-            .next_step(format!(
-                "read the proxy variables in those pods' spec; then add {},.svc to NO_PROXY",
-                range.map_or(api.ip().to_string(), IpNetwork::to_string)
-            ));
+            .next_steps([
+                step("Read the proxy variables in those pods' spec."),
+                step(format!("Add {},.svc to NO_PROXY.", range.map_or(api.ip().to_string(), IpNetwork::to_string))),
+            ]);
     vec![suspicion]
 }
 

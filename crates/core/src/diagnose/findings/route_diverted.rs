@@ -61,9 +61,10 @@ fn suspicion<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
         .fact(format!("rule {priority}, \"{}\", catches {address} before the main table, and {found}", example.rule))
         .fact(format!("the main table has {}", spell(view, &example.main)))
         .facts(view.quote(&lost))
-        .next_step(format!(
-            "{ip} rule{show_table}; leave the main table alone, and have the rule's owner spare the cluster's ranges"
-        ))
+        .next_steps([
+            step("Read the policy rules, and where they lead.").command(format!("{ip} rule{show_table}")),
+            step("Leave the main table alone, and have the rule's owner spare the cluster's ranges."),
+        ])
         .breaks(diversions.iter().filter(is_lost).map(|diversion| route(diversion, Effect::Drops)))
         .extends_to(diversions.iter().map(|diversion| route(diversion, Effect::DropsAtTimes)))
         .extends_to(replies.map(|hop| hop.has(Effect::DropsAtTimes, family)))

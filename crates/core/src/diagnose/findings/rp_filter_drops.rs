@@ -53,9 +53,11 @@ fn suspicion<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
         list(strict, 4)
     ))
     .facts(view.quote(&lost))
-    .next_step(format!(
-        "ip route get {address} here, and the way back on {sender}; then make the two use one link, or set rp_filter to 2 on the link where packets arrive"
-    ))
+    .next_steps([
+        step(format!("Compare the way there with the way back on {sender}."))
+            .command(format!("ip route get {address}")),
+        step("Make the two use one link, or set rp_filter to 2 on the link where packets arrive."),
+    ])
     .breaks(caught.iter().filter_map(route))
     .shown_by(lost);
     Some(suspicion.hurts_peers())

@@ -19,17 +19,24 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let probe = services.first()?;
         let (ip, RouteLookup::Unusable(why)) = (probe.ip()?, view.route_of(probe)?) else { return None };
         let range = view.cluster.service_cidrs.items().iter().find(|range| range.contains(ip));
-        let range = range.map_or_else(|| "SERVICE_RANGE".to_owned(), IpNetwork::to_string);
-        let uplink = view.uplinks().next().map_or("UPLINK", |link| &link.name);
+        let add_route = step("Or route the Service range by the uplink.");
+        let add_route = match range.zip(view.uplinks().next()) {
+            Some((range, uplink)) => {
+                add_route.command(format!("ip route add {range} dev {}", shell_word(&uplink.name)))
+            }
+            None => add_route,
+        };
         let suspicion = Suspicion::critical(in_family(family, |ip| {
             format!("The host has no {ip} route for Services, so host-network pods cannot reach them.")
         }))
         .family(family)
         .fact(format!("the route lookup for {ip} finds {why}; the kernel needs one before kube-proxy's rules apply"))
         .facts(view.quote(&services))
-        .next_step(format!(
-            "ip route get {ip}; if it finds none, restore the default route, or: ip route add {range} dev {uplink}"
-        ))
+        .next_steps([
+            step("Look for a route to the Service.").command(format!("ip route get {ip}")),
+            step("If there is none, restore the default route."),
+            add_route,
+        ])
         .shown_by(services)
         // A missing route to some node's pods is a fault of its own.
         .breaks(view.missing_routes(family).into_iter().filter(|broken| !leads_to_a_pod(view, &broken.hop)));

@@ -26,14 +26,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if proxy_is_down(view) {
         return Vec::new();
     }
-    let step = match replacement(view) {
-        Some(name) => {
-            format!("read the log of this node's {name} pod, which does kube-proxy's work; if it is stuck, restart it")
-        }
-        None => format!(
-            "kubectl -n kube-system logs -l k8s-app=kube-proxy --prefix --tail 20; if the pod on {} is stuck, delete it",
-            view.node
-        ),
+    let steps = match replacement(view) {
+        Some(name) => [
+            step(format!("Read the log of this node's {name} pod, which does kube-proxy's work.")),
+            step("If it is stuck, restart it."),
+        ],
+        None => [steps::read_kube_proxy_log(view), step("If that pod is stuck, delete it.")],
     };
     let is_only_a_new_canary = broken.all(|probe| probe.id.kind == CanaryService)
         && view.canary.pod().is_some_and(|canary| canary.age_seconds < NEW_CANARY_SECONDS);
@@ -41,7 +39,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         "A Service fails on this node though its endpoints answer: the node's Service rules are out of date.",
     )
     .hold(is_only_a_new_canary.then_some(SLOW_SYNC))
-    .next_step(step);
+    .next_steps(steps);
     let or_firewall = view.probes.of(&[KubeProxy]).all_passed().then(|| {
         "kube-proxy calls itself healthy, so its rules having been flushed fits too, as does a firewall rule for the ClusterIP".to_owned()
     });

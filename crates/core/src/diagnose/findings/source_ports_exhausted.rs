@@ -29,9 +29,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .fact(format!("{entries} connections to {destination}/{protocol} leave as {source}, on ports {lowest_port} to {highest_port}"))
         .fact(format!("their clients include {}", holder(view, client)))
         .fact("conntrack's insert_failed is rising")
-        .next_step(format!(
-            "conntrack -L -p {protocol} --reply-src {} --reply-dst {source} | head; then have that client reuse its connections, or give the masquerade more ports or addresses",
-            destination.ip()
-        ));
+        .next_steps([step("See whose connections they are.").command(format!("conntrack -L -p {protocol} --reply-src {} --reply-dst {source} | head", destination.ip())),
+step("Have that client reuse its connections, or give the masquerade more ports or addresses."),]);
     vec![suspicion]
 }

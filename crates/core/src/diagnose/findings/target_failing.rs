@@ -4,7 +4,7 @@ use super::prelude::*;
 use crate::analysis::service::Flaw;
 use crate::analysis::service::target::{Reach, families, reach};
 use crate::model;
-use crate::model::{Failure, TargetKind};
+use crate::model::{Failure, TargetHost, TargetKind};
 
 pub static FINDING: Definition = Definition {
     checks: &[Check::Targets],
@@ -22,7 +22,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let dead_endpoints = endpoints.dead().filter(|probe| view.may_blame(probe));
         let flaw = service_flaw(view, target);
         let name = &target.name;
-        let (summary, step) = match (&flaw, failing.first().and_then(|probe| probe.failure.as_ref())) {
+        let (summary, steps) = match (&flaw, failing.first().and_then(|probe| probe.failure.as_ref())) {
             (Some(flaw), _) => (format!("Target {name} fails: {flaw}."), inspect(target, "connect")),
             (None, Some(failure)) => {
                 (format!("Target {name} fails at the {} phase.", phase(failure)), inspect(target, phase(failure)))
@@ -47,7 +47,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 (failing.any() && endpoints.all_passed())
                     .then_some("its endpoints answer, so the fault is in this node's Service rules"),
             )
-            .next_step(step);
+            .next_steps(steps);
         // A flaw in the Service is the target's own, whatever else is broken on this node.
         Some(if flaw.is_some() {
             suspicion.breaks(shown.addresses().into_iter().map(|ip| Hop::Backend(ip).spoils(Flows::ALL)))
@@ -67,17 +67,29 @@ fn phase(failure: &Failure) -> &'static str {
     }
 }
 
-fn inspect(target: &model::Target, phase: &str) -> String {
+fn inspect(target: &model::Target, phase: &str) -> Vec<NextStep> {
+    let look_up = |name: &Name| {
+        step("Check the name's spelling, and look it up from a pod.")
+            .command(format!("getent hosts {}", shell_word(name)))
+    };
     match (&target.kind, phase) {
-        (TargetKind::Service { service, .. }, _) => {
-            format!("kubectl describe service {}, then the pods behind it", kubectl_name(service))
+        (TargetKind::Service { service, .. }, _) => vec![
+            step("Look at the Service and its endpoints.")
+                .command(format!("kubectl describe service {}", kubectl_name(service))),
+            step("Look at the pods behind it."),
+        ],
+        (TargetKind::Dns { name }, _) => vec![look_up(name)],
+        (TargetKind::Tcp { host: TargetHost::Name(name), .. }, "resolve")
+        | (TargetKind::Http { host: TargetHost::Name(name), .. }, "resolve") => vec![look_up(name)],
+        (TargetKind::Http { host, port, .. }, "TLS") => {
+            let server = match host {
+                TargetHost::Address(ip) => SocketAddr::new(*ip, *port).to_string(),
+                TargetHost::Name(name) => format!("{name}:{port}"),
+            };
+            vec![step("Check the certificate's names, dates and issuer.").command(steps::read_certificate(server))]
         }
-        (_, "resolve") => "check the name's spelling and its DNS record: getent hosts NAME, from a pod".into(),
-        (_, "TLS") => {
-            "openssl s_client -connect HOST:PORT shows the certificate; check its names, dates and issuer".into()
-        }
-        (_, "status") => "read the target's own log: the network path to it works".into(),
-        _ => "check that the target listens, then the firewalls and NetworkPolicies on the way".into(),
+        (_, "status") => vec![step("Read the target's own log, since the network path to it works.")],
+        _ => vec![step("Check that the target listens."), step("Check the firewalls and NetworkPolicies on the way.")],
     }
 }
 

@@ -52,10 +52,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .facts(view.quote(&lost))
             .facts(view.quote(&replicas).into_iter().take(2))
             .fact("a firewall rule for translated packets fits too")
-            .next_step(format!(
-                "{}; then test it as `nodenet explain tunnel-checksum-suspected` shows",
-                offload_command(link)
-            ))
+            .next_steps([
+                step("See whether the tunnel offloads its checksums.").command(offload_command(link)),
+                step("Test the suspicion as the runbook shows.").runbook(FINDING.id),
+            ])
             .suspects(lost.addresses().into_iter().map(|ip| Hop::ServiceNat(ip).has(Effect::DropsAtTimes, flows)))
             .shown_by(lost);
         Some(suspicion)

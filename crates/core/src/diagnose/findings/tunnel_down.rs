@@ -37,7 +37,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .fact(Fact::about(Setting::Link(name.into()), format!("{described} is {state}")))
             .fact(format!("{} has lost its route with it", lost.first()?.ip()?))
             .facts(view.quote(&lost))
-            .next_step("ip -brief link, and read the log of this node's CNI pod; then restart that pod, which makes the tunnel and its routes")
+            .next_steps([
+                step("Look at the node's links.").command("ip -brief link"),
+                steps::read_cni_log(view),
+                step("Restart that pod, which makes the tunnel and its routes."),
+            ])
             .breaks([Hop::PodNetwork.drops(family)])
             .extends_to(unrouted.addresses().into_iter().map(|ip| Hop::Route(ip).drops(family)))
             .shown_by(lost);

@@ -61,7 +61,11 @@ fn described<'a>(view: &View<'a>, suspicion: Suspicion<'a>, wrong: &[&WrongEntry
     suspicion
         .facts(wrong.iter().map(|entry| entry.evidence.as_str()))
         .facts(view.quote(&lost))
-        .next_step(format!("{command}, and read the log of this node's CNI pod; then mend it as `nodenet explain tunnel-entry-wrong` shows"))
+        .next_steps([
+            step("Read what the tunnel has now.").command(command),
+            steps::read_cni_log(view),
+            step("Mend the entry as the runbook shows.").runbook(FINDING.id),
+        ])
         .shown_by(lost)
         .hurts_peers()
 }

@@ -12,8 +12,6 @@ pub static FINDING: Definition = Definition {
 
 const SUMMARY: &str =
     "Probes keep failing on this node, and no known cause fits. The path shows where they may be lost.";
-const STEP: &str =
-    "curl 'localhost:9977/healthz?verbose' on the node, and compare the probes that fail with those that pass";
 
 pub(crate) fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Suspicion<'a>> {
     failing.first()?;
@@ -23,12 +21,15 @@ pub(crate) fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Susp
         .filter(|good| !failing.iter().any(|bad| bad.id.is_twin(&good.id)))
         .filter(|good| failing.iter().any(|bad| bad.id.kind == good.id.kind || bad.ip() == good.ip()));
     let stops = view.all_stops().iter().filter(|stop| stop.probes.iter().any(|probe| failing.contains(probe)));
-    let (summary, step) = standpoint::unexplained(view, &failing).unwrap_or((SUMMARY.into(), STEP.into()));
+    let (summary, steps) = standpoint::unexplained(view, &failing).unwrap_or_else(|| {
+        let compare = step("On the node, compare the probes that fail with those that pass.");
+        (SUMMARY.into(), vec![compare.command("curl 'localhost:9977/healthz?verbose'")])
+    });
     let suspicion = Suspicion::critical(summary)
         .family(failing.sole_family())
         .facts(view.quote(&failing))
         .facts(view.quote(&differing).into_iter().map(|fact| Fact::Probe(format!("for comparison: {fact}"))))
-        .next_step(step)
+        .next_steps(steps)
         .lost_at(stops);
     Some(suspicion.shown_by(failing))
 }

@@ -34,10 +34,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         format!("The MTU of the uplink {name} has gone from {was} to {now}, so pods' full-size packets {harm}.");
     let suspicion = Suspicion::critical_if(is_felt, summary)
         .fact(Fact::about(Setting::Link(name.clone()), format!("the MTU of {name} is {now}, and pods' is {pods}")))
-        .next_step(format!(
-            "ip link show {}, here and on a sound node; then set its MTU back to {was}, or lower the CNI's and recreate the pods",
-            shell_word(name)
-        ))
+        .next_steps([
+            step("Compare the uplink here and on a sound node.").command(format!("ip link show {}", shell_word(name))),
+            step(format!("Set its MTU back to {was}, or lower the CNI's and recreate the pods.")),
+        ])
         .breaks(broken.into_iter().filter(|_| is_felt));
     vec![suspicion.hurts_peers_if(is_felt)]
 }

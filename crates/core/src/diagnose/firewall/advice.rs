@@ -4,9 +4,9 @@
 use super::culprit::{Culprit, protocol_name};
 use super::once;
 use super::opening::{Opening, openings, pod_range};
-use crate::diagnose::phrases::shell_word;
 use crate::diagnose::view::View;
-use crate::model::{Blockage, Family, FirewallRule, Hook, RuleOwner};
+use crate::model::{Blockage, Family, FirewallRule, Hook, NextStep, RuleOwner, step};
+use crate::prose::shell_word;
 
 const MOST_FIXES: usize = 12;
 const UNOWNED: &str = "no known program owns that chain, so make the change also wherever its rules are loaded from";
@@ -15,19 +15,18 @@ const FIRST_IN_FORWARD: &str =
 const FIREWALLD: &str = "firewall-cmd --permanent";
 const RELOAD_FLUSHES: &str = "an older firewalld flushes iptables when it reloads: kube-proxy soon writes its rules again, \
                               but those of pods' host ports and masquerading may need the pods restarted";
-const FIREWALLD_SETTINGS: &str = "firewall-cmd --list-all-zones; firewall-cmd --list-all-policies";
 
 #[derive(Default)]
 struct Steps {
-    looks: Vec<String>,
-    fixes: Vec<String>,
+    looks: Vec<NextStep>,
+    fixes: Vec<NextStep>,
     /// Run once, after the fixes.
-    finish: Vec<String>,
+    finish: Vec<NextStep>,
     caveats: Vec<String>,
 }
 
-/// The next step, and lines of evidence about what it assumes.
-pub fn advise(view: &View, culprits: &[Culprit]) -> (String, Vec<String>) {
+/// The next steps, and lines of evidence about what they assume.
+pub fn advise(view: &View, culprits: &[Culprit]) -> (Vec<NextStep>, Vec<String>) {
     let mut steps = Steps::default();
     for culprit in culprits {
         match culprit.blockage {
@@ -35,8 +34,8 @@ pub fn advise(view: &View, culprits: &[Culprit]) -> (String, Vec<String>) {
             None => steps.stop_diverting(view, culprit),
         }
     }
-    let fixes: Vec<String> = once(steps.fixes).into_iter().take(MOST_FIXES).chain(once(steps.finish)).collect();
-    (format!("{}; then: {}", once(steps.looks).join("; "), fixes.join("; ")), once(steps.caveats))
+    let fixes = once(steps.fixes).into_iter().take(MOST_FIXES);
+    (once(steps.looks).into_iter().chain(fixes).chain(once(steps.finish)).collect(), once(steps.caveats))
 }
 
 impl Steps {
@@ -52,7 +51,8 @@ impl Steps {
             RuleOwner::Unknown => self.raw(blockage, &openings),
             _ => self.ask_owner(view, rule),
         }
-        if let Some(pods) = pods.filter(|pods| self.fixes.iter().any(|fix| fix.contains(&pods.to_string()))) {
+        let mut commands = self.fixes.iter().flat_map(|fix| &fix.command);
+        if let Some(pods) = pods.filter(|pods| commands.any(|command| command.contains(&pods.to_string()))) {
             self.caveats
                 .push(format!("the advice takes {pods} for the cluster's pod range, by the pods that this node knows"));
         }
@@ -60,22 +60,25 @@ impl Steps {
 
     /// Such a rule is usual and right. The fault is whatever kept the first packet from conntrack.
     fn mend_tracking(&mut self) {
-        self.looks.push("nft list ruleset | grep -i notrack; ip rule".into());
-        self.fixes.push("take out the notrack rule, or the route, that lets conntrack see only one direction".into());
+        let look = step("Look for what lets conntrack see only one direction.");
+        self.looks.push(look.command("nft list ruleset | grep -i notrack; ip rule"));
+        self.fixes.push(step("Take out that notrack rule, or that route."));
     }
 
     fn ufw(&mut self, blockage: &Blockage, openings: &[Opening]) {
         let chain = &blockage.rule.chain;
-        self.looks.push("ufw status verbose".into());
+        self.looks.push(step("Read ufw's rules.").command("ufw status verbose"));
         if chain.contains("-before-") || chain.ends_with("-not-local") {
             let file = if blockage.rule.family == "ip6" { "before6.rules" } else { "before.rules" };
-            return self.fixes.push(format!("change that rule in /etc/ufw/{file}, and run ufw reload"));
+            self.fixes.push(step(format!("Change that rule in /etc/ufw/{file}.")));
+            return self.finish.push(step("Reload ufw.").command("ufw reload"));
         }
         let route = if blockage.hook == Hook::Forward { " route" } else { "" };
         // The user's own deny rule would win over one that is added after it.
         let first = if chain.contains("-user-") { " prepend" } else { "" };
         let out = if blockage.hook == Hook::Output { " out" } else { "" };
-        self.fixes.extend(openings.iter().map(|one| format!("ufw{route}{first} allow{out}{}", one.for_ufw())));
+        self.fixes
+            .extend(openings.iter().map(|one| allow(one, format!("ufw{route}{first} allow{out}{}", one.for_ufw()))));
     }
 
     fn firewalld(&mut self, blockage: &Blockage, openings: &[Opening], family: Family) {
@@ -84,11 +87,11 @@ impl Steps {
         if is_own_denial || ![Hook::Input, Hook::Forward].contains(&blockage.hook) {
             return self.undo_in_firewalld();
         }
-        self.looks.push("firewall-cmd --get-active-zones".into());
+        self.looks.push(step("Read firewalld's zones.").command("firewall-cmd --get-active-zones"));
         let zone = chain.strip_prefix("filter_IN_").filter(|zone| !zone.starts_with("policy_"));
         let zone = zone.map(|zone| format!(" --zone={}", shell_word(zone))).unwrap_or_default();
         for one in openings {
-            match (one.from, one.protocol) {
+            let command = match (one.from, one.protocol) {
                 (Some(from), Some(protocol)) if blockage.hook == Hook::Input => {
                     let protocol = protocol_name(protocol);
                     let what = match (one.to_port, one.from_port) {
@@ -97,36 +100,40 @@ impl Steps {
                         _ => format!("protocol value={protocol}"),
                     };
                     let rich = format!("rule family={family} source address={from} {what} accept");
-                    self.fixes.push(format!("{FIREWALLD}{zone} --add-rich-rule='{rich}'"));
+                    format!("{FIREWALLD}{zone} --add-rich-rule='{rich}'")
                 }
-                (Some(from), _) => self.fixes.push(format!("{FIREWALLD} --zone=trusted --add-source={from}")),
+                (Some(from), _) => format!("{FIREWALLD} --zone=trusted --add-source={from}"),
                 // A zone decides by the source, so what other machines send to pods needs a policy.
-                (None, _) => self.fixes.extend([
+                (None, _) => [
                     format!("{FIREWALLD} --new-policy=pods-{family}"),
                     format!("{FIREWALLD} --policy=pods-{family} --add-ingress-zone=ANY"),
                     format!("{FIREWALLD} --policy=pods-{family} --add-egress-zone=trusted"),
                     format!("{FIREWALLD} --policy=pods-{family} --set-target=ACCEPT"),
-                ]),
-            }
+                ]
+                .join("; "),
+            };
+            self.fixes.push(allow(one, command));
         }
         self.reload_firewalld();
     }
 
     fn undo_in_firewalld(&mut self) {
-        self.looks.push(FIREWALLD_SETTINGS.into());
-        self.fixes.push(format!("take out the setting behind that rule with {FIREWALLD}"));
+        let look = step("Find the setting behind that rule.");
+        self.looks.push(look.command("firewall-cmd --list-all-zones; firewall-cmd --list-all-policies"));
+        self.fixes.push(step("Take it out of firewalld's permanent configuration."));
         self.reload_firewalld();
     }
 
     fn reload_firewalld(&mut self) {
-        self.finish.push("firewall-cmd --reload".into());
+        self.finish.push(step("Reload firewalld.").command("firewall-cmd --reload"));
         self.caveats.push(RELOAD_FLUSHES.into());
     }
 
     fn docker(&mut self, rule: &FirewallRule, openings: &[Opening]) {
         let command = iptables(rule);
-        self.looks.push(format!("{command} -S DOCKER-USER"));
-        self.fixes.extend(openings.iter().map(|one| format!("{command} -I DOCKER-USER{}", one.for_iptables())));
+        self.looks.push(read_chain(format!("{command} -S DOCKER-USER")));
+        self.fixes
+            .extend(openings.iter().map(|one| allow(one, format!("{command} -I DOCKER-USER{}", one.for_iptables()))));
         self.caveats.push("Docker keeps the rules in DOCKER-USER when it restarts, but a reboot loses them".into());
         self.caveats.push(FIRST_IN_FORWARD.into());
     }
@@ -137,16 +144,18 @@ impl Steps {
         let (chain, place) = (shell_word(&rule.chain), nft_place(rule));
         if blockage.is_iptables {
             let (command, verb) = (iptables(rule), if rule.handle.is_some() { "-I" } else { "-A" });
-            self.looks.push(format!("{command} -S {chain}"));
-            self.fixes.extend(openings.iter().map(|one| format!("{command} {verb} {chain}{}", one.for_iptables())));
+            self.looks.push(read_chain(format!("{command} -S {chain}")));
+            self.fixes.extend(
+                openings.iter().map(|one| allow(one, format!("{command} {verb} {chain}{}", one.for_iptables()))),
+            );
             let may_bypass = rule.handle.is_some() && blockage.hook == Hook::Forward;
             self.caveats.extend(may_bypass.then(|| FIRST_IN_FORWARD.into()));
         } else {
             let start = rule
                 .handle
                 .map_or(format!("add rule {place}"), |handle| format!("insert rule {place} handle {handle}"));
-            self.looks.push(format!("nft -a list chain {place}"));
-            self.fixes.extend(openings.iter().map(|one| format!("nft {start}{}", one.for_nft())));
+            self.looks.push(read_chain(format!("nft -a list chain {place}")));
+            self.fixes.extend(openings.iter().map(|one| allow(one, format!("nft {start}{}", one.for_nft()))));
         }
         self.caveats.push(UNOWNED.into());
     }
@@ -155,13 +164,14 @@ impl Steps {
         let (rule, place) = (culprit.rule, nft_place(culprit.rule));
         match (rule.owner, rule.handle) {
             (RuleOwner::Docker, _) => {
-                self.looks.push(format!("docker ps --filter publish={}", culprit.journey.packet.port));
-                self.fixes.push("publish that container on another port, or on one address".into());
+                let command = format!("docker ps --filter publish={}", culprit.journey.packet.port);
+                self.looks.push(step("Find the container that publishes the port.").command(command));
+                self.fixes.push(step("Publish it on another port, or on one address."));
             }
             (RuleOwner::Firewalld, _) => self.undo_in_firewalld(),
             (RuleOwner::Unknown | RuleOwner::Ufw, Some(handle)) => {
-                self.looks.push(format!("nft -a list chain {place}"));
-                self.fixes.push(format!("nft delete rule {place} handle {handle}"));
+                self.looks.push(read_chain(format!("nft -a list chain {place}")));
+                self.fixes.push(step("Delete that rule.").command(format!("nft delete rule {place} handle {handle}")));
                 self.caveats.push(UNOWNED.into());
             }
             _ => self.ask_owner(view, rule),
@@ -170,28 +180,49 @@ impl Steps {
 
     /// These write their rules from objects or settings of their own, and soon undo any other change.
     fn ask_owner(&mut self, view: &View, rule: &FirewallRule) {
-        const ALLOW: &str =
-            "allow the flow in the policy that selects it, as the chart's networkPolicy.enabled does for the canary";
+        const POLICIES: &str = "Find the policy that selects the flow.";
+        const ALLOW: &str = "Allow the flow there, as the chart's networkPolicy.enabled does for the canary.";
+        const CALICO_POLICIES: &str = "networkpolicies.networking.k8s.io,networkpolicies.crd.projectcalico.org,\
+                                       globalnetworkpolicies.crd.projectcalico.org";
         let pod = |label: &str| {
             format!("kubectl get pods -A -l {label} --field-selector spec.nodeName={}", shell_word(&view.node))
         };
-        let (look, fix) = match rule.owner {
-            RuleOwner::Calico => (
-                "kubectl get -A networkpolicies.networking.k8s.io,networkpolicies.crd.projectcalico.org,globalnetworkpolicies.crd.projectcalico.org".into(),
-                ALLOW,
+        let (look, command, fix) = match rule.owner {
+            RuleOwner::Calico => (POLICIES, format!("kubectl get -A {CALICO_POLICIES}"), step(ALLOW)),
+            RuleOwner::KubeRouter => (POLICIES, "kubectl get networkpolicies -A".into(), step(ALLOW)),
+            RuleOwner::Cilium => (
+                "Find this node's Cilium pod, and read its log.",
+                pod("k8s-app=cilium"),
+                step("In that pod, read Cilium's status.").command("cilium-dbg status --verbose"),
             ),
-            RuleOwner::KubeRouter => ("kubectl get networkpolicies -A".into(), ALLOW),
-            RuleOwner::Cilium => (pod("k8s-app=cilium"), "run cilium-dbg status --verbose in that pod, and read its log"),
-            RuleOwner::KubeProxy => (pod("k8s-app=kube-proxy"), "read that pod's log, and restart it if its rules are out of date"),
+            RuleOwner::KubeProxy => (
+                "Find this node's kube-proxy pod, and read its log.",
+                pod("k8s-app=kube-proxy"),
+                step("If its rules are out of date, restart it."),
+            ),
             RuleOwner::Tailscale => (
+                "Confirm that Tailscale runs. It keeps 100.64.0.0/10 to itself.",
                 "tailscale status".into(),
-                "if the cluster's addresses lie in 100.64.0.0/10, which Tailscale keeps to itself, run tailscale set --netfilter-mode=nodivert",
+                step("If the cluster's addresses lie in that range, stop it from filtering them.")
+                    .command("tailscale set --netfilter-mode=nodivert"),
             ),
-            _ => ("docker network ls".into(), "keep Docker's networks apart from the cluster's addresses"),
+            _ => (
+                "List Docker's networks.",
+                "docker network ls".into(),
+                step("Keep them apart from the cluster's addresses."),
+            ),
         };
-        self.looks.push(look);
-        self.fixes.push(fix.into());
+        self.looks.push(step(look).command(command));
+        self.fixes.push(fix);
     }
+}
+
+fn read_chain(command: String) -> NextStep {
+    step("Read the chain.").command(command)
+}
+
+fn allow(opening: &Opening, command: String) -> NextStep {
+    step(format!("Allow {}.", opening.in_words())).command(command)
 }
 
 fn drops_invalid(rule: &str) -> bool {

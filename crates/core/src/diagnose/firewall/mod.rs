@@ -16,7 +16,7 @@ use super::definition::Definition;
 use super::phrases::list;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Fact, Family, FirewallRule, Headline, Hook, Journey, ProbeResult, Vantage};
+use crate::model::{Advice, Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, ProbeResult, Vantage, step};
 
 /// How a finding's summary takes the news of a rule.
 #[derive(Clone, Copy, PartialEq)]
@@ -63,13 +63,10 @@ fn edit(definition: &Definition) -> Option<SummaryEdit> {
 }
 
 /// The end of a finding's advice where the inspector is off.
-pub fn hint(view: &View, definition: &Definition) -> &'static str {
+pub fn hint(view: &View, definition: &Definition) -> Option<NextStep> {
     let would_help = view.inspection.is_none() && view.standpoint.is_none();
-    if would_help && SEND_TO_THE_FIREWALL.contains(&definition.id) {
-        "; with the chart's inspector.enabled, nodenet names the rule"
-    } else {
-        ""
-    }
+    (would_help && SEND_TO_THE_FIREWALL.contains(&definition.id))
+        .then(|| step("With the chart's inspector.enabled, nodenet names the rule."))
 }
 
 type Traced<'a> = (&'a ProbeResult, &'a [Journey]);
@@ -105,8 +102,8 @@ pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Sus
         culprits.extend(arrivals.filter_map(Culprit::stopping).filter(|one| families.contains(&one.family())));
         // What else was said beside the probes were guesses.
         suspicion.facts.retain(|fact| matches!(fact, Fact::Probe(_)));
-        let (step, caveats) = advise(view, &culprits);
-        suspicion.next_step = step;
+        let (steps, caveats) = advise(view, &culprits);
+        suspicion.advice = steps.into_iter().collect();
         suspicion.facts.extend(caveats.into_iter().map(Fact::Probe));
     }
     let named = distinct(&culprits);
@@ -164,8 +161,8 @@ pub fn notes(view: &View) -> Vec<String> {
     for unvisited in seen.unvisited.iter().filter(|unvisited| unvisited.vantage == Vantage::Host) {
         let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
         notes.extend(culprits.first().map(|first| {
-            let (by, step) = (by_owner(&culprits), advise(view, &culprits).0);
-            format!("other nodes' probes of this agent are dropped {by}: {}. Next: {step}", first.sentence())
+            let (by, advice) = (by_owner(&culprits), Advice::from_iter(advise(view, &culprits).0));
+            format!("other nodes' probes of this agent are dropped {by}: {}. Next: {advice}", first.sentence())
         }));
     }
     notes

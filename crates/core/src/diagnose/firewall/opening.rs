@@ -78,6 +78,13 @@ fn part<T: std::fmt::Display>(before: &str, value: Option<T>) -> String {
 }
 
 impl Opening {
+    /// Such as "udp packets from 10.0.0.0/24 on port 53".
+    pub fn in_words(&self) -> String {
+        let protocol = self.protocol.map(|protocol| format!("{} ", protocol_name(protocol))).unwrap_or_default();
+        let from = part("from", self.from) + &part("from port", self.from_port);
+        format!("{protocol}packets{from}{}{}", part("to", self.to), part("on port", self.to_port))
+    }
+
     pub fn for_ufw(&self) -> String {
         let side = |word, range: Option<IpNetwork>, port: Option<u16>| {
             let range = range.map(|range| range.to_string()).or(port.map(|_| "any".into()));

@@ -39,6 +39,8 @@ pub fn about_sandboxes<'a>(suspicion: Suspicion<'a>, failures: &[&SandboxFailure
     let Some(first) = failures.first() else { return suspicion };
     suspicion
         .facts(failures.iter().map(|failure| format!("{}: {}", failure.pod, excerpt(&failure.message))))
-        .next_step(format!("kubectl describe pod {}", kubectl_name(&first.pod)))
+        .next_steps([
+            step("Read the pod's Events.").command(format!("kubectl describe pod {}", kubectl_name(&first.pod)))
+        ])
         .hold(if first.count < 2 { SANDBOX_RETRY } else { REWRITE })
 }

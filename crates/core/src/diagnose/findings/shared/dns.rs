@@ -7,7 +7,9 @@ pub const PAST_THE_CACHE: Duration = Duration::from_secs(35);
 
 pub fn dns_pods(view: &View) -> String {
     match view.dns_service().and_then(|service| Some((service.name.split_once('/')?.0, &service.selector))) {
-        Some((namespace, selector)) if !selector.is_empty() => format!("-n {namespace} -l {selector}"),
+        Some((namespace, selector)) if !selector.is_empty() => {
+            format!("-n {} -l {}", shell_word(namespace), shell_word(selector))
+        }
         _ => "-n kube-system -l k8s-app=kube-dns".into(),
     }
 }

@@ -42,7 +42,7 @@ pub fn gone<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
             Some(pod) => format!("pod {}: {}", pod.name, pod.trouble.as_deref().map_or("not ready".into(), excerpt)),
             None => "it has answered here before".into(),
         })
-        .next_step("kubectl -n kube-system get daemonset,pods -o wide -l k8s-app=kube-proxy")
+        .next_steps([steps::find_kube_proxy()])
         .hold(if is_starting { ROLLOUT } else { RESTART })
         .shown_by(refused);
     Some(suspicion)
@@ -68,9 +68,7 @@ pub fn stuck<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
     let suspicion = Suspicion::warning(format!("kube-proxy on this node {state}. {EFFECT}"))
         .facts(view.quote(&failing))
         .facts(arrival.map(|new| format!("the Service {} was created after {:.0}", new.name, new.absent_at)))
-        .next_step(
-            "kubectl -n kube-system logs -l k8s-app=kube-proxy --prefix --tail 20; read the lines of this node's pod",
-        )
+        .next_steps([steps::read_kube_proxy_log(view)])
         .hold(hold)
         .shown_by(failing);
     Some(suspicion)

@@ -184,19 +184,22 @@ pub fn remarks(pool: &PoolCount) -> Vec<String> {
 }
 
 /// How to look at the supply, and then how to enlarge it. `None` where it is the Node's pod CIDR.
-pub fn step(view: &View, pool: &PoolCount) -> Option<String> {
+pub fn next_steps(view: &View, pool: &PoolCount) -> Option<Vec<NextStep>> {
     match &pool.basis {
-        Basis::Calico(it) => Some(calico_step(view, it)),
-        Basis::Cilium(it) => Some(cilium_step(view, it, pool)),
-        Basis::Aws(it) => Some(aws_step(view, it, pool)),
+        Basis::Calico(it) => Some(calico_steps(view, it)),
+        Basis::Cilium(it) => Some(cilium_steps(view, it, pool)),
+        Basis::Aws(it) => Some(aws_steps(view, it, pool)),
         Basis::Leases | Basis::Bridge(_) | Basis::PodCidr => None,
     }
 }
 
-fn calico_step(view: &View, standing: &calico::Standing) -> String {
+fn calico_steps(view: &View, standing: &calico::Standing) -> Vec<NextStep> {
     if !standing.limited_by_blocks {
-        return "calicoctl ipam show --show-blocks, or nodenet capacity; then add an IPPool that selects this node"
-            .into();
+        return vec![
+            step("See how full Calico's pools and blocks are.").command("calicoctl ipam show --show-blocks"),
+            step("Or, without calicoctl, ask nodenet.").command("nodenet capacity"),
+            step("Add an IPPool that selects this node."),
+        ];
     }
     let config = match view.records().and_then(Observed::get) {
         Some(IpamRecords::Calico(calico)) if calico.group == "projectcalico.org" => {
@@ -204,36 +207,42 @@ fn calico_step(view: &View, standing: &calico::Standing) -> String {
         }
         _ => "ipamconfigs.crd.projectcalico.org",
     };
-    format!(
-        "kubectl get {config} -o yaml; then raise maxBlocksPerHost in Calico's IPAMConfiguration, which needs strictAffinity, or lower kubelet's maxPods"
-    )
+    vec![
+        step("Read Calico's IPAMConfiguration.").command(format!("kubectl get {config} -o yaml")),
+        step("Raise its maxBlocksPerHost, which needs strictAffinity, or lower kubelet's maxPods."),
+    ]
 }
 
-fn cilium_step(view: &View, standing: &cilium::Standing, pool: &PoolCount) -> String {
+fn cilium_steps(view: &View, standing: &cilium::Standing, pool: &PoolCount) -> Vec<NextStep> {
     let remedy = match standing.mode {
         CiliumMode::ClusterPool if pool.capacity == 0 => {
-            "add a range to Cilium's clusterPoolIPv4PodCIDRList or its IPv6 twin, and change none that is there".into()
+            step("Add a range to Cilium's clusterPoolIPv4PodCIDRList or its IPv6 twin. Change none that is there.")
         }
         CiliumMode::ClusterPool => {
-            "move pods away and lower kubelet's maxPods, since a node's range cannot grow in this mode".into()
+            step("Move pods away and lower kubelet's maxPods, since a node's range cannot grow in this mode.")
         }
-        CiliumMode::MultiPool => format!("add a CIDR to the CiliumPodIPPool {}", shell_word(&standing.pool)),
+        CiliumMode::MultiPool => step(format!("Add a CIDR to the CiliumPodIPPool {}.", standing.pool)),
         CiliumMode::Eni => {
-            "read cilium-operator's log, and check the subnet's free addresses and the instance's limit".to_owned()
+            step("Read cilium-operator's log, and check the subnet's free addresses and the instance's limit.")
         }
     };
-    format!("kubectl get ciliumnode {} -o yaml, for spec.ipam and status.ipam; then {remedy}", view.node)
+    let read = format!("kubectl get ciliumnode {} -o yaml", shell_word(&view.node));
+    vec![step("Read the CiliumNode's spec.ipam and status.ipam.").command(read), remedy]
 }
 
-fn aws_step(view: &View, ipamd: &Ipamd, pool: &PoolCount) -> String {
+fn aws_steps(view: &View, ipamd: &Ipamd, pool: &PoolCount) -> Vec<NextStep> {
     if ipamd.subnet_error.is_some() || (ipamd.refusals > 0 && ipamd.assigned < pool.capacity) {
-        let prefixes = if ipamd.prefixes > 0 { " (a prefix needs a whole free /28)" } else { "" };
-        return format!(
-            "aws ec2 describe-subnets, for the AvailableIpAddressCount of this node's subnet{prefixes}, and read /var/log/aws-routed-eni/ipamd.log on the node; if the subnet is full, add one, or set WARM_IP_TARGET so that nodes hold fewer spares"
-        );
+        let prefixes = if ipamd.prefixes > 0 { " A prefix needs a whole free /28." } else { "" };
+        return vec![
+            step(format!("Read the AvailableIpAddressCount of this node's subnet.{prefixes}"))
+                .command("aws ec2 describe-subnets"),
+            step("On the node, read ipamd's log.").command("tail -n 50 /var/log/aws-routed-eni/ipamd.log"),
+            step("If the subnet is full, add one, or set WARM_IP_TARGET so that nodes hold fewer spares."),
+        ];
     }
-    format!(
-        "kubectl describe node {}, for its instance type and its capacity of pods; then lower kubelet's maxPods, set ENABLE_PREFIX_DELEGATION on aws-node, or use a larger instance",
-        view.node
-    )
+    vec![
+        step("Read the node's instance type and its capacity of pods.")
+            .command(format!("kubectl describe node {}", shell_word(&view.node))),
+        step("Lower kubelet's maxPods, set ENABLE_PREFIX_DELEGATION on aws-node, or use a larger instance."),
+    ]
 }

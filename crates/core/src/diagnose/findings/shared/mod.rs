@@ -8,6 +8,7 @@ pub mod idle_proxy;
 pub mod ipams;
 pub mod overlay;
 pub mod peers;
+pub mod steps;
 pub mod supplies;
 pub mod tenants;
 

@@ -82,19 +82,25 @@ impl Supply<'_> {
             Some(leaked) => Some(format!("{leaked} of them leaked")),
             None => self.bridge.is_none().then(|| "how many are leaked is unknown".to_owned()),
         };
-        let step = match (self.bridge, self.leaked) {
-            (Some(bridge), _) => {
-                format!("ip link show master {bridge}; remove containers, or give the bridge a larger range")
-            }
-            (None, Some(1..)) if self.pool.is_some_and(|pool| matches!(pool.basis, Basis::Calico(_))) => {
-                "calicoctl ipam check --show-problem-ips; then free what it confirms, as `nodenet explain pool-leaked` shows".to_owned()
-            }
-            (None, Some(1..)) => "confirm that no pod has the leaked addresses, then free them, both as `nodenet explain pool-leaked` shows".to_owned(),
-            (None, _) => self.pool.and_then(|pool| ipams::step(view, pool)).unwrap_or_else(|| {
-                format!(
-                    "kubectl get pods -A --field-selector spec.nodeName={}; move pods away, or give the node a larger range",
-                    view.node
-                )
+        let steps = match (self.bridge, self.leaked) {
+            (Some(bridge), _) => vec![
+                step("List the bridge's ports.").command(format!("ip link show master {}", shell_word(bridge))),
+                step("Remove containers, or give the bridge a larger range."),
+            ],
+            (None, Some(1..)) if self.pool.is_some_and(|pool| matches!(pool.basis, Basis::Calico(_))) => vec![
+                step("Have Calico check its addresses.").command("calicoctl ipam check --show-problem-ips"),
+                step("Free what it confirms, as the runbook shows.").runbook(pool_leaked::FINDING.id),
+            ],
+            (None, Some(1..)) => vec![
+                step("Confirm that no pod has the leaked addresses, as the runbook shows.")
+                    .runbook(pool_leaked::FINDING.id),
+                step("Free them, as it shows too."),
+            ],
+            (None, _) => self.pool.and_then(|pool| ipams::next_steps(view, pool)).unwrap_or_else(|| {
+                vec![
+                    step("List this node's pods.").command(steps::pods_on_node(view)),
+                    step("Move pods away, or give the node a larger range."),
+                ]
             }),
         };
         let of_all = if self.capacity < Pool::MOST_REPORTED { format!(" of {}", self.capacity) } else { String::new() };
@@ -104,7 +110,7 @@ impl Supply<'_> {
             .facts(self.used.map(|used| format!("{used}{of_all} {} are in use, {counted}", self.unit)))
             .facts(leaked)
             .facts(self.pool.into_iter().flat_map(ipams::facts))
-            .next_step(step)
+            .next_steps(steps)
     }
 }
 
