@@ -5,6 +5,7 @@ use nodenet_runbooks::{RUNBOOKS, Runbook};
 use regex_lite::Regex;
 use serde::Deserialize;
 
+#[derive(Clone)]
 pub struct Alert {
     pub name: String,
     pub runbooks: Vec<&'static Runbook>,

@@ -3,9 +3,11 @@
 use std::process::ExitCode;
 
 use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
-use nodenet_client::{Failure, output};
+use nodenet_client::Failure;
+use nodenet_client::output::{self, Format};
 use nodenet_render::style;
 use nodenet_runbooks::{RUNBOOKS, Runbook};
+use serde_json::{Value, json};
 
 use super::alert_names::{Alert, alerts};
 
@@ -14,6 +16,9 @@ pub struct Args {
     /// A finding or an alert, such as dns-no-endpoints or NodenetDnsFailing
     #[arg(value_parser = AnyId, hide_possible_values = true)]
     id: Option<String>,
+    /// How to print it
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
 }
 
 /// Offers the ids to shell completion, and leaves a wrong one to us: clap would list all fifty.
@@ -37,12 +42,21 @@ impl TypedValueParser for AnyId {
     }
 }
 
+/// What a name leads to.
+enum Topic {
+    Runbook(&'static Runbook),
+    /// An alert that fires for several findings.
+    Alert(Alert),
+    All,
+}
+
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
-    let text = match &args.id {
-        Some(id) => explain(id)?,
-        None => list(RUNBOOKS.iter()),
-    };
-    output::print(text).map(|()| ExitCode::SUCCESS)
+    let topic = args.id.as_deref().map_or(Ok(Topic::All), find)?;
+    match args.output {
+        Format::Text => output::print(topic.text())?,
+        Format::Json => output::print_json(serde_json::to_vec_pretty(&topic.json()))?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Without case or separators, so that a Node condition's reason, such as `IpForwardingOff`, is its finding's id.
@@ -50,15 +64,19 @@ fn bare(name: &str) -> String {
     name.chars().filter(|letter| !"-_".contains(*letter)).take(64).collect::<String>().to_lowercase()
 }
 
-fn explain(name: &str) -> Result<String, Failure> {
+fn find(name: &str) -> Result<Topic, Failure> {
     let wanted = bare(name);
     if let Some(runbook) = RUNBOOKS.iter().find(|runbook| bare(runbook.id) == wanted) {
-        return Ok(with_bold_headings(runbook.text));
+        return Ok(Topic::Runbook(runbook));
     }
     let alerts = alerts();
     // The chart's `alerts.warning.ownNames` adds this ending.
     if let Some(alert) = alerts.iter().find(|alert| bare(&alert.name) == wanted.trim_end_matches("warning")) {
-        return Ok(of_alert(alert));
+        return Ok(if let [runbook] = alert.runbooks[..] {
+            Topic::Runbook(runbook)
+        } else {
+            Topic::Alert(alert.clone())
+        });
     }
     let likeness = |known: &str| {
         f64::from(bare(known).contains(&wanted)) + strsim::normalized_damerau_levenshtein(&bare(known), &wanted)
@@ -71,14 +89,28 @@ fn explain(name: &str) -> Result<String, Failure> {
     )))
 }
 
-fn of_alert(alert: &Alert) -> String {
-    match alert.runbooks[..] {
-        [runbook] => with_bold_headings(runbook.text),
-        _ => format!(
-            "{} fires for these findings. The alert's label `id` says which, and `nodenet explain ID` prints its runbook.\n\n{}",
-            style::bold(&alert.name),
-            list(alert.runbooks.iter().copied())
-        ),
+impl Topic {
+    fn text(&self) -> String {
+        match self {
+            Self::Runbook(runbook) => with_bold_headings(runbook.text),
+            Self::Alert(alert) => format!(
+                "{} fires for these findings. The alert's label `id` says which, and `nodenet explain ID` prints its runbook.\n\n{}",
+                style::bold(&alert.name),
+                list(alert.runbooks.iter().copied())
+            ),
+            Self::All => list(RUNBOOKS.iter()),
+        }
+    }
+
+    fn json(&self) -> Value {
+        let entry = |runbook: &Runbook| json!({"id": runbook.id, "summary": runbook.summary()});
+        match self {
+            Self::Runbook(runbook) => json!({"id": runbook.id, "summary": runbook.summary(), "markdown": runbook.text}),
+            Self::Alert(alert) => {
+                json!({"alert": alert.name, "runbooks": Value::from_iter(alert.runbooks.iter().copied().map(entry))})
+            }
+            Self::All => json!({"runbooks": Value::from_iter(RUNBOOKS.iter().map(entry))}),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use nodenet_client::output::Format;
 use nodenet_client::{Failure, bundle, capacity, cluster, history, output, replay, ui, why};
 
 use crate::config;
@@ -59,20 +60,48 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let (command, flags) = parse(std::env::args_os().collect());
-    run(command, &flags).unwrap_or_else(|failure| failure.report())
+    let words = with_default_command(std::env::args_os().collect());
+    let (command, flags) = match parse(&words) {
+        Ok(parsed) => parsed,
+        Err(error) => {
+            if error.use_stderr() && asks_for_json(&words) {
+                let text = error.to_string();
+                let first_paragraph = text.lines().take_while(|line| !line.is_empty()).map(str::trim);
+                output::print_error(Vec::from_iter(first_paragraph).join(" ").trim_start_matches("error: "));
+            }
+            error.exit()
+        }
+    };
+    let format = flags.try_get_one::<Format>("output").ok().flatten().copied().unwrap_or(Format::Text);
+    run(command, &flags).unwrap_or_else(|failure| failure.report(format))
 }
 
-/// The command, and the flags that it was given.
-fn parse(mut words: Vec<OsString>) -> (Command, ArgMatches) {
+/// `kubectl nodenet` means `cluster`, unless it names another command.
+fn with_default_command(mut words: Vec<OsString>) -> Vec<OsString> {
     let is_plugin =
         words.first().and_then(|program| Path::new(program).file_stem()) == Some("kubectl-nodenet".as_ref());
     if is_plugin && !words.get(1).is_some_and(is_top_level) {
         words.insert(1, "cluster".into());
     }
-    let mut matches = Cli::command().get_matches_from(words);
-    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
-    (command, matches.remove_subcommand().map(|(_, flags)| flags).unwrap_or_default())
+    words
+}
+
+/// The command, and the flags that it was given.
+fn parse(words: &[OsString]) -> Result<(Command, ArgMatches), clap::Error> {
+    let mut matches = Cli::command().try_get_matches_from(words)?;
+    let command = Cli::from_arg_matches(&matches)?.command;
+    Ok((command, matches.remove_subcommand().map(|(_, flags)| flags).unwrap_or_default()))
+}
+
+/// For a line that clap refuses, which it reads only as far as the mistake.
+fn asks_for_json(words: &[OsString]) -> bool {
+    let cli = Cli::command();
+    let Some(command) = words.get(1).and_then(|name| cli.find_subcommand(name)) else { return false };
+    let is_format = |flag: &clap::Arg| flag.get_value_parser().type_id() == std::any::TypeId::of::<Format>();
+    let words = Vec::from_iter(words.iter().map(|word| word.to_str().unwrap_or_default()));
+    command.get_arguments().any(is_format)
+        && (words.windows(2).any(|pair| matches!(pair, ["-o" | "--output", "json"]))
+            || words.iter().any(|word| ["-ojson", "-o=json", "--output=json"].contains(word)))
 }
 
 fn is_top_level(word: &OsString) -> bool {
@@ -118,7 +147,8 @@ mod tests {
 
     #[test]
     fn the_kubectl_plugin_means_cluster_unless_it_names_another_command() {
-        let parsed = |line: &str| parse(line.split(' ').map(OsString::from).collect()).0;
+        let parsed =
+            |line: &str| parse(&with_default_command(line.split(' ').map(OsString::from).collect())).unwrap().0;
         assert!(matches!(parsed("kubectl-nodenet.exe"), Command::Cluster(_)));
         assert!(matches!(parsed("/bin/kubectl-nodenet"), Command::Cluster(_)));
         assert!(matches!(parsed("kubectl-nodenet -n check"), Command::Cluster(_)));

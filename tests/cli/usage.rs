@@ -71,3 +71,41 @@ fn a_closed_pipe_is_no_error_and_a_full_disk_is() {
     assert_eq!(full.status.code(), Some(3));
     assert!(String::from_utf8_lossy(&full.stderr).contains("No space left"));
 }
+
+#[test]
+fn explain_gives_json_for_a_runbook_an_alert_and_the_list() {
+    let machine = Machine::bare();
+    let explain = |name: &[&str]| machine.run(&[&["explain", "-o", "json"], name].concat()).exits(0).json();
+    let runbook = explain(&["pool-leaked"]);
+    assert_eq!(runbook["markdown"], include_str!("../../docs/runbooks/pool-leaked.md"));
+    let entry = serde_json::json!({"id": "pool-leaked", "summary": runbook["summary"].as_str().unwrap()});
+    assert!(explain(&[])["runbooks"].as_array().unwrap().contains(&entry));
+    let alert = explain(&["NodenetDnsFailing"]);
+    assert_eq!(alert["alert"], "NodenetDnsFailing");
+    assert!(alert["runbooks"].as_array().unwrap().iter().any(|entry| entry["id"] == "dns-port-blocked"), "{alert}");
+}
+
+#[test]
+fn an_error_is_json_where_json_was_asked_for() {
+    let machine = Machine::bare();
+    let run = |line: &str| machine.run(&Vec::from_iter(line.split(' '))).exits(2);
+    for (line, cause) in [
+        ("explain no-such-id", "no-such-id"),
+        ("diagnose no-such-file", "no-such-file"),
+        ("why pod/a svc/b -f no-such-file", "no-such-file"),
+        ("cluster --kubeconfig no-such-file", "no-such-file"),
+        ("history --kubeconfig no-such-file", "no-such-file"),
+        ("capacity --kubeconfig no-such-file", "no-such-file"),
+        ("check --no-such-flag", "--no-such-flag"),
+        ("why pod/a", "<TO>"),
+    ] {
+        assert_eq!(run(line).complains(cause).stdout, "");
+        for flag in ["-o json", "--output=json"] {
+            let json = run(&format!("{line} {flag}")).complains(cause).json();
+            assert!(json["error"].as_str().unwrap().contains(cause), "{line}: {json}");
+        }
+    }
+    // There it names a file.
+    assert_eq!(run("bundle -o json --no-such-flag").stdout, "");
+    assert_eq!(run("bundle -o json --kubeconfig no-such-file").stdout, "");
+}

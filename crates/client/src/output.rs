@@ -89,6 +89,11 @@ pub fn print_json(json: serde_json::Result<Vec<u8>>) -> Result<(), Failure> {
     write(std::io::stdout(), &[json.trim_ascii_end(), b"\n"].concat())
 }
 
+/// What `-o json` prints in place of an answer. Standard error has the message too, should this fail.
+pub fn print_error(message: &str) {
+    let _ = print_json(serde_json::to_vec(&serde_json::json!({"error": plain(message)})));
+}
+
 /// One line on standard error, where a failure to write has nowhere to go.
 pub fn remark(text: &str) {
     let _ = writeln!(std::io::stderr(), "nodenet: {}", plain(text));
