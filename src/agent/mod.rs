@@ -3,9 +3,9 @@
 mod canary_link;
 mod incidents;
 mod inspector_link;
+mod one_shot;
 mod shell;
 mod store;
-mod surroundings;
 
 use std::convert::Infallible;
 use std::io;
@@ -16,8 +16,8 @@ use std::time::Duration;
 use incidents::IncidentStore;
 use nodenet_core::model::Snapshot;
 use nodenet_io::listen;
+pub use one_shot::OneShot;
 use shell::Shell;
-pub use surroundings::Surroundings;
 
 use crate::config::Settings;
 use crate::probes::responder::Responder;
@@ -27,7 +27,7 @@ use crate::sinks::http::{ReportCache, Server};
 
 /// Keeps the first verdict within a second, whatever does not answer.
 const START_PATIENCE: Duration = Duration::from_millis(600);
-const SINGLE_LOOK_PATIENCE: Duration = Duration::from_secs(3);
+const ONE_SHOT_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -75,12 +75,12 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
 }
 
 /// One thorough look, for a command. It listens nowhere, sends no Events and saves nothing.
-pub async fn look_once(mut settings: Settings, surroundings: Surroundings) -> Snapshot {
+pub async fn look_once(mut settings: Settings, one_shot: OneShot) -> Snapshot {
     settings.canary.enabled = false;
     settings.mesh.enabled = false;
     settings.api.events = false;
-    let mut shell = Shell::start(&settings, Some(surroundings), Box::new(|_, _| {}));
-    shell.settle(SINGLE_LOOK_PATIENCE).await;
+    let mut shell = Shell::start(&settings, Some(one_shot), Box::new(|_, _| {}));
+    shell.settle(ONE_SHOT_PATIENCE).await;
     shell.next_report().await;
     shell.snapshot().clone()
 }

@@ -13,7 +13,7 @@ use nodenet_io::clock;
 use tokio::task::{self, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Surroundings;
+use super::OneShot;
 use super::canary_link::CanaryLink;
 use super::inspector_link::InspectorLink;
 use super::store::{Owner, Store};
@@ -31,7 +31,7 @@ pub type Recorder = Box<dyn Fn(&ProbeId, &Attempt) + Send + Sync>;
 
 pub struct Shell {
     engine: Engine,
-    surroundings: Option<Surroundings>,
+    one_shot: Option<OneShot>,
     actions: VecDeque<Action>,
     api: ApiSource,
     host: HostReader,
@@ -54,15 +54,14 @@ fn now() -> Now {
 }
 
 impl Shell {
-    /// A command gives its `surroundings`, and gets a single look.
-    pub fn start(settings: &Settings, surroundings: Option<Surroundings>, recorder: Recorder) -> Self {
-        let single_look = surroundings.is_some();
-        let standpoint = surroundings.as_ref().map(|around| around.standpoint.clone());
-        let login = surroundings.as_ref().and_then(|around| around.login.clone());
-        let place = standpoint.as_ref().map(|standpoint| standpoint.place);
+    /// With `one_shot`, it takes a single look for a command.
+    pub fn start(settings: &Settings, one_shot: Option<OneShot>, recorder: Recorder) -> Self {
+        let location = one_shot.as_ref().map(|it| it.location.clone());
+        let login = one_shot.as_ref().and_then(|it| it.login.clone());
+        let place = location.as_ref().map(|location| location.place);
         let (api, canary) = (ApiSource::start(settings, place, login), CanaryLink::start(settings));
         let cluster_ca = api.credentials().map(|credentials| credentials.ca_pem).unwrap_or_default();
-        let folder = settings.data_dir.as_deref().filter(|_| !single_look);
+        let folder = settings.data_dir.as_deref().filter(|_| one_shot.is_none());
         let mut store = Store::open(folder, Owner::new(&settings.node_name, &cluster_ca));
         let config = Config {
             node: settings.node_name.clone(),
@@ -71,17 +70,15 @@ impl Shell {
             probe_timeout: settings.probe_timeout,
             kube_proxy_port: settings.kube_proxy_port,
             responder_port: settings.mesh.port,
-            single_look,
+            one_shot: location,
             seed: fastrand::u64(..),
         };
-        let inspector = settings.inspector.socket.clone().filter(|_| !single_look);
+        let inspector = settings.inspector.socket.clone().filter(|_| one_shot.is_none());
         Self {
-            engine: Engine::new(now(), config, store.load().unwrap_or_default())
-                .standing_at(standpoint)
-                .with_inspector(inspector.is_some()),
+            engine: Engine::new(now(), config, store.load().unwrap_or_default()).with_inspector(inspector.is_some()),
             inspector: InspectorLink::new(inspector),
             visitors: Visitors::default(),
-            surroundings,
+            one_shot,
             actions: VecDeque::new(),
             api,
             host: HostReader::new(settings),
@@ -127,7 +124,7 @@ impl Shell {
                 Some(Action::ReadHost(routed)) => {
                     let seen = self.engine.snapshot();
                     let host = read_host(&mut self.host, seen, &routed, Clues::of(seen)).await;
-                    Input::HostObserved(Box::new(self.surroundings.iter().fold(host, |host, it| it.correct_host(host))))
+                    Input::HostObserved(Box::new(self.one_shot.iter().fold(host, |host, it| it.correct_host(host))))
                 }
                 Some(Action::Publish(report)) => return *report,
                 Some(action) => {
@@ -225,7 +222,7 @@ impl Shell {
         let host = read_host(&mut self.host, &seen, routed, Clues::of(self.engine.snapshot())).await;
         let seen =
             Observation { cluster: seen.cluster, canary, cni: seen.cni, host, saving_trouble: self.store.note() };
-        self.surroundings.iter().fold(seen, |seen, around| around.correct(seen))
+        self.one_shot.iter().fold(seen, |seen, it| it.correct(seen))
     }
 }
 

@@ -55,10 +55,10 @@ impl Text<'_> {
         } else if let Some(check) = self.check {
             write!(f, "{check} on ")?;
         }
-        let standpoint = self.report.standpoint.as_ref();
-        let is_pod = standpoint.is_some_and(|standpoint| standpoint.place == Place::Pod);
+        let location = self.report.location.as_ref();
+        let is_pod = location.is_some_and(|location| location.place == Place::Pod);
         writeln!(f, "{} {}", if is_pod { "pod" } else { "node" }, plain(&self.report.node))?;
-        standpoint.map_or(Ok(()), |standpoint| writeln!(f, "{}", plain(&standpoint.description)))
+        location.map_or(Ok(()), |location| writeln!(f, "{}", plain(&location.description)))
     }
 
     fn checks(&self, f: &mut Formatter) -> fmt::Result {

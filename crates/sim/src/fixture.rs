@@ -169,7 +169,7 @@ pub fn config(diagnosis: DiagnosisSettings) -> Config {
         probe_timeout: Duration::from_secs(1),
         kube_proxy_port: 10256,
         responder_port: 9978,
-        single_look: false,
+        one_shot: None,
         seed: 9977,
     }
 }

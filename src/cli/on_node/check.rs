@@ -14,8 +14,8 @@ use nodenet_core::model::{Check, Note, ProbeKind, Report, Severity, Status, Targ
 use nodenet_render::style;
 use nodenet_render::text::Text;
 
-use super::standpoint::Spot;
-use super::{local_agent, standpoint};
+use super::location::Spot;
+use super::{local_agent, location};
 use crate::config::{Settings, SettingsArgs};
 use crate::{agent, config};
 
@@ -78,11 +78,11 @@ async fn judge(mut settings: Settings, one_offs: &[Target], kubeconfig: Option<&
         Ok(report) => report.ok_or_else(|| "no agent listens here".to_owned()),
         Err(why) => Err(why),
     };
-    let (spot, kubelet) = standpoint::locate(&mut settings);
+    let (spot, kubelet) = location::locate(&mut settings);
     let look = async |spot, kubeconfig, targets| {
         let mut settings = Settings { targets, ..settings.clone() };
-        let surroundings = standpoint::surroundings(spot, &kubelet, kubeconfig, &mut settings).await?;
-        Ok::<_, Failure>(diagnose::diagnose(&agent::look_once(settings, surroundings).await))
+        let one_shot = location::prepare(spot, &kubelet, kubeconfig, &mut settings).await?;
+        Ok::<_, Failure>(diagnose::diagnose(&agent::look_once(settings, one_shot).await))
     };
     // On a console, the user's own names are for the node's resolver, and not for the one that pods are given.
     let is_for_the_host = |target: &Target| spot == Spot::Console && !matches!(target.kind, TargetKind::Service { .. });

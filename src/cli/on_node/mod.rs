@@ -2,8 +2,8 @@
 
 mod check;
 mod local_agent;
+mod location;
 mod snapshot;
-mod standpoint;
 mod state_mount;
 mod why_probe;
 

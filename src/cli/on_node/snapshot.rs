@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use nodenet_client::saved::format_of;
 use nodenet_client::{Failure, output, runtime};
 
-use super::{local_agent, standpoint};
+use super::{local_agent, location};
 use crate::agent;
 use crate::config::Settings;
 
@@ -18,9 +18,9 @@ pub fn run(mut settings: Settings) -> Result<ExitCode, Failure> {
             unanswered => {
                 let why = unanswered.err().unwrap_or_else(|| "no agent listens on this node".into());
                 output::remark(&format!("{why}; taking a single look instead"));
-                let (spot, kubelet) = standpoint::locate(&mut settings);
-                let surroundings = standpoint::surroundings(spot, &kubelet, None, &mut settings).await?;
-                serde_json::to_vec(&agent::look_once(settings, surroundings).await)
+                let (spot, kubelet) = location::locate(&mut settings);
+                let one_shot = location::prepare(spot, &kubelet, None, &mut settings).await?;
+                serde_json::to_vec(&agent::look_once(settings, one_shot).await)
             }
         };
         output::print_json(json).map(|()| ExitCode::SUCCESS)

@@ -35,7 +35,7 @@ fn conntrack_is_read_from_its_three_files() {
     assert_eq!(conntrack, Observed::Present(Conntrack { dropped: Some(274), insert_failed: Some(15), ..counts }));
 
     let mut snapshot = Snapshot { host: Host { conntrack, ..Host::default() }, ..Snapshot::default() };
-    snapshot.history.single_look = true;
+    snapshot.history.one_shot = true;
     assert_eq!(diagnose(&snapshot).findings[0].id, "conntrack-full");
 
     write(proc, "sys/net/netfilter/nf_conntrack_count", "");

@@ -18,7 +18,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
     Report {
         schema: REPORT_SCHEMA,
         node: view.node.to_string(),
-        standpoint: view.standpoint.clone(),
+        location: view.location.clone(),
         verdict: status::verdict(view, causes, &checks, &findings),
         checks,
         findings,

@@ -7,7 +7,7 @@ use super::definition::Definition;
 use super::findings::unexplained_failure;
 use super::graph::GRAPH;
 use super::life_cycle::{Presence, are_out_of_date, probes_like};
-use super::standpoint::can_judge;
+use super::one_shot::can_judge;
 use super::suspicion::{Hides, Suspicion};
 use super::view::View;
 use crate::model::{Onset, ProbeResult};

@@ -99,7 +99,7 @@ pub fn open_if_due(
     hold: Duration,
     onset: &mut Onset,
 ) -> Duration {
-    if definition.scope == Scope::Node && view.is_joining() && !view.history.single_look {
+    if definition.scope == Scope::Node && view.is_joining() && !view.mode().is_one_shot() {
         return Duration::MAX;
     }
     let left = hold.saturating_sub(view.age(onset.uptime));
@@ -107,7 +107,7 @@ pub fn open_if_due(
         .iter()
         .any(|probe| probe.at >= onset.uptime && probe.failing_since.is_some_and(|since| since < probe.at));
     let confirmed = failed_again || shown_by.none() || definition.is_rate || hold.is_zero();
-    onset.open |= view.history.single_look || (confirmed && left.is_zero());
+    onset.open |= view.mode().is_one_shot() || (confirmed && left.is_zero());
     left
 }
 

@@ -13,7 +13,7 @@ use crate::model::{Canary, Observed, Pending, ProbeId, ProbeResult};
 const UNSETTLED: Duration = Duration::from_secs(20);
 
 pub fn report(view: &View, causes: &[Cause]) -> Option<Pending> {
-    if view.history.single_look {
+    if view.mode().is_one_shot() {
         return None;
     }
     let is_named = |probe: &ProbeResult| causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe));

@@ -10,7 +10,7 @@ use super::findings::check_blind;
 use super::findings::target_failing::why_unprobed;
 use super::one_sided::is_filtered_udp;
 use super::view::View;
-use super::{overrides, phrases, pool_status, standpoint, traffic};
+use super::{one_shot, overrides, phrases, pool_status, traffic};
 use crate::model::ProbeKind::*;
 use crate::model::{
     Canary, Check, CniConfig, Family, Finding, Ipam, Note, Observed, Place, ProbeKind, ProbeResult, Reason, Severity,
@@ -54,7 +54,7 @@ pub fn verdict(view: &View, causes: &[Cause], checks: &BTreeMap<Check, Status>, 
         Some(Severity::Warning) => Status::Degraded,
         None if has(Status::Degraded) => Status::Degraded,
         None if Check::iter().any(|check| is_blind(view, check)) => Status::Unknown,
-        None if standpoint::saw_too_little(view, checks) => Status::Unknown,
+        None if one_shot::saw_too_little(view, checks) => Status::Unknown,
         None if has(Status::Healthy) && doubts_at_start(view, causes).is_empty() => Status::Healthy,
         None => Status::Unknown,
     }
@@ -65,7 +65,7 @@ pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
     let mut checks = BTreeMap::new();
     let doubts = doubts_at_start(view, causes);
     for check in Check::iter() {
-        let (mut status, mut texts) = standpoint::status(view, check).unwrap_or_else(|| match check {
+        let (mut status, mut texts) = one_shot::status(view, check).unwrap_or_else(|| match check {
             Check::Dns | Check::Service => probed(view, check),
             Check::Pool => pool(view),
             Check::Dualstack => dualstack(view),
@@ -74,7 +74,7 @@ pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
         });
         if status == Status::Healthy && is_blind(view, check) {
             // An agent is about to raise `check-blind`, which a single look never does.
-            status = if view.place().is_some() { Status::Unknown } else { Status::Degraded };
+            status = if view.mode().runs_as_user() { Status::Unknown } else { Status::Degraded };
         }
         // Being blind does not make a check that is unknown any better known.
         let says_more = |finding: &&Finding| status != Status::Unknown || finding.id != check_blind::FINDING.id;
@@ -132,8 +132,8 @@ fn general_notes(view: &View) -> Vec<String> {
     let mut notes = Vec::new();
     if !view.in_cluster() {
         notes.push("not in a cluster: only this machine's own state and the given targets are judged".to_owned());
-    } else if view.place() == Some(Place::Pod) {
-        notes.extend(view.is_pod_with_other_dns().then(|| standpoint::OTHER_DNS.to_owned()));
+    } else if view.mode().is_at(Place::Pod) {
+        notes.extend(view.is_pod_with_other_dns().then(|| one_shot::OTHER_DNS.to_owned()));
     } else if matches!(view.canary, Canary::Disabled) {
         notes.push("host vantage only: the canary is off, so faults that only pods meet are not seen".to_owned());
     }
@@ -155,7 +155,7 @@ fn general_notes(view: &View) -> Vec<String> {
     notes.extend(view.history.saving_trouble.iter().map(String::from));
     notes.extend(super::firewall::notes(view));
     notes.extend(super::findings::shared::tenants::notes(view));
-    notes.extend(view.cluster.api.denied.iter().filter(|_| view.place().is_none()).map(String::from));
+    notes.extend(view.cluster.api.denied.iter().filter(|_| !view.mode().runs_as_user()).map(String::from));
     if view.cluster.node == Observed::Present(None) {
         notes.push(format!("the API has no Node named {}", view.node));
     }
@@ -191,7 +191,7 @@ fn probed(view: &View, check: Check) -> (Status, Vec<String>) {
         ]
     } else {
         vec![
-            (cluster.api.servers.is_empty() && view.place() != Some(Place::Pod))
+            (cluster.api.servers.is_empty() && !view.mode().is_at(Place::Pod))
                 .then(|| "the API servers' own addresses are unknown; set `api.addresses`".into()),
             unknown("the canary Service is", cluster.canary_service.why_unknown()),
         ]

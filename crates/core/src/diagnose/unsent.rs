@@ -11,7 +11,7 @@ impl<'a> View<'a> {
         // A command may run where the cluster's CA is not at hand, and still sees whether the API connects.
         let needs_the_ca = |probe: &ProbeResult| probe.id.kind.is_to_the_api() && probe.id.protocol == Protocol::Https;
         let matters = |probe: &ProbeResult| {
-            !(probe.id.kind.is_informational() || (self.place().is_some() && needs_the_ca(probe)))
+            !(probe.id.kind.is_informational() || (self.mode().runs_as_user() && needs_the_ca(probe)))
         };
         self.excused.because(&[Reason::Local]).filter(matters)
     }

@@ -69,7 +69,7 @@ impl<'a> View<'a> {
 
     /// Whether the agent has yet to see the node sound for the first time.
     pub fn is_starting(&self) -> bool {
-        self.history.starting.unwrap_or(!self.history.single_look && self.age(Uptime(0)) < FIRST_ROUNDS)
+        self.history.starting.unwrap_or(!self.mode().is_one_shot() && self.age(Uptime(0)) < FIRST_ROUNDS)
     }
 
     pub fn age(&self, since: Uptime) -> Duration {
@@ -95,7 +95,7 @@ impl<'a> View<'a> {
 
     /// Whether the agent runs in a cluster and has yet to learn what to probe there.
     pub fn awaits_the_api(&self) -> bool {
-        self.place().is_none() && self.in_cluster() && self.cluster.api.service.is_none()
+        !self.mode().runs_as_user() && self.in_cluster() && self.cluster.api.service.is_none()
     }
 
     /// Whether the node is new, not Ready yet, and still getting its network.
@@ -108,7 +108,7 @@ impl<'a> View<'a> {
     /// Whether the failure may be blamed on its target: the API has confirmed that the target should answer,
     /// or cannot be asked. A single look cannot wait for that.
     pub fn may_blame(&self, probe: &ProbeResult) -> bool {
-        self.history.single_look
+        self.mode().is_one_shot()
             || !self.api_is_fresh()
             || recheck(self.snapshot, probe).is_some()
             || self.failing_for(probe) >= RECHECK_PATIENCE

@@ -141,10 +141,9 @@ impl Engine {
         expected: Option<Efforts>,
         actions: &mut Vec<Action>,
     ) {
-        let history = &self.snapshot.history;
+        let (history, is_one_shot) = (&self.snapshot.history, self.snapshot.mode().is_one_shot());
         // A new agent owes a verdict on everything, and cannot wait for each probe's turn.
-        let eager =
-            history.single_look || history.starting == Some(true) || history.onsets.iter().any(|onset| onset.restored);
+        let eager = is_one_shot || history.starting == Some(true) || history.onsets.iter().any(|onset| onset.restored);
         for planned in &self.plan {
             if !self.in_flight.contains(&planned.id)
                 && let Some(tries) = efforts.tries(planned, self.results.last(&planned.id), turn, eager, now.uptime)
@@ -152,7 +151,7 @@ impl Engine {
                 actions.push(self.in_flight.launch(planned, tries, self.probe_timeout, now.uptime));
             }
         }
-        let grace_ends = (!history.single_look).then(|| now.uptime + SLOW_GRACE);
+        let grace_ends = (!is_one_shot).then(|| now.uptime + SLOW_GRACE);
         self.phase =
             Phase::Probing(Run { began: now.uptime, grace_ends, expected, mid_round_reads_left: MOST_MID_ROUND_READS });
     }
@@ -239,7 +238,7 @@ impl Engine {
         snapshot.history.awaited = self.plan.iter().filter(is_awaited).map(|planned| planned.id.clone()).collect();
         diagnose::remember(snapshot);
         let is_fine = |probe: &ProbeResult| probe.passed() || probe.id.kind.is_informational();
-        if snapshot.history.single_look && self.schedule.is_first_look() && !snapshot.probes.iter().all(is_fine) {
+        if snapshot.mode().is_one_shot() && self.schedule.is_first_look() && !snapshot.probes.iter().all(is_fine) {
             // The API gets the time of a second look to say whether what fails should answer.
             self.schedule.ask_at_once(now.uptime, Look::Confirm);
             return actions.push(Action::Query(self.queries()));
@@ -256,11 +255,11 @@ impl Engine {
         } else {
             self.schedule.ask(now.uptime, Look::Watch);
         }
-        if !snapshot.history.single_look {
+        if !snapshot.mode().is_one_shot() {
             self.announcer.announce(&diagnosis.report, &mut snapshot.history.timeline, now, actions);
+            actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, now.uptime));
         }
         diagnosis.report.timeline.clone_from(&snapshot.history.timeline);
-        actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, now.uptime));
         actions.extend(self.inspecting.job(snapshot, &self.plan, diagnosis.trace_needs).map(Action::Inspect));
         actions.push(Action::AdmitFault(diagnosis.at_fault));
         actions.push(Action::Query(self.queries()));

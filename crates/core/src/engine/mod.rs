@@ -32,7 +32,7 @@ use schedule::{Look, Schedule};
 
 use crate::model::{
     ApiQueries, Attempt, Canary, Change, Cluster, Cni, DiagnosisSettings, Finding, Host, Inspected, Inspection,
-    ProbeId, Report, SNAPSHOT_FORMAT, SavedState, Snapshot, Standpoint, Uptime, Vantage,
+    Location, ProbeId, Report, SNAPSHOT_FORMAT, SavedState, Snapshot, Uptime, Vantage,
 };
 use crate::request::Request;
 
@@ -50,8 +50,8 @@ pub struct Config {
     pub probe_timeout: Duration,
     pub kube_proxy_port: u16,
     pub responder_port: u16,
-    /// For a command: one thorough look, published once.
-    pub single_look: bool,
+    /// Where a command looks from, which makes this one thorough look, published once. The agent has none.
+    pub one_shot: Option<Location>,
     /// For the jitter between rounds, and for which replicas are asked first.
     pub seed: u64,
 }
@@ -145,8 +145,9 @@ impl Engine {
             settings: config.diagnosis,
             ..Snapshot::default()
         };
-        snapshot.history.single_look = config.single_look;
-        snapshot.history.starting = Some(!config.single_look);
+        snapshot.history.one_shot = config.one_shot.is_some();
+        snapshot.location = config.one_shot;
+        snapshot.history.starting = Some(!snapshot.mode().is_one_shot());
         let worked = saving::restore(&mut snapshot.history, saved, now);
         let results = Results::new(worked);
         let mut announcer = Announcer::default();
@@ -172,12 +173,6 @@ impl Engine {
             wants_pod_list: false,
             last_sweep: None,
         }
-    }
-
-    /// For a command's single look.
-    pub fn standing_at(mut self, standpoint: Option<Standpoint>) -> Self {
-        self.snapshot.standpoint = standpoint;
-        self
     }
 
     pub fn with_inspector(mut self, is_on: bool) -> Self {

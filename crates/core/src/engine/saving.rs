@@ -72,7 +72,7 @@ impl Saver {
         let gist = gist(history, worked);
         let is_due = (gist != self.gist && has_waited(GAP))
             || (history.timeline.last() != self.last_entry.as_ref() && has_waited(TIMELINE_GAP));
-        if !is_due || history.single_look {
+        if !is_due {
             return None;
         }
         *self = Self { at: Some(now), gist, last_entry: history.timeline.last().cloned() };

@@ -17,7 +17,9 @@ impl Snapshot {
     pub fn in_cluster(&self) -> bool {
         let Cluster { api, node, .. } = &self.cluster;
         let has_asked_the_api = api.stale_since.is_some() || !matches!(node, Observed::NotApplicable(_));
-        api.service.is_some() || has_asked_the_api || matches!(self.place(), Some(Place::Node | Place::Pod))
+        api.service.is_some()
+            || has_asked_the_api
+            || matches!(self.mode(), super::Mode::OneShot(Some(Place::Node | Place::Pod)))
     }
 
     pub fn own_node(&self) -> Option<&Node> {

@@ -16,8 +16,9 @@ use super::{
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct History {
-    /// A single look, as by `nodenet check`, cannot wait out hold times.
-    pub single_look: bool,
+    /// Read through `Snapshot::mode`.
+    #[serde(rename = "single_look")]
+    pub one_shot: bool,
     /// The agent has not yet seen every essential probe pass with nothing suspected. Older snapshots do not say.
     pub starting: Option<bool>,
     /// The probes that are planned and have no result yet.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use super::{
-    Advice, Break, Family, FirewallRule, Flows, Message, Name, Pending, ProbeKind, Protocol, Standpoint, TimelineEntry,
+    Advice, Break, Family, FirewallRule, Flows, Location, Message, Name, Pending, ProbeKind, Protocol, TimelineEntry,
     Vantage,
 };
 
@@ -19,8 +19,8 @@ pub struct Report {
     pub schema: u32,
     pub node: String,
     /// Only for a command's single look.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub standpoint: Option<Standpoint>,
+    #[serde(rename = "standpoint", default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
     /// Never `NotApplicable`.
     pub verdict: Status,
     pub checks: BTreeMap<Check, Status>,

@@ -1,9 +1,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Canary, Cluster, Cni, DiagnosisSettings, History, Host, Inspection, Name, ProbeResult, Standpoint, Uptime,
-};
+use super::{Canary, Cluster, Cni, DiagnosisSettings, History, Host, Inspection, Location, Name, ProbeResult, Uptime};
 
 pub const SNAPSHOT_FORMAT: u32 = 1;
 
@@ -13,8 +11,8 @@ pub struct Snapshot {
     pub format: u32,
     pub version: String,
     pub node: Name,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub standpoint: Option<Standpoint>,
+    #[serde(rename = "standpoint", default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
     pub taken: Timestamp,
     pub uptime: Uptime,
     #[serde(rename = "policy")]

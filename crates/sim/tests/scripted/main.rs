@@ -9,6 +9,7 @@ mod ipams;
 mod life_cycle;
 mod nameservers;
 mod new_work;
+mod one_shot;
 mod outside;
 mod overrides;
 mod pending;
@@ -16,7 +17,6 @@ mod platforms;
 mod quiet;
 mod routing;
 mod service_targets;
-mod standpoints;
 mod tenants;
 mod verdicts;
 

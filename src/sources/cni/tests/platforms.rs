@@ -105,7 +105,7 @@ fn snapshot(layout: &Layout) -> Snapshot {
     cluster.api.service = "10.96.0.1:443".parse().ok();
     (cluster.node, cluster.pods) = (Observed::Present(disk.node.clone()), Observed::Present(vec![pod].into()));
     let mut snapshot = Snapshot { cni: disk.read(), cluster, taken: nodenet_io::clock::now(), ..Snapshot::default() };
-    snapshot.history.single_look = true;
+    snapshot.history.one_shot = true;
     snapshot
 }
 

@@ -26,7 +26,7 @@ pub fn families(snapshot: &Snapshot, target: &Target) -> Vec<Family> {
     let used: Vec<Family> = snapshot.pod_families().into_iter().collect();
     match target.family {
         Some(family) => vec![family],
-        None if used.is_empty() || !snapshot.in_cluster() || snapshot.place() == Some(Place::Pod) => Family::ALL.into(),
+        None if used.is_empty() || !snapshot.in_cluster() || snapshot.mode().is_at(Place::Pod) => Family::ALL.into(),
         None => used,
     }
 }

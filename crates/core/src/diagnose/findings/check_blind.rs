@@ -29,8 +29,8 @@ const FROM_THE_API: [(Source, &[Check]); 7] = [
 type Gap = (&'static [Check], String);
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    // A command has its user's rights, and its notes say what those did not reach.
-    if view.place().is_some() {
+    // A command's notes say what its rights did not reach.
+    if view.mode().runs_as_user() {
         return Vec::new();
     }
     let (from_the_api, on_the_node) =

@@ -26,7 +26,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .history
         .address_in_doubt
         .iter()
-        .filter(|(_, since)| view.history.single_look || view.age(**since) >= STATUS_LAG);
+        .filter(|(_, since)| view.mode().is_one_shot() || view.age(**since) >= STATUS_LAG);
     let (shared, unleased): (Vec<_>, Vec<_>) = lasting
         .map(|(address, _)| (*address, holders(address)))
         .filter(|(address, pods)| pods.len() > 1 || (pods.len() == 1 && is_leased(view, *address) == Some(false)))

@@ -1,7 +1,7 @@
 //! The finding of last resort: essential probes fail, and nothing else says why.
 
 use super::prelude::*;
-use crate::diagnose::standpoint;
+use crate::diagnose::one_shot;
 
 /// Raised by [`raise_for`], after every other finding has been weighed.
 pub static FINDING: Definition = Definition {
@@ -21,7 +21,7 @@ pub(crate) fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Susp
         .filter(|good| !failing.iter().any(|bad| bad.id.is_twin(&good.id)))
         .filter(|good| failing.iter().any(|bad| bad.id.kind == good.id.kind || bad.ip() == good.ip()));
     let stops = view.all_stops().iter().filter(|stop| stop.probes.iter().any(|probe| failing.contains(probe)));
-    let (summary, steps) = standpoint::unexplained(view, &failing).unwrap_or_else(|| {
+    let (summary, steps) = one_shot::unexplained(view, &failing).unwrap_or_else(|| {
         let compare = step("On the node, compare the probes that fail with those that pass.");
         (SUMMARY.into(), vec![compare.command("curl 'localhost:9977/healthz?verbose'")])
     });

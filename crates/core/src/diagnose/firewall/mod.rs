@@ -64,7 +64,7 @@ fn edit(definition: &Definition) -> Option<SummaryEdit> {
 
 /// The end of a finding's advice where the inspector is off.
 pub fn hint(view: &View, definition: &Definition) -> Option<NextStep> {
-    let would_help = view.inspection.is_none() && view.standpoint.is_none();
+    let would_help = view.inspection.is_none() && !view.mode().runs_as_user();
     (would_help && SEND_TO_THE_FIREWALL.contains(&definition.id))
         .then(|| step("With the chart's inspector.enabled, nodenet names the rule."))
 }

@@ -21,7 +21,7 @@ struct Mapping<'a> {
 pub fn plan(plan: &mut Plan) {
     let snapshot = plan.snapshot;
     // A single look could not compare a failing port with the one behind it.
-    if !snapshot.settings.probe_host_ports || snapshot.history.single_look {
+    if !snapshot.settings.probe_host_ports || snapshot.mode().is_one_shot() {
         return;
     }
     let mappings: Vec<Mapping> = snapshot

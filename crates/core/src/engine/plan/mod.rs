@@ -5,8 +5,8 @@ mod egress;
 mod host_ports;
 mod kube_proxy;
 mod mesh;
+mod one_shot;
 mod service;
-mod standpoint;
 mod sweep;
 mod targets;
 
@@ -71,7 +71,7 @@ pub fn plan(snapshot: &Snapshot, context: Context) -> Vec<Planned> {
         host_ports::plan(&mut plan);
     }
     targets::plan(&mut plan);
-    standpoint::adjust(&mut plan);
+    one_shot::adjust(&mut plan);
     plan.probes
 }
 

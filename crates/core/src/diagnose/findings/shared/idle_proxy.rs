@@ -33,7 +33,7 @@ pub fn gone<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
         pod.is_some_and(|pod| matches!(pod.trouble.as_deref(), None | Some("ContainerCreating" | "PodInitializing")));
     let is_leaving = view.own_node().is_some_and(|node| node.leaving);
     // A single look cannot wait for the rollout to end.
-    if !is_missed || is_leaving || (is_starting && view.history.single_look) {
+    if !is_missed || is_leaving || (is_starting && view.mode().is_one_shot()) {
         return None;
     }
     let suspicion = Suspicion::warning(format!("kube-proxy is not running on this node. {EFFECT}"))

@@ -4,19 +4,19 @@ use std::net::SocketAddr;
 
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::*;
-use crate::model::{Check, DNS_PORT, Place, ProbeId, Protocol, Vantage};
+use crate::model::{Check, DNS_PORT, Mode, Place, ProbeId, Protocol, Vantage};
 use crate::request::{ProbeAction, Question};
 
 pub fn adjust(plan: &mut Plan) {
     let snapshot = plan.snapshot;
-    match snapshot.place() {
-        Some(Place::Pod) => {
+    match snapshot.mode() {
+        Mode::OneShot(Some(Place::Pod)) => {
             let has_cluster_dns = !snapshot.is_pod_with_other_dns();
             let asks_dns = |id: &ProbeId| id.kind == DnsZone || id.kind.traits().check == Some(Check::Dns);
             plan.probes
                 .retain(|planned| planned.id.vantage == Vantage::Pod && (has_cluster_dns || !asks_dns(&planned.id)));
         }
-        Some(Place::Node) if snapshot.cluster.api.service.is_none() => without_the_api(plan),
+        Mode::OneShot(Some(Place::Node)) if snapshot.cluster.api.service.is_none() => without_the_api(plan),
         _ => {}
     }
 }

@@ -22,9 +22,9 @@ fn look(place: Place, change: impl FnOnce(&mut Scripted)) -> Report {
         sources.cluster.api.servers.clear();
     }
     change(&mut command);
-    let config = Config { single_look: true, ..command.world.config() };
-    let standpoint = Standpoint { place, description: Default::default() };
-    command.engine = Engine::new(command.now(), config, SavedState::default()).standing_at(Some(standpoint));
+    let location = Location { place, description: Default::default() };
+    let config = Config { one_shot: Some(location), ..command.world.config() };
+    command.engine = Engine::new(command.now(), config, SavedState::default());
     assert!(command.run_until(Duration::from_secs(30), |_| true));
     command.report
 }

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use nodenet_client::{Failure, api, kubeconfig};
-use nodenet_core::model::{Observed, Place, ResolvConf, Standpoint, TargetHost, TargetKind};
+use nodenet_core::model::{Location, Observed, Place, ResolvConf, TargetHost, TargetKind};
 
-use crate::agent::Surroundings;
+use crate::agent::OneShot;
 use crate::apiserver::Login;
 use crate::config::Settings;
 use crate::sources::kubelet::Kubelet;
@@ -87,18 +87,18 @@ pub fn locate(settings: &mut Settings) -> (Spot, Kubelet) {
     (signs.spot(), kubelet)
 }
 
-fn at(place: Place, description: &str) -> Surroundings {
-    let standpoint = Standpoint { place, description: format!("A single look from {description}.").into() };
-    Surroundings { standpoint, login: None, pod_resolver: None }
+fn at(place: Place, description: &str) -> OneShot {
+    let location = Location { place, description: format!("A single look from {description}.").into() };
+    OneShot { location, login: None, pod_resolver: None }
 }
 
 /// What a look from `spot` has to go by. `file` is the user's own kubeconfig.
-pub async fn surroundings(
+pub async fn prepare(
     spot: Spot,
     kubelet: &Kubelet,
     file: Option<&Path>,
     settings: &mut Settings,
-) -> Result<Surroundings, Failure> {
+) -> Result<OneShot, Failure> {
     match (spot, file) {
         (Spot::Machine | Spot::Pod, Some(_)) => Err(Failure::Usage(
             "--kubeconfig is for a look from a node, and no kubelet is found here; `nodenet cluster` asks from afar"
@@ -110,9 +110,7 @@ pub async fn surroundings(
             Ok(at(Place::Pod, "inside a pod, which sees its DNS, the API's Service and its targets, but not its node"))
         }
         (Spot::LikeTheAgent, None) => Ok(at(Place::Node, "a pod on the node's own network, with its service account")),
-        (Spot::LikeTheAgent, Some(_)) => {
-            Ok(Surroundings { pod_resolver: None, ..on_node(kubelet, file, settings).await? })
-        }
+        (Spot::LikeTheAgent, Some(_)) => Ok(OneShot { pod_resolver: None, ..on_node(kubelet, file, settings).await? }),
         (Spot::Console, _) => on_node(kubelet, file, settings).await,
     }
 }
@@ -131,7 +129,7 @@ fn name_services(settings: &mut Settings) {
     }
 }
 
-async fn on_node(kubelet: &Kubelet, file: Option<&Path>, settings: &mut Settings) -> Result<Surroundings, Failure> {
+async fn on_node(kubelet: &Kubelet, file: Option<&Path>, settings: &mut Settings) -> Result<OneShot, Failure> {
     if let Some(name) = kubelet.node_name().filter(|_| settings.node_name == Settings::default().node_name) {
         settings.node_name = name;
     }
@@ -153,7 +151,7 @@ async fn on_node(kubelet: &Kubelet, file: Option<&Path>, settings: &mut Settings
     };
     let unknown = || Observed::Unknown("the kubelet's clusterDNS and clusterDomain were not found".into());
     let pod_resolver = Some(kubelet.pod_resolver().map_or_else(unknown, Observed::Present));
-    Ok(Surroundings { login, pod_resolver, ..at(Place::Node, &format!("the node's own network, {access}")) })
+    Ok(OneShot { login, pod_resolver, ..at(Place::Node, &format!("the node's own network, {access}")) })
 }
 
 async fn log_in(config: kube::Config) -> Result<Login, Failure> {

@@ -1,4 +1,4 @@
-//! What a look can judge from where it stands, and what it says when that is not enough to name a cause.
+//! What a command can judge from where it runs, and what it says when that is not enough to name a cause.
 
 use std::collections::BTreeMap;
 
@@ -6,17 +6,18 @@ use super::definition::Definition;
 use super::selection::Probes;
 use super::view::View;
 use crate::model::ProbeKind::*;
-use crate::model::{Check, NextStep, Place, Status, step};
+use crate::model::{Check, Mode, NextStep, Place, Status, step};
 use crate::prose::shell_word;
 
 /// From inside a pod, a finding about the node would be a guess.
 pub fn can_judge(view: &View, definition: &Definition) -> bool {
-    definition.shows_in_a_pod || view.place() != Some(Place::Pod)
+    definition.shows_in_a_pod || !view.mode().is_at(Place::Pod)
 }
 
 /// A check's status and note, where the place settles them.
 pub fn status(view: &View, check: Check) -> Option<(Status, Vec<String>)> {
-    let (status, note) = match (view.place()?, check) {
+    let Mode::OneShot(Some(place)) = view.mode() else { return None };
+    let (status, note) = match (place, check) {
         (Place::Pod, Check::Pool | Check::Dualstack | Check::Peers) => (Status::NotApplicable, "a pod cannot see this"),
         (Place::Pod, Check::Dns) if view.is_pod_with_other_dns() => (Status::NotApplicable, OTHER_DNS),
         (Place::Node, Check::Service) if view.cluster.api.service.is_none() => {
@@ -31,7 +32,7 @@ pub const OTHER_DNS: &str = "this pod's resolv.conf does not search the cluster'
 
 /// A pool that is in order says little of a node whose DNS or Services could not be tried.
 pub fn saw_too_little(view: &View, checks: &BTreeMap<Check, Status>) -> bool {
-    view.place().is_some()
+    view.mode().runs_as_user()
         && [Check::Dns, Check::Service].iter().any(|check| checks.get(check) == Some(&Status::Unknown))
 }
 
@@ -44,7 +45,8 @@ pub fn unexplained(view: &View, failing: &Probes) -> Option<(String, Vec<NextSte
         (false, _) => "The API server fails",
     };
 
-    match view.place()? {
+    let Mode::OneShot(Some(place)) = view.mode() else { return None };
+    match place {
         Place::Pod => {
             let server = if api.any() { "default/svc/kubernetes:443" } else { "kube-system/svc/kube-dns:53/udp" };
             let why = format!("kubectl nodenet why {} {server}", shell_word(format!("pod/{}", view.node)));
