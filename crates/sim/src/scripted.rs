@@ -160,7 +160,7 @@ impl Scripted {
     /// The ids of the findings that are suspected or open.
     pub fn raised(&self) -> Vec<&str> {
         let onsets = self.engine.snapshot().history.onsets.iter();
-        onsets.filter(|onset| onset.quiet_since.is_none()).map(|onset| onset.id.as_str()).collect()
+        onsets.filter(|onset| onset.stage.is_ongoing()).map(|onset| onset.id.as_str()).collect()
     }
 }
 

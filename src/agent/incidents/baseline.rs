@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use nodenet_core::model::{Onset, Report, Snapshot, Status, TimelineKind};
+use nodenet_core::model::{Onset, Report, Snapshot, Stage, Status, TimelineKind};
 
 /// Probes may need this long to feel a change, so a snapshot just after one may hold a fault that nothing shows yet.
 const SETTLING: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ impl Baseline {
     }
 
     pub fn offer(&mut self, snapshot: &Arc<Snapshot>, report: &Report) {
-        let is_suspected = |onset: &Onset| !onset.open && onset.quiet_since.is_none();
+        let is_suspected = |onset: &Onset| matches!(onset.stage, Stage::Suspected { .. });
         if !matches!(report.verdict, Status::Healthy | Status::Degraded)
             || snapshot.history.onsets.iter().any(is_suspected)
         {

@@ -189,7 +189,8 @@ impl Journal {
         for entry in self.entries.iter_mut().filter(|entry| entry.incident.end.is_none()) {
             if report.findings.iter().any(|finding| entry.is_of(finding)) {
                 let id = &entry.incident.finding.id;
-                entry.resumed &= snapshot.history.onsets.iter().any(|onset| onset.restored && onset.id == *id);
+                entry.resumed &=
+                    snapshot.history.onsets.iter().any(|onset| onset.stage.is_restored() && onset.id == *id);
             } else if !(entry.resumed && report.verdict == Status::Unknown) {
                 entry.close(now);
             }

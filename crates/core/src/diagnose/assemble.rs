@@ -39,7 +39,7 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
 /// None is left out here: the verdict and the Events follow from this list.
 pub fn findings(view: &View, causes: &[Cause], ignored: bool) -> Vec<Finding> {
     let mut groups: Vec<Vec<&Cause>> = Vec::new();
-    for cause in causes.iter().filter(|cause| cause.onset.open && cause.overrides.ignore == ignored) {
+    for cause in causes.iter().filter(|cause| cause.onset.stage.is_open() && cause.overrides.ignore == ignored) {
         let is_same =
             |other: &Cause| other.definition == cause.definition && other.onset.subject == cause.onset.subject;
         match groups.iter_mut().find(|group| is_same(group[0])) {
@@ -58,7 +58,7 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
     let worst = group.iter().min_by_key(|cause| cause.severity())?;
     let first = &group.iter().min_by_key(|cause| (cause.onset.time, cause.onset.uptime))?.onset;
     let family = worst.onset.family.filter(|family| group.iter().all(|cause| cause.onset.family == Some(*family)));
-    let flapping = group.iter().find(|cause| cause.onset.flapping);
+    let flapping = group.iter().find(|cause| cause.onset.stage.is_flapping());
     let unverifiable = match &worst.presence {
         Presence::Unverifiable(why) => Some(format!("unverifiable, so this is what was last seen: {why}")),
         _ => None,

@@ -36,7 +36,7 @@ impl<'a> Cause<'a> {
         let mut onset = life_cycle::raised(view, definition, &suspicion);
         let earlier = onset.claim.take();
         let from_probes = suspicion.shown_by.any();
-        let unchanged_since = onset.evidence_since.filter(|_| !from_probes && !onset.flapping);
+        let unchanged_since = onset.evidence_since.filter(|_| !from_probes && !onset.stage.is_flapping());
         let explained = suspicion.shown_by.and(&view.explained_since(&suspicion.breaks, unchanged_since));
         let failing = explained.failing();
         if let Some((escalation, summary)) = suspicion.escalation.take() {
@@ -52,12 +52,12 @@ impl<'a> Cause<'a> {
         if !suspicion.facts.iter().any(|fact| matches!(fact, Fact::Probe(_))) {
             suspicion.facts.extend(view.quote(&failing));
         }
-        if earlier.is_none() && !onset.open && onset.change.is_none() && onset.uptime == view.uptime {
+        if earlier.is_none() && !onset.stage.is_open() && onset.change.is_none() && onset.uptime == view.uptime {
             onset.change = recent_change::behind(view, &suspicion, &failing);
         }
         firewall::explain(view, definition, &mut suspicion);
         let hold = overrides.hold.or(suspicion.hold).unwrap_or(definition.hold);
-        let was_open = onset.open;
+        let was_open = onset.stage.is_open();
         let hold_left = life_cycle::open_if_due(view, definition, &suspicion.shown_by, hold, &mut onset);
         let kept = if from_probes {
             suspicion.shown_by.clone()
@@ -85,7 +85,7 @@ impl<'a> Cause<'a> {
             was_open && !from_probes && earlier.breaks == claim.breaks && life_cycle::lacks_its_probes(view, earlier)
         };
         let graver = earlier.filter(|earlier| earlier.severity < claim.severity);
-        let claim = graver.filter(|earlier| onset.flapping || is_unfelt(earlier)).unwrap_or(claim);
+        let claim = graver.filter(|earlier| onset.stage.is_flapping() || is_unfelt(earlier)).unwrap_or(claim);
         let mut cause = Self {
             definition,
             own_severity: claim.severity,
@@ -125,7 +125,8 @@ impl<'a> Cause<'a> {
         presence: Presence,
     ) -> Option<Self> {
         let mut claim = onset.claim.take()?;
-        let was_there = |probe: &ProbeResult| presence != Presence::Fading || Some(probe.at) < onset.quiet_since;
+        let was_there =
+            |probe: &ProbeResult| presence != Presence::Fading || Some(probe.at) < onset.stage.quiet_since();
         let rested_on = view.probes.failing().filter(|probe| claim.probes.contains(&probe.id));
         let explained = rested_on.and(&view.explained_by(&claim.breaks)).filter(was_there);
         // An outage can be over before the probes that it lost have timed out.
@@ -141,7 +142,7 @@ impl<'a> Cause<'a> {
                 _ => Hides::All,
             },
             claim,
-            was_open: onset.open,
+            was_open: onset.stage.is_open(),
             onset,
             presence,
             shown_by: Probes::default(),
@@ -162,7 +163,7 @@ impl<'a> Cause<'a> {
 
     /// It is raised, and waits to be confirmed or for its hold time.
     pub fn is_suspected(&self) -> bool {
-        self.presence == Presence::Raised && !self.onset.open
+        self.presence == Presence::Raised && !self.onset.stage.is_open()
     }
 
     /// Whether it may stand for this failing probe, so that nothing else has to. The user who ignores a finding

@@ -34,7 +34,9 @@ pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
 /// Closes each doubted finding whose failing probes other open findings have taken over.
 fn hand_over<'a>(view: &View<'a>, causes: Vec<Cause<'a>>) -> Vec<Cause<'a>> {
     let is_taken_over = |probe: &ProbeResult| {
-        causes.iter().any(|other| other.onset.open && other.presence == Presence::Raised && other.stands_for(probe))
+        causes
+            .iter()
+            .any(|other| other.onset.stage.is_open() && other.presence == Presence::Raised && other.stands_for(probe))
     };
     let is_superseded = |cause: &Cause| {
         cause.presence == Presence::Doubted
@@ -70,7 +72,7 @@ fn weigh<'a>(
 fn speaks_for_others(cause: &Cause) -> bool {
     match cause.presence {
         Presence::Fading | Presence::Doubted => !matches!(cause.hides, Hides::Nothing),
-        _ => cause.onset.open || cause.claim.hold <= SHORT_HOLD || cause.overrides.hold.is_some(),
+        _ => cause.onset.stage.is_open() || cause.claim.hold <= SHORT_HOLD || cause.overrides.hold.is_some(),
     }
 }
 
@@ -102,7 +104,7 @@ fn hide_behind<'a>(view: &View<'a>, causes: &mut [Cause<'a>], symptom: &Cause<'a
 fn could_explain(view: &View, cause: &Cause, symptom: &Cause) -> bool {
     let (one, other) = (&cause.onset, &symptom.onset);
     // An open finding stays until its cause opens, so that the verdict has no gap.
-    let in_force = one.open || (speaks_for_others(cause) && !symptom.was_open);
+    let in_force = one.stage.is_open() || (speaks_for_others(cause) && !symptom.was_open);
     // A warning never hides an outage, only the tries that met its one bad backend by chance.
     let is_chance = || symptom.shown_by.all(|probe| view.has_another_way(&cause.claim.breaks, probe));
     let is_as_grave =

@@ -11,7 +11,9 @@ use super::source::Source;
 use super::suspicion::Suspicion;
 use super::view::View;
 use crate::model::ProbeKind::{DnsReplica, DnsService, Peer, PeerMtu};
-use crate::model::{Claim, Fact, Hop, Observed, Onset, Outage, ProbeId, Reason, Scope, Severity, Uptime, Vantage};
+use crate::model::{
+    Claim, Fact, Hop, Observed, Onset, Outage, ProbeId, Reason, Scope, Severity, Stage, Uptime, Vantage,
+};
 
 /// A third outage that begins this soon after the first is flapping.
 const THREE_WITHIN: Duration = Duration::from_secs(24);
@@ -54,32 +56,32 @@ pub fn raised(view: &View, definition: &Definition, suspicion: &Suspicion) -> On
         uptime: view.uptime,
         time: view.taken,
         outages,
+        evidence_since: Some(view.uptime),
         ..Onset::default()
     };
-    let earlier = view.history.onsets.iter().find(is_this);
-    let mut onset = match earlier {
-        None => new(Vec::new()),
-        Some(earlier) if earlier.quiet_since.is_none() || earlier.open => earlier.clone(),
-        Some(earlier) => match flapping_since(view, &earlier.outages) {
-            Some(began) => {
-                let ago = SignedDuration::from_secs(i64::try_from(view.age(began).as_secs()).unwrap_or_default());
-                let time = view.taken.checked_sub(ago).unwrap_or(view.taken).min(earlier.time);
-                Onset { open: true, flapping: true, time, ..earlier.clone() }
-            }
-            None => new(earlier.outages.clone()),
-        },
+    let Some(earlier) = view.history.onsets.iter().find(is_this) else { return new(Vec::new()) };
+    let flapping = Stage::Flapping { mid_round: false };
+    let (stage, time) = match earlier.stage {
+        Stage::Suspected { .. } => (Stage::Suspected { mid_round: false }, earlier.time),
+        Stage::Open { .. } | Stage::Doubted { .. } => (Stage::Open { restored: false }, earlier.time),
+        Stage::Flapping { .. } | Stage::Paused { .. } => (flapping, earlier.time),
+        Stage::Fading { .. } => {
+            let Some(began) = flapping_since(view, &earlier.outages) else { return new(earlier.outages.clone()) };
+            let ago = SignedDuration::from_secs(i64::try_from(view.age(began).as_secs()).unwrap_or_default());
+            (flapping, view.taken.checked_sub(ago).unwrap_or(view.taken).min(earlier.time))
+        }
     };
+    let mut onset = Onset { stage, time, ..earlier.clone() };
     let state =
         |facts: &[Fact]| facts.iter().filter(|fact| !matches!(fact, Fact::Probe(_))).cloned().collect::<Vec<_>>();
     let is_same = |claim: &Claim| claim.breaks == suspicion.breaks && state(&claim.facts) == state(&suspicion.facts);
-    let came_back = onset.quiet_since.take().is_some();
-    if came_back || std::mem::take(&mut onset.seen_mid_round) {
+    let came_back = !earlier.stage.is_ongoing();
+    if came_back || earlier.stage.is_mid_round() {
         onset.uptime = view.uptime;
     }
-    if came_back || onset.restored || !onset.claim.as_ref().is_some_and(is_same) {
+    if came_back || earlier.stage.is_restored() || !earlier.claim.as_ref().is_some_and(is_same) {
         onset.evidence_since = Some(view.uptime);
     }
-    (onset.restored, onset.doubted_since) = (false, None);
     onset
 }
 
@@ -107,24 +109,30 @@ pub fn open_if_due(
         .iter()
         .any(|probe| probe.at >= onset.uptime && probe.failing_since.is_some_and(|since| since < probe.at));
     let confirmed = failed_again || shown_by.none() || definition.is_rate || hold.is_zero();
-    onset.open |= view.mode().is_one_shot() || (confirmed && left.is_zero());
+    if view.mode().is_one_shot() || (confirmed && left.is_zero()) {
+        onset.stage.confirm();
+    }
     left
 }
 
 /// What becomes of an onset that this snapshot does not raise. `None` once it is forgotten.
 pub fn not_raised(view: &View, definition: &Definition, earlier: &Onset) -> Option<(Onset, Presence)> {
     let claim = earlier.claim.as_ref()?;
-    let mut onset = earlier.clone();
-    if onset.open && onset.quiet_since.is_none() {
+    let at = |stage| Onset { stage, ..earlier.clone() };
+    let (stage, restored) = (earlier.stage, earlier.stage.is_restored());
+    if stage.is_open() && stage.is_ongoing() {
         if let Some(why) = why_unverifiable(view, definition, earlier, claim) {
-            return Some((Onset { doubted_since: None, ..onset }, Presence::Unverifiable(why)));
+            let stage = if stage.is_flapping() { stage } else { Stage::Open { restored } };
+            return Some((at(stage), Presence::Unverifiable(why)));
         }
-        let may_go_on = claim.from_probes && !definition.is_rate && !onset.flapping && shows_no_recovery(view, claim);
-        if may_go_on && view.age(*onset.doubted_since.get_or_insert(view.uptime)) < HANDOVER {
-            return Some((onset, Presence::Doubted));
+        let may_go_on =
+            claim.from_probes && !definition.is_rate && !stage.is_flapping() && shows_no_recovery(view, claim);
+        let since = if let Stage::Doubted { since, .. } = stage { since } else { view.uptime };
+        if may_go_on && view.age(since) < HANDOVER {
+            return Some((at(Stage::Doubted { since, restored }), Presence::Doubted));
         }
     }
-    ended(view, definition, onset)
+    ended(view, definition, earlier.clone())
 }
 
 /// The probes that showed it, or that have taken their place since a pod was replaced.
@@ -153,27 +161,27 @@ fn shows_no_recovery(view: &View, claim: &Claim) -> bool {
 /// An onset from the moment that its fault is taken to be over.
 pub fn ended(view: &View, definition: &Definition, mut onset: Onset) -> Option<(Onset, Presence)> {
     let claim = onset.claim.as_ref()?;
-    if onset.quiet_since.is_none() {
-        (onset.quiet_since, onset.doubted_since) = (Some(view.uptime), None);
-        let was_felt = !claim.from_probes && claim.severity == Severity::Critical && !claim.probes.is_empty();
-        if !onset.restored && !definition.is_rate && (onset.open || claim.hold <= CONFIRMING_HOLD) {
-            let certain = (onset.open || was_felt) && !claim.probes.is_empty();
-            onset.outages.push(Outage { began: onset.uptime, ended: view.uptime, certain });
-            onset.outages.drain(..onset.outages.len().saturating_sub(MOST_OUTAGES));
-        }
+    let (stage, restored) = (onset.stage, onset.stage.is_restored());
+    let is_outage = !restored && !definition.is_rate && (stage.is_open() || claim.hold <= CONFIRMING_HOLD);
+    if stage.is_ongoing() && is_outage {
+        let was_felt = !claim.from_probes && claim.severity == Severity::Critical;
+        let certain = (stage.is_open() || was_felt) && !claim.probes.is_empty();
+        onset.outages.push(Outage { began: onset.uptime, ended: view.uptime, certain });
+        onset.outages.drain(..onset.outages.len().saturating_sub(MOST_OUTAGES));
     }
-    let quiet_for = view.age(onset.quiet_since?);
-    if onset.flapping {
-        return (quiet_for < CALM).then_some((onset, Presence::Paused));
-    }
-    onset.open = false;
-    (quiet_for < THREE_WITHIN).then_some((onset, Presence::Fading))
+    let since = stage.quiet_since().unwrap_or(view.uptime);
+    let (stage, presence, kept_for) = match stage.is_flapping() {
+        true => (Stage::Paused { since }, Presence::Paused, CALM),
+        false => (Stage::Fading { since, restored }, Presence::Fading, THREE_WITHIN),
+    };
+    (view.age(since) < kept_for).then_some((Onset { stage, ..onset }, presence))
 }
 
 /// Whether all of these failures are older than a sign that the finding's fault is over. Slow probes lag like that.
 pub fn are_out_of_date(view: &View, definition: &Definition, failing: &Probes) -> bool {
     let over_at = |onset: &Onset| {
-        let rested_on = probes_like(view, onset.claim.as_ref()?).filter(|probe| onset.open && probe.passed());
+        let rested_on =
+            probes_like(view, onset.claim.as_ref()?).filter(|probe| onset.stage.is_open() && probe.passed());
         rested_on.iter().map(|probe| probe.at).chain(onset.outages.last().map(|outage| outage.ended)).max()
     };
     let over_at = view.history.onsets.iter().filter(|onset| onset.id == definition.id).filter_map(over_at).max();
@@ -205,7 +213,7 @@ fn why_unsent(view: &View, claim: &Claim, was_failing: impl Fn(&ProbeId) -> bool
 
 fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: &Claim) -> Option<String> {
     let was_failing =
-        |id: &ProbeId| claim.probes.iter().any(|known| known == id || (onset.restored && known.is_twin(id)));
+        |id: &ProbeId| claim.probes.iter().any(|known| known == id || (onset.stage.is_restored() && known.is_twin(id)));
     let now = view.probes.filter(|probe| was_failing(&probe.id));
     let is_awaited = view.history.awaited.iter().any(was_failing);
     if let Some(why) = why_unsent(view, claim, was_failing) {
@@ -221,7 +229,7 @@ fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: 
     let may_return =
         is_awaited || claim.probes.iter().any(awaits_its_turn) || now.failing().any() || definition.is_rate;
     let patience = if definition.is_rate { LOSS_WINDOW } else { RAISED_AGAIN_WITHIN };
-    if onset.restored && may_return && view.age(Uptime(0)) < patience {
+    if onset.stage.is_restored() && may_return && view.age(Uptime(0)) < patience {
         return Some("the agent has only just started".into());
     }
     // Probes that pass again show that it is over, whatever else cannot be read.
@@ -234,7 +242,7 @@ fn why_unverifiable(view: &View, definition: &Definition, onset: &Onset, claim: 
         let why = view.host.sysctls.get(key).map_or(view.host.links.why_unknown(), Observed::why_unknown)?;
         Some(format!("{key} cannot be read: {why}"))
     };
-    let sources = definition.reads.iter().filter(|source| onset.restored || **source != Source::RecentPast);
+    let sources = definition.reads.iter().filter(|source| onset.stage.is_restored() || **source != Source::RecentPast);
     claim
         .facts
         .iter()

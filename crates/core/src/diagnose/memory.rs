@@ -69,7 +69,8 @@ fn counters(host: &Host) -> BTreeMap<String, i128> {
 /// The first only: DNS pods keep the file that they started with, so their working says nothing of a later one.
 fn remember_resolver(snapshot: &mut Snapshot) {
     let has_answered = |kind| snapshot.probes.iter().any(|probe| probe.id.kind == kind && probe.passed());
-    let loop_is_open = snapshot.history.onsets.iter().any(|onset| onset.id == "dns-forward-loop" && onset.open);
+    let loop_is_open =
+        snapshot.history.onsets.iter().any(|onset| onset.id == "dns-forward-loop" && onset.stage.is_open());
     if snapshot.history.dns_worked_with.is_none() && has_answered(ProbeKind::DnsReplica) && !loop_is_open {
         let resolver = snapshot.host.node_resolver.get();
         snapshot.history.dns_worked_with = resolver.map(|resolver| resolver.nameservers.clone());

@@ -48,7 +48,7 @@ pub use memory::{CONNTRACK_INSERT_FAILURES, remember, remember_counters};
 pub use phrases::{count, list, shell_word};
 use view::View;
 
-use crate::model::{Finding, Onset, ProbeId, Report, Snapshot};
+use crate::model::{Finding, Onset, ProbeId, Report, Snapshot, Stage};
 
 /// A report, and what the next round needs to know.
 pub struct Diagnosis {
@@ -86,9 +86,9 @@ pub fn examine(snapshot: &Snapshot) -> Diagnosis {
     let view = View::new(snapshot);
     let mut causes = hiding::causes(&view);
     traffic::mark_causes(&view, &mut causes);
-    let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.open);
-    let accounted_for =
-        lasting.flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.flapping));
+    let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.stage.is_open());
+    let accounted_for = lasting
+        .flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.stage.is_flapping()));
     let is_pending =
         |cause: &&Cause| cause.is_suspected() || (cause.presence == Presence::Fading && cause.explained.dead().any());
     Diagnosis {
@@ -116,19 +116,22 @@ pub fn last_findings(snapshot: &Snapshot) -> Vec<Finding> {
 /// so only what the node's own state shows is noted. That catches a fault that is gone again before they end.
 pub fn onsets_mid_round(snapshot: &Snapshot) -> Vec<Onset> {
     let before = &snapshot.history.onsets;
-    let is_same =
-        |one: &Onset, other: &Onset| (&one.id, one.family, &one.subject) == (&other.id, other.family, &other.subject);
     let mut onsets = before.clone();
     for cause in hiding::causes(&View::new(snapshot)) {
-        let earlier = before.iter().position(|onset| is_same(onset, &cause.onset));
-        let was_raised = earlier.is_some_and(|index| before[index].quiet_since.is_none());
+        let earlier = before.iter().position(|onset| onset.is_same(&cause.onset));
+        let stage = earlier.map(|index| before[index].stage);
+        let was_raised = stage.is_some_and(Stage::is_ongoing);
         let is_raised = cause.presence == Presence::Raised;
-        let is_settled = earlier.is_some_and(|index| before[index].open && !before[index].flapping);
+        let is_settled = matches!(stage, Some(Stage::Open { .. } | Stage::Doubted { .. }));
         if cause.claim.from_probes || cause.claim.breaks.is_empty() || was_raised == is_raised || is_settled {
             continue;
         }
-        let onset = cause.into_onset();
-        let onset = Onset { open: onset.flapping, seen_mid_round: is_raised, ..onset };
+        let mut onset = cause.into_onset();
+        onset.stage = match onset.stage {
+            Stage::Flapping { .. } => Stage::Flapping { mid_round: is_raised },
+            _ if is_raised => Stage::Suspected { mid_round: true },
+            ended => ended,
+        };
         match earlier {
             Some(index) => onsets[index] = onset,
             None => onsets.push(onset),

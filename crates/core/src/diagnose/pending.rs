@@ -16,7 +16,8 @@ pub fn report(view: &View, causes: &[Cause]) -> Option<Pending> {
     if view.mode().is_one_shot() {
         return None;
     }
-    let is_named = |probe: &ProbeResult| causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe));
+    let is_named =
+        |probe: &ProbeResult| causes.iter().any(|cause| cause.onset.stage.is_open() && cause.stands_for(probe));
     let unnamed = view.probes.filter(|probe| !probe.id.kind.is_informational() && !is_named(probe));
     let just_failed = unnamed.iter().filter(|probe| probe.all_failed() && view.failing_for(probe) < UNSETTLED);
     let suspected = causes.iter().filter(|cause| cause.is_suspected() && !cause.overrides.ignore);

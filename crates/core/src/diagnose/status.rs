@@ -33,7 +33,7 @@ pub fn doubts_at_start(view: &View, causes: &[Cause]) -> BTreeSet<Check> {
     if !view.is_starting() {
         return BTreeSet::new();
     }
-    let is_named = |probe| causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe));
+    let is_named = |probe| causes.iter().any(|cause| cause.onset.stage.is_open() && cause.stands_for(probe));
     let failing = view.probes.iter().filter(|probe| probe.all_failed() && !is_named(probe)).map(|probe| &probe.id);
     let unproven = failing.chain(&view.history.awaited).filter(|id| id.kind.is_essential());
     let suspected = causes.iter().filter(|cause| cause.is_suspected() && !cause.overrides.ignore);
@@ -120,7 +120,7 @@ fn awaits_a_cause(view: &View, causes: &[Cause], check: Check) -> bool {
     };
     lost.iter().any(|probe| {
         (view.failing_for(probe) >= KEEPS_FAILING || was_told(probe))
-            && !causes.iter().any(|cause| cause.onset.open && cause.stands_for(probe))
+            && !causes.iter().any(|cause| cause.onset.stage.is_open() && cause.stands_for(probe))
     })
 }
 

@@ -12,7 +12,7 @@ pub fn is_carried(view: &View, causes: &[Cause], family: Family) -> Option<bool>
     if !view.expected_families().contains(&family) {
         return None;
     }
-    if causes.iter().any(|cause| cause.onset.open && shuts_in_unseen(view, cause, family)) {
+    if causes.iter().any(|cause| cause.onset.stage.is_open() && shuts_in_unseen(view, cause, family)) {
         return Some(false);
     }
     let probes = witnesses(view, family);

@@ -86,7 +86,7 @@ impl<'a> View<'a> {
 
     /// Whether this finding was open before this diagnosis, also before a restart.
     pub fn is_open(&self, finding: &Definition) -> bool {
-        self.history.onsets.iter().any(|onset| onset.id == finding.id && onset.open)
+        self.history.onsets.iter().any(|onset| onset.id == finding.id && onset.stage.is_open())
     }
 
     pub fn api_is_fresh(&self) -> bool {
@@ -198,7 +198,7 @@ fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
             .history
             .onsets
             .iter()
-            .any(|onset| onset.id == kube_proxy_down::FINDING.id && onset.quiet_since.is_none())
+            .any(|onset| onset.id == kube_proxy_down::FINDING.id && onset.stage.is_ongoing())
         && probe.id.address.is_some_and(|address| address.port() == KUBE_PROXY_METRICS_PORT);
     probe.reason() == Some(Reason::Local)
         || is_unproven_stand_in

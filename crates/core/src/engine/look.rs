@@ -143,7 +143,9 @@ impl Engine {
     ) {
         let (history, is_one_shot) = (&self.snapshot.history, self.snapshot.mode().is_one_shot());
         // A new agent owes a verdict on everything, and cannot wait for each probe's turn.
-        let eager = is_one_shot || history.starting == Some(true) || history.onsets.iter().any(|onset| onset.restored);
+        let eager = is_one_shot
+            || history.starting == Some(true)
+            || history.onsets.iter().any(|onset| onset.stage.is_restored());
         for planned in &self.plan {
             if !self.in_flight.contains(&planned.id)
                 && let Some(tries) = efforts.tries(planned, self.results.last(&planned.id), turn, eager, now.uptime)

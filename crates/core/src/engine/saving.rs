@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::worked::WhatWorked;
 use super::{Action, Now, timeline};
-use crate::model::{Change, History, Onset, SavedState, Severity, TimelineEntry, Uptime};
+use crate::model::{Change, History, Onset, SavedState, Severity, Stage, TimelineEntry, Uptime};
 
 /// Between two writes, when a finding has opened or closed, or something has worked for the first time.
 const GAP: Duration = Duration::from_secs(3);
@@ -17,18 +17,17 @@ pub fn restore(history: &mut History, saved: SavedState, now: Now) -> WhatWorked
     // Times since the start of another process mean nothing in this one.
     let resumed = |onset: Onset| Onset {
         uptime: now.uptime,
-        quiet_since: None,
-        doubted_since: None,
+        stage: Stage::Open { restored: true },
         outages: Vec::new(),
-        flapping: false,
         evidence_since: None,
-        restored: true,
         ..onset
     };
-    for old in saved.onsets.into_iter().filter(|onset| onset.open) {
-        let is_same = |new: &&mut Onset| (&new.id, new.family, &new.subject) == (&old.id, old.family, &old.subject);
-        match history.onsets.iter_mut().find(is_same) {
-            Some(new) if new.quiet_since.is_none() => (new.open, new.time, new.change) = (true, old.time, old.change),
+    for old in saved.onsets.into_iter().filter(|onset| onset.stage.is_open()) {
+        match history.onsets.iter_mut().find(|new| new.is_same(&old)) {
+            Some(new) if new.stage.is_ongoing() => {
+                new.stage.confirm();
+                (new.time, new.change) = (old.time, old.change);
+            }
             Some(_) => {}
             None => history.onsets.push(resumed(old)),
         }
@@ -55,7 +54,7 @@ fn gist(history: &History, worked: &WhatWorked) -> u64 {
     let mut digest = DefaultHasher::new();
     (worked.revision, &history.had_pod_routes, &history.default_route_carried_pods).hash(&mut digest);
     history.fitting_uplink_mtu.hash(&mut digest);
-    for onset in history.onsets.iter().filter(|onset| onset.open) {
+    for onset in history.onsets.iter().filter(|onset| onset.stage.is_open()) {
         let is_critical = onset.claim.as_ref().is_some_and(|claim| claim.severity == Severity::Critical);
         (&onset.id, onset.family, &onset.subject, onset.time, is_critical).hash(&mut digest);
     }
@@ -81,7 +80,7 @@ impl Saver {
             had_pod_routes: history.had_pod_routes.clone(),
             default_route_carried_pods: history.default_route_carried_pods.clone(),
             fitting_uplink_mtu: history.fitting_uplink_mtu,
-            onsets: history.onsets.iter().filter(|onset| onset.open).cloned().collect(),
+            onsets: history.onsets.iter().filter(|onset| onset.stage.is_open()).cloned().collect(),
             timeline: history.timeline.clone(),
         })))
     }

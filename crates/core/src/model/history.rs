@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Advice, Break, Check, Family, FirewallRule, Message, Name, PathHop, ProbeId, ProbeKind, ProvenConfig,
-    RoutingHistory, Severity, Uptime, Vantage,
+    RoutingHistory, Severity, Stage, Uptime, Vantage,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -68,28 +68,13 @@ pub struct Onset {
     /// When its hold time began.
     pub uptime: Uptime,
     pub time: Timestamp,
-    /// It was confirmed, and has outlasted its hold time.
-    pub open: bool,
+    #[serde(flatten)]
+    pub stage: Stage,
     /// The change just before it.
     pub change: Option<TimelineEntry>,
-    /// Since when it has not been raised.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub quiet_since: Option<Uptime>,
-    /// Since when it has stayed open without being raised, because nothing shows yet that it is over.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub doubted_since: Option<Uptime>,
-    /// When its latest outages ended, oldest first.
+    /// Its latest outages, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outages: Vec<Outage>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub flapping: bool,
-    /// It was seen while probes were under way, and no diagnosis has weighed it yet.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    #[serde(rename = "glimpsed")]
-    pub seen_mid_round: bool,
-    /// It was open before the agent restarted, and has not been raised since.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub restored: bool,
     /// Since when its evidence beside the probes has stayed the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence_since: Option<Uptime>,
@@ -221,6 +206,13 @@ pub struct Worked {
     pub name: String,
     /// Brought up to date once a day.
     pub last: Timestamp,
+}
+
+impl Onset {
+    /// Whether both are of one finding, in one family and about one subject.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.id, self.family, &self.subject) == (&other.id, other.family, &other.subject)
+    }
 }
 
 impl TimelineEntry {

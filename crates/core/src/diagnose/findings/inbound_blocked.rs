@@ -19,8 +19,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
         let named = firewall::distinct(&culprits);
         // A finding about this node's own probes may name the same rule.
-        let mut others =
-            view.history.onsets.iter().filter(|onset| onset.id != FINDING.id && onset.quiet_since.is_none());
+        let mut others = view.history.onsets.iter().filter(|onset| onset.id != FINDING.id && onset.stage.is_ongoing());
         let first = named.first()?.rule;
         if others.any(|onset| onset.claim.as_ref().is_some_and(|claim| claim.firewall.contains(first))) {
             return None;

@@ -19,8 +19,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let how_often = |node: &str| seconds_with(&lossy.on_node(node), view.uptime, |run| run.failed).len();
     let worst = lossy.nodes().into_iter().map(how_often).max().unwrap_or_default();
     // Once it is known to be, a peer's lucky spell does not undo that.
-    let is_known_as_ours =
-        view.history.onsets.iter().any(|onset| onset.id == FINDING.id && onset.open && onset.subject.is_empty());
+    let is_known_as_ours = view
+        .history
+        .onsets
+        .iter()
+        .any(|onset| onset.id == FINDING.id && onset.stage.is_open() && onset.subject.is_empty());
     let least = if is_known_as_ours { 0 } else { worst / 2 };
     let alike = lossy.nodes().into_iter().filter(|node| how_often(node) > least).count();
     let is_everyone = alike * 2 > peers.nodes().len();
