@@ -17,8 +17,8 @@ use http_body_util::{BodyExt, Full};
 use kube::core::params::{GetParams, PostParams, WatchParams};
 use nodenet_core::model::Api;
 use nodenet_io::root_cause;
-use nodenet_k8s::Object;
 use nodenet_k8s::kind::Kind;
+use nodenet_k8s::{ListMeta, Object};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -128,7 +128,7 @@ impl Client {
     /// The same for a type that several API groups serve.
     pub async fn get_of<T: DeserializeOwned + Send>(
         &self,
-        kind: Kind,
+        kind: &'static Kind,
         name: &str,
         bytes: &mut usize,
     ) -> Result<Option<T>, Error> {
@@ -162,7 +162,7 @@ impl Client {
     }
 
     /// Sends a request whose answer is of no interest.
-    pub async fn write(&self, verb: &str, kind: Kind, request: Built) -> Result<(), Error> {
+    pub async fn write(&self, verb: &str, kind: &'static Kind, request: Built) -> Result<(), Error> {
         let body = self.send(verb, kind, request).await?;
         read(body, &mut Splitter::stream(kind), MOST_BYTES, &mut |_| Ok(())).await.map(drop)
     }
@@ -212,7 +212,7 @@ impl Client {
         Ok((response.map(|body| body.map_err(Error::from).boxed_unsync()), connection.opened.elapsed() < RBAC_WARM_UP))
     }
 
-    async fn send(&self, verb: &str, kind: Kind, request: Built) -> Result<Body, Error> {
+    async fn send(&self, verb: &str, kind: &'static Kind, request: Built) -> Result<Body, Error> {
         let (response, is_new) = self.exchange(request.map_err(|_| Error::Unsupported)?).await?;
         let permission = format!("{verb} {}", kind.plural);
         let status = response.status().as_u16();
@@ -260,16 +260,10 @@ async fn read_list(body: Body, query: &Query, each: Each<'_>) -> Result<Listed, 
     struct Envelope {
         metadata: ListMeta,
     }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct ListMeta {
-        resource_version: String,
-        r#continue: Option<String>,
-    }
     let mut splitter = Splitter::list(query.kind);
     let bytes = read(body, &mut splitter, query.most_bytes, each).await?;
     let Envelope { metadata } = serde_json::from_slice(splitter.envelope())?;
-    let next_page = metadata.r#continue.filter(|token| !token.is_empty());
+    let next_page = metadata.next_page();
     Ok(Listed { version: metadata.resource_version, bytes, next_page })
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use nodenet_core::model::Severity;
-use nodenet_k8s::kind::EVENTS;
+use nodenet_k8s::kind::EVENT;
 use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -77,7 +77,7 @@ fn node_budget() -> Budget {
 
 pub async fn deliver(client: Arc<Client>, outbox: Arc<Outbox>) {
     // The API takes Events about a Node only here and in kube-system.
-    let query = Query::new(EVENTS, "default");
+    let query = Query::new(EVENT, "default");
     let mut budget = node_budget();
     loop {
         let event = outbox.next(&mut budget, || client.nodes()).await.to_string();

@@ -2,11 +2,12 @@
 
 use kube::core::Request;
 use kube::core::params::ListParams;
-use nodenet_k8s::kind::{Kind, SLICES};
+use nodenet_k8s::SERVICE_NAME;
+use nodenet_k8s::kind::{Kind, SLICE};
 
 #[derive(Debug, Clone)]
 pub struct Query {
-    pub kind: Kind,
+    pub kind: &'static Kind,
     namespace: Option<String>,
     pub params: ListParams,
     /// A longer answer is broken off.
@@ -23,13 +24,13 @@ pub fn split_name(name: &str) -> (&str, &str) {
 
 impl Query {
     /// Across all namespaces if `namespace` is empty.
-    pub fn new(kind: Kind, namespace: &str) -> Self {
+    pub fn new(kind: &'static Kind, namespace: &str) -> Self {
         let namespace = (!namespace.is_empty()).then(|| namespace.to_owned());
         Self { kind, namespace, params: ListParams::default(), most_bytes: MOST_BYTES }
     }
 
     /// The one object `namespace/name`, or `name`.
-    pub fn named(kind: Kind, name: &str) -> Self {
+    pub fn named(kind: &'static Kind, name: &str) -> Self {
         let (namespace, name) = split_name(name);
         Self::new(kind, namespace).fields(format!("metadata.name={name}"))
     }
@@ -37,7 +38,7 @@ impl Query {
     /// The EndpointSlices of the Service `namespace/name`.
     pub fn slices_of(service: &str) -> Self {
         let (namespace, name) = split_name(service);
-        Self::new(SLICES, namespace).labels(format!("kubernetes.io/service-name={name}"))
+        Self::new(SLICE, namespace).labels(format!("{SERVICE_NAME}={name}"))
     }
 
     pub fn fields(mut self, selector: String) -> Self {
@@ -70,10 +71,6 @@ impl Query {
     }
 
     pub fn request(&self) -> Request {
-        let Kind { prefix, plural } = self.kind;
-        Request::new(match &self.namespace {
-            Some(namespace) => format!("{prefix}/namespaces/{namespace}/{plural}"),
-            None => format!("{prefix}/{plural}"),
-        })
+        Request::new(self.kind.path(self.namespace.as_deref()))
     }
 }

@@ -26,23 +26,23 @@ pub struct Splitter {
 }
 
 /// `levels` counts the fields around an object's `spec.containers`.
-fn trimmer(kind: Kind, levels: usize) -> Trimmer {
+fn trimmer(kind: &Kind, levels: usize) -> Trimmer {
     if kind.is_written_by_tenants() { Trimmer::below(levels) } else { Trimmer::default() }
 }
 
 impl Splitter {
     /// For `{"metadata": {...}, "items": [object, ...]}`.
-    pub fn list(kind: Kind) -> Self {
+    pub fn list(kind: &Kind) -> Self {
         Self { object_depth: 2, object: trimmer(kind, 1), ..Self::default() }
     }
 
     /// For objects that follow one another.
-    pub fn stream(kind: Kind) -> Self {
+    pub fn stream(kind: &Kind) -> Self {
         Self { among_objects: true, object: trimmer(kind, 1), ..Self::default() }
     }
 
     /// For `{"type": ..., "object": object}`, one after another.
-    pub fn watch(kind: Kind) -> Self {
+    pub fn watch(kind: &Kind) -> Self {
         Self { object: trimmer(kind, 2), ..Self::stream(kind) }
     }
 
@@ -105,7 +105,7 @@ impl Splitter {
 
 #[cfg(test)]
 mod tests {
-    use nodenet_k8s::kind::{NODES, PODS};
+    use nodenet_k8s::kind::{NODE, POD};
     use proptest::prelude::*;
     use serde_json::{Value, json};
 
@@ -132,14 +132,14 @@ mod tests {
         ) {
             let items: Vec<_> = texts.iter().map(|text| json!({text: [{"b": text}]})).collect();
             let metadata = json!({"resourceVersion": "7", "nested": {"a": texts}});
-            let mut list = Splitter::list(PODS);
+            let mut list = Splitter::list(POD);
             let text = format!("{:#}", json!({"items": items, "metadata": metadata}));
             prop_assert_eq!(&split(&mut list, &text, chunk_size).unwrap(), &items);
             let envelope: Value = serde_json::from_slice(list.envelope()).unwrap();
             prop_assert_eq!(envelope, json!({"items": [], "metadata": metadata}));
 
             let lines: String = items.iter().map(|item| format!("{item}\n")).collect();
-            prop_assert_eq!(split(&mut Splitter::stream(PODS), &lines, chunk_size).unwrap(), items);
+            prop_assert_eq!(split(&mut Splitter::stream(POD), &lines, chunk_size).unwrap(), items);
         }
     }
 
@@ -158,21 +158,21 @@ mod tests {
         });
         let next = json!({"metadata": {"name": "next"}});
         let list = json!({"items": [pod, next]}).to_string();
-        assert_eq!(split(&mut Splitter::list(PODS), &list, 16384).unwrap(), [trimmed.clone(), next]);
+        assert_eq!(split(&mut Splitter::list(POD), &list, 16384).unwrap(), [trimmed.clone(), next]);
         let event = json!({"type": "ADDED", "object": pod}).to_string();
-        let events = split(&mut Splitter::watch(PODS), &event, 1001).unwrap();
+        let events = split(&mut Splitter::watch(POD), &event, 1001).unwrap();
         assert_eq!(events, [json!({"type": "ADDED", "object": trimmed})]);
     }
 
     #[test]
     fn the_platforms_objects_are_not_trimmed() {
         let node = json!({"status": {"images": vec!["image"; 30_000]}});
-        assert_eq!(split(&mut Splitter::stream(NODES), &node.to_string(), 16384).unwrap(), [node]);
+        assert_eq!(split(&mut Splitter::stream(NODE), &node.to_string(), 16384).unwrap(), [node]);
     }
 
     #[test]
     fn an_endless_object_is_refused() {
         let text = format!(r#"{{"a": "{}"#, "x".repeat(MAX_OBJECT_BYTES));
-        assert!(matches!(split(&mut Splitter::stream(NODES), &text, 16384), Err(Error::Malformed(_))));
+        assert!(matches!(split(&mut Splitter::stream(NODE), &text, 16384), Err(Error::Malformed(_))));
     }
 }

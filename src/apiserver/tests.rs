@@ -12,8 +12,8 @@ use http_body_util::StreamBody;
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use nodenet_core::model::Api;
-use nodenet_k8s::kind::{Kind, NODES};
-use nodenet_k8s::{Meta, Object};
+use nodenet_k8s::kind::{Kind, NODE};
+use nodenet_k8s::{Meta, Object, Resource};
 use rustls::pki_types::PrivateKeyDer;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,8 +31,11 @@ struct Node {
     metadata: Meta,
 }
 
+impl Resource for Node {
+    const KIND: &'static Kind = NODE;
+}
+
 impl Object for Node {
-    const KIND: Kind = NODES;
     type Slim = String;
 
     fn meta(&self) -> &Meta {
@@ -147,7 +150,7 @@ fn holds(mirror: &mirror::Mirror<String>, nodes: &[(&str, &str)]) -> bool {
 async fn a_mirror_follows_its_watch_resumes_it_and_lists_again_once_it_expires() {
     let mut server = Server::start().await;
     let client = server.client(&[server.address]);
-    let nodes = mirror::start::<Node>(&client, Query::new(NODES, ""));
+    let nodes = mirror::start::<Node>(&client, Query::new(NODE, ""));
     server.list("2", &[node("a", "1"), node("b", "2")]).await;
     let watch = server.answer(&["watch=true", "resourceVersion=2", "Bearer first"], 200).await;
     watch.send(json!({"type": "MODIFIED", "object": node("a", "3")})).unwrap();
@@ -170,7 +173,7 @@ async fn a_mirror_follows_its_watch_resumes_it_and_lists_again_once_it_expires()
 async fn a_list_that_is_too_large_for_one_answer_is_read_in_pages() {
     let mut server = Server::start().await;
     let client = server.client(&[server.address]);
-    let nodes = mirror::start::<Node>(&client, Query::new(NODES, ""));
+    let nodes = mirror::start::<Node>(&client, Query::new(NODE, ""));
     let large = json!({"metadata": {"name": "gone"}, "padding": "x".repeat(1 << 20)});
     server.list("1", &vec![large; 33]).await;
     let page = |name, next| json!({"metadata": {"resourceVersion": "7", "continue": next}, "items": [node(name, "2")]});
@@ -187,7 +190,7 @@ async fn a_list_that_is_too_large_for_one_answer_is_read_in_pages() {
 async fn a_crowded_mirror_leaves_dispensable_objects_out_until_they_change() {
     let mut server = Server::start().await;
     let client = server.client(&[server.address]);
-    let nodes = mirror::start::<Node>(&client, Query::new(NODES, ""));
+    let nodes = mirror::start::<Node>(&client, Query::new(NODE, ""));
     server.list("1", &(0..600).map(|n| node(&n.to_string(), "1")).collect::<Vec<_>>()).await;
     let watch = server.answer(&["watch=true"], 200).await;
     watch.send(json!({"type": "MODIFIED", "object": node("599", "2")})).unwrap();
@@ -199,7 +202,7 @@ async fn a_crowded_mirror_leaves_dispensable_objects_out_until_they_change() {
 async fn a_denial_is_named_and_is_no_outage() {
     let mut server = Server::start().await;
     let client = server.client(&[server.address]);
-    let nodes = mirror::start::<Node>(&client, Query::new(NODES, ""));
+    let nodes = mirror::start::<Node>(&client, Query::new(NODE, ""));
     server.answer(&[], 403).await;
     let denied = "RBAC denies the agent permission to list nodes";
     until("it is denied", || nodes.get().objects.why_unknown() == Some(denied)).await;

@@ -32,13 +32,13 @@ pub fn node(number: usize) -> Value {
 
 pub fn pod(number: usize) -> Value {
     json!({"metadata": {"name": format!("agent-{number}"), "namespace": "mine"},
-           "spec": {"nodeName": format!("n{number}")}, "status": {"phase": "Running"}})
+           "spec": {"nodeName": format!("n{number}"), "hostNetwork": true}, "status": {"phase": "Running"}})
 }
 
 pub fn page(path: &str, total: usize, item: fn(usize) -> Value) -> (u16, String) {
     let parameter = |name| path.split(['?', '&']).find_map(|pair| pair.strip_prefix(name)?.parse::<usize>().ok());
     let start = parameter("continue=").unwrap_or(0);
-    let end = total.min(start + parameter("limit=").unwrap());
+    let end = total.min(start + parameter("limit=").unwrap_or(total));
     let next = if end < total { end.to_string() } else { String::new() };
     (200, json!({"metadata": {"continue": next}, "items": (start..end).map(item).collect::<Vec<_>>()}).to_string())
 }

@@ -10,33 +10,35 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::Meta;
+use crate::kind::{Kind, kind};
 
-/// An API group that may hold Calico's objects.
-#[derive(Clone, Copy)]
+/// Calico's kinds in one of the API groups that may hold them.
 pub struct Group {
-    pub prefix: &'static str,
-    /// The plural of the IPAM's settings.
-    pub configs: &'static str,
+    pub pools: Kind,
+    pub blocks: Kind,
+    pub affinities: Kind,
+    pub configs: Kind,
 }
 
 /// The usual one first. Newer installs may keep their CRDs in the second.
-pub const GROUPS: [Group; 2] = [
-    Group { prefix: "/apis/crd.projectcalico.org/v1", configs: "ipamconfigs" },
-    Group { prefix: "/apis/projectcalico.org/v3", configs: "ipamconfigurations" },
+pub const GROUPS: [&Group; 2] = [
+    &Group::of(kind("IPAMConfig", "crd.projectcalico.org", "ipamconfigs", "")),
+    &Group::of(Kind { version: "v3", ..kind("IPAMConfiguration", "projectcalico.org", "ipamconfigurations", "") }),
 ];
 
 impl Group {
-    pub fn with_version(self) -> &'static str {
-        self.prefix.trim_start_matches("/apis/")
-    }
-
-    pub fn name(self) -> &'static str {
-        self.with_version().split('/').next().unwrap_or_default()
+    const fn of(configs: Kind) -> Self {
+        Self {
+            pools: Kind { name: "IPPool", plural: "ippools", ..configs },
+            blocks: Kind { name: "IPAMBlock", plural: "ipamblocks", ..configs },
+            affinities: Kind { name: "BlockAffinity", plural: "blockaffinities", ..configs },
+            configs,
+        }
     }
 }
 
 #[derive(Deserialize)]
-pub struct Resource<Spec> {
+pub struct CustomResource<Spec> {
     pub metadata: Meta,
     pub spec: Spec,
 }
@@ -53,7 +55,7 @@ pub struct PoolSpec {
     assignment_mode: Option<String>,
 }
 
-impl Resource<PoolSpec> {
+impl CustomResource<PoolSpec> {
     pub fn into_pool(self) -> CalicoPool {
         let Self { metadata, spec } = self;
         let selects =
@@ -126,6 +128,10 @@ pub struct Block {
 }
 
 impl BlockSpec {
+    pub fn allocated(&self) -> usize {
+        self.allocations.iter().flatten().count()
+    }
+
     pub fn seen_from(&self, node: &str) -> Block {
         let own = self.affinity.as_deref().and_then(|affinity| affinity.strip_prefix("host:")) == Some(node);
         let mut block = Block { cidr: self.cidr, own, free: 0, allocations: Vec::new() };

@@ -9,15 +9,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::kind::Kind;
-use crate::{Meta, Object};
-
-pub const CILIUM_NODES: Kind = Kind::new("/apis/cilium.io/v2", "ciliumnodes");
+use crate::kind::{CILIUM_NODE, Kind};
+use crate::{Meta, Object, Resource};
 
 /// Its parts are read in a second step, so that a form that is not known does not pass for an outage of the API.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct CiliumNodeObject {
+pub struct CiliumNode {
     metadata: Meta,
     spec: Value,
     status: Value,
@@ -65,8 +63,11 @@ struct OperatorStatus {
     error: String,
 }
 
-impl Object for CiliumNodeObject {
-    const KIND: Kind = CILIUM_NODES;
+impl Resource for CiliumNode {
+    const KIND: &'static Kind = CILIUM_NODE;
+}
+
+impl Object for CiliumNode {
     type Slim = Result<Cilium, String>;
 
     fn meta(&self) -> &Meta {
@@ -93,7 +94,7 @@ impl Object for CiliumNodeObject {
     }
 }
 
-impl CiliumNodeObject {
+impl CiliumNode {
     fn own_addresses(&self) -> Vec<IpAddr> {
         let listed = self.spec["addresses"].as_array().into_iter().flatten();
         let router = listed.filter(|address| address["type"] == "CiliumInternalIP").map(|address| &address["ip"]);

@@ -1,44 +1,33 @@
-//! The API's objects with only the fields that the agent uses, and their conversion to the model.
+//! Kubernetes objects with only the fields that nodenet uses: one type for each kind, for the agent and the client,
+//! from the API and from manifests alike.
 //!
-//! k8s-openapi's types would keep every field of every pod while it is parsed, and add megabytes of code.
+//! The agent decodes what tenants write, so a type must accept everything that the API server does. It keeps only each
+//! object's `Object::Slim`. k8s-openapi's types would hold every field while it is parsed, and add megabytes of code.
 
+mod address;
 pub mod calico;
 pub mod cilium;
 pub mod condition;
+mod endpoint_slice;
 pub mod kind;
 mod node;
 mod object;
 mod own_node;
 mod pod;
 mod service;
+mod small_kinds;
 mod tunnel_ends;
+mod workload;
 
-pub use node::NodeObject;
+pub use endpoint_slice::{Backend, EndpointSlice, Endpoints, SERVICE_NAME, SliceEndpoint, SliceFacts};
+pub use node::Node;
 pub use nodenet_core::model::clip;
-pub use object::{Meta, Object};
+pub use object::{Condition, ListMeta, Meta, Named, Object, Reference, Resource};
 pub use own_node::{OwnNode, OwnNodeObject};
-pub use pod::{PodFacts, PodObject};
-use serde::Deserialize;
-pub use service::{Backend, ServiceCidrObject, ServiceFacts, ServiceObject, Slice, SliceObject};
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Condition {
-    pub r#type: String,
-    pub status: String,
-    pub reason: String,
-    pub message: String,
-}
-
-impl Condition {
-    fn find<'a>(conditions: &'a [Self], name: &str) -> Option<&'a Self> {
-        conditions.iter().find(|condition| condition.r#type == name)
-    }
-
-    fn holds(&self) -> bool {
-        self.status == "True"
-    }
-}
+pub use pod::{Container, DnsPolicy, Pod, PodFacts, StateDetail};
+pub use service::{Service, ServiceFacts, ServicePort, ServiceType};
+pub use small_kinds::{ApiGroup, ConfigMap, Event, Lease, NetworkPolicy, ServiceCidr};
+pub use workload::Workload;
 
 #[cfg(test)]
 fn slim<T: Object>(json: serde_json::Value) -> T::Slim {

@@ -1,11 +1,12 @@
 use std::net::IpAddr;
 
-use nodenet_core::model::Node;
+use ipnetwork::IpNetwork;
+use nodenet_core::model;
 use serde::Deserialize;
 
 use super::tunnel_ends::Annotations;
-use super::{Condition, Meta, Object, clip};
-use crate::kind::{Kind, NODES};
+use super::{Condition, Meta, Object, Resource, clip};
+use crate::kind::{Kind, NODE};
 
 const LEAVING_TAINTS: [&str; 5] = [
     "ToBeDeletedByClusterAutoscaler",
@@ -17,7 +18,7 @@ const LEAVING_TAINTS: [&str; 5] = [
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct NodeObject {
+pub struct Node {
     metadata: Metadata,
     spec: Spec,
     status: Status,
@@ -55,7 +56,8 @@ struct Status {
     node_info: NodeInfo,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Address {
     r#type: String,
     address: String,
@@ -64,7 +66,8 @@ struct Address {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Allocatable {
-    pods: String,
+    /// A manifest may leave it unquoted.
+    pods: serde_json::Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,21 +77,46 @@ struct NodeInfo {
     kubelet_version: String,
 }
 
-impl NodeObject {
+impl Resource for Node {
+    const KIND: &'static Kind = NODE;
+}
+
+/// For a Node's metadata, which is often listed alone.
+impl Meta {
+    pub fn zone(&self) -> Option<&str> {
+        self.label("topology.kubernetes.io/zone")
+    }
+
+    /// Fargate's and virtual nodes say that they are Linux, and yet run no DaemonSet.
+    pub fn is_virtual_node(&self) -> bool {
+        self.label("eks.amazonaws.com/compute-type") == Some("fargate") || self.label("type") == Some("virtual-kubelet")
+    }
+}
+
+impl Node {
+    pub fn pod_cidrs(&self) -> impl Iterator<Item = IpNetwork> {
+        self.spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok())
+    }
+
+    /// Of any type.
+    pub fn has_address(&self, address: IpAddr) -> bool {
+        self.status.addresses.iter().any(|own| own.address.parse() == Ok(address))
+    }
+
     pub(super) fn conditions(&self) -> &[Condition] {
         &self.status.conditions
     }
 }
 
-impl Object for NodeObject {
-    const KIND: Kind = NODES;
-    type Slim = Node;
+impl Object for Node {
+    type Slim = model::Node;
 
     fn meta(&self) -> &Meta {
         &self.metadata.common
     }
 
-    fn slim(self) -> Node {
+    fn slim(self) -> model::Node {
+        let (zone, pod_cidrs) = (self.meta().zone().map(Into::into), self.pod_cidrs().collect());
         let Self { metadata: Metadata { common: metadata, annotations }, spec, status } = self;
         let of_type = |wanted: &str| -> Vec<_> {
             let matching = status.addresses.iter().filter(|address| address.r#type == wanted);
@@ -99,15 +127,15 @@ impl Object for NodeObject {
         external.retain(|outer| addresses.iter().all(|own| own.is_ipv4() != outer.is_ipv4()));
         let condition = Condition::find(&status.conditions, "Ready");
         let not_ready_reason = condition.filter(|ready| !ready.holds()).map(|ready| clip(&ready.message));
-        Node {
+        model::Node {
             created: metadata.creation_timestamp,
-            zone: metadata.label("topology.kubernetes.io/zone").map(Into::into),
+            zone,
             addresses,
             outer_addresses: external,
             preset: preset(&metadata, &spec, &status.node_info).map(str::to_owned),
-            pod_cidrs: spec.pod_cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect(),
+            pod_cidrs,
             tunnel_ends: annotations.tunnel_ends(),
-            max_pods: count(&status.allocatable.pods),
+            max_pods: status.allocatable.pods.as_str().and_then(count),
             ready: condition.is_some_and(Condition::holds),
             leaving: metadata.deletion_timestamp.is_some()
                 || spec.taints.iter().any(|taint| LEAVING_TAINTS.contains(&taint.key.as_str()))
@@ -147,7 +175,7 @@ mod tests {
 
     #[test]
     fn a_node_keeps_its_address_order_ranges_and_limit() {
-        let node = slim::<NodeObject>(json!({
+        let node = slim::<Node>(json!({
             "metadata": {"name": "w1", "labels": {"topology.kubernetes.io/zone": "a"}},
             "spec": {"podCIDRs": ["fd00::/64", "10.244.0.0/24"], "taints": [{"key": "node.kubernetes.io/unschedulable"}]},
             "status": {
@@ -171,7 +199,7 @@ mod tests {
     fn an_external_address_stands_in_only_for_a_family_that_is_missing() {
         let listed = [("InternalIP", "10.0.0.2"), ("ExternalIP", "203.0.113.1"), ("ExternalIP", "2001:db8::1")];
         let addresses = listed.map(|(kind, address)| json!({"type": kind, "address": address}));
-        let node = slim::<NodeObject>(json!({"status": {"addresses": addresses}}));
+        let node = slim::<Node>(json!({"status": {"addresses": addresses}}));
         assert_eq!(json!([node.addresses, node.outer_addresses]), json!([["10.0.0.2"], ["2001:db8::1"]]));
     }
 
@@ -184,7 +212,7 @@ mod tests {
             (json!({"metadata": {"labels": {"microk8s.io/cluster": "true"}}}), Some("microk8s")),
             (json!({"metadata": {"labels": {"node.openshift.io/os_id": "rhcos"}}}), Some("openshift")),
         ] {
-            assert_eq!(slim::<NodeObject>(object).preset.as_deref(), preset);
+            assert_eq!(slim::<Node>(object).preset.as_deref(), preset);
         }
     }
 
@@ -195,7 +223,7 @@ mod tests {
             json!({"spec": {"taints": [{"key": "ToBeDeletedByClusterAutoscaler"}]}}),
             json!({"status": {"conditions": [{"type": "Ready", "status": "False", "message": "node is shutting down"}]}}),
         ] {
-            assert!(slim::<NodeObject>(object.clone()).leaving, "{object}");
+            assert!(slim::<Node>(object.clone()).leaving, "{object}");
         }
     }
 }

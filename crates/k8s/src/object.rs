@@ -1,15 +1,19 @@
-//! What the transport needs to know of any object.
-
-use std::collections::BTreeMap;
+//! What all kinds of object share.
 
 use jiff::Timestamp;
+use nodenet_core::analysis::selector::Labels;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::kind::Kind;
 
-pub trait Object: DeserializeOwned + Send + 'static {
-    const KIND: Kind;
+/// The type of one kind of object.
+pub trait Resource: DeserializeOwned + Send + 'static {
+    const KIND: &'static Kind;
+}
+
+/// A kind of which the agent keeps a digest.
+pub trait Object: Resource {
     /// What is kept.
     type Slim: PartialEq + Send + Sync + 'static;
 
@@ -26,8 +30,8 @@ pub trait Object: DeserializeOwned + Send + 'static {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "an object's metadata")]
 pub struct Meta {
     pub name: String,
     pub namespace: String,
@@ -35,7 +39,9 @@ pub struct Meta {
     pub resource_version: String,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
+    pub owner_references: Vec<Reference>,
+    /// Like every `too_large`, set by the agent's transport in place of a field that it has left out.
     pub labels_too_large: bool,
 }
 
@@ -47,5 +53,53 @@ impl Meta {
 
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.get(name).map(String::as_str)
+    }
+}
+
+/// An object of any kind, for its name and labels.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Named {
+    pub metadata: Meta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ListMeta {
+    pub resource_version: String,
+    r#continue: Option<String>,
+}
+
+impl ListMeta {
+    /// The token for the next page, if there is one.
+    pub fn next_page(&self) -> Option<String> {
+        self.r#continue.clone().filter(|token| !token.is_empty())
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, expecting = "a reference to an object")]
+pub struct Reference {
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+}
+
+impl Condition {
+    pub(crate) fn find<'a>(conditions: &'a [Self], name: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    pub(crate) fn holds(&self) -> bool {
+        self.status == "True"
     }
 }

@@ -1,28 +1,31 @@
 use std::collections::BTreeMap;
 
-use nodenet_core::model::Node;
+use nodenet_core::model;
 use serde::Deserialize;
 
-use super::{Condition, Meta, NodeObject, Object};
+use super::{Condition, Meta, Node, Object, Resource};
 use crate::condition;
 use crate::condition::CONDITION_TYPE;
-use crate::kind::{Kind, NODES};
+use crate::kind::{Kind, NODE};
 
 /// The agent's own Node, of which it needs more than a snapshot keeps.
 #[derive(Deserialize)]
-pub struct OwnNodeObject(NodeObject);
+pub struct OwnNodeObject(Node);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct OwnNode {
-    pub node: Node,
+    pub node: model::Node,
     pub labels: BTreeMap<String, String>,
     pub uid: String,
     /// The one that nodenet sets.
     pub condition: Option<condition::Condition>,
 }
 
+impl Resource for OwnNodeObject {
+    const KIND: &'static Kind = NODE;
+}
+
 impl Object for OwnNodeObject {
-    const KIND: Kind = NODES;
     type Slim = OwnNode;
 
     fn meta(&self) -> &Meta {

@@ -1,17 +1,157 @@
-use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
 
-use ipnetwork::IpNetwork;
 use jiff::Timestamp;
-use nodenet_core::model::{Endpoint, Hints, Observed, Protocol, Service, ServicePort};
+use nodenet_core::analysis::policy::{PortRef, Transport};
+use nodenet_core::analysis::selector::{Labels, Selector};
+use nodenet_core::analysis::service::Front;
+use nodenet_core::model::{self, Family, Observed, Protocol};
 use serde::Deserialize;
 
-use super::{Meta, Object};
-use crate::kind::{Kind, SERVICE_CIDRS, SERVICES, SLICES};
+use crate::kind::{Kind, SERVICE};
+use crate::{Meta, Object, Resource, address};
 
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Service {
+    pub metadata: Meta,
+    pub spec: ServiceSpec,
+    status: ServiceStatus,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a Service's spec")]
+pub struct ServiceSpec {
+    pub r#type: ServiceType,
+    pub selector: Labels,
+    pub ports: Vec<ServicePort>,
+    #[serde(rename = "clusterIP")]
+    cluster_ip: String,
+    #[serde(rename = "clusterIPs")]
+    cluster_ips: Vec<String>,
+    #[serde(rename = "externalIPs", deserialize_with = "address::list")]
+    pub external_ips: Vec<IpAddr>,
+    ip_families: Vec<String>,
+    external_name: String,
+    pub internal_traffic_policy: String,
+    pub external_traffic_policy: String,
+    pub health_check_node_port: Option<u16>,
+    pub publish_not_ready_addresses: bool,
+    pub load_balancer_source_ranges: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+pub enum ServiceType {
+    #[default]
+    #[serde(rename = "ClusterIP", alias = "")]
+    ClusterIp,
+    NodePort,
+    LoadBalancer,
+    ExternalName,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a Service's port")]
+pub struct ServicePort {
+    pub name: String,
+    pub protocol: Transport,
+    pub port: u16,
+    target_port: Option<PortRef>,
+    pub node_port: Option<u16>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServiceStatus {
+    load_balancer: Balancer,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Balancer {
+    ingress: Vec<BalancerAddress>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct BalancerAddress {
+    ip: String,
+}
+
+impl Resource for Service {
+    const KIND: &'static Kind = SERVICE;
+}
+
+impl Service {
+    pub fn key(&self) -> String {
+        self.metadata.key()
+    }
+
+    pub fn selector(&self) -> Selector {
+        Selector::of(self.spec.selector.clone())
+    }
+
+    pub fn is_headless(&self) -> bool {
+        self.spec.cluster_ip == "None" || self.spec.cluster_ips.iter().any(|address| address == "None")
+    }
+
+    pub fn cluster_ips(&self) -> Vec<IpAddr> {
+        let listed = if self.spec.cluster_ips.is_empty() {
+            std::slice::from_ref(&self.spec.cluster_ip)
+        } else {
+            &self.spec.cluster_ips
+        };
+        listed.iter().filter_map(|address| address.parse().ok()).collect()
+    }
+
+    pub fn has_balancer(&self) -> bool {
+        !self.status.load_balancer.ingress.is_empty()
+    }
+
+    pub fn balancer_ips(&self) -> Vec<IpAddr> {
+        self.status.load_balancer.ingress.iter().filter_map(|address| address.ip.parse().ok()).collect()
+    }
+
+    pub fn front<'a>(&'a self, families: &'a [Family], local: bool) -> Front<'a> {
+        match self.spec.r#type {
+            ServiceType::ExternalName => Front::Alias(&self.spec.external_name),
+            _ if self.is_headless() => Front::Headless,
+            _ => Front::Proxied { families, local },
+        }
+    }
+
+    pub fn families(&self) -> Vec<Family> {
+        let named = |name: &String| Family::ALL.into_iter().find(|family| family.to_string() == *name);
+        let named: Vec<Family> = self.spec.ip_families.iter().filter_map(named).collect();
+        if named.is_empty() { self.cluster_ips().into_iter().map(Family::of).collect() } else { named }
+    }
+}
+
+impl ServicePort {
+    /// A headless Service's clients may dial any port.
+    pub fn unlisted(port: u16, protocol: Transport) -> Self {
+        Self { port, protocol, ..Self::default() }
+    }
+
+    pub fn target(&self) -> PortRef {
+        let given =
+            self.target_port.clone().filter(|port| ![PortRef::Number(0), PortRef::Name(String::new())].contains(port));
+        given.unwrap_or(PortRef::Number(self.port))
+    }
+}
+
+impl fmt::Display for ServicePort {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}", self.port, self.protocol)?;
+        if self.name.is_empty() { Ok(()) } else { write!(f, " ({})", self.name) }
+    }
+}
+
+/// What the agent keeps of a Service.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ServiceFacts {
     /// Without its endpoints.
-    pub service: Service,
+    pub service: model::Service,
     pub labelled_dns: bool,
     pub created: Option<Timestamp>,
     /// It may have a label for which kube-proxy never hears of it.
@@ -22,50 +162,7 @@ pub struct ServiceFacts {
 /// kube-proxy's watch leaves out every Service with one of these, whatever its spec says.
 const SKIPPED_BY_KUBE_PROXY: [&str; 2] = ["service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"];
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Slice {
-    pub backends: Vec<Backend>,
-    /// By the name of the Service's port.
-    pub ports: BTreeMap<String, u16>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Backend {
-    pub endpoint: Endpoint,
-    pub zone: Option<String>,
-    /// The EndpointSlice that lists it, as `namespace/name`; `None` for a node's own address.
-    pub slice: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ServiceObject {
-    metadata: Meta,
-    spec: ServiceSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ServiceSpec {
-    r#type: String,
-    external_name: Option<String>,
-    internal_traffic_policy: String,
-    #[serde(rename = "clusterIPs")]
-    cluster_ips: Vec<String>,
-    ports: Vec<Port>,
-    selector: BTreeMap<String, String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Port {
-    name: String,
-    protocol: String,
-    port: Option<u16>,
-}
-
-impl Object for ServiceObject {
-    const KIND: Kind = SERVICES;
+impl Object for Service {
     type Slim = ServiceFacts;
 
     fn meta(&self) -> &Meta {
@@ -73,137 +170,31 @@ impl Object for ServiceObject {
     }
 
     fn slim(self) -> ServiceFacts {
-        let ports = self.spec.ports.into_iter().filter_map(|port| {
-            let protocol = match port.protocol.as_str() {
-                "UDP" => Protocol::Udp,
-                "TCP" | "" => Protocol::Tcp,
-                _ => return None,
+        let ports = self.spec.ports.iter().filter_map(|port| {
+            let protocol = match port.protocol {
+                Transport::Udp => Protocol::Udp,
+                Transport::Tcp => Protocol::Tcp,
+                Transport::Sctp => return None,
             };
-            Some(ServicePort { name: port.name.into(), protocol, port: port.port?, endpoint_port: None })
+            Some(model::ServicePort { name: port.name.clone().into(), protocol, port: port.port, endpoint_port: None })
         });
-        let selector: Vec<_> = self.spec.selector.iter().map(|(label, value)| format!("{label}={value}")).collect();
         ServiceFacts {
             labelled_dns: self.metadata.label("k8s-app") == Some("kube-dns"),
             created: self.metadata.creation_timestamp,
             other_proxy: self.metadata.labels_too_large
                 || SKIPPED_BY_KUBE_PROXY.iter().any(|label| self.metadata.label(label).is_some()),
             version: self.metadata.resource_version.clone(),
-            service: Service {
+            service: model::Service {
                 name: self.metadata.key().into(),
-                addresses: self.spec.cluster_ips.iter().filter_map(|address| address.parse().ok()).collect(),
+                addresses: self.cluster_ips(),
                 ports: ports.collect(),
-                selector: selector.join(",").into(),
+                selector: Selector::of(self.spec.selector).to_string().into(),
                 endpoints: Observed::default(),
                 polled: false,
-                external_name: self.spec.external_name.filter(|_| self.spec.r#type == "ExternalName").map(Into::into),
+                external_name: (self.spec.r#type == ServiceType::ExternalName).then(|| self.spec.external_name.into()),
                 local: self.spec.internal_traffic_policy == "Local",
             },
         }
-    }
-}
-
-/// The API writes an empty slice's lists as `null`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct SliceObject {
-    metadata: Meta,
-    endpoints: Option<Vec<SliceEndpoint>>,
-    ports: Option<Vec<Port>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SliceEndpoint {
-    addresses: Vec<String>,
-    conditions: Conditions,
-    node_name: Option<String>,
-    zone: Option<String>,
-    target_ref: Option<Reference>,
-    hints: Option<SliceHints>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct SliceHints {
-    for_nodes: Vec<Reference>,
-    for_zones: Vec<Reference>,
-}
-
-impl From<SliceHints> for Box<Hints> {
-    fn from(hints: SliceHints) -> Self {
-        let names = |listed: Vec<Reference>| listed.into_iter().map(|one| one.name.into()).collect();
-        Self::new(Hints { nodes: names(hints.for_nodes), zones: names(hints.for_zones) })
-    }
-}
-
-#[derive(Default, Deserialize)]
-struct Conditions {
-    ready: Option<bool>,
-    serving: Option<bool>,
-    terminating: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reference {
-    kind: String,
-    namespace: Option<String>,
-    name: String,
-}
-
-impl Object for SliceObject {
-    const KIND: Kind = SLICES;
-    type Slim = Slice;
-
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-
-    fn slim(self) -> Slice {
-        let backends = self.endpoints.into_iter().flatten().filter_map(|listed| {
-            let Conditions { ready, serving, terminating } = listed.conditions;
-            let terminating = terminating.unwrap_or(false);
-            let pod = listed.target_ref.filter(|target| target.kind == "Pod").map(|target| {
-                format!("{}/{}", target.namespace.as_ref().unwrap_or(&self.metadata.namespace), target.name)
-            });
-            let endpoint = Endpoint {
-                address: listed.addresses.first()?.parse().ok()?,
-                ready: ready.unwrap_or(true) && !terminating,
-                draining: serving.unwrap_or(true) && terminating,
-                node: listed.node_name.map(Into::into),
-                pod: pod.map(Into::into),
-                hints: listed.hints.map(Into::into),
-            };
-            Some(Backend { endpoint, zone: listed.zone, slice: Some(self.metadata.key()) })
-        });
-        let ports = self.ports.into_iter().flatten().filter_map(|port| Some((port.name, port.port?)));
-        Slice { backends: backends.collect(), ports: ports.collect() }
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ServiceCidrObject {
-    metadata: Meta,
-    spec: CidrSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct CidrSpec {
-    cidrs: Vec<String>,
-}
-
-impl Object for ServiceCidrObject {
-    const KIND: Kind = SERVICE_CIDRS;
-    type Slim = Vec<IpNetwork>;
-
-    fn meta(&self) -> &Meta {
-        &self.metadata
-    }
-
-    fn slim(self) -> Vec<IpNetwork> {
-        self.spec.cidrs.iter().filter_map(|cidr| cidr.parse().ok()).collect()
     }
 }
 
@@ -211,34 +202,13 @@ impl Object for ServiceCidrObject {
 mod tests {
     use serde_json::json;
 
-    use super::super::slim;
     use super::*;
-
-    #[test]
-    fn missing_conditions_mean_ready_and_terminating_never_does() {
-        let slice = slim::<SliceObject>(json!({
-            "metadata": {"namespace": "ns", "name": "dns-1"},
-            "ports": [{"name": "dns", "port": 5353, "protocol": "UDP"}],
-            "endpoints": [
-                {"addresses": ["10.0.0.1", "10.0.0.9"], "targetRef": {"kind": "Pod", "name": "a"}},
-                {"addresses": ["10.0.0.2"], "conditions": {"ready": true, "serving": true, "terminating": true}},
-                {"addresses": ["10.0.0.3"], "hints": {"forZones": [{"name": "a"}]}, "conditions": {"ready": false, "serving": false}},
-                {"addresses": ["name.example"]},
-            ],
-        }));
-        let states: Vec<_> =
-            slice.backends.iter().map(|found| (found.endpoint.ready, found.endpoint.draining)).collect();
-        assert_eq!(states, [(true, false), (false, true), (false, false)]);
-        assert_eq!(slice.backends[0].endpoint.pod.as_deref(), Some("ns/a"));
-        assert_eq!(slice.backends[2].endpoint.hints.as_ref().unwrap().zones, ["a"]);
-        assert_eq!(slice.ports["dns"], 5353);
-        assert_eq!(slim::<SliceObject>(json!({"endpoints": null, "ports": null})), Slice::default());
-    }
+    use crate::slim;
 
     #[test]
     fn a_headless_service_has_no_address() {
         let spec = json!({"clusterIPs": ["None"], "selector": {"b": "2", "a": "1"}});
-        let service = slim::<ServiceObject>(json!({"spec": spec})).service;
+        let service = slim::<Service>(json!({"spec": spec})).service;
         assert_eq!((service.addresses.len(), service.selector.as_str()), (0, "a=1,b=2"));
     }
 }

@@ -43,12 +43,11 @@ impl Annotations {
 mod tests {
     use serde_json::json;
 
-    use super::super::{NodeObject, slim};
+    use super::super::{Node, slim};
 
     #[test]
     fn only_a_well_formed_mac_is_a_tunnels_end() {
-        let ends =
-            |annotations| json!(slim::<NodeObject>(json!({"metadata": {"annotations": annotations}})).tunnel_ends);
+        let ends = |annotations| json!(slim::<Node>(json!({"metadata": {"annotations": annotations}})).tunnel_ends);
         let flannel = json!({
             "flannel.alpha.coreos.com/backend-data": r#"{"VNI":1,"VtepMAC":"AE:01:02:03:04:05"}"#,
             "flannel.alpha.coreos.com/public-ip": "192.0.2.1",

@@ -10,9 +10,8 @@ use kube::core::params::{DeleteParams, Patch, PatchParams};
 use nodenet_core::model::{Report, Snapshot};
 use nodenet_io::clock;
 use nodenet_k8s::condition::Condition;
-use nodenet_k8s::kind::{LEASES, NODE_STATUS, NODES};
-use nodenet_k8s::{Meta, OwnNode};
-use serde::Deserialize;
+use nodenet_k8s::kind::{LEASE, NODE, NODE_STATUS};
+use nodenet_k8s::{Named, OwnNode};
 use serde_json::{Map, Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -143,7 +142,7 @@ impl ConditionWriter {
     }
 
     fn leases(&self) -> Query {
-        Query::new(LEASES, &self.settings.namespace)
+        Query::new(LEASE, &self.settings.namespace)
     }
 
     async fn claim(&mut self, assessment: &Assessment, node: &OwnNode, is_urgent: bool) -> Result<(), Error> {
@@ -154,13 +153,13 @@ impl ConditionWriter {
         self.take_turn(is_urgent).await;
         let (client, name, request) = (&self.client, &node.node.name, self.leases().request());
         if assessment.claim.causes.is_empty() {
-            match client.write("delete", LEASES, request.delete(name, &DeleteParams::default())).await {
+            match client.write("delete", LEASE, request.delete(name, &DeleteParams::default())).await {
                 Err(Error::NotFound) => {}
                 other => other?,
             }
         } else {
             let (params, patch) = (PatchParams::apply("nodenet").force(), Patch::Apply(lease(&assessment.claim, node)));
-            client.write("patch", LEASES, request.patch(name, &params, &patch)).await?;
+            client.write("patch", LEASE, request.patch(name, &params, &patch)).await?;
         }
         self.writes.spend(1);
         self.claimed = Some(wanted);
@@ -169,14 +168,10 @@ impl ConditionWriter {
 
     /// Up to `most` other nodes whose Lease has this label.
     async fn holders(&self, label: String, most: usize) -> Result<Vec<String>, Error> {
-        #[derive(Deserialize)]
-        struct Lease {
-            metadata: Meta,
-        }
         let others = self.leases().labels(label).fields(format!("metadata.name!={}", self.settings.node_name));
         let mut names = Vec::new();
         let mut note = |json: &[u8]| {
-            names.push(serde_json::from_slice::<Lease>(json)?.metadata.name);
+            names.push(serde_json::from_slice::<Named>(json)?.metadata.name);
             Ok(())
         };
         self.client.list(&others.limit(most as u32), &mut note).await?;
@@ -199,7 +194,7 @@ impl ConditionWriter {
         // A True condition rests on claims that were read just now, so it may not wait either.
         self.take_turn(wanted.is_true() || node.condition.as_ref().is_some_and(Condition::is_true)).await;
         let patch = Patch::Strategic(wanted.patch(node.condition.as_ref(), clock::now()));
-        let request = Query::new(NODES, "").request();
+        let request = Query::new(NODE, "").request();
         let request = request.patch_subresource("status", &node.node.name, &PatchParams::default(), &patch);
         self.client.write("patch", NODE_STATUS, request).await?;
         self.writes.spend(1);

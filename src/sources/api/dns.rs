@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodenet_core::model::{Cluster, DNS_PORT, Observed, Service};
-use nodenet_k8s::kind::{PODS, SERVICES};
-use nodenet_k8s::{Object, PodObject, ServiceFacts, ServiceObject};
+use nodenet_k8s::kind::{POD, SERVICE};
+use nodenet_k8s::{self as k8s, Object, ServiceFacts};
 use tokio::time::sleep;
 
 use super::context::Context;
@@ -26,8 +26,8 @@ type Services = Observed<BTreeMap<String, ServiceFacts>>;
 
 pub async fn follow_service(context: Arc<Context>) {
     let configured = context.settings.dns.service.as_deref();
-    let query = configured.map_or_else(|| Query::new(SERVICES, "kube-system"), |name| Query::named(SERVICES, name));
-    let mut usual = mirror::start::<ServiceObject>(&context.client, query);
+    let query = configured.map_or_else(|| Query::new(SERVICE, "kube-system"), |name| Query::named(SERVICE, name));
+    let mut usual = mirror::start::<k8s::Service>(&context.client, query);
     let mut by_address: BTreeMap<IpAddr, Mirror<ServiceFacts>> = BTreeMap::new();
     let mut joiner = Joiner::new(&context, "dns".into(), &context.sampling);
     let mut queries = context.queries.subscribe();
@@ -53,8 +53,8 @@ pub async fn follow_service(context: Arc<Context>) {
         let search = with_address(&[&usual.objects], &nameservers).is_none();
         by_address.retain(|address, _| search && nameservers.contains(address));
         for &address in nameservers.iter().take(MAX_NAMESERVERS).filter(|_| search) {
-            let query = Query::new(SERVICES, "").fields(format!("spec.clusterIP={address}"));
-            by_address.entry(address).or_insert_with(|| mirror::start::<ServiceObject>(&context.client, query));
+            let query = Query::new(SERVICE, "").fields(format!("spec.clusterIP={address}"));
+            by_address.entry(address).or_insert_with(|| mirror::start::<k8s::Service>(&context.client, query));
         }
         let searched: Vec<_> = by_address.values().map(Mirror::get).collect();
         let searched: Vec<_> = searched.iter().map(|mirrored| &mirrored.objects).collect();
@@ -127,7 +127,7 @@ fn pods_to_explain(cluster: &Cluster) -> Option<(String, String)> {
 }
 
 async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
-    let query = Query::new(PODS, namespace).labels(selector.to_owned()).limit(MAX_PODS);
+    let query = Query::new(POD, namespace).labels(selector.to_owned()).limit(MAX_PODS);
     context.set(|cluster| &mut cluster.dns_pods, Observed::default());
     // Every agent sees the last endpoint go in the same instant.
     sleep(crate::apiserver::backoff::up_to(spread(context.client.nodes(), 100))).await;
@@ -135,7 +135,7 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
         let mut pods = Vec::new();
         let mut keep = |object: &[u8]| {
             if pods.len() < MAX_PODS as usize {
-                pods.push(PodObject::parse(object)?.slim().pod);
+                pods.push(k8s::Pod::parse(object)?.slim().pod);
             }
             Ok(())
         };
@@ -163,7 +163,7 @@ mod tests {
                 "metadata": {"namespace": namespace, "name": name, "labels": {"k8s-app": app}},
                 "spec": {"clusterIPs": [address], "ports": [{"port": port, "protocol": "UDP"}]},
             });
-            (key.to_owned(), slim::<ServiceObject>(object))
+            (key.to_owned(), slim::<k8s::Service>(object))
         });
         Observed::Present(facts.collect())
     }

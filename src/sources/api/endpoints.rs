@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nodenet_core::model::{Cluster, Observed};
-use nodenet_k8s::{Backend, Object, Slice, SliceObject};
+use nodenet_k8s::{self as k8s, Backend, Object, SliceFacts};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
@@ -107,7 +107,7 @@ impl Follower {
 
     async fn watch_while_few(&mut self) {
         self.names = None;
-        let mut slices = mirror::start::<SliceObject>(&self.context.client, self.query.clone());
+        let mut slices = mirror::start::<k8s::EndpointSlice>(&self.context.client, self.query.clone());
         loop {
             slices.changed().await;
             let current = Observed::map(&slices.get().objects, |slices| {
@@ -129,7 +129,7 @@ impl Follower {
             let mut keep = |object: &[u8]| {
                 count += 1;
                 if slices.len() < MAX_SLICES_READ {
-                    slices.push(SliceObject::parse(object)?.slim());
+                    slices.push(k8s::EndpointSlice::parse(object)?.slim());
                 }
                 Ok(())
             };
@@ -149,7 +149,7 @@ impl Follower {
             }
             if !covered.contains(ipv6) {
                 tries += 1;
-                match self.context.client.get::<SliceObject>(name, bytes).await? {
+                match self.context.client.get::<k8s::EndpointSlice>(name, bytes).await? {
                     Some(slice) => slices.push(slice),
                     None => self.names = None,
                 }
@@ -158,7 +158,7 @@ impl Follower {
         if ready_families(&slices).is_empty() {
             // Only all of the slices can show that no endpoint is ready.
             let mut keep_ready = |object: &[u8]| {
-                let slice = SliceObject::parse(object)?.slim();
+                let slice = k8s::EndpointSlice::parse(object)?.slim();
                 if ready_families(&slices).is_empty() && slice.backends.iter().any(|backend| backend.endpoint.ready) {
                     slices.push(slice);
                 }
@@ -193,7 +193,7 @@ impl Follower {
     }
 
     /// Joins the slices that were read, out of `existing`.
-    fn merge(&self, slices: Vec<Slice>, existing: usize) -> Endpoints {
+    fn merge(&self, slices: Vec<SliceFacts>, existing: usize) -> Endpoints {
         let unread = existing.saturating_sub(slices.len());
         let mut merged = Endpoints::default();
         for slice in slices {
@@ -267,7 +267,7 @@ impl Follower {
 }
 
 /// For each family that has a ready endpoint, whether it is IPv6.
-fn ready_families(slices: &[Slice]) -> BTreeSet<bool> {
+fn ready_families(slices: &[SliceFacts]) -> BTreeSet<bool> {
     let ready = slices.iter().flat_map(|slice| &slice.backends).filter(|backend| backend.endpoint.ready);
     ready.map(|backend| backend.endpoint.address.is_ipv6()).collect()
 }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use nodenet_core::model::{Cluster, NewestService, ServiceArrival, Uptime};
 use nodenet_io::clock;
-use nodenet_k8s::kind::SERVICES;
-use nodenet_k8s::{Object, ServiceFacts, ServiceObject};
+use nodenet_k8s::kind::SERVICE;
+use nodenet_k8s::{self as k8s, Object, ServiceFacts};
 use tokio::time::{Instant, sleep};
 
 use super::context::Context;
@@ -67,7 +67,7 @@ impl Sampler {
     async fn sample(&mut self, context: &Context, bytes: &mut usize) -> Result<(), Error> {
         if let Some(doubted) = doubted(context) {
             let at = clock::uptime();
-            let found = context.client.get::<ServiceObject>(&doubted.name, bytes).await?;
+            let found = context.client.get::<k8s::Service>(&doubted.name, bytes).await?;
             context.set(|cluster| &mut cluster.newest_service, found.and_then(|facts| read_again(doubted, &facts, at)));
         }
 
@@ -76,11 +76,11 @@ impl Sampler {
         let mut services = Vec::new();
         let mut keep = |object: &[u8]| {
             if services.len() < MOST_SERVICES as usize {
-                services.push(ServiceObject::parse(object)?.slim());
+                services.push(k8s::Service::parse(object)?.slim());
             }
             Ok(())
         };
-        let query = Query::new(SERVICES, &namespace).limit(MOST_SERVICES).at_most_bytes(MOST_BYTES);
+        let query = Query::new(SERVICE, &namespace).limit(MOST_SERVICES).at_most_bytes(MOST_BYTES);
         match context.client.list(&query, &mut keep).await {
             Err(Error::TooLarge) => {
                 tracing::info!(namespace, "this namespace's Services are too large to sample");
@@ -171,7 +171,7 @@ mod tests {
     fn service(name: &str, address: &str, minute: u8) -> ServiceFacts {
         let (namespace, name) = split_name(name);
         let created = format!("2026-01-01T00:{minute:02}:00Z");
-        slim::<ServiceObject>(json!({
+        slim::<k8s::Service>(json!({
             "metadata": {"namespace": namespace, "name": name, "creationTimestamp": created},
             "spec": {"clusterIPs": [address]},
         }))
@@ -212,7 +212,7 @@ mod tests {
             json!({"labels": {"service.kubernetes.io/service-proxy-name": "mesh"}}),
             json!({"labelsTooLarge": true}),
         ] {
-            let copied = slim::<ServiceObject>(json!({"metadata": metadata, "spec": {"clusterIPs": ["10.96.0.3"]}}));
+            let copied = slim::<k8s::Service>(json!({"metadata": metadata, "spec": {"clusterIPs": ["10.96.0.3"]}}));
             let mut sampler = Sampler::default();
             sampler.visit("a", Timestamp::UNIX_EPOCH, &[], Uptime(0));
             assert_eq!(sampler.visit("a", Timestamp::UNIX_EPOCH, &[copied], Uptime(1)), None);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodenet_core::model::{Observed, Pod};
-use nodenet_k8s::kind::{BETA_SERVICE_CIDRS, NODES, PODS, SERVICE_CIDRS};
-use nodenet_k8s::{OwnNodeObject, PodFacts, PodObject, ServiceCidrObject, ServiceObject, Slice, SliceObject};
+use nodenet_k8s::kind::{BETA_SERVICE_CIDR, NODE, POD, SERVICE_CIDR};
+use nodenet_k8s::{self as k8s, OwnNodeObject, PodFacts, SliceFacts};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
@@ -23,7 +23,7 @@ const API_SERVICE: &str = "default/kubernetes";
 const CONFIRM_INTERVAL: Duration = Duration::from_secs(30);
 
 pub async fn follow_node(context: Arc<Context>) {
-    let mut nodes = mirror::start::<OwnNodeObject>(&context.client, Query::named(NODES, &context.settings.node_name));
+    let mut nodes = mirror::start::<OwnNodeObject>(&context.client, Query::named(NODE, &context.settings.node_name));
     loop {
         nodes.changed().await;
         let own = Observed::map(&nodes.get().objects, |nodes| nodes.values().next().cloned());
@@ -38,9 +38,9 @@ pub async fn follow_node(context: Arc<Context>) {
 pub async fn follow_pods(context: Arc<Context>) {
     // Finished pods hold no address, and any number of them can pile up on a node.
     let unfinished = "status.phase!=Succeeded,status.phase!=Failed";
-    let query = Query::new(PODS, "").fields(format!("spec.nodeName={},{unfinished}", context.settings.node_name));
+    let query = Query::new(POD, "").fields(format!("spec.nodeName={},{unfinished}", context.settings.node_name));
     let confirm = Arc::new(Notify::new());
-    let mut pods = mirror::start_confirmable::<PodObject>(&context.client, query, confirm.clone());
+    let mut pods = mirror::start_confirmable::<k8s::Pod>(&context.client, query, confirm.clone());
     let stuck = tokio::sync::watch::Sender::default();
     let mut api = context.client.status.subscribe();
     let to_pod = |facts: &PodFacts, api_service: Option<SocketAddr>| Pod {
@@ -75,15 +75,15 @@ async fn confirm_when_wished(context: &Context, confirm: &Notify) {
 }
 
 pub async fn follow_service_cidrs(context: Arc<Context>) {
-    let start = |kind| mirror::start::<ServiceCidrObject>(&context.client, Query::new(kind, ""));
-    let (mut stable, mut beta) = (start(SERVICE_CIDRS), None);
+    let start = |kind| mirror::start::<k8s::ServiceCidr>(&context.client, Query::new(kind, ""));
+    let (mut stable, mut beta) = (start(SERVICE_CIDR), None);
     loop {
         tokio::select! {
             () = stable.changed() => {}
             () = any_changed(beta.as_mut()) => {}
         }
         let is_unserved = matches!(stable.get().objects, Observed::NotApplicable(_));
-        beta = is_unserved.then(|| beta.take().unwrap_or_else(|| start(BETA_SERVICE_CIDRS)));
+        beta = is_unserved.then(|| beta.take().unwrap_or_else(|| start(BETA_SERVICE_CIDR)));
         let cidrs = Observed::map(&beta.as_ref().unwrap_or(&stable).get().objects, |ranges| {
             // The default range comes first, because its order is the cluster's order of families.
             let others = ranges.iter().filter(|(name, _)| *name != "kubernetes").map(|(_, cidrs)| cidrs);
@@ -95,7 +95,7 @@ pub async fn follow_service_cidrs(context: Arc<Context>) {
 
 pub async fn follow_api_servers(context: Arc<Context>) {
     let state_dir = &context.settings.state_dir;
-    let mut slices = mirror::start::<SliceObject>(&context.client, Query::slices_of(API_SERVICE));
+    let mut slices = mirror::start::<k8s::EndpointSlice>(&context.client, Query::slices_of(API_SERVICE));
     loop {
         slices.changed().await;
         let listed = Observed::map(&slices.get().objects, |slices| api_servers(slices.values()));
@@ -112,7 +112,7 @@ pub async fn follow_api_servers(context: Arc<Context>) {
     }
 }
 
-fn api_servers<'a>(slices: impl Iterator<Item = &'a Slice>) -> Vec<SocketAddr> {
+fn api_servers<'a>(slices: impl Iterator<Item = &'a SliceFacts>) -> Vec<SocketAddr> {
     let servers = slices.flat_map(|slice| {
         let ready = slice.backends.iter().filter(|backend| backend.endpoint.ready);
         ready.filter_map(|backend| Some(SocketAddr::new(backend.endpoint.address, *slice.ports.values().next()?)))
@@ -124,7 +124,7 @@ fn api_servers<'a>(slices: impl Iterator<Item = &'a Slice>) -> Vec<SocketAddr> {
 pub async fn find_api_service(context: Arc<Context>) {
     let mut backoff = Backoff::default();
     loop {
-        match context.client.get::<ServiceObject>(API_SERVICE, &mut 0).await {
+        match context.client.get::<k8s::Service>(API_SERVICE, &mut 0).await {
             Ok(found) => {
                 let address = found.and_then(|facts| {
                     Some(SocketAddr::new(*facts.service.addresses.first()?, facts.service.ports.first()?.port))

@@ -1,8 +1,8 @@
 //! Reads one peer from the API. Each function adds the size of what it read to `bytes`.
 
 use nodenet_core::model::{Endpoint, Pod};
-use nodenet_k8s::kind::PODS;
-use nodenet_k8s::{Backend, NodeObject, Object, PodObject};
+use nodenet_k8s::kind::POD;
+use nodenet_k8s::{self as k8s, Backend, Object};
 
 use super::context::Context;
 use super::peer_selection::Member;
@@ -30,14 +30,14 @@ pub async fn member(
     if let Some(listed) = canary.first().filter(|_| polled && context.settings.api.read_pods)
         && let Some(pod) = &listed.endpoint.pod
     {
-        match context.client.get::<PodObject>(pod, bytes).await {
+        match context.client.get::<k8s::Pod>(pod, bytes).await {
             Ok(Some(facts)) if serves(&facts.pod) => canary = backends_of(&facts.pod, listed),
             Ok(_) => return Ok(Err(Unfit::Canary)),
             Err(Error::Forbidden(_)) => {}
             Err(error) => return Err(error),
         }
     }
-    let node = context.client.get::<NodeObject>(node, bytes).await?;
+    let node = context.client.get::<k8s::Node>(node, bytes).await?;
     Ok(node.filter(|node| node.ready && !node.leaving).map(|node| Member { node, canary }).ok_or(Unfit::Node))
 }
 
@@ -47,10 +47,10 @@ pub async fn next_canary(context: &Context, member: &Member, bytes: &mut usize) 
         return Ok(None);
     };
     let on_its_node = format!("spec.nodeName={}", member.node.name);
-    let query = Query::new(PODS, split_name(name).0).labels(CANARIES.into()).fields(on_its_node).limit(MOST_CANARIES);
+    let query = Query::new(POD, split_name(name).0).labels(CANARIES.into()).fields(on_its_node).limit(MOST_CANARIES);
     let mut found = None;
     let mut keep = |object: &[u8]| {
-        let pod = PodObject::parse(object)?.slim().pod;
+        let pod = k8s::Pod::parse(object)?.slim().pod;
         if serves(&pod) {
             found = Some(backends_of(&pod, old));
         }

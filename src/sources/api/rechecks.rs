@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use nodenet_core::model::{Endpoint, Node, Recheck, Uptime};
 use nodenet_io::clock;
-use nodenet_k8s::{Backend, NodeObject, PodFacts, PodObject, SliceObject};
+use nodenet_k8s::{self as k8s, Backend, PodFacts};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
@@ -142,7 +142,8 @@ impl Reader<'_> {
             (Some(serving), _) => serving,
             (None, None) => found.as_ref().is_some_and(|node| node.addresses.contains(address)),
             (None, Some(slice)) => {
-                let slice = self.context.client.get::<SliceObject>(slice, &mut self.bytes).await?.unwrap_or_default();
+                let slice =
+                    self.context.client.get::<k8s::EndpointSlice>(slice, &mut self.bytes).await?.unwrap_or_default();
                 slice.backends.iter().any(|listed| listed.endpoint.address == *address && listed.endpoint.ready)
             }
         };
@@ -153,7 +154,7 @@ impl Reader<'_> {
         if let Some(read) = self.pods.get(name) {
             return read.clone();
         }
-        let read = self.context.client.get::<PodObject>(name, &mut self.bytes).await;
+        let read = self.context.client.get::<k8s::Pod>(name, &mut self.bytes).await;
         self.pods.entry(name.to_owned()).or_insert(read).clone()
     }
 
@@ -161,7 +162,7 @@ impl Reader<'_> {
         if let Some(read) = &self.node {
             return read.clone();
         }
-        self.node.insert(self.context.client.get::<NodeObject>(name, &mut self.bytes).await).clone()
+        self.node.insert(self.context.client.get::<k8s::Node>(name, &mut self.bytes).await).clone()
     }
 }
 

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use nodenet_core::model::{Phase, SandboxFailure};
-use nodenet_k8s::kind::EVENTS;
-use nodenet_k8s::{PodFacts, clip};
-use serde::Deserialize;
+use nodenet_k8s::kind::EVENT;
+use nodenet_k8s::{Event, PodFacts, clip};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
@@ -97,15 +95,8 @@ fn choose(lookups: &mut Vec<EventLookup>, waiting: &Waiting) {
 }
 
 async fn latest_failure(context: &Context, pod: &str, uid: &str) -> Result<Option<SandboxFailure>, Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Event {
-        message: String,
-        count: u32,
-        last_timestamp: Option<Timestamp>,
-    }
     let selector = format!("involvedObject.uid={uid},reason=FailedCreatePodSandBox");
-    let query = Query::new(EVENTS, split_name(pod).0).fields(selector).limit(MAX_EVENTS).at_most_bytes(MOST_BYTES);
+    let query = Query::new(EVENT, split_name(pod).0).fields(selector).limit(MAX_EVENTS).at_most_bytes(MOST_BYTES);
     let (mut latest, mut count) = (None::<Event>, 0_u32);
     let mut tally = |object: &[u8]| {
         let event: Event = serde_json::from_slice(object)?;

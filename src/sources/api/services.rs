@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use nodenet_core::model::{Observed, Service};
-use nodenet_k8s::kind::SERVICES;
-use nodenet_k8s::{ServiceFacts, ServiceObject};
+use nodenet_k8s::kind::SERVICE;
+use nodenet_k8s::{self as k8s, ServiceFacts};
 
 use super::context::Context;
 use super::endpoints::{self, Endpoints, Plan};
@@ -16,7 +16,7 @@ use crate::apiserver::query::Query;
 const WATCH_UP_TO: usize = 100;
 
 pub async fn follow_canary(context: Arc<Context>, name: String) {
-    let mut services = mirror::start::<ServiceObject>(&context.client, Query::named(SERVICES, &name));
+    let mut services = mirror::start::<k8s::Service>(&context.client, Query::named(SERVICE, &name));
     let without_endpoints = |facts: &ServiceFacts| Service {
         endpoints: Observed::NotApplicable("they grow with the cluster".into()),
         ..facts.service.clone()
@@ -29,7 +29,7 @@ pub async fn follow_canary(context: Arc<Context>, name: String) {
 }
 
 pub async fn follow_target(context: Arc<Context>, name: String) {
-    let mut services = mirror::start::<ServiceObject>(&context.client, Query::named(SERVICES, &name));
+    let mut services = mirror::start::<k8s::Service>(&context.client, Query::named(SERVICE, &name));
     let mut joiner = Joiner::new(&context, format!("target {name}"), &context.target_sampling);
     loop {
         tokio::select! {

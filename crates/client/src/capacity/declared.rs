@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use ipnetwork::IpNetwork;
-use kube::api::ListParams;
+use nodenet_k8s::kind::POD;
 use serde_json::Value;
 
 use super::objects::Objects;
+use crate::api::Query;
 
 pub const CLUSTER_CIDR: &str = "cluster-cidr";
 pub const SERVICE_RANGE: &str = "service-cluster-ip-range";
@@ -20,8 +21,10 @@ pub struct Declared(Vec<(&'static str, Flags)>);
 impl Declared {
     pub async fn find(objects: &mut Objects<'_>) -> Self {
         let mut places = Vec::new();
-        let selector = ListParams::default().labels("component in (kube-controller-manager,kube-apiserver)");
-        let pods: Option<Vec<Value>> = objects.select("/api/v1/namespaces/kube-system", "pods", selector).await;
+        let labels = Some("component in (kube-controller-manager,kube-apiserver)".into());
+        // `Pod` leaves out commands, which the agent would have to decode for every tenant's pod.
+        let query = Query { namespace: Some("kube-system"), labels, field: None };
+        let pods = objects.select(POD, query, |pod: Value| pod).await;
         for (component, name) in [
             ("kube-controller-manager", "the controller manager's flags"),
             ("kube-apiserver", "the API server's flags"),

@@ -14,14 +14,15 @@ mod text;
 use std::process::ExitCode;
 
 use ipnetwork::IpNetwork;
-use nodenet_core::model::{Node, parse_cidr};
-use nodenet_k8s::NodeObject;
+use nodenet_core::model::parse_cidr;
+use nodenet_k8s::{Node, Object, Resource};
 
 use self::declared::Declared;
-use self::objects::{Objects, Slim};
+use self::objects::Objects;
 use self::pools::Pools;
 use self::services::Ports;
 use self::summary::CapacityReport;
+use super::api::Query;
 use super::fleet::Fleet;
 use super::{Failure, fleet, output, runtime};
 
@@ -61,8 +62,8 @@ async fn survey(fleet: &Fleet<'_>, args: &Args) -> Result<CapacityReport, Failur
         return Ok(CapacityReport { notes, ..CapacityReport::of(pools, &[]) }.judged());
     };
     let mut objects = Objects::new(api);
-    let nodes = objects.required::<Slim<NodeObject>>("/api/v1", "nodes").await?;
-    let nodes: Vec<Node> = nodes.into_iter().map(|node| node.0).collect();
+    let nodes = api.list_as(Node::KIND, Query::default(), Node::slim).await;
+    let nodes = nodes.map_err(|error| error.about("nodes", api))?;
     let is_narrowed = !args.fleet.node.is_empty() || args.fleet.selector.is_some();
     let mut pools = match fleet.members().await {
         Ok(members) => Pools::ask(fleet, &members).await,

@@ -6,7 +6,9 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use nodenet_core::analysis::ipam::{addresses_in, reported};
 use nodenet_core::model::Family;
-use serde::{Deserialize, Serialize};
+use nodenet_k8s::kind::BETA_SERVICE_CIDR;
+use nodenet_k8s::{Resource, Service, ServiceCidr};
+use serde::Serialize;
 
 use super::declared::{Declared, SERVICE_RANGE};
 use super::objects::Objects;
@@ -62,15 +64,6 @@ impl Ports {
 }
 
 pub async fn ranges(objects: &mut Objects<'_>, given: &[IpNetwork], declared: &Declared) -> Vec<ServiceRange> {
-    #[derive(Deserialize)]
-    struct ServiceCidr {
-        metadata: nodenet_k8s::Meta,
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        cidrs: Vec<IpNetwork>,
-    }
     let all = |cidrs: &[IpNetwork], source: &str| -> Vec<ServiceRange> {
         let range = |cidr: &IpNetwork| {
             // The network's own address is never given out, nor IPv4's broadcast address.
@@ -82,13 +75,10 @@ pub async fn ranges(objects: &mut Objects<'_>, given: &[IpNetwork], declared: &D
     if !given.is_empty() {
         return all(given, "--service-cidr");
     }
-    for version in ["v1", "v1beta1"] {
-        let listed = objects.list::<ServiceCidr>(&format!("/apis/networking.k8s.io/{version}"), "servicecidrs").await;
-        if let Some(listed) = listed.filter(|listed| !listed.is_empty()) {
-            return listed
-                .iter()
-                .flat_map(|it| all(&it.spec.cidrs, &format!("ServiceCIDR {}", it.metadata.name)))
-                .collect();
+    for kind in [ServiceCidr::KIND, BETA_SERVICE_CIDR] {
+        let keep = |found: ServiceCidr| all(&found.cidrs(), &format!("ServiceCIDR {}", found.metadata.name));
+        if let Some(listed) = objects.list(kind, keep).await.filter(|listed| !listed.is_empty()) {
+            return listed.into_iter().flatten().collect();
         }
     }
     declared.ranges(SERVICE_RANGE).map(|(cidrs, source)| all(&cidrs, source)).unwrap_or_else(|| {
@@ -102,35 +92,18 @@ pub async fn usage(
     mut ranges: Vec<ServiceRange>,
     (ports, source): (Ports, &'static str),
 ) -> Usage {
-    #[derive(Deserialize)]
-    struct Service {
-        spec: Spec,
-    }
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct Spec {
-        #[serde(rename = "clusterIPs")]
-        cluster_ips: Vec<String>,
-        ports: Vec<Port>,
-        health_check_node_port: Option<u16>,
-    }
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Port {
-        node_port: Option<u16>,
-    }
+    let keep = |service: Service| -> (Vec<IpAddr>, Vec<u16>) {
+        let numbers = service.spec.ports.iter().map(|port| port.node_port).chain([service.spec.health_check_node_port]);
+        (service.cluster_ips(), numbers.flatten().collect())
+    };
     let mut node_ports = NodePorts { ports, source, capacity: u64::from(ports.last - ports.first) + 1, used: None };
-    if let Some(services) = objects.list::<Service>("/api/v1", "services").await {
-        let specs = || services.iter().map(|service| &service.spec);
-        let addresses: BTreeSet<IpAddr> =
-            specs().flat_map(|it| &it.cluster_ips).filter_map(|it| it.parse().ok()).collect();
+    if let Some(services) = objects.list(Service::KIND, keep).await {
+        let addresses: BTreeSet<IpAddr> = services.iter().flat_map(|(addresses, _)| addresses).copied().collect();
         for range in &mut ranges {
             range.used = Some(addresses.range(range.cidr.network()..=range.cidr.broadcast()).count() as u64);
         }
         // TCP and UDP share a number.
-        let numbers =
-            specs().flat_map(|it| it.ports.iter().map(|port| port.node_port).chain([it.health_check_node_port]));
-        let numbers: BTreeSet<u16> = numbers.flatten().collect();
+        let numbers: BTreeSet<u16> = services.into_iter().flat_map(|(_, numbers)| numbers).collect();
         let inside = numbers.range(ports.first..=ports.last).count();
         node_ports.used = Some(inside as u64);
         if inside < numbers.len() {

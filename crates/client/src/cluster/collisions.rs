@@ -3,25 +3,21 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kube::api::ListParams;
-use kube::core::Request;
 use nodenet_core::analysis::claims;
 use nodenet_core::analysis::claims::{Collision, NODE_ADDRESS_DUPLICATE, POD_CIDR_DUPLICATE};
 use nodenet_core::model::{Check, Finding, Node, Scope, Severity};
-use nodenet_k8s::{NodeObject, Object};
+use nodenet_k8s::{self as k8s, Object, Resource};
 
 use super::AgentReports;
 use crate::Failure;
-use crate::api::Api;
-use crate::fleet::inventory;
+use crate::api::{Api, Query};
 
 /// Whichever nodes were asked for, any other may collide with them.
 pub async fn all_nodes(api: &Api) -> Result<Vec<Node>, Failure> {
-    let page = |params: &ListParams| Request::new("/api/v1/nodes").list(params);
-    let nodes = inventory::list::<NodeObject>(api, ListParams::default(), page).await;
-    let nodes = nodes.map_err(|error| error.about("nodes", api))?.into_iter();
     // A virtual node may give the address of the machine that its controller runs on.
-    Ok(nodes.filter(|node| !inventory::is_virtual(node.meta())).map(Object::slim).collect())
+    let keep = |node: k8s::Node| (!node.meta().is_virtual_node()).then(|| node.slim());
+    let nodes = api.list_as(k8s::Node::KIND, Query::default(), keep).await;
+    Ok(nodes.map_err(|error| error.about("nodes", api))?.into_iter().flatten().collect())
 }
 
 /// The findings for each node that was asked, unless its agent has already given or ignored them.

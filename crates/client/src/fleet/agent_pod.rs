@@ -1,14 +1,20 @@
-//! An agent's pod: where it listens, and what is wrong with it. Only the few fields needed are read.
+//! Finding the agents' pods: where each listens, and what is wrong with it.
 
 use nodenet_core::model::AGENT_HTTP_PORT;
-use serde::Deserialize;
+use nodenet_k8s::{Pod, StateDetail};
 
+use crate::api::{Api, Query, ReadError};
+
+const AGENTS: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=agent";
+const USUAL_NAMESPACE: &str = "nodenet";
 const LONGEST_LINE: usize = 500;
 
 #[derive(Clone, Default)]
 pub struct AgentPod {
     pub namespace: String,
     pub name: String,
+    pub node: String,
+    pub image: String,
     pub port: u16,
     pub not_running: Option<String>,
     /// How its container last ended, while that has not become ready again.
@@ -16,21 +22,46 @@ pub struct AgentPod {
 }
 
 impl AgentPod {
-    pub(super) fn of(pod: PodObject) -> Self {
-        let mut ports = pod.spec.containers.iter().flat_map(|container| &container.ports);
-        let port = ports.find(|port| port.name == "http").map_or(AGENT_HTTP_PORT, |port| port.number);
+    /// The agents on `node`, or on all nodes. During a rollout a node can have two, and the one to ask comes last.
+    pub async fn find(api: &Api, namespace: Option<&str>, node: Option<&str>) -> Result<Vec<Self>, ReadError> {
+        let field = node.map(|node| format!("spec.nodeName={node}"));
+        let find_in = async |namespace: Option<&str>| {
+            let mut pods: Vec<Pod> =
+                api.list(Query { namespace, labels: Some(AGENTS.into()), field: field.clone() }).await?;
+            // Any tenant can copy the labels, and `why --probe` runs the agent's image in the client's pod.
+            pods.retain(|pod| pod.spec.host_network);
+            pods.sort_by_key(|pod| (pod.is_running(), !pod.is_terminating()));
+            Ok::<Vec<Self>, ReadError>(pods.into_iter().map(Self::of).collect())
+        };
+        let refusal = match find_in(namespace).await {
+            Err(refusal) if refusal.is_forbidden() && namespace.is_none() => refusal,
+            found => return found,
+        };
+        // Someone who may not look everywhere may still look in their own namespace, or where nodenet usually is.
+        for namespace in [api.default_namespace(), USUAL_NAMESPACE] {
+            if let Some(agents) = find_in(Some(namespace)).await.ok().filter(|agents| !agents.is_empty()) {
+                return Ok(agents);
+            }
+        }
+        Err(refusal)
+    }
+
+    fn of(pod: Pod) -> Self {
+        let port = pod.ports().find(|port| port.name == "http").map_or(AGENT_HTTP_PORT, |port| port.number);
         let statuses = &pod.status.container_statuses;
         // A sidecar's trouble is not the agent's.
         let container = statuses.iter().find(|container| container.name == "agent").or(statuses.first());
-        let stopped = container.and_then(|it| it.state.waiting.as_ref().or(it.state.terminated.as_ref()));
+        let stopped = container.and_then(|it| it.state.stopped());
         let ended = (container.filter(|container| !container.ready))
             .and_then(|it| it.state.terminated.as_ref().or(it.last_state.terminated.as_ref()));
         let phase = Some(&pod.status.phase).filter(|phase| *phase != "Running");
         Self {
             not_running: stopped.map(|state| &state.reason).or(phase).cloned(),
-            last_words: ended.map(State::last_words),
+            last_words: ended.map(last_words),
             namespace: pod.metadata.namespace,
             name: pod.metadata.name,
+            node: pod.spec.node_name.unwrap_or_default(),
+            image: pod.spec.containers.into_iter().next().unwrap_or_default().image,
             port,
         }
     }
@@ -43,93 +74,21 @@ impl AgentPod {
     }
 }
 
-impl State {
-    /// The chart has the kubelet copy the log's end into the message, so this needs no right to read logs.
-    fn last_words(&self) -> String {
-        let how = match self.reason.as_str() {
-            "" | "Error" => format!("it ended with exit code {}", self.exit_code),
-            reason => format!("it ended with exit code {} ({reason})", self.exit_code),
-        };
-        let is_telling = |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
-        let is_usage = |line: &&str| line.starts_with("For more information") || line.starts_with("Usage: ");
-        let Some(line) = self.message.lines().map(str::trim).rfind(|line| is_telling(line) && !is_usage(line)) else {
-            return how;
-        };
-        // Without their times, the lines of agents that die alike are told once.
-        let untimed = line.split_once(' ').filter(|(time, _)| time.parse::<jiff::Timestamp>().is_ok());
-        let line: String = untimed.map_or(line, |(_, rest)| rest.trim_start()).chars().take(LONGEST_LINE).collect();
-        format!("{how}, and its last log line is: {line}")
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct PodObject {
-    pub metadata: Metadata,
-    pub spec: Spec,
-    pub status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Metadata {
-    name: String,
-    pub namespace: String,
-    pub deletion_timestamp: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Spec {
-    pub node_name: String,
-    pub host_network: bool,
-    containers: Vec<Container>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Container {
-    ports: Vec<Port>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Port {
-    name: String,
-    #[serde(rename = "containerPort")]
-    number: u16,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Status {
-    pub phase: String,
-    #[serde(rename = "podIP")]
-    pub pod_ip: Option<serde::de::IgnoredAny>,
-    container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    name: String,
-    ready: bool,
-    state: States,
-    last_state: States,
-}
-
-#[derive(Default, Deserialize)]
-struct States {
-    waiting: Option<State>,
-    terminated: Option<State>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct State {
-    reason: String,
-    message: String,
-    exit_code: i32,
+/// The chart has the kubelet copy the log's end into the message, so this needs no right to read logs.
+fn last_words(ended: &StateDetail) -> String {
+    let how = match ended.reason.as_str() {
+        "" | "Error" => format!("it ended with exit code {}", ended.exit_code),
+        reason => format!("it ended with exit code {} ({reason})", ended.exit_code),
+    };
+    let is_telling = |line: &&str| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE");
+    let is_usage = |line: &&str| line.starts_with("For more information") || line.starts_with("Usage: ");
+    let Some(line) = ended.message.lines().map(str::trim).rfind(|line| is_telling(line) && !is_usage(line)) else {
+        return how;
+    };
+    // Without their times, the lines of agents that die alike are told once.
+    let untimed = line.split_once(' ').filter(|(time, _)| time.parse::<jiff::Timestamp>().is_ok());
+    let line: String = untimed.map_or(line, |(_, rest)| rest.trim_start()).chars().take(LONGEST_LINE).collect();
+    format!("{how}, and its last log line is: {line}")
 }
 
 #[cfg(test)]

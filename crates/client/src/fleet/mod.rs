@@ -2,7 +2,7 @@
 
 mod agent_pod;
 mod direct;
-pub mod inventory;
+mod inventory;
 mod port_forward;
 mod progress;
 mod relay;

@@ -5,9 +5,9 @@ use std::rc::Rc;
 
 use nodenet_core::analysis::policy::{ContainerPort, Transport};
 use nodenet_core::model::Family;
+use nodenet_k8s::{Pod, Service};
 
 use super::Args;
-use super::objects::{Pod, Service};
 use super::report::{Record, Stage, Step};
 use super::source::{Read, Source};
 

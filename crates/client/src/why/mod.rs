@@ -2,7 +2,6 @@
 
 mod cause;
 mod flow;
-mod objects;
 pub mod probe;
 mod question;
 mod report;

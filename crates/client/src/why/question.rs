@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use nodenet_core::analysis::policy::{PortRef, Transport};
+use nodenet_k8s::kind::{Kind, POD, SERVICE};
 
-use super::objects::{Kind, POD, SERVICE};
 use super::words::did_you_mean;
 
 const LONGEST_NAME: usize = 253;
@@ -157,8 +157,9 @@ fn object(text: &str, usual: &'static Kind) -> Result<Object, String> {
 
 #[cfg(test)]
 mod tests {
+    use nodenet_k8s::kind::DEPLOYMENT;
+
     use super::*;
-    use crate::why::objects::DEPLOYMENT;
 
     fn named(namespace: Option<&str>, kind: &'static Kind, name: &str) -> Object {
         Object { namespace: namespace.map(Into::into), kind, name: name.into() }

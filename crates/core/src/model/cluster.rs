@@ -164,7 +164,6 @@ pub struct ServicePort {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub address: IpAddr,
-    /// Ready and not terminating.
     pub ready: bool,
     /// Terminating but still serving: kube-proxy falls back on these.
     pub draining: bool,

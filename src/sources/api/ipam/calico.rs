@@ -11,7 +11,8 @@ use nodenet_core::model::{
 };
 use nodenet_io::clock;
 use nodenet_k8s::calico::{
-    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, GROUPS, Group, PoolSpec, Resource, block_name, block_of,
+    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, CustomResource, GROUPS, Group, PoolSpec, block_name,
+    block_of,
 };
 use nodenet_k8s::kind::Kind;
 use serde::de::DeserializeOwned;
@@ -55,7 +56,7 @@ pub async fn follow(context: Arc<Context>) {
                 publish(&context, Observed::Present(IpamRecords::Calico(Calico { unheld, read_at, ..calico })));
             }
             Err(Error::NotFound) => {
-                let reason = why_not_served(client, "ippools and ipamblocks", reader.group.with_version()).await;
+                let reason = why_not_served(client, "ippools and ipamblocks", &reader.group.pools).await;
                 publish(&context, Observed::Unknown(reason.into()));
             }
             Err(Error::Malformed(cause)) => {
@@ -120,7 +121,7 @@ impl Holders {
 struct Reader<'a> {
     client: &'a Client,
     node: &'a str,
-    group: Group,
+    group: &'static Group,
     /// The blocks that concerned this node at the last read. One whose addresses have all leaked has no pod to show it.
     known: BTreeSet<IpNetwork>,
     /// The other blocks' free addresses, at the last survey.
@@ -137,7 +138,8 @@ impl<'a> Reader<'a> {
 
     async fn read(&mut self, addresses: &[IpAddr]) -> Result<(Calico, Vec<Allocation>), Error> {
         let mut pools = self.pools().await?;
-        let config = self.get::<ConfigSpec>(self.group.configs, "default").await?.map(|it| it.spec).unwrap_or_default();
+        let config =
+            self.get::<ConfigSpec>(&self.group.configs, "default").await?.map(|it| it.spec).unwrap_or_default();
         let mut blocks = match self.survey_if_due().await? {
             Some(blocks) => blocks,
             None => self.own_blocks(addresses.iter().filter_map(|address| block_of(&pools, *address))).await?,
@@ -155,7 +157,7 @@ impl<'a> Reader<'a> {
         let tally =
             |it: &Block| CalicoBlock { cidr: it.cidr, own: it.own, used: it.allocations.len() as u64, free: it.free };
         let calico = Calico {
-            group: self.group.name().into(),
+            group: self.group.pools.group.into(),
             pools,
             blocks: blocks.iter().map(tally).collect(),
             strict_affinity: config.strict_affinity,
@@ -170,8 +172,8 @@ impl<'a> Reader<'a> {
         let mut first = None;
         self.group = GROUPS[0];
         for group in GROUPS {
-            let query = Query::new(Kind::new(group.prefix, "ippools"), "").cached();
-            match self.list(&query, MOST_POOLS, Resource::<PoolSpec>::into_pool).await {
+            let query = Query::new(&group.pools, "").cached();
+            match self.list(&query, MOST_POOLS, CustomResource::<PoolSpec>::into_pool).await {
                 Ok(Some(pools)) if !pools.is_empty() => {
                     self.group = group;
                     return Ok(pools);
@@ -192,9 +194,9 @@ impl<'a> Reader<'a> {
         }
         // Each node has a block. A list of one still shows whether the CRD is there.
         let most = if self.client.nodes() > MOST_SURVEYED { 0 } else { MOST_SURVEYED };
-        let query = Query::new(Kind::new(self.group.prefix, "ipamblocks"), "").limit(most as u32 + 1);
+        let query = Query::new(&self.group.blocks, "").limit(most as u32 + 1);
         let (node, spent) = (self.node, self.bytes);
-        let blocks = self.list(&query, most, |block: Resource<BlockSpec>| block.spec.seen_from(node)).await?;
+        let blocks = self.list(&query, most, |block: CustomResource<BlockSpec>| block.spec.seen_from(node)).await?;
         // It has an allowance of its own, so that the node's own blocks are still read often.
         let earned_back = Duration::from_secs_f64((self.bytes - spent) as f64 / BYTES_PER_SECOND);
         self.bytes = spent;
@@ -211,13 +213,13 @@ impl<'a> Reader<'a> {
         }
         let mut blocks = Vec::new();
         for cidr in wanted.into_iter().take(MOST_BLOCKS) {
-            let block = self.get::<BlockSpec>("ipamblocks", &block_name(cidr)).await?;
+            let block = self.get::<BlockSpec>(&self.group.blocks, &block_name(cidr)).await?;
             blocks.extend(block.map(|block| block.spec.seen_from(self.node)));
         }
         if blocks.is_empty() {
             // Only a list tells blocks that are absent from a CRD that is.
-            let query = Query::new(Kind::new(self.group.prefix, "ipamblocks"), "").limit(1);
-            self.list(&query, 0, |_: Resource<BlockSpec>| ()).await?;
+            let query = Query::new(&self.group.blocks, "").limit(1);
+            self.list(&query, 0, |_: CustomResource<BlockSpec>| ()).await?;
         }
         Ok(blocks)
     }
@@ -226,11 +228,12 @@ impl<'a> Reader<'a> {
     async fn affine_blocks(&mut self, candidates: &BTreeSet<IpNetwork>) -> Result<Vec<IpNetwork>, Error> {
         for cidr in candidates.iter().take(3) {
             let name = format!("{}-{}", self.node, block_name(*cidr));
-            let Some(affinity) = self.get::<AffinitySpec>("blockaffinities", &name).await? else { continue };
+            let Some(affinity) = self.get::<AffinitySpec>(&self.group.affinities, &name).await? else { continue };
             let Some(hash) = affinity.metadata.label(NODE_LABEL) else { break };
-            let query = Query::new(Kind::new(self.group.prefix, "blockaffinities"), "");
+            let query = Query::new(&self.group.affinities, "");
             let query = query.labels(format!("{NODE_LABEL}={hash}")).cached();
-            let cidrs = self.list(&query, MOST_BLOCKS, |affinity: Resource<AffinitySpec>| affinity.spec.cidr).await?;
+            let cidrs =
+                self.list(&query, MOST_BLOCKS, |affinity: CustomResource<AffinitySpec>| affinity.spec.cidr).await?;
             return Ok(cidrs.unwrap_or_default());
         }
         Ok(Vec::new())
@@ -238,10 +241,10 @@ impl<'a> Reader<'a> {
 
     async fn get<Spec: DeserializeOwned + Send>(
         &mut self,
-        plural: &'static str,
+        kind: &'static Kind,
         name: &str,
-    ) -> Result<Option<Resource<Spec>>, Error> {
-        self.client.get_of(Kind::new(self.group.prefix, plural), name, &mut self.bytes).await
+    ) -> Result<Option<CustomResource<Spec>>, Error> {
+        self.client.get_of(kind, name, &mut self.bytes).await
     }
 
     /// `None` if there are more than `most`.
@@ -249,7 +252,7 @@ impl<'a> Reader<'a> {
         &mut self,
         query: &Query,
         most: usize,
-        slim: impl Fn(Resource<Spec>) -> T + Sync,
+        slim: impl Fn(CustomResource<Spec>) -> T + Sync,
     ) -> Result<Option<Vec<T>>, Error> {
         let mut items = Vec::new();
         let mut keep = |object: &[u8]| {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodenet_core::model::{IpamRecords, Observed};
-use nodenet_k8s::cilium::{CILIUM_NODES, CiliumNodeObject};
+use nodenet_k8s::cilium::CiliumNode;
+use nodenet_k8s::kind::CILIUM_NODE;
 use tokio::time::sleep;
 
 use super::{Context, publish, why_not_served};
@@ -17,7 +18,7 @@ const WITHOUT_A_CRD: Duration = Duration::from_secs(20);
 pub async fn follow(context: Arc<Context>) {
     let (client, node) = (&context.client, &context.settings.node_name);
     loop {
-        let mut nodes = mirror::start::<CiliumNodeObject>(client, Query::named(CILIUM_NODES, node));
+        let mut nodes = mirror::start::<CiliumNode>(client, Query::named(CILIUM_NODE, node));
         loop {
             nodes.changed().await;
             let records = match &nodes.get().objects {
@@ -33,7 +34,7 @@ pub async fn follow(context: Arc<Context>) {
         }
         // The mirror would wait ten minutes, as for a built-in kind.
         drop(nodes);
-        publish(&context, Observed::Unknown(why_not_served(client, CILIUM_NODES.plural, "cilium.io/v2").await.into()));
+        publish(&context, Observed::Unknown(why_not_served(client, CILIUM_NODE.plural, CILIUM_NODE).await.into()));
         sleep(about(WITHOUT_A_CRD.max(spread(client.nodes(), 10)))).await;
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use nodenet_core::model::{IpamKind, IpamRecords, Observed, clip};
 use nodenet_k8s::kind::Kind;
-use serde::Deserialize;
+use nodenet_k8s::{ApiGroup, Resource};
 use tokio::task::JoinSet;
 
 use super::context::Context;
@@ -40,21 +40,13 @@ fn publish(context: &Context, records: Observed<IpamRecords>) {
     context.set(|cluster| &mut cluster.ipam, Some(records));
 }
 
-/// Tells a missing CRD from one of another version. `known` is such as `cilium.io/v2`.
-async fn why_not_served(client: &Client, plural: &str, known: &str) -> String {
-    #[derive(Deserialize)]
-    struct Group {
-        versions: Vec<Version>,
-    }
-    #[derive(Deserialize)]
-    struct Version {
-        version: String,
-    }
-    let (group, version) = known.split_once('/').unwrap_or_default();
-    let served = client.get_of::<Group>(Kind::new("", "apis"), group, &mut 0).await.ok().flatten();
+/// Tells a missing CRD from one of another version. `what` names the objects, of which `kind` is one.
+async fn why_not_served(client: &Client, what: &str, kind: &Kind) -> String {
+    let Kind { group, version, .. } = *kind;
+    let served = client.get_of::<ApiGroup>(ApiGroup::KIND, group, &mut 0).await.ok().flatten();
     let served: Vec<String> = served.into_iter().flat_map(|group| group.versions).map(|it| it.version).collect();
     if served.is_empty() || served.iter().any(|served| served == version) {
-        format!("the API server does not serve {plural} in {known}: the CRD is missing")
+        format!("the API server does not serve {what} in {group}/{version}: the CRD is missing")
     } else {
         format!("the API server has {group} in version {}, and nodenet knows only {version}", clip(&served.join(", ")))
     }

@@ -1,6 +1,6 @@
 use nodenet_core::model::{CalicoPool, Cilium, CiliumMode, Cluster, Observed, Pod};
-use nodenet_k8s::calico::{BlockSpec, PoolSpec, Resource, block_name, block_of};
-use nodenet_k8s::cilium::CiliumNodeObject;
+use nodenet_k8s::calico::{BlockSpec, CustomResource, PoolSpec, block_name, block_of};
+use nodenet_k8s::cilium::CiliumNode;
 use serde_json::{Value, json};
 
 use super::calico::Holders;
@@ -9,7 +9,9 @@ use crate::sources::api::slim;
 const MADE: i64 = 1_767_323_045;
 
 fn pool(spec: Value) -> CalicoPool {
-    serde_json::from_value::<Resource<PoolSpec>>(json!({"metadata": {"name": "p"}, "spec": spec})).unwrap().into_pool()
+    serde_json::from_value::<CustomResource<PoolSpec>>(json!({"metadata": {"name": "p"}, "spec": spec}))
+        .unwrap()
+        .into_pool()
 }
 
 fn block() -> BlockSpec {
@@ -75,7 +77,7 @@ fn an_allocation_is_unheld_since_its_pod_went_and_not_since_it_was_made() {
 }
 
 fn cilium(spec: Value, status: Value) -> Result<Cilium, String> {
-    slim::<CiliumNodeObject>(json!({"metadata": {"name": "w1"}, "spec": spec, "status": status}))
+    slim::<CiliumNode>(json!({"metadata": {"name": "w1"}, "spec": spec, "status": status}))
 }
 
 #[test]

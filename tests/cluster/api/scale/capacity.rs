@@ -20,7 +20,7 @@ const LONGEST: Duration = Duration::from_secs(600);
 pub fn measure(lab: &Lab) -> Result<()> {
     let labels = json!({"app.kubernetes.io/name": "nodenet", "app.kubernetes.io/component": "agent"});
     let containers = json!([{"name": "agent", "image": "nodenet", "ports": [{"name": "http", "containerPort": 9977}]}]);
-    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": containers}});
+    let template = json!({"metadata": {"labels": labels}, "spec": {"hostNetwork": true, "containers": containers}});
     lab.sh("cp", "ip route replace local 10.128.0.0/11 dev lo; kubectl get sa default || kubectl create sa default")?;
     let agent = |node| loader::run_pod("default", &Placed::new(format!("agent-{node}"), node, 2), &template);
     loader::write(lab, (1..=NODES).map(loader::create_node).chain((1..=NODES).map(agent)))?;

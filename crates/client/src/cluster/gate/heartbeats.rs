@@ -3,37 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kube::api::ListParams;
-use kube::core::Request;
-use nodenet_k8s::Meta;
-use serde::Deserialize;
+use nodenet_k8s::Lease;
 use tokio::time::Instant;
 
 use super::Doubt;
 use crate::Failure;
-use crate::api::Api;
-use crate::fleet::inventory;
+use crate::api::{Api, Query};
 
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 /// A kubelet renews after a quarter of the Lease's duration, and may be this late.
 const LEEWAY: Duration = Duration::from_secs(3);
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Lease {
-    metadata: Meta,
-    spec: Spec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    renew_time: Option<String>,
-    lease_duration_seconds: u32,
-}
-
 pub async fn read(api: &Api) -> Result<Vec<Lease>, Failure> {
-    let leases = inventory::list(api, ListParams::default(), |params| Request::new(LEASES).list(params)).await;
+    let leases = api.list(Query { namespace: Some("kube-node-lease"), ..Query::default() }).await;
     leases.map_err(|error| error.about("leases in kube-node-lease", api))
 }
 

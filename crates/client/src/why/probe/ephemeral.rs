@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use kube::api::{LogParams, Patch, PatchParams};
 use kube::core::Request;
+use nodenet_k8s::Pod;
+use nodenet_k8s::kind::POD;
 use serde_json::json;
 
 use super::wire::{Order, Results};
 use crate::api::Api;
 use crate::output;
-use crate::why::objects::{POD, Pod};
 use crate::why::source::{Read, call};
 
 /// The node may have to pull the image first.

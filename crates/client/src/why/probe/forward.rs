@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use nodenet_k8s::Pod;
 use tokio::io::AsyncReadExt;
 
 use crate::api::Api;
-use crate::why::objects::Pod;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// A refusal is reported at once, but nothing says that a connection has opened.

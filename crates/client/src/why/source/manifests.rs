@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use nodenet_io::encoding;
+use nodenet_k8s::kind::{CONFIG_MAP, ENDPOINTS, Kind, NAMESPACE, NODE, POD, POLICY, SERVICE, SLICE, WORKLOADS};
+use nodenet_k8s::{EndpointSlice, Endpoints, Meta, Named, NetworkPolicy, Node, Pod, Reference, Service, Workload};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -11,7 +13,6 @@ use serde_path_to_error::Segment;
 
 use super::documents::Document;
 use super::{Query, documents, files};
-use crate::why::objects::*;
 
 /// Each costs a second reading of its file, to find the line.
 const MOST_STRAY_KEYS: usize = 5;
@@ -101,7 +102,7 @@ impl Manifests {
             |known: &&Kind| known.name.eq_ignore_ascii_case(&kind) && (known.group == group || !group.contains('.'));
         // Skipping a misspelt NetworkPolicy would allow what it denies.
         let is_misspelt = |known: &&Kind| known.group == group && strsim::damerau_levenshtein(known.name, &kind) == 1;
-        let Some(known) = Kind::all().find(is_known).or_else(|| Kind::all().find(is_misspelt)) else {
+        let Some(known) = Kind::in_manifests().find(is_known).or_else(|| Kind::in_manifests().find(is_misspelt)) else {
             let mut metadata = Meta::deserialize(&json["metadata"]).unwrap_or_default();
             if metadata.namespace.is_empty() {
                 metadata.namespace = origin.namespace.into();
@@ -111,6 +112,10 @@ impl Manifests {
         };
         if known.name != kind {
             return Err(blame("kind", format!("there is no kind {kind}; write {}", known.name)));
+        }
+        // A cluster sets these itself, and people blank them out of dumps in any way.
+        if let Some(metadata) = json["metadata"].as_object_mut() {
+            metadata.retain(|key, _| !["uid", "resourceVersion", "creationTimestamp"].contains(&key.as_str()));
         }
         check(known, &json).map_err(|flaw| origin.blame(within, flaw))?;
         let field = |key: &str| json["metadata"][key].as_str().filter(|text| !text.is_empty()).map(String::from);
@@ -139,8 +144,7 @@ impl Manifests {
     }
 
     fn missing_pods(&self) -> Vec<Pod> {
-        let pods: Vec<Pod> =
-            self.list(&Query::everywhere(POD)).filter_map(|json| Pod::deserialize(json).ok()).collect();
+        let pods: Vec<Pod> = self.list(POD, &Query::everywhere()).collect();
         // By the owner's name, and by its stem, so that a large dump is not searched once for each workload.
         let mut owned: BTreeMap<&str, Vec<&Pod>> = BTreeMap::new();
         for (pod, owner) in
@@ -152,7 +156,7 @@ impl Manifests {
         }
         let mut stand_ins = Vec::new();
         for kind in WORKLOADS {
-            for workload in self.list(&Query::everywhere(kind)).filter_map(|json| Workload::deserialize(json).ok()) {
+            for workload in self.list::<Workload>(kind, &Query::everywhere()) {
                 let Meta { name, namespace, owner_references, .. } = &workload.metadata;
                 let is_here = |owner: &Reference| {
                     WORKLOADS
@@ -179,15 +183,16 @@ impl Manifests {
         self.objects.get(&(kind.name, namespace.unwrap_or_default().into(), name.into())).map(|(json, _)| json)
     }
 
-    pub(super) fn list<'a>(&'a self, query: &'a Query) -> impl Iterator<Item = &'a Value> {
-        let first = (query.kind.name, query.namespace.unwrap_or_default().to_owned(), String::new());
-        let in_scope = self.objects.range(first..).take_while(|((kind, namespace, _), _)| {
-            *kind == query.kind.name && query.namespace.is_none_or(|wanted| wanted == namespace)
+    pub(super) fn list<T: DeserializeOwned>(&self, kind: &Kind, query: &Query) -> impl Iterator<Item = T> {
+        let first = (kind.name, query.namespace.unwrap_or_default().to_owned(), String::new());
+        let in_scope = self.objects.range(first..).take_while(|((own, namespace, _), _)| {
+            *own == kind.name && query.namespace.is_none_or(|wanted| wanted == namespace)
         });
         let labels = |json: &Value| Deserialize::deserialize(&json["metadata"]["labels"]).unwrap_or_default();
         in_scope
             .map(|(_, (json, _))| json)
             .filter(move |json| query.labels.is_empty() || query.labels.matches(&labels(json)))
+            .filter_map(|json| T::deserialize(json).ok())
     }
 
     pub(super) fn namespaces(&self) -> impl Iterator<Item = &str> {
@@ -231,7 +236,7 @@ fn check(kind: &Kind, json: &Value) -> Result<(), Flaw> {
         }),
         POD => typed::<Pod>(json).map(drop),
         SERVICE => typed::<Service>(json).map(drop),
-        SLICE => typed::<Slice>(json).map(drop),
+        SLICE => typed::<EndpointSlice>(json).map(drop),
         ENDPOINTS => typed::<Endpoints>(json).map(drop),
         NODE => typed::<Node>(json).map(drop),
         NAMESPACE | CONFIG_MAP => Ok(()),

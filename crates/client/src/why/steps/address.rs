@@ -3,12 +3,12 @@
 use std::net::IpAddr;
 
 use nodenet_core::analysis::policy::PortRef;
+use nodenet_k8s::{Node, Object, Pod, Service, ServiceCidr};
 
 use super::Place;
 use super::service::{Entry, Visit};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop};
-use crate::why::objects::{NODE, Node, POD, Pod, SERVICE, SERVICE_CIDR, Service, ServiceCidr};
 use crate::why::question::To;
 use crate::why::report::{Stage, State};
 use crate::why::source::{Query, Read, Source};
@@ -31,20 +31,21 @@ async fn find_owner(source: &Source, namespace: &str, address: IpAddr) -> Read<F
         let node = on_node.map(|pod| FlowEnd::at(address, pod.spec.node_name.clone()));
         pods.iter().find(has_it).cloned().map(FlowEnd::of).or(node)
     };
-    if let Some(end) = among(source.list(Query::within(POD, namespace)).await.unwrap_or_default()) {
+    if let Some(end) = among(source.list(Query::within(namespace)).await.unwrap_or_default()) {
         return Ok(end);
     }
-    if let Some(end) = among(source.list(Query::everywhere(POD).field("status.podIP", address)).await?) {
+    if let Some(end) = among(source.list(Query::everywhere().field("status.podIP", address)).await?) {
         return Ok(end);
     }
-    for node in source.list::<Node>(Query::everywhere(NODE)).await? {
-        if node.status.addresses.iter().any(|own| own.address.parse() == Ok(address)) {
-            return Ok(FlowEnd::at(address, Some(node.metadata.name)));
+    for node in source.list::<Node>(Query::everywhere()).await? {
+        let name = &node.meta().name;
+        if node.has_address(address) {
+            return Ok(FlowEnd::at(address, Some(name.clone())));
         }
         // The API finds a pod only by its first address.
-        if node.spec.pod_cidrs.iter().any(|range| range.contains(address)) {
-            let pods = source.list(Query::everywhere(POD).field("spec.nodeName", &node.metadata.name)).await?;
-            let stale = FlowEnd { is_vacant: true, ..FlowEnd::at(address, Some(node.metadata.name)) };
+        if node.pod_cidrs().any(|range| range.contains(address)) {
+            let pods = source.list(Query::everywhere().field("spec.nodeName", name)).await?;
+            let stale = FlowEnd { is_vacant: true, ..FlowEnd::at(address, Some(name.clone())) };
             return Ok(among(pods).unwrap_or(stale));
         }
     }
@@ -69,7 +70,7 @@ pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -
         let found = services.iter().filter_map(|service| Some(Visit::new(service.clone(), entry(service)?)));
         found.max_by_key(|visit| visit.service.spec.ports.iter().any(|own| Some(own.port) == port))
     };
-    let near: Vec<Service> = source.list(Query::within(SERVICE, &context.namespace)).await.unwrap_or_default();
+    let near: Vec<Service> = source.list(Query::within(&context.namespace)).await.unwrap_or_default();
     if let Some(visit) = among(&near) {
         return Ok(Place::Service(Box::new(visit)));
     }
@@ -77,7 +78,7 @@ pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -
     if let Some(pod) = end.pod {
         return Ok(Place::Pods(vec![pod.only_at(address)]));
     }
-    let all = source.list(Query::everywhere(SERVICE)).await;
+    let all = source.list(Query::everywhere()).await;
     let is_complete = all.is_ok();
     let all = all.unwrap_or_else(|unread| {
         context.record.add(unread.step(Stage::Service));
@@ -92,9 +93,8 @@ pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -
     if let Some(visit) = among(&all) {
         return Ok(Place::Service(Box::new(visit)));
     }
-    let ranges: Vec<ServiceCidr> = source.list(Query::everywhere(SERVICE_CIDR)).await.unwrap_or_default();
-    if let Some(range) =
-        ranges.iter().flat_map(|found| &found.spec.cidrs).find(|range| is_complete && range.contains(address))
+    let ranges: Vec<ServiceCidr> = source.list(Query::everywhere()).await.unwrap_or_default();
+    if let Some(range) = ranges.iter().flat_map(ServiceCidr::cidrs).find(|range| is_complete && range.contains(address))
     {
         let step = Stage::Service.failed(
             FlowCause::ServiceNotFound,
@@ -103,7 +103,7 @@ pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -
         return Err(step.next("a Service that is made anew gets a new address: call it by its name").into());
     }
     if let Some(node) = &end.node {
-        let pods: Vec<Pod> = source.list(Query::everywhere(POD).field("spec.nodeName", node)).await.unwrap_or_default();
+        let pods: Vec<Pod> = source.list(Query::everywhere().field("spec.nodeName", node)).await.unwrap_or_default();
         for pod in
             pods.into_iter().filter(|pod| pod.spec.node_name == end.node && pod.is_running() && !pod.spec.host_network)
         {

@@ -1,13 +1,11 @@
 //! A Service's backends: as its EndpointSlices list them, or as its selector would.
 
-use std::net::IpAddr;
 use std::rc::Rc;
 
-use nodenet_core::analysis::selector::Selector;
 use nodenet_core::analysis::service::Backend;
+use nodenet_k8s::{EndpointSlice, Endpoints, Pod, SERVICE_NAME, Service, ServicePort};
 
 use crate::why::flow::FlowEnd;
-use crate::why::objects::{ENDPOINTS, Endpoints, Pod, SERVICE_NAME, SLICE, Service, ServicePort, Slice};
 use crate::why::source::{Query, Read, Source};
 
 #[derive(Default)]
@@ -25,8 +23,8 @@ pub async fn read(source: &Source, service: &Service, port: &ServicePort) -> Rea
     let (namespace, name) = (&service.metadata.namespace, &service.metadata.name);
     let has_selector = !service.spec.selector.is_empty();
     let (slices, pods) = tokio::join!(
-        source.list::<Slice>(Query::within(SLICE, namespace).label(SERVICE_NAME, name)),
-        source.pods(namespace, Selector::of(service.spec.selector.clone()))
+        source.list::<EndpointSlice>(Query::within(namespace).label(SERVICE_NAME, name)),
+        source.pods(namespace, service.selector())
     );
     let mut pods = pods?;
     pods.retain(|pod| !pod.is_finished());
@@ -39,7 +37,7 @@ pub async fn read(source: &Source, service: &Service, port: &ServicePort) -> Rea
         _ if has_selector => pods.iter().for_each(|pod| backends.add_pod(pod, service, port)),
         Err(unread) => return Err(unread),
         Ok(_) => {
-            let older = source.get::<Endpoints>(ENDPOINTS, namespace, name).await?;
+            let older = source.get::<Endpoints>(namespace, name).await?;
             backends.add_slices(older.unwrap_or_default().into_slices(), port, &pods);
         }
     }
@@ -50,34 +48,33 @@ pub async fn read(source: &Source, service: &Service, port: &ServicePort) -> Rea
 }
 
 impl Backends {
-    fn add_slices(&mut self, slices: Vec<Slice>, wanted: &ServicePort, pods: &[Pod]) {
+    fn add_slices(&mut self, slices: Vec<EndpointSlice>, wanted: &ServicePort, pods: &[Pod]) {
         let by_name: std::collections::BTreeMap<&str, &Pod> = pods.iter().map(|pod| (pod.name(), pod)).collect();
         for slice in slices {
-            let ports = slice.ports.unwrap_or_default();
+            let ports = slice.ports();
             let port = ports
                 .iter()
                 .find(|port| port.name == wanted.name && port.protocol == wanted.protocol)
                 .map(|port| port.port);
-            for endpoint in slice.endpoints.into_iter().flatten() {
-                let Some(address) = endpoint.addresses.first().and_then(|text| text.parse::<IpAddr>().ok()) else {
+            for endpoint in slice.endpoints() {
+                let Some(address) = endpoint.address() else {
                     continue;
                 };
-                let pod = match endpoint.target_ref.filter(|target| target.kind == "Pod") {
+                let pod = match endpoint.pod() {
                     Some(target) => by_name.get(target.name.as_str()).copied(),
                     None => pods.iter().find(|pod| !pod.spec.host_network && pod.addresses().contains(&address)),
                 };
                 let end = pod.cloned().map_or_else(|| FlowEnd::at(address, endpoint.node_name.clone()), FlowEnd::of);
-                let conditions = endpoint.conditions;
                 self.all.push(Backend {
                     address: Some(address),
                     port,
-                    ready: conditions.ready.unwrap_or(true),
-                    draining: conditions.serving.unwrap_or(true) && conditions.terminating.unwrap_or(false),
-                    node: endpoint.node_name,
+                    ready: endpoint.is_ready(),
+                    draining: endpoint.is_draining(),
+                    node: endpoint.node_name.clone(),
                 });
-                self.ends.push((Rc::new(end), endpoint.hostname));
+                self.ends.push((Rc::new(end), endpoint.hostname.clone()));
             }
-            self.listed_ports.extend(ports);
+            self.listed_ports.extend_from_slice(ports);
         }
     }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
+use nodenet_k8s::Pod;
+use nodenet_k8s::kind::{DAEMON_SET, Kind, NAMESPACE};
 
 use super::policy::Policies;
 use crate::why::flow::{Context, FlowEnd};
-use crate::why::objects::{DAEMON_SET, Kind, NAMESPACE, Pod};
 use crate::why::source::{Query, Source};
 use crate::why::words::list;
 
@@ -101,13 +102,13 @@ async fn other_policies(source: &Source, groups: &[(String, String)], namespaces
             let (_, version) = groups.iter().find(|(name, _)| name == group)?;
             let served = Kind { name: kind, group, version: known_version(version), plural, ..*NAMESPACE };
             let scopes: Vec<_> = if namespaced {
-                namespaces.iter().map(|name| Query::within(&served, name)).collect()
+                namespaces.iter().map(|name| Query::within(name)).collect()
             } else {
-                vec![Query::everywhere(&served)]
+                vec![Query::everywhere()]
             };
             for query in scopes {
-                match source.metadata(query).await {
-                    Ok(found) => names.extend(found.into_iter().map(|object| object.metadata.name)),
+                match source.metadata(&served, query).await {
+                    Ok(found) => names.extend(found.into_iter().map(|object| object.name)),
                     Err(unread) => return Some(format!("a {kind} could change the answer, and {}", unread.reason)),
                 }
             }
@@ -130,8 +131,8 @@ async fn no_enforcer(source: &Source, groups: &[(String, String)]) -> Option<Str
     if groups.iter().any(|(name, _)| enforces(name)) {
         return None;
     }
-    let names: Vec<String> = match source.metadata(Query::everywhere(DAEMON_SET)).await {
-        Ok(found) => found.into_iter().map(|object| object.metadata.name).collect(),
+    let names: Vec<String> = match source.metadata(DAEMON_SET, Query::everywhere()).await {
+        Ok(found) => found.into_iter().map(|object| object.name).collect(),
         Err(unread) => return Some(format!("whether the CNI enforces policies is not known: {}", unread.reason)),
     };
     let found = match names.iter().find(|name| name.contains("flannel")) {
@@ -150,7 +151,7 @@ mod tests {
     fn the_charts_role_for_people_covers_every_kind_that_is_read() {
         let role = include_str!("../../../../../chart/templates/rbac-cli.yaml");
         let others = OTHER_POLICIES.map(|(group, _, plural, _)| (group, plural));
-        for (group, plural) in Kind::all().map(|kind| (kind.group, kind.plural)).chain(others) {
+        for (group, plural) in Kind::in_manifests().map(|kind| (kind.group, kind.plural)).chain(others) {
             let has = |rule: &str, word| rule.split(['[', ']', ',', ' ']).any(|it| it == word);
             let group = if group.is_empty() { r#""""# } else { group };
             assert!(role.lines().any(|rule| has(rule, group) && has(rule, plural)), "{plural}.{group}");

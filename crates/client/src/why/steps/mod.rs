@@ -18,10 +18,12 @@ mod unknown_name;
 
 use std::net::IpAddr;
 
+use nodenet_k8s::Pod;
+use nodenet_k8s::kind::SERVICE;
+
 pub use self::client::find_client;
 use self::service::Visit;
 use super::flow::{Context, FlowEnd, Stop};
-use super::objects::{Pod, SERVICE};
 use super::question::{Host, To};
 use super::report::Stage;
 use super::source::Source;

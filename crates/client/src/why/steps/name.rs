@@ -2,13 +2,14 @@
 
 use std::net::IpAddr;
 
+use nodenet_k8s::{Pod, Service};
+
 use super::resolver::{Cluster, Meaning, NODE_CACHE, Resolver, Servers, candidates, dns_service};
 use super::service::{Entry, Visit};
 use super::unknown_name::{PUBLIC_SUFFIXES, missing, not_found};
 use super::{Place, pods};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Lookup, Stop, needed};
-use crate::why::objects::{Pod, SERVICE, Service};
 use crate::why::question::Object;
 use crate::why::report::{Stage, State};
 use crate::why::source::Source;
@@ -17,7 +18,7 @@ use crate::why::words::list;
 /// A client calls a Service by its full name.
 pub async fn of_service(context: &mut Context<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
     let namespace = object.namespace.as_deref().unwrap_or_default();
-    let Some(service) = needed(Stage::Service, context.source.get(SERVICE, namespace, &object.name).await)? else {
+    let Some(service) = needed(Stage::Service, context.source.get(namespace, &object.name).await)? else {
         return Err(match pods::missing_namespace(context.source, namespace).await {
             Some(stop) => stop,
             None => not_found(context.source, namespace, &object.name).await.into(),
@@ -93,8 +94,8 @@ fn outside(context: &mut Context, name: &str) -> Place {
 fn from_hosts_file(context: &mut Context, pod: &Pod, name: &str) -> Option<Place> {
     let alias =
         pod.spec.host_aliases.iter().find(|alias| alias.hostnames.iter().any(|host| host.eq_ignore_ascii_case(name)));
-    let (address, origin) = match alias {
-        Some(alias) => (alias.ip, "hostAliases"),
+    let (address, origin) = match alias.and_then(|alias| alias.ip) {
+        Some(address) => (address, "hostAliases"),
         None if name == "localhost" => ([127, 0, 0, 1].into(), "hosts file"),
         None => return None,
     };
@@ -121,7 +122,7 @@ async fn first_known(
         match meaning {
             Meaning::Address(address) => return Ok(Some((full.clone(), Place::Address(address), address.to_string()))),
             Meaning::Service { namespace, name, host } => {
-                let service = match source.get::<Service>(SERVICE, &namespace, &name).await {
+                let service = match source.get::<Service>(&namespace, &name).await {
                     Err(_) if PUBLIC_SUFFIXES.contains(&namespace.as_str()) => None,
                     read => needed(Stage::Name, read)?,
                 };

@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
-use nodenet_core::model::{AGENT_HTTP_PORT, Finding, Severity, Status};
+use nodenet_core::model::{Finding, Severity, Status};
 
 use super::on_path::{Relevance, relevance};
 use crate::cluster;
 use crate::cluster::AgentReport;
-use crate::fleet::{AgentPod, Relay, Unreached, inventory};
+use crate::fleet::{AgentPod, Relay, Unreached};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow};
-use crate::why::objects::{POD, Pod};
 use crate::why::report::{Record, Stage, State, Step};
-use crate::why::source::{Query, Read, Source};
+use crate::why::source::{Read, Unread};
 use crate::why::words::{list, shell};
 
 const MOST_NODES: usize = 256;
@@ -54,39 +53,17 @@ pub async fn ask(context: &Context<'_>) -> Agents {
     let nodes: Vec<&String> = all.flatten().filter(|node| seen.insert(*node)).collect();
     let relay = Relay::default();
     let answers = stream::iter(nodes.iter().take(MOST_NODES).map(async |&node| {
-        let answer = match agent_on(context.source, context.args.agent_namespace.as_deref(), node).await {
-            Ok(Some(pod)) => {
-                let port = pod.ports().find(|port| port.name == "http").map_or(AGENT_HTTP_PORT, |port| port.number);
-                let not_running = pod.stopped_container().or((!pod.is_running()).then(|| pod.trouble()));
-                let (namespace, name) = (pod.namespace().into(), pod.name().into());
-                let agent = AgentPod { namespace, name, port, not_running, last_words: None };
-                let image = pod.spec.containers.first().map(|container| container.image.clone()).unwrap_or_default();
-                Ok(Some((cluster::ask(async |path| relay.get(api, &agent, path).await).await, image)))
+        let namespace = context.args.agent_namespace.as_deref();
+        let answer = match AgentPod::find(api, namespace, Some(node)).await.map(|mut agents| agents.pop()) {
+            Ok(Some(agent)) => {
+                Ok(Some((cluster::ask(async |path| relay.get(api, &agent, path).await).await, agent.image)))
             }
-            other => other.map(|_| None),
+            Ok(None) => Ok(None),
+            Err(error) => Err(Unread::of(&error, api, "list", "pods", namespace)),
         };
         (node.clone(), answer)
     }));
     Agents { answers: answers.buffered(AT_ONCE).collect().await, unasked: nodes.len().saturating_sub(MOST_NODES) }
-}
-
-async fn agent_on(source: &Source, namespace: Option<&str>, node: &str) -> Read<Option<Pod>> {
-    let labels = inventory::AGENTS
-        .split(',')
-        .filter_map(|pair| pair.split_once('='))
-        .map(|(key, value)| (key.into(), value.into()));
-    let labels = nodenet_core::analysis::selector::Selector::of(labels.collect());
-    let find =
-        async |query: Query<'_>| source.list::<Pod>(query.labels(labels.clone()).field("spec.nodeName", node)).await;
-    let pods = match find(namespace.map_or(Query::everywhere(POD), |namespace| Query::within(POD, namespace))).await {
-        // Someone who may not look everywhere may still look where nodenet usually is.
-        Err(unread) if namespace.is_none() && unread.right.is_some() => {
-            find(Query::within(POD, "nodenet")).await.ok().filter(|pods| !pods.is_empty()).ok_or(unread)?
-        }
-        found => found?,
-    };
-    // Any tenant can copy the labels, and `--probe` runs the agent's image in the client's pod.
-    Ok(pods.into_iter().filter(|pod| pod.spec.host_network).max_by_key(|pod| (pod.is_running(), !pod.is_terminating())))
 }
 
 impl Agents {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use nodenet_core::analysis::policy::PortRef;
+use nodenet_k8s::kind::{Kind, NAMESPACE, POD, SERVICE};
+use nodenet_k8s::{Pod, Workload};
 
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop, needed};
-use crate::why::objects::{Kind, NAMESPACE, POD, Pod, SERVICE, Workload};
 use crate::why::question::{Object, To, kind_spellings};
 use crate::why::report::{Stage, State};
 use crate::why::source::{Query, Source};
@@ -16,7 +17,7 @@ use crate::why::words::{count, did_you_mean, kubectl, list};
 pub async fn of(context: &Context<'_>, object: &Object, stage: Stage) -> Result<Vec<Pod>, Stop> {
     let (source, namespace) = (context.source, object.namespace.as_deref().unwrap_or_default());
     if object.kind == POD {
-        let mut found = needed(stage, source.get::<Pod>(POD, namespace, &object.name).await)?;
+        let mut found = needed(stage, source.get::<Pod>(namespace, &object.name).await)?;
         if let (None, Source::Files(manifests)) = (&found, source) {
             found = manifests
                 .stand_ins
@@ -26,11 +27,10 @@ pub async fn of(context: &Context<'_>, object: &Object, stage: Stage) -> Result<
         }
         return if let Some(pod) = found { Ok(vec![pod]) } else { Err(not_found(source, object).await) };
     }
-    let Some(workload) = needed(stage, source.get::<Workload>(object.kind, namespace, &object.name).await)? else {
+    let Some(workload) = needed(stage, source.get_as::<Workload>(object.kind, namespace, &object.name).await)? else {
         return Err(not_found(source, object).await);
     };
-    let mut pods: Vec<Pod> =
-        needed(stage, source.list(Query::within(POD, namespace).labels(workload.selector())).await)?;
+    let mut pods: Vec<Pod> = needed(stage, source.list(Query::within(namespace).labels(workload.selector())).await)?;
     pods.retain(|pod| workload.owns(object.kind, pod) && !pod.is_finished());
     Ok(if pods.is_empty() { workload.stand_ins(object.kind) } else { pods })
 }

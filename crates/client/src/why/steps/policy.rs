@@ -8,14 +8,15 @@ use nodenet_core::analysis::policy;
 use nodenet_core::analysis::policy::{
     ContainerPort, Direction, End, Member, NAMESPACE_NAME, Policy, Ruling, Transport,
 };
-use nodenet_core::analysis::selector::{Labels, Selector};
+use nodenet_core::analysis::selector::Labels;
 use nodenet_core::model::{DNS_PORT, Family};
+use nodenet_k8s::kind::NAMESPACE;
+use nodenet_k8s::{DnsPolicy, Named, NetworkPolicy, Pod};
 
 use super::policy_summary;
 use super::resolver::{DNS_LABEL, DNS_NAMESPACE, NODE_CACHE, dns_service};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow, FlowEnd, Leg};
-use crate::why::objects::{NAMESPACE, Named, NetworkPolicy, POLICY, Pod};
 use crate::why::report::{PolicyVerdict, Record, Stage, State, Step};
 use crate::why::source::{Query, Read, Source};
 
@@ -60,8 +61,8 @@ pub async fn read(context: &Context<'_>) -> Policies {
     let names: BTreeSet<&str> = ends.filter_map(FlowEnd::on_pod_network).map(Pod::namespace).collect();
     let namespaces = join_all(names.into_iter().map(async |name| {
         let (policies, object) = tokio::join!(
-            source.list::<NetworkPolicy>(Query::within(POLICY, name)),
-            source.get::<Named>(NAMESPACE, "", name)
+            source.list::<NetworkPolicy>(Query::within(name)),
+            source.get_as::<Named>(NAMESPACE, "", name)
         );
         let is_implied = matches!(object, Ok(None));
         let labels = object.map(|object| {
@@ -82,7 +83,7 @@ async fn read_dns(source: &Source, flow: &Flow) -> Dns {
     let (own, service) = (pod.spec.dns_config.nameservers.first(), dns_service(source).await.ok().flatten());
     let fronts = service.as_ref().map_or(Vec::new(), |service| service.cluster_ips());
     if !flow.asks_cluster_dns() && !own.is_some_and(|own| fronts.contains(own)) {
-        let server = match own.filter(|_| pod.spec.dns_policy == crate::why::objects::DnsPolicy::None) {
+        let server = match own.filter(|_| pod.spec.dns_policy == DnsPolicy::None) {
             Some(address) => FlowEnd::at(*address, None),
             None => FlowEnd { name: "the node's resolver".into(), ..FlowEnd::default() },
         };
@@ -92,7 +93,7 @@ async fn read_dns(source: &Source, flow: &Flow) -> Dns {
     dns.fronts.push(NODE_CACHE);
     if let Some(service) = service.filter(|service| !service.spec.selector.is_empty()) {
         let port = service.spec.ports.iter().find(|port| port.port == DNS_PORT && port.protocol == Transport::Udp);
-        let pods = source.pods(&service.metadata.namespace, Selector::of(service.spec.selector.clone())).await;
+        let pods = source.pods(&service.metadata.namespace, service.selector()).await;
         let server = |pod: Pod| pod.port(&port?.target(), Transport::Udp).map(|port| (FlowEnd::of(pod), port));
         dns.servers = pods.unwrap_or_default().into_iter().filter(Pod::is_ready).filter_map(server).collect();
     }
@@ -105,7 +106,7 @@ async fn read_dns(source: &Source, flow: &Flow) -> Dns {
             name: "dns".into(),
             number: DNS_PORT,
             protocol: Transport::Udp,
-            host_port: None,
+            ..ContainerPort::default()
         });
         (dns.servers, dns.is_assumed) = (vec![(FlowEnd::of(pod), DNS_PORT)], true);
     }

@@ -5,11 +5,12 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 use nodenet_core::analysis::policy::{PortRef, Transport};
+use nodenet_k8s::kind::SERVICE;
+use nodenet_k8s::{ConfigMap, Container, Service};
 
 use super::resolver::{Cluster, Meaning};
 use crate::why::cause::FlowCause;
 use crate::why::flow::Context;
-use crate::why::objects::{CONFIG_MAP, ConfigMap, Container, SERVICE};
 use crate::why::question;
 use crate::why::question::{Host, To};
 use crate::why::report::{Stage, State, Step};
@@ -85,32 +86,25 @@ async fn is_inside(source: &Source, host: &str, cluster: &Cluster) -> bool {
         (Ok(IpAddr::V4(address)), _) => address.is_private(),
         (Ok(IpAddr::V6(address)), _) => address.is_unique_local(),
         (_, [_] | [.., "svc"]) => true,
-        (_, [.., name, namespace])
-            if matches!(source.get::<serde::de::IgnoredAny>(SERVICE, namespace, name).await, Ok(Some(_))) =>
-        {
-            true
-        }
+        (_, [.., name, namespace]) if matches!(source.get::<Service>(namespace, name).await, Ok(Some(_))) => true,
         _ => cluster.meaning(host) != Meaning::Outside,
     }
 }
 
 async fn variables(source: &Source, namespace: &str, container: &Container) -> Variables {
-    let config = async |name: &serde_json::Value| {
-        source.get::<ConfigMap>(CONFIG_MAP, namespace, name.as_str()?).await.ok().flatten().map(|config| config.data)
-    };
-    let text = |value: &serde_json::Value| value.as_str().map(String::from);
+    let config = async |name: &str| source.get::<ConfigMap>(namespace, name).await.ok().flatten().unwrap_or_default();
     let is_wanted = |name: &str| name.to_uppercase().ends_with("_PROXY");
     let mut set = Variables::new();
     for from in &container.env_from {
-        for (key, value) in config(&from["configMapRef"]["name"]).await.unwrap_or_default() {
-            set.insert(format!("{}{key}", from["prefix"].as_str().unwrap_or_default()), text(&value));
-        }
+        let Some(reference) = &from.config_map_ref else { continue };
+        let config = config(&reference.name).await;
+        set.extend(config.keys().map(|key| (format!("{}{key}", from.prefix), config.get(key).map(String::from))));
     }
     for variable in container.env.iter().filter(|variable| is_wanted(&variable.name)) {
-        let reference = &variable.value_from["configMapKeyRef"];
-        let value = match reference["key"].as_str() {
-            Some(key) => config(&reference["name"]).await.and_then(|data| text(data.get(key)?)),
-            None => Some(variable.text()).filter(|_| variable.value_from.is_null()),
+        let value = match variable.value_from.as_ref().map(|source| &source.config_map_key_ref) {
+            None => Some(variable.text()),
+            Some(Some(reference)) => config(&reference.name).await.get(&reference.key).map(String::from),
+            Some(None) => None,
         };
         set.insert(variable.name.clone(), value);
     }

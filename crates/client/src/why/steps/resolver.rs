@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use crate::why::objects::{CONFIG_MAP, ConfigMap, DnsPolicy, Pod, SERVICE, Service};
+use nodenet_k8s::{ConfigMap, DnsPolicy, Pod, Service};
+
 use crate::why::source::{Query, Source};
 
 pub const DNS_NAMESPACE: &str = "kube-system";
@@ -35,9 +36,8 @@ impl Cluster {
         if let Some(domain) = given {
             return known(domain);
         }
-        let config =
-            source.get::<ConfigMap>(CONFIG_MAP, DNS_NAMESPACE, "coredns").await.ok().flatten().unwrap_or_default();
-        let corefile = config.data.get("Corefile").and_then(|text| text.as_str()).unwrap_or_default();
+        let config = source.get::<ConfigMap>(DNS_NAMESPACE, "coredns").await.ok().flatten().unwrap_or_default();
+        let corefile = config.get("Corefile").unwrap_or_default();
         let mut zones =
             corefile.lines().filter_map(|line| line.trim().strip_prefix("kubernetes ")).flat_map(str::split_whitespace);
         zones.find(|zone| !zone.contains(".arpa") && !zone.contains(['{', '}'])).map_or_else(Self::assumed, known)
@@ -69,10 +69,10 @@ pub fn undash(label: &str) -> Option<IpAddr> {
 }
 
 pub async fn dns_service(source: &Source) -> crate::why::source::Read<Option<Service>> {
-    let labelled = source.list(Query::within(SERVICE, DNS_NAMESPACE).label(DNS_LABEL.0, DNS_LABEL.1)).await?;
+    let labelled = source.list(Query::within(DNS_NAMESPACE).label(DNS_LABEL.0, DNS_LABEL.1)).await?;
     match labelled.into_iter().find(|service: &Service| !service.is_headless()) {
         Some(service) => Ok(Some(service)),
-        None => Ok(source.get(SERVICE, "openshift-dns", "dns-default").await.ok().flatten()),
+        None => Ok(source.get("openshift-dns", "dns-default").await.ok().flatten()),
     }
 }
 

@@ -7,12 +7,12 @@ use nodenet_core::analysis::policy::PortRef;
 use nodenet_core::analysis::service;
 use nodenet_core::analysis::service::{Client, Flaw, Front, Way};
 use nodenet_core::model::Family;
+use nodenet_k8s::{Service, ServicePort, ServiceType};
 
 use super::backends::Backends;
 use super::{backends, service_words};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Leg, Stop, needed};
-use crate::why::objects::{Service, ServicePort, ServiceType};
 use crate::why::question::To;
 use crate::why::report::{Stage, State, Step};
 use crate::why::words::{did_you_mean, kubectl, list};

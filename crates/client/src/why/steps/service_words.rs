@@ -3,12 +3,13 @@
 use nodenet_core::analysis::policy::PortRef;
 use nodenet_core::analysis::selector::Selector;
 use nodenet_core::analysis::service::Flaw;
+use nodenet_k8s::kind::{DEPLOYMENT, STATEFUL_SET};
+use nodenet_k8s::{Pod, ServicePort, Workload};
 
 use super::backends::Backends;
 use super::service::{Entry, Visit};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd};
-use crate::why::objects::{DEPLOYMENT, Pod, STATEFUL_SET, ServicePort, Workload};
 use crate::why::report::{Stage, State, Step};
 use crate::why::source::{Query, Source};
 use crate::why::words::{count, kubectl, list, shell};
@@ -21,7 +22,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
         return None;
     }
     let (service, key) = (&visit.service, visit.service.key());
-    let (namespace, selector) = (&service.metadata.namespace, Selector::of(service.spec.selector.clone()));
+    let (namespace, selector) = (&service.metadata.namespace, service.selector());
     if selector.is_empty() {
         let state = if source.is_live() { State::Failed } else { State::Unknown };
         let step =
@@ -34,7 +35,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
     }
     // The selector is right if it matches the pods that a workload would make.
     for kind in [DEPLOYMENT, STATEFUL_SET] {
-        for workload in source.list::<Workload>(Query::within(kind, namespace)).await.unwrap_or_default() {
+        for workload in source.list_as::<Workload>(kind, Query::within(namespace)).await.unwrap_or_default() {
             if workload.stand_ins(kind).iter().any(|pod| selector.matches(&pod.metadata.labels)) {
                 let name = format!("{}/{}", kind.short, workload.metadata.name);
                 let why = if workload.is_scaled_to_zero() { "is scaled to zero" } else { "has none" };
@@ -109,7 +110,7 @@ pub fn flaw(flaws: &[(Flaw, &FlowEnd)], visit: &Visit, port: &ServicePort, backe
                 true => format!("{} is ready, but no EndpointSlice lists it so in the Service's family", pod.name()),
                 false => format!("{}: {}", pod.name(), pod.trouble()),
             };
-            let selector = Selector::of(service.spec.selector.clone()).to_string();
+            let selector = service.selector().to_string();
             failed(format!("{key} selects {}, and has no ready endpoint", count(selected.len(), "pod")))
                 .details(selected.iter().take(MOST_SHOWN).map(reason))
                 .next(format!("{} -l {}", kubectl(&service.metadata.namespace, "describe", "pods"), shell(&selector)))

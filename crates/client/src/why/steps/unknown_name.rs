@@ -1,9 +1,11 @@
 //! A name that the cluster's DNS does not know: a mistake, or a name outside.
 
+use nodenet_k8s::Service;
+use nodenet_k8s::kind::SERVICE;
+
 use super::resolver::{Cluster, Meaning, Resolver};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Stop};
-use crate::why::objects::{SERVICE, Service};
 use crate::why::report::{Stage, Step};
 use crate::why::source::{Query, Source};
 use crate::why::words::{did_you_mean, kubectl, list};
@@ -22,9 +24,9 @@ pub async fn missing(
     let (source, bare) = (context.source, name.trim_end_matches('.'));
     let labels: Vec<&str> = bare.split('.').collect();
     if let [short] = labels[..] {
-        let namesakes = source.metadata(Query::everywhere(SERVICE).field("metadata.name", short)).await;
-        let elsewhere = namesakes.iter().flatten().filter(|service| service.metadata.name == short);
-        let names: Vec<_> = elsewhere.map(|service| format!("{short}.{}", service.metadata.namespace)).collect();
+        let namesakes = source.metadata(SERVICE, Query::everywhere().field("metadata.name", short)).await;
+        let elsewhere = namesakes.iter().flatten().filter(|service| service.name == short);
+        let names: Vec<_> = elsewhere.map(|service| format!("{short}.{}", service.namespace)).collect();
         let foreign = own.and_then(|own| own.search.iter().find(|suffix| !suffix.ends_with(&cluster.domain)));
         if let Some(suffix) = foreign {
             let step =
@@ -55,9 +57,7 @@ pub async fn missing(
                     && source.has_namespace(&namespace).await.unwrap_or(true);
                 // `api.example.dev` is an outside name, also where there is a namespace dev.
                 let is_certain = index < 2;
-                if host.is_some()
-                    && is_certain
-                    && matches!(source.get::<Service>(SERVICE, &namespace, &name).await, Ok(Some(_)))
+                if host.is_some() && is_certain && matches!(source.get::<Service>(&namespace, &name).await, Ok(Some(_)))
                 {
                     let step = Stage::Name.failed(
                         FlowCause::NameNotResolved,
@@ -97,8 +97,9 @@ pub async fn missing(
 
 /// `db.shpo` is no outside name, if a namespace one slip away has that Service.
 async fn near_namespace(source: &Source, namespace: &str, name: &str) -> Result<(), Stop> {
-    let namesakes = source.metadata(Query::everywhere(SERVICE).field("metadata.name", name)).await.unwrap_or_default();
-    let mut namesakes = namesakes.into_iter().map(|service| service.metadata).filter(|service| service.name == name);
+    let namesakes =
+        source.metadata(SERVICE, Query::everywhere().field("metadata.name", name)).await.unwrap_or_default();
+    let mut namesakes = namesakes.into_iter().filter(|service| service.name == name);
     match namesakes.find(|service| strsim::damerau_levenshtein(&service.namespace, namespace) == 1) {
         Some(near) if !PUBLIC_SUFFIXES.contains(&namespace) => {
             let step = Stage::Service.failed(

@@ -80,6 +80,8 @@ pub struct ContainerPort {
     #[serde(rename = "containerPort")]
     pub number: u16,
     pub host_port: Option<u16>,
+    #[serde(rename = "hostIP")]
+    pub host_ip: String,
     pub protocol: Transport,
 }
 

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use nodenet_core::model::{Observed, ProbeKind, Reason, RouteLookup};
+use nodenet_k8s::{Pod, Service};
 use nodenet_sim::fixture::parse;
 use nodenet_sim::scripted::{Scripted, forwarded, from_a_pod, ids, on, to_cluster_ip};
 
 use super::Relevance::*;
 use super::*;
 use crate::why::flow::FlowEnd;
-use crate::why::objects::{Pod, Service};
 
 fn finding(id: &str, cause: impl FnOnce(&mut Scripted)) -> Finding {
     let mut agent = Scripted::running();

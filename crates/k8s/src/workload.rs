@@ -4,7 +4,8 @@ use nodenet_core::analysis::selector::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{CRON_JOB, JOB, Kind, Meta, Pod, STATEFUL_SET};
+use crate::kind::{CRON_JOB, JOB, Kind, STATEFUL_SET};
+use crate::{Meta, Pod, Reference};
 
 /// A StatefulSet's pods each have a name and labels of their own.
 const MOST_STAND_INS: u32 = 64;
@@ -44,7 +45,7 @@ impl Workload {
 
     /// Selectors may overlap, so the owner counts too. One in between, such as a ReplicaSet, has our name and a suffix.
     pub fn owns(&self, kind: &Kind, pod: &Pod) -> bool {
-        let is_ours = |owner: &super::Reference| match owner.name.rsplit_once('-') {
+        let is_ours = |owner: &Reference| match owner.name.rsplit_once('-') {
             _ if owner.kind == kind.name => owner.name == self.metadata.name,
             Some((stem, _)) => stem == self.metadata.name && (owner.kind == JOB.name) == (kind == CRON_JOB),
             None => false,

@@ -1,5 +1,7 @@
 //! GET requests to the API server, each bounded in time and size.
 
+mod objects;
+
 use std::path::Path;
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use nodenet_io::root_cause;
 use nodenet_render::response::NAMES_HIDDEN;
 use serde::Deserialize;
 
+pub use self::objects::{Query, ReadError};
 use crate::failure::Failure;
 use crate::kubeconfig;
 

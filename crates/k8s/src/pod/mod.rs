@@ -1,11 +1,21 @@
+//! A Pod, or a workload's template for one.
+
+mod facts;
+mod spec;
+mod status;
+
 use std::net::IpAddr;
 
 use nodenet_core::analysis::policy::{ContainerPort, PortRef, Transport};
-use nodenet_k8s::Condition;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::Meta;
+pub use self::facts::PodFacts;
+use self::spec::PodSpec;
+pub use self::spec::{Container, DnsPolicy};
+pub use self::status::StateDetail;
+use self::status::{Address, PodStatus};
+use crate::kind::{Kind, POD};
+use crate::{Condition, Meta, Resource};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, expecting = "a pod or its template")]
@@ -18,121 +28,8 @@ pub struct Pod {
     pub stand_in: bool,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a pod's spec")]
-pub struct PodSpec {
-    pub node_name: Option<String>,
-    pub host_network: bool,
-    pub hostname: Option<String>,
-    pub subdomain: Option<String>,
-    pub dns_policy: DnsPolicy,
-    pub dns_config: DnsConfig,
-    pub host_aliases: Vec<HostAlias>,
-    pub containers: Vec<Container>,
-    init_containers: Vec<Container>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
-pub enum DnsPolicy {
-    #[default]
-    #[serde(alias = "")]
-    ClusterFirst,
-    ClusterFirstWithHostNet,
-    Default,
-    None,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, expecting = "a dnsConfig")]
-pub struct DnsConfig {
-    pub nameservers: Vec<IpAddr>,
-    pub searches: Vec<String>,
-    pub options: Vec<Variable>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(expecting = "an ip and its hostnames")]
-pub struct HostAlias {
-    pub ip: IpAddr,
-    #[serde(default)]
-    pub hostnames: Vec<String>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a container")]
-pub struct Container {
-    pub name: String,
-    pub image: String,
-    pub ports: Vec<ContainerPort>,
-    pub env: Vec<Variable>,
-    pub env_from: Vec<Value>,
-    restart_policy: String,
-    readiness_probe: Value,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a name and a value")]
-pub struct Variable {
-    pub name: String,
-    value: Value,
-    pub value_from: Value,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", expecting = "a pod's status")]
-pub struct PodStatus {
-    pub phase: String,
-    #[serde(rename = "podIP")]
-    pod_ip: String,
-    #[serde(rename = "podIPs")]
-    pod_ips: Vec<Address>,
-    #[serde(rename = "hostIP")]
-    host_ip: String,
-    #[serde(rename = "hostIPs")]
-    host_ips: Vec<Address>,
-    conditions: Vec<Condition>,
-    init_container_statuses: Vec<ContainerStatus>,
-    container_statuses: Vec<ContainerStatus>,
-    pub ephemeral_container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct Address {
-    ip: String,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ContainerStatus {
-    pub name: String,
-    ready: bool,
-    pub state: ContainerState,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct ContainerState {
-    pub waiting: Option<Stopped>,
-    pub terminated: Option<Stopped>,
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Stopped {
-    pub reason: String,
-    pub message: String,
-    pub exit_code: i32,
-}
-
-impl Variable {
-    pub fn text(&self) -> String {
-        match &self.value {
-            Value::String(text) => text.clone(),
-            Value::Null => String::new(),
-            other => other.to_string(),
-        }
-    }
+impl Resource for Pod {
+    const KIND: &'static Kind = POD;
 }
 
 fn addresses(first: &str, all: &[Address]) -> Vec<IpAddr> {
@@ -189,11 +86,8 @@ impl Pod {
 
     /// Kubelet connects to the pod's own address for this.
     pub fn checks_readiness_on(&self, number: u16) -> bool {
-        let ports = self.containers().flat_map(|container| {
-            ["httpGet", "tcpSocket", "grpc"]
-                .map(|check| PortRef::deserialize(&container.readiness_probe[check]["port"]))
-        });
-        ports.flatten().any(|port| self.port(&port, Transport::Tcp) == Some(number))
+        let probes = self.containers().filter_map(|container| container.readiness_probe.as_deref());
+        probes.filter_map(|probe| probe.port()).any(|port| self.port(port, Transport::Tcp) == Some(number))
     }
 
     /// A manifest has no status, and is taken to run and be ready.
@@ -214,22 +108,20 @@ impl Pod {
     }
 
     pub fn is_ready(&self) -> bool {
-        let ready = self.status.conditions.iter().find(|condition| condition.r#type == "Ready");
-        self.is_running() && ready.is_none_or(|condition| condition.status == "True")
+        self.is_running() && Condition::find(&self.status.conditions, "Ready").is_none_or(Condition::holds)
     }
 
     pub fn stopped_container(&self) -> Option<String> {
         let initializing = self.status.init_container_statuses.iter().filter(|status| !status.ready);
         initializing.chain(&self.status.container_statuses).find_map(|status| {
-            let stopped = status.state.waiting.as_ref().or(status.state.terminated.as_ref())?;
+            let stopped = status.state.stopped()?;
             Some(format!("container {} is in {}", status.name, stopped.reason))
         })
     }
 
     /// Why it is not ready.
     pub fn trouble(&self) -> String {
-        let unmet =
-            |kind: &str| self.status.conditions.iter().find(|found| found.r#type == kind && found.status != "True");
+        let unmet = |kind| Condition::find(&self.status.conditions, kind).filter(|found| !found.holds());
         let words = |condition: &Condition| format!("{} {}", condition.reason, condition.message).trim().to_owned();
         let unready = self.status.container_statuses.iter().find(|status| !status.ready);
         if self.is_terminating() {

@@ -1,13 +1,17 @@
+//! What the agent keeps of a pod.
+
 use std::net::{IpAddr, SocketAddr};
 
 use jiff::Timestamp;
 use nodenet_core::analysis::no_proxy;
 use nodenet_core::analysis::no_proxy::Exception;
-use nodenet_core::model::{Phase, Pod, PortMapping};
-use serde::Deserialize;
+use nodenet_core::analysis::policy::{ContainerPort, Transport};
+use nodenet_core::model::{self, Phase, PortMapping};
 
-use super::{Condition, Meta, Object, clip};
-use crate::kind::{Kind, PODS};
+use super::Pod;
+use super::spec::{Container, DnsPolicy, PodSpec, Variable};
+use super::status::{ContainerStatus, PodStatus};
+use crate::{Condition, Meta, Object, clip};
 
 /// Some pods publish a range of thousands. A few show whether the mapping works.
 const MOST_HOST_PORTS: usize = 4;
@@ -20,7 +24,7 @@ const TOKEN_FOLDER: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct PodFacts {
     /// `canary` is set for the canaries of any release.
-    pub pod: Pod,
+    pub pod: model::Pod,
     pub uid: String,
     pub has_sandbox: bool,
     /// When a container last started again.
@@ -35,103 +39,7 @@ impl PodFacts {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct PodObject {
-    metadata: Meta,
-    spec: Spec,
-    status: Status,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    host_network: bool,
-    dns_policy: String,
-    containers: Vec<Container>,
-    containers_too_large: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Container {
-    env: Vec<Variable>,
-    env_from: Vec<serde::de::IgnoredAny>,
-    ports: Vec<Port>,
-    volume_mounts: Vec<Mount>,
-    env_too_large: bool,
-    env_from_too_large: bool,
-    ports_too_large: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Mount {
-    mount_path: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Port {
-    protocol: String,
-    #[serde(rename = "hostIP")]
-    host_ip: String,
-    host_port: u16,
-    container_port: u16,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Variable {
-    name: String,
-    value: String,
-    value_from: Option<serde::de::IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    phase: String,
-    reason: Option<String>,
-    start_time: Option<serde::de::IgnoredAny>,
-    #[serde(rename = "podIPs")]
-    pod_ips: Vec<PodIp>,
-    conditions: Vec<Condition>,
-    init_container_statuses: Vec<ContainerStatus>,
-    container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Deserialize)]
-struct PodIp {
-    ip: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    restart_count: u32,
-    state: State,
-    last_state: State,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct State {
-    waiting: Option<Detail>,
-    running: Option<Detail>,
-    terminated: Option<Detail>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Detail {
-    reason: String,
-    exit_code: i32,
-    started_at: Option<Timestamp>,
-}
-
-impl Object for PodObject {
-    const KIND: Kind = PODS;
+impl Object for Pod {
     type Slim = PodFacts;
 
     fn meta(&self) -> &Meta {
@@ -144,12 +52,13 @@ impl Object for PodObject {
     }
 
     fn slim(self) -> PodFacts {
-        let Self { metadata, spec, status } = self;
+        let addresses = self.addresses();
+        let Self { metadata, spec, status, .. } = self;
         let holds = |name| Condition::find(&status.conditions, name).is_some_and(Condition::holds);
-        let pod = Pod {
+        let pod = model::Pod {
             name: metadata.key().into(),
             created: metadata.creation_timestamp,
-            addresses: status.pod_ips.iter().filter_map(|address| address.ip.parse().ok()).collect(),
+            addresses,
             host_network: spec.host_network,
             phase: match status.phase.as_str() {
                 "Succeeded" | "Failed" => Phase::Finished,
@@ -161,12 +70,12 @@ impl Object for PodObject {
             trouble: status.trouble().map(Into::into),
             canary: metadata.label("app.kubernetes.io/name") == Some("nodenet")
                 && metadata.label("app.kubernetes.io/component") == Some("canary"),
-            own_nameservers: spec.dns_policy == "None",
+            own_nameservers: spec.dns_policy == DnsPolicy::None,
             host_ports: spec.host_ports().take(MOST_HOST_PORTS).collect(),
             other_host_ports: spec.other_host_ports(),
             too_large: spec.containers_too_large
                 || spec.containers.iter().any(|container| container.env_too_large || container.ports_too_large),
-            ..Pod::default()
+            ..model::Pod::default()
         };
         let restarts = status.container_statuses.iter().filter(|container| container.restart_count > 0);
         PodFacts {
@@ -179,14 +88,18 @@ impl Object for PodObject {
     }
 }
 
-impl Spec {
+impl PodSpec {
     fn host_ports(&self) -> impl Iterator<Item = PortMapping> {
         let ports = self.containers.iter().flat_map(|container| &container.ports);
-        let mapped = ports.filter(|port| !self.host_network && port.host_port != 0 && port.protocol == "TCP");
-        let slim = |port: &Port| {
+        let mapped = ports.filter(|port| !self.host_network && port.protocol == Transport::Tcp);
+        let slim = |port: &ContainerPort| {
             let host_ip =
                 if port.host_ip.is_empty() { None } else { Some(port.host_ip.parse::<IpAddr>().ok()?.to_canonical()) };
-            Some(PortMapping { host_ip, host_port: port.host_port, container_port: port.container_port })
+            Some(PortMapping {
+                host_ip,
+                host_port: port.host_port.filter(|number| *number != 0)?,
+                container_port: port.number,
+            })
         };
         mapped.filter_map(slim)
     }
@@ -212,7 +125,7 @@ impl Spec {
     }
 }
 
-impl Status {
+impl PodStatus {
     fn trouble(&self) -> Option<String> {
         if let Some(scheduled) = Condition::find(&self.conditions, "PodScheduled").filter(|found| !found.holds()) {
             return Some(clip(&format!("{}: {}", scheduled.reason, scheduled.message)));
@@ -245,15 +158,16 @@ impl Container {
             return (self.env_from.is_empty() && !self.env_from_too_large).then_some("");
         };
         // `$(NAME)` is filled in by the kubelet, and an `@` suggests a proxy's URL in the wrong variable.
-        let literal = exceptions.value_from.is_none() && !exceptions.value.contains(['$', '@']);
-        literal.then_some(&exceptions.value)
+        exceptions.value.as_str().filter(|list| exceptions.value_from.is_none() && !list.contains(['$', '@']))
     }
 
     /// As Go's HTTP client reads it: the upper-case name first, and an empty value is none.
     fn variable(&self, upper_case: &str) -> Option<&Variable> {
         [upper_case, &upper_case.to_lowercase()].into_iter().find_map(|name| {
             let last = self.env.iter().rfind(|variable| variable.name == name);
-            last.filter(|variable| !variable.value.is_empty() || variable.value_from.is_some())
+            last.filter(|variable| {
+                variable.value.as_str().is_some_and(|value| !value.is_empty()) || variable.value_from.is_some()
+            })
         })
     }
 }
@@ -262,11 +176,11 @@ impl Container {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::super::slim;
     use super::*;
+    use crate::slim;
 
     fn with_container(container: Value) -> PodFacts {
-        slim::<PodObject>(json!({"spec": {"containers": [container]}}))
+        slim::<Pod>(json!({"spec": {"containers": [container]}}))
     }
 
     const API: SocketAddr = SocketAddr::new(IpAddr::V4(std::net::Ipv4Addr::new(10, 96, 0, 1)), 443);
@@ -326,12 +240,19 @@ mod tests {
         let expected = PortMapping { host_ip: "fd00::1".parse().ok(), host_port: 8082, container_port: 82 };
         assert_eq!(with_container(json!({"ports": ports})).pod.host_ports, [expected]);
         let on_the_host = json!({"spec": {"hostNetwork": true, "containers": [{"ports": ports}]}});
-        assert_eq!(slim::<PodObject>(on_the_host).pod.host_ports, []);
+        assert_eq!(slim::<Pod>(on_the_host).pod.host_ports, []);
+    }
+
+    #[test]
+    fn nothing_that_the_api_accepts_or_the_transport_trims_spoils_a_pod() {
+        let aliases = json!([{"ip": "010.0.0.1", "hostnames": ["a"]}, {"ipTooLarge": true}]);
+        let spec = json!({"hostAliases": aliases, "dnsPolicy": "None", "dnsConfig": {"nameservers": ["08.8.8.8"]}});
+        assert!(slim::<Pod>(json!({"spec": spec})).pod.own_nameservers);
     }
 
     #[test]
     fn trouble_reads_as_kubectl_puts_it() {
-        let trouble = |status: Value| slim::<PodObject>(json!({"status": status})).pod.trouble;
+        let trouble = |status: Value| slim::<Pod>(json!({"status": status})).pod.trouble;
         let crashing = json!({"containerStatuses": [{
             "state": {"waiting": {"reason": "CrashLoopBackOff"}},
             "lastState": {"terminated": {"reason": "OOMKilled", "exitCode": 137}},
