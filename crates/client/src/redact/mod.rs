@@ -73,6 +73,12 @@ impl Hider for Redactor {
         let text = match kind {
             None if known::is_constant(text) => return text.into(),
             Some(Name) if known::is_runtime(text) => return text.into(),
+            // A finding about two nodes has them in the order of their names, which pseudonyms do not keep.
+            Some(Name) if text.contains(',') && !text.contains('/') => {
+                let mut nodes = Vec::from_iter(text.split(',').map(|node| self.name(node)));
+                nodes.sort();
+                return nodes.join(",");
+            }
             Some(FirewallText) => &without_comments(text),
             _ => text,
         };
@@ -127,11 +133,9 @@ impl Redactor {
 
     /// Whether the two give the same verdict, checks, findings and pools.
     pub fn keeps_diagnosis(&mut self, original: &Snapshot, redacted: &Snapshot) -> bool {
-        // A pair of nodes is named in the order of their names, which pseudonyms do not keep.
-        let names = |subject: &str| BTreeSet::from_iter(subject.split(',').map(String::from));
         let gist = |report: Report| {
             let findings =
-                report.findings.into_iter().map(|it| (it.id, it.severity, it.family, names(&it.subject), it.explains));
+                report.findings.into_iter().map(|it| (it.id, it.severity, it.family, it.subject, it.explains));
             let mut findings = Vec::from_iter(findings);
             findings.sort();
             let pools = report.pools.iter().map(|pool| (pool.capacity, pool.used, pool.leaked));
