@@ -72,7 +72,7 @@ generate: setup schema
 	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
 	monitoring/render-rules >monitoring/rules.yaml
 
-# Rewrites the chart's schema and the table in docs/reference/settings.md from src/config and the list of findings.
+# Rewrites the chart's schema and the generated lists in docs/reference.
 schema:
 	GENERATE=1 cargo test --locked -p nodenet --lib is_generated
 

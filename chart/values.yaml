@@ -1,4 +1,4 @@
-# docs/guide/install.md describes every value.
+# docs/reference/chart-values.md describes every value.
 
 image:
   # Build the image and push it to a registry that your nodes can reach.
@@ -13,7 +13,7 @@ nameOverride: ""
 fullnameOverride: ""
 commonLabels: {}
 
-# kubeadm, k3s, rke2, kind, gke, eks, aks, openshift, microk8s or talos. docs/platforms.md says what each sets.
+# kubeadm, k3s, rke2, kind, gke, eks, aks, openshift, microk8s or talos. See docs/reference/platforms.md.
 platform: kubeadm
 # Empty: the platform's. "none": not mounted.
 hostPaths:
@@ -109,7 +109,7 @@ agent:
   maxUnavailable: 25%
 
 # A container beside the agent, with CAP_NET_ADMIN, that names the firewall rule that drops a probe.
-# Read docs/security.md first.
+# Read docs/guide/security.md first.
 inspector:
   enabled: false
   resources:
@@ -149,7 +149,7 @@ podMonitor:
   relabelings: []
   metricRelabelings: []
 
-# docs/reference/alerts.md describes these.
+# docs/reference/chart-values.md describes these.
 alerts:
   prometheusRule:
     enabled: false

@@ -4,6 +4,8 @@ mod alert_names;
 mod explain;
 #[cfg(target_os = "linux")]
 mod on_node;
+#[cfg(all(test, target_os = "linux"))]
+mod reference;
 mod validate;
 
 use std::ffi::OsString;

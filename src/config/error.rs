@@ -54,7 +54,7 @@ pub(super) fn unknown<'a>(what: &str, prefix: &str, name: &str, known: impl Into
         Some(nearest) => format!("did you mean {:?}?", format!("{prefix}{nearest}")),
         None if known.len() <= MOST_LISTED => format!("expected one of {}", known.join(", ")),
         None if what == "finding" => "`nodenet explain` lists them".into(),
-        None if what == "value" => "docs/guide/install.md lists them".into(),
+        None if what == "value" => "docs/reference/chart-values.md lists them".into(),
         None => "docs/reference/settings.md lists them".into(),
     };
     Error(format!("unknown {what} {}; {hint}", quote(&format!("{prefix}{name}"))))

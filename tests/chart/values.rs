@@ -127,8 +127,7 @@ pub fn value_names(schema: &Value, prefix: &str) -> Vec<String> {
 #[test]
 fn every_value_is_documented() -> Result<()> {
     let read = |path: &str| fs::read_to_string(format!("{ROOT}/{path}"));
-    let docs =
-        read("docs/guide/install.md")? + &read("docs/reference/alerts.md")? + &read("docs/reference/dashboards.md")?;
+    let docs = read("docs/reference/chart-values.md")?;
     let mut missing = value_names(&serde_json::from_str(&read("chart/values.schema.json")?)?, "");
     // `global` and `enabled` belong to a parent chart.
     missing.retain(|name| !["global", "enabled"].contains(&name.as_str()));

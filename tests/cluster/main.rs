@@ -1,4 +1,4 @@
-//! Tests on a real cluster. They need root, so they run only with `--ignored`; see docs/testing.md.
+//! Tests on a real cluster. They need root, so they run only with `--ignored`; see docs/dev/testing.md.
 
 mod api;
 mod bench;

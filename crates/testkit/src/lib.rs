@@ -1,6 +1,7 @@
 //! What the tests of several crates share.
 
 pub mod browser;
+pub mod docs;
 pub mod markers;
 pub mod released;
 

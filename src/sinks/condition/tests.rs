@@ -92,10 +92,7 @@ fn a_warning_or_an_ignored_cause_is_told_to_the_others_and_sets_nothing() {
 }
 
 #[test]
-fn only_the_listed_causes_set_it_and_the_docs_list_just_those() {
-    let docs = include_str!("../../../docs/reference/node-conditions.md");
-    let listed =
-        docs.split("## Causes that can set it").nth(1).and_then(|rest| rest.split("\nNo other").next()).unwrap();
+fn only_causes_that_are_the_nodes_own_set_it() {
     let snapshot = recorded("service/forwarding-off/cp");
     for finding in nodenet_core::diagnose::catalogue() {
         let critical = Finding { scope: finding.scope, ..samples::finding(finding.id, Severity::Critical) };
@@ -104,7 +101,6 @@ fn only_the_listed_causes_set_it_and_the_docs_list_just_those() {
         // This snapshot lacks the evidence that some need besides.
         let sets_it = matches!(finding.ownership, Ownership::ThisNodes);
         assert_eq!(in_the_end(&assessment, among(3, 0)).starts_with("True"), sets_it, "{}", finding.id);
-        assert_eq!(listed.contains(&format!("`{}`", finding.id)), is_own, "{}", finding.id);
         assert!(!is_own || finding.scope == Scope::Node, "{}", finding.id);
     }
 }

@@ -43,6 +43,10 @@ impl Metrics {
     }
 
     pub fn render(&mut self, report: &Report, last_round: Option<Timestamp>) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.gather(report, last_round))
+    }
+
+    fn gather(&mut self, report: &Report, last_round: Option<Timestamp>) -> Vec<MetricFamily> {
         self.probes.forget_idle();
         let mut families = self.lasting.gather();
         let mut scrape = Scrape::default();
@@ -59,7 +63,7 @@ impl Metrics {
         families.extend(scrape.take());
 
         families.sort_by(|a, b| a.name().cmp(b.name()));
-        TextEncoder::new().encode_to_string(&families)
+        families
     }
 }
 

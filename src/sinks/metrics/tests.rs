@@ -5,6 +5,7 @@ use nodenet_core::model::*;
 use nodenet_render::style;
 use nodenet_render::text::Text;
 use nodenet_sim::samples;
+use nodenet_testkit::docs::{assert_generated, table};
 use strum::IntoEnumIterator;
 
 use super::*;
@@ -171,4 +172,19 @@ fn the_client_reads_from_the_open_routes_the_verdict_checks_and_causes() {
     let key = |finding: &Finding| (finding.id.clone(), finding.subject.clone(), finding.severity, finding.since);
     assert_eq!(read.findings.iter().map(key).collect::<Vec<_>>(), [key(&report.findings[0])]);
     assert_eq!(from_open_routes("error: no endpoints", ""), None);
+}
+
+#[test]
+fn the_list_of_metrics_is_generated() {
+    let (mut metrics, mut report) = worst_outage();
+    report.pools.truncate(2);
+    report.pools[0].limit = PoolLimit::Grows;
+    let mut families = metrics.gather(&report, Some(report.time));
+    families.retain(|family| family.name().starts_with("nodenet_"));
+    let rows = families.iter().map(|family| {
+        let kind = format!("{:?}", family.get_field_type()).to_lowercase();
+        let labels: Vec<_> = family.get_metric()[0].get_label().iter().map(|it| format!("`{}`", it.name())).collect();
+        [format!("`{}`", family.name()), kind, labels.join(", "), family.help().into()]
+    });
+    assert_generated("metrics.md", "metrics", &table(["Metric", "Type", "Labels", "Value"], rows));
 }

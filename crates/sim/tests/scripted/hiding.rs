@@ -2,18 +2,7 @@
 
 use std::time::Duration;
 
-use nodenet_core::diagnose::catalogue;
-
 use super::*;
-
-#[test]
-fn the_docs_list_every_finding_with_its_scope() {
-    let docs = std::fs::read_to_string(nodenet_testkit::in_repository("docs/reference/findings.md")).unwrap();
-    for rule in catalogue() {
-        let row = docs.lines().find(|row| row.starts_with(&format!("| [`{0}`](../runbooks/{0}.md)", rule.id)));
-        assert_eq!(row.map(|row| row.contains('†')), Some(rule.scope == Scope::Cluster), "{}", rule.id);
-    }
-}
 
 fn forwarding_off() -> Scripted {
     overridden("ip-forwarding-off", FindingOverride::default(), switch_forwarding_off)

@@ -1,4 +1,4 @@
-//! `make scale`: one real agent against a real API server that holds 3 nodes, and then 5,000. See docs/scale.md.
+//! `make scale`: one real agent against a real API server that holds 3 nodes, and then 5,000. See docs/limits.md.
 
 pub mod capacity;
 mod fleet;

@@ -1,4 +1,4 @@
-//! The findings, one a file. docs/engine.md shows how to add one.
+//! The findings, one a file. docs/dev/extending.md shows how to add one.
 
 pub mod apiserver_cert_invalid;
 pub mod apiserver_not_ready;
