@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use nodenet_core::analysis::claims;
-use nodenet_core::analysis::claims::{Collision, NODE_ADDRESS_DUPLICATE, POD_CIDR_DUPLICATE};
+use nodenet_core::analysis::claims::Collision;
+use nodenet_core::diagnose::findings::{node_address_duplicate, pod_cidr_duplicate};
 use nodenet_core::model::{Check, Finding, Node, Scope, Severity};
 use nodenet_k8s::{self as k8s, Object, Resource};
 
@@ -29,10 +30,10 @@ pub fn findings(nodes: &[Node], answers: &AgentReports) -> BTreeMap<String, Vec<
     let nodes: Vec<&Node> = nodes.iter().collect();
     let ranges = claims::of_pod_cidrs(&nodes).into_iter().map(|collision| {
         let hurts = collision.nodes.iter().all(|node| node.ready && !ignores_pod_cidr(node));
-        (finding(POD_CIDR_DUPLICATE, Check::Pool, hurts, &collision), collision)
+        (finding(pod_cidr_duplicate::FINDING.id, Check::Pool, hurts, &collision), collision)
     });
     let addresses = claims::of_addresses(&nodes).into_iter();
-    let addresses = addresses.map(|it| (finding(NODE_ADDRESS_DUPLICATE, Check::Peers, false, &it), it));
+    let addresses = addresses.map(|it| (finding(node_address_duplicate::FINDING.id, Check::Peers, false, &it), it));
 
     let mut by_node: BTreeMap<String, Vec<Finding>> = BTreeMap::new();
     for (finding, collision) in ranges.chain(addresses) {

@@ -8,9 +8,6 @@ use ipnetwork::IpNetwork;
 use crate::model::{Family, NextStep, Node, step};
 use crate::prose::shell_word;
 
-pub const POD_CIDR_DUPLICATE: &str = "pod-cidr-duplicate";
-pub const NODE_ADDRESS_DUPLICATE: &str = "node-address-duplicate";
-
 pub struct Collision<'a> {
     /// Ordered by name.
     pub nodes: [&'a Node; 2],

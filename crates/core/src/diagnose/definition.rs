@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::firewall::SummaryEdit;
 use super::source::Source;
 use super::suspicion::Suspicion;
 use super::view::View;
@@ -27,6 +28,11 @@ pub struct Definition {
     pub(super) causes: &'static [&'static Definition],
     /// While one of these cannot be read, it stays open as unverifiable. Its sysctls and probes need no mention.
     pub(super) reads: &'static [Source],
+    /// For a finding that rests on probes alone: the inspector traces them, and a rule that it finds edits the summary.
+    /// Where a finding has evidence of its own, a rule that then drops a probe is one more symptom.
+    pub(super) traced: Option<SummaryEdit>,
+    /// Its advice is to search the firewall, which the inspector could do.
+    pub(super) blames_the_firewall: bool,
     pub(super) raise: for<'a> fn(&View<'a>) -> Vec<Suspicion<'a>>,
 }
 
@@ -55,6 +61,8 @@ impl Definition {
             explained_by: &[],
             causes: &[],
             reads: &[],
+            traced: None,
+            blames_the_firewall: false,
             raise: |_| Vec::new(),
         }
     }

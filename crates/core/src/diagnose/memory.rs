@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use super::findings::dns_forward_loop;
 use crate::analysis::ipam::{is_leased, links_without_a_pod};
 use crate::analysis::{neighbours, next_pod, reverse_path, tunnels};
 use crate::model::{Family, Host, KUBE_PROXY_PORTS, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
@@ -70,7 +71,7 @@ fn counters(host: &Host) -> BTreeMap<String, i128> {
 fn remember_resolver(snapshot: &mut Snapshot) {
     let has_answered = |kind| snapshot.probes.iter().any(|probe| probe.id.kind == kind && probe.passed());
     let loop_is_open =
-        snapshot.history.onsets.iter().any(|onset| onset.id == "dns-forward-loop" && onset.stage.is_open());
+        snapshot.history.onsets.iter().any(|onset| onset.id == dns_forward_loop::FINDING.id && onset.stage.is_open());
     if snapshot.history.dns_worked_with.is_none() && has_answered(ProbeKind::DnsReplica) && !loop_is_open {
         let resolver = snapshot.host.node_resolver.get();
         snapshot.history.dns_worked_with = resolver.map(|resolver| resolver.nameservers.clone());

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::cause::Cause;
+use super::findings::{canary_missing, check_blind};
 use super::view::View;
 use crate::model::ProbeKind::{CanaryService, Target};
 use crate::model::{Canary, Observed, Pending, ProbeId, ProbeResult};
@@ -49,10 +50,10 @@ fn never_run(view: &View) -> BTreeSet<&'static str> {
     let mut kinds: BTreeSet<&str> = awaited.map(|id| id.kind.into()).collect();
 
     let is_ignored = |id: &str| view.settings.findings.get(id).is_some_and(|finding| finding.ignore);
-    if !is_ignored("check-blind") {
+    if !is_ignored(check_blind::FINDING.id) {
         kinds.extend(view.unsent().iter().map(|probe| <&str>::from(probe.id.kind)));
     }
-    if view.in_cluster() && matches!(view.canary, Canary::Absent { .. }) && !is_ignored("canary-missing") {
+    if view.in_cluster() && matches!(view.canary, Canary::Absent { .. }) && !is_ignored(canary_missing::FINDING.id) {
         kinds.insert("canary");
     }
     // Its Service is not even planned until kube-proxy has had time to point it at a new canary.

@@ -6,6 +6,7 @@ pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
     checks: &[Check::Service],
     shows_in_a_pod: true,
+    traced: Some(SummaryEdit::Replaced),
     raise,
     ..Definition::named("apiserver-cert-invalid")
 };

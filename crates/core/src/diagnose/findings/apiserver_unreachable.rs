@@ -7,6 +7,7 @@ pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
     checks: &[Check::Service],
     explains: &[&apiserver_not_ready::FINDING, &peer_node_unreachable::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("apiserver-unreachable")
 };

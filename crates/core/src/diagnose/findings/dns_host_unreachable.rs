@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     hold: Duration::from_secs(3),
     explains: &[&dns_lossy::FINDING],
     explained_by: &[&tunnel_checksum_suspected::FINDING, &peer_pods_unreachable::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("dns-host-unreachable")
 };

@@ -6,8 +6,13 @@ use crate::diagnose::loss::{LOSS_WINDOW, Loss};
 use crate::diagnose::memory::CONNTRACK_INSERT_FAILURES;
 use crate::model::DNS_PORT;
 
-pub static FINDING: Definition =
-    Definition { checks: &[Check::Dns], is_rate: true, raise, ..Definition::named("dns-lossy") };
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Dns],
+    is_rate: true,
+    traced: Some(SummaryEdit::Added),
+    raise,
+    ..Definition::named("dns-lossy")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |family: Family| {

@@ -13,6 +13,7 @@ pub static FINDING: Definition = Definition {
         &dns_service_missing::FINDING,
     ],
     reads: &[Source::Links, Source::DnsService],
+    traced: Some(SummaryEdit::Replaced),
     raise,
     ..Definition::named("dns-node-cache-down")
 };

@@ -6,6 +6,8 @@ use super::shared::dns::same_way;
 pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     explains: &[&dns_replica_failing::FINDING],
+    traced: Some(SummaryEdit::Added),
+    blames_the_firewall: true,
     raise,
     ..Definition::named("dns-port-blocked")
 };

@@ -7,6 +7,7 @@ pub static FINDING: Definition = Definition {
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&dns_lossy::FINDING, &dns_upstream_failing::FINDING, &target_failing::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("dns-replica-failing")
 };

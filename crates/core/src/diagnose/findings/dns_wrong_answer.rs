@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     explains: &[&dns_replica_failing::FINDING],
     shows_in_a_pod: true,
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("dns-wrong-answer")
 };

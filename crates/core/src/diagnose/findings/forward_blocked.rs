@@ -8,6 +8,8 @@ pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodesIf(fails_within_the_node),
     checks: &[Check::Service],
     explains: &[&peer_pods_unreachable::FINDING, &hairpin_off::FINDING],
+    traced: Some(SummaryEdit::ReplacedForPods),
+    blames_the_firewall: true,
     raise,
     ..Definition::named("forward-blocked")
 };

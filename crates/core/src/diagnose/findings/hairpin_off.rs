@@ -2,7 +2,12 @@
 
 use super::prelude::*;
 
-pub static FINDING: Definition = Definition { checks: &[Check::Service], raise, ..Definition::named("hairpin-off") };
+pub static FINDING: Definition = Definition {
+    checks: &[Check::Service],
+    traced: Some(SummaryEdit::Replaced),
+    raise,
+    ..Definition::named("hairpin-off")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let port = view.canary.pod().and_then(|canary| canary.host_link);

@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     // A pod that is being stopped loses its mapping before the API says so.
     hold: Duration::from_secs(3),
     reads: &[Source::Pods, Source::Node, Source::Links, Source::RecentPast],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("host-port-failing")
 };

@@ -9,6 +9,7 @@ pub static FINDING: Definition = Definition {
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("kube-proxy-down")
 };

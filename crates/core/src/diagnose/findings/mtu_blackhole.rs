@@ -6,6 +6,7 @@ use super::shared::peers::{groups, on_nodes, sole, way_to};
 pub static FINDING: Definition = Definition {
     checks: &[Check::Peers],
     explains: &[&apiserver_unreachable::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("mtu-blackhole")
 };

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
         &pod_route_missing::FINDING,
     ],
     causes: &[&ipv6_default_route_lost::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("node-isolated")
 };

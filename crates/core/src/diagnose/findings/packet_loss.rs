@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Peers],
     explains: &[&dns_lossy::FINDING],
     is_rate: true,
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("packet-loss")
 };

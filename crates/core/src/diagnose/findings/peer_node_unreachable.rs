@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     // A node that is switched off stays Ready for up to 55 s.
     hold: Duration::from_secs(60),
     explains: &[&peer_pods_unreachable::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("peer-node-unreachable")
 };

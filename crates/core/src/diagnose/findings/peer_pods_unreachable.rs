@@ -9,6 +9,7 @@ pub static FINDING: Definition = Definition {
     // A canary that is stopping is silent for a moment before the API knows of it.
     hold: Duration::from_secs(2),
     explains: &[&dns_port_blocked::FINDING, &dns_replica_failing::FINDING, &packet_loss::FINDING],
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("peer-pods-unreachable")
 };

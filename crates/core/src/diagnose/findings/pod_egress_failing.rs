@@ -10,6 +10,8 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_upstream_failing::FINDING],
     explained_by: &[&forward_blocked::FINDING, &dns_port_blocked::FINDING],
     reads: &[Source::NodeResolver],
+    traced: Some(SummaryEdit::Added),
+    blames_the_firewall: true,
     raise,
     ..Definition::named("pod-egress-failing")
 };

@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     // kube-proxy normally follows an endpoint change within a second or two.
     hold: Duration::from_secs(3),
     explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],
+    traced: Some(SummaryEdit::Replaced),
     raise,
     ..Definition::named("service-rules-stale")
 };

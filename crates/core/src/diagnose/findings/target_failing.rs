@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Targets],
     reads: &[Source::TargetServices],
     shows_in_a_pod: true,
+    traced: Some(SummaryEdit::Added),
     raise,
     ..Definition::named("target-failing")
 };

@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&service_rules_stale::FINDING, &kube_proxy_down::FINDING],
     explained_by: &[&forward_blocked::FINDING, &service_route_missing::FINDING, &dns_node_cache_down::FINDING],
     reads: &[Source::Links, Source::Routes],
+    traced: Some(SummaryEdit::Replaced),
     raise,
     ..Definition::named("tunnel-checksum-suspected")
 };

@@ -7,6 +7,7 @@ use crate::diagnose::one_shot;
 pub static FINDING: Definition = Definition {
     // Gives watches and slow probes time to bring the evidence that another finding needs.
     hold: Duration::from_secs(7),
+    traced: Some(SummaryEdit::Replaced),
     ..Definition::named("unexplained-failure")
 };
 

@@ -20,52 +20,19 @@ use crate::model::{Advice, Fact, Family, FirewallRule, Headline, Hook, Journey, 
 
 /// How a finding's summary takes the news of a rule.
 #[derive(Clone, Copy, PartialEq)]
-enum SummaryEdit {
+pub enum SummaryEdit {
     /// It says where packets are lost, which stays true.
     Added,
-    /// It guessed at a cause.
+    /// It guessed at a cause, and now says which probes are dropped.
     Replaced,
-    ForwardBlocked,
-}
-
-/// The findings that rest on probes alone. The others have evidence of their own, and a rule that then drops a probe,
-/// such as kube-proxy's for a Service without endpoints, is one more symptom.
-const TRACED: [(&str, SummaryEdit); 22] = [
-    ("apiserver-cert-invalid", SummaryEdit::Replaced),
-    ("apiserver-unreachable", SummaryEdit::Added),
-    ("dns-host-unreachable", SummaryEdit::Added),
-    ("dns-lossy", SummaryEdit::Added),
-    ("dns-node-cache-down", SummaryEdit::Replaced),
-    ("dns-port-blocked", SummaryEdit::Added),
-    ("dns-replica-failing", SummaryEdit::Added),
-    ("dns-wrong-answer", SummaryEdit::Added),
-    ("forward-blocked", SummaryEdit::ForwardBlocked),
-    ("hairpin-off", SummaryEdit::Replaced),
-    ("host-port-failing", SummaryEdit::Added),
-    ("kube-proxy-down", SummaryEdit::Added),
-    ("mtu-blackhole", SummaryEdit::Added),
-    ("node-isolated", SummaryEdit::Added),
-    ("packet-loss", SummaryEdit::Added),
-    ("peer-node-unreachable", SummaryEdit::Added),
-    ("peer-pods-unreachable", SummaryEdit::Added),
-    ("pod-egress-failing", SummaryEdit::Added),
-    ("service-rules-stale", SummaryEdit::Replaced),
-    ("target-failing", SummaryEdit::Added),
-    ("tunnel-checksum-suspected", SummaryEdit::Replaced),
-    ("unexplained-failure", SummaryEdit::Replaced),
-];
-
-/// Those whose own advice is to search the firewall.
-const SEND_TO_THE_FIREWALL: [&str; 3] = ["forward-blocked", "dns-port-blocked", "pod-egress-failing"];
-
-fn edit(definition: &Definition) -> Option<SummaryEdit> {
-    TRACED.iter().find(|(id, _)| *id == definition.id).map(|(_, edit)| *edit)
+    /// The same, where that is pods' traffic at large.
+    ReplacedForPods,
 }
 
 /// The end of a finding's advice where the inspector is off.
 pub fn hint(view: &View, definition: &Definition) -> Option<NextStep> {
     let would_help = view.inspection.is_none() && !view.mode().runs_as_user();
-    (would_help && SEND_TO_THE_FIREWALL.contains(&definition.id))
+    (would_help && definition.blames_the_firewall)
         .then(|| step("With the chart's inspector.enabled, nodenet names the rule."))
 }
 
@@ -80,7 +47,7 @@ fn current_trace<'a>(view: &View<'a>, probe: &ProbeResult, is_rate: bool) -> Opt
 
 /// Adds what the traces of its probes show.
 pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Suspicion<'a>) {
-    let (Some(seen), Some(edit)) = (&view.snapshot.inspection, edit(definition)) else { return };
+    let (Some(seen), Some(edit)) = (&view.snapshot.inspection, definition.traced) else { return };
     let trace_of = |probe: &'a ProbeResult| Some((probe, current_trace(view, probe, definition.is_rate)?));
     let traced: Vec<Traced> = suspicion.shown_by.iter().filter_map(trace_of).collect();
     let culprits_of = |(probe, journeys): &Traced<'a>| -> Vec<Culprit<'a>> {
@@ -120,10 +87,10 @@ fn summary(before: &Headline, edit: SummaryEdit, culprits: &[Culprit], traced: &
     let how = format!("{verb} on this node, {}", by_owner(culprits));
     let is_input = |culprit: &Culprit| culprit.blockage.is_some_and(|blockage| blockage.hook == Hook::Input);
     match edit {
-        SummaryEdit::ForwardBlocked if culprits.iter().all(is_input) => {
+        SummaryEdit::ReplacedForPods if culprits.iter().all(is_input) => {
             format!("Pods' new connections to this node's own addresses are {how}.").into()
         }
-        SummaryEdit::ForwardBlocked => format!("Pods' new connections are {how}.").into(),
+        SummaryEdit::ReplacedForPods => format!("Pods' new connections are {how}.").into(),
         SummaryEdit::Replaced => {
             let roles = traced.iter().map(|(probe, _)| probe.id.kind.traits().role.trim_start_matches("the "));
             format!("Packets to the {} are {how}.", list(once(roles), 3)).into()
@@ -166,16 +133,4 @@ pub fn notes(view: &View) -> Vec<String> {
         }));
     }
     notes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_findings_that_are_listed_exist() {
-        for id in TRACED.iter().map(|(id, _)| id).chain(&SEND_TO_THE_FIREWALL) {
-            assert!(crate::diagnose::catalogue().any(|definition| definition.id == *id), "{id}");
-        }
-    }
 }

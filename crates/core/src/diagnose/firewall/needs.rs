@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::edit;
 use crate::diagnose::cause::Cause;
 use crate::diagnose::life_cycle::Presence;
 use crate::model::{Aim, ProbeId, ProbeKind, ProbeResult, Reason};
@@ -26,7 +25,7 @@ pub fn needs(causes: &[Cause]) -> TraceNeeds {
     let mut needs = TraceNeeds::default();
     let mut ranked: Vec<(usize, &ProbeResult)> = Vec::new();
     let is_traced = |cause: &&Cause| {
-        cause.presence == Presence::Raised && !cause.overrides.ignore && edit(cause.definition).is_some()
+        cause.presence == Presence::Raised && !cause.overrides.ignore && cause.definition.traced.is_some()
     };
     for cause in causes.iter().filter(is_traced) {
         let probes =
