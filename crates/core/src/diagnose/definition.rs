@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::firewall::SummaryEdit;
 use super::source::Source;
+use super::stops::Takes;
 use super::suspicion::Suspicion;
 use super::view::View;
 use crate::model::{Check, Finding, Scope, Snapshot};
@@ -28,6 +29,8 @@ pub struct Definition {
     pub(super) causes: &'static [&'static Definition],
     /// While one of these cannot be read, it stays open as unverifiable. Its sysctls and probes need no mention.
     pub(super) reads: &'static [Source],
+    /// The places of loss that `View::stops` gives it.
+    pub(super) takes: Takes,
     /// For a finding that rests on probes alone: the inspector traces them, and a rule that it finds edits the summary.
     /// Where a finding has evidence of its own, a rule that then drops a probe is one more symptom.
     pub(super) traced: Option<SummaryEdit>,
@@ -61,6 +64,7 @@ impl Definition {
             explained_by: &[],
             causes: &[],
             reads: &[],
+            takes: Takes::Nothing,
             traced: None,
             blames_the_firewall: false,
             raise: |_| Vec::new(),

@@ -9,6 +9,7 @@ mod coverage;
 mod definition;
 #[cfg(feature = "disable-a-rule")]
 mod disabled_rule;
+mod excuses;
 mod families;
 pub mod findings;
 mod firewall;
@@ -19,7 +20,6 @@ mod loss;
 mod memory;
 mod next_steps;
 mod one_shot;
-mod one_sided;
 mod overrides;
 mod pending;
 mod phrases;

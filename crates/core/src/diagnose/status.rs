@@ -6,9 +6,9 @@ use std::time::Duration;
 use strum::IntoEnumIterator;
 
 use super::cause::Cause;
+use super::excuses::is_filtered_udp;
 use super::findings::check_blind;
 use super::findings::target_failing::why_unprobed;
-use super::one_sided::is_filtered_udp;
 use super::view::View;
 use super::{one_shot, overrides, phrases, pool_status, traffic};
 use crate::model::ProbeKind::*;

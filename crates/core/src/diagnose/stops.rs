@@ -1,18 +1,19 @@
-//! Where packets stop, by the probes alone, and which sort of finding should say so.
+//! Where packets stop, by the probes alone. Each finding says which of these stops it takes.
 
-use std::collections::BTreeSet;
-
+use super::definition::Definition;
+use super::findings;
 use super::selection::Probes;
 use super::view::View;
 use crate::analysis::path;
 use crate::analysis::path::{Candidate, PathObservation};
 use crate::model::ProbeKind::*;
-use crate::model::{Aim, Break, Effect, Family, Flows, Hop, ProbeResult, Protocol, Reason, Vantage};
+use crate::model::{Aim, Break, Effect, Family, Flows, Hop, ProbeResult, Reason, Vantage};
 
 /// One fault that the probes have located.
 #[derive(Debug, Clone)]
 pub struct Stop<'a> {
-    pub site: Site,
+    /// The id of the finding that reports it.
+    taken_by: Option<&'static str>,
     pub family: Family,
     /// The likeliest of the hops that explain the probes equally well.
     pub hop: Hop,
@@ -22,26 +23,40 @@ pub struct Stop<'a> {
     pub probes: Probes<'a>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Site {
-    /// On this node, and only for its pods.
-    PodsOnThisNode,
-    Hairpin,
-    /// On the way to every other machine.
-    Uplink,
-    /// Another node, or the network to it.
-    FarNode,
-    /// The way to other nodes' pods.
-    FarPods,
-    /// Only DNS's port, wherever that is.
-    DnsPort,
-    /// Only the host's own way to cluster DNS.
-    HostsDns,
-    Backend,
-    Elsewhere,
+/// Which stops a finding reports. No two findings take the same stop by the same sort of test.
+#[derive(Clone, Copy)]
+pub enum Takes {
+    Nothing,
+    /// By where packets are lost.
+    ByHop(fn(&View, &Stop) -> bool),
+    /// By which probes are lost, wherever that is. This says more, so it goes before `ByHop`.
+    ByProbes(fn(&View, &Stop) -> bool),
 }
 
 impl Stop<'_> {
+    pub fn is_taken_by(&self, finding: &Definition) -> bool {
+        self.taken_by == Some(finding.id)
+    }
+
+    /// Whether the mesh's probes are among the lost: those of other nodes' agents from the host, or their canaries
+    /// from a pod.
+    pub fn loses_peers_from(&self, vantage: Vantage) -> bool {
+        self.probes.of(&[Peer]).from(vantage).any()
+    }
+
+    /// Whether its hop lies on the way that all traffic takes out of this node, or into it.
+    pub fn is_on_this_node(&self) -> bool {
+        use Hop::*;
+        matches!(self.hop, Pod | Bridge | Host | Input | Firewall | Forwarding | ServiceNat(_) | Route(_) | Uplink)
+    }
+
+    /// Whether only the mesh's port is lost. A filter of that port may be anywhere, whichever hop is likeliest.
+    pub fn is_of_the_mesh_port(&self) -> bool {
+        self.is_on_this_node()
+            && self.flows.port.is_some()
+            && self.probes.all(|probe| matches!(probe.id.kind, Peer | CanaryPod))
+    }
+
     /// The candidates that need no more conditions than the likeliest.
     pub fn equals(&self) -> impl Iterator<Item = &Candidate> {
         let most = self.flows.conditions();
@@ -72,8 +87,9 @@ impl Stop<'_> {
 }
 
 impl<'a> View<'a> {
-    pub fn stops(&self, site: Site, family: Family) -> impl Iterator<Item = &Stop<'a>> {
-        self.all_stops().iter().filter(move |stop| stop.site == site && stop.family == family)
+    /// Those that this finding takes.
+    pub fn stops(&self, finding: &Definition, family: Family) -> impl Iterator<Item = &Stop<'a>> {
+        self.all_stops().iter().filter(move |stop| stop.is_taken_by(finding) && stop.family == family)
     }
 
     pub fn stop_of(&self, probe: &ProbeResult) -> Option<&Stop<'a>> {
@@ -104,14 +120,8 @@ fn locate<'a>(view: &View<'a>, family: Family) -> Vec<Stop<'a>> {
     let stop = |suspect: path::Suspect| {
         let probes: Probes = suspect.lost.iter().map(|index| seen[*index]).collect();
         let Candidate { hop, flows } = likeliest(view, &suspect.candidates)?.clone();
-        Some(Stop {
-            site: site(view, &hop, flows, &probes),
-            family,
-            hop,
-            flows,
-            candidates: suspect.candidates,
-            probes,
-        })
+        let stop = Stop { taken_by: None, family, hop, flows, candidates: suspect.candidates, probes };
+        Some(Stop { taken_by: taker(view, &stop), ..stop })
     };
     path::locate(&observations).into_iter().filter_map(stop).collect()
 }
@@ -168,41 +178,16 @@ fn likeliest<'c>(view: &View, candidates: &'c [Candidate]) -> Option<&'c Candida
     candidates.iter().find(is_admitted).or(widest)
 }
 
-fn site(view: &View, hop: &Hop, flows: Flows, probes: &Probes) -> Site {
-    let only_pods = probes.all(|probe| probe.id.vantage == Vantage::Pod);
-    let only_dns = probes.all(|probe| matches!(probe.id.kind, DnsService | DnsReplica | DnsNameserver));
-    let only_mesh = probes.all(|probe| matches!(probe.id.kind, Peer | CanaryPod));
-    let is_narrowed = flows.port.is_some() || flows.transport.is_some();
-    let to_canaries = probes.of(&[Peer]).from(Vantage::Pod).any();
-    let to_agents = probes.of(&[Peer]).from(Vantage::Host).any();
-    let to_machines = to_agents || probes.of(&[ApiEndpoint]).from(Vantage::Host).over(Protocol::Tcp).any();
-    // One silent machine may be the one that is down.
-    let steps = probes.iter().flat_map(|probe| view.paths(probe)).flat_map(|path| &path.steps);
-    let to_several = steps.filter_map(|step| step.hop.machine()).collect::<BTreeSet<_>>().len() > 1;
-    match hop {
-        _ if probes.all(|probe| probe.id.kind.is_informational()) => Site::Elsewhere,
-        _ if is_only_the_hosts_dns(view, probes) => Site::HostsDns,
-        // A port that accepts connections is not blocked, though the server behind it may be stalled.
-        Hop::Backend(_) if probes.all(|probe| !probe.silent()) => Site::Backend,
-        _ if only_dns && (is_narrowed || (only_pods && probes.of(&[DnsReplica]).none())) => Site::DnsPort,
-        Hop::Hairpin | Hop::BridgeNetfilter => Site::Hairpin,
-        Hop::Backend(_) if !to_canaries => Site::Backend,
-        Hop::Network(_) | Hop::FarHost(_) if to_agents => Site::FarNode,
-        Hop::FarHost(_) => Site::Backend,
-        Hop::Backend(_) | Hop::Network(_) | Hop::FarPods(_) | Hop::PodNetwork => Site::FarPods,
-        _ if only_mesh && flows.port.is_some() => {
-            if to_canaries {
-                Site::FarPods
-            } else {
-                Site::FarNode
-            }
-        }
-        _ if only_pods => Site::PodsOnThisNode,
-        Hop::Uplink | Hop::Host if to_machines && to_several && flows.port.is_none() => Site::Uplink,
-        _ => Site::Elsewhere,
+fn taker(view: &View, stop: &Stop) -> Option<&'static str> {
+    if stop.probes.all(|probe| probe.id.kind.is_informational()) {
+        return None;
     }
-}
-
-fn is_only_the_hosts_dns(view: &View, probes: &Probes) -> bool {
-    probes.without(&view.lost_by_the_host_alone()).iter().all(|probe| probe.id.kind.is_informational())
+    let sole = |takes_it: &dyn Fn(Takes) -> bool| {
+        let mut takers = findings::ALL.iter().filter(|finding| takes_it(finding.takes)).map(|finding| finding.id);
+        let first = takers.next();
+        debug_assert_eq!(takers.next(), None, "{first:?} takes this stop too: {stop:?}");
+        first
+    };
+    sole(&|takes| matches!(takes, Takes::ByProbes(test) if test(view, stop)))
+        .or_else(|| sole(&|takes| matches!(takes, Takes::ByHop(test) if test(view, stop))))
 }

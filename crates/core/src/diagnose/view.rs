@@ -5,8 +5,7 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use super::definition::Definition;
-use super::findings::kube_proxy_down;
-use super::one_sided::is_filtered_udp;
+use super::excuses::is_excused;
 use super::phrases;
 use super::selection::Probes;
 use super::stops::Stop;
@@ -15,8 +14,7 @@ use crate::analysis::path::{OUTSIDE, Path};
 use crate::analysis::{ipam, path};
 use crate::model::ProbeKind::*;
 use crate::model::{
-    Break, Fact, Family, Hop, KUBE_PROXY_METRICS_PORT, Learnt, ProbeResult, Protocol, Reason, Recheck, Route,
-    RouteLookup, Snapshot, Uptime,
+    Break, Fact, Family, Hop, Learnt, ProbeResult, Protocol, Recheck, Route, RouteLookup, Snapshot, Uptime,
 };
 
 /// How long a failure waits for the API to say whether its target is still there.
@@ -169,41 +167,4 @@ impl<'a> View<'a> {
 fn recheck<'a>(snapshot: &'a Snapshot, probe: &ProbeResult) -> Option<&'a Recheck> {
     let recheck = snapshot.cluster.rechecks.get(&probe.ip()?)?;
     probe.failing_since.is_some_and(|since| recheck.at >= since).then_some(recheck)
-}
-
-fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
-    let is_gone = || {
-        probe.id.kind != ApiEndpoint
-            && probe
-                .ip()
-                .and_then(|ip| snapshot.cluster.rechecks.get(&ip))
-                .is_some_and(|recheck| !recheck.should_answer)
-    };
-    // The kernel still accepts connections for a frozen responder, which proves the path.
-    let responder_is_frozen = || {
-        matches!(probe.id.kind, Peer | PeerMtu | CanaryPod)
-            && probe.ip().is_some_and(|ip| all.of(&[Peer]).to(ip).because(&[Reason::NoReply]).dead().any())
-    };
-    // Workloads fall back on the other family when a name has no address, or no way, in one.
-    let family_is_unused = || {
-        let same_target = all.of(&[Target]).filter(|other| other.id.name == probe.id.name);
-        let resolved = |other: &ProbeResult| !other.failure.as_ref().is_some_and(|failure| failure.resolving);
-        let better = |other: &ProbeResult| other.ever_passed || (!resolved(probe) && resolved(other));
-        probe.id.kind == Target && probe.id.address.is_none() && !probe.ever_passed && same_target.iter().any(better)
-    };
-    // It stands in for a health port that a pod has taken, and may be switched off.
-    let is_unproven_stand_in = probe.id.kind == KubeProxy
-        && probe.last_passed.is_none()
-        && !snapshot
-            .history
-            .onsets
-            .iter()
-            .any(|onset| onset.id == kube_proxy_down::FINDING.id && onset.stage.is_ongoing())
-        && probe.id.address.is_some_and(|address| address.port() == KUBE_PROXY_METRICS_PORT);
-    probe.reason() == Some(Reason::Local)
-        || is_unproven_stand_in
-        || is_gone()
-        || responder_is_frozen()
-        || family_is_unused()
-        || is_filtered_udp(all, probe)
 }

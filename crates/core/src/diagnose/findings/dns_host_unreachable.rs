@@ -9,12 +9,17 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_lossy::FINDING],
     explained_by: &[&tunnel_checksum_suspected::FINDING, &peer_pods_unreachable::FINDING],
     traced: Some(SummaryEdit::Added),
+    takes: Takes::ByProbes(takes),
     raise,
     ..Definition::named("dns-host-unreachable")
 };
 
+pub(super) fn takes(view: &View, stop: &Stop) -> bool {
+    stop.probes.without(&lost_by_the_host_alone(view)).iter().all(|probe| probe.id.kind.is_informational())
+}
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    let all = view.lost_by_the_host_alone().filter(|probe| probe.id.kind != DnsReplica || view.may_blame(probe));
+    let all = lost_by_the_host_alone(view).filter(|probe| probe.id.kind != DnsReplica || view.may_blame(probe));
     let suspicion = |family: Family| {
         let lost = all.family(family);
         lost.first()?;
@@ -48,7 +53,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 step("Look for port 53 in this node's OUTPUT chain.")
                     .command(format!("{} -S OUTPUT", steps::iptables(family))),
             ])
-            .lost_at(view.stops(Site::HostsDns, family))
+            .lost_at(view.stops(&FINDING, family))
             .extends_to(lost.addresses().into_iter().map(|ip| {
                 let hop = if lost.to(ip).of(&[DnsService]).any() { Hop::ServiceNat(ip) } else { Hop::Backend(ip) };
                 hop.has(Effect::DropsAtTimes, from_the_host)
@@ -57,4 +62,23 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         Some(suspicion)
     };
     Family::ALL.into_iter().filter_map(suspicion).collect()
+}
+
+/// The host's DNS queries that are lost while a pod's get through, where the host's other traffic works.
+pub(super) fn lost_by_the_host_alone<'a>(view: &View<'a>) -> Probes<'a> {
+    let host = view.probes.from(Vantage::Host).silent();
+    let is_known = view.is_open(&FINDING);
+    let pod_gets_through = |probe: &ProbeResult| {
+        let Some(pod) = probe.pods_twin(view.probes.iter()) else { return false };
+        // A fault that pods meet later does not change what the host has long been without.
+        let did_before = is_known && pod.last_passed > probe.failing_since;
+        did_before || (pod.passed() && Some(pod.at) >= probe.failing_since)
+    };
+    let is_wider = |lost: &ProbeResult| {
+        let is_pods = |other: &&ProbeResult| other.id.vantage == Vantage::Pod && other.id.is_twin(&lost.id);
+        view.probes.iter().find(is_pods).is_some_and(ProbeResult::passed)
+    };
+    let wider = host.of(&[ApiService, CanaryService]).filter(is_wider);
+    host.of(&[DnsNameserver, DnsService, DnsReplica])
+        .filter(|probe| pod_gets_through(probe) && !wider.iter().any(|other| other.id.family == probe.id.family))
 }

@@ -26,7 +26,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         replicas.any_passed() && !view.probes.of(&[DnsService]).without(&cache).from(Vantage::Host).all_dead();
     // Some platforms run all of cluster DNS on each node. A cache that merely lacks its Service accepts connections.
     let stands_alone = view.cluster.dns_service == Observed::Present(None) && cache.over(Protocol::Tcp).all_silent();
-    let silent = cache.over(Protocol::Udp).from(Vantage::Host).without(&view.lost_by_the_host_alone());
+    let silent =
+        cache.over(Protocol::Udp).from(Vantage::Host).without(&dns_host_unreachable::lost_by_the_host_alone(view));
     if !(silent.all_silent()
         && (upstream_answers || stands_alone)
         && cache.over(Protocol::Tcp).from(Vantage::Host).iter().all(ProbeResult::all_failed))

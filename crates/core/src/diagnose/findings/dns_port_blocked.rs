@@ -8,9 +8,20 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_replica_failing::FINDING],
     traced: Some(SummaryEdit::Added),
     blames_the_firewall: true,
+    takes: Takes::ByProbes(takes),
     raise,
     ..Definition::named("dns-port-blocked")
 };
+
+fn takes(view: &View, stop: &Stop) -> bool {
+    let probes = &stop.probes;
+    let only_dns = probes.all(|probe| matches!(probe.id.kind, DnsService | DnsReplica | DnsNameserver));
+    let is_narrowed = stop.flows.port.is_some() || stop.flows.transport.is_some();
+    let only_from_pods = probes.all(|probe| probe.id.vantage == Vantage::Pod) && probes.of(&[DnsReplica]).none();
+    // A port that accepts connections is not blocked, though the server behind it may be stalled.
+    let is_stalled = matches!(stop.hop, Hop::Backend(_)) && probes.all(|probe| !probe.silent());
+    only_dns && (is_narrowed || only_from_pods) && !is_stalled && !dns_host_unreachable::takes(view, stop)
+}
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |family: Family| {
@@ -22,7 +33,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                     .iter()
                     .any(|probe| view.probes.filter(|other| other.ip() == probe.ip()).without(&stop.probes).any())
         };
-        let stops: Vec<&Stop> = view.stops(Site::DnsPort, family).filter(is_sure).collect();
+        let stops: Vec<&Stop> = view.stops(&FINDING, family).filter(is_sure).collect();
         let blocked = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
         let otherwise = same_way(view, blocked.first()?).without(&blocked);
         let protocols: BTreeSet<Protocol> = blocked.iter().map(|probe| probe.id.protocol).collect();

@@ -8,9 +8,19 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     explains: &[&dns_lossy::FINDING, &dns_upstream_failing::FINDING, &target_failing::FINDING],
     traced: Some(SummaryEdit::Added),
+    takes: Takes::ByHop(takes),
     raise,
     ..Definition::named("dns-replica-failing")
 };
+
+/// A server that is silent, unless it is nodenet's own.
+fn takes(_: &View, stop: &Stop) -> bool {
+    match stop.hop {
+        Hop::Backend(_) => !stop.loses_peers_from(Vantage::Pod),
+        Hop::FarHost(_) => !stop.loses_peers_from(Vantage::Host),
+        _ => false,
+    }
+}
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let dead = view.probes.of(&[DnsReplica]).dead().filter(|probe| view.may_blame(probe) && is_at_the_pod(view, probe));
@@ -61,5 +71,5 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
 
 /// False where a hop that other probes share explains the silence better.
 fn is_at_the_pod(view: &View, probe: &ProbeResult) -> bool {
-    !probe.silent() || view.stop_of(probe).is_some_and(|stop| stop.site == Site::Backend)
+    !probe.silent() || view.stop_of(probe).is_some_and(|stop| stop.is_taken_by(&FINDING))
 }

@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&peer_pods_unreachable::FINDING, &hairpin_off::FINDING],
     traced: Some(SummaryEdit::ReplacedForPods),
     blames_the_firewall: true,
+    takes: Takes::ByHop(takes),
     raise,
     ..Definition::named("forward-blocked")
 };
@@ -17,10 +18,13 @@ pub static FINDING: Definition = Definition {
 /// Where the fault may be another node's, its agent gets this long to say so.
 const FAR_SIDE_PATIENCE: Duration = Duration::from_secs(4);
 
+fn takes(_: &View, stop: &Stop) -> bool {
+    stop.is_on_this_node() && !stop.is_of_the_mesh_port() && stop.probes.all(|probe| probe.id.vantage == Vantage::Pod)
+}
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |family: Family| {
-        let stops: Vec<&Stop> =
-            view.stops(Site::PodsOnThisNode, family).filter(|stop| host_gets_through(view, stop)).collect();
+        let stops: Vec<&Stop> = view.stops(&FINDING, family).filter(|stop| host_gets_through(view, stop)).collect();
         let widest = stops.first()?;
         let blocked = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
 

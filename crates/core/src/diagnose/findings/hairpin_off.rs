@@ -5,9 +5,14 @@ use super::prelude::*;
 pub static FINDING: Definition = Definition {
     checks: &[Check::Service],
     traced: Some(SummaryEdit::Replaced),
+    takes: Takes::ByHop(takes),
     raise,
     ..Definition::named("hairpin-off")
 };
+
+fn takes(_: &View, stop: &Stop) -> bool {
+    stop.hop == Hop::Hairpin
+}
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let port = view.canary.pod().and_then(|canary| canary.host_link);
@@ -21,7 +26,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         None => [steps::list_policies(), step("Check that the Service proxy masquerades a pod's packets to itself.")],
     };
     let suspicion = |family: Family| {
-        let stop = view.stops(Site::Hairpin, family).find(|stop| stop.hop == Hop::Hairpin)?;
+        let stop = view.stops(&FINDING, family).next()?;
         view.probes.family(family).of(&[CanaryService]).from(Vantage::Host).any_passed().then_some(())?;
         let suspicion = Suspicion::warning("Pods on this node cannot reach themselves through their own Service.")
             .family(family)

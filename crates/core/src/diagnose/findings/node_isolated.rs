@@ -13,9 +13,20 @@ pub static FINDING: Definition = Definition {
     ],
     causes: &[&ipv6_default_route_lost::FINDING],
     traced: Some(SummaryEdit::Added),
+    takes: Takes::ByHop(takes),
     raise,
     ..Definition::named("node-isolated")
 };
+
+/// The way to several machines, on every port.
+fn takes(view: &View, stop: &Stop) -> bool {
+    let api_servers = stop.probes.of(&[ApiEndpoint]).from(Vantage::Host).over(Protocol::Tcp);
+    let steps = stop.probes.iter().flat_map(|probe| view.paths(probe)).flat_map(|path| &path.steps);
+    matches!(stop.hop, Hop::Uplink | Hop::Host)
+        && stop.flows.port.is_none()
+        && (stop.loses_peers_from(Vantage::Host) || api_servers.any())
+        && steps.filter_map(|step| step.hop.machine()).collect::<BTreeSet<_>>().len() > 1
+}
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let dead_uplink = view.uplinks().find(|link| !link.up || !link.carrier);
@@ -23,7 +34,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         // One silent machine may be the one that is down, unless this node's own link shows otherwise.
         let is_ours = |stop: &&Stop| {
             stop.family == family
-                && (stop.site == Site::Uplink || (dead_uplink.is_some() && stop.could_be(&Hop::Uplink)))
+                && (stop.is_taken_by(&FINDING) || (dead_uplink.is_some() && stop.could_be(&Hop::Uplink)))
         };
         let stop = view.all_stops().iter().find(is_ours)?;
         let over = stop.over();

@@ -9,6 +9,7 @@ pub static FINDING: Definition = Definition {
     hold: Duration::from_secs(60),
     explains: &[&peer_pods_unreachable::FINDING],
     traced: Some(SummaryEdit::Added),
+    takes: Takes::ByHop(takes),
     raise,
     ..Definition::named("peer-node-unreachable")
 };
@@ -16,10 +17,17 @@ pub static FINDING: Definition = Definition {
 /// Where workloads feel it, or the node is seen to be on, it waits only for the API to hear of a node that is shutting down.
 const FELT_HOLD: Duration = Duration::from_secs(2);
 
+fn takes(_: &View, stop: &Stop) -> bool {
+    match stop.hop {
+        Hop::Network(_) | Hop::FarHost(_) => stop.loses_peers_from(Vantage::Host),
+        _ => stop.is_of_the_mesh_port() && !stop.loses_peers_from(Vantage::Pod),
+    }
+}
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let mut suspicions = Vec::new();
     for family in Family::ALL {
-        for stop in view.stops(Site::FarNode, family) {
+        for stop in view.stops(&FINDING, family) {
             let silent_agents = stop.probes.of(&[Peer]).from(Vantage::Host);
             suspicions.extend(silent_agents.nodes().into_iter().filter_map(|node| suspicion(view, stop, node)));
         }

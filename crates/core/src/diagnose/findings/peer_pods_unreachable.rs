@@ -10,14 +10,24 @@ pub static FINDING: Definition = Definition {
     hold: Duration::from_secs(2),
     explains: &[&dns_port_blocked::FINDING, &dns_replica_failing::FINDING, &packet_loss::FINDING],
     traced: Some(SummaryEdit::Added),
+    takes: Takes::ByHop(takes),
     raise,
     ..Definition::named("peer-pods-unreachable")
 };
 
+fn takes(_: &View, stop: &Stop) -> bool {
+    match stop.hop {
+        Hop::FarPods(_) | Hop::PodNetwork => true,
+        Hop::Network(_) => !stop.loses_peers_from(Vantage::Host),
+        Hop::Backend(_) => stop.loses_peers_from(Vantage::Pod),
+        _ => stop.is_of_the_mesh_port() && stop.loses_peers_from(Vantage::Pod),
+    }
+}
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let mut suspicions = Vec::new();
     for family in Family::ALL {
-        let stops: Vec<&Stop> = view.stops(Site::FarPods, family).collect();
+        let stops: Vec<&Stop> = view.stops(&FINDING, family).collect();
         let lost = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
         let is_blamed =
             |probe: &ProbeResult| matches!(probe.id.kind, Peer | DnsReplica | TargetEndpoint) && view.may_blame(probe);

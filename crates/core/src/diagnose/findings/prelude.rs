@@ -13,7 +13,7 @@ pub(super) use crate::diagnose::firewall::SummaryEdit;
 pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
 pub(super) use crate::diagnose::selection::Probes;
 pub(super) use crate::diagnose::source::Source;
-pub(super) use crate::diagnose::stops::{Site, Stop};
+pub(super) use crate::diagnose::stops::{Stop, Takes};
 pub(super) use crate::diagnose::suspicion::{Escalation, Hides, Suspicion, in_family};
 pub(super) use crate::diagnose::view::View;
 pub(super) use crate::model::ProbeKind::*;

@@ -26,7 +26,8 @@ pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
             }
         }
     };
-    let broken = host.of(&CLUSTER_IPS).losing().filter(is_broken).without(&view.lost_by_the_host_alone());
+    let broken =
+        host.of(&CLUSTER_IPS).losing().filter(is_broken).without(&dns_host_unreachable::lost_by_the_host_alone(view));
     broken.and(&missing_from_ipvs_link(view))
 }
 
