@@ -11,6 +11,7 @@ use crate::model::{Check, Finding, Scope, Snapshot};
 
 pub struct Definition {
     pub id: &'static str,
+    pub(super) rank: Rank,
     pub scope: Scope,
     pub ownership: Ownership,
     /// The checks that it always affects; the probes that it explains add theirs.
@@ -39,6 +40,36 @@ pub struct Definition {
     pub(super) raise: for<'a> fn(&View<'a>) -> Vec<Suspicion<'a>>,
 }
 
+/// Which of two findings leads the report when they are as severe and neither can cause the other: the one nearer the
+/// top of this list, and within a rank the one whose id sorts first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Rank {
+    /// The kernel's own switches and tables.
+    Kernel,
+    /// The addresses and ranges of the node and its pods.
+    Addressing,
+    /// How packets cross this node.
+    Routing,
+    BetweenNodes,
+    /// The Service proxy, the node's DNS cache and the API.
+    Services,
+    /// Running pods are unharmed.
+    NewPods,
+    ClusterDns,
+    /// A share of the packets.
+    Loss,
+    /// Names and addresses outside the cluster.
+    Outside,
+    /// A feature that few workloads use.
+    SomeWorkloads,
+    /// Nothing need fail yet.
+    Risk,
+    /// nodenet cannot see all that it should.
+    Blindness,
+    /// It says what fails, and not why.
+    Symptom,
+}
+
 /// Whether its evidence lies on this node alone. Only then may it set the Node's condition.
 #[derive(Clone, Copy)]
 pub enum Ownership {
@@ -53,6 +84,7 @@ impl Definition {
     pub(super) const fn named(id: &'static str) -> Self {
         Self {
             id,
+            rank: Rank::SomeWorkloads,
             scope: Scope::Node,
             ownership: Ownership::Unsure,
             checks: &[],

@@ -19,10 +19,11 @@ fn explains(cause: &Definition, symptom: &Definition) -> bool {
 }
 
 impl Graph {
-    /// Findings that no edge orders keep the order in which they are given.
+    /// Findings that no edge orders go by rank, and then by id.
     pub fn of(all: &[&'static Definition]) -> Self {
         let mut order: Vec<&'static Definition> = Vec::new();
         let mut left = all.to_vec();
+        left.sort_by_key(|definition| (definition.rank, definition.id));
         let leads_to =
             |cause: &Definition, symptom: &Definition| explains(cause, symptom) || cause.causes.contains(&symptom);
         while let Some(next) = left.iter().position(|one| !left.iter().any(|other| leads_to(other, one))) {
@@ -48,6 +49,7 @@ impl Graph {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::diagnose::definition::Rank;
 
     static HEN: Definition = Definition { explains: &[&EGG], ..Definition::named("hen") };
     static EGG: Definition = Definition { causes: &[&HEN], ..Definition::named("egg") };
@@ -67,6 +69,15 @@ mod tests {
         ordered.sort_unstable();
         ordered.dedup();
         assert_eq!(ordered.len(), findings::ALL.len());
+    }
+
+    #[test]
+    fn rank_and_then_id_break_ties_whatever_the_order_of_the_list() {
+        static WIND: Definition = Definition { rank: Rank::Kernel, ..Definition::named("wind") };
+        static FOG: Definition = Definition::named("fog");
+        assert_eq!(ids(&Graph::of(&[&RAIN, &FOG, &WIND])), ["wind", "fog", "rain"]);
+        let reversed: Vec<_> = findings::ALL.iter().rev().copied().collect();
+        assert_eq!(ids(&Graph::of(&reversed)), ids(&GRAPH));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Services,
     scope: Scope::Cluster,
     checks: &[Check::Service],
     shows_in_a_pod: true,

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::api_servers::{RESTART, another_is_ready, backends, servers};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Services,
     scope: Scope::Cluster,
     checks: &[Check::Service],
     shows_in_a_pod: true,

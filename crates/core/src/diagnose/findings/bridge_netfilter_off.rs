@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::model::bridge_netfilter_key;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&forward_blocked::FINDING],

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Blindness,
     checks: &[Check::Dns, Check::Service],
     // Longer than a rollout takes to replace one.
     hold: Duration::from_secs(30),

@@ -7,6 +7,7 @@ use crate::analysis::next_pod;
 use crate::diagnose::{overrides, phrases, status};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Blindness,
     // An API server that is starting denies everything for a moment.
     hold: Duration::from_secs(5),
     raise,

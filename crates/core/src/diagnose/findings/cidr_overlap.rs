@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Outside,
     checks: &[Check::Dualstack],
     explains: &[&dns_upstream_failing::FINDING],
     reads: &[Source::Links, Source::Node, Source::ServiceRanges, Source::NodeResolver],

@@ -5,6 +5,7 @@ use super::shared::addressing::REWRITE;
 use crate::analysis::next_pod;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::NewPods,
     checks: &[Check::Pool],
     hold: REWRITE,
     reads: &[Source::CniConfig, Source::Pods, Source::Links],

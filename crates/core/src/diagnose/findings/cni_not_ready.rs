@@ -7,6 +7,7 @@ use crate::analysis::sandboxes::{mentions_network, missing_plugin};
 use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::NewPods,
     ownership: Ownership::ThisNodesIf(lies_in_the_nodes_files),
     checks: &[Check::Pool],
     hold: REWRITE,

@@ -5,6 +5,7 @@ use super::shared::{holder, percent};
 use crate::diagnose::memory::CONNTRACK_DROPS;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Kernel,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&node_isolated::FINDING],

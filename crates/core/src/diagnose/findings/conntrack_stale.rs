@@ -6,6 +6,7 @@ use super::shared::holder;
 use crate::model::StaleEntry;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::SomeWorkloads,
     checks: &[Check::Service],
     // Two censuses have shown it already.
     hold: Duration::ZERO,

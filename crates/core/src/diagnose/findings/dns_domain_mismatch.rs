@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::canary_age;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Dns],
     explains: &[&dns_wrong_answer::FINDING, &dns_search_hijacked::FINDING],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{dns_pods, pods_nameservers, servers_of};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&dns_no_endpoints::FINDING, &dns_upstream_failing::FINDING],

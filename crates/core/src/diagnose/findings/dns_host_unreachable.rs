@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     checks: &[Check::Dns],
     // As long as the causes that show in the same way take to open.
     hold: Duration::from_secs(3),

@@ -7,6 +7,7 @@ use crate::diagnose::memory::CONNTRACK_INSERT_FAILURES;
 use crate::model::DNS_PORT;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Loss,
     checks: &[Check::Dns],
     is_rate: true,
     traced: Some(SummaryEdit::Added),

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{canary_age, come_before, is_node_cache, lookups_end_on, servers_of};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Dns],
     explains: &[&dns_domain_mismatch::FINDING, &dns_wrong_answer::FINDING],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{dns_pods, pods_nameservers, servers_of};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     checks: &[Check::Dns],
     explains: &[&dns_wrong_answer::FINDING, &dns_port_blocked::FINDING],
     reads: &[Source::DnsService],

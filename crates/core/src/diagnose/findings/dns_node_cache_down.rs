@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{come_before, is_node_cache, lookups_end_on, pods_nameservers, servers_of};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Services,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Dns],
     explains: &[

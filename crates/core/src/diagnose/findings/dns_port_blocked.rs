@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::same_way;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     checks: &[Check::Dns],
     explains: &[&dns_replica_failing::FINDING],
     traced: Some(SummaryEdit::Added),

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{PAST_THE_CACHE, dns_pods};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::SomeWorkloads,
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     reads: &[Source::LiveApi, Source::DnsService, Source::Canary, Source::RecentPast],

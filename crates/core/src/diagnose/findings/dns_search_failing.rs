@@ -5,6 +5,7 @@ use super::shared::dns::PAST_THE_CACHE;
 use crate::diagnose::phrases;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Outside,
     checks: &[Check::Dns],
     explained_by: &[&dns_upstream_failing::FINDING, &dns_domain_mismatch::FINDING],
     shows_in_a_pod: true,

@@ -2,8 +2,13 @@
 
 use super::prelude::*;
 
-pub static FINDING: Definition =
-    Definition { checks: &[Check::Dns], shows_in_a_pod: true, raise, ..Definition::named("dns-search-hijacked") };
+pub static FINDING: Definition = Definition {
+    rank: Rank::Outside,
+    checks: &[Check::Dns],
+    shows_in_a_pod: true,
+    raise,
+    ..Definition::named("dns-search-hijacked")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |probe: &'a ProbeResult| {

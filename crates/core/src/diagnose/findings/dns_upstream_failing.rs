@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{dns_pods, same_way};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Outside,
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&target_failing::FINDING],

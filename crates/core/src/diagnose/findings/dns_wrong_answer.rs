@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::dns::{dns_pods, lookups_end_on, servers_of};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::ClusterDns,
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&dns_replica_failing::FINDING],

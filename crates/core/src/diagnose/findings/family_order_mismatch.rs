@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::addressing::families;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Risk,
     checks: &[Check::Dualstack],
     reads: &[Source::Node, Source::Pods],
     raise,

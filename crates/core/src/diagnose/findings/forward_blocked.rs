@@ -5,6 +5,7 @@ use crate::diagnose::firewall::{ShutOut, pods_shut_out};
 use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     ownership: Ownership::ThisNodesIf(fails_within_the_node),
     checks: &[Check::Service],
     explains: &[&peer_pods_unreachable::FINDING, &hairpin_off::FINDING],

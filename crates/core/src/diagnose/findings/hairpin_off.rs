@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::SomeWorkloads,
     checks: &[Check::Service],
     traced: Some(SummaryEdit::Replaced),
     takes: Takes::ByHop(takes),

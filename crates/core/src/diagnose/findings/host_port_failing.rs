@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::analysis::tenants;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::SomeWorkloads,
     checks: &[Check::Service],
     // A pod that is being stopped loses its mapping before the API says so.
     hold: Duration::from_secs(3),

@@ -5,6 +5,7 @@ use crate::diagnose::firewall;
 use crate::diagnose::firewall::Culprit;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::SomeWorkloads,
     checks: &[Check::Peers],
     // The silence has lasted more than a round before anything is traced.
     hold: Duration::ZERO,

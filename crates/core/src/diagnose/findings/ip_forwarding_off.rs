@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&forward_blocked::FINDING],

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Kernel,
     checks: &[Check::Dualstack],
     explains: &[&node_isolated::FINDING],
     causes: &[&node_address_family_missing::FINDING],

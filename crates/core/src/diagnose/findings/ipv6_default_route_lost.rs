@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Dualstack],
     explains: &[&service_route_missing::FINDING, &pod_route_missing::FINDING],

@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Kernel,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Dualstack],
     explains: &[&node_isolated::FINDING],

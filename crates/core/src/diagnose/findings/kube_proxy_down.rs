@@ -6,6 +6,7 @@ use super::shared::idle_proxy;
 use crate::analysis::tenants::kube_proxy_pods;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Services,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::peers::{groups, on_nodes, sole, way_to};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     checks: &[Check::Peers],
     explains: &[&apiserver_unreachable::FINDING],
     traced: Some(SummaryEdit::Added),

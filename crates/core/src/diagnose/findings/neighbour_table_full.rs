@@ -6,6 +6,7 @@ use crate::diagnose::memory::neighbour_overflows;
 use crate::model::NeighbourTable;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Kernel,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&node_isolated::FINDING],

@@ -6,6 +6,7 @@ use crate::analysis::claims::Collision;
 use crate::analysis::{claims, neighbours};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     scope: Scope::Cluster,
     checks: &[Check::Peers],
     explains: &[&node_isolated::FINDING, &apiserver_cert_invalid::FINDING],

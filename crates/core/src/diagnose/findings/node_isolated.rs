@@ -3,6 +3,7 @@
 use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     checks: &[Check::Service],
     explains: &[
         &service_route_missing::FINDING,

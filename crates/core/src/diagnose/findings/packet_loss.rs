@@ -5,6 +5,7 @@ use super::shared::peers::{groups, on_nodes, sole, way_to};
 use crate::diagnose::loss::{Loss, seconds_with};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Loss,
     checks: &[Check::Peers],
     explains: &[&dns_lossy::FINDING],
     is_rate: true,

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::peers::{machine_answers, peer_hosts};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     checks: &[Check::Peers],
     // A node that is switched off stays Ready for up to 55 s.
     hold: Duration::from_secs(60),

@@ -5,6 +5,7 @@ use super::shared::peers::{groups, network_routes_pods, on_nodes, sole};
 use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     checks: &[Check::Peers],
     // A canary that is stopping is silent for a moment before the API knows of it.
     hold: Duration::from_secs(2),

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::analysis::ipam::is_leased;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Pool],
     explains: &[&forward_blocked::FINDING, &service_rules_stale::FINDING],

@@ -6,6 +6,7 @@ use crate::analysis::tenants;
 use crate::model::RangeSet;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     checks: &[Check::Dualstack],
     explains: &[&forward_blocked::FINDING],
     reads: &[Source::Node, Source::CniConfig, Source::Pods],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::analysis::next_pod;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[

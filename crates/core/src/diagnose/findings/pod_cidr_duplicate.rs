@@ -6,6 +6,7 @@ use crate::analysis::claims;
 use crate::analysis::claims::Collision;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     scope: Scope::Cluster,
     checks: &[Check::Pool],
     // A Node's deletion may be heard of a moment after its successor's range.

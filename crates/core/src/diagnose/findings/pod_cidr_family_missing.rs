@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::addressing::{cidr_families, stranded};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     checks: &[Check::Dualstack],
     explains: &[&forward_blocked::FINDING],
     causes: &[&pod_address_family_missing::FINDING],

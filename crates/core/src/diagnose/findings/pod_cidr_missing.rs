@@ -5,6 +5,7 @@ use super::shared::addressing::REWRITE;
 use crate::model::RangeSource;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     checks: &[Check::Pool],
     hold: REWRITE,
     causes: &[&cni_not_ready::FINDING, &canary_missing::FINDING],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::analysis::path::{Crossing, Path};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Outside,
     checks: &[Check::Service],
     // Time for a few bursts, which rule out chance loss.
     hold: Duration::from_secs(3),

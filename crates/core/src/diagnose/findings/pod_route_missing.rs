@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::peers::{groups, machine_answers, on_nodes, peer_hosts, route_fault, sole, to_remote_pods};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     checks: &[Check::Peers],
     explains: &[&peer_pods_unreachable::FINDING, &forward_blocked::FINDING],
     reads: &[Source::Routes],

@@ -3,8 +3,13 @@
 use super::prelude::*;
 use super::shared::addressing::{about_sandboxes, sandbox_failures};
 
-pub static FINDING: Definition =
-    Definition { checks: &[Check::Pool], reads: &[Source::Pods], raise, ..Definition::named("pod-sandbox-failing") };
+pub static FINDING: Definition = Definition {
+    rank: Rank::NewPods,
+    checks: &[Check::Pool],
+    reads: &[Source::Pods],
+    raise,
+    ..Definition::named("pod-sandbox-failing")
+};
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let failures = sandbox_failures(view).of_single_pods;

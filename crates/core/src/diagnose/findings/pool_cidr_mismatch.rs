@@ -5,6 +5,7 @@ use super::shared::addressing::sandbox_failures;
 use crate::model::RangeSource;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Addressing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Pool],
     explains: &[&node_isolated::FINDING],

@@ -10,6 +10,7 @@ use crate::model::{Finding, Snapshot};
 const RETRY: Duration = Duration::from_secs(15);
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::NewPods,
     ownership: Ownership::ThisNodesIf(has_leaked_here),
     checks: &[Check::Pool],
     causes: &[

@@ -5,6 +5,7 @@ use super::shared::supplies::{Supply, leak_list, supplies};
 use crate::analysis::ipam::PoolCount;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Risk,
     checks: &[Check::Pool],
     causes: &[&pool_nearly_full::FINDING],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Pods, Source::LiveApi],

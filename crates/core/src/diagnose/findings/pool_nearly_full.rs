@@ -5,6 +5,7 @@ use super::shared::ipams;
 use super::shared::supplies::{Supply, supplies};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Risk,
     checks: &[Check::Pool],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links],
     raise,

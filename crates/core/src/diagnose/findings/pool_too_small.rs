@@ -6,6 +6,7 @@ use super::shared::supplies::{Supply, supplies};
 use crate::analysis::ipam::Basis;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Risk,
     checks: &[Check::Pool],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links, Source::Node],
     raise,

@@ -4,6 +4,7 @@ use super::prelude::*;
 use crate::analysis::{no_proxy, tenants};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Risk,
     checks: &[Check::Service],
     reads: &[Source::Pods],
     raise,

@@ -5,6 +5,7 @@ use crate::analysis::tunnels;
 use crate::model::{Aim, Diversion, Route};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Peers],
     explains: &[&node_isolated::FINDING, &rp_filter_drops::FINDING],

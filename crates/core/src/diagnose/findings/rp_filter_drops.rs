@@ -5,6 +5,7 @@ use super::shared::peers::{route_fault, to_remote_pods};
 use crate::analysis::reverse_path;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     checks: &[Check::Peers],
     explains: &[&node_isolated::FINDING],
     reads: &[Source::Links, Source::Routes, Source::ReversePathDrops, Source::RecentPast],

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::cluster_ips::CLUSTER_IPS;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Routing,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&kube_proxy_down::FINDING, &service_rules_stale::FINDING],

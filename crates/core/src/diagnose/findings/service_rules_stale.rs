@@ -5,6 +5,7 @@ use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is
 use super::shared::idle_proxy;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Services,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     // kube-proxy normally follows an endpoint change within a second or two.

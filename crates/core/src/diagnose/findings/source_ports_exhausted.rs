@@ -7,6 +7,7 @@ use crate::diagnose::memory::CONNTRACK_INSERT_FAILURES;
 use crate::model::Mapping;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::SomeWorkloads,
     checks: &[Check::Service],
     hold: Duration::ZERO,
     reads: &[Source::Census, Source::Conntrack],

@@ -7,6 +7,7 @@ use crate::model;
 use crate::model::{Failure, TargetHost, TargetKind};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Symptom,
     checks: &[Check::Targets],
     reads: &[Source::TargetServices],
     shows_in_a_pod: true,

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::overlay::{offload_command, vxlan_behind};
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::Services,
     checks: &[Check::Service],
     // As long as Service rules get to follow a change of endpoints.
     hold: Duration::from_secs(3),

@@ -5,6 +5,7 @@ use super::shared::peers::to_remote_pods;
 use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     ownership: Ownership::ThisNodes,
     checks: &[Check::Peers],
     explains: &[&forward_blocked::FINDING, &pod_route_missing::FINDING],

@@ -6,6 +6,7 @@ use crate::analysis::tunnels;
 use crate::analysis::tunnels::WrongEntry;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     checks: &[Check::Peers],
     explains: &[&forward_blocked::FINDING, &peer_pods_unreachable::FINDING],
     explained_by: &[&node_isolated::FINDING],

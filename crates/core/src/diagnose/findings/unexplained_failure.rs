@@ -5,6 +5,7 @@ use crate::diagnose::one_shot;
 
 /// Raised by [`raise_for`], after every other finding has been weighed.
 pub static FINDING: Definition = Definition {
+    rank: Rank::Symptom,
     // Gives watches and slow probes time to bring the evidence that another finding needs.
     hold: Duration::from_secs(7),
     traced: Some(SummaryEdit::Replaced),

@@ -4,6 +4,7 @@ use super::prelude::*;
 use super::shared::addressing::REWRITE;
 
 pub static FINDING: Definition = Definition {
+    rank: Rank::BetweenNodes,
     checks: &[Check::Peers],
     // A CNI that follows the uplink rewrites its config meanwhile.
     hold: REWRITE,
