@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::plan::{Cadence, Planned};
-use crate::model::ProbeKind::*;
-use crate::model::{DNS_PORT, Group, ProbeId, ProbeResult, Protocol, Reason, Uptime};
+use crate::model::{CallsFor, DNS_PORT, Group, ProbeId, ProbeResult, Protocol, Reason, Tries, Uptime};
 use crate::request::BURST;
 
 /// A failure older than this has been named; going on with bursts would only add to an outage's load.
@@ -62,9 +61,9 @@ impl Efforts {
     }
 
     pub fn of(self, id: &ProbeId) -> Effort {
-        match id.kind.traits().group {
-            // Handshakes are what an API server in trouble can least afford.
-            _ if (id.kind, id.protocol) == (ApiService, Protocol::Https) => Effort::Routine,
+        let traits = id.kind.traits();
+        match traits.group {
+            _ if traits.handshakes && id.protocol == Protocol::Https => Effort::Routine,
             Group::Core => self.core,
             Group::Dns => self.dns,
             Group::Mesh => self.mesh,
@@ -82,28 +81,28 @@ impl Efforts {
         // Every node loses the API at once, or its peers in a rollout, and would flood DNS to learn nothing new.
         let has_just_begun = result.failing_since.is_some_and(|since| result.at.since(since) < JUST_BEGUN);
         let at_first = if has_just_begun { beside } else { Effort::Routine };
-        match result.id.kind {
+        match result.id.kind.traits().calls_for {
             // The prober failed, or the server was reached and said what is wrong. The network needs no closer look.
             _ if matches!(result.reason(), Some(Reason::Local | Reason::Status | Reason::Certificate)) => {
                 Self::default()
             }
-            kind if kind.is_essential() => Self {
+            called_for @ (CallsFor::Everything | CallsFor::Api) => Self {
                 core: own,
-                dns: if kind.is_to_the_api() { at_first } else { own },
+                dns: if called_for == CallsFor::Api { at_first } else { own },
                 mesh: own,
                 mtu: if result.reason() == Some(Reason::Tls) { beside } else { Effort::Routine },
             },
-            Peer => Self { core: beside, dns: at_first, mesh: own, mtu: Effort::Routine },
-            PeerMtu => Self {
+            CallsFor::Mesh => Self { core: beside, dns: at_first, mesh: own, mtu: Effort::Routine },
+            CallsFor::Mtu => Self {
                 core: Effort::Routine,
                 dns: Effort::Routine,
                 mesh: beside,
                 mtu: if result.learnt.is_some() { Effort::Everything } else { Effort::Routine },
             },
-            ReplicaPod if result.id.address.is_some_and(|address| address.port() == DNS_PORT) => {
+            CallsFor::DnsIfOnItsPort if result.id.address.is_some_and(|address| address.port() == DNS_PORT) => {
                 Self { core: beside, dns: beside, ..Self::default() }
             }
-            Target | TargetEndpoint | DnsUpstream if result.ever_passed => {
+            CallsFor::ComparisonIfItWorked if result.ever_passed => {
                 Self { core: beside, dns: beside, mesh: beside, mtu: Effort::Routine }
             }
             _ => Self::default(),
@@ -119,46 +118,44 @@ impl Efforts {
         eager: bool,
         now: Uptime,
     ) -> Option<u32> {
-        let id = &planned.id;
+        let (id, traits) = (&planned.id, planned.id.kind.traits());
         if planned.cadence == Cadence::Once {
             return last.is_none().then_some(1);
         }
         if id.kind.is_aside() {
             let is_due = last.is_none() || matches!(turn, Turn::Round(round) if planned.cadence.is_due(round));
-            let in_doubt = id.kind == NodeResolver && planned.cadence == Cadence::ALWAYS;
+            let in_doubt = traits.tries == Tries::HalfBurst && planned.cadence == Cadence::ALWAYS;
             return is_due.then_some(if in_doubt && last.is_some_and(ProbeResult::silent) { BURST / 2 } else { 1 });
         }
         let effort = self.of(id);
         // On some healthy clusters these never pass, and are then not worth asking out of turn.
         let may_never_pass =
-            id.kind.is_informational() || id.kind == DnsUpstream || last.is_some_and(ProbeResult::may_lack_an_upstream);
+            id.kind.is_informational() || traits.may_never_pass || last.is_some_and(ProbeResult::may_lack_an_upstream);
         let failing = last.filter(|last| !last.passed() && (last.ever_passed || !may_never_pass));
         let has_lost =
             |last: &ProbeResult| last.recent.iter().any(|run| run.failed + run.slow > 0 && now.since(run.at) < FRESH);
         let lossy = turn != Turn::Watch && last.is_some_and(has_lost);
-        // Replicas and paths come and go by rotation, and wait for their turn.
-        let is_new = last.is_none()
-            && planned.cadence != Cadence::InTrouble
-            && (eager || !matches!(id.kind, DnsReplica | PeerMtu));
+        let is_new = last.is_none() && planned.cadence != Cadence::InTrouble && (eager || !traits.rotates);
         let is_due = match turn {
             Turn::Round(round) => planned.cadence.is_due(round) || failing.is_some() || lossy,
             // An old failure beside new passes would look like a fault of that one target.
             Turn::Watch => {
                 (planned.cadence == Cadence::ALWAYS || failing.is_some())
                     && !id.is_slow()
-                    && id.kind.traits().group != Group::Alone
+                    && traits.group != Group::Alone
             }
             Turn::Between => false,
         };
         if !(is_new || is_due || effort != Effort::Routine) {
             return None;
         }
-        let is_cheap = matches!(id.protocol, Protocol::Udp | Protocol::Tcp) && !id.is_slow() && id.kind != DnsZone;
-        let picks_a_backend = matches!(id.kind, DnsService | DnsNameserver | ApiService | Target);
+        let is_cheap =
+            matches!(id.protocol, Protocol::Udp | Protocol::Tcp) && !id.is_slow() && traits.tries != Tries::One;
+        let picks_a_backend = traits.tries == Tries::PicksABackend;
         let long_dead =
             |last: &ProbeResult| last.all_failed() && last.failing_since.is_some_and(|since| now.since(since) >= FRESH);
         Some(match failing {
-            Some(_) if id.kind == DnsUpstream => BURST / 2,
+            Some(_) if traits.tries == Tries::HalfBurst => BURST / 2,
             _ if !is_cheap => 1,
             Some(last) if id.kind.is_informational() || (long_dead(last) && !picks_a_backend) => 2,
             Some(_) if turn == Turn::Watch && planned.cadence != Cadence::ALWAYS && !picks_a_backend => 2,
@@ -166,7 +163,7 @@ impl Efforts {
             Some(_) => BURST,
             None if lossy => BURST,
             None if effort == Effort::Bursts
-                && (picks_a_backend || (id.kind, id.protocol) == (Peer, Protocol::Udp)) =>
+                && (picks_a_backend || (traits.tries, id.protocol) == (Tries::MeasuresLoss, Protocol::Udp)) =>
             {
                 BURST
             }

@@ -269,9 +269,9 @@ impl Engine {
     }
 
     fn queries(&self) -> ApiQueries {
-        let can_leave = |kind| matches!(kind, DnsReplica | Peer | TargetEndpoint);
         let mut failing: BTreeMap<IpAddr, Uptime> = BTreeMap::new();
-        for probe in self.snapshot.probes.iter().filter(|probe| can_leave(probe.id.kind) && probe.all_failed()) {
+        for probe in self.snapshot.probes.iter().filter(|probe| probe.id.kind.traits().may_leave && probe.all_failed())
+        {
             if let (Some(ip), Some(since)) = (probe.ip(), probe.failing_since) {
                 failing.entry(ip).and_modify(|latest| *latest = since.max(*latest)).or_insert(since);
             }

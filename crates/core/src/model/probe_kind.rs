@@ -67,6 +67,16 @@ pub struct ProbeTraits {
     pub group: Group,
     /// It may take several seconds, so a round does not wait for it.
     pub slow: bool,
+    pub calls_for: CallsFor,
+    pub tries: Tries,
+    /// Over HTTPS each try is a new handshake, which a server in trouble can least afford.
+    pub handshakes: bool,
+    /// Its targets come and go by rotation, so a new one waits for its turn.
+    pub rotates: bool,
+    /// Its target is a pod or node that may be leaving, so the API is asked about one that fails.
+    pub may_leave: bool,
+    /// It counts once it has passed, but on some healthy clusters it never does.
+    pub may_never_pass: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,36 +122,202 @@ pub enum Group {
     Alone,
 }
 
+/// The closer look that a probe's failure calls for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CallsFor {
+    Nothing,
+    /// Bursts of the service network's probes, of DNS's and of the mesh's.
+    Everything,
+    /// The same, but DNS is asked only at first.
+    Api,
+    /// Bursts of the mesh's probes, and the others to compare with.
+    Mesh,
+    Mtu,
+    /// DNS and the service network, if it went to DNS's own port.
+    DnsIfOnItsPort,
+    /// One run of the others to compare with, if it has ever passed.
+    ComparisonIfItWorked,
+}
+
+/// How many tries a probe gets in trouble.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tries {
+    /// A burst while it has just begun to fail, if it is quick and matters. Otherwise one or two.
+    Usual,
+    One,
+    /// It is slow, but one lost query must not pass for an outage.
+    HalfBurst,
+    /// Each try may reach another backend, so it takes a burst to find a bad one.
+    PicksABackend,
+    /// Its datagrams give the rate of loss.
+    MeasuresLoss,
+}
+
+impl ProbeTraits {
+    /// An informational probe that keeps to its turn.
+    const fn new(aim: Aim, role: &'static str, title: &'static str) -> Self {
+        Self {
+            role,
+            title,
+            check: None,
+            weight: Weight::Informational,
+            aim,
+            group: Group::Alone,
+            slow: false,
+            calls_for: CallsFor::Nothing,
+            tries: Tries::Usual,
+            handshakes: false,
+            rotates: false,
+            may_leave: false,
+            may_never_pass: false,
+        }
+    }
+}
+
 impl ProbeKind {
-    #[rustfmt::skip]
     pub const fn traits(self) -> ProbeTraits {
-        use {Check::*, Weight::*};
-        let (role, title, check, weight, aim, group, slow) = match self {
-            Self::DnsNameserver => ("pods' nameserver", "Pods' nameserver", Some(Dns), Essential, Aim::Nameserver, Group::Dns, false),
-            Self::DnsService => ("DNS Service", "DNS Service", Some(Dns), Essential, Aim::ClusterIp, Group::Dns, false),
-            Self::DnsReplica => ("DNS replica", "DNS replica", Some(Dns), Essential, Aim::Pod, Group::Dns, false),
-            Self::DnsSearch => ("through the search list", "Short Service name", Some(Dns), Essential, Aim::ClusterName, Group::Dns, true),
-            Self::DnsUpstream => ("outside name", "Outside name", None, Ordinary, Aim::OutsideName, Group::Dns, true),
-            Self::DnsWildcard => ("made-up name", "Unknown names get no address", Some(Dns), Ordinary, Aim::OutsideName, Group::Alone, true),
-            Self::DnsZone => ("reverse lookup", "Cluster domain", None, Informational, Aim::ClusterName, Group::Dns, false),
-            Self::ReplicaPod => ("the DNS replica's pod", "DNS replica's pod", None, Informational, Aim::Pod, Group::Dns, false),
-            Self::ApiService => ("kubernetes Service", "API through its Service", Some(Service), Essential, Aim::ClusterIp, Group::Core, false),
-            Self::ApiEndpoint => ("API server", "API server", Some(Service), Essential, Aim::Machine, Group::Core, false),
-            Self::CanaryService => ("canary Service", "Test pod's Service", Some(Service), Essential, Aim::ClusterIp, Group::Core, false),
-            Self::CanaryPod => ("canary", "Test pod", None, Informational, Aim::Pod, Group::CoreAndMesh, false),
-            Self::KubeProxy => ("kube-proxy", "kube-proxy", None, Informational, Aim::Loopback, Group::Core, false),
-            Self::Peer => ("peer", "Other node", Some(Peers), Ordinary, Aim::Peer, Group::Mesh, false),
-            Self::PeerMtu => ("peer", "Full-size packet to", Some(Peers), Ordinary, Aim::Peer, Group::Mtu, true),
-            Self::Target => ("target", "Target", Some(Targets), Ordinary, Aim::Target, Group::Alone, false),
-            Self::TargetEndpoint => ("endpoint", "Target's endpoints", Some(Targets), Ordinary, Aim::Pod, Group::Alone, false),
-            Self::DnsRecord => ("DNS replica asked for the new Service", "Newest Service's name", None, Informational, Aim::Pod, Group::Alone, true),
-            Self::NodeResolver => ("the node's resolver", "Node's resolver", None, Informational, Aim::Machine, Group::Alone, true),
-            Self::HostPort => ("host port", "Host port", None, Informational, Aim::Loopback, Group::Alone, true),
-            Self::ContainerPort => ("the pod's own port", "Pod behind a host port", None, Informational, Aim::Pod, Group::Alone, true),
-            Self::KubeProxySync => ("kube-proxy's metrics", "kube-proxy's last change", None, Informational, Aim::Loopback, Group::Alone, true),
-            Self::DnsUncached => ("a cluster name that no cache holds", "Uncached cluster name", None, Informational, Aim::Nameserver, Group::Alone, true),
-        };
-        ProbeTraits { role, title, check, weight, aim, group, slow }
+        match self {
+            Self::DnsNameserver => ProbeTraits {
+                check: Some(Check::Dns),
+                weight: Weight::Essential,
+                group: Group::Dns,
+                calls_for: CallsFor::Everything,
+                tries: Tries::PicksABackend,
+                ..ProbeTraits::new(Aim::Nameserver, "pods' nameserver", "Pods' nameserver")
+            },
+            Self::DnsService => ProbeTraits {
+                check: Some(Check::Dns),
+                weight: Weight::Essential,
+                group: Group::Dns,
+                calls_for: CallsFor::Everything,
+                tries: Tries::PicksABackend,
+                ..ProbeTraits::new(Aim::ClusterIp, "DNS Service", "DNS Service")
+            },
+            Self::DnsReplica => ProbeTraits {
+                check: Some(Check::Dns),
+                weight: Weight::Essential,
+                group: Group::Dns,
+                calls_for: CallsFor::Everything,
+                rotates: true,
+                may_leave: true,
+                ..ProbeTraits::new(Aim::Pod, "DNS replica", "DNS replica")
+            },
+            Self::DnsSearch => ProbeTraits {
+                check: Some(Check::Dns),
+                weight: Weight::Essential,
+                group: Group::Dns,
+                slow: true,
+                calls_for: CallsFor::Everything,
+                ..ProbeTraits::new(Aim::ClusterName, "through the search list", "Short Service name")
+            },
+            Self::DnsUpstream => ProbeTraits {
+                weight: Weight::Ordinary,
+                group: Group::Dns,
+                slow: true,
+                calls_for: CallsFor::ComparisonIfItWorked,
+                tries: Tries::HalfBurst,
+                may_never_pass: true,
+                ..ProbeTraits::new(Aim::OutsideName, "outside name", "Outside name")
+            },
+            Self::DnsWildcard => ProbeTraits {
+                check: Some(Check::Dns),
+                weight: Weight::Ordinary,
+                slow: true,
+                ..ProbeTraits::new(Aim::OutsideName, "made-up name", "Unknown names get no address")
+            },
+            Self::DnsZone => ProbeTraits {
+                group: Group::Dns,
+                tries: Tries::One,
+                ..ProbeTraits::new(Aim::ClusterName, "reverse lookup", "Cluster domain")
+            },
+            Self::ReplicaPod => ProbeTraits {
+                group: Group::Dns,
+                calls_for: CallsFor::DnsIfOnItsPort,
+                ..ProbeTraits::new(Aim::Pod, "the DNS replica's pod", "DNS replica's pod")
+            },
+            Self::ApiService => ProbeTraits {
+                check: Some(Check::Service),
+                weight: Weight::Essential,
+                group: Group::Core,
+                calls_for: CallsFor::Api,
+                tries: Tries::PicksABackend,
+                handshakes: true,
+                ..ProbeTraits::new(Aim::ClusterIp, "kubernetes Service", "API through its Service")
+            },
+            Self::ApiEndpoint => ProbeTraits {
+                check: Some(Check::Service),
+                weight: Weight::Essential,
+                group: Group::Core,
+                calls_for: CallsFor::Api,
+                ..ProbeTraits::new(Aim::Machine, "API server", "API server")
+            },
+            Self::CanaryService => ProbeTraits {
+                check: Some(Check::Service),
+                weight: Weight::Essential,
+                group: Group::Core,
+                calls_for: CallsFor::Everything,
+                ..ProbeTraits::new(Aim::ClusterIp, "canary Service", "Test pod's Service")
+            },
+            Self::CanaryPod => {
+                ProbeTraits { group: Group::CoreAndMesh, ..ProbeTraits::new(Aim::Pod, "canary", "Test pod") }
+            }
+            Self::KubeProxy => {
+                ProbeTraits { group: Group::Core, ..ProbeTraits::new(Aim::Loopback, "kube-proxy", "kube-proxy") }
+            }
+            Self::Peer => ProbeTraits {
+                check: Some(Check::Peers),
+                weight: Weight::Ordinary,
+                group: Group::Mesh,
+                calls_for: CallsFor::Mesh,
+                tries: Tries::MeasuresLoss,
+                may_leave: true,
+                ..ProbeTraits::new(Aim::Peer, "peer", "Other node")
+            },
+            Self::PeerMtu => ProbeTraits {
+                check: Some(Check::Peers),
+                weight: Weight::Ordinary,
+                group: Group::Mtu,
+                slow: true,
+                calls_for: CallsFor::Mtu,
+                rotates: true,
+                ..ProbeTraits::new(Aim::Peer, "peer", "Full-size packet to")
+            },
+            Self::Target => ProbeTraits {
+                check: Some(Check::Targets),
+                weight: Weight::Ordinary,
+                calls_for: CallsFor::ComparisonIfItWorked,
+                tries: Tries::PicksABackend,
+                ..ProbeTraits::new(Aim::Target, "target", "Target")
+            },
+            Self::TargetEndpoint => ProbeTraits {
+                check: Some(Check::Targets),
+                weight: Weight::Ordinary,
+                calls_for: CallsFor::ComparisonIfItWorked,
+                may_leave: true,
+                ..ProbeTraits::new(Aim::Pod, "endpoint", "Target's endpoints")
+            },
+            Self::DnsRecord => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::Pod, "DNS replica asked for the new Service", "Newest Service's name")
+            },
+            Self::NodeResolver => ProbeTraits {
+                slow: true,
+                tries: Tries::HalfBurst,
+                ..ProbeTraits::new(Aim::Machine, "the node's resolver", "Node's resolver")
+            },
+            Self::HostPort => ProbeTraits { slow: true, ..ProbeTraits::new(Aim::Loopback, "host port", "Host port") },
+            Self::ContainerPort => {
+                ProbeTraits { slow: true, ..ProbeTraits::new(Aim::Pod, "the pod's own port", "Pod behind a host port") }
+            }
+            Self::KubeProxySync => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::Loopback, "kube-proxy's metrics", "kube-proxy's last change")
+            },
+            Self::DnsUncached => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::Nameserver, "a cluster name that no cache holds", "Uncached cluster name")
+            },
+        }
     }
 
     pub fn is_informational(self) -> bool {
