@@ -58,11 +58,12 @@ cluster-tests:
 
 # The dashboards' source passes its linters, and the files made from it and from the alerts are current.
 lint-monitoring:
-	ruff check --no-cache --line-length 120 monitoring/dashboards
-	ruff format --no-cache --line-length 120 --check monitoring/dashboards
-	$(LAB_LINTERS)/bin/mypy --strict --cache-dir target/mypy monitoring/dashboards
+	ruff check --no-cache --line-length 120 monitoring
+	ruff format --no-cache --line-length 120 --check monitoring
+	$(LAB_LINTERS)/bin/mypy --strict --cache-dir target/mypy monitoring/dashboards monitoring/write_alerts.py
 	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py target/dashboards
 	diff -r target/dashboards chart/dashboards
+	$(LAB_LINTERS)/bin/python -B monitoring/write_alerts.py | diff - chart/alerts.yaml
 	monitoring/render-rules | diff - monitoring/rules.yaml
 
 chart-tests:
@@ -70,6 +71,7 @@ chart-tests:
 
 generate: setup schema
 	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
+	$(LAB_LINTERS)/bin/python -B monitoring/write_alerts.py >target/alerts.yaml && mv target/alerts.yaml chart/
 	monitoring/render-rules >monitoring/rules.yaml
 
 # Rewrites the chart's schema and the generated lists in docs/reference.

@@ -1,11 +1,12 @@
-# The alerts on findings. A finding that no pattern matches goes to NodenetOtherFinding.
+# The alerts on findings. `make generate` writes their `ids` from the `alert` in each runbook's front matter.
+# A finding that names no alert goes to NodenetOtherFinding.
 alerts:
   - name: NodenetDnsFailing
     summary: Cluster DNS is failing
-    ids: dns-.*
+    ids: dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-wrong-answer
   - name: NodenetServiceNetworkFailing
     summary: The service network is failing
-    ids: kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing
+    ids: apiserver-cert-invalid|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted
   - name: NodenetPoolExhausted
     summary: No pod address is left
     ids: pool-exhausted
@@ -17,13 +18,13 @@ alerts:
     ids: pool-leaked
   - name: NodenetPodAddressingWrong
     summary: Pod addressing is wrong
-    ids: pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate
+    ids: cidr-overlap|cni-config-changed|cni-not-ready|pod-address-duplicate|pod-cidr-duplicate|pod-cidr-missing|pod-sandbox-failing|pool-cidr-mismatch|pool-too-small
   - name: NodenetDualStackBroken
     summary: An address family is broken
-    ids: ipv6-.*|.*-family-missing|family-order-mismatch
+    ids: family-order-mismatch|ipv6-address-duplicate|ipv6-default-route-lost|ipv6-disabled|node-address-family-missing|pod-address-family-missing|pod-cidr-family-missing
   - name: NodenetBetweenNodesFailing
     summary: Traffic between nodes is failing
-    ids: pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down
+    ids: inbound-blocked|mtu-blackhole|node-address-duplicate|node-isolated|packet-loss|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered
   - name: NodenetTargetFailing
     summary: "Target {{ $labels.target }} is failing"
     ids: target-failing
@@ -47,12 +48,20 @@ agentAlerts:
     ids: pool-forecast
     values: poolForecast
 
-# What an alert says of each finding. A test fails for a finding that is not here.
+# What an alert says of each finding. `make generate` writes it from these keys of the runbooks' front matter:
 #   cause, hurts  Sentences, without their full stop.
 #   warning       In place of `hurts`, where a warning hurts less.
 #   first         A command that only reads, with NODE and NAMESPACE filled in. Without it, `nodenet cluster`.
 #   onNode        The same, for a command that runs on the node.
 findings:
+  agent-absent:
+    cause: nodenet's agent is missing, down, or out of Prometheus's reach
+    hurts: A network fault there would raise no alert
+    first: kubectl -n NAMESPACE get pods -o wide --field-selector spec.nodeName=NODE
+  agent-stuck:
+    cause: nodenet's agent answers, and finishes no round of probes
+    hurts: A network fault there would raise no alert
+    first: kubectl -n NAMESPACE get pods -o wide --field-selector spec.nodeName=NODE
   apiserver-cert-invalid:
     cause: Pods cannot verify the API server's certificate
     hurts: Every in-cluster client fails at its next connection
@@ -287,6 +296,9 @@ findings:
   pool-exhausted:
     cause: No pod address is left
     hurts: New pods cannot start there; running ones are unharmed
+  pool-forecast:
+    cause: Use of pod addresses is rising fast enough to empty the pool
+    hurts: Nothing fails yet; new pods will not start there when they run out
   pool-leaked:
     cause: Addresses are held for pods that no longer exist
     hurts: Fewer pods can start there
@@ -343,19 +355,6 @@ findings:
     hurts: Connections open, then hang at the first large message
     warning: Pods' full-size packets may be lost
     onNode: ip link
-
-  # The ids of agentAlerts.
-  agent-absent:
-    cause: nodenet's agent is missing, down, or out of Prometheus's reach
-    hurts: A network fault there would raise no alert
-    first: kubectl -n NAMESPACE get pods -o wide --field-selector spec.nodeName=NODE
-  agent-stuck:
-    cause: nodenet's agent answers, and finishes no round of probes
-    hurts: A network fault there would raise no alert
-    first: kubectl -n NAMESPACE get pods -o wide --field-selector spec.nodeName=NODE
-  pool-forecast:
-    cause: Use of pod addresses is rising fast enough to empty the pool
-    hurts: Nothing fails yet; new pods will not start there when they run out
   verdict-unknown:
     cause: nodenet's agent cannot read enough to judge the network
     hurts: A network fault there would raise no alert

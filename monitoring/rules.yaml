@@ -95,7 +95,7 @@ groups:
           or group by (id, level, target) (nodenet:finding:located and on (id, target) nodenet:finding:shared)
             * on (id, target) group_left nodenet:finding:nodes
       - alert: NodenetDnsFailing
-        expr: nodenet:cause{level="critical", id=~"dns-.*"}
+        expr: nodenet:cause{level="critical", id=~"dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-wrong-answer"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -123,7 +123,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetDnsFailing
-        expr: nodenet:cause{level="warning", id=~"dns-.*"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-wrong-answer"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -151,7 +151,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
-        expr: nodenet:cause{level="critical", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"}
+        expr: nodenet:cause{level="critical", id=~"apiserver-cert-invalid|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -180,7 +180,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetServiceNetworkFailing
-        expr: nodenet:cause{level="warning", id=~"kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"apiserver-cert-invalid|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -287,7 +287,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPodAddressingWrong
-        expr: nodenet:cause{level="critical", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate"}
+        expr: nodenet:cause{level="critical", id=~"cidr-overlap|cni-config-changed|cni-not-ready|pod-address-duplicate|pod-cidr-duplicate|pod-cidr-missing|pod-sandbox-failing|pool-cidr-mismatch|pool-too-small"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -308,7 +308,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetPodAddressingWrong
-        expr: nodenet:cause{level="warning", id=~"pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"cidr-overlap|cni-config-changed|cni-not-ready|pod-address-duplicate|pod-cidr-duplicate|pod-cidr-missing|pod-sandbox-failing|pool-cidr-mismatch|pool-too-small"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -329,7 +329,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetDualStackBroken
-        expr: nodenet:cause{level="critical", id=~"ipv6-.*|.*-family-missing|family-order-mismatch"}
+        expr: nodenet:cause{level="critical", id=~"family-order-mismatch|ipv6-address-duplicate|ipv6-default-route-lost|ipv6-disabled|node-address-family-missing|pod-address-family-missing|pod-cidr-family-missing"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -348,7 +348,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetDualStackBroken
-        expr: nodenet:cause{level="warning", id=~"ipv6-.*|.*-family-missing|family-order-mismatch"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"family-order-mismatch|ipv6-address-duplicate|ipv6-default-route-lost|ipv6-disabled|node-address-family-missing|pod-address-family-missing|pod-cidr-family-missing"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -367,7 +367,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="critical", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"}
+        expr: nodenet:cause{level="critical", id=~"inbound-blocked|mtu-blackhole|node-address-duplicate|node-isolated|packet-loss|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -394,7 +394,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetBetweenNodesFailing
-        expr: nodenet:cause{level="warning", id=~"pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id=~"inbound-blocked|mtu-blackhole|node-address-duplicate|node-isolated|packet-loss|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:
@@ -447,7 +447,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="critical", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
+        expr: nodenet:cause{level="critical", id!~"dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-wrong-answer|apiserver-cert-invalid|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted|pool-exhausted|pool-nearly-full|pool-leaked|cidr-overlap|cni-config-changed|cni-not-ready|pod-address-duplicate|pod-cidr-duplicate|pod-cidr-missing|pod-sandbox-failing|pool-cidr-mismatch|pool-too-small|family-order-mismatch|ipv6-address-duplicate|ipv6-default-route-lost|ipv6-disabled|node-address-family-missing|pod-address-family-missing|pod-cidr-family-missing|inbound-blocked|mtu-blackhole|node-address-duplicate|node-isolated|packet-loss|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"}
         for: 3m
         labels: {"namespace":"nodenet","severity":"critical"}
         annotations:
@@ -462,7 +462,7 @@ groups:
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding
-        expr: nodenet:cause{level="warning", id!~"dns-.*|kube-proxy-down|service-.*|apiserver-.*|ip-forwarding-off|forward-blocked|bridge-netfilter-off|hairpin-off|conntrack-.*|source-ports-exhausted|neighbour-table-full|proxy-captures-cluster|pod-egress-failing|host-port-failing|pool-exhausted|pool-nearly-full|pool-leaked|pool-too-small|pool-cidr-mismatch|pod-cidr-missing|pod-address-duplicate|cni-not-ready|cidr-overlap|cni-config-changed|pod-sandbox-failing|pod-cidr-duplicate|ipv6-.*|.*-family-missing|family-order-mismatch|pod-route-missing|inbound-blocked|peer-.*|node-isolated|mtu-blackhole|uplink-mtu-lowered|packet-loss|route-diverted|rp-filter-drops|tunnel-.*|node-address-duplicate|pod-bridge-down|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
+        expr: nodenet:cause{level="warning", id!~"dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-wrong-answer|apiserver-cert-invalid|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted|pool-exhausted|pool-nearly-full|pool-leaked|cidr-overlap|cni-config-changed|cni-not-ready|pod-address-duplicate|pod-cidr-duplicate|pod-cidr-missing|pod-sandbox-failing|pool-cidr-mismatch|pool-too-small|family-order-mismatch|ipv6-address-duplicate|ipv6-default-route-lost|ipv6-disabled|node-address-family-missing|pod-address-family-missing|pod-cidr-family-missing|inbound-blocked|mtu-blackhole|node-address-duplicate|node-isolated|packet-loss|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered|target-failing|agent-absent|agent-stuck|verdict-unknown|pool-forecast"} unless ignoring (level) nodenet:cause{level="critical"}
         for: 15m
         labels: {"namespace":"nodenet","severity":"warning"}
         annotations:

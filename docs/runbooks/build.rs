@@ -10,9 +10,14 @@ fn main() -> io::Result<()> {
         ids.extend(entry?.file_name().to_string_lossy().strip_suffix(".md").map(String::from));
     }
     ids.remove("README");
-    let row = |id| {
-        format!(r#"Runbook {{ id: "{id}", text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/{id}.md")) }},"#)
-    };
+    let mut rows = String::new();
+    for id in ids {
+        // Git may have checked it out with Windows's line ends.
+        let file = fs::read_to_string(format!("{id}.md"))?.replace("\r\n", "\n");
+        let parts = file.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let text = parts.map_or(&*file, |(_front_matter, text)| text);
+        rows += &format!("Runbook {{ id: {id:?}, text: {text:?} }},");
+    }
     let out = env::var("OUT_DIR").map_err(io::Error::other)?;
-    fs::write(format!("{out}/runbooks.rs"), format!("[{}]", ids.iter().map(row).collect::<String>()))
+    fs::write(format!("{out}/runbooks.rs"), format!("[{rows}]"))
 }

@@ -2,7 +2,7 @@
 
 pub struct Runbook {
     pub id: &'static str,
-    /// Markdown.
+    /// Markdown, without the front matter, which is for the chart's alerts.
     pub text: &'static str,
 }
 

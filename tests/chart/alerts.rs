@@ -119,9 +119,16 @@ fn every_finding_has_one_alert_and_a_text() -> Result<()> {
     let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
     for id in findings()? {
         let alerts = patterns.iter().filter(|pattern| pattern.is_match(&id)).count();
-        assert_eq!(alerts, usize::from(!ONLY_THE_OTHER.contains(&&*id)), "put {id} in one alert of chart/alerts.yaml");
+        assert_eq!(
+            alerts,
+            usize::from(!ONLY_THE_OTHER.contains(&&*id)),
+            "name an `alert` in {id}'s runbook, and run `make generate`"
+        );
         let says = &file["findings"][&id];
-        assert!(says["cause"].is_string() && says["hurts"].is_string(), "give {id} a text in chart/alerts.yaml");
+        assert!(
+            says["cause"].is_string() && says["hurts"].is_string(),
+            "give {id}'s runbook `cause` and `hurts`, and run `make generate`"
+        );
     }
     Ok(())
 }

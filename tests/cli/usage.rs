@@ -25,11 +25,15 @@ fn a_bad_setting_stops_start_up_with_its_key_and_value() {
     machine.run(&["check", "--config", "nodenet.yaml"]).exits(2).complains("intervall").complains("\"interval\"");
 }
 
+fn below_the_front_matter(runbook: &str) -> &str {
+    runbook.split_once("\n---\n").unwrap().1
+}
+
 #[test]
 fn explain_prints_the_runbook_the_list_or_the_nearest_id() {
     let machine = Machine::bare();
     let runbook = machine.run(&["explain", "pool-leaked"]).exits(0);
-    assert_eq!(runbook.stdout, include_str!("../../docs/runbooks/pool-leaked.md"));
+    assert_eq!(runbook.stdout, below_the_front_matter(include_str!("../../docs/runbooks/pool-leaked.md")));
     machine.run(&["explain"]).exits(0).prints("dns-no-endpoints").prints("ipv6-client-fails");
     machine.run(&["explain", "dns-no-endpoint"]).exits(2).complains("did you mean \"dns-no-endpoints\"");
     machine.run(&["explain", "mtu"]).exits(2).complains("did you mean \"mtu-blackhole\"");
@@ -43,7 +47,10 @@ fn explain_knows_alerts_by_name_and_by_id() {
     assert!(!several.stdout.contains("pool-"), "{}", several.stdout);
     explain("NodenetOtherFinding").exits(0).prints("canary-missing");
     for name in ["NodenetAgentAbsent", "agent-absent", "AgentAbsent"] {
-        assert_eq!(explain(name).exits(0).stdout, include_str!("../../docs/runbooks/agent-absent.md"));
+        assert_eq!(
+            explain(name).exits(0).stdout,
+            below_the_front_matter(include_str!("../../docs/runbooks/agent-absent.md"))
+        );
     }
     explain("NodenetHeartbeat").exits(0).prints("# heartbeat");
     explain("NodenetDnsFailin").exits(2).complains("did you mean \"NodenetDnsFailing\"");
@@ -77,7 +84,7 @@ fn explain_gives_json_for_a_runbook_an_alert_and_the_list() {
     let machine = Machine::bare();
     let explain = |name: &[&str]| machine.run(&[&["explain", "-o", "json"], name].concat()).exits(0).json();
     let runbook = explain(&["pool-leaked"]);
-    assert_eq!(runbook["markdown"], include_str!("../../docs/runbooks/pool-leaked.md"));
+    assert_eq!(runbook["markdown"], below_the_front_matter(include_str!("../../docs/runbooks/pool-leaked.md")));
     let entry = serde_json::json!({"id": "pool-leaked", "summary": runbook["summary"].as_str().unwrap()});
     assert!(explain(&[])["runbooks"].as_array().unwrap().contains(&entry));
     let alert = explain(&["NodenetDnsFailing"]);
