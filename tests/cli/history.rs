@@ -2,8 +2,14 @@
 
 use std::fs::File;
 
+use nodenet_core::model::{Finding, Severity};
+use nodenet_sim::samples;
+use serde_json::{Value, json};
+
+use crate::cluster::{machine_with_kubeconfig, node, page, pod};
 use crate::incidents::agent_after_an_outage;
 use crate::machine::{Machine, Port, Process};
+use crate::scripted::Scripted;
 
 #[test]
 fn last_nights_outage_is_listed_and_replays() {
@@ -39,4 +45,34 @@ fn a_node_that_is_not_heard_is_no_quiet_night() {
     let json = history(&["-o", "json"]).exits(3).json();
     assert!(json["complete"] == false && json["nodes"][0]["agent"] == "silent", "{json:#}");
     history(&["20260102-030405-3fa9c1"]).exits(3).complains("may be on");
+}
+
+#[test]
+fn a_cut_between_zones_is_one_incident_live_and_in_a_bundle() {
+    fn in_a_zone(number: usize) -> Value {
+        let mut node = node(number);
+        node["metadata"]["labels"]["topology.kubernetes.io/zone"] = ["a", "b"][number % 2].into();
+        node
+    }
+    // Each node loses one peer, so no complaint leads from one pair to the other.
+    let incidents = |number: usize| {
+        let lost = samples::finding("peer-node-unreachable", Severity::Warning);
+        let lost = Finding { subject: format!("n{}", number ^ 1).into(), ..lost };
+        let node = format!("n{number}");
+        json!({"incident_format": 1, "node": node, "incidents": [samples::incident(&node, lost, 0, Some(60))]})
+    };
+    let machine = machine_with_kubeconfig();
+    let _api = Scripted::serve(&machine.port, move |path| match path.split('?').next().unwrap() {
+        "/api/v1/nodes" => page(path, 4, in_a_zone),
+        "/api/v1/pods" => page(path, 4, pod),
+        path if path.ends_with("/proxy/snapshot") => (200, json!({"format": 1}).to_string()),
+        path if path.ends_with("/proxy/incidents") => {
+            (200, incidents((0..4).find(|number| path.contains(&format!("agent-{number}"))).unwrap()).to_string())
+        }
+        _ => (404, String::new()),
+    });
+    machine.run(&["bundle", "-o", "b.tgz"]).exits(0);
+    for command in [&["history"][..], &["history", "--from", "b.tgz"]] {
+        machine.run(command).exits(0).prints("1 incident in").prints("between zone a and zone b");
+    }
 }

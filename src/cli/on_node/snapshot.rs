@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use nodenet_client::saved::format_of;
+use nodenet_client::saved::check_snapshot;
 use nodenet_client::{Failure, output, runtime};
 
 use super::{local_agent, location};
@@ -12,7 +12,8 @@ use crate::config::Settings;
 pub fn run(mut settings: Settings) -> Result<ExitCode, Failure> {
     runtime::command(async {
         // The agent's own bytes are passed on, so that nothing is lost when it is newer than this binary.
-        let from_agent = local_agent::get(settings.port, "/snapshot", |json| format_of(json).map(|_| json.to_vec()));
+        let from_agent =
+            local_agent::get(settings.port, "/snapshot", |json| check_snapshot(json).map(|()| json.to_vec()));
         let json = match from_agent.await {
             Ok(Some(json)) => Ok(json),
             unanswered => {

@@ -3,12 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
 
-use nodenet_core::model::Status;
+use nodenet_core::correlate::Share;
+use nodenet_core::model::{Reachability, Status};
 use nodenet_render::{plain, style};
 
-use super::links::Link;
 use super::report::ClusterReport;
-use super::zones::Share;
 
 /// More rows and columns than this fit no terminal.
 const MOST_ROWS: usize = 12;
@@ -23,7 +22,7 @@ pub struct Grid<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Cell {
-    worst: Link,
+    worst: Reachability,
     share: Share,
 }
 
@@ -47,12 +46,12 @@ impl<'a> Grid<'a> {
         first.or_else(|| among(ends(false))).or_else(|| among(ends(true))).or_else(of_zones)
     }
 
-    fn new(by_zone: bool, links: impl Iterator<Item = (&'a str, &'a str, Link)>) -> Option<Self> {
+    fn new(by_zone: bool, links: impl Iterator<Item = (&'a str, &'a str, Reachability)>) -> Option<Self> {
         let mut cells = BTreeMap::new();
         for (from, to, link) in links {
             let cell = cells.entry((from, to)).or_insert(Cell { worst: link, share: Share::default() });
             cell.worst = cell.worst.max(link);
-            cell.share.count(link != Link::Works);
+            cell.share.count(link != Reachability::Works);
         }
         let names: BTreeSet<_> = cells.keys().flat_map(|(from, to)| [*from, *to]).collect();
         (2..=MOST_ROWS).contains(&names.len()).then(|| Self { by_zone, names: Vec::from_iter(names), cells })
@@ -80,20 +79,21 @@ impl<'a> Grid<'a> {
 
     /// What the words in the cells mean.
     pub fn legend(&self) -> String {
-        let links: BTreeSet<_> = self.cells.values().map(|cell| cell.worst).filter(|it| *it != Link::Works).collect();
+        let links: BTreeSet<_> =
+            self.cells.values().map(|cell| cell.worst).filter(|it| *it != Reachability::Works).collect();
         let words = links.into_iter().rev().map(look).map(|(_, word, meaning)| format!("{word}: {meaning}"));
         words.chain(["-: not probed".into()]).collect::<Vec<_>>().join("; ")
     }
 }
 
-fn look(link: Link) -> (Status, &'static str, &'static str) {
+fn look(link: Reachability) -> (Status, &'static str, &'static str) {
     match link {
-        Link::Works => (Status::Healthy, "ok", ""),
-        Link::Unconfirmed => (Status::Unknown, "silent", "no answer, and no cause named"),
-        Link::Lossy => (Status::Degraded, "lossy", "some packets are lost"),
-        Link::LargeLost => (Status::Failing, "MTU", "full-size packets vanish"),
-        Link::PodsLost => (Status::Failing, "PODS", "its pods do not answer"),
-        Link::Lost => (Status::Failing, "DOWN", "the node does not answer"),
+        Reachability::Works => (Status::Healthy, "ok", ""),
+        Reachability::Unconfirmed => (Status::Unknown, "silent", "no answer, and no cause named"),
+        Reachability::Lossy => (Status::Degraded, "lossy", "some packets are lost"),
+        Reachability::LargeLost => (Status::Failing, "MTU", "full-size packets vanish"),
+        Reachability::PodsLost => (Status::Failing, "PODS", "its pods do not answer"),
+        Reachability::Lost => (Status::Failing, "DOWN", "the node does not answer"),
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use nodenet_core::correlate::Topology;
 use nodenet_core::model;
-use nodenet_core::model::{Check, Finding, REPORT_SCHEMA, Report, Status};
+use nodenet_core::model::{Check, Finding, REPORT_SCHEMA, Reachability, Report, Status};
 use nodenet_render::style::status_of;
 use serde::{Serialize, Serializer};
 
 use super::agent_report::{Access, AgentReport, AgentReports};
 use super::causes::ClusterFinding;
-use super::links::Link;
 use super::node_pool::NodePool;
 use super::{causes, collisions, links, node_pool};
 use crate::fleet::Unreached;
@@ -44,7 +44,7 @@ pub struct NodeReport {
     /// `None` where the Node was not read, or has no such condition yet.
     pub ready: Option<bool>,
     pub not_ready_reason: Option<String>,
-    pub peers: BTreeMap<String, Link>,
+    pub peers: BTreeMap<String, Reachability>,
 }
 
 fn agent_and_reason<S: Serializer>(agent: &Result<Access, Unreached>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -65,17 +65,16 @@ impl ClusterReport {
             NodeReport::of(name, answer, facts).with(found)
         };
         let nodes: Vec<_> = answers.into_iter().map(node).collect();
-        let zone_of: BTreeMap<&str, &str> =
-            facts.iter().filter_map(|node| Some((&*node.name, node.zone.as_deref()?))).collect();
+        let topology = Topology::of(facts);
         Self {
             schema: REPORT_SCHEMA,
             verdict: nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown),
-            causes: causes::of(&nodes, &zone_of),
+            zone_of: topology.zones.iter().map(|(node, zone)| (node.to_string(), zone.to_string())).collect(),
+            causes: causes::of(&nodes, topology),
             nodes,
             unmet: Vec::new(),
             notes: Vec::new(),
             fullest_pool,
-            zone_of: zone_of.into_iter().map(|(node, zone)| (node.into(), zone.into())).collect(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Joining what nodes say into causes.
 
 use nodenet_core::model::ProbeKind::{Peer, PeerMtu};
-use nodenet_core::model::{Finding, Node, ProbeReport, Report, Severity, Status, Vantage};
+use nodenet_core::model::{Break, Finding, Flows, Hop, Node, ProbeReport, Report, Severity, Status, Vantage};
 use nodenet_render::style;
 use nodenet_sim::samples;
 
@@ -189,4 +189,50 @@ fn a_not_ready_node_is_named_and_is_degraded_at_best() {
     let summary = ClusterReport::of([("w1".into(), answer)].into(), &[fact]);
     assert_eq!(summary.verdict, Status::Degraded);
     assert_eq!(text(&summary), "degraded: 1 node (1 degraded)\n\nnode NotReady: 1 node (w1)\n  - Kubelet stopped.\n");
+}
+
+/// Whether two nodes' complaints of a third are joined to that node's own finding.
+fn is_joined(complaint: &str, id: &str, breaks: Vec<Break>) -> bool {
+    let mut cluster = Cluster::of("a1 a2 a3").complain("a1 a2", complaint, "a3");
+    let path = samples::finding(id, Severity::Critical).path;
+    cluster.finds("a3", Finding { path: if breaks.is_empty() { Vec::new() } else { path }, breaks, ..symptom(id, "") });
+    ids(&cluster.summary()) == [id]
+}
+
+#[test]
+fn a_fault_is_blamed_for_what_its_breaks_do_whatever_path_it_shows() {
+    let large = Flows { only_large: true, ..Flows::ALL };
+    let to_a_service = Hop::Route([10, 96, 0, 1].into());
+    for (complaint, id, broken, expected) in [
+        (PODS, "pod-bridge-down", Hop::Bridge.drops(Flows::ALL), true),
+        (NODE, "ipv6-address-duplicate", Hop::Uplink.drops(Flows::ALL), true),
+        (NODE, "ipv6-address-duplicate", Hop::Bridge.drops(Flows::ALL), false),
+        (MTU, "uplink-mtu-lowered", Hop::Uplink.drops(large), true),
+        (PODS, "uplink-mtu-lowered", Hop::Uplink.drops(large), false),
+        (PODS, "service-route-missing", to_a_service.drops(Flows::ALL), false),
+        (PODS, "forward-blocked", Hop::Input.drops(Flows::ALL), false),
+        (PODS, "pod-address-family-missing", Hop::Pod.drops(Flows::ALL), true),
+    ] {
+        assert_eq!(is_joined(complaint, id, vec![broken.clone()]), expected, "{complaint} {id} {broken:?}");
+    }
+}
+
+#[test]
+fn a_fault_without_breaks_is_blamed_for_what_its_kind_does() {
+    for id in ["ip-forwarding-off", "forward-blocked", "tunnel-down", "inbound-blocked"] {
+        assert!(is_joined(PODS, id, Vec::new()) && !is_joined(NODE, id, Vec::new()), "{id}");
+    }
+}
+
+#[test]
+fn agents_that_show_no_probes_still_give_a_cut_between_zones() {
+    let mut cluster = Cluster::of("a1 a2 b1 b2").part("a1 a2", NODE, "b1 b2");
+    cluster.0.iter_mut().flat_map(|(_, report)| report).for_each(|report| report.probes.clear());
+    says(&cluster.summary(), "8 node-to-node paths are reported to fail across the zones, and 0 within them");
+}
+
+#[test]
+fn a_suspect_stays_apart_from_a_bad_pair_beside_it() {
+    let summary = Cluster::of("a1 a2 a3 a4").complain("a1 a2 a3", PODS, "a4").complain("a1", PODS, "a2").summary();
+    assert!(matches!(&summary.causes[..], [it, pair] if it.suspects.contains("a4") && pair.suspects.is_empty()));
 }

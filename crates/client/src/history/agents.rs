@@ -38,7 +38,7 @@ fn too_old(route: &str) -> Unreached {
 
 pub async fn snapshot(fleet: &Fleet<'_>, member: &Member) -> Result<Bytes, Unreached> {
     let json = get(fleet, member, "/snapshot").await?.ok_or_else(|| too_old("/snapshot"))?;
-    saved::format_of(&json).map(|_| json).map_err(Unreached::Silent)
+    saved::check_snapshot(&json).map(|()| json).map_err(Unreached::Silent)
 }
 
 pub async fn list(

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use jiff::Timestamp;
 use nodenet_core::diagnose::list;
-use nodenet_core::model::{INCIDENT_FORMAT, Incident, IncidentList, Status, WholeIncident};
+use nodenet_core::model::{INCIDENT_FORMAT, Incident, IncidentList, Node, Status, WholeIncident};
 use nodenet_io::clock;
 
 use self::timeline::{IncidentLists, Timeline};
@@ -20,7 +20,7 @@ use super::fleet::{Fleet, Unreached};
 use super::output::Format;
 use super::saved::layout::Kind;
 use super::saved::{Document, Item, layout, refusal};
-use super::{Failure, fleet, output, runtime, saved};
+use super::{Failure, cluster, fleet, output, runtime, saved};
 
 pub const AFTER_HELP: &str = "Exit codes: 0 every node answered, 2 bad usage, 3 some node did not.";
 
@@ -58,7 +58,10 @@ pub fn parse_since(text: &str) -> Result<Timestamp, &'static str> {
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     match (&args.id, &args.from) {
-        (None, Some(path)) => show_timeline(args, saved_lists(path, &args.fleet.node)?),
+        (None, Some(path)) => {
+            let (lists, facts) = saved_lists(path, &args.fleet.node)?;
+            show_timeline(args, lists, &facts)
+        }
         (Some(id), Some(path)) => {
             let whole = saved_incident(std::slice::from_ref(path), id)?;
             show_incident(args, &whole, serde_json::to_vec(&whole))
@@ -70,7 +73,8 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
                 let ask = async |member: &fleet::Member| {
                     (member.node.clone(), agents::list(&fleet, member, args.since).await.map(|(list, _)| list))
                 };
-                return show_timeline(args, fleet.ask_each(&members, ask).await);
+                let lists = fleet.ask_each(&members, ask).await;
+                return show_timeline(args, lists, &live_facts(&fleet).await);
             };
             let (whole, json) = live_incident(&fleet, &members, id).await?;
             show_incident(args, &whole, Ok(json))
@@ -78,8 +82,17 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     }
 }
 
-fn show_timeline(args: &Args, heard: IncidentLists) -> Result<ExitCode, Failure> {
-    let timeline = Timeline::of(heard, args.since);
+/// The Nodes, for their zones. The incidents are worth showing without.
+async fn live_facts(fleet: &Fleet<'_>) -> Vec<Node> {
+    let Some(api) = fleet.api() else { return Vec::new() };
+    cluster::all_nodes(api).await.unwrap_or_else(|(Failure::Unknown(why) | Failure::Usage(why))| {
+        output::remark(&format!("the nodes' zones are unknown: {why}"));
+        Vec::new()
+    })
+}
+
+fn show_timeline(args: &Args, heard: IncidentLists, facts: &[Node]) -> Result<ExitCode, Failure> {
+    let timeline = Timeline::of(heard, facts, args.since);
     let status = if timeline.complete { Status::Healthy } else { Status::Unknown };
     let text = text::Overview { timeline: &timeline, from: args.from.as_deref(), verbose: args.verbose };
     args.output.give(status, text, &timeline)
@@ -132,8 +145,8 @@ pub fn saved_incident(paths: &[PathBuf], id: &str) -> Result<Box<WholeIncident>,
     })
 }
 
-/// Of the `chosen` nodes, or of all.
-fn saved_lists(path: &Path, chosen: &[String]) -> Result<IncidentLists, Failure> {
+/// The lists of the `chosen` nodes, or of all, and every Node that the bundle has.
+fn saved_lists(path: &Path, chosen: &[String]) -> Result<(IncidentLists, Vec<Node>), Failure> {
     let (mut heard, mut members) = (IncidentLists::new(), Vec::new());
     saved::read(path, &|kind| kind == Kind::List, &mut |Item { name, folder, document }| {
         match (document, folder) {
@@ -151,7 +164,9 @@ fn saved_lists(path: &Path, chosen: &[String]) -> Result<IncidentLists, Failure>
         }
         saved::check_nodes(heard.len().max(members.len()))
     })?;
+    let mut facts = Vec::new();
     for member in members {
+        facts.extend(member.facts);
         let why = member.notes.first().cloned().unwrap_or("the bundle has no list of its incidents".into());
         let list = heard.remove(&layout::folder_of(&member.node));
         heard.insert(member.node.into(), list.unwrap_or(Err(member.gap.unwrap_or(Unreached::Missing(why)))));
@@ -162,6 +177,6 @@ fn saved_lists(path: &Path, chosen: &[String]) -> Result<IncidentLists, Failure>
     heard.retain(|node, _| chosen.is_empty() || chosen.contains(node));
     match heard.is_empty() {
         true => Err(refusal(&path.display().to_string(), "it has no nodes")),
-        false => Ok(heard),
+        false => Ok((heard, facts)),
     }
 }

@@ -1,11 +1,12 @@
 use nodenet_core::model::{Finding, Scope, Severity};
 use nodenet_render::style;
 use nodenet_sim::samples;
+use serde_json::json;
 
 use super::text::Overview;
 use super::*;
 
-fn said(id: &str, subject: &str) -> Finding {
+fn finding(id: &str, subject: &str) -> Finding {
     Finding {
         subject: subject.into(),
         explains: Vec::new(),
@@ -20,7 +21,7 @@ fn on(node: &str, finding: Finding, start: i64, end: i64) -> Incident {
 
 fn forwarding_off() -> Finding {
     let explains = vec!["forward-blocked".into(), "peer-pods-unreachable".into()];
-    Finding { scope: Scope::Node, explains, ..said("ip-forwarding-off", "") }
+    Finding { scope: Scope::Node, explains, ..finding("ip-forwarding-off", "") }
 }
 
 fn heard(records: impl IntoIterator<Item = Incident>) -> IncidentLists {
@@ -31,16 +32,16 @@ fn heard(records: impl IntoIterator<Item = Incident>) -> IncidentLists {
 
 /// Each incident as its finding and its nodes.
 fn joined(records: impl IntoIterator<Item = Incident>) -> Vec<String> {
-    let incidents = Timeline::of(heard(records), None).incidents;
+    let incidents = Timeline::of(heard(records), &[], None).incidents;
     incidents.iter().map(|incident| format!("{} {}", incident.finding.id, incident.nodes.join(" "))).collect()
 }
 
 #[test]
 fn it_began_where_the_cause_is_even_if_a_peer_noticed_first() {
     let own = on("w1", forwarding_off(), 2, 90);
-    let peers =
-        [("w2", 0, 95), ("cp", 4, 91)].map(|(it, start, end)| on(it, said("peer-pods-unreachable", "w1"), start, end));
-    let timeline = Timeline::of(heard(peers.iter().chain([&own]).cloned()), None);
+    let peers = [("w2", 0, 95), ("cp", 4, 91)]
+        .map(|(it, start, end)| on(it, finding("peer-pods-unreachable", "w1"), start, end));
+    let timeline = Timeline::of(heard(peers.iter().chain([&own]).cloned()), &[], None);
     let [incident] = &timeline.incidents[..] else { panic!("not one") };
     assert_eq!((&incident.id, incident.start, incident.end), (&own.id, peers[0].start, peers[0].end));
     assert_eq!(incident.nodes, ["w1", "w2", "cp"]);
@@ -48,37 +49,37 @@ fn it_began_where_the_cause_is_even_if_a_peer_noticed_first() {
 
 #[test]
 fn a_node_that_was_down_comes_first_with_no_record_of_its_own() {
-    let complaints = ["cp", "w2"].map(|node| on(node, said("peer-node-unreachable", "w1"), 0, 60));
+    let complaints = ["cp", "w2"].map(|node| on(node, finding("peer-node-unreachable", "w1"), 0, 60));
     assert_eq!(joined(complaints), ["peer-node-unreachable w1 cp w2"]);
 }
 
 #[test]
 fn a_cut_between_two_nodes_is_one_incident_and_open_while_either_says_so() {
-    let sides = [on("a", said("mtu-blackhole", "b"), 0, 60), on("b", said("mtu-blackhole", "a"), 20, -1)];
-    assert_eq!(Timeline::of(heard(sides.clone()), None).incidents[0].end, None);
+    let sides = [on("a", finding("mtu-blackhole", "b"), 0, 60), on("b", finding("mtu-blackhole", "a"), 20, -1)];
+    assert_eq!(Timeline::of(heard(sides.clone()), &[], None).incidents[0].end, None);
     assert_eq!(joined(sides), ["mtu-blackhole a b"]);
 }
 
 #[test]
 fn a_cut_between_zones_is_one_incident_that_singles_no_node_out() {
     let pairs = [("a1", "b1", 0), ("a2", "b1", 1), ("b1", "a3", 2), ("b2", "a3", 3)];
-    let records = pairs.map(|(node, peer, start)| on(node, said("peer-node-unreachable", peer), start, 60));
+    let records = pairs.map(|(node, peer, start)| on(node, finding("peer-node-unreachable", peer), start, 60));
     assert_eq!(joined(records), ["peer-node-unreachable a1 a2 b1 b2"]);
 }
 
 #[test]
 fn a_symptom_that_gave_way_to_its_cause_belongs_to_it() {
-    let records = [on("w1", said("forward-blocked", ""), 0, 10), on("w1", forwarding_off(), 10, 60)];
+    let records = [on("w1", finding("forward-blocked", ""), 0, 10), on("w1", forwarding_off(), 10, 60)];
     assert_eq!(joined(records), ["ip-forwarding-off w1"]);
 }
 
 #[test]
 fn faults_that_only_share_a_time_or_a_name_stay_apart() {
-    let full = || Finding { scope: Scope::Node, ..said("pool-nearly-full", "") };
+    let full = || Finding { scope: Scope::Node, ..finding("pool-nearly-full", "") };
     let records = [
         on("w1", full(), 0, -1),
         on("w2", full(), 3600, -1),
-        on("cp", said("peer-pods-unreachable", "w1"), 4000, 4060),
+        on("cp", finding("peer-pods-unreachable", "w1"), 4000, 4060),
         on("w2", forwarding_off(), 4001, 4060),
         on("w2", forwarding_off(), 9000, 9060),
     ];
@@ -87,10 +88,10 @@ fn faults_that_only_share_a_time_or_a_name_stay_apart() {
 
 #[test]
 fn the_clusters_fault_on_5000_nodes_is_one_incident_also_for_a_node_that_joins_late() {
-    let dns = || Finding { scope: Scope::Cluster, ..said("dns-no-endpoints", "") };
+    let dns = || Finding { scope: Scope::Cluster, ..finding("dns-no-endpoints", "") };
     let records =
         (0..5000).map(|n| on(&format!("n{n}"), dns(), (n + 7) % 10, 7200)).chain([on("late", dns(), 3600, 7200)]);
-    let timeline = Timeline::of(heard(records), None);
+    let timeline = Timeline::of(heard(records), &[], None);
     assert_eq!((timeline.incidents.len(), timeline.incidents[0].nodes.len()), (1, 5001));
     let text = style::stripped(Overview { timeline: &timeline, from: None, verbose: false });
     assert!(text.contains("on 5001 nodes, for 2h") && text.lines().count() < 12, "{text}");
@@ -101,7 +102,7 @@ fn an_open_incident_is_shown_however_old_and_outside_text_stays_text() {
     let closed = (1..30).map(|hour| on("w1", forwarding_off(), hour * 3600, hour * 3600 + 5));
     let mut heard = heard(closed.chain([on(samples::HOSTILE, samples::hostile().findings.remove(1), 0, -1)]));
     heard.insert("w2".into(), Err(Unreached::Silent(samples::HOSTILE.into())));
-    let timeline = Timeline::of(heard, None);
+    let timeline = Timeline::of(heard, &[], None);
     let text = Overview { timeline: &timeline, from: Some(Path::new("a b; c")), verbose: false }.to_string();
     assert!(text.starts_with("30 incidents in the history of 2 of 3 nodes\nThe oldest 9 "), "{text}");
     assert!(text.contains("still open") && text.contains("diagnose 'a b; c' --incident") && !text.contains("\x1b[2J"));
@@ -109,9 +110,58 @@ fn an_open_incident_is_shown_however_old_and_outside_text_stays_text() {
 
 #[test]
 fn the_latest_outage_is_shown_behind_any_number_of_warnings() {
-    let warning = || Finding { severity: Severity::Warning, ..said("pool-leaked", "") };
+    let warning = || Finding { severity: Severity::Warning, ..finding("pool-leaked", "") };
     let warnings = (1..30).map(|hour| on("w1", warning(), hour * 3600, hour * 3600 + 5));
-    let timeline = Timeline::of(heard(warnings.chain([on("w1", forwarding_off(), 0, 5)])), None);
+    let timeline = Timeline::of(heard(warnings.chain([on("w1", forwarding_off(), 0, 5)])), &[], None);
     let text = Overview { timeline: &timeline, from: None, verbose: false }.to_string();
     assert!(text.contains("The oldest 9 ") && text.contains("ip-forwarding-off"), "{text}");
+}
+
+/// A name's first letter is its zone.
+fn in_zones(names: &str, records: impl IntoIterator<Item = Incident>) -> Timeline {
+    let fact = |name: &str| Node { name: name.into(), zone: Some(name[..1].into()), ..Node::default() };
+    Timeline::of(heard(records), &Vec::from_iter(names.split(' ').map(fact)), None)
+}
+
+fn zones(timeline: &Timeline) -> Vec<serde_json::Value> {
+    timeline.incidents.iter().map(|incident| serde_json::to_value(incident).unwrap()["zones"].take()).collect()
+}
+
+fn lost(pairs: &[(&str, &str)], start: i64) -> Vec<Incident> {
+    pairs.iter().map(|(node, peer)| on(node, finding("peer-node-unreachable", peer), start, start + 60)).collect()
+}
+
+#[test]
+fn pairs_that_fail_across_two_zones_at_once_are_one_incident_each_time() {
+    let across = [("a1", "b1"), ("a2", "b2")];
+    let mut records = [lost(&across, 0), lost(&[("a1", "a2")], 1000), lost(&across, 2000)].concat();
+    records.push(on("b2", finding("node-isolated", ""), 2005, 2060));
+    let timeline = in_zones("a1 a2 b1 b2", records);
+    assert_eq!(zones(&timeline), [json!(["a", "b"]), json!([]), json!(["a", "b"])]);
+    let text = style::stripped(Overview { timeline: &timeline, from: None, verbose: false });
+    assert_eq!(text.matches("Packets are lost between zone a and zone b, and not within a zone.").count(), 2, "{text}");
+}
+
+#[test]
+fn zones_are_not_blamed_for_a_few_pairs_nor_at_different_times_nor_where_pairs_within_fail() {
+    let across = [("a1", "b1"), ("a2", "b2")];
+    for (nodes, records) in [
+        ("a1 a2 a3 a4 a5 b1 b2 b3 b4 b5", lost(&across, 0)),
+        ("a1 a2 b1 b2", [lost(&across[..1], 0), lost(&across[1..], 1000)].concat()),
+        ("a1 a2 b1 b2", [lost(&across, 0), lost(&[("b1", "b2")], 0)].concat()),
+    ] {
+        assert!(in_zones(nodes, records).incidents.iter().all(|incident| incident.cut.is_none()));
+    }
+}
+
+#[test]
+fn it_began_on_the_control_plane_that_several_nodes_lost() {
+    let records = ["w1", "w2"].map(|node| on(node, finding("apiserver-unreachable", "cp"), 0, 60));
+    assert_eq!(joined(records), ["apiserver-unreachable cp w1 w2"]);
+}
+
+#[test]
+fn records_that_claim_to_explain_each_other_are_still_shown() {
+    let explaining = |id, other: &str| Finding { explains: vec![other.into()], ..finding(id, "") };
+    assert_eq!(joined([on("w1", explaining("a", "b"), 0, 10), on("w1", explaining("b", "a"), 10, 20)]), ["a w1"]);
 }

@@ -75,6 +75,7 @@ impl Overview<'_> {
             all => {
                 writeln!(f, "\n{} {severity} {name} on {all} nodes, {course}", incident.start)?;
                 let later = list(&incident.nodes[1..], self.most(2 * MOST_LINES));
+                incident.cut.iter().try_for_each(|cut| writeln!(f, "  {}", plain(&cut.summary())))?;
                 writeln!(f, "  It began on {}, and reached {}.", plain(first), plain(&later))?;
                 writeln!(f, "  As {} saw it:", plain(&lead.node))?;
             }

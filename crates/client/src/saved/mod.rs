@@ -11,7 +11,7 @@ use std::path::Path;
 
 use flate2::read::MultiGzDecoder;
 
-pub use self::document::{Document, Manifest, Member, format_of};
+pub use self::document::{Document, Manifest, Member, check_snapshot};
 use self::layout::Kind;
 use super::Failure;
 

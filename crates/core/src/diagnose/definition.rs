@@ -7,13 +7,14 @@ use super::source::Source;
 use super::stops::Takes;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Check, Finding, Scope, Snapshot};
+use crate::model::{Check, Finding, Reachability, Scope, Snapshot};
 
 pub struct Definition {
     pub id: &'static str,
     pub(super) rank: Rank,
     pub scope: Scope,
     pub ownership: Ownership,
+    pub peers: PeerRole,
     /// The checks that it always affects; the probes that it explains add theirs.
     pub checks: &'static [Check],
     /// How long it must last before it opens.
@@ -79,6 +80,19 @@ pub enum Ownership {
     ThisNodesIf(fn(&Snapshot, &Finding) -> bool),
 }
 
+/// What it has to do with traffic between nodes. `correlate` joins several nodes' findings by this.
+#[derive(Clone, Copy)]
+pub enum PeerRole {
+    /// Nothing, beyond what its breaks surely drop and the symptoms that it hides.
+    None,
+    /// It tells how other nodes answer the mesh's probes, and not why.
+    Sees(Reachability),
+    /// It is also what this node would find if the node that is its subject answered so.
+    SuffersFrom(Reachability),
+    /// Other nodes find this node so. Its breaks, where it has any, tell more exactly.
+    Causes(Reachability),
+}
+
 impl Definition {
     /// A definition to start from. Its runbook is `docs/runbooks/ID.md`.
     pub(super) const fn named(id: &'static str) -> Self {
@@ -87,6 +101,7 @@ impl Definition {
             rank: Rank::SomeWorkloads,
             scope: Scope::Node,
             ownership: Ownership::Unsure,
+            peers: PeerRole::None,
             checks: &[],
             // Long enough for a second look, which weeds out a fault that began or ended in mid-round.
             hold: Duration::from_secs(1),

@@ -39,7 +39,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use cause::Cause;
-pub use definition::{Definition, Ownership};
+pub use definition::{Definition, Ownership, PeerRole};
 pub use findings::shared::ipams::REFUSALS;
 pub use firewall::TraceNeeds;
 use life_cycle::Presence;

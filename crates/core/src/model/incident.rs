@@ -67,6 +67,7 @@ pub enum Part {
 
 /// What `/incidents` serves.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "incidents")]
 pub struct IncidentList {
     pub incident_format: u32,
     pub node: Name,
@@ -79,6 +80,7 @@ pub struct IncidentList {
 
 /// What `/incidents/ID` serves.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "incident")]
 pub struct WholeIncident {
     pub incident_format: u32,
     pub incident: Incident,

@@ -7,6 +7,7 @@ pub const SNAPSHOT_FORMAT: u32 = 1;
 
 /// Everything that a verdict rests on. It holds no secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename = "snapshot")]
 pub struct Snapshot {
     pub format: u32,
     pub version: String,

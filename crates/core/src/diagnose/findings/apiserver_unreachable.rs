@@ -5,6 +5,7 @@ use super::shared::api_servers::{RESTART, another_is_ready, backends, servers};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::SuffersFrom(Reachability::Lost),
     scope: Scope::Cluster,
     checks: &[Check::Service],
     explains: &[&apiserver_not_ready::FINDING, &peer_node_unreachable::FINDING],

@@ -5,6 +5,7 @@ use super::shared::dns::same_way;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
+    peers: PeerRole::SuffersFrom(Reachability::PodsLost),
     checks: &[Check::Dns],
     explains: &[&dns_replica_failing::FINDING],
     traced: Some(SummaryEdit::Added),

@@ -5,6 +5,7 @@ use super::shared::dns::{dns_pods, servers_of};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
+    peers: PeerRole::SuffersFrom(Reachability::PodsLost),
     scope: Scope::Cluster,
     checks: &[Check::Dns],
     explains: &[&dns_lossy::FINDING, &dns_upstream_failing::FINDING, &target_failing::FINDING],

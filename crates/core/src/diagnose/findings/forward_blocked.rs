@@ -6,6 +6,7 @@ use crate::model::{Finding, Snapshot};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Routing,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     ownership: Ownership::ThisNodesIf(fails_within_the_node),
     checks: &[Check::Service],
     explains: &[&peer_pods_unreachable::FINDING, &hairpin_off::FINDING],

@@ -6,6 +6,7 @@ use crate::diagnose::firewall::Culprit;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::SomeWorkloads,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     checks: &[Check::Peers],
     // The silence has lasted more than a round before anything is traced.
     hold: Duration::ZERO,

@@ -4,6 +4,7 @@ use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Routing,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[&forward_blocked::FINDING],

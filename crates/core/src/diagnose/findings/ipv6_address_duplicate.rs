@@ -4,6 +4,7 @@ use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Kernel,
+    peers: PeerRole::Causes(Reachability::Lost),
     checks: &[Check::Dualstack],
     explains: &[&node_isolated::FINDING],
     causes: &[&node_address_family_missing::FINDING],

@@ -4,6 +4,7 @@ use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Kernel,
+    peers: PeerRole::Causes(Reachability::Lost),
     ownership: Ownership::ThisNodes,
     checks: &[Check::Dualstack],
     explains: &[&node_isolated::FINDING],

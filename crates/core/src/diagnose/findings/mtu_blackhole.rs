@@ -5,6 +5,7 @@ use super::shared::peers::{groups, on_nodes, sole, way_to};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Sees(Reachability::LargeLost),
     checks: &[Check::Peers],
     explains: &[&apiserver_unreachable::FINDING],
     traced: Some(SummaryEdit::Added),

@@ -4,6 +4,7 @@ use super::prelude::*;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Routing,
+    peers: PeerRole::Sees(Reachability::Lost),
     checks: &[Check::Service],
     explains: &[
         &service_route_missing::FINDING,

@@ -6,6 +6,7 @@ use crate::diagnose::loss::{Loss, seconds_with};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Loss,
+    peers: PeerRole::Sees(Reachability::Lossy),
     checks: &[Check::Peers],
     explains: &[&dns_lossy::FINDING],
     is_rate: true,

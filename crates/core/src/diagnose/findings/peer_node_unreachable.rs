@@ -5,6 +5,7 @@ use super::shared::peers::{machine_answers, peer_hosts};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Sees(Reachability::Lost),
     checks: &[Check::Peers],
     // A node that is switched off stays Ready for up to 55 s.
     hold: Duration::from_secs(60),

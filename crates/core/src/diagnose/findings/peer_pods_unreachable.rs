@@ -6,6 +6,7 @@ use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Sees(Reachability::PodsLost),
     checks: &[Check::Peers],
     // A canary that is stopping is silent for a moment before the API knows of it.
     hold: Duration::from_secs(2),

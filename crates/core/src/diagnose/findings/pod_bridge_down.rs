@@ -5,6 +5,7 @@ use crate::analysis::next_pod;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Addressing,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     ownership: Ownership::ThisNodes,
     checks: &[Check::Service],
     explains: &[

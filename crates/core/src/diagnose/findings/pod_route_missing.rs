@@ -5,6 +5,7 @@ use super::shared::peers::{groups, machine_answers, on_nodes, peer_hosts, route_
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     checks: &[Check::Peers],
     explains: &[&peer_pods_unreachable::FINDING, &forward_blocked::FINDING],
     reads: &[Source::Routes],

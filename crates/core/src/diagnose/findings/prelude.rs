@@ -8,7 +8,7 @@ pub(super) use ipnetwork::IpNetwork;
 
 pub(super) use super::shared::steps;
 pub(super) use super::*;
-pub(super) use crate::diagnose::definition::{Ownership, Rank};
+pub(super) use crate::diagnose::definition::{Ownership, PeerRole, Rank};
 pub(super) use crate::diagnose::firewall::SummaryEdit;
 pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
 pub(super) use crate::diagnose::selection::Probes;
@@ -19,6 +19,6 @@ pub(super) use crate::diagnose::view::View;
 pub(super) use crate::model::ProbeKind::*;
 pub(super) use crate::model::{
     Break, Canary, Check, CniConfig, Effect, Fact, Family, Flows, Hop, Learnt, Link, Machine, Name, NextStep, Node,
-    Observed, Phase, Pod, ProbeKind, ProbeResult, Protocol, Reason, RouteLookup, Scope, Service, Setting, Severity,
-    Vantage, step,
+    Observed, Phase, Pod, ProbeKind, ProbeResult, Protocol, Reachability, Reason, RouteLookup, Scope, Service, Setting,
+    Severity, Vantage, step,
 };

@@ -6,6 +6,7 @@ use crate::model::{Aim, Diversion, Route};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Routing,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     ownership: Ownership::ThisNodes,
     checks: &[Check::Peers],
     explains: &[&node_isolated::FINDING, &rp_filter_drops::FINDING],

@@ -6,6 +6,7 @@ use crate::analysis::reverse_path;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Routing,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     checks: &[Check::Peers],
     explains: &[&node_isolated::FINDING],
     reads: &[Source::Links, Source::Routes, Source::ReversePathDrops, Source::RecentPast],

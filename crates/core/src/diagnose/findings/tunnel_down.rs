@@ -6,6 +6,7 @@ use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     ownership: Ownership::ThisNodes,
     checks: &[Check::Peers],
     explains: &[&forward_blocked::FINDING, &pod_route_missing::FINDING],

@@ -7,6 +7,7 @@ use crate::analysis::tunnels::WrongEntry;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Causes(Reachability::PodsLost),
     checks: &[Check::Peers],
     explains: &[&forward_blocked::FINDING, &peer_pods_unreachable::FINDING],
     explained_by: &[&node_isolated::FINDING],

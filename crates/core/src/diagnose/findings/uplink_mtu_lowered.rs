@@ -5,6 +5,7 @@ use super::shared::addressing::REWRITE;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
+    peers: PeerRole::Causes(Reachability::LargeLost),
     checks: &[Check::Peers],
     // A CNI that follows the uplink rewrites its config meanwhile.
     hold: REWRITE,

@@ -1,0 +1,50 @@
+//! Filing a finding under another that accounts for it.
+
+use super::entry::{ByNode, Entry, Placement};
+use super::groups::Groups;
+use super::time::{SLACK, distance};
+
+pub fn join_to_named_causes(entries: &mut [Entry], groups: &mut Groups) {
+    let explainers = ByNode::of(entries, |cause| !cause.finding.explains.is_empty());
+    let faults = ByNode::of(entries, |cause| cause.harm.is_some() && !cause.is_of_mesh());
+    for entry in entries {
+        let here = explainers.during(entry, entry.node).filter(|cause| replaces(cause, entry));
+        let there = faults.during(entry, entry.subject()).filter(|cause| accounts_for(cause, entry));
+        if let Some(cause) = likeliest(here.chain(there), entry) {
+            groups.join(cause.index, entry.index);
+            let is_replaced = cause.node == entry.node && replaces(&cause, entry);
+            entry.placement = if is_replaced { Placement::Replaced } else { Placement::Explained };
+        }
+    }
+}
+
+/// Files the complaints of a node under its own finding that it reaches none of its peers.
+pub fn join_to_isolated_nodes(entries: &mut [Entry], groups: &mut Groups) {
+    let faults = ByNode::of(entries, |cause| cause.harm.is_some() && cause.is_of_mesh() && !cause.is_settled());
+    for entry in entries.iter_mut().filter(|entry| entry.placement == Placement::None) {
+        let there = faults.during(entry, entry.subject()).filter(|cause| accounts_for(cause, entry));
+        if let Some(cause) = likeliest(there, entry) {
+            groups.join(cause.index, entry.index);
+            entry.placement = Placement::Explained;
+        }
+    }
+}
+
+/// The one that began nearest to the symptom, and the worst of those that began with it.
+fn likeliest<'e, 'a: 'e>(causes: impl Iterator<Item = &'e Entry<'a>>, symptom: &Entry) -> Option<Entry<'a>> {
+    let rank = |cause: &Entry| (distance(cause.start, symptom.start).max(SLACK), cause.finding.severity, cause.start);
+    causes.copied().min_by_key(rank)
+}
+
+/// Whether a node's own fault would do what another node complains of in it.
+fn accounts_for(fault: &Entry, complaint: &Entry) -> bool {
+    fault.harm.zip(complaint.complaint).is_some_and(|(harm, seen)| harm.includes(seen))
+        && (fault.subject().is_empty() || fault.subject() == complaint.node)
+        && (fault.finding.family.is_empty() || fault.finding.family == complaint.finding.family)
+}
+
+/// Whether a symptom was open until its cause was found, or outlasted it.
+fn replaces(cause: &Entry, symptom: &Entry) -> bool {
+    let meet = |first: &Entry, next: &Entry| first.end.is_some_and(|end| distance(end, next.start) <= SLACK);
+    cause.finding.explains.contains(&symptom.finding.id) && (meet(symptom, cause) || meet(cause, symptom))
+}

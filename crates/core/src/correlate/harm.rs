@@ -1,0 +1,45 @@
+//! What a finding does to traffic between its node and others.
+
+use crate::diagnose::{PeerRole, definition};
+use crate::model::{Break, Effect, Finding, Hop, Reachability, Vantage};
+
+pub(super) fn role_of(id: &str) -> PeerRole {
+    definition(id).map_or(PeerRole::None, |definition| definition.peers)
+}
+
+/// The worst that its breaks do, or the symptoms that it hides.
+pub fn harm_to_peers(finding: &Finding) -> Option<Reachability> {
+    let own = match role_of(&finding.id) {
+        PeerRole::Sees(seen) => return Some(seen),
+        // Records from before `breaks` have none, nor has what an agent with `restrictRoutes` gives.
+        PeerRole::Causes(usual) if finding.breaks.is_empty() => Some(usual),
+        PeerRole::Causes(_) => finding.breaks.iter().filter_map(harm_of).max(),
+        PeerRole::None | PeerRole::SuffersFrom(_) => {
+            // A route may lead elsewhere than to a peer.
+            let is_sure = |broken: &&Break| broken.effect == Effect::Drops && !matches!(broken.hop, Hop::Route(_));
+            finding.breaks.iter().filter(is_sure).filter_map(harm_of).max()
+        }
+    };
+    let hidden = finding.explains.iter().filter_map(|id| match role_of(id) {
+        PeerRole::Sees(harm) | PeerRole::Causes(harm) => Some(harm),
+        PeerRole::None | PeerRole::SuffersFrom(_) => None,
+    });
+    hidden.chain(own).max()
+}
+
+/// A hop stands for the way there and the way back, so peers cross it too.
+fn harm_of(Break { hop, flows, effect }: &Break) -> Option<Reachability> {
+    let lost = match hop {
+        Hop::Host | Hop::Uplink if flows.vantage != Some(Vantage::Pod) => Reachability::Lost,
+        _ if flows.vantage == Some(Vantage::Host) => return None,
+        Hop::Pod | Hop::Bridge | Hop::Firewall | Hop::Forwarding | Hop::Route(_) | Hop::PodNetwork | Hop::Uplink => {
+            Reachability::PodsLost
+        }
+        _ => return None,
+    };
+    Some(match effect {
+        _ if flows.only_large => Reachability::LargeLost,
+        Effect::DropsSome => Reachability::Lossy,
+        _ => lost,
+    })
+}
