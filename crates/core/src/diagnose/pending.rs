@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::cause::Cause;
 use super::findings::{canary_missing, check_blind};
+use super::overrides;
 use super::view::View;
 use crate::model::ProbeKind::{CanaryService, Target};
 use crate::model::{Canary, Observed, Pending, ProbeId, ProbeResult};
@@ -49,7 +50,7 @@ fn never_run(view: &View) -> BTreeSet<&'static str> {
     let awaited = view.history.awaited.iter().filter(|id| !results.iter().any(|probe| is_alike(id, &probe.id)));
     let mut kinds: BTreeSet<&str> = awaited.map(|id| id.kind.into()).collect();
 
-    let is_ignored = |id: &str| view.settings.findings.get(id).is_some_and(|finding| finding.ignore);
+    let is_ignored = |id: &str| overrides::of(view, id).ignore;
     if !is_ignored(check_blind::FINDING.id) {
         kinds.extend(view.unsent().iter().map(|probe| <&str>::from(probe.id.kind)));
     }

@@ -42,3 +42,16 @@ fn a_stray_loss_is_pending_for_a_while() {
     assert!(pending(&agent.after(10)).loss);
     assert_eq!(pending(&agent.after(15)), &Pending::default());
 }
+
+#[test]
+fn a_missing_canary_is_not_awaited_where_an_override_ignores_it() {
+    let awaits_it = |ignore| {
+        let findings = [("canary-missing".into(), FindingOverride { ignore, ..FindingOverride::default() })].into();
+        let mut agent = Scripted::with(|script| {
+            script.sources.settings.overrides = vec![Override { findings, ..Override::default() }];
+            script.sources.canary = Canary::Absent { since: Uptime(0), reason: "gone".into(), other_version: false };
+        });
+        pending(&agent.after(40)).probes.iter().any(|probe| probe == "canary")
+    };
+    assert_eq!((awaits_it(false), awaits_it(true)), (true, false));
+}
