@@ -137,7 +137,6 @@ pub struct ProbeId {
 /// By hand, because the kind says whose the name is.
 impl Serialize for ProbeId {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        use ProbeKind::{ContainerPort, DnsRecord, HostPort, KubeProxySync};
         let Self { kind, vantage, family, protocol, address, name, node } = self;
         let mut fields = serializer.serialize_map(None)?;
         fields.serialize_entry("kind", kind)?;
@@ -148,9 +147,7 @@ impl Serialize for ProbeId {
         match kind {
             _ if name.is_empty() => {}
             _ if name == ROOT_NAMESERVERS => fields.serialize_entry("name", &Message::from(name.as_str()))?,
-            DnsRecord | KubeProxySync | HostPort | ContainerPort => {
-                fields.serialize_entry("name", &TenantName::from(name.as_str()))?
-            }
+            _ if kind.traits().named_by_a_tenant => fields.serialize_entry("name", &TenantName::from(name.as_str()))?,
             _ => fields.serialize_entry("name", name)?,
         }
         node.iter().try_for_each(|node| fields.serialize_entry("node", node))?;

@@ -77,6 +77,8 @@ pub struct ProbeTraits {
     pub may_leave: bool,
     /// It counts once it has passed, but on some healthy clusters it never does.
     pub may_never_pass: bool,
+    /// Its name is that of a tenant's pod or Service, and so is hidden off the node.
+    pub named_by_a_tenant: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -170,6 +172,7 @@ impl ProbeTraits {
             rotates: false,
             may_leave: false,
             may_never_pass: false,
+            named_by_a_tenant: false,
         }
     }
 }
@@ -298,6 +301,7 @@ impl ProbeKind {
             },
             Self::DnsRecord => ProbeTraits {
                 slow: true,
+                named_by_a_tenant: true,
                 ..ProbeTraits::new(Aim::Pod, "DNS replica asked for the new Service", "Newest Service's name")
             },
             Self::NodeResolver => ProbeTraits {
@@ -305,12 +309,19 @@ impl ProbeKind {
                 tries: Tries::HalfBurst,
                 ..ProbeTraits::new(Aim::Machine, "the node's resolver", "Node's resolver")
             },
-            Self::HostPort => ProbeTraits { slow: true, ..ProbeTraits::new(Aim::Loopback, "host port", "Host port") },
-            Self::ContainerPort => {
-                ProbeTraits { slow: true, ..ProbeTraits::new(Aim::Pod, "the pod's own port", "Pod behind a host port") }
-            }
+            Self::HostPort => ProbeTraits {
+                slow: true,
+                named_by_a_tenant: true,
+                ..ProbeTraits::new(Aim::Loopback, "host port", "Host port")
+            },
+            Self::ContainerPort => ProbeTraits {
+                slow: true,
+                named_by_a_tenant: true,
+                ..ProbeTraits::new(Aim::Pod, "the pod's own port", "Pod behind a host port")
+            },
             Self::KubeProxySync => ProbeTraits {
                 slow: true,
+                named_by_a_tenant: true,
                 ..ProbeTraits::new(Aim::Loopback, "kube-proxy's metrics", "kube-proxy's last change")
             },
             Self::DnsUncached => ProbeTraits {
