@@ -1,12 +1,9 @@
-//! Today's formats against the released bytes in tests/released.
+//! Today's model against the snapshots in tests/released.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use nodenet_core::model::Snapshot;
 use nodenet_testkit::released;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 /// The first place where `today` has lost or changed something. It may have more.
@@ -23,22 +20,14 @@ fn loss(released: &Value, today: &Value) -> Option<String> {
     }
 }
 
-/// What the release wrote is read whole, and is written again in a form that the release reads.
-fn assert_survives<T: Serialize + DeserializeOwned>(name: &str, json: &str) {
-    let read: T = serde_json::from_str(json).unwrap_or_else(|error| panic!("{name}: {error}"));
-    assert_eq!(loss(&serde_json::from_str(json).unwrap(), &serde_json::to_value(read).unwrap()), None, "{name}");
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
-}
-
 #[test]
 fn snapshots_open_whole() {
-    let cases: Vec<_> = entries(&released::path("snapshots")).iter().flat_map(|group| entries(group)).collect();
-    assert!(cases.len() > 90);
-    for path in cases.iter().flat_map(|case| entries(case)).filter(|path| !path.ends_with("expected.json")) {
-        assert_survives::<Snapshot>(&path.to_string_lossy(), &fs::read_to_string(&path).unwrap());
+    let cases = released::cases();
+    assert!(cases.len() > 100);
+    for path in cases.concat() {
+        let (name, json) = (path.display(), fs::read_to_string(&path).unwrap());
+        let read: Snapshot = serde_json::from_str(&json).unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert_eq!(loss(&serde_json::from_str(&json).unwrap(), &serde_json::to_value(read).unwrap()), None, "{name}");
     }
 }
 

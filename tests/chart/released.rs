@@ -1,6 +1,7 @@
 //! Today's chart against the released names and values in tests/released.
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use nodenet_testkit::Command;
@@ -23,15 +24,19 @@ fn the_schema_takes_every_released_value() -> Result<()> {
 #[test]
 #[ignore = "needs helm"]
 fn an_upgrade_that_reuses_the_released_values_renders_with_every_alert() -> Result<()> {
+    released::paths("values.yaml").iter().try_for_each(|values| renders_with_every_alert(values))
+}
+
+fn renders_with_every_alert(values: &Path) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let chart = folder.path().join("chart");
     output(Command::new("cp").args(["-r", "chart"]).arg(&chart))?;
-    fs::copy(released::path("values.yaml"), chart.join("values.yaml"))?;
+    fs::copy(values, chart.join("values.yaml"))?;
     let everything = file_of(EVERYTHING)?;
     let rendered =
         output(Command::new("helm").args(["template", "nodenet"]).arg(&chart).arg("-f").arg(everything.path()))?;
     assert!(!rendered.contains("<no value>") && !rendered.contains("<nil>"), "{rendered}");
-    for alert in rows("alerts.txt").concat() {
+    for alert in released::rows_in(&values.with_file_name("alerts.txt")).concat() {
         assert!(rendered.contains(&format!("alert: {alert}\n")), "lost {alert}");
     }
     Ok(())

@@ -27,12 +27,12 @@ fn report(pool: Value) -> Value {
     json!({"schema": 1, "node": "", "verdict": "healthy", "checks": {}, "findings": [], "pools": [pool]})
 }
 
-fn pool(source: &str, used: usize, capacity: usize) -> Value {
+pub fn pool(source: &str, used: usize, capacity: usize) -> Value {
     json!({"family": "ipv4", "cidr": "a", "capacity": capacity, "used": used, "leaked": 0, "source": source})
 }
 
 /// `objects` are by path; a number is a status, and what is not there is not found.
-fn serve(nodes: usize, pool_of: fn(usize) -> Value, objects: Value) -> (Machine, Scripted) {
+pub fn serve(nodes: usize, pool_of: fn(usize) -> Value, objects: Value) -> (Machine, Scripted) {
     let machine = machine_with_kubeconfig();
     let api = Scripted::serve(&machine.port, move |path| {
         let bare = path.split('?').next().unwrap();

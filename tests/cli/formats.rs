@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::machine::Machine;
 
-fn frozen(name: &str) -> String {
+pub fn frozen(name: &str) -> String {
     format!("{}/tests/formats/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 

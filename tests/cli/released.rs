@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use nodenet_testkit::released::{self, rows};
 use rustix::process::Signal;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use crate::capacity;
 use crate::check::FAILING_REPORT;
 use crate::cluster::{machine_with_kubeconfig, node, page, pod};
-use crate::machine::{Machine, Port, Process, request_for};
+use crate::formats::frozen;
+use crate::incidents::agent_after_an_outage;
+use crate::machine::{Machine, Outcome, Port, Process, request_for};
 use crate::scripted::Scripted;
+use crate::why::{DB_ONLY, SHOP};
 
 /// `check` loads its settings there, and then probes nothing.
 fn machine_with_scripted_agent() -> (Machine, Scripted) {
@@ -39,11 +42,8 @@ fn commands_keep_their_flags() {
 #[test]
 fn settings_keep_their_keys_variables_and_defaults() {
     let (machine, _agent) = machine_with_scripted_agent();
-    for file in ["config-example.yaml", "every-setting.yaml"] {
-        machine
-            .run(&["check", "--config", released::path(file).to_str().unwrap()])
-            .exits(1)
-            .prints("ip-forwarding-off");
+    for file in ["config-example.yaml", "every-setting.yaml"].into_iter().flat_map(released::paths) {
+        machine.run(&["check", "--config", file.to_str().unwrap()]).exits(1).prints("ip-forwarding-off");
     }
     let help = machine.run(&["agent", "--help"]).stdout;
     for row in rows("settings.txt") {
@@ -62,6 +62,20 @@ fn findings_keep_their_ids() {
     let changes: String = ids.iter().map(|id| format!("{id}: {{ignore: true}},")).collect();
     machine.run(&["check", "--findings", &format!("{{{changes}}}")]).exits(1);
     ids.iter().for_each(|id| drop(machine.run(&["explain", id]).exits(0)));
+}
+
+#[test]
+fn the_causes_of_why_keep_their_ids() {
+    let machine = Machine::bare();
+    for id in rows("why-causes.txt").concat() {
+        assert!(machine.run(&["explain", &id]).exits(0).stdout.starts_with(&format!("# {id}\n")), "lost {id}");
+    }
+}
+
+fn why(more: &str, to: &str) -> Outcome {
+    let machine = Machine::bare();
+    machine.write("shop.yaml", format!("{SHOP}---\n{more}"));
+    machine.run(&["why", "deploy/web", to, "-f", "shop.yaml", "-o", "json"])
 }
 
 #[test]
@@ -86,6 +100,10 @@ fn outcomes_keep_their_exit_codes() {
                 agent.signal(Signal::TERM);
                 agent.finish()
             }
+            "why-reachable" => why("", "svc/db"),
+            "why-blocked" => why(DB_ONLY, "svc/db"),
+            "why-unknown" => why(&DB_ONLY.replace("ingress:", "ingres:").replace("app: db", "app: none"), "svc/db"),
+            "history-incomplete" => machine.run(&["history", "--agents", &closed.address()]),
             other => panic!("no case for {other}"),
         };
         outcome.exits(row[1].parse().unwrap());
@@ -129,17 +147,48 @@ fn assert_has_fields(list: &str, outputs: impl IntoIterator<Item = Value>) {
     panic!("{list}: lost {missing:#?}");
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+fn diagnose(files: &[PathBuf]) -> Value {
+    let files = files.iter().map(|file| file.to_str().unwrap());
+    Machine::bare().run(&["diagnose", "-o", "json"].into_iter().chain(files).collect::<Vec<_>>()).json()
 }
 
 #[test]
 fn reports_keep_their_fields() {
-    let machine = Machine::bare();
-    let cases = entries(&released::path("snapshots")).into_iter().flat_map(|group| entries(&group));
-    let snapshots = cases.flat_map(|case| entries(&case)).filter(|path| !path.ends_with("expected.json"));
-    let report = |path: PathBuf| machine.run(&["diagnose", "-o", "json", path.to_str().unwrap()]).json();
-    assert_has_fields("report-fields.txt", snapshots.map(report));
+    let single_look = Machine::new().run(&["check", "-o", "json"]).json();
+    let replays = released::cases().concat().into_iter().map(|snapshot| diagnose(&[snapshot]));
+    assert_has_fields("report-fields.txt", replays.chain([single_look]));
+}
+
+#[test]
+fn incidents_keep_their_fields() {
+    let machine = Machine::new();
+    let _agent = agent_after_an_outage(&machine);
+    let get = |path: &str| serde_json::from_str::<Value>(&machine.get(path).1).unwrap();
+    let list = get("/incidents");
+    let ids = list["incidents"].as_array().unwrap().iter().map(|incident| incident["id"].as_str().unwrap());
+    assert_has_fields("incident-fields.txt", ids.map(|id| get(&format!("/incidents/{id}"))).chain([list.clone()]));
+}
+
+#[test]
+fn the_timeline_keeps_its_fields() {
+    let timeline = Machine::bare().run(&["history", "-o", "json", "--from", &frozen("bundle-1.tar.gz")]).json();
+    assert_has_fields("history-fields.txt", [timeline]);
+}
+
+#[test]
+fn the_answer_of_why_keeps_its_fields() {
+    let noted = "{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy, metadata: {name: more}}";
+    let answers = [why(DB_ONLY, "svc/db"), why("", "svc/db:1"), why(noted, "svc/db")];
+    assert_has_fields("why-fields.txt", answers.map(|answer| answer.json()));
+}
+
+#[test]
+fn capacity_keeps_its_fields() {
+    let pool_of = |number| if number == 0 { Value::Null } else { capacity::pool("host-local", 9, 13) };
+    let (machine, _api) = capacity::serve(2, pool_of, json!({}));
+    let ranges = ["--cluster-cidr", "10.0.0.0/16", "--service-cidr", "10.0.9.0/24"];
+    let runs = [&ranges[..], &[]].map(|flags| machine.run(&[&["capacity", "-o", "json"], flags].concat()).json());
+    assert_has_fields("capacity-fields.txt", runs);
 }
 
 #[test]
@@ -147,12 +196,15 @@ fn the_clusters_summary_keeps_its_fields() {
     let machine = machine_with_kubeconfig();
     let mut report: Value = serde_json::from_str(FAILING_REPORT).unwrap();
     report["findings"][0]["subject"] = "w2".into();
-    report["notes"] = serde_json::json!([{"check": null, "text": "host vantage only"}]);
+    report["notes"] = json!([{"check": null, "text": "host vantage only"}]);
     let _api = Scripted::serve(&machine.port, move |path| match path.split('?').next().unwrap() {
         "/api/v1/nodes" => page(path, 2, node),
         "/api/v1/pods" => page(path, 1, pod),
         _ => (200, report.to_string()),
     });
-    let runs = [&["cluster", "-o", "json"][..], &["cluster", "-o", "json", "--api-only"]];
-    assert_has_fields("cluster-fields.txt", runs.map(|arguments| machine.run(arguments).json()));
+    let flags = [&[][..], &["--api-only"], &["--min-nodes", "9"]];
+    let live = flags.map(|flags| machine.run(&[&["cluster", "-o", "json"], flags].concat()).json());
+    let saved = released::cases().into_iter().filter(|case| case.len() > 1).map(|case| diagnose(&case));
+    let bundled = diagnose(&[frozen("bundle-1.tar.gz").into()]);
+    assert_has_fields("cluster-fields.txt", live.into_iter().chain([bundled]).chain(saved));
 }

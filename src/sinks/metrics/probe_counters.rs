@@ -50,7 +50,9 @@ impl ProbeCounters {
         }
         if let Some(failure) = &attempt.failure {
             self.tries.with_label_values(&labels.with_result("fail")).inc();
-            self.errors.with_label_values(&[labels.probe, failure.reason.into()]).inc();
+            // Each value of the label costs a series for every probe.
+            let reason = if failure.reason == Reason::NoData { Reason::WrongAnswer } else { failure.reason };
+            self.errors.with_label_values(&[labels.probe, reason.into()]).inc();
             return;
         }
         self.tries.with_label_values(&labels.with_result("ok")).inc();

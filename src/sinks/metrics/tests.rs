@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use nodenet_client::cluster::from_open_routes;
-use nodenet_core::model::*;
+use nodenet_core::model::{PoolLimit, *};
 use nodenet_render::style;
 use nodenet_render::text::Text;
 use nodenet_sim::samples;
@@ -119,6 +119,8 @@ fn the_released_metrics_keep_their_types_labels_and_values() {
     let (mut metrics, mut report) = worst_outage();
     report.findings[0] = Finding { scope: Scope::Cluster, ..samples::finding("dns-lossy", Severity::Warning) };
     report.findings.truncate(2);
+    report.pools.truncate(2);
+    (report.pools[0].limit, report.pools[1].limit) = (PoolLimit::Grows, PoolLimit::MaxPods);
     let text = metrics.render(&report, Some(report.time)).unwrap();
     for row in nodenet_testkit::released::rows("metrics.txt") {
         let (name, kind, labels) = (&row[0], &row[1], &row[2..]);

@@ -30,7 +30,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("operations::security-options-hold", &STANDARD, release::security_options_hold)
             .values("security: {readPods: false, nonRoot: true, restrictRoutes: true}"),
         Test::new("operations::an-upgrade-passes-a-broken-node", &STANDARD, release::upgrade_passes_a_broken_node),
-        Test::new("operations::the-release-and-today-work-together", &STANDARD, rolling_upgrade::run).slow(),
+        Test::new("operations::an-upgrade-under-a-fault-says-nothing-false", &STANDARD, rolling_upgrade::run).slow(),
         Test::new("operations::helm-test-passes-and-uninstall-is-clean", &STANDARD, release::test_and_uninstall),
     ]
 }

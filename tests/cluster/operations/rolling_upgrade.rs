@@ -1,4 +1,4 @@
-//! The released binary beside today's, in each pairing that a rolling upgrade passes through.
+//! An upgrade from the latest release under a running fault, held in each pairing that a rollout passes through.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,12 +9,18 @@ use serde_json::json;
 
 use crate::harness::{Lab, PATIENCE, eventually, output, throughout};
 
-const RELEASE: &str = "3e29454";
+const RELEASE: &str = "eb1d001";
 /// Every probe has had its turn by then.
 const QUIET: Duration = Duration::from_secs(65);
+/// Not `ip_forward=0`: the bridge plugin would undo that as it starts the next canary.
+const BLOCK: &str =
+    "nft 'add table ip fault; add chain ip fault c { type filter hook forward priority 0; policy drop; }'";
 
 /// Built as Cargo builds the binary under test, and kept for the next run.
 fn build_release() -> Result<String> {
+    if let Ok(binary) = std::env::var("PREVIOUS_BINARY") {
+        return Ok(binary);
+    }
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("released").join(RELEASE);
     let archive = folder.with_extension("tar");
     std::fs::create_dir_all(&folder)?;
@@ -49,21 +55,36 @@ pub fn upgrade(lab: &Lab, component: &str, node: &str, image: &str) -> Result<()
     })
 }
 
-fn names_forwarding(lab: &Lab, node: &str) -> Result<()> {
-    lab.sh(node, "sysctl -w net.ipv4.ip_forward=0")?;
-    let mend = lab.undo(|lab| lab.sh(node, "sysctl -w net.ipv4.ip_forward=1"));
-    eventually("the fault is named, from the canary's failing probes", PATIENCE, || {
-        let report = lab.report(node)?;
-        ensure!(report.verdict == "failing" && report.ids() == ["ip-forwarding-off"], "{node}: {:?}", report.ids());
-        let mut probes = report.rest["probes"].as_array().into_iter().flatten();
-        ensure!(probes.any(|probe| probe["vantage"] == "pod" && probe["failed"].as_u64() > Some(0)));
-        Ok(())
-    })?;
-    drop(mend);
-    lab.wait_healthy()
+/// cp names its fault, and the others name at most cp. An agent that is being replaced does not answer.
+fn says_nothing_false(lab: &Lab) -> Result<()> {
+    for node in lab.nodes() {
+        let Ok(report) = lab.report(&node) else { continue };
+        let truth = if node == "cp" { ("forward-blocked", "") } else { ("peer-pods-unreachable", "cp") };
+        let is_true = report.findings.iter().all(|finding| (&*finding.id, &*finding.subject) == truth);
+        ensure!(is_true && (node != "cp" || report.verdict != "healthy"), "{node}: {report:#?}");
+    }
+    Ok(())
 }
 
-/// cp gets today's agent and w1 today's canary. Everything else is the release's.
+fn upgrade_and_watch(lab: &Lab, pods: &[(&str, &str)], image: &str) -> Result<()> {
+    std::thread::scope(|scope| {
+        let upgrading =
+            scope.spawn(|| pods.iter().try_for_each(|(component, node)| upgrade(lab, component, node, image)));
+        while !upgrading.is_finished() {
+            throughout("nothing false is said meanwhile", Duration::from_secs(1), || says_nothing_false(lab))?;
+        }
+        upgrading.join().unwrap()
+    })?;
+    throughout("nothing false is said afterwards", QUIET, || says_nothing_false(lab))?;
+    let report = lab.report("cp")?;
+    ensure!(report.ids() == ["forward-blocked"], "cp has forgotten its fault: {report:#?}");
+    Ok(())
+}
+
+fn probes_from_a_pod(lab: &Lab, node: &str) -> Result<bool> {
+    Ok(lab.report(node)?.rest["probes"].as_array().into_iter().flatten().any(|probe| probe["vantage"] == "pod"))
+}
+
 pub fn run(lab: &Lab) -> Result<()> {
     let (released, today) = (build_release()?, image_of(lab, "agent", "cp")?);
     lab.forget_values();
@@ -73,20 +94,24 @@ pub fn run(lab: &Lab) -> Result<()> {
     lab.wait_for_rollout("agent")?;
     lab.wait_for_rollout("canary")?;
     lab.wait_healthy()?;
-    upgrade(lab, "agent", "cp", &today)?;
-    upgrade(lab, "canary", "w1", &today)?;
-    for (component, node) in [("canary", "cp"), ("agent", "w1"), ("agent", "w2"), ("canary", "w2")] {
-        ensure!(image_of(lab, component, node)? != today, "the {component} on {node} is not the release's");
-    }
+    lab.sh("cp", BLOCK)?;
+    let mend = lab.undo(|lab| lab.sh("cp", "nft delete table ip fault"));
+    eventually("the fault is named, and saved for the next agent", PATIENCE, || {
+        ensure!(lab.report("cp")?.ids() == ["forward-blocked"]);
+        lab.sh("cp", "grep -q forward-blocked /var/lib/nodenet/state.json")?;
+        says_nothing_false(lab)
+    })?;
 
-    lab.wait_healthy()?;
-    throughout("no node has a finding", QUIET, || lab.check_healthy())?;
-    for node in lab.nodes() {
-        let report = lab.report(&node)?;
-        ensure!(report.checks["peers"] == "healthy", "{node}: {:?}", report.checks);
-        let log = lab.sh(&node, "cat /var/log/pods/nodenet_*/*/*.log")?;
-        ensure!(!log.contains("this version cannot read"), "{node}: {log}");
-    }
-    names_forwarding(lab, "cp")?;
-    names_forwarding(lab, "w1")
+    // Today's agent beside the release's canary, the reverse, and on w2 the release alone.
+    upgrade_and_watch(lab, &[("agent", "cp"), ("canary", "w1")], &today)?;
+    ensure!(!probes_from_a_pod(lab, "cp")? && lab.get("cp", "/status")?.1.contains("of another version"));
+    ensure!(probes_from_a_pod(lab, "w1")?, "the release's agent has lost its canary");
+
+    // Today's agent beside the release's canary on a node that only sees the fault.
+    upgrade_and_watch(lab, &[("canary", "cp"), ("agent", "w1"), ("agent", "w2")], &today)?;
+    ensure!(probes_from_a_pod(lab, "cp")? && probes_from_a_pod(lab, "w1")? && !probes_from_a_pod(lab, "w2")?);
+
+    upgrade(lab, "canary", "w2", &today)?;
+    drop(mend);
+    lab.wait_healthy()
 }
