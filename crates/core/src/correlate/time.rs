@@ -6,7 +6,7 @@ use super::entry::Entry;
 
 /// Nodes notice one fault at different times, and their clocks differ.
 pub const SLACK: SignedDuration = SignedDuration::from_secs(30);
-/// A peak is passed over unless one in this many of its findings is new, which keeps the work linear.
+/// A peak is passed over unless one in this many of its findings is new, which bounds the work.
 const LEAST_NEW: usize = 100;
 
 pub fn lasts_until(end: Option<Timestamp>, time: Timestamp) -> bool {
