@@ -7,7 +7,7 @@ COPY Cargo.toml Cargo.lock ./
 COPY src src
 COPY crates crates
 COPY docs/runbooks docs/runbooks
-COPY chart/alerts.yaml chart/values.schema.json chart/
+COPY chart/alerts.yaml chart/values.schema.json chart/values.yaml chart/
 # A fixed-address binary has no relocations to write to at start-up, which saves resident memory.
 # A panic aborts, so nothing needs the unwind tables, which are a tenth of the image. The C library still looks at
 # their place as it starts. GNU ld's layout leaves zeros there and LLD's leaves nothing, hence the linker and the

@@ -74,7 +74,7 @@ generate: setup schema
 	$(LAB_LINTERS)/bin/python -B monitoring/write_alerts.py >target/alerts.yaml && mv target/alerts.yaml chart/
 	monitoring/render-rules >monitoring/rules.yaml
 
-# Rewrites the chart's schema and the generated lists in docs/reference.
+# Rewrites the table of flags, the chart's schema and the generated lists in docs/reference.
 schema:
 	GENERATE=1 cargo test --locked -p nodenet --lib is_generated
 

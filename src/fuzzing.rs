@@ -9,7 +9,6 @@ use serde::de::DeserializeOwned;
 
 use crate::canary::wire;
 use crate::canary::wire::{ToAgent, ToCanary};
-use crate::config::Settings;
 pub use crate::inspector::fuzzing::*;
 use crate::sources::cni::conf::Conf;
 use crate::sources::cni::json::Object;
@@ -18,9 +17,8 @@ use crate::sources::host::procfs;
 use crate::{config, probes, sources};
 
 pub fn settings(input: &[u8]) {
-    let mut settings = Settings::default();
-    match config::apply_file("config.yaml", input, &mut settings) {
-        Ok(()) => assert!(config::check_targets(&settings.targets).is_ok() && !settings.interval.is_zero()),
+    match config::Document::parse("config.yaml", input).and_then(|file| file.settings()) {
+        Ok(settings) => assert!(config::check_targets(&settings.targets).is_ok() && !settings.interval.is_zero()),
         Err(error) => assert!(error.to_string().starts_with("config.yaml, line ")),
     }
 }

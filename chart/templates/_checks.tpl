@@ -1,7 +1,10 @@
-{{/* What the agent would refuse and a schema cannot see: sums, and names that clash. It renders nothing. */}}
+{{/* What the agent would refuse and a schema cannot see: sums, and values that clash. It renders nothing. */}}
 {{- define "nodenet.checks" -}}
-{{- $ranges := .Files.Get "durations.json" | fromJson -}}
-{{- range $key, $range := omit $ranges "hold" -}}
+{{- if eq (int .Values.port) (int .Values.mesh.port) -}}
+{{- fail (printf "port and mesh.port are both %d: the agent listens on each" (int .Values.port)) -}}
+{{- end -}}
+{{- $ranges := .Files.Get "settings.json" | fromJson -}}
+{{- range $key, $range := $ranges.keys -}}
 {{- $value := $.Values -}}
 {{- range splitList "." $key }}{{ $value = get (default dict $value) . }}{{ end -}}
 {{- include "nodenet.checkDuration" (list $key $value $range) -}}
@@ -22,11 +25,11 @@
 {{- end -}}
 {{- end }}
 
-{{/* Takes (list key text range). */}}
+{{/* Takes (list key text range). What is no duration has no range. */}}
 {{- define "nodenet.checkDuration" -}}
 {{- $text := index . 1 -}}
 {{- $range := last . -}}
-{{- if $text -}}
+{{- if and $text $range -}}
 {{- $units := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 "d" 86400000 -}}
 {{- $sum := 0 -}}
 {{- range regexFindAll "[0-9]+[a-z]+" $text -1 -}}

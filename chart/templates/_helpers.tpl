@@ -9,7 +9,7 @@
 {{- if .Values.serviceAccount.create -}}
 {{- default (include "nodenet.fullname" .) .Values.serviceAccount.name -}}
 {{- else -}}
-{{- required "serviceAccount.name is needed when serviceAccount.create is false" .Values.serviceAccount.name -}}
+{{- .Values.serviceAccount.name -}}
 {{- end -}}
 {{- end }}
 
@@ -70,4 +70,13 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
   seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{- define "nodenet.agentPorts" -}}
+- {name: http, containerPort: {{ .Values.port }}, protocol: TCP}
+{{- if .Values.mesh.enabled }}
+# Declared so that the kubelet refuses a pod that asks for them as host ports.
+- {name: probe-udp, containerPort: {{ .Values.mesh.port }}, protocol: UDP}
+- {name: probe-tcp, containerPort: {{ .Values.mesh.port }}, protocol: TCP}
+{{- end }}
 {{- end }}

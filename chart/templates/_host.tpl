@@ -8,11 +8,6 @@
 {{- $_ := set $paths $key (clean $path) -}}
 {{- end -}}
 {{- end -}}
-{{- range $key, $path := $paths -}}
-{{- if has $path (list "/" "/etc" "/run" "/var" "/var/run" "/var/lib") -}}
-{{- fail (printf "hostPaths.%s is %s, which holds secrets or runtime sockets: name a folder below it" $key $path) -}}
-{{- end -}}
-{{- end -}}
 {{- toYaml $paths -}}
 {{- end }}
 
@@ -25,9 +20,6 @@
 {{- $path := dig "data" "/var/lib/nodenet" .Values.hostPaths -}}
 {{- if and $path (ne $path "none") -}}
 {{- $path = clean $path -}}
-{{- if has $path (list "/" "/etc" "/run" "/var" "/var/run" "/var/lib") -}}
-{{- fail (printf "hostPaths.data is %s, which holds secrets or runtime sockets: name a folder below it" $path) -}}
-{{- end -}}
 {{- if hasPrefix (printf "%s/" (include "nodenet.statePath" .)) (printf "%s/" $path) -}}
 {{- fail (printf "hostPaths.data is %s, which the canary can read through hostPaths.state: name another folder" $path) -}}
 {{- end -}}

@@ -49,7 +49,6 @@ spec:
             - name: GLIBC_TUNABLES
               value: glibc.malloc.mmap_threshold=131072:glibc.malloc.arena_max=1:glibc.malloc.tcache_count=2
             {{- if $data }}
-            {{- /* Not in the file: an older image would refuse the key, and ignores the variable. */}}
             - name: NODENET_DATA_DIR
               value: /var/lib/nodenet
             {{- end }}
@@ -60,13 +59,7 @@ spec:
             {{- with .Values.agent.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          ports:
-            - {name: http, containerPort: {{ .Values.port }}, protocol: TCP}
-            {{- if .Values.mesh.enabled }}
-            # Declared so that the kubelet refuses a pod that asks for them as host ports.
-            - {name: probe-udp, containerPort: {{ .Values.mesh.port }}, protocol: UDP}
-            - {name: probe-tcp, containerPort: {{ .Values.mesh.port }}, protocol: TCP}
-            {{- end }}
+          ports: {{- include "nodenet.agentPorts" . | nindent 12 }}
           # Loopback, and never /healthz: a broken network must not restart the agent or stall its rollout.
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: http, path: /livez}

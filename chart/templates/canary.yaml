@@ -33,8 +33,6 @@ spec:
       annotations: {{- merge dict .Values.canary.podAnnotations $meshAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "nodenet.canaryAccount" . }}
-      # The API server fills in this alias, and a rollback to a chart that names no account would leave it there.
-      serviceAccount: {{ include "nodenet.canaryAccount" . }}
       automountServiceAccountToken: false
       {{- include "nodenet.seLinux" . | nindent 6 }}
       priorityClassName: {{ default $name .Values.canary.priorityClassName }}

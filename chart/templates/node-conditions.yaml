@@ -2,9 +2,6 @@
 {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- fail "nodeConditions.enabled needs Kubernetes 1.30 or later, which can confine each agent to its own Node" }}
 {{- end }}
-{{- if not .Values.mesh.enabled }}
-{{- fail "nodeConditions.enabled needs mesh.enabled: a condition is set only while another node is seen to work" }}
-{{- end }}
 {{- $name := printf "%s-conditions" (include "nodenet.fullname" .) }}
 {{- $labels := include "nodenet.labels" (list . "agent") }}
 {{- $account := include "nodenet.serviceAccount" . }}

@@ -6,14 +6,33 @@
 pub struct Error(pub(super) String);
 
 impl Error {
-    pub(super) fn bad_value(key: &str, value: &str, cause: &str) -> Self {
-        Self(format!("{key}: bad value {}: {cause}", quote(value)))
+    pub(super) fn bad_value(value: &str, cause: &str) -> Self {
+        Self(format!("bad value {}: {cause}", quote(value)))
     }
 
-    /// Says where the setting came from.
+    /// Puts the key, or where it came from, in front.
     pub(super) fn at(self, place: &str) -> Self {
         Self(format!("{place}: {}", self.0))
     }
+}
+
+/// An error that names its key, and has yet to get its line or its flag.
+pub(super) struct Problem {
+    /// The keys and the places in lists that lead to it.
+    pub path: Vec<String>,
+    pub error: Error,
+}
+
+impl Problem {
+    pub fn at(key: &str, error: Error) -> Self {
+        Self { path: key.split('.').map(Into::into).collect(), error: error.at(key) }
+    }
+}
+
+/// A path as a message names it, without the places in lists.
+pub(super) fn key_of(path: &[String]) -> String {
+    let keys: Vec<_> = path.iter().map(String::as_str).filter(|step| step.parse::<usize>().is_err()).collect();
+    if keys.is_empty() { "the file".into() } else { keys.join(".") }
 }
 
 /// The user's text for a message: short, and without the parts of a URL that can hold a secret.
@@ -47,10 +66,9 @@ fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
 }
 
 /// `name` is not among the `known` of its kind. `prefix` is put before both.
-pub(super) fn unknown<'a>(what: &str, prefix: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> Error {
+pub(super) fn unknown(what: &str, prefix: &str, name: &str, known: &[&str]) -> Error {
     const MOST_LISTED: usize = 8;
-    let known: Vec<_> = known.into_iter().collect();
-    let hint = match nearest(name, &known) {
+    let hint = match nearest(name, known) {
         Some(nearest) => format!("did you mean {:?}?", format!("{prefix}{nearest}")),
         None if known.len() <= MOST_LISTED => format!("expected one of {}", known.join(", ")),
         None if what == "finding" => "`nodenet explain` lists them".into(),

@@ -1,30 +1,32 @@
 //! Settings, from flags, `NODENET_*` variables and a YAML file, in that order of precedence.
+//!
+//! Each source becomes a tree of text (`tree`), which serde reads into [`Settings`].
 
 mod args;
-mod declare;
+mod chart_values;
+mod document;
 mod error;
-mod file;
-mod findings;
+mod flag;
+#[rustfmt::skip]
+mod flag_table;
+mod form;
 mod host;
 mod overrides;
 #[cfg(test)]
 mod schema;
 mod selector;
 mod settings;
+mod shape;
 mod target;
 #[cfg(test)]
 mod tests;
+mod tree;
 mod validate;
-mod value;
-mod values;
-mod yaml;
 
 pub use args::SettingsArgs;
+pub use document::Document;
 pub use error::Error;
-#[cfg(any(test, fuzzing))]
-pub use file::apply as apply_file;
-pub use file::read as read_file;
 pub use overrides::selecting;
 pub use settings::*;
 pub use target::{check_targets, parse_target};
-pub use validate::{Document, FileKind, Review};
+pub use validate::{FileKind, MOST_PROBLEMS, guess_kind, validate};

@@ -1,16 +1,21 @@
-//! Changes to findings that hold only on some nodes, or only for a time.
+//! The user's changes to findings, and those that hold only on some nodes or only for a time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use nodenet_core::analysis::selector::Selector;
-use nodenet_core::model::Override;
+use nodenet_core::analysis::selector::{Labels, Selector};
+use nodenet_core::diagnose::catalogue;
+use nodenet_core::model::{FindingOverride, Override, Severity};
+use serde::{Deserialize, Deserializer, de};
 
-use super::value::Parsed;
-use super::yaml::{Misread, Node};
-use super::{Error, findings, selector};
+use super::form::{As, DAY, Form, OneOf, Parsed, Switch, Time};
+use super::selector::NodeSelector;
+use super::shape::{Items, Keys};
+
+pub type Hold = Time<0, DAY>;
 
 pub const MOST_OVERRIDES: usize = 50;
 pub const TIME_FORMS: &str = "a date, or a time with its zone, such as 2027-01-31 or 2027-01-31T18:00:00Z";
@@ -23,34 +28,72 @@ pub struct NodeOverride {
 }
 
 /// The places of those whose selector matches a Node with these labels.
-pub fn selecting(overrides: &[NodeOverride], labels: &BTreeMap<String, String>) -> BTreeSet<usize> {
+pub fn selecting(overrides: &[NodeOverride], labels: &Labels) -> BTreeSet<usize> {
     let selects = |one: &NodeOverride| one.selector.as_ref().is_some_and(|selector| selector.matches(labels));
     overrides.iter().enumerate().filter(|(_, one)| selects(one)).map(|(place, _)| place).collect()
 }
 
-pub fn from_yaml(node: &Node) -> Result<Vec<NodeOverride>, Misread> {
-    let items = node.items("overrides")?;
+pub fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<NodeOverride>, D::Error> {
+    let Items::<Keys<Item>>(items) = Items::deserialize(deserializer)?;
     if items.len() > MOST_OVERRIDES {
-        let cause = format!("overrides: {} are given, and at most {MOST_OVERRIDES} are allowed", items.len());
-        return Err(node.blame(Error(cause)));
+        return Err(de::Error::custom(format!("{} are given, and at most {MOST_OVERRIDES} are allowed", items.len())));
     }
-    items.iter().map(from_map).collect()
+    let convert = |Keys(Item { node_selector, until, findings })| NodeOverride {
+        change: Override { by_label: node_selector.is_some(), until: until.map(|until| until.0), findings },
+        selector: node_selector.map(|selector| selector.0),
+    };
+    Ok(items.into_iter().map(convert).collect())
 }
 
-fn from_map(item: &Node) -> Result<NodeOverride, Misread> {
-    let [nodes, until, changes] = item.fields("overrides", ["nodeSelector", "until", "findings"])?;
-    let changes = changes.node().ok_or_else(|| item.blame(Error("overrides: an item has no `findings`".into())))?;
-    let selector = nodes.node().map(selector::from_yaml).transpose()?;
-    let change =
-        Override { by_label: selector.is_some(), until: until.parse(time)?, findings: findings::from_yaml(changes)? };
-    Ok(NodeOverride { selector, change })
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Item {
+    node_selector: Option<NodeSelector>,
+    until: Option<As<Until>>,
+    #[serde(deserialize_with = "findings")]
+    findings: BTreeMap<String, FindingOverride>,
+}
+
+pub fn findings<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<String, FindingOverride>, D::Error> {
+    let Keys::<BTreeMap<FindingId, Option<Keys<Change>>>>(changes) = Keys::deserialize(deserializer)?;
+    let convert = |Keys(Change { ignore, severity, hold })| FindingOverride {
+        ignore: ignore.is_some_and(|ignore| ignore.0),
+        severity: severity.map(|severity| severity.0),
+        hold: hold.map(|hold| hold.0),
+    };
+    Ok(changes.into_iter().map(|(id, change)| (id.0, change.map(convert).unwrap_or_default())).collect())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Change {
+    ignore: Option<As<Switch>>,
+    severity: Option<As<OneOf<Severity>>>,
+    hold: Option<As<Hold>>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FindingId(String);
+
+impl<'de> Deserialize<'de> for FindingId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        static IDS: LazyLock<Vec<&str>> = LazyLock::new(|| catalogue().map(|finding| finding.id).collect());
+        let id = String::deserialize(deserializer)?;
+        if IDS.contains(&id.as_str()) { Ok(Self(id)) } else { Err(de::Error::unknown_variant(&id, &IDS)) }
+    }
 }
 
 /// A date alone is its first moment in UTC. A time without a zone is refused, since nodes and people differ on it.
-fn time(text: &str) -> Parsed<Timestamp> {
-    let date = || text.parse::<Date>().ok().filter(|_| text.len() == "2027-01-31".len());
-    let time = text.parse().ok().or_else(|| Offset::UTC.to_timestamp(date()?.into()).ok());
-    time.ok_or_else(|| format!("expected {TIME_FORMS}"))
+struct Until;
+
+impl Form for Until {
+    type Value = Timestamp;
+
+    fn parse(text: &str) -> Parsed<Timestamp> {
+        let date = || text.parse::<Date>().ok().filter(|_| text.len() == "2027-01-31".len());
+        let time = text.parse().ok().or_else(|| Offset::UTC.to_timestamp(date()?.into()).ok());
+        time.ok_or_else(|| format!("expected {TIME_FORMS}"))
+    }
 }
 
 #[cfg(test)]
@@ -105,8 +148,8 @@ mod tests {
             ("nodeSelector: 'pool in ()'", "pool=edge"),
             ("nodeSelector: 'a=b,'", "pool=edge"),
             ("nodeSelector: {pool: edge*}", "label's value"),
-            ("nodeSelector: {matchLabels: {a: b}, pool: edge}", "unknown key"),
-            ("nodeSelector: {matchExpressions: [{key: a, operator: In}]}", "needs `values`"),
+            ("nodeSelector: {matchLabels: {a: b}, pool: edge}", "beside matchLabels"),
+            ("nodeSelector: {matchExpressions: [{key: a, operator: In}]}", "needs values"),
             ("nodeSelector: {matchExpressions: [{key: a, operator: Gt, values: ['1']}]}", "NotIn"),
             ("nodeselector: a=b", "did you mean \"nodeSelector\""),
         ] {

@@ -1,15 +1,17 @@
 //! A selector of Nodes, in any of the three forms that Kubernetes has for one.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use nodenet_core::analysis::selector::{Operator, Requirement, Selector};
 use regex_lite::Regex;
+use serde::Deserialize;
 
 use super::Error;
-use super::value::Parsed;
-use super::yaml::{Misread, Node};
+use super::error::quote;
+use super::form::{As, Choice, Form, OneOf, Parsed};
+use super::shape::{Items, Keys, TextOrKeys};
 
-const KEY: &str = "overrides.nodeSelector";
 pub const LONGEST_TEXT: usize = 4096;
 pub const TEXT_FORMS: &str = "a label selector as kubectl takes it, such as pool=edge or zone in (a,b),!spot";
 /// A label's value, or its key after the prefix.
@@ -34,83 +36,105 @@ static LABEL_KEY: LazyLock<Regex> = LazyLock::new(|| compiled(&format!("^{}$", k
 static LABEL_VALUE: LazyLock<Regex> = LazyLock::new(|| compiled(&format!("^(?:{NAME})?$")));
 static FIRST_REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| compiled(&format!("^{}(,|$)", requirement_pattern())));
 
-pub fn from_yaml(node: &Node) -> Result<Selector, Misread> {
-    let is_structured = |(name, _): &(String, Node)| ["matchLabels", "matchExpressions"].contains(&name.as_str());
-    let expressions = if node.text(KEY).is_ok() {
-        node.parse(KEY, from_text)?
-    } else if node.entries(KEY)?.iter().any(is_structured) {
-        let [labels, requirements] = node.fields(KEY, ["matchLabels", "matchExpressions"])?;
-        let mut expressions = labels.node().map_or(Ok(Vec::new()), from_labels)?;
-        for item in requirements.node().map_or(Ok(&[][..]), |list| list.items(KEY))? {
-            expressions.push(from_requirement(item)?);
-        }
-        expressions
-    } else {
-        from_labels(node)?
-    };
-    if expressions.is_empty() {
-        return Err(node.blame(Error(format!("{KEY}: it is empty; leave it out to mean every node"))));
-    }
-    Ok(Selector { match_expressions: expressions, ..Selector::default() })
+#[derive(Deserialize)]
+#[serde(try_from = "TextOrKeys<Written>")]
+pub struct NodeSelector(pub Selector);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Written {
+    match_labels: Option<Keys<BTreeMap<String, As<LabelValue>>>>,
+    match_expressions: Option<Items<Keys<Expression>>>,
+    /// As in a pod's `nodeSelector`.
+    #[serde(flatten)]
+    plain: BTreeMap<String, As<LabelValue>>,
 }
 
-fn from_text(mut text: &str) -> Parsed<Vec<Requirement>> {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Expression {
+    key: As<LabelKey>,
+    operator: As<OneOf<Operator>>,
+    values: Option<Items<As<LabelValue>>>,
+}
+
+impl TryFrom<TextOrKeys<Written>> for NodeSelector {
+    type Error = Error;
+
+    fn try_from(written: TextOrKeys<Written>) -> Result<Self, Error> {
+        let selector = match written {
+            TextOrKeys::Text(text) => from_text(text.trim()).map_err(|cause| Error::bad_value(&text, &cause))?,
+            TextOrKeys::Keys(keys) => from_keys(keys)?,
+        };
+        if selector.is_empty() {
+            return Err(Error("it is empty; leave it out to mean every node".into()));
+        }
+        selector.check().map(|()| Self(selector)).map_err(Error)
+    }
+}
+
+fn from_keys(Written { match_labels, match_expressions, plain }: Written) -> Result<Selector, Error> {
+    if let Some(key) = plain.keys().next().filter(|_| match_labels.is_some() || match_expressions.is_some()) {
+        return Err(Error(format!("unknown key {} beside matchLabels or matchExpressions", quote(key))));
+    }
+    let mut selector = Selector::default();
+    for (key, As(value)) in match_labels.map_or(plain, |labels| labels.0) {
+        selector.match_labels.insert(LabelKey::parse(&key).map_err(|cause| Error::bad_value(&key, &cause))?, value);
+    }
+    for Keys(Expression { key, operator, values }) in match_expressions.into_iter().flat_map(|list| list.0) {
+        let values = values.into_iter().flat_map(|list| list.0).map(|value| value.0).collect();
+        selector.match_expressions.push(Requirement { key: key.0, operator: operator.0, values });
+    }
+    Ok(selector)
+}
+
+fn from_text(mut text: &str) -> Parsed<Selector> {
     if text.len() > LONGEST_TEXT {
         return Err(format!("expected at most {LONGEST_TEXT} characters"));
     }
-    let mut expressions = Vec::new();
+    let mut selector = Selector::default();
     let mut has_more = !text.is_empty();
     while has_more {
         let found = FIRST_REQUIREMENT.captures(text).ok_or_else(|| format!("expected {TEXT_FORMS}"))?;
         let part = |number| found.get(number).map_or("", |part| part.as_str());
-        let (key, values) = (part(2).to_owned(), part(6).split(',').map(|value| value.trim().to_owned()));
+        let values = |number| part(number).split(',').map(|value| value.trim().to_owned()).collect();
         let (key, operator, values) = match (part(3), part(5)) {
-            ("=" | "==", _) => (key, Operator::In, vec![part(4).into()]),
-            ("!=", _) => (key, Operator::NotIn, vec![part(4).into()]),
-            (_, "in") => (key, Operator::In, values.collect()),
-            (_, "notin") => (key, Operator::NotIn, values.collect()),
-            _ if key.is_empty() => (part(1).into(), Operator::DoesNotExist, Vec::new()),
-            _ => (key, Operator::Exists, Vec::new()),
+            ("=" | "==", _) => (part(2), Operator::In, values(4)),
+            ("!=", _) => (part(2), Operator::NotIn, values(4)),
+            (_, "in") => (part(2), Operator::In, values(6)),
+            (_, "notin") => (part(2), Operator::NotIn, values(6)),
+            _ if part(2).is_empty() => (part(1), Operator::DoesNotExist, Vec::new()),
+            _ => (part(2), Operator::Exists, Vec::new()),
         };
-        expressions.push(Requirement { key, operator, values });
+        selector.match_expressions.push(Requirement { key: key.into(), operator, values });
         (has_more, text) = (part(7) == ",", &text[part(0).len()..]);
     }
-    Ok(expressions)
+    Ok(selector)
 }
 
-fn from_labels(node: &Node) -> Result<Vec<Requirement>, Misread> {
-    let equal = |(key, value): &(String, Node)| {
-        let key = label_key(key).map_err(|cause| value.blame(Error::bad_value(KEY, key, &cause)))?;
-        Ok(Requirement { key, operator: Operator::In, values: vec![value.parse(KEY, label_value)?] })
-    };
-    node.entries(KEY)?.iter().map(equal).collect()
+impl Choice for Operator {
+    const WORDS: &[(&str, Self)] =
+        &[("In", Self::In), ("NotIn", Self::NotIn), ("Exists", Self::Exists), ("DoesNotExist", Self::DoesNotExist)];
 }
 
-fn from_requirement(item: &Node) -> Result<Requirement, Misread> {
-    let refuse = |cause: &str| item.blame(Error(format!("{KEY}: {cause}")));
-    let [key, operator, values] = item.fields(KEY, ["key", "operator", "values"])?;
-    let key = key.parse(label_key)?.ok_or_else(|| refuse("an expression has no `key`"))?;
-    let values = values.node().map_or(Ok(&[][..]), |list| list.items(KEY))?;
-    let values = values.iter().map(|value| value.parse(KEY, label_value)).collect::<Result<Vec<_>, _>>()?;
-    match (operator.node().map_or(Ok(""), |operator| operator.text(KEY))?, values.is_empty()) {
-        ("In", false) => Ok(Requirement { key, operator: Operator::In, values }),
-        ("NotIn", false) => Ok(Requirement { key, operator: Operator::NotIn, values }),
-        ("Exists", true) => Ok(Requirement { key, operator: Operator::Exists, values }),
-        ("DoesNotExist", true) => Ok(Requirement { key, operator: Operator::DoesNotExist, values }),
-        (operator @ ("In" | "NotIn"), true) => Err(refuse(&format!("{operator} needs `values`"))),
-        (operator @ ("Exists" | "DoesNotExist"), false) => Err(refuse(&format!("{operator} takes no `values`"))),
-        _ => Err(refuse("expected one of the operators In, NotIn, Exists, DoesNotExist")),
+struct LabelKey;
+
+impl Form for LabelKey {
+    type Value = String;
+
+    fn parse(text: &str) -> Parsed<String> {
+        let expected = "expected a label's key, such as example.org/pool";
+        LABEL_KEY.is_match(text).then(|| text.into()).ok_or_else(|| expected.into())
     }
 }
 
-fn label_key(text: &str) -> Parsed<String> {
-    LABEL_KEY
-        .is_match(text)
-        .then(|| text.into())
-        .ok_or_else(|| "expected a label's key, such as example.org/pool".into())
-}
+struct LabelValue;
 
-fn label_value(text: &str) -> Parsed<String> {
-    let expected = "expected a label's value: at most 63 letters and digits, with . - or _ between them";
-    LABEL_VALUE.is_match(text).then(|| text.into()).ok_or_else(|| expected.into())
+impl Form for LabelValue {
+    type Value = String;
+
+    fn parse(text: &str) -> Parsed<String> {
+        let expected = "expected a label's value: at most 63 letters and digits, with . - or _ between them";
+        LABEL_VALUE.is_match(text).then(|| text.into()).ok_or_else(|| expected.into())
+    }
 }

@@ -3,11 +3,12 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use nodenet_core::model::{Family, Severity, Target, TargetHost, TargetKind, Vantage};
+use serde::{Deserialize, Deserializer, de};
 
 use super::Error;
 use super::error::quote;
-use super::value::{self, Parsed};
-use super::yaml::{Misread, Node};
+use super::form::{self, As, DnsName, Form, ObjectName, OneOf, Parsed, ServiceName};
+use super::shape::{Items, TextOrKeys};
 
 pub const MOST_TARGETS: usize = 50;
 pub const LONGEST_TARGET: usize = 2048;
@@ -15,87 +16,102 @@ pub const FORMS: &str = "expected a DNS name, host:port, an http or https URL, o
 
 /// A target with the default name, severity and vantage.
 pub fn parse_target(text: &str) -> Result<Target, Error> {
-    parse(text.trim()).map_err(|cause| Error::bad_value("target", text, &cause))
+    parse(text.trim()).map_err(|cause| Error::bad_value(text, &cause).at("target"))
 }
 
 /// The rules that span the list.
 pub fn check_targets(targets: &[Target]) -> Result<(), Error> {
-    check_count(targets.len())?;
-    for (index, target) in targets.iter().enumerate() {
-        if targets[..index].iter().any(|earlier| earlier.name == target.name) {
-            let name = quote(&target.name);
-            return Err(Error(format!("targets: two are named {name}; drop one, or give each its own `name`")));
-        }
-    }
-    Ok(())
+    check_count(targets.len()).map_err(|cause| Error(cause).at("targets"))?;
+    first_namesake(targets).map_or(Ok(()), |(_, error)| Err(error))
 }
 
-fn check_count(count: usize) -> Result<(), Error> {
+/// The place of the first that is named as an earlier one.
+pub fn first_namesake(targets: &[Target]) -> Option<(usize, Error)> {
+    let place = (0..targets.len()).find(|&place| targets[..place].iter().any(|it| it.name == targets[place].name))?;
+    let name = quote(&targets[place].name);
+    Some((place, Error(format!("targets: two are named {name}; drop one, or give each its own `name`"))))
+}
+
+fn check_count(count: usize) -> Parsed<()> {
     if count > MOST_TARGETS {
-        return Err(Error(format!("targets: {count} are given, and at most {MOST_TARGETS} are allowed")));
+        return Err(format!("{count} are given, and at most {MOST_TARGETS} are allowed"));
     }
     Ok(())
 }
 
-pub fn from_list(text: &str) -> Result<Vec<Target>, Error> {
+/// The targets in a flag or a variable.
+pub fn split(text: &str) -> Result<Vec<&str>, Error> {
     // A comma in a password or a query splits a URL, so the whole list is quoted, which hides both.
-    let targets = value::items(text).map(parse).collect::<Parsed<Vec<_>>>();
-    let targets = targets.map_err(|cause| Error::bad_value("targets", text, &cause))?;
-    check_targets(&targets).map(|()| targets)
+    let checked = form::items(text).map(|item| parse(item).map(|_| item)).collect::<Parsed<_>>();
+    checked.map_err(|cause| Error::bad_value(text, &cause).at("targets"))
 }
 
-pub fn from_yaml(node: &Node) -> Result<Vec<Target>, Misread> {
-    let items = node.items("targets")?;
-    check_count(items.len()).map_err(|error| node.blame(error))?;
-    let mut targets = Vec::new();
-    for item in items {
-        targets.push(if item.text("targets").is_ok() { item.parse("targets", parse)? } else { from_map(item)? });
-        check_targets(&targets).map_err(|error| item.blame(error))?;
-    }
-    Ok(targets)
+pub fn list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Target>, D::Error> {
+    let Items::<Item>(items) = Items::deserialize(deserializer)?;
+    check_count(items.len()).map_err(de::Error::custom)?;
+    Ok(items.into_iter().map(|item| item.0).collect())
 }
 
-fn from_map(item: &Node) -> Result<Target, Misread> {
-    // A space after the colon turns `host:port` into a key with a value.
-    if let [(host, port)] = item.entries("targets")?
-        && let Ok(port) = port.text("targets")
-        && host != "name"
-        && host != "target"
-        && value::port(port).is_ok()
-    {
-        let joined = quote(&format!("{host}:{port}"));
-        return Err(item.blame(Error(format!("targets: write {joined}, with no space after the colon"))));
-    }
-    let [target, own_name, severity, vantage, family] =
-        item.fields("targets", ["target", "name", "severity", "vantage", "family"])?;
-    let target = target.parse(parse)?.ok_or_else(|| item.blame(Error("targets: an item has no `target`".into())))?;
-    Ok(Target {
-        name: own_name.parse(name)?.unwrap_or(target.name.into()).into(),
-        severity: severity.parse(value::severity)?.unwrap_or(target.severity),
-        vantage: vantage.parse(value::vantage)?.unwrap_or(target.vantage),
-        family: family.parse(|text| family_for(&target.kind, text))?,
-        kind: target.kind,
-    })
+#[derive(Deserialize)]
+#[serde(try_from = "TextOrKeys<LongForm>")]
+struct Item(Target);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LongForm {
+    target: As<ShortForm>,
+    name: Option<As<TargetName>>,
+    severity: Option<As<OneOf<Severity>>>,
+    vantage: Option<As<OneOf<Vantage>>>,
+    family: Option<As<OneOf<Family>>>,
 }
 
-fn name(text: &str) -> Parsed<String> {
-    if (1..=253).contains(&text.len()) && !text.contains(char::is_control) {
-        Ok(text.into())
-    } else {
-        Err("expected one line of at most 253 characters".into())
-    }
-}
+impl TryFrom<TextOrKeys<LongForm>> for Item {
+    type Error = Error;
 
-fn family_for(kind: &TargetKind, text: &str) -> Parsed<Family> {
-    let family = value::family(text)?;
-    match kind {
-        TargetKind::Tcp { host: TargetHost::Address(address), .. }
-        | TargetKind::Http { host: TargetHost::Address(address), .. }
-            if Family::of(*address) != family =>
+    fn try_from(item: TextOrKeys<LongForm>) -> Result<Self, Error> {
+        let LongForm { target: As(target), name, severity, vantage, family } = match item {
+            TextOrKeys::Text(text) => return parse(text.trim()).map(Self).map_err(|it| Error::bad_value(&text, &it)),
+            TextOrKeys::Keys(long_form) => long_form,
+        };
+        if let Some(As(family)) = family
+            && let TargetKind::Tcp { host, .. } | TargetKind::Http { host, .. } = &target.kind
+            && let TargetHost::Address(address) = host
+            && Family::of(*address) != family
         {
-            Err(format!("{address} is not an {family} address"))
+            return Err(Error(format!("{address} is not an {family} address, as `family` asks")));
         }
-        _ => Ok(family),
+        Ok(Self(Target {
+            name: name.map_or(target.name, |name| name.0.into()),
+            severity: severity.map_or(target.severity, |severity| severity.0),
+            vantage: vantage.map_or(target.vantage, |vantage| vantage.0),
+            family: family.map(|family| family.0),
+            kind: target.kind,
+        }))
+    }
+}
+
+struct TargetName;
+
+impl Form for TargetName {
+    type Value = String;
+
+    fn parse(text: &str) -> Parsed<String> {
+        if (1..=253).contains(&text.len()) && !text.contains(char::is_control) {
+            Ok(text.into())
+        } else {
+            Err("expected one line of at most 253 characters".into())
+        }
+    }
+}
+
+struct ShortForm;
+
+impl Form for ShortForm {
+    type Value = Target;
+
+    fn parse(text: &str) -> Parsed<Target> {
+        parse(text)
     }
 }
 
@@ -139,9 +155,9 @@ fn url(scheme: &str, rest: &str) -> Parsed<TargetKind> {
 
 fn service(text: &str) -> Parsed<TargetKind> {
     let (service, port) = text.split_once(':').ok_or(FORMS)?;
-    let service = value::service(service).map_err(|_| FORMS)?;
+    let service = ServiceName::parse(service).map_err(|_| FORMS)?;
     let numbered = port.bytes().all(|byte| byte.is_ascii_digit());
-    let port = if numbered { value::port(port)?.to_string() } else { value::label(port)? };
+    let port = if numbered { form::port(port)?.to_string() } else { ObjectName::parse(port)? };
     Ok(TargetKind::Service { service: service.into(), port: port.into() })
 }
 
@@ -158,8 +174,8 @@ fn host_and_port(text: &str) -> Parsed<(TargetHost, Option<u16>)> {
         let (host, port) = text.split_once(':').map_or((text, None), |(host, port)| (host, Some(port)));
         match host.parse::<IpAddr>() {
             Ok(address) => (TargetHost::Address(address), port),
-            Err(_) => (TargetHost::Name(value::dns_name(host).map_err(|_| FORMS)?.into()), port),
+            Err(_) => (TargetHost::Name(DnsName::parse(host).map_err(|_| FORMS)?.into()), port),
         }
     };
-    Ok((host, port.map(value::port).transpose()?))
+    Ok((host, port.map(form::port).transpose()?))
 }

@@ -3,8 +3,6 @@ use std::time::Duration;
 use clap::Parser;
 use nodenet_core::model::{DiagnosisSettings, Family, Severity, TargetHost, TargetKind, Vantage};
 
-use super::args::all_settings;
-use super::declare::{flag, variable};
 use super::*;
 
 const FULL: &str = include_str!("../../fuzz/seeds/settings/full");
@@ -22,8 +20,7 @@ fn load(flags: &[&str], variables: &[(&str, &str)]) -> Result<Settings, String> 
 }
 
 pub fn from_file(text: impl AsRef<[u8]>) -> Result<Settings, String> {
-    let mut settings = Settings::default();
-    apply_file("c.yaml", text.as_ref(), &mut settings).map(|()| settings).map_err(|error| error.to_string())
+    Document::parse("c.yaml", text.as_ref()).and_then(|file| file.settings()).map_err(|error| error.to_string())
 }
 
 #[track_caller]
@@ -39,6 +36,16 @@ fn flags_override_variables_which_override_the_file() {
     let config = ("NODENET_CONFIG", file.path().to_str().unwrap());
     let settings = load(&["--port", "3"], &[config, ("NODENET_PORT", "2"), ("NODENET_KUBE_PROXY_PORT", "2")]).unwrap();
     assert_eq!((settings.port, settings.kube_proxy_port, settings.mesh.peers), (3, 2, 1));
+}
+
+#[test]
+fn a_flag_replaces_a_list_and_only_the_findings_that_it_names() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, FULL).unwrap();
+    let flags = ["--config", file.path().to_str().unwrap(), "--targets", "a.example", "--findings", "dns-lossy: {}"];
+    let settings = load(&flags, &[]).unwrap();
+    assert_eq!((settings.targets.len(), settings.findings["dns-lossy"].hold), (1, None));
+    assert!(settings.findings["pool-too-small"].ignore);
 }
 
 #[test]
@@ -75,6 +82,7 @@ fn the_file_reads_the_same_however_it_was_saved() {
         FULL.replace('\n', "\r\n"),
         format!("\u{feff}{FULL}"),
         format!("---\n{FULL}\n\n"),
+        format!("---\n# nothing\n---\n{FULL}---\n"),
         FULL.trim_end().to_owned(),
         FULL.replace('\n', " \t# note\n"),
         FULL.replace("true", "True").replace("critical", "CRITICAL").replace("ipv6", "IPv6"),
@@ -93,11 +101,14 @@ fn a_bad_value_is_named_with_its_key_and_place() {
     assert_refused(load(&["--port", "-1"], &[]), &["port", "\"-1\""]);
     assert_refused(load(&[], &[("NODENET_MESH_PEERS", "many")]), &["NODENET_MESH_PEERS", "mesh.peers", "\"many\""]);
     assert_refused(load(&["--port", "9978"], &[]), &["mesh.port", "9978"]);
-    assert_refused(load(&["--config", "/no/such.yaml"], &[]), &["config", "/no/such.yaml"]);
+    assert_refused(load(&["--config", "/no/such.yaml"], &[]), &["cannot read /no/such.yaml"]);
     for (text, parts) in [
         ("port: 1\npool:\n  nearlyFullPercent: 101\n", &["c.yaml, line 3", "pool.nearlyFullPercent", "\"101\""][..]),
         ("api:\n  addresses: ['fd00::1:6443']", &["line 2", "api.addresses", "fd00::1:6443"]),
         ("canary: true", &["line 1", "canary", "keys"]),
+        ("canary: [true]", &["line 1", "canary: expected keys", "a list"]),
+        ("port: 1\ncni.confDir: etc", &["line 2", "cni.confDir", "absolute"]),
+        ("port: 1\n---\nport: 2\n", &["line 3", "second YAML document"]),
         ("port: [1]", &["port", "a list"]),
         ("port: 1\nport: 2\n", &["line 2", "port"]),
         ("log:\n\tformat: json\n", &["line 2", "tab"]),
@@ -227,25 +238,4 @@ fn diagnosis_has_the_same_defaults() {
     assert_eq!(Settings::default().for_diagnosis().leak_grace, DiagnosisSettings::default().leak_grace);
     assert_eq!(Settings::default().pool.nearly_full_percent, DiagnosisSettings::default().nearly_full_percent);
     assert_eq!(Settings::default().pool.bridges, DiagnosisSettings::default().counted_bridges);
-}
-
-#[test]
-fn the_manuals_table_of_settings_is_generated() {
-    const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference/settings.md");
-    const HEAD: &str = "| Key | Flag | Variable | Default | Meaning |\n|---|---|---|---|---|\n";
-    let row = |(key, _, meaning, default): (&str, _, &str, &str)| {
-        let default =
-            if default.is_empty() || default == value::HOST_NAME { default.into() } else { format!("`{default}`") };
-        format!("| `{key}` | `--{}` | `{}` | {default} | {meaning} |\n", flag(key), variable(key))
-    };
-    let manual = std::fs::read_to_string(PATH).unwrap();
-    let (before, rest) = manual.split_once(HEAD).unwrap();
-    let after = rest.split_once("\n\n").unwrap().1;
-    let current = format!("{before}{HEAD}{}\n{after}", all_settings().map(row).collect::<String>());
-    if std::env::var_os("GENERATE").is_some() {
-        return std::fs::write(PATH, current).unwrap();
-    }
-    assert!(manual == current, "run `make schema`, which is `GENERATE=1 cargo test -p nodenet --lib is_generated`");
-    let example = manual.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
-    assert_ne!(from_file(example).unwrap(), Settings::default());
 }

@@ -1,16 +1,12 @@
 //! Everything that is wrong with a settings file or a file of chart values.
 
-use std::sync::LazyLock;
-
 use serde_json::Value;
 
-use super::args::all_settings;
-use super::yaml::{Misread, Node};
-use super::{Error, Settings, file, values};
+use super::flag::{is_section, is_setting};
+use super::{Document, Error, Settings, chart_values, tree};
 
-#[expect(clippy::expect_used, reason = "it is built in, and tests read it")]
-static SCHEMA: LazyLock<Value> =
-    LazyLock::new(|| serde_json::from_str(include_str!("../../chart/values.schema.json")).expect("the schema is JSON"));
+/// After one more than this, the search may stop.
+pub const MOST_PROBLEMS: usize = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum FileKind {
@@ -20,39 +16,35 @@ pub enum FileKind {
     Values,
 }
 
-pub struct Document<'a> {
-    name: &'a str,
-    root: Node,
+/// By a key that only one kind has. A file with none is valid as settings if it is valid as values.
+pub fn guess_kind(document: &Document) -> Option<FileKind> {
+    let mut keys: Vec<(String, &Value)> = Vec::new();
+    for (name, value) in document.written.as_object()? {
+        match value.as_object().filter(|_| is_section(name)) {
+            Some(section) => keys.extend(section.iter().map(|(key, value)| (format!("{name}.{key}"), value))),
+            None => keys.push((name.clone(), value)),
+        }
+    }
+    // `canary.service` is a name for the agent, and a section in the chart.
+    keys.retain(|(key, _)| !is_section(key) && !chart_values::passes_on(key));
+    let is_the_agents = |(key, value): &(String, &Value)| is_setting(key) && !value.is_object();
+    if keys.iter().any(|entry| !is_the_agents(entry) && chart_values::has(&entry.0)) {
+        return Some(FileKind::Values);
+    }
+    let has_dotted_key = document.written.as_object()?.keys().any(|key| key.contains('.') && is_setting(key));
+    (has_dotted_key || keys.iter().any(is_the_agents)).then_some(FileKind::Settings)
 }
 
-pub struct Review {
-    /// What the agent would be given, as far as it could be read.
-    pub settings: Settings,
-    /// In the order of their lines.
-    pub problems: Vec<Error>,
-    /// How many of its top keys this kind of file has, which tells what a faulty file was meant to be.
-    pub known_keys: usize,
-}
-
-impl<'a> Document<'a> {
-    pub fn parse(name: &'a str, bytes: &[u8]) -> Result<Self, Error> {
-        file::parse(name, bytes).map(|root| Self { name, root })
+/// What the agent would be given, or the first problem of each key in the order of their lines.
+pub fn validate(document: &Document, kind: FileKind) -> Result<Settings, Vec<Error>> {
+    let (settings, mut problems) = match kind {
+        FileKind::Settings => tree::read_past_problems(tree::nested(&document.written), MOST_PROBLEMS + 1),
+        FileKind::Values => chart_values::check(&document.typed),
+    };
+    problems.extend(settings.check_ports().err());
+    if problems.is_empty() {
+        return Ok(settings);
     }
-
-    pub fn review(&self, kind: FileKind) -> Review {
-        let mut settings = Settings::default();
-        let mut misreads = match kind {
-            FileKind::Settings => file::apply_section("", &self.root, &mut settings),
-            FileKind::Values => values::check(&SCHEMA, &self.root, &mut settings),
-        };
-        let is_known = |key: &str| match kind {
-            FileKind::Settings => all_settings().any(|(known, ..)| known.split('.').next() == Some(key)),
-            FileKind::Values => SCHEMA["properties"].get(key).is_some(),
-        };
-        let known_keys = self.root.entries("").unwrap_or_default().iter().filter(|(key, _)| is_known(key)).count();
-        misreads.sort_by_key(|misread| misread.line);
-        let problems = misreads.into_iter().map(|misread: Misread| misread.in_file(self.name));
-        let problems = problems.chain(settings.check_ports().err().map(|error| error.at(self.name))).collect();
-        Review { settings, problems, known_keys }
-    }
+    problems.sort_by_cached_key(|problem| document.line(&problem.path));
+    Err(problems.into_iter().map(|problem| document.locate(problem)).collect())
 }

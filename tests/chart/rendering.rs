@@ -113,14 +113,12 @@ fn the_roles_for_people_only_read_and_can_be_left_out() -> Result<()> {
 fn the_right_to_set_conditions_is_opt_in_and_never_comes_without_its_policy() -> Result<()> {
     let has = |release: &Release, kind| release.find(kind, "nodenet-conditions").is_some();
     let usual = Release::with("nodeConditions: {after: 5m}")?;
-    assert!(!has(&usual, "ClusterRole") && usual.settings()?["nodeConditions"].is_null());
+    assert!(!has(&usual, "ClusterRole") && usual.settings()?["nodeConditions"]["enabled"] == false);
     for (values, has_role) in [("", true), ("rbac: {create: false}", false)] {
         let release = Release::with(&format!("nodeConditions: {{enabled: true}}\n{values}"))?;
         assert!(has(&release, "ValidatingAdmissionPolicy") && has(&release, "ValidatingAdmissionPolicyBinding"));
         assert_eq!(has(&release, "ClusterRole"), has_role);
     }
-    let error = template("nodenet", "{nodeConditions: {enabled: true}, mesh: {enabled: false}}").unwrap_err();
-    assert!(error.to_string().contains("needs mesh.enabled"), "{error}");
     Ok(())
 }
 

@@ -18,7 +18,8 @@ fn refusal_by_validate(values: &str) -> Result<Option<String>> {
 
 #[test]
 #[ignore = "needs helm"]
-fn helm_and_validate_refuse_what_would_stop_the_agent() -> Result<()> {
+fn helm_and_validate_refuse_the_same_values_by_name() -> Result<()> {
+    let too_many = format!("targets: [{}]", (0..51).map(|n| format!("t{n}.example,")).collect::<String>());
     for (values, key) in [
         ("findings: {pool-to-small: {ignore: true}}", "pool-to-small"),
         ("targets: [shop/good]", "namespace/service:port"),
@@ -39,6 +40,36 @@ fn helm_and_validate_refuse_what_would_stop_the_agent() -> Result<()> {
         ("nameOverride: no", "nameOverride"),
         ("commonLabels: {tier: 1}", "tier"),
         ("imagePullSecrets: [{}]", "name"),
+        ("canery: {enabled: false}", "canery"),
+        ("platform: open-shift", "platform"),
+        ("port: 70000", "port"),
+        ("port: 9978", "mesh.port"),
+        ("interval: 5", "interval"),
+        ("image: {digest: abc}", "digest"),
+        ("hostPaths: {cniConf: etc/cni}", "cniConf"),
+        ("hostPaths: {cniData: /var/lib/}", "cniData"),
+        ("hostPaths: {data: /var/lib/}", "hold secrets"),
+        ("hostPaths: {data: /run/nodenet/data}", "hostPaths.data"),
+        ("api: {addresses: ['fd00::1:6443']}", "addresses"),
+        ("findings: {dns-lossy: {severity: fatal}}", "severity"),
+        ("targets: [{name: db}]", "target"),
+        ("agent: {maxUnavailable: 0%}", "maxUnavailable"),
+        ("alerts: {critical: {for: soon}}", "for"),
+        ("serviceAccount: {create: false}", "serviceAccount.create is false"),
+        ("{nodeConditions: {enabled: true}, mesh: {enabled: false}}", "needs mesh.enabled"),
+        ("{nodeConditions: {enabled: true}, mesh: {enabled: null}}", "needs mesh.enabled"),
+        ("{port: 9978, mesh: {enabled: false}}", "mesh.port"),
+        ("hostPaths: {flannel: /var//./run}", "hold secrets"),
+        ("hostPaths: {flannel: /run/flannel/..}", "hold secrets"),
+        ("hostPaths: {resolvConf: /}", "hold secrets"),
+        ("{security: {nonRoot: true}, hostPaths: {data: /dev/shm/nodenet/a}}", "hostPaths.state"),
+        ("hostPaths: {state: /var/lib}", "hostPaths.state"),
+        ("history: {maxSize: 2GiB}", "maxSize"),
+        ("findings: {dns-lossy: null}", "dns-lossy"),
+        ("agent: {replicas: null}", "replicas"),
+        ("mesh: null", "mesh"),
+        ("nameOverride: 1e3", "nameOverride"),
+        (&too_many, "targets"),
     ] {
         let error = template("nodenet", values).expect_err(values).to_string();
         assert!(error.contains(key), "{values}: {error}");
@@ -50,31 +81,19 @@ fn helm_and_validate_refuse_what_would_stop_the_agent() -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
-fn bad_values_are_refused_by_name() {
-    let too_many = format!("targets: [{}]", (0..51).map(|n| format!("t{n}.example,")).collect::<String>());
-    let cases = [
-        ("canery: {enabled: false}", "canery"),
-        ("platform: open-shift", "platform"),
-        ("port: 70000", "port"),
-        ("port: 9978", "mesh.port"),
-        ("interval: 5", "interval"),
-        ("image: {digest: abc}", "digest"),
-        ("hostPaths: {cniConf: etc/cni}", "cniConf"),
-        ("hostPaths: {cniData: /var/lib/}", "hostPaths.cniData"),
-        ("hostPaths: {data: /var/lib/}", "hostPaths.data"),
-        ("hostPaths: {data: /run/nodenet/data}", "hostPaths.data"),
-        ("api: {addresses: ['fd00::1:6443']}", "addresses"),
-        ("findings: {dns-lossy: {severity: fatal}}", "severity"),
-        ("targets: [{name: db}]", "target"),
-        ("agent: {maxUnavailable: 0%}", "maxUnavailable"),
-        ("alerts: {critical: {for: soon}}", "for"),
-        ("serviceAccount: {create: false}", "serviceAccount.name"),
-        (&too_many, "targets"),
-    ];
-    for (values, key) in cases {
-        let error = template("nodenet", values).expect_err(values).to_string();
-        assert!(error.contains(key), "{values}: {error}");
+fn helm_and_validate_take_the_same_values() -> Result<()> {
+    for values in [
+        "---\ninterval: 5s\n---\n",
+        "{probeEgress: n, port: 9_000, interval: null, history: null}",
+        "{nodeConditions: {enabled: true, after: 0h 10s}, dns: {service: ''}}",
+        "{nodeConditions: {enabled: false}, mesh: {enabled: false}}",
+        "serviceAccount: {create: false, name: own}",
+        "hostPaths: {flannel: /var/run/flannel, cniData: /etcetera, data: /run/nodenet-data}",
+    ] {
+        template("nodenet", values)?;
+        assert_eq!(refusal_by_validate(values)?, None, "{values}");
     }
+    Ok(())
 }
 
 /// Runs in an empty network namespace, since `check` would probe the targets.

@@ -8,7 +8,7 @@ fn the_projects_own_files_and_the_released_ones_are_valid() {
     let validate = |name: &str| Machine::bare().run(&["validate", &path(name)]).exits(0);
     validate("chart/values.yaml").prints("valid as chart values");
     validate("tests/released/3e29454/values.yaml").prints("valid as chart values");
-    validate("tests/released/3e29454/every-setting.yaml").prints("valid as a settings file, but not as chart values");
+    validate("tests/released/3e29454/every-setting.yaml").prints("valid as a settings file");
 }
 
 #[test]
@@ -35,6 +35,18 @@ fn the_kind_comes_from_the_flag_the_name_or_the_keys() {
     machine.run(&["validate", "--as", "values", "a.yaml"]).exits(2).complains("nodeName");
     machine.run(&["validate", "--as", "settings", "my-values.yaml"]).exits(0);
     machine.run(&["validate", "my-values.yaml", "a.yaml"]).exits(2).complains("nodeName").prints("a.yaml: valid");
+}
+
+#[test]
+fn a_file_whose_keys_fit_both_kinds_must_pass_helm() {
+    let machine = Machine::bare();
+    machine.write("a.yaml", "mesh: {enabled: false}\nnodeConditions:\n  enabled: true\n");
+    machine
+        .run(&["validate", "a.yaml"])
+        .exits(2)
+        .complains("line 3: nodeConditions.enabled")
+        .complains("--as settings");
+    machine.run(&["validate", "--as", "settings", "a.yaml"]).exits(0);
 }
 
 #[test]

@@ -126,7 +126,9 @@ fn unwrap_base64(text: &mut Option<String>) {
 
 /// The parser goes on to quote the lines around a mistake, and they may hold a token or a key.
 fn first_line(error: &KubeconfigError) -> String {
-    error.to_string().lines().next().unwrap_or_default().to_owned()
+    let line = error.to_string().lines().next().unwrap_or_default().to_owned();
+    // The crate has no option to read null as empty, as kubectl does.
+    line.replace("expected mapping start", "expected keys with values; in place of a `null` there, write `{}`")
 }
 
 #[cfg(test)]
@@ -162,6 +164,14 @@ mod tests {
                 "{cause}"
             );
         }
+    }
+
+    #[tokio::test]
+    async fn a_null_that_only_kubectl_takes_is_named_with_its_line_and_a_remedy_that_works() {
+        let user = |config| format!("auth-provider: {{name: gcp, config: {config}}}");
+        let cause = read("server: 'https://127.0.0.1'", &user("null"), &[]).await.unwrap_err();
+        assert!(cause.contains("line 4") && cause.contains("in place of a `null` there, write `{}`"), "{cause}");
+        read("server: 'https://127.0.0.1'", &user("{}"), &[]).await.unwrap();
     }
 
     #[tokio::test]

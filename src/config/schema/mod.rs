@@ -1,72 +1,111 @@
-//! Generates the part of the chart's schema that describes the agent's settings, and tests it against their parsers.
+//! `make schema`: writes the files that follow from [`Settings`]. Without `GENERATE`, tests that they are current.
+//!
+//! The chart's schema is `chart_only.json` here, and every setting that has a default in chart/values.yaml.
 
-mod definitions;
+mod forms;
+mod nested;
 mod patterns;
 mod tests;
 
-use std::collections::BTreeSet;
-use std::ops::RangeInclusive;
+use std::fs;
 
-use serde_json::{Value, json};
+pub use nested::{findings, overrides, targets};
+use schemars::generate::SchemaSettings;
+use serde_json::{Map, Value, json};
 
-use super::settings::SETTINGS;
-use super::values::SETTING_REFERENCE;
+use self::forms::Described;
+use super::flag::{CONFIG, long_name, variable};
+use super::overrides::Hold;
+use super::{Settings, chart_values};
 
-const SCHEMA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart/values.schema.json");
-const DURATIONS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/chart/durations.json");
-const MARK: &str = r#"    "generated": {"$comment": "`make schema` writes the definitions below from src/config."},"#;
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const MANUAL: &str = "docs/reference/settings.md";
 
-/// The settings that the part above the mark refers to.
-fn settings_of_the_chart(written: &str) -> impl Iterator<Item = &'static super::declare::Setting> {
-    let keys: BTreeSet<_> =
-        written.split(SETTING_REFERENCE).skip(1).filter_map(|rest| rest.split('"').next()).collect();
-    SETTINGS.iter().filter(move |setting| keys.contains(setting.key))
+/// Each one's key and schema, with those in sections last.
+fn settings() -> Vec<(String, Value)> {
+    let generator = SchemaSettings::draft07().with(|it| it.inline_subschemas = true).into_generator();
+    let mut all = Vec::new();
+    for (name, schema) in generator.into_root_schema_for::<Settings>().as_value()["properties"].as_object().unwrap() {
+        match schema["properties"].as_object() {
+            Some(section) => all.extend(section.iter().map(|(key, it)| (format!("{name}.{key}"), it.clone()))),
+            None => all.push((name.clone(), schema.clone())),
+        }
+    }
+    all.sort_by_key(|(key, _)| key.contains('.'));
+    all
 }
 
-/// A line for each definition and each finding, so that two changes seldom meet.
-fn schema(written: &str) -> String {
-    let plain = settings_of_the_chart(written).map(|setting| {
-        let mut definition = definitions::of_setting(setting);
-        definition["description"] = setting.meaning.into();
-        (format!("setting.{}", setting.key), definition)
-    });
-    let line = |(name, definition): (String, Value)| {
-        format!("    \"{name}\": {definition}").replace("findingChange\"},", "findingChange\"},\n      ")
+fn settings_of_the_chart() -> impl Iterator<Item = (String, Value)> {
+    settings().into_iter().filter(|(key, _)| chart_values::has_default(key))
+}
+
+fn annotation<'a>(schema: &'a Value, name: &str) -> &'a str {
+    schema[name].as_str().unwrap_or_default()
+}
+
+fn flag_table() -> String {
+    let row = |(key, schema): (String, Value)| {
+        let [name, default, meaning] = ["title", "default", "description"].map(|name| annotation(&schema, name));
+        let meaning = meaning.replace('\n', " ");
+        let is_list = schema["type"] == "array" && name != "YAML";
+        format!(
+            "    Flag {{ key: {key:?}, value_name: {name:?}, is_list: {is_list}, default: {default:?}, meaning: {meaning:?} }},\n"
+        )
     };
-    let lines: Vec<_> = plain.chain(definitions::nested()).map(line).collect();
-    format!("{written}{MARK}\n{}\n  }}\n}}\n", lines.join(",\n"))
+    let rows: String = settings().into_iter().map(row).collect();
+    let head = "//! Written by `make schema` from settings.rs.\n\nuse super::flag::Flag;\n";
+    format!("{head}\npub const SETTINGS: &[Flag] = &[\n{rows}];\n")
 }
 
-/// The limits in milliseconds, for the template that adds up a duration such as `10m30s`.
-fn durations(written: &str) -> String {
-    let ranges = settings_of_the_chart(written).filter_map(|it| Some((it.key, definitions::duration_range(it)?)));
-    let line = |(key, range): (&str, RangeInclusive<u64>)| {
-        let expected = definitions::duration_in_words(&range);
-        format!("  \"{key}\": {}", json!({"least": range.start(), "most": range.end(), "expected": expected}))
+fn manual() -> String {
+    const HEAD: &str = "| Key | Flag | Variable | Default | Meaning |\n|---|---|---|---|---|\n";
+    let row = |(key, schema): (String, Value)| {
+        let [default, meaning] = ["default", "description"].map(|name| annotation(&schema, name).replace('\n', " "));
+        let default = if default.is_empty() || default.contains(' ') { default } else { format!("`{default}`") };
+        format!("| `{key}` | `--{}` | `{}` | {default} | {meaning} |\n", long_name(&key), variable(&key))
     };
-    let lines: Vec<_> = [("hold", definitions::hold_range())].into_iter().chain(ranges).map(line).collect();
-    format!("{{\n{}\n}}\n", lines.join(",\n"))
+    let config = (CONFIG.key.to_owned(), json!({"description": CONFIG.meaning}));
+    let rows: String = [config].into_iter().chain(settings()).map(row).collect();
+    let manual = fs::read_to_string(format!("{ROOT}/{MANUAL}")).unwrap();
+    let (before, rest) = manual.split_once(HEAD).unwrap();
+    let after = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect::<String>();
+    format!("{before}{HEAD}{rows}{after}")
 }
 
-/// The schema as it should be, so that the other tests need no second build after a change.
-fn current() -> (String, String) {
-    let file = std::fs::read_to_string(SCHEMA).unwrap();
-    let written = file.split_once(MARK).unwrap().0;
-    (schema(written), durations(written))
+fn chart_schema() -> Value {
+    let mut schema: Value = serde_json::from_str(include_str!("chart_only.json")).unwrap();
+    schema["$comment"] = "Written by `make schema` from src/config/settings.rs and src/config/schema.".into();
+    for (key, mut own) in settings_of_the_chart() {
+        own.as_object_mut().unwrap().retain(|keyword, _| !["title", "default", "limits"].contains(&keyword.as_str()));
+        let place = key.split('.').fold(&mut schema, |section, name| {
+            section["type"] = "object".into();
+            section["additionalProperties"] = false.into();
+            &mut section["properties"][name]
+        });
+        *place = own;
+    }
+    schema["definitions"].as_object_mut().unwrap().extend(nested::definitions());
+    schema
+}
+
+/// For the templates: the values to pass on to the agent, with the limits of each that is a duration.
+fn chart_settings() -> Value {
+    let keys: Map<_, _> = settings_of_the_chart().map(|(key, schema)| (key, schema["limits"].clone())).collect();
+    json!({"$comment": "Written by `make schema`.", "keys": keys, "hold": Hold::schema()["limits"]})
 }
 
 #[test]
-fn the_charts_schema_is_generated() {
-    let (schema, durations) = current();
-    for (path, text) in [(SCHEMA, schema), (DURATIONS, durations)] {
-        let is_current = std::fs::read_to_string(path).is_ok_and(|file| file == text);
-        if !is_current && std::env::var_os("GENERATE").is_some() {
-            std::fs::write(path, text).unwrap();
-        } else {
-            assert!(
-                is_current,
-                "{path} is out of date: run `make schema`, which is `GENERATE=1 cargo test -p nodenet --lib is_generated`"
-            );
+fn what_follows_from_the_settings_is_generated() {
+    for (name, text) in [
+        ("src/config/flag_table.rs", flag_table()),
+        (MANUAL, manual()),
+        ("chart/values.schema.json", format!("{:#}\n", chart_schema())),
+        ("chart/settings.json", format!("{:#}\n", chart_settings())),
+    ] {
+        let path = format!("{ROOT}/{name}");
+        if fs::read_to_string(&path).ok().as_ref() != Some(&text) {
+            assert!(std::env::var_os("GENERATE").is_some(), "{name} is out of date: run `make schema`");
+            fs::write(path, text).unwrap();
         }
     }
 }

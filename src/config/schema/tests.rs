@@ -1,67 +1,31 @@
 use proptest::prelude::*;
 use regex_lite::Regex;
-use serde_json::{Value, json};
 
-use super::{SETTING_REFERENCE, SETTINGS, current, patterns};
+use super::{MANUAL, ROOT, chart_schema, patterns};
+use crate::config::form::{AddressAndPort, Form, Size, port};
 use crate::config::tests::from_file;
-use crate::config::{Settings, parse_target, value, values, yaml};
-
-fn schema() -> Value {
-    serde_json::from_str(&current().0).unwrap()
-}
-
-/// By the schema alone, without the agent's parsers that `nodenet validate` asks first.
-fn schema_takes(text: &str) -> bool {
-    let schema = serde_json::from_str(&current().0.replace("setting.", "plain.")).unwrap();
-    values::check(&schema, &yaml::parse(text).ok().unwrap(), &mut Settings::default()).is_empty()
-}
+use crate::config::{Document, Settings, chart_values, parse_target};
 
 #[test]
-fn a_value_that_is_a_setting_refers_to_its_generated_definition() {
-    let schema = schema();
-    for key in SETTINGS.iter().map(|setting| setting.key).chain(["targets", "findings", "overrides"]) {
-        let own = key.split('.').fold(&schema, |section, name| &section["properties"][name]);
-        let wanted = json!({"$ref": format!("{SETTING_REFERENCE}{key}")});
-        // The chart's canary.service is a section, and only shares the name.
-        assert!(
-            own.is_null() || own["type"] == "object" || *own == wanted,
-            "in chart/values.schema.json, describe {key} as {wanted}, then run `make schema`"
-        );
-    }
+fn the_manuals_example_loads() {
+    let manual = std::fs::read_to_string(format!("{ROOT}/{MANUAL}")).unwrap();
+    let example = manual.split("```yaml\n").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    assert_ne!(from_file(example).unwrap(), Settings::default());
 }
 
-#[test]
-fn validate_knows_every_keyword_and_pattern_of_the_schema() {
-    // `propertyNames` only repeats what the agent's parser checks.
-    const KNOWN: &str = "$schema $comment $ref description type enum const pattern minimum maximum minLength maxLength \
-        minItems maxItems minProperties uniqueItems required propertyNames";
-    fn walk(root: &Value, schema: &Value) {
-        for (keyword, inner) in schema.as_object().into_iter().flatten() {
-            match keyword.as_str() {
-                "properties" | "definitions" => inner.as_object().unwrap().values().for_each(|one| walk(root, one)),
-                "items" | "additionalProperties" | "if" | "then" | "else" | "not" => walk(root, inner),
-                "pattern" => drop(Regex::new(inner.as_str().unwrap()).unwrap()),
-                "$ref" => assert!(root.pointer(&inner.as_str().unwrap()[1..]).is_some(), "{inner} leads nowhere"),
-                _ => assert!(KNOWN.split(' ').any(|known| known == keyword), "teach src/config/values.rs {keyword}"),
-            }
-        }
-    }
-    walk(&schema(), &schema());
-}
-
+/// The limits of durations are a template's to check, and tests/chart holds it to them.
 #[test]
 fn the_schema_and_the_agent_agree() {
     let long = "a".repeat(64);
     let cases = format!(
-        "interval: 50ms|interval: 49ms|interval: 10m|interval: 20m|interval: 601s|interval: 0s|interval: 1m 30s
-        probeTimeout: 2m|mesh: {{rotation: 1d}}|mesh: {{rotation: 25h}}|mesh: {{peers: 51}}|pool: {{leakGrace: 0s}}
+        "interval: 50ms|interval: 1m 30s|interval: 5|interval: 5 parsecs|mesh: {{peers: 50}}|mesh: {{peers: 51}}
         history: {{maxSize: 1Mi}}|history: {{maxSize: 1MB}}|history: {{maxSize: 1GiB}}|history: {{maxSize: 1025Mi}}
         pool: {{bridges: ['br0, br1']}}|pool: {{bridges: [a-very-long-bridge]}}|pool: {{bridges: [a/b]}}
         dns: {{externalNames: [Example.org., _a.b]}}|dns: {{externalNames: ['https://example.org']}}
         dns: {{externalNames: [192.0.2.1]}}|dns: {{externalNames: [a.{long}]}}|dns: {{service: -a/b}}|dns: {{service: ''}}
         api: {{addresses: ['0.0.0.0:6443']}}|api: {{addresses: ['[::]:6443']}}|api: {{addresses: ['192.0.2.1:70000']}}
         api: {{addresses: ['192.0.2:6443']}}|api: {{addresses: ['[fd00::1]:6443', '192.0.2.1:443']}}
-        findings: {{pool-to-small: {{}}}}|findings: {{dns-lossy: {{hold: 1d}}}}|findings: {{dns-lossy: {{hold: 2d}}}}
+        findings: {{pool-to-small: {{}}}}|findings: {{dns-lossy: {{hold: 1d}}}}|findings: {{dns-lossy: {{hold: 2}}}}
         targets: [shop/good]|targets: [a.b, a.b]|targets: [{long}]|targets: ['http://a/{long}']|targets: ['a/b:{long}']
         targets: [{{target: a, name: ' '}}]|targets: [{{target: a, name: 'my db'}}]|targets: [{{target: 'a:0'}}]
         targets: [{{target: '192.0.2.1:80', family: ipv6}}]|targets: [{{target: 'http://192.0.2.1', family: ipv4}}]
@@ -77,16 +41,27 @@ fn the_schema_and_the_agent_agree() {
         nodeSelector: {matchExpressions: [{key: a, operator: In}]}
         nodeSelector: {matchExpressions: [{key: a, operator: Exists, values: [b]}]}";
     let overrides = overrides.split(['|', '\n']).map(|fields| format!("overrides: [{{{fields}, findings: {{}}}}]"));
-    for case in cases.split(['|', '\n']).map(|case| case.trim().to_owned()).chain(overrides) {
-        assert_eq!(schema_takes(&case), from_file(&case).is_ok(), "{case}: {:?}", from_file(&case).err());
+    let cases: Vec<_> = cases.split(['|', '\n']).map(|case| case.trim().to_owned()).chain(overrides).collect();
+    // One list of them all, so that the schema is compiled once.
+    let mut schema = chart_schema();
+    schema["items"] = serde_json::json!({"properties": schema["properties"].take()});
+    schema.as_object_mut().unwrap().retain(|keyword, _| ["$schema", "definitions", "items"].contains(&&**keyword));
+    let values = cases.iter().map(|case| Document::parse("", case.as_bytes()).unwrap().typed).collect();
+    let problems = chart_values::against_schema(&schema, &values);
+    for (place, case) in cases.iter().enumerate() {
+        let schema_takes = problems.iter().all(|problem| problem.path[0] != place.to_string());
+        assert_eq!(schema_takes, from_file(case).is_ok(), "{case}: {:?}", from_file(case).err());
     }
 }
 
 #[test]
-fn a_range_of_numbers_holds_just_those() {
-    for (least, most) in [(0, 0), (0, 255), (1, 9), (7, 1000), (50, 600), (99, 101), (1000, 1999)] {
-        let regex = Regex::new(&format!("^{}$", patterns::numbers(least..=most))).unwrap();
-        assert!((0..2100).all(|number| regex.is_match(&number.to_string()) == (least..=most).contains(&number)));
+fn the_patterns_of_sizes_and_ports_hold_just_their_ranges() {
+    let [size, socket] = [patterns::SIZE, &patterns::socket_address()].map(|pattern| Regex::new(pattern).unwrap());
+    for text in (0..1200).flat_map(|count| ["MiB", "M", "Gi", " GB"].map(|unit| format!("{count}{unit}"))) {
+        assert_eq!(size.is_match(&text), Size::parse(&text).is_ok(), "{text}");
+    }
+    for number in (0..70_000).step_by(97).chain(65_400..65_600).map(|number| number.to_string()) {
+        assert_eq!(socket.is_match(&format!("192.0.2.1:{number}")), port(&number).is_ok(), "{number}");
     }
 }
 
@@ -120,7 +95,7 @@ proptest! {
     ) {
         let is_unspecified = socket.parse::<std::net::SocketAddr>().is_ok_and(|it| it.ip().is_unspecified());
         let is_taken = PATTERNS.with(|all| all[1].is_match(&socket)) && !is_unspecified;
-        prop_assert_eq!(is_taken, value::socket_address(&socket).is_ok());
+        prop_assert_eq!(is_taken, AddressAndPort::parse(&socket).is_ok());
         prop_assert_eq!(PATTERNS.with(|all| all[2].is_match(&six)), six.parse::<std::net::Ipv6Addr>().is_ok());
     }
 }
