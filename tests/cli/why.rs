@@ -122,6 +122,34 @@ fn policies_see_the_target_port_and_each_backend() {
 }
 
 #[test]
+fn a_backend_that_topology_hints_keep_from_the_client_cannot_block_it() {
+    let backends = [("w1", "a", "10.0.1.2"), ("w2", "b", "10.0.2.2")];
+    let pod = |(node, zone, address)| {
+        json!({"kind": "Pod", "metadata": {"name": format!("cache-{zone}"), "labels": {"app": "cache", "zone": zone}},
+               "spec": {"nodeName": node, "containers": [{"name": "cache"}]}, "status": {"podIP": address}})
+    };
+    let endpoint = |(node, zone, address)| json!({"addresses": [address], "nodeName": node, "hints": {"forZones": [{"name": zone}]}});
+    let slice = json!({"kind": "EndpointSlice", "metadata": {"name": "cache", "labels": {"kubernetes.io/service-name": "cache"}},
+                       "ports": [{"port": 80}], "endpoints": backends.map(endpoint)});
+    let closed = object("NetworkPolicy", "p", "{podSelector: {matchLabels: {zone: b}}}");
+    for selector in ["{app: cache}", "{}"] {
+        let service = object("Service", "cache", &format!("{{selector: {selector}, ports: [{{port: 80}}]}}"));
+        let all = format!(
+            "{}\n---\n{slice}\n{service}{closed}{}",
+            json!(backends.map(pod)),
+            client(json!({"nodeName": "w3"}))
+        );
+        let in_zone = |zone| {
+            format!("{all}---\nkind: Node\nmetadata: {{name: w3, labels: {{topology.kubernetes.io/zone: {zone}}}}}")
+        };
+        why(&in_zone("a"), "po/client svc/cache").exits(0).prints("topology hints keep the client to 1 of 2");
+        answers(&in_zone("b"), "po/client svc/cache", "blocked policy-denies-ingress");
+        answers(&in_zone("c"), "po/client svc/cache", "blocked policy-denies-ingress");
+        why(&all, "po/client svc/cache").exits(1).prints("its zone is not known");
+    }
+}
+
+#[test]
 fn dns_needs_udp_unless_no_query_is_sent() {
     let egress = |rule| {
         object(

@@ -29,6 +29,7 @@ fn every_form_of_the_same_objects_gives_the_same_answer() {
         format!("---\n{others}{clean}---\n{others}"),
         clean.replace("metadata: {name: db}", "metadata: {name: db, namespace: , labels: , creationTimestamp: null}"),
         format!("{:#}", json!({"apiVersion": "v1", "kind": "List", "items": objects})).replace("  ", "\t"),
+        clean.replace("metadata: {name: db}", "metadata: {name: db, resourceVersion: 7, creationTimestamp: redacted}"),
         json!(objects).to_string(),
         objects.iter().map(|object| format!("{object:#}\n")).collect(),
     ];

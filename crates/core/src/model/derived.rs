@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 
 use super::{
-    Cluster, CniConfig, Endpoint, Family, Hints, HostLocal, Ipam, Link, Name, Network, Node, Observed, Phase, Place,
-    Pod, RangeSet, ResolvConf, Route, Service, Snapshot,
+    Cluster, CniConfig, Endpoint, Family, HostLocal, Ipam, Link, Name, Network, Node, Observed, Phase, Place, Pod,
+    RangeSet, ResolvConf, Route, Service, Snapshot,
 };
 
 /// kube-proxy's and kube-router's.
@@ -99,28 +99,6 @@ impl Snapshot {
                 || self.cluster.api.service.is_some_and(|api| holds(link, api.ip()))
         };
         self.host.links.items().iter().find(|link| holds(link, ip) && !is_the_proxys(link))
-    }
-
-    /// The ready endpoints that this node's connections can get, by the traffic policy and the topology hints.
-    pub fn backends<'s>(&self, service: &'s Service, family: Family) -> Vec<&'s Endpoint> {
-        let mut ready: Vec<&Endpoint> = service.ready_endpoints(family).collect();
-        if service.addresses.is_empty() {
-            return ready;
-        }
-        if service.local {
-            ready.retain(|endpoint| endpoint.node.as_ref() == Some(&self.node));
-            return ready;
-        }
-        // kube-proxy follows a kind of hint only where every endpoint has one, and some are for this node.
-        let hinted = |own: Option<&Name>, of: fn(&Hints) -> &Vec<Name>| {
-            let names = |endpoint: &'s Endpoint| endpoint.hints.as_deref().map_or(&[][..], |hints| of(hints));
-            let own = own.filter(|_| ready.iter().all(|endpoint| !names(endpoint).is_empty()))?;
-            let chosen: Vec<&Endpoint> = ready.iter().copied().filter(|one| names(one).contains(own)).collect();
-            (!chosen.is_empty()).then_some(chosen)
-        };
-        let zone = self.own_node().and_then(|node| node.zone.as_ref());
-        let chosen = hinted(Some(&self.node), |hints| &hints.nodes).or_else(|| hinted(zone, |hints| &hints.zones));
-        chosen.unwrap_or(ready)
     }
 
     /// Those of pods' nameservers that run on this node, though the address may be a Service's too.

@@ -218,6 +218,19 @@ fn hints_that_are_partial_or_for_others_are_ignored() {
 }
 
 #[test]
+fn terminating_replicas_get_the_queries_when_none_is_ready() {
+    let mut agent = Scripted::running();
+    for endpoint in present(&mut dns_service(&mut agent).endpoints) {
+        (endpoint.ready, endpoint.draining) = (false, true);
+    }
+    let service = dns_service(&mut agent).clone();
+    assert_eq!(healthy().backends(&service, Family::Ipv4).len(), 2);
+    stays_quiet(&mut agent);
+    agent.fail(Reason::Timeout, |id| is_query(id) || [DnsUpstream, DnsReplica, ReplicaPod].contains(&id.kind));
+    assert_eq!(all_said(&mut agent, 30), only("dns-no-endpoints", Severity::Critical));
+}
+
+#[test]
 fn no_local_endpoint_is_a_cause() {
     let mut agent = Scripted::running();
     (dns_service(&mut agent).local, dns_service(&mut agent).endpoints) =

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
 /// A CustomResourceDefinition's schema nests about 40 deep.
@@ -11,11 +11,17 @@ const DEEPEST: usize = 100;
 const MOST_NODES: usize = 5_000_000;
 const MOST_DOCUMENTS: usize = 100_000;
 
-pub struct Document<'a> {
-    pub json: Value,
+/// A value, and the line on which it or its key begins.
+pub struct Node {
     line: u64,
-    /// The YAML stream that it is in, the lines before that, and its place there.
-    stream: (&'a str, u64, usize),
+    content: Content,
+}
+
+enum Content {
+    Scalar(Value),
+    List(Vec<Node>),
+    /// With every entry of a key that is repeated.
+    Map(Vec<(String, Node)>),
 }
 
 pub struct Misread {
@@ -23,7 +29,7 @@ pub struct Misread {
     pub cause: String,
 }
 
-fn options(text: &str, duplicates: DuplicateKeyPolicy) -> serde_saphyr::Options {
+fn options(text: &str) -> serde_saphyr::Options {
     let mut budget = serde_saphyr::Budget::default();
     (budget.max_depth, budget.max_documents) = (DEEPEST, MOST_DOCUMENTS);
     // Aliases may repeat parts of a file, but a small one must not cost what the largest does.
@@ -32,7 +38,7 @@ fn options(text: &str, duplicates: DuplicateKeyPolicy) -> serde_saphyr::Options 
     budget.enforce_alias_anchor_ratio = false;
     let mut options = serde_saphyr::Options::default();
     options.budget = Some(budget);
-    options.duplicate_keys = duplicates;
+    options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
     // A snippet could show a Secret.
     options.with_snippet = false;
     options.strict_booleans = true;
@@ -40,41 +46,10 @@ fn options(text: &str, duplicates: DuplicateKeyPolicy) -> serde_saphyr::Options 
     options
 }
 
-/// The documents, and a repeated key if there is one: charts often repeat a label, and kubectl keeps the last.
-pub fn parse(text: &str) -> Result<(Vec<Document<'_>>, Option<Misread>), Misread> {
-    if let Some(documents) = json_stream(text) {
-        return Ok((documents, None));
-    }
-    match yaml_stream(text, DuplicateKeyPolicy::Error) {
-        Ok(documents) => Ok((documents, None)),
-        Err(first) => {
-            let documents = yaml_stream(text, DuplicateKeyPolicy::LastWins)?;
-            let line = text.lines().nth(first.line.saturating_sub(1) as usize).unwrap_or_default();
-            if ["apiVersion", "kind", "metadata"].iter().any(|key| line.starts_with(key)) {
-                return Err(Misread { cause: "a second object begins here, with no `---` before it".into(), ..first });
-            }
-            Ok((documents, Some(Misread { cause: "a key is repeated, and the last one counts".into(), ..first })))
-        }
-    }
-}
-
-/// One JSON value after another, as jq prints them, is not YAML.
-fn json_stream(text: &str) -> Option<Vec<Document<'_>>> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut documents, mut start, mut lines) = (Vec::new(), 0, 0);
-    while let Some(json) = values.next() {
-        let own = text.get(start..values.byte_offset())?;
-        let blank = own.len() - own.trim_start().len();
-        let line = lines + own[..blank].matches('\n').count() as u64 + 1;
-        documents.push(Document { json: json.ok()?, line, stream: (own, lines, 0) });
-        (start, lines) = (values.byte_offset(), lines + own.matches('\n').count() as u64);
-    }
-    Some(documents)
-}
-
-fn yaml_stream(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Document<'_>>, Misread> {
-    let values = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(text, options(text, duplicates));
-    let values = values.map_err(|error| {
+pub fn parse(text: &str) -> Result<Vec<Node>, Misread> {
+    // jq prints one object after another. With the marker on an object's own line, they are YAML and no line moves.
+    let text = text.replace("\r\n", "\n").replace("}\n{", "}\n--- {");
+    serde_saphyr::from_multiple_with_options(&text, options(&text)).map_err(|error| {
         let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let hint = if text.contains("{{") {
             "; if this is a chart's template, give the output of `helm template`"
@@ -85,79 +60,99 @@ fn yaml_stream(text: &str, duplicates: DuplicateKeyPolicy) -> Result<Vec<Documen
             line: error.location().map_or(1, |location| location.line()),
             cause: format!("not valid YAML or JSON: {cause}{hint}"),
         }
-    })?;
-    let document = |(index, value): (usize, Spanned<Value>)| Document {
-        json: value.value,
-        line: value.referenced.line(),
-        stream: (text, 0, index),
-    };
-    Ok(values.into_iter().enumerate().map(document).collect())
+    })
 }
 
-impl Document<'_> {
-    /// The line of the value at these keys and indexes, or of as much of the path as exists.
-    /// It parses the text again, which spares every file that is in order a tree of lines.
-    pub fn line_of(&self, path: &[String]) -> u64 {
-        let (text, before, index) = self.stream;
-        let trees =
-            serde_saphyr::from_multiple_with_options::<Lines>(text, options(text, DuplicateKeyPolicy::LastWins));
-        let trees = trees.unwrap_or_default();
-        let (mut tree, mut line) = (trees.get(index), self.line);
-        for segment in path {
-            let child = tree.and_then(|tree| tree.0.iter().rfind(|(key, ..)| key == segment));
-            line = child.map_or(line, |(_, line, _)| before + line);
-            tree = child.map(|(.., tree)| tree);
+impl Node {
+    /// Takes a document as Kubernetes would: a null field is an absent one, a null item an empty one, and of a
+    /// repeated key, as charts often have among their labels, the last counts. `repeated` gets the first such line.
+    pub fn to_json(&self, repeated: &mut Option<u64>) -> Value {
+        match &self.content {
+            Content::Scalar(value) => value.clone(),
+            Content::List(items) => {
+                let items = items.iter().map(|item| item.to_json(repeated));
+                items.map(|item| if item.is_null() { Map::new().into() } else { item }).collect()
+            }
+            Content::Map(entries) => {
+                let mut fields = Map::new();
+                for (key, value) in entries {
+                    if fields.insert(key.clone(), value.to_json(repeated)).is_some() {
+                        repeated.get_or_insert(value.line);
+                    }
+                }
+                fields.retain(|_, value| !value.is_null());
+                fields.into()
+            }
         }
-        line
+    }
+
+    /// The line on which another object begins within this document.
+    pub fn second_object(&self) -> Option<u64> {
+        let Content::Map(entries) = &self.content else { return None };
+        let again = |wanted| entries.iter().filter(|(key, _)| key == wanted).nth(1).map(|(_, value)| value.line);
+        ["apiVersion", "kind", "metadata"].into_iter().filter_map(again).min()
+    }
+
+    /// The line of the value at these keys and indexes, or of as much of the path as exists.
+    pub fn line_of(&self, path: &[String]) -> u64 {
+        let Some((first, rest)) = path.split_first() else { return self.line };
+        let child = match &self.content {
+            Content::Scalar(_) => None,
+            Content::List(items) => first.parse().ok().and_then(|index: usize| items.get(index)),
+            Content::Map(entries) => entries.iter().rfind(|(key, _)| key == first).map(|(_, value)| value),
+        };
+        child.map_or(self.line, |child| child.line_of(rest))
     }
 }
 
-/// Each child's key or index, its line, and its own children.
-#[derive(Default)]
-struct Lines(Vec<(String, u64, Lines)>);
-
-impl<'de> Deserialize<'de> for Lines {
+impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
+        Spanned::deserialize(deserializer).map(|found| Self { line: found.referenced.line(), content: found.value })
     }
 }
 
-macro_rules! leaves {
-    ($($method:ident($($type:ty)?)),+) => {
-        $(fn $method<E>(self $(, _: $type)?) -> Result<Self, E> {
-            Ok(self)
+impl<'de> Deserialize<'de> for Content {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ContentVisitor)
+    }
+}
+
+struct ContentVisitor;
+
+macro_rules! scalars {
+    ($($method:ident($type:ty)),+) => {
+        $(fn $method<E>(self, value: $type) -> Result<Content, E> {
+            Ok(Content::Scalar(value.into()))
         })+
     };
 }
 
-impl<'de> Visitor<'de> for Lines {
-    type Value = Self;
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = Content;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("any value")
     }
 
-    leaves!(
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str),
-        visit_unit(),
-        visit_none()
-    );
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
-        while let Some(item) = access.next_element::<Spanned<Self>>()? {
-            self.0.push((self.0.len().to_string(), item.referenced.line(), item.value));
-        }
-        Ok(self)
+    fn visit_unit<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut access: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = access.next_entry::<Spanned<String>, Self>()? {
-            self.0.push((key.value, key.referenced.line(), value));
+    fn visit_none<E>(self) -> Result<Content, E> {
+        Ok(Content::Scalar(Value::Null))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
+        std::iter::from_fn(|| access.next_element().transpose()).collect::<Result<_, _>>().map(Content::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, content)) = access.next_entry::<Spanned<String>, Content>()? {
+            entries.push((key.value, Node { line: key.referenced.line(), content }));
         }
-        Ok(self)
+        Ok(Content::Map(entries))
     }
 }

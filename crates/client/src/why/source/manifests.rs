@@ -11,10 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
-use super::documents::Document;
 use super::{Query, documents, files};
 
-/// Each costs a second reading of its file, to find the line.
 const MOST_STRAY_KEYS: usize = 5;
 
 #[derive(Default)]
@@ -37,7 +35,7 @@ type Flaw = (Vec<String>, String);
 
 struct Origin<'a> {
     file: &'a str,
-    document: &'a Document<'a>,
+    document: &'a documents::Node,
     namespace: &'a str,
 }
 
@@ -53,14 +51,19 @@ impl Manifests {
         let files = files::read(paths)?;
         for (file, bytes) in &files {
             let text = encoding::decode(bytes).map_err(|error| format!("{file}, line {}: {error}", error.line))?;
-            let told = |misread: documents::Misread| format!("{file}, line {}: {}", misread.line, misread.cause);
-            let (documents, repeated) = documents::parse(&text).map_err(told)?;
-            manifests.notes.extend(repeated.map(told));
-            for mut document in documents {
-                let mut json = document.json.take();
-                drop_nulls(&mut json);
-                manifests.add(json, &Origin { file, document: &document, namespace }, &[])?;
+            let told = |line: u64, cause: &str| format!("{file}, line {line}: {cause}");
+            let mut repeated = None;
+            for document in documents::parse(&text).map_err(|misread| told(misread.line, &misread.cause))? {
+                if let Some(line) = document.second_object() {
+                    return Err(told(line, "a second object begins here, with no `---` before it"));
+                }
+                manifests.add(
+                    document.to_json(&mut repeated),
+                    &Origin { file, document: &document, namespace },
+                    &[],
+                )?;
             }
+            manifests.notes.extend(repeated.map(|line| told(line, "a key is repeated, and the last one counts")));
         }
         if manifests.objects.is_empty() {
             let names = crate::why::words::list(files.iter().map(|(file, _)| file));
@@ -199,21 +202,6 @@ impl Manifests {
         let names =
             self.objects.keys().map(|(kind, namespace, name)| if *kind == NAMESPACE.name { name } else { namespace });
         names.map(String::as_str).filter(|name| !name.is_empty()).collect::<BTreeSet<_>>().into_iter()
-    }
-}
-
-/// To Kubernetes a null field is an absent one, and a null item an empty one.
-fn drop_nulls(json: &mut Value) {
-    match json {
-        Value::Object(fields) => {
-            fields.retain(|_, value| !value.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => {
-            items.iter_mut().filter(|item| item.is_null()).for_each(|item| *item = serde_json::Map::new().into());
-            items.iter_mut().for_each(drop_nulls);
-        }
-        _ => {}
     }
 }
 

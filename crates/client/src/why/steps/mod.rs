@@ -13,7 +13,7 @@ mod policy_summary;
 mod proxy;
 pub mod resolver;
 mod service;
-mod service_words;
+mod service_summary;
 mod unknown_name;
 
 use std::net::IpAddr;

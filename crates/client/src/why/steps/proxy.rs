@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use ipnetwork::IpNetwork;
+use nodenet_core::analysis::no_proxy::exempts;
 use nodenet_core::analysis::policy::{PortRef, Transport};
 use nodenet_k8s::kind::SERVICE;
 use nodenet_k8s::{ConfigMap, Container, Service};
@@ -111,38 +111,4 @@ async fn variables(source: &Source, namespace: &str, container: &Container) -> V
     set.retain(|name, value| is_wanted(name) && value.as_deref() != Some(""));
     // Lower case sorts last, and so wins, as it does for most clients.
     set.into_iter().map(|(name, value)| (name.to_uppercase(), value)).collect()
-}
-
-/// Clients differ, so an entry counts if either Go or curl would honour it.
-fn exempts(no_proxy: &str, host: &str, port: Option<u16>) -> bool {
-    let address = host.parse::<IpAddr>().ok();
-    let covers = |entry: &str| {
-        let entry = port.and_then(|port| entry.strip_suffix(&format!(":{port}"))).unwrap_or(entry).to_lowercase();
-        let suffix = entry.trim_start_matches('*').trim_matches('.');
-        match address {
-            Some(address) => {
-                entry.trim_matches(['[', ']']).parse::<IpNetwork>().is_ok_and(|range| range.contains(address))
-            }
-            None => host == suffix || host.ends_with(&format!(".{suffix}")),
-        }
-    };
-    host == "localhost"
-        || address.is_some_and(|address| address.is_loopback())
-        || no_proxy.split([',', ' ']).any(|entry| entry == "*" || covers(entry))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::exempts;
-
-    #[test]
-    fn no_proxy_is_compared_with_the_name_as_written() {
-        for list in ["*", "a, .shop", "shop", "*.shop", "DB.shop:80"] {
-            assert!(exempts(list, "db.shop", Some(80)), "{list}");
-        }
-        for list in ["", ".svc,.cluster.local", "10.0.0.0/8", "hop", "db.shop:81"] {
-            assert!(!exempts(list, "db.shop", Some(80)), "{list}");
-        }
-        assert!(exempts("10.0.0.0/8", "10.96.0.1", None) && !exempts("0.1", "10.96.0.1", None));
-    }
 }

@@ -9,10 +9,10 @@ use nodenet_core::analysis::service::{Client, Flaw, Front, Way};
 use nodenet_core::model::Family;
 use nodenet_k8s::{Service, ServicePort, ServiceType};
 
-use super::backends::Backends;
-use super::{backends, service_words};
+use super::backends::{Backends, Endpoint};
+use super::{backends, service_summary};
 use crate::why::cause::FlowCause;
-use crate::why::flow::{Context, FlowEnd, Leg, Stop, needed};
+use crate::why::flow::{Context, Flow, FlowEnd, Leg, Stop, needed};
 use crate::why::question::To;
 use crate::why::report::{Stage, State, Step};
 use crate::why::words::{did_you_mean, kubectl, list};
@@ -54,6 +54,22 @@ impl Visit {
         }
     }
 
+    /// The node whose proxy chooses the backend, if that is known.
+    fn proxy_node<'a>(&self, flow: &'a Flow, client: &'a FlowEnd) -> Option<&'a String> {
+        // kube-proxy sends traffic from inside the cluster to any endpoint, whatever externalTrafficPolicy says.
+        if self.is_internal() {
+            client.node.as_ref()
+        } else {
+            flow.entry_node.as_ref().filter(|_| flow.entry_node != client.node)
+        }
+    }
+
+    /// Whether the traffic policy that applies to this entry is `Local`.
+    pub fn is_local(&self) -> bool {
+        let spec = &self.service.spec;
+        "Local" == if self.is_internal() { &spec.internal_traffic_policy } else { &spec.external_traffic_policy }
+    }
+
     pub fn is_internal(&self) -> bool {
         matches!(self.entry, Entry::Name | Entry::ClusterIp(_))
     }
@@ -90,11 +106,11 @@ pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) ->
     (context.flow.port, context.flow.transport, context.flow.fronts) = (Some(dialled), port.protocol, fronts(dialled));
 
     let mut backends = needed(Stage::Service, backends::read(context.source, service, &port).await)?;
-    if let Some(step) = service_words::without_backends(context.source, &visit, &backends).await {
+    if let Some(step) = service_summary::without_backends(context.source, &visit, &backends).await {
         return Err(step.into());
     }
     if let Some(host) = &visit.host {
-        let names: Vec<String> = backends.ends.iter().filter_map(|(_, name)| name.clone()).collect();
+        let names: Vec<String> = backends.all.iter().filter_map(|endpoint| endpoint.hostname.clone()).collect();
         backends.keep_named(host);
         if backends.all.is_empty() {
             let summary = format!("no endpoint of {} is named {host}{}", service.key(), did_you_mean(host, names));
@@ -107,27 +123,32 @@ pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) ->
     if service.is_headless() {
         backends.all.iter_mut().for_each(|backend| backend.port = Some(port.port));
     }
+    if let Entry::NodePort(Some((node, _))) = &visit.entry {
+        context.flow.entry_node = Some(node.clone());
+    }
+    let flow = &context.flow;
+    backends
+        .read_zones(context.source, flow.clients.iter().filter_map(|client| visit.proxy_node(flow, client)).collect())
+        .await;
     let step = route(context, &visit, &port, &backends);
-    context.record.add(step);
+    let unread = backends.unread_zone.map(|unread| {
+        format!("zone hints may keep the client from some of these, but its zone is not known: {}", unread.reason)
+    });
+    context.record.add(step.details(unread));
     Ok(None)
 }
 
 fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Backends) -> Step {
-    let (flow, spec) = (&mut context.flow, &visit.service.spec);
+    let (flow, is_local) = (&mut context.flow, visit.is_local());
     let families = visit.address().map_or_else(|| visit.service.families(), |address| vec![Family::of(address)]);
-    let is_local =
-        "Local" == if visit.is_internal() { &spec.internal_traffic_policy } else { &spec.external_traffic_policy };
     let front = visit.service.front(&families, is_local);
-    if let Entry::NodePort(Some((node, _))) = &visit.entry {
-        flow.entry_node = Some(node.clone());
-    }
     flow.masqueraded = !visit.is_internal() && !is_local;
+    let all: Vec<_> = backends.all.iter().map(Endpoint::backend).collect();
     let mut flaws: Vec<(Flaw, &FlowEnd)> = Vec::new();
     for (index, client) in flow.clients.iter().enumerate() {
-        // kube-proxy sends traffic from inside the cluster to any endpoint, whatever externalTrafficPolicy says.
-        let node = if visit.is_internal() { &client.node } else { &flow.entry_node };
-        let node = node.as_deref().filter(|node| visit.is_internal() || client.node.as_deref() != Some(node));
-        match service::meet(front, &backends.all, Client { node, families: &client.families() }) {
+        let node = visit.proxy_node(flow, client).map(String::as_str);
+        let zone = node.and_then(|node| backends.zones.get(node)).map(String::as_str);
+        match service::meet(front, &all, Client { node, zone, families: &client.families() }) {
             Ok(Way::Backends(chosen)) => {
                 flow.legs.extend(chosen.into_iter().filter_map(|chosen| leg(backends, index, chosen)))
             }
@@ -141,13 +162,13 @@ fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Ba
     let family = flow.legs.first().and_then(|leg| leg.address).map(Family::of);
     flow.fronts.sort_by_key(|front| Some(Family::of(front.ip())) != family);
     if flaws.is_empty() {
-        let step = service_words::served(flow, visit, port, backends);
+        let step = service_summary::served(flow, visit, port, backends);
         let unplaced = is_local && visit.is_internal() && flow.client().node.is_none();
         return step.details(
             unplaced.then(|| "internalTrafficPolicy is Local, so it works only on a node with a backend".into()),
         );
     }
-    let mut step = service_words::flaw(&flaws, visit, port, backends);
+    let mut step = service_summary::flaw(&flaws, visit, port, backends);
     if flaws[0].0 == Flaw::NoLocalEndpoint && !visit.is_internal() && flaws[0].1.on_pod_network().is_some() {
         step.state = State::Unknown;
         step.details.push("a pod gets through all the same, unless its own node masquerades it; --probe tells".into());
@@ -163,7 +184,7 @@ fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Ba
 
 fn leg(backends: &Backends, client: usize, chosen: usize) -> Option<Leg> {
     let backend = &backends.all[chosen];
-    Some(Leg { client, to: backends.ends[chosen].0.clone(), address: backend.address, port: backend.port? })
+    Some(Leg { client, to: backend.end.clone(), address: backend.address, port: backend.port? })
 }
 
 /// A client outside has no use for a ClusterIP, and takes the Service's outside door.

@@ -6,7 +6,7 @@ mod tests;
 
 use std::net::IpAddr;
 
-use crate::model::Family;
+use crate::model::{Endpoint, Family, Hints, Name};
 
 /// What stands between the Service's name and its backends.
 #[derive(Debug, Clone, Copy)]
@@ -24,8 +24,8 @@ pub enum Front<'a> {
 }
 
 /// One address of one endpoint.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Backend {
+#[derive(Debug, Clone, Copy)]
+pub struct Backend<'a> {
     /// Absent for a pod that exists only as a manifest.
     pub address: Option<IpAddr>,
     /// Absent when it has nothing for the Service's port.
@@ -33,13 +33,30 @@ pub struct Backend {
     pub ready: bool,
     /// Terminating but still serving.
     pub draining: bool,
-    pub node: Option<String>,
+    pub node: Option<&'a str>,
+    pub hints: Option<&'a Hints>,
+}
+
+impl<'a> Backend<'a> {
+    pub fn of(endpoint: &'a Endpoint, port: Option<u16>) -> Self {
+        let Endpoint { address, ready, draining, .. } = *endpoint;
+        Self {
+            address: Some(address),
+            port,
+            ready,
+            draining,
+            node: endpoint.node.as_deref(),
+            hints: endpoint.hints.as_deref(),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
 pub struct Client<'a> {
     /// The node whose proxy takes the connection, if it is known.
     pub node: Option<&'a str>,
+    /// That node's.
+    pub zone: Option<&'a str>,
     /// Empty when they are not known.
     pub families: &'a [Family],
 }
@@ -66,7 +83,7 @@ pub fn meet<'a>(front: Front<'a>, backends: &[Backend], client: Client) -> Resul
         _ => backends.iter().filter_map(|backend| backend.address.map(Family::of)).collect(),
     };
     if offered.is_empty() {
-        return serving(front, backends, client, None).map(Way::Backends);
+        return choose(front, backends, client, None).map(Way::Backends);
     }
     let mut shared: Vec<Family> = Vec::new();
     for family in offered {
@@ -75,12 +92,14 @@ pub fn meet<'a>(front: Front<'a>, backends: &[Backend], client: Client) -> Resul
         }
     }
     // A client falls back on its other family.
-    let tries = shared.into_iter().map(|family| serving(front, backends, client, Some(family)));
+    let tries = shared.into_iter().map(|family| choose(front, backends, client, Some(family)));
     let best = tries.reduce(|first, second| if first.is_err() && second.is_ok() { second } else { first });
     best.unwrap_or(Err(Flaw::FamilyMismatch)).map(Way::Backends)
 }
 
-fn serving(front: Front, backends: &[Backend], client: Client, family: Option<Family>) -> Result<Vec<usize>, Flaw> {
+/// The indexes of the backends that get the client's connections in one family. For a proxied Service this is
+/// kube-proxy's `CategorizeEndpoints`.
+pub fn choose(front: Front, backends: &[Backend], client: Client, family: Option<Family>) -> Result<Vec<usize>, Flaw> {
     let proxied = matches!(front, Front::Proxied { .. });
     let mut chosen: Vec<usize> = (0..backends.len()).collect();
     let mut keep = |flaw, wanted: &dyn Fn(&Backend) -> bool| {
@@ -90,16 +109,31 @@ fn serving(front: Front, backends: &[Backend], client: Client, family: Option<Fa
     let in_family = |backend: &Backend| backend.address.zip(family).is_none_or(|(ip, family)| Family::of(ip) == family);
     keep(Flaw::NoReadyEndpoint, &|backend| in_family(backend) && (backend.ready || (proxied && backend.draining)))?;
     keep(Flaw::TargetPortWrong, &|backend| backend.port.is_some())?;
-    if let (Front::Proxied { local: true, .. }, Some(node)) = (front, client.node) {
-        keep(Flaw::NoLocalEndpoint, &|backend| match &backend.node {
+    let local = matches!(front, Front::Proxied { local: true, .. });
+    if let Some(node) = client.node.filter(|_| local) {
+        keep(Flaw::NoLocalEndpoint, &|backend| match backend.node {
             Some(own) => own == node,
             // A manifest's pod may land anywhere; a real endpoint without a node is local to none.
             None => backend.address.is_none(),
         })?;
     }
-    // kube-proxy falls back on terminating endpoints only when no ready one is left.
+    // Terminating endpoints serve only when no ready one is left, and then whatever their hints.
     if chosen.iter().any(|index| backends[*index].ready) {
         chosen.retain(|index| backends[*index].ready);
+        if proxied && !local && !follow_hints(&mut chosen, backends, client.node, |hints| &hints.nodes) {
+            follow_hints(&mut chosen, backends, client.zone, |hints| &hints.zones);
+        }
     }
     Ok(chosen)
+}
+
+/// Keeps the backends that are meant for `own`, if every one has this kind of hint and some are. Says whether it did.
+fn follow_hints(chosen: &mut Vec<usize>, backends: &[Backend], own: Option<&str>, of: fn(&Hints) -> &[Name]) -> bool {
+    let names = |index: &usize| backends[*index].hints.map_or(&[][..], of);
+    let is_ours = |index: &usize| names(index).iter().any(|name| Some(name.as_str()) == own);
+    let applies = chosen.iter().all(|index| !names(index).is_empty()) && chosen.iter().any(is_ours);
+    if applies {
+        chosen.retain(is_ours);
+    }
+    applies
 }

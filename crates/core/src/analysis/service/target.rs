@@ -1,8 +1,8 @@
-//! A Service among the user's targets, as a client on this node meets it.
+//! A Service of the snapshot, such as one of the user's targets, as a client on this node meets it.
 
 use std::net::SocketAddr;
 
-use super::{Backend, Client, Flaw, Front, Way, meet};
+use super::{Backend, Client, Flaw, Front, Way, choose, meet};
 use crate::model::{Endpoint, Family, Place, Protocol, Service, Snapshot, Target};
 
 pub enum Reach<'a> {
@@ -13,12 +13,35 @@ pub enum Reach<'a> {
     },
     Direct {
         cluster_ips: Vec<SocketAddr>,
-        /// The ready endpoints that this node's connections can get.
+        /// The endpoints that this node's connections can get.
         endpoints: Vec<(SocketAddr, &'a Endpoint)>,
         flaw: Option<Flaw>,
     },
     PortNotExposed,
     NotTcp,
+}
+
+impl Snapshot {
+    /// The endpoints that this node's connections can get.
+    pub fn backends<'s>(&self, service: &'s Service, family: Family) -> Vec<&'s Endpoint> {
+        let (listed, families) = (service.endpoints.items(), &[family]);
+        // No port is in question, so each is taken to have it.
+        let backends: Vec<Backend> = listed.iter().map(|endpoint| Backend::of(endpoint, Some(0))).collect();
+        let chosen = choose(front(service, families), &backends, client(self, families), Some(family));
+        chosen.unwrap_or_default().into_iter().map(|index| &listed[index]).collect()
+    }
+}
+
+fn front<'a>(service: &'a Service, families: &'a [Family]) -> Front<'a> {
+    match &service.external_name {
+        Some(name) => Front::Alias(name),
+        None if service.addresses.is_empty() => Front::Headless,
+        None => Front::Proxied { families, local: service.local },
+    }
+}
+
+fn client<'a>(snapshot: &'a Snapshot, families: &'a [Family]) -> Client<'a> {
+    Client { node: Some(&snapshot.node), zone: snapshot.own_node().and_then(|node| node.zone.as_deref()), families }
 }
 
 /// The families in which a target is tried.
@@ -34,12 +57,7 @@ pub fn families(snapshot: &Snapshot, target: &Target) -> Vec<Family> {
 /// `wanted` is a port's number or name.
 pub fn reach<'a>(snapshot: &Snapshot, target: &Target, service: &'a Service, wanted: &str) -> Reach<'a> {
     let offered: Vec<Family> = service.addresses.iter().copied().map(Family::of).collect();
-    let front = match &service.external_name {
-        Some(name) => Front::Alias(name),
-        None if offered.is_empty() => Front::Headless,
-        // A sample of a large Service may miss this node's endpoint.
-        None => Front::Proxied { families: &offered, local: service.local && !service.polled },
-    };
+    let front = front(service, &offered);
     let is_proxied = !offered.is_empty();
     // Where no proxy takes part, a client may dial any port, and nothing translates it.
     let (port, backend_port) = match (service.port(wanted), wanted.parse()) {
@@ -54,15 +72,12 @@ pub fn reach<'a>(snapshot: &Snapshot, target: &Target, service: &'a Service, wan
     }
 
     let listed = service.endpoints.items();
-    let backend = |endpoint: &Endpoint| Backend {
-        address: Some(endpoint.address),
-        port: backend_port,
-        ready: endpoint.ready,
-        draining: endpoint.draining,
-        node: endpoint.node.as_ref().map(String::from),
+    let backends: Vec<Backend> = listed.iter().map(|endpoint| Backend::of(endpoint, backend_port)).collect();
+    let meet_in = |families: &[Family]| match meet(front, &backends, client(snapshot, families)) {
+        // A sample of a large Service may miss this node's endpoint.
+        Err(Flaw::NoLocalEndpoint) if service.polled => Ok(Way::Backends(Vec::new())),
+        way => way,
     };
-    let backends: Vec<Backend> = listed.iter().map(backend).collect();
-    let meet_in = |families: &[Family]| meet(front, &backends, Client { node: Some(&snapshot.node), families });
     let tried = families(snapshot, target);
     let flaw = meet_in(&tried).err().filter(|flaw| is_known || *flaw == Flaw::FamilyMismatch);
     let (mut cluster_ips, mut endpoints) = (Vec::new(), Vec::new());
@@ -75,8 +90,7 @@ pub fn reach<'a>(snapshot: &Snapshot, target: &Target, service: &'a Service, wan
         };
         let addresses = service.addresses.iter().filter(|ip| Family::of(**ip) == family);
         cluster_ips.extend(addresses.map(|ip| SocketAddr::new(*ip, port)));
-        let own = snapshot.backends(service, family);
-        let ours = chosen.into_iter().map(|index| &listed[index]).filter(|endpoint| own.contains(endpoint));
+        let ours = chosen.into_iter().map(|index| &listed[index]);
         endpoints
             .extend(ours.filter_map(|endpoint| Some((SocketAddr::new(endpoint.address, backend_port?), endpoint))));
     }

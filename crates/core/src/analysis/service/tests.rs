@@ -6,16 +6,23 @@ const V6: &[Family] = &[Family::Ipv6];
 const CLUSTER: Front = Front::Proxied { families: V4, local: false };
 const LOCAL: Front = Front::Proxied { families: V4, local: true };
 
-fn ready(address: &str, node: &str) -> Backend {
-    Backend { address: address.parse().ok(), port: Some(80), ready: true, draining: false, node: Some(node.into()) }
+fn ready(address: &str, node: &'static str) -> Backend<'static> {
+    Backend {
+        address: address.parse().ok(),
+        port: Some(80),
+        ready: true,
+        draining: false,
+        node: Some(node),
+        hints: None,
+    }
 }
 
-fn draining(address: &str, node: &str) -> Backend {
+fn draining(address: &str, node: &'static str) -> Backend<'static> {
     Backend { ready: false, draining: true, ..ready(address, node) }
 }
 
 fn from_w1<'a>(front: Front<'a>, backends: &[Backend], families: &[Family]) -> Result<Way<'a>, Flaw> {
-    meet(front, backends, Client { node: Some("w1"), families })
+    meet(front, backends, Client { node: Some("w1"), zone: Some("a"), families })
 }
 
 #[test]
@@ -37,7 +44,27 @@ fn a_proxy_falls_back_on_terminating_endpoints_and_dns_does_not() {
 fn a_local_policy_keeps_to_the_clients_node_when_that_is_known() {
     let backends = [ready("10.0.0.2", "w2"), Backend { node: None, ..ready("10.0.0.3", "") }];
     assert_eq!(from_w1(LOCAL, &backends, V4), Err(Flaw::NoLocalEndpoint));
-    assert_eq!(meet(LOCAL, &backends, Client { node: None, families: &[] }), Ok(Way::Backends(vec![0, 1])));
+    assert_eq!(meet(LOCAL, &backends, Client { node: None, zone: None, families: &[] }), Ok(Way::Backends(vec![0, 1])));
+}
+
+#[test]
+fn hints_narrow_only_the_ready_backends_of_a_proxy_with_the_cluster_policy() {
+    let hint = |node: &str, zone: &str| Hints { nodes: vec![node.into()], zones: vec![zone.into()] };
+    let (here, near, far) = (hint("w1", "a"), hint("w2", "a"), hint("w3", "b"));
+    let hinted = |hints| Backend { hints: Some(hints), ..ready("10.0.0.1", "w1") };
+    let ending = |hints| Backend { ready: false, draining: true, ..hinted(hints) };
+    for (front, backends, wanted) in [
+        (CLUSTER, [hinted(&here), hinted(&near), hinted(&far)], vec![0]),
+        (CLUSTER, [ending(&here), hinted(&near), hinted(&far)], vec![1]),
+        (CLUSTER, [draining("10.0.0.1", "w1"), hinted(&near), hinted(&far)], vec![1]),
+        (CLUSTER, [ready("10.0.0.1", "w1"), hinted(&near), hinted(&far)], vec![0, 1, 2]),
+        (CLUSTER, [ending(&here), hinted(&far), hinted(&far)], vec![1, 2]),
+        (CLUSTER, [ending(&here), ending(&near), ending(&far)], vec![0, 1, 2]),
+        (LOCAL, [hinted(&here), hinted(&near), hinted(&far)], vec![0, 1, 2]),
+        (Front::Headless, [hinted(&here), hinted(&near), hinted(&far)], vec![0, 1, 2]),
+    ] {
+        assert_eq!(from_w1(front, &backends, V4), Ok(Way::Backends(wanted)), "{front:?} {backends:?}");
+    }
 }
 
 #[test]

@@ -56,6 +56,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .breaks(service.addresses.iter().map(|ip| Hop::Backend(*ip).spoils(Flows::ALL)));
         return vec![suspicion];
     }
+    // With no ready pod, the queries go to those that are on their way out.
+    let terminating =
+        Family::ALL.into_iter().filter(|family| is_empty(*family)).flat_map(|family| view.backends(service, family));
     let suspicion =
         Suspicion::critical(format!("Pods cannot resolve names: the DNS Service {} has no ready pod.", service.name))
             .family(failing.sole_family().filter(|_| !all_empty))
@@ -63,7 +66,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .facts(view.quote(&failing))
             .next_steps(steps)
             .shown_by(failing)
-            .breaks(servers_of(&view.probes.of(&[DnsService]).filter(in_empty_family)));
+            .breaks(servers_of(&view.probes.of(&[DnsService]).filter(in_empty_family)))
+            .breaks(terminating.map(|endpoint| Hop::Backend(endpoint.address).spoils(Flows::ALL)));
     vec![suspicion]
 }
 

@@ -3,6 +3,7 @@
 use nodenet_core::analysis::policy::PortRef;
 use nodenet_core::analysis::selector::Selector;
 use nodenet_core::analysis::service::Flaw;
+use nodenet_core::model::Family;
 use nodenet_k8s::kind::{DEPLOYMENT, STATEFUL_SET};
 use nodenet_k8s::{Pod, ServicePort, Workload};
 
@@ -182,8 +183,15 @@ pub fn served(flow: &Flow, visit: &Visit, port: &ServicePort, backends: &Backend
         .selected
         .iter()
         .filter(|pod| pod.port(&target, flow.transport).is_none() && !visit.service.is_headless());
+    let family = legs().next().and_then(|leg| leg.address).map(Family::of);
+    let hinted = backends.all.iter().filter(|one| one.ready && one.port.is_some() && one.hints.is_some());
+    let hinted = hinted.filter(|one| one.address.map(Family::of) == family).count();
     Stage::Service
         .ok(summary)
+        .details(
+            (!visit.is_local() && hinted > legs().count())
+                .then(|| format!("topology hints keep the client to {} of {hinted} ready endpoints", legs().count())),
+        )
         .details(unready.take(MOST_SHOWN).map(|pod| format!("{} is left out: {}", pod.name(), pod.trouble())))
         .details(portless.take(MOST_SHOWN).map(|pod| format!("{} is left out: it has no port {target}", pod.name())))
 }
