@@ -7,6 +7,7 @@ pub mod correlate;
 pub mod diagnose;
 pub mod engine;
 pub mod hide;
+pub mod impact;
 pub mod model;
 pub mod prose;
 pub mod request;

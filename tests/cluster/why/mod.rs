@@ -23,6 +23,8 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::probes-find-what-objects-hide", &PAIR, probes::backends).slow(),
         Test::new("why::probes-outrank-policies", &PAIR, probes::policies).slow(),
         Test::new("why::node-faults-count-only-on-the-path", &PAIR, probes::nodes).slow(),
+        Test::new("why::a-lost-route-to-the-pod-blocks", &shape::STANDARD, probes::lost_route).slow(),
+        Test::new("why::probes-try-the-troubled-client", &shape::STANDARD, probes::troubled_client).slow(),
         Test::new("why::dns-faults-count-only-for-names", &PAIR, probes::dns_down).slow(),
         Test::new("why::a-missing-right-is-named", &shape::API_ONLY, rights::missing_rights),
         Test::new("why::other-kinds-of-policy-are-noted", &shape::API_ONLY, rights::other_policies),

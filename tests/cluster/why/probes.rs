@@ -104,13 +104,53 @@ pub fn nodes(lab: &Lab) -> Result<()> {
         let _mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
         lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;
         eventually("the fault is on the path", PATIENCE, || {
-            let answer = super::why(lab, &format!("web {direct}"))?;
-            let mut causes = answer["causes"].as_array().into_iter().flatten();
-            ensure!(causes.any(|cause| cause["id"] == "ip-forwarding-off" && cause["blocks"] == true), "{answer:#}");
-            Ok(())
+            is_blocked_by(&super::why(lab, &format!("web {direct}"))?, "ip-forwarding-off")
         })?;
         ensure!(!connects(lab, "web", &direct)?);
         agrees(lab, "unready", &direct, "reachable", &["w1 reports nothing on this path"])?;
         agrees(lab, "web", &over_ipv6, "reachable", &[])
+    })
+}
+
+fn is_blocked_by(answer: &serde_json::Value, id: &str) -> Result<()> {
+    let mut causes = answer["causes"].as_array().into_iter().flatten();
+    ensure!(causes.any(|cause| cause["id"] == id && cause["blocks"] == true), "no {id} in {answer:#}");
+    Ok(())
+}
+
+pub fn lost_route(lab: &Lab) -> Result<()> {
+    in_shop(lab, || {
+        let direct = format!("{}:8080", field(lab, "pod/db", ".status.podIP")?);
+        agrees(lab, "web", &direct, "reachable", &[])?;
+        let route = lab.sh("w1", "ip route show 10.244.11.0/24 | sed 's/linkdown//'")?;
+        let _mend = lab.undo(move |lab| lab.sh("w1", &format!("ip route replace {route}")));
+        lab.sh("w1", "ip route del 10.244.11.0/24")?;
+        eventually("the lost route is on the path", PATIENCE, || {
+            is_blocked_by(&super::why(lab, &format!("web {direct}"))?, "pod-route-missing")
+        })?;
+        ensure!(!connects(lab, "web", &direct)?);
+        Ok(())
+    })
+}
+
+pub fn troubled_client(lab: &Lab) -> Result<()> {
+    in_shop(lab, || {
+        lab.apply(include_str!("spread.yaml"))?;
+        lab.kubectl(&["-n", "shop", "rollout", "status", "deployment/spread", "--timeout=120s"])?;
+        let question = format!("deploy/spread {}:8080", field(lab, "pod/db", ".status.podIP")?);
+        // Each node in turn, since either one's pod may be listed first. The pod on w1 needs no forwarding to reach db.
+        for (node, to) in [("w2", question.as_str()), ("w1", "deploy/spread 198.51.100.10:6443")] {
+            let _mend = lab.undo(move |lab| lab.sh(node, "sysctl -w net.ipv4.ip_forward=1"));
+            lab.sh(node, "sysctl -w net.ipv4.ip_forward=0")?;
+            eventually("the fault is read", PATIENCE, || {
+                let answer = super::why(lab, to)?;
+                ensure!(answer.to_string().contains(&format!("{node}: Pods cannot leave")), "{answer:#}");
+                Ok(())
+            })?;
+            let answer = super::why(lab, &format!("{to} --probe"))?;
+            is_blocked_by(&answer, "ip-forwarding-off")?;
+            ensure!(answer.to_string().contains("the connection times out"), "another pod was tried: {answer:#}");
+        }
+        Ok(())
     })
 }

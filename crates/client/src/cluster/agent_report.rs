@@ -39,6 +39,7 @@ impl AgentReport {
     /// Without the bulk of it, since thousands of reports are held at once.
     pub fn slim(mut self) -> Self {
         (self.report.probes, self.report.timeline) = (links::mesh_probes(&self.report.probes), Vec::new());
+        self.report.topology = None;
         self
     }
 }

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use nodenet_core::model::Node;
 
-pub use self::agent_report::{Access, AgentReport, AgentReports, ask, from_open_routes};
+pub use self::agent_report::{Access, AgentReport, AgentReports, ask, ask_whole, from_open_routes};
 pub use self::collisions::all_nodes;
 use self::gate::Gate;
 use self::report::ClusterReport;

@@ -41,8 +41,6 @@ pub fn needed<T>(stage: Stage, read: Read<T>) -> Result<T, Stop> {
 pub struct Flow {
     /// Never empty. Of a workload's pods, one for each node and set of labels.
     pub clients: Vec<FlowEnd>,
-    /// The client to probe from: the first that something is read against.
-    pub troubled: Option<usize>,
     pub transport: Transport,
     pub lookup: Option<Lookup>,
     /// The port that the client dials.
@@ -66,8 +64,8 @@ pub struct Lookup {
     pub asks_dns: bool,
     /// False when the pod asks another resolver than the cluster's.
     pub asks_cluster: bool,
-    /// The answer comes from outside the cluster.
-    pub outside: bool,
+    /// The name outside the cluster that it leads to.
+    pub outside: Option<String>,
 }
 
 #[derive(Clone, Default)]
@@ -154,6 +152,14 @@ impl Flow {
     /// Whether a node's Service rules translate the connection.
     pub fn is_proxied(&self) -> bool {
         self.service.as_ref().is_some_and(|service| !service.is_headless())
+    }
+
+    /// The legs that carry connections and touch this node, with their indexes.
+    pub fn legs_through<'a>(&'a self, node: &'a str) -> impl Iterator<Item = (usize, &'a Leg)> {
+        self.legs.iter().enumerate().filter(move |(_, leg)| {
+            let nodes = [&self.clients[leg.client].node, &self.entry_node, &leg.to.node];
+            !self.idle && nodes.into_iter().flatten().any(|touched| touched == node)
+        })
     }
 
     /// Every client dials this one end directly.

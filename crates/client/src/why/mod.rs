@@ -122,7 +122,7 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To) -> Result<(), 
         stop.end(context)?;
     }
     let (policies, agents) = tokio::join!(steps::policy::read(context), steps::nodes::ask(context));
-    policies.judge(&mut context.flow, &mut context.record);
+    policies.judge(&context.flow, &mut context.record);
     agents.judge(&context.flow, &mut context.record);
     steps::caveats::add(context, &policies).await;
     if context.args.probe {

@@ -1,8 +1,11 @@
 //! The answer. `-o json` prints it, so field names are public.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::cause::FlowCause;
+use super::flow::Leg;
 
 const SCHEMA: u32 = 1;
 
@@ -57,6 +60,22 @@ pub struct Step {
     /// A connection that opens says nothing against it.
     #[serde(skip)]
     pub beyond_probes: bool,
+    #[serde(skip)]
+    pub concerns: Concerns,
+}
+
+/// What a step was read against, by index in the flow. No clients means all of them; no legs, all or only the lookup.
+#[derive(Debug, Clone, Default)]
+pub struct Concerns {
+    pub clients: BTreeSet<usize>,
+    pub legs: BTreeSet<usize>,
+}
+
+impl Concerns {
+    pub fn legs<'a>(legs: impl Iterator<Item = (usize, &'a Leg)>) -> Self {
+        let (clients, legs) = legs.map(|(index, leg)| (leg.client, index)).unzip();
+        Self { clients, legs }
+    }
 }
 
 impl Stage {
@@ -71,6 +90,7 @@ impl Stage {
             next_step: None,
             suggested_policy: None,
             beyond_probes: false,
+            concerns: Concerns::default(),
         }
     }
 

@@ -28,7 +28,7 @@ pub fn harm_to_peers(finding: &Finding) -> Option<Reachability> {
 }
 
 /// A hop stands for the way there and the way back, so peers cross it too.
-fn harm_of(Break { hop, flows, effect }: &Break) -> Option<Reachability> {
+fn harm_of(Break { hop, flows, effect, .. }: &Break) -> Option<Reachability> {
     let lost = match hop {
         Hop::Host | Hop::Uplink if flows.vantage != Some(Vantage::Pod) => Reachability::Lost,
         _ if flows.vantage == Some(Vantage::Host) => return None,

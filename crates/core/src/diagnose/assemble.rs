@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::life_cycle::Presence;
 use super::view::View;
 use super::{families, firewall, next_steps, pending, phrases, status};
-use crate::analysis::ipam;
+use crate::analysis::{ipam, path};
 use crate::model::{Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
 
 pub fn report(view: &View, causes: &[Cause]) -> Report {
@@ -15,7 +15,9 @@ pub fn report(view: &View, causes: &[Cause]) -> Report {
     notes.extend(view.names_hidden.then(Note::names_hidden));
     // A peer that is restarting, or a family that a target does not have, is not a failure to show.
     let shown = view.probes.and(&view.excused.because(&[Reason::Local]));
+    let topology = if findings.is_empty() { path::topology(view) } else { path::full_topology(view) };
     Report {
+        topology: Some(topology),
         schema: REPORT_SCHEMA,
         node: view.node.to_string(),
         location: view.location.clone(),

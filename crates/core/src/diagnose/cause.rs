@@ -9,7 +9,7 @@ use super::selection::Probes;
 use super::suspicion::{Escalation, Hides, Suspicion};
 use super::view::View;
 use super::{firewall, overrides, recent_change, shown_path};
-use crate::model::{Claim, Fact, FindingOverride, Onset, ProbeResult, Severity};
+use crate::model::{Break, Claim, Fact, FindingOverride, Onset, ProbeResult, Severity};
 
 /// Enough to tell whether the fault is over, when nothing else can be read.
 const MOST_PROBES_KEPT: usize = 8;
@@ -82,7 +82,8 @@ impl<'a> Cause<'a> {
         // A flapping fault is as grave as its worst outage, also in one that no probe has met yet.
         // Nor does a fault get milder because the probes that felt it cannot be sent.
         let is_unfelt = |earlier: &Claim| {
-            was_open && !from_probes && earlier.breaks == claim.breaks && life_cycle::lacks_its_probes(view, earlier)
+            let is_same = earlier.breaks.iter().map(Break::harm).eq(claim.breaks.iter().map(Break::harm));
+            was_open && !from_probes && is_same && life_cycle::lacks_its_probes(view, earlier)
         };
         let graver = earlier.filter(|earlier| earlier.severity < claim.severity);
         let claim = graver.filter(|earlier| onset.stage.is_flapping() || is_unfelt(earlier)).unwrap_or(claim);

@@ -21,6 +21,8 @@ pub struct Definition {
     pub hold: Duration,
     /// It judges by a rate over recent rounds rather than by the latest one.
     pub is_rate: bool,
+    pub(crate) affects: Affects,
+    pub(crate) extent: Extent,
     /// It needs nothing of the node, so `nodenet check` raises it inside a pod too.
     pub(super) shows_in_a_pod: bool,
     /// The findings that can be its symptoms, where its breaks lie on their probes' paths. So can theirs.
@@ -93,6 +95,35 @@ pub enum PeerRole {
     Causes(Reachability),
 }
 
+/// Which connections it harms while it marks no hop as broken or suspect. `why` goes by this.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Affects {
+    /// Lookups, if DNS is its only check. Otherwise none while it is a warning, and possibly any once it is critical.
+    Breaks,
+    /// None, whatever its breaks and its severity.
+    Nothing,
+    OutsideNames,
+    /// Those that this node's Service rules translate.
+    Services,
+    ApiServer,
+    /// Those from elsewhere to this node's pods.
+    Ingress,
+    /// Those from this node's pods to the outside.
+    Egress,
+    Everything,
+}
+
+/// What it does to a connection that meets it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Extent {
+    /// The connection fails if the finding is critical.
+    BySeverity,
+    /// The same, but one that opens may still suffer.
+    Partial,
+    /// The connection fails even where the finding is a warning for the node, as when one peer of many is lost.
+    Total,
+}
+
 impl Definition {
     /// A definition to start from. Its runbook is `docs/runbooks/ID.md`.
     pub(super) const fn named(id: &'static str) -> Self {
@@ -106,6 +137,8 @@ impl Definition {
             // Long enough for a second look, which weeds out a fault that began or ended in mid-round.
             hold: Duration::from_secs(1),
             is_rate: false,
+            affects: Affects::Breaks,
+            extent: Extent::BySeverity,
             shows_in_a_pod: false,
             explains: &[],
             explained_by: &[],

@@ -39,6 +39,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use cause::Cause;
+pub(crate) use definition::{Affects, Extent};
 pub use definition::{Definition, Ownership, PeerRole};
 pub use findings::shared::ipams::REFUSALS;
 pub use firewall::TraceNeeds;

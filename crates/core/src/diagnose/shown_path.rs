@@ -8,7 +8,7 @@ use crate::analysis::path::{Crossing, Path, Step};
 use crate::model::{Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
 
 pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
-    let mark = |hop: &Hop| suspicion.marks.iter().find(|(marked, _)| marked == hop).map(|(_, state)| *state);
+    let mark = |hop: &Hop| suspicion.breaks.iter().filter(|broken| broken.hop == *hop).find_map(|broken| broken.state);
     let is_marked = |path: &Path| path.steps.iter().any(|step| mark(&step.hop).is_some());
     let is_shown = |probe: &ProbeResult| !probe.passed() || suspicion.shown_by.contains(probe);
     let ways = explained

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::selection::Probes;
 use super::stops::Stop;
-use crate::model::{Advice, Break, Check, Fact, Family, FirewallRule, Headline, Hop, HopState, NextStep, Severity};
+use crate::model::{Advice, Break, Check, Fact, Family, FirewallRule, Headline, HopState, NextStep, Severity};
 
 /// Which of the findings that can be its symptoms a suspicion may hide.
 #[derive(Debug, Clone, Copy)]
@@ -37,8 +37,6 @@ pub struct Suspicion<'a> {
     /// The failing probes that it rests on. A cause hides it only by explaining all of them.
     pub shown_by: Probes<'a>,
     pub breaks: Vec<Break>,
-    /// The hops that its path shows as broken or suspect.
-    pub marks: Vec<(Hop, HopState)>,
     /// In place of the definition's; zero also skips confirmation.
     pub hold: Option<Duration>,
     pub hides: Hides,
@@ -72,7 +70,6 @@ impl<'a> Suspicion<'a> {
             checks: Vec::new(),
             shown_by: Probes::default(),
             breaks: Vec::new(),
-            marks: Vec::new(),
             hold: None,
             hides: Hides::All,
             hurts_peers: false,
@@ -145,10 +142,7 @@ impl<'a> Suspicion<'a> {
     }
 
     fn marked(mut self, breaks: impl IntoIterator<Item = Break>, state: Option<HopState>) -> Self {
-        for broken in breaks {
-            self.marks.extend(state.map(|state| (broken.hop.clone(), state)));
-            self.breaks.push(broken);
-        }
+        self.breaks.extend(breaks.into_iter().map(|broken| Break { state, ..broken }));
         self
     }
 

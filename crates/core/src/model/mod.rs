@@ -28,6 +28,7 @@ mod shared;
 mod snapshot;
 mod stage;
 mod text;
+mod topology;
 mod uptime;
 mod workloads;
 
@@ -56,5 +57,6 @@ pub use shared::Shared;
 pub use snapshot::*;
 pub use stage::*;
 pub use text::*;
+pub use topology::*;
 pub use uptime::*;
 pub use workloads::*;

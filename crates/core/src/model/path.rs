@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Name, Protocol, Vantage};
+use super::{Family, HopState, Name, Protocol, Vantage};
 
 /// A piece of the network as this node sees it. A hop stands for the way there and the way back.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,6 +80,16 @@ pub struct Break {
     pub hop: Hop,
     pub flows: Flows,
     pub effect: Effect,
+    /// `Broken` or `Suspect`. Absent where the fault may merely extend to this hop.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<HopState>,
+}
+
+impl Break {
+    /// The claim, whatever the evidence for it.
+    pub fn harm(&self) -> (&Hop, Flows, Effect) {
+        (&self.hop, self.flows, self.effect)
+    }
 }
 
 impl Hop {
@@ -107,7 +117,7 @@ impl Hop {
     }
 
     pub fn has(self, effect: Effect, flows: impl Into<Flows>) -> Break {
-        Break { hop: self, flows: flows.into(), effect }
+        Break { hop: self, flows: flows.into(), effect, state: None }
     }
 }
 

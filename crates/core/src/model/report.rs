@@ -9,7 +9,7 @@ use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use super::{
     Advice, Break, Family, FirewallRule, Flows, Location, Message, Name, Pending, ProbeKind, Protocol, TimelineEntry,
-    Vantage,
+    Topology, Vantage,
 };
 
 pub const REPORT_SCHEMA: u32 = 1;
@@ -50,6 +50,9 @@ pub struct Report {
     /// Absent for a single look.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pending: Option<Pending>,
+    /// Absent from the reports that earlier releases saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topology: Option<Topology>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, IntoStaticStr, EnumIter)]

@@ -74,9 +74,8 @@ impl Probed<'_> {
         let Some(lookup) = &self.flow.lookup else { return };
         let (name, resolved, queries) = (&lookup.name, &self.results.resolved, &self.results.queries);
         let lines = queries.iter().map(|query| format!("{}: {} in {}", query.name, query.answer, time(query.micros)));
-        let is_dns_finding = |step: &Step| {
-            step.stage == Stage::Nodes && step.cause.as_ref().is_some_and(|id| id.to_string().starts_with("dns-"))
-        };
+        let is_dns_finding =
+            |step: &Step| step.stage == Stage::Nodes && step.cause.is_some() && step.concerns.legs.is_empty();
         let unanswered = queries.last().is_some_and(|query| query.unanswered);
         if !queries.is_empty() && !unanswered {
             overrule(record, "DNS replies", |step| step.is(&FlowCause::PolicyDeniesDns));

@@ -3,24 +3,26 @@
 mod compare;
 mod ephemeral;
 mod forward;
+mod sample;
 pub mod wire;
 
 use std::net::SocketAddr;
 
-use nodenet_core::analysis::policy::{Direction, Transport};
+use nodenet_core::analysis::policy::Transport;
 
+use self::sample::{MOST_BACKENDS, Sample};
 use self::wire::{Order, Outcome};
 use super::flow::{Context, Leg};
 use super::report::{Stage, State};
 use super::steps::policy::Policies;
 use crate::Failure;
 
-const MOST_BACKENDS: usize = 32;
 const MOST_FORWARDS: usize = 4;
 
 pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: Option<&str>) -> Result<(), Failure> {
     let (flow, record) = (&mut context.flow, &mut context.record);
-    let index = flow.troubled.unwrap_or(0);
+    let sample = Sample::choose(flow, record);
+    let index = sample.client;
     let client = flow.clients[index].clone();
     let (Some(api), Some(pod)) = (context.source.api(), &client.pod) else { return Ok(()) };
     if flow.lookup.is_none() && flow.fronts.is_empty() && (flow.idle || flow.legs.is_empty()) {
@@ -34,19 +36,15 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: O
     if flow.clients.len() > 1 {
         record.note(format!("of the client's pods, only {} was probed", client.name));
     }
-    flow.legs.retain(|leg| leg.client == index);
-    // Those that a policy denies come first, so that the limit hides no disagreement.
-    let is_denied =
-        |leg: &Leg| policies.denies(flow, leg, Direction::Egress) || policies.denies(flow, leg, Direction::Ingress);
-    let mut legs: Vec<&Leg> = flow.legs.iter().filter(|leg| !flow.idle && leg.address.is_some()).collect();
-    legs.sort_by_key(|leg| !is_denied(leg));
-    if legs.len() > MOST_BACKENDS {
-        record.note(format!("only {MOST_BACKENDS} of the {} backends were probed", legs.len()));
+    if !sample.left_out.is_empty() {
+        let all = sample.legs.len() + sample.left_out.len();
+        record.note(format!("only {MOST_BACKENDS} of the {all} backends were probed"));
     }
+    let legs = std::mem::take(&mut flow.legs).into_iter().enumerate();
+    flow.legs = legs.filter(|(leg, _)| sample.legs.contains(leg)).map(|(_, leg)| leg).collect();
+    let legs = flow.legs.iter().filter(|leg| !flow.idle && leg.address.is_some());
     // A backend's other address shows whether it listens in one family only.
     let backends = legs
-        .iter()
-        .take(MOST_BACKENDS)
         .flat_map(|leg| leg.address.iter().chain(&leg.to.addresses).map(|address| SocketAddr::new(*address, leg.port)));
     let usable = |socket: &SocketAddr| client.address_towards(Some(socket.ip())).is_some();
     let order = Order {
@@ -63,6 +61,7 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: O
         }
     };
     record.probed = true;
+    let untried: Vec<_> = record.steps.extract_if(.., |step| !sample.covers(step)).collect();
 
     // An outside name's addresses are known only now, and an ipBlock can be judged by them.
     if let Some(leg) =
@@ -79,7 +78,11 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: O
         if !legs.is_empty() {
             flow.legs = legs;
             record.steps.retain(|step| !matches!(step.stage, Stage::Egress | Stage::Ingress));
+            let read = record.policy;
             policies.judge_legs(flow, record);
+            if untried.iter().any(|step| matches!(step.stage, Stage::Egress | Stage::Ingress)) {
+                record.policy = read;
+            }
         }
     }
     let refuses = |leg: &&Leg| {
@@ -95,5 +98,6 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents_image: O
     let forwards = forwards.map(async |(socket, pod)| (socket, forward::accepts(api, pod, socket.port()).await));
     let forwards = futures_util::future::join_all(forwards).await;
     compare::Probed { flow, client: &client, policies, results: &results, forwards: &forwards }.outrank(record);
+    record.steps.extend(untried);
     Ok(())
 }

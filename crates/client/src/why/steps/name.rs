@@ -46,7 +46,7 @@ pub async fn resolve(context: &mut Context<'_>, cluster: &Cluster, name: &str) -
     names.extend(candidates(name.trim_end_matches('.'), &cluster.suffixes(&namespace), usize::MAX));
     if let Some(own) = &own {
         let asks_cluster = own.servers == Servers::Cluster;
-        context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: true, asks_cluster, outside: false });
+        context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: true, asks_cluster, outside: None });
     }
     if let Some((full, place, what)) = first_known(context.source, cluster, &names).await? {
         if let Some(pod) = &pod {
@@ -87,7 +87,7 @@ pub async fn resolve_alias(context: &mut Context<'_>, cluster: &Cluster, name: &
 }
 
 fn outside(context: &mut Context, name: &str) -> Place {
-    context.flow.lookup.iter_mut().for_each(|lookup| lookup.outside = true);
+    context.flow.lookup.iter_mut().for_each(|lookup| lookup.outside = Some(name.into()));
     Place::Host(Box::new(FlowEnd { name: name.into(), ..FlowEnd::default() }))
 }
 
@@ -100,7 +100,7 @@ fn from_hosts_file(context: &mut Context, pod: &Pod, name: &str) -> Option<Place
         None => return None,
     };
     context.record.add(Stage::Name.ok(format!("{name} is {address} by the pod's {origin}, so DNS is not asked")));
-    context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: false, asks_cluster: false, outside: false });
+    context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: false, asks_cluster: false, outside: None });
     Some(Place::Address(address))
 }
 
@@ -176,7 +176,7 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
         }
     };
     context.flow.lookup =
-        Some(Lookup { name: name.into(), asks_dns: true, asks_cluster: objection.is_none(), outside: false });
+        Some(Lookup { name: name.into(), asks_dns: true, asks_cluster: objection.is_none(), outside: None });
     let position = candidates(name, &own.search, own.ndots).iter().position(|candidate| candidate == full);
     let step = objection.unwrap_or_else(|| match position {
         None => {

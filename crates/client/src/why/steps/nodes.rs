@@ -1,35 +1,26 @@
 //! The Nodes step: what the agents at both ends have found on this flow's path.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
-use nodenet_core::model::{Finding, Severity, Status};
+use nodenet_core::impact::{Certainty, Impact};
+use nodenet_core::model::{Finding, Report, Severity, Status};
 
-use super::on_path::{Relevance, relevance};
+use super::on_path::meeting;
 use crate::cluster;
-use crate::cluster::AgentReport;
+use crate::cluster::{Access, AgentReport};
 use crate::fleet::{AgentPod, Relay, Unreached};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow};
-use crate::why::report::{Record, Stage, State, Step};
+use crate::why::report::{Concerns, Record, Stage, State, Step};
 use crate::why::source::{Read, Unread};
 use crate::why::words::{list, shell};
 
 const MOST_NODES: usize = 256;
 const AT_ONCE: usize = 16;
-
-/// A connection can open and still suffer from these.
-const PARTIAL_FAULTS: [&str; 7] = [
-    "dns-records-stale",
-    "dns-search-failing",
-    "mtu-blackhole",
-    "packet-loss",
-    "dns-lossy",
-    "dns-replica-failing",
-    "conntrack-full",
-];
-/// A warning for the node, since it is one peer among many, but the end of a flow that needs it.
-const TOTAL_FAULTS: [&str; 3] = ["peer-pods-unreachable", "peer-node-unreachable", "hairpin-off"];
 
 /// An agent's answer, and its image.
 type Asked = (Result<AgentReport, Unreached>, String);
@@ -56,7 +47,7 @@ pub async fn ask(context: &Context<'_>) -> Agents {
         let namespace = context.args.agent_namespace.as_deref();
         let answer = match AgentPod::find(api, namespace, Some(node)).await.map(|mut agents| agents.pop()) {
             Ok(Some(agent)) => {
-                Ok(Some((cluster::ask(async |path| relay.get(api, &agent, path).await).await, agent.image)))
+                Ok(Some((cluster::ask_whole(async |path| relay.get(api, &agent, path).await).await, agent.image)))
             }
             Ok(None) => Ok(None),
             Err(error) => Err(Unread::of(&error, api, "list", "pods", namespace)),
@@ -75,7 +66,10 @@ impl Agents {
         let (mut quiet, mut without) = (Vec::new(), Vec::new());
         let mut steps: Vec<Step> = Vec::new();
         for (node, answer) in &self.answers {
-            let unknown = |why: &str| Stage::Nodes.unknown(format!("the agent on {node} gives no verdict: {why}"));
+            let unknown = |why: &str| {
+                let step = Stage::Nodes.unknown(format!("the agent on {node} gives no verdict: {why}"));
+                Step { concerns: Concerns::legs(flow.legs_through(node)), ..step }
+            };
             match answer {
                 Err(unread) => steps.push(unread.step(Stage::Nodes)),
                 Ok(None) => without.push(node),
@@ -87,18 +81,18 @@ impl Agents {
                 Ok(Some((Err(Unreached::Missing(why) | Unreached::Silent(why)), _))) => {
                     steps.push(unknown(why).next(format!("nodenet cluster --node {}", shell(node))));
                 }
+                Ok(Some((Ok(AgentReport { report, access: Access::Full }), _))) if report.topology.is_none() => {
+                    steps.push(unknown("it is older than this client").next("upgrade the agents"));
+                }
                 Ok(Some((Ok(AgentReport { report, .. }), _))) => {
                     let before = steps.len();
-                    steps.extend(
-                        report
-                            .findings
-                            .iter()
-                            .filter_map(|finding| Some(step(node, finding, relevance(flow, node, finding)?))),
-                    );
-                    match (steps.len() > before, report.verdict) {
-                        (true, _) => {}
-                        (_, Status::Unknown) => steps.push(unknown("its own is unknown")),
-                        _ => quiet.push(node),
+                    steps.extend(report.findings.iter().filter_map(|finding| step(flow, node, report, finding)));
+                    let has_outage = report.findings.iter().any(|finding| finding.severity == Severity::Critical);
+                    match report.verdict {
+                        Status::Unknown => steps.push(unknown("its own is unknown")),
+                        Status::Failing if !has_outage => steps.push(unknown("it is failing, and names no cause")),
+                        _ if steps.len() == before => quiet.push(node),
+                        _ => {}
                     }
                 }
             }
@@ -123,12 +117,14 @@ impl Agents {
     }
 }
 
-fn step(node: &str, finding: &Finding, relevance: Relevance) -> Step {
-    let is_total = finding.severity == Severity::Critical || TOTAL_FAULTS.contains(&finding.id.as_str());
-    let state = match relevance {
-        _ if !is_total => State::Warning,
-        Relevance::Certain => State::Failed,
-        Relevance::Possible => State::Unknown,
+/// `None` for a finding that does not lie on the flow.
+fn step(flow: &Flow, node: &str, report: &Report, finding: &Finding) -> Option<Step> {
+    let impact = Impact::of(node, report, finding);
+    let (certainty, concerns) = meeting(flow, node, &impact)?;
+    let state = match certainty {
+        _ if !impact.blocks() => State::Warning,
+        Certainty::Certain => State::Failed,
+        Certainty::Possible => State::Unknown,
     };
     // An agent with restricted routes gives only the id.
     let summary = if finding.summary.is_empty() { &finding.id } else { &finding.summary };
@@ -140,5 +136,5 @@ fn step(node: &str, finding: &Finding, relevance: Relevance) -> Step {
     let step =
         Stage::Nodes.step(state, format!("{node}: {summary}")).cause(FlowCause::Finding(finding.id.clone())).next(next);
     let step = step.details(finding.evidence.iter().take(2).cloned());
-    Step { beyond_probes: PARTIAL_FAULTS.contains(&finding.id.as_str()), ..step }
+    Some(Step { beyond_probes: impact.is_partial(), concerns, ..step })
 }

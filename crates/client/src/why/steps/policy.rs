@@ -17,7 +17,7 @@ use super::policy_summary;
 use super::resolver::{DNS_LABEL, DNS_NAMESPACE, NODE_CACHE, dns_service};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow, FlowEnd, Leg};
-use crate::why::report::{PolicyVerdict, Record, Stage, State, Step};
+use crate::why::report::{Concerns, PolicyVerdict, Record, Stage, State, Step};
 use crate::why::source::{Query, Read, Source};
 
 pub struct Policies {
@@ -178,12 +178,9 @@ impl Policies {
         matches!(self.case(client, &front, flow, Direction::Egress), Ok(Case { ruling: Ruling::Allowed(found), .. }) if found.block().is_some_and(|block| block.cidr.prefix() > 0))
     }
 
-    pub fn judge(&self, flow: &mut Flow, record: &mut Record) {
+    pub fn judge(&self, flow: &Flow, record: &mut Record) {
         record.steps.extend(self.judge_dns(flow));
         self.judge_legs(flow, record);
-        let is_denied =
-            |leg: &&Leg| self.denies(flow, leg, Direction::Egress) || self.denies(flow, leg, Direction::Ingress);
-        flow.troubled = flow.troubled.or(flow.legs.iter().find(is_denied).map(|leg| leg.client));
     }
 
     pub fn judge_legs(&self, flow: &Flow, record: &mut Record) {
@@ -198,6 +195,8 @@ impl Policies {
                 Ok(cases) => policy_summary::step(self, cases, direction, stage, record),
                 Err(unread) => unread.step(stage),
             };
+            let legs = flow.legs.iter().enumerate();
+            step.concerns = Concerns::legs(legs.filter(|(_, leg)| self.denies(flow, leg, direction)));
             denied |= step.state == State::Failed;
             undecided |= step.state == State::Unknown;
             self.qualify(&mut step, flow, &cases.unwrap_or_default(), direction);
@@ -270,6 +269,9 @@ impl Policies {
                 }
                 _ => false,
             });
+            let denied = cases.iter().filter(|case| matches!(case.ruling, Ruling::Denied(_)));
+            let index = |case: &Case| flow.clients.iter().position(|client| std::ptr::eq(client, case.client));
+            step.concerns.clients.extend(denied.filter_map(index));
             step.summary = format!("DNS {direction}: {}", step.summary);
             step.details.extend(
                 self.dns.is_assumed.then(|| {

@@ -145,6 +145,7 @@ fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Ba
     flow.masqueraded = !visit.is_internal() && !is_local;
     let all: Vec<_> = backends.all.iter().map(Endpoint::backend).collect();
     let mut flaws: Vec<(Flaw, &FlowEnd)> = Vec::new();
+    let mut unserved = Vec::new();
     for (index, client) in flow.clients.iter().enumerate() {
         let node = visit.proxy_node(flow, client).map(String::as_str);
         let zone = node.and_then(|node| backends.zones.get(node)).map(String::as_str);
@@ -154,7 +155,7 @@ fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Ba
             }
             Ok(Way::Alias(_)) => {}
             Err(flaw) => {
-                flow.troubled.get_or_insert(index);
+                unserved.push(index);
                 flaws.push((flaw, client));
             }
         }
@@ -169,6 +170,7 @@ fn route(context: &mut Context, visit: &Visit, port: &ServicePort, backends: &Ba
         );
     }
     let mut step = service_summary::flaw(&flaws, visit, port, backends);
+    step.concerns.clients.extend(unserved);
     if flaws[0].0 == Flaw::NoLocalEndpoint && !visit.is_internal() && flaws[0].1.on_pod_network().is_some() {
         step.state = State::Unknown;
         step.details.push("a pod gets through all the same, unless its own node masquerades it; --probe tells".into());

@@ -1,14 +1,18 @@
-//! Which pieces of the network each probe crosses, and where the failing ones are lost.
+//! Which pieces of the network a probe or a connection crosses, and where the failing probes are lost.
 
+mod connection;
 mod naming;
+mod probes;
 mod tomography;
 mod trace;
 
 use std::net::IpAddr;
 
+pub use connection::{Connection, End, Way, query_ways};
 pub use naming::describe;
+pub use probes::{full_topology, paths, topology};
 pub use tomography::{Candidate, PathObservation, Suspect, locate};
-pub use trace::{OUTSIDE, paths};
+pub use trace::{OUTSIDE, trace};
 
 use crate::model::{Family, Flows, Hop, Protocol, Vantage};
 
@@ -69,12 +73,17 @@ impl Path {
 
     /// Every such crossing: a replica on this node crosses some hops again on its way upstream.
     pub fn crossings(&self, hop: &Hop, flows: Flows) -> impl Iterator<Item = Crossing> {
-        let concerns = move |step: &&Step| match step.crossing {
+        let concerns = move |step: &&Step| step.hop == *hop && self.is_among(step, flows);
+        self.steps.iter().filter(concerns).map(|step| step.crossing)
+    }
+
+    /// Whether the packets at this step are among these flows.
+    pub fn is_among(&self, step: &Step, flows: Flows) -> bool {
+        match step.crossing {
             // The server's own query comes from another sender, and may use either transport.
             Crossing::BehindCache => self.class.is_in(Flows { vantage: None, transport: None, ..flows }),
             _ => self.class_at(step).is_in(flows),
-        };
-        self.steps.iter().filter(move |step| step.hop == *hop).filter(concerns).map(|step| step.crossing)
+        }
     }
 
     pub fn class_at(&self, step: &Step) -> Class {

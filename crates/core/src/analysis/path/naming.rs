@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::trace::link_to;
+use super::probes::link_to;
 use super::{Crossing, Path};
 use crate::model::{Flows, Hop, HopKind, HopState, Link, Machine, PathHop, Snapshot};
 

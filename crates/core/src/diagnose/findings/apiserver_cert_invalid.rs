@@ -9,6 +9,8 @@ pub static FINDING: Definition = Definition {
     shows_in_a_pod: true,
     traced: Some(SummaryEdit::Replaced),
     raise,
+    affects: Affects::ApiServer,
+    extent: Extent::Partial,
     ..Definition::named("apiserver-cert-invalid")
 };
 

@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     // Longer than a rollout takes to replace one.
     hold: Duration::from_secs(30),
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("canary-missing")
 };
 

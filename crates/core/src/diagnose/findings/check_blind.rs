@@ -11,6 +11,7 @@ pub static FINDING: Definition = Definition {
     // An API server that is starting denies everything for a moment.
     hold: Duration::from_secs(5),
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("check-blind")
 };
 

@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     hold: REWRITE,
     reads: &[Source::CniConfig, Source::Pods, Source::Links],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("cni-config-changed")
 };
 

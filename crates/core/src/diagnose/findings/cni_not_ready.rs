@@ -14,6 +14,7 @@ pub static FINDING: Definition = Definition {
     causes: &[&canary_missing::FINDING, &cni_config_changed::FINDING],
     reads: &[Source::CniConfig],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("cni-not-ready")
 };
 

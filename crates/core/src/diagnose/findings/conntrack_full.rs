@@ -11,6 +11,8 @@ pub static FINDING: Definition = Definition {
     explains: &[&node_isolated::FINDING],
     reads: &[Source::Conntrack, Source::RecentPast],
     raise,
+    affects: Affects::Everything,
+    extent: Extent::Partial,
     ..Definition::named("conntrack-full")
 };
 

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     hold: Duration::ZERO,
     reads: &[Source::Census],
     raise,
+    affects: Affects::Services,
     ..Definition::named("conntrack-stale")
 };
 

@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_no_endpoints::FINDING, &dns_upstream_failing::FINDING],
     reads: &[Source::NodeResolver, Source::DnsService],
     raise,
+    extent: Extent::Total,
     ..Definition::named("dns-forward-loop")
 };
 

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     is_rate: true,
     traced: Some(SummaryEdit::Added),
     raise,
+    extent: Extent::Partial,
     ..Definition::named("dns-lossy")
 };
 

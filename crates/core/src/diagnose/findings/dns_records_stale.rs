@@ -9,6 +9,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     reads: &[Source::LiveApi, Source::DnsService, Source::Canary, Source::RecentPast],
     raise,
+    extent: Extent::Partial,
     ..Definition::named("dns-records-stale")
 };
 

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     traced: Some(SummaryEdit::Added),
     takes: Takes::ByHop(takes),
     raise,
+    extent: Extent::Partial,
     ..Definition::named("dns-replica-failing")
 };
 

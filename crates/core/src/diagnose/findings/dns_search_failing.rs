@@ -10,6 +10,8 @@ pub static FINDING: Definition = Definition {
     explained_by: &[&dns_upstream_failing::FINDING, &dns_domain_mismatch::FINDING],
     shows_in_a_pod: true,
     raise,
+    affects: Affects::OutsideNames,
+    extent: Extent::Partial,
     ..Definition::named("dns-search-failing")
 };
 

@@ -7,6 +7,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Dns],
     shows_in_a_pod: true,
     raise,
+    affects: Affects::OutsideNames,
     ..Definition::named("dns-search-hijacked")
 };
 

@@ -10,6 +10,8 @@ pub static FINDING: Definition = Definition {
     explains: &[&target_failing::FINDING],
     shows_in_a_pod: true,
     raise,
+    affects: Affects::OutsideNames,
+    extent: Extent::Total,
     ..Definition::named("dns-upstream-failing")
 };
 

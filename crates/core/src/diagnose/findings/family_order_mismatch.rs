@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Dualstack],
     reads: &[Source::Node, Source::Pods],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("family-order-mismatch")
 };
 

@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     traced: Some(SummaryEdit::Replaced),
     takes: Takes::ByHop(takes),
     raise,
+    extent: Extent::Total,
     ..Definition::named("hairpin-off")
 };
 

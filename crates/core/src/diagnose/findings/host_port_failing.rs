@@ -11,6 +11,7 @@ pub static FINDING: Definition = Definition {
     reads: &[Source::Pods, Source::Node, Source::Links, Source::RecentPast],
     traced: Some(SummaryEdit::Added),
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("host-port-failing")
 };
 

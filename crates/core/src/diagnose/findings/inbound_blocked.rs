@@ -12,6 +12,8 @@ pub static FINDING: Definition = Definition {
     hold: Duration::ZERO,
     reads: &[Source::Canary],
     raise,
+    affects: Affects::Ingress,
+    extent: Extent::Total,
     ..Definition::named("inbound-blocked")
 };
 

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],
     traced: Some(SummaryEdit::Added),
     raise,
+    affects: Affects::Services,
     ..Definition::named("kube-proxy-down")
 };
 

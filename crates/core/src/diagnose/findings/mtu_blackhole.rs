@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&apiserver_unreachable::FINDING],
     traced: Some(SummaryEdit::Added),
     raise,
+    extent: Extent::Partial,
     ..Definition::named("mtu-blackhole")
 };
 

@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Dualstack],
     reads: &[Source::Node],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("node-address-family-missing")
 };
 

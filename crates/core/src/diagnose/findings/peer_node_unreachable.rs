@@ -13,6 +13,7 @@ pub static FINDING: Definition = Definition {
     traced: Some(SummaryEdit::Added),
     takes: Takes::ByHop(takes),
     raise,
+    extent: Extent::Total,
     ..Definition::named("peer-node-unreachable")
 };
 

@@ -14,6 +14,7 @@ pub static FINDING: Definition = Definition {
     traced: Some(SummaryEdit::Added),
     takes: Takes::ByHop(takes),
     raise,
+    extent: Extent::Total,
     ..Definition::named("peer-pods-unreachable")
 };
 
@@ -49,14 +50,25 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             let located: Vec<&Stop> =
                 stops.iter().copied().filter(|stop| stop.probes.iter().any(|probe| theirs.contains(probe))).collect();
             suspicions.push(match located.iter().any(is_here) && !is_everyone {
-                true => suspicion.suspects(
-                    nodes.iter().map(|node| Hop::FarPods(Machine::node(node)).has(Effect::DropsAtTimes, family)),
-                ),
+                true => suspicion.suspects(nodes.iter().map(|node| {
+                    let flows = Flows { transport: sole_lost_transport(view, family, node, &theirs), ..family.into() };
+                    Hop::FarPods(Machine::node(node)).has(Effect::DropsAtTimes, flows)
+                })),
                 false => suspicion.lost_at(located),
             });
         }
     }
     suspicions
+}
+
+/// Where the other transport has reached that node's canary since the loss began.
+fn sole_lost_transport(view: &View, family: Family, node: &str, lost: &Probes) -> Option<Protocol> {
+    let transport = lost.first()?.id.protocol.transport();
+    let is_over_it = |probe: &ProbeResult| probe.id.protocol.transport() == transport;
+    let began = lost.iter().filter_map(|probe| probe.failing_since).max();
+    let canaries = view.probes.family(family).on_node(node).of(&[Peer]).from(Vantage::Pod);
+    let other = canaries.filter(|probe| !is_over_it(probe) && Some(probe.at) >= began);
+    (lost.iter().all(is_over_it) && other.any_passed()).then_some(transport)
 }
 
 fn suspicion<'a>(

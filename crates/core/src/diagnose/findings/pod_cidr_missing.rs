@@ -11,6 +11,7 @@ pub static FINDING: Definition = Definition {
     causes: &[&cni_not_ready::FINDING, &canary_missing::FINDING],
     reads: &[Source::Node, Source::CniConfig],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("pod-cidr-missing")
 };
 

@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     reads: &[Source::Pods],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("pod-sandbox-failing")
 };
 

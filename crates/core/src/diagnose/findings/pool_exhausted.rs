@@ -23,6 +23,7 @@ pub static FINDING: Definition = Definition {
     ],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("pool-exhausted")
 };
 

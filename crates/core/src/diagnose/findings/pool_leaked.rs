@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     causes: &[&pool_nearly_full::FINDING],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Pods, Source::LiveApi],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("pool-leaked")
 };
 

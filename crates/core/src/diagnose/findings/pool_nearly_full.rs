@@ -9,6 +9,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("pool-nearly-full")
 };
 

@@ -10,6 +10,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Pool],
     reads: &[Source::CniConfig, Source::Leases, Source::IpamRecords, Source::Links, Source::Node],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("pool-too-small")
 };
 

@@ -8,7 +8,7 @@ pub(super) use ipnetwork::IpNetwork;
 
 pub(super) use super::shared::steps;
 pub(super) use super::*;
-pub(super) use crate::diagnose::definition::{Ownership, PeerRole, Rank};
+pub(super) use crate::diagnose::definition::{Affects, Extent, Ownership, PeerRole, Rank};
 pub(super) use crate::diagnose::firewall::SummaryEdit;
 pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
 pub(super) use crate::diagnose::selection::Probes;

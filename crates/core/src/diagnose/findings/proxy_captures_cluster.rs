@@ -8,6 +8,7 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Service],
     reads: &[Source::Pods],
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("proxy-captures-cluster")
 };
 

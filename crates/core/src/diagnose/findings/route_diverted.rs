@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&node_isolated::FINDING, &rp_filter_drops::FINDING],
     reads: &[Source::Routes, Source::PolicyRules],
     raise,
+    extent: Extent::Total,
     ..Definition::named("route-diverted")
 };
 

@@ -11,6 +11,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&node_isolated::FINDING],
     reads: &[Source::Links, Source::Routes, Source::ReversePathDrops, Source::RecentPast],
     raise,
+    extent: Extent::Total,
     ..Definition::named("rp-filter-drops")
 };
 

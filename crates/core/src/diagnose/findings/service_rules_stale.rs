@@ -13,6 +13,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_port_blocked::FINDING, &hairpin_off::FINDING],
     traced: Some(SummaryEdit::Replaced),
     raise,
+    affects: Affects::Services,
     ..Definition::named("service-rules-stale")
 };
 

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     hold: Duration::ZERO,
     reads: &[Source::Census, Source::Conntrack],
     raise,
+    affects: Affects::Egress,
     ..Definition::named("source-ports-exhausted")
 };
 

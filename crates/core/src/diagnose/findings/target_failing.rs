@@ -13,6 +13,7 @@ pub static FINDING: Definition = Definition {
     shows_in_a_pod: true,
     traced: Some(SummaryEdit::Added),
     raise,
+    affects: Affects::Nothing,
     ..Definition::named("target-failing")
 };
 

@@ -12,6 +12,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&mtu_blackhole::FINDING],
     reads: &[Source::Links, Source::Node, Source::CniConfig, Source::Canary],
     raise,
+    extent: Extent::Partial,
     ..Definition::named("uplink-mtu-lowered")
 };
 
