@@ -299,3 +299,13 @@ fn a_typo_exits_2_with_the_nearest_name() {
     why("", "sts/db deploy/web").exits(2).complains("needs a :PORT");
     why("", "deploy/web svc/db --probe").exits(2).complains("--probe");
 }
+
+#[test]
+fn a_step_without_advice_has_a_null_next_step() {
+    let answer = answers(DB_ONLY, "deploy/web svc/db", "blocked policy-denies-ingress");
+    let steps = answer["steps"].as_array().unwrap();
+    let in_state = |state: &str| steps.iter().find(|step| step["state"] == state).unwrap();
+    let (ok, failed) = (in_state("ok"), in_state("failed"));
+    assert_eq!((ok.get("next_step"), &ok["steps"]), (Some(&Value::Null), &serde_json::json!([])));
+    assert_eq!(failed["steps"], serde_json::json!([{"text": failed["next_step"].as_str().unwrap()}]));
+}

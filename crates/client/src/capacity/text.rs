@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use nodenet_core::model::{Pool, PoolLimit};
+use nodenet_core::prose::list;
 use nodenet_render::{plain, style};
 
 use super::summary::{CapacityReport, nodes};
@@ -93,11 +94,9 @@ impl Display for Text<'_> {
 
         let mut by_reason: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
         summary.uncounted.iter().for_each(|it| by_reason.entry(&it.reason).or_default().push(&it.node));
-        let uncounted = by_reason.iter().map(|(reason, names)| {
-            let shown = &names[..names.len().min(self.most_listed())];
-            let more = if shown.len() < names.len() { ", ..." } else { "" };
-            format!("{} ({}{more}): {reason}", nodes(names.len()), shown.join(", "))
-        });
+        let uncounted = by_reason
+            .iter()
+            .map(|(reason, names)| format!("{} ({}): {reason}", nodes(names.len()), list(names, self.most_listed())));
         self.section(f, "Not counted", uncounted)?;
         let pod_ranges = summary.pod_ranges.iter().map(|it| {
             let addresses = it.free_addresses.map(|free| format!(" and {} addresses", figure(Some(free))));

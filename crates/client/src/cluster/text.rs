@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use nodenet_core::model::Status;
+use nodenet_core::prose::list;
 use nodenet_render::{plain, style, text};
 
 use super::Access;
@@ -42,10 +43,8 @@ impl Text<'_> {
         if self.verbose { usize::MAX } else { MOST_LISTED }
     }
 
-    fn list<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
-        let more = names.len().saturating_sub(self.most_listed());
-        let listed = names.take(self.most_listed()).map(|name| plain(name)).collect::<Vec<_>>().join(", ");
-        if more == 0 { listed } else { format!("{listed} and {more} more") }
+    fn list<'a>(&self, names: impl Iterator<Item = &'a String>) -> String {
+        list(names.map(|name| plain(name)), self.most_listed())
     }
 
     pub fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {

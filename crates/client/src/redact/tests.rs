@@ -82,7 +82,12 @@ fn every_recorded_snapshot_keeps_its_diagnosis_and_none_of_its_names_and_address
 #[test]
 fn a_marker_in_every_string_is_gone() {
     let mut planter = Planter::default();
-    for (path, recording) in markers::recorded() {
+    for (path, mut recording) in markers::recorded() {
+        // Every second claim stays as it was stored, which may be with `next_step` alone.
+        let onsets = recording.pointer_mut("/history/onsets").and_then(Value::as_array_mut).into_iter().flatten();
+        for claim in onsets.filter_map(|onset| onset.get_mut("claim")).step_by(2) {
+            claim["steps"] = json!([{"text": "Look.", "command": "ip link"}]);
+        }
         let marked =
             planter.plant::<Snapshot>(&recording, &|_, text| Some(format!("{text} {MARKER} a-{MARKER}"))).to_string();
         assert!(marked.matches(MARKER).count() > 40, "{path}");

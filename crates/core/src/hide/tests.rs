@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use super::*;
 use crate::diagnose::{Ownership, catalogue, diagnose, examine};
-use crate::model::{Finding, Note, Pod, Report, Severity, Snapshot, Target, TargetHost, TargetKind, TextType, Vantage};
+use crate::model::{
+    Advice, Finding, Note, Pod, Report, Severity, Snapshot, Target, TargetHost, TargetKind, TextType, Vantage, step,
+};
 
 /// The places of a snapshot that only nodenet or the platform team fills. Any other string counts as a tenant's.
 const PLATFORMS: &str = r"(?x) ^/(
@@ -92,6 +94,28 @@ fn nothing_that_a_tenant_wrote_is_public() {
     }
     assert!(leaks.is_empty(), "{leaks:#?}");
     assert!(quoting >= 20, "only {quoting} reports quote a tenant");
+}
+
+#[test]
+fn a_stored_step_is_made_again_or_left_out() {
+    let (mut raised_again, mut left_out) = (0, 0);
+    let marked = || Advice::from([step(format!("Mend {MARKER}.")).command(format!("kubectl logs {MARKER}"))]);
+    for (path, recording) in recorded().into_iter().filter(|(path, _)| path.contains("/engine/")) {
+        let mut original: Snapshot = serde_json::from_value(recording).unwrap();
+        let findings = diagnose(&original).findings;
+        original.history.onsets.iter_mut().flat_map(|onset| &mut onset.claim).for_each(|claim| claim.advice = marked());
+        let hider = &mut Public::of([&original]).unwrap();
+        let hidden = snapshot(&original, hider).unwrap();
+        assert!(!json(&hidden).contains(MARKER), "{path}");
+        for found in findings {
+            let stored = Finding { advice: marked(), ..found.clone() };
+            raised_again += usize::from(finding(&stored, Some(&hidden), hider).unwrap().advice == found.advice);
+            let outline = finding(&stored, None, hider).unwrap().advice;
+            assert_eq!(outline, [step("Read the runbook.").runbook(&found.id)].into(), "{path}");
+            left_out += 1;
+        }
+    }
+    assert!(raised_again > 0 && left_out > 0);
 }
 
 #[test]

@@ -27,7 +27,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .fact(format!("the cluster's Services use {}", list(view.service_families(), 2)))
             .next_steps([
                 step("Check that kube-controller-manager's --cluster-cidr has both families."),
-                step("Pod CIDRs cannot change, so drain the node.")
+                step("Once it has, drain the node, since a Node's pod CIDRs cannot change.")
                     .command(format!("kubectl drain {} --ignore-daemonsets", shell_word(&view.node))),
                 step("Delete the Node, and let it register again.")
                     .command(format!("kubectl delete node {}", shell_word(&view.node))),
