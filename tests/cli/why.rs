@@ -199,7 +199,7 @@ fn the_pods_own_resolver_settings_count() {
 fn a_name_that_misses_its_service_says_what_would_find_it() {
     let elsewhere = "kind: Pod\nmetadata: {name: job, namespace: batch}\n";
     answers(elsewhere, "batch/pod/job db:15432", "blocked name-in-other-namespace service-not-found");
-    why(elsewhere, "batch/pod/job db:15432").prints("call it db.shop");
+    why(elsewhere, "batch/pod/job db:15432").prints("Next: Call it \"db.shop\".\n");
     for to in ["svc/bd", "bd.shop", "db.shpo", "bd.shop.svc.cluster.local"] {
         answers("", &format!("deploy/web {to}:15432"), "blocked service-not-found");
     }

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use jiff::{SignedDuration, Timestamp};
 use nodenet_core::diagnose;
-use nodenet_core::diagnose::list;
 use nodenet_core::model::{Node, Report, Snapshot};
+use nodenet_core::prose::list;
 use nodenet_render::text::Text;
 
 use super::cluster::{AgentReport, AgentReports};

@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodenet_core::diagnose::count;
 use nodenet_core::model::{Incident, Node};
+use nodenet_core::prose::count;
 use nodenet_io::clock;
 
 use super::writer::{Ticker, Writer};

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
-use nodenet_core::diagnose::{count, list};
+use nodenet_core::prose::{count, list};
 
 use self::destination::Destination;
 use self::rewrite::Rewritten;

@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
-use nodenet_core::diagnose::list;
 use nodenet_core::model::{INCIDENT_FORMAT, Incident, IncidentList, Node, Status, WholeIncident};
+use nodenet_core::prose::list;
 use nodenet_io::clock;
 
 use self::timeline::{IncidentLists, Timeline};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
-use nodenet_core::diagnose::{count, list, shell_word};
 use nodenet_core::model::{Incident, Part};
+use nodenet_core::prose::{count, list, shell_word};
 use nodenet_render::{incidents, plain, style, text};
 
 use super::timeline::{ClusterIncident, Timeline};

@@ -2,13 +2,13 @@
 
 mod cause;
 mod flow;
+mod phrases;
 pub mod probe;
 mod question;
 mod report;
 mod source;
 mod steps;
 mod text;
-mod words;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,11 +16,11 @@ use std::time::Duration;
 
 pub use self::cause::FlowCause;
 use self::flow::{Context, Flow, Stop};
+pub use self::phrases::list;
 use self::question::{From, Host, To};
 use self::report::Record;
 use self::source::{Manifests, Source};
 pub use self::steps::resolver::candidates;
-pub use self::words::list;
 use super::api::Api;
 use super::{Failure, output, runtime};
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use nodenet_core::analysis::policy::{PortRef, Transport};
 use nodenet_k8s::kind::{Kind, POD, SERVICE};
 
-use super::words::did_you_mean;
+use super::phrases::did_you_mean;
 
 const LONGEST_NAME: usize = 253;
 

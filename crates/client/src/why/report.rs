@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
+use nodenet_core::model::{Advice, step};
+use serde::{Serialize, Serializer};
 
 use super::cause::FlowCause;
 use super::flow::Leg;
@@ -54,7 +55,8 @@ pub struct Step {
     pub summary: String,
     pub details: Vec<String>,
     pub cause: Option<FlowCause>,
-    pub next_step: Option<String>,
+    #[serde(flatten, serialize_with = "null_if_empty")]
+    pub advice: Advice,
     /// YAML.
     pub suggested_policy: Option<String>,
     /// A connection that opens says nothing against it.
@@ -78,6 +80,13 @@ impl Concerns {
     }
 }
 
+fn null_if_empty<S: Serializer>(advice: &Advice, serializer: S) -> Result<S::Ok, S::Error> {
+    match advice.is_empty() {
+        true => serde_json::json!({"next_step": null, "steps": []}).serialize(serializer),
+        false => advice.serialize(serializer),
+    }
+}
+
 impl Stage {
     pub fn step(self, state: State, summary: impl Into<String>) -> Step {
         Step {
@@ -87,7 +96,7 @@ impl Stage {
             summary: summary.into(),
             details: Vec::new(),
             cause: None,
-            next_step: None,
+            advice: Advice::default(),
             suggested_policy: None,
             beyond_probes: false,
             concerns: Concerns::default(),
@@ -112,8 +121,16 @@ impl Step {
         Self { cause: Some(cause), ..self }
     }
 
-    pub fn next(self, step: impl Into<String>) -> Self {
-        Self { next_step: Some(step.into()), ..self }
+    /// Adds a sentence to its advice.
+    pub fn next(mut self, text: impl Into<String>) -> Self {
+        self.advice.extend([step(text)]);
+        self
+    }
+
+    /// The same, with a command.
+    pub fn next_command(mut self, text: impl Into<String>, command: impl Into<String>) -> Self {
+        self.advice.extend([step(text).command(command)]);
+        self
     }
 
     pub fn details(mut self, lines: impl IntoIterator<Item = String>) -> Self {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 
 use nodenet_core::model::Status;
-use nodenet_render::{plain, style};
+use nodenet_render::{plain, style, text};
 
 use super::report::{FlowReport, FlowVerdict, State};
 
@@ -57,12 +57,12 @@ impl Display for FlowReport {
         let urgent = if self.verdict == FlowVerdict::Blocked { State::Failed } else { State::Unknown };
         let open = || record.steps.iter().filter(|step| step.state == urgent || step.state == State::Warning);
         let mut said = Vec::new();
-        for next in open().filter_map(|step| step.next_step.as_ref()) {
-            if !said.contains(&next) {
-                writeln!(f, "  {} {}", style::bold("Next:"), plain(next))?;
-                said.push(next);
+        for advice in open().map(|step| &step.advice) {
+            if !said.contains(&advice) {
+                said.push(advice);
             }
         }
+        text::next_steps(&Vec::from_iter(said.into_iter().flat_map(|advice| advice.iter().cloned()))).fmt(f)?;
         for policy in open().filter_map(|step| step.suggested_policy.as_ref()) {
             writeln!(f, "---")?;
             policy.lines().try_for_each(|line| writeln!(f, "{}", plain(line)))?;

@@ -68,7 +68,10 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
     let outages = flapping.and_then(|cause| {
         let (outages, ongoing) = (&cause.onset.outages, usize::from(cause.presence != Presence::Paused));
         let span = phrases::span(view.age(outages.first()?.began));
-        Some(format!("it flaps: {} in the last {span}", phrases::count(outages.len() + ongoing, "outage", "outages")))
+        Some(format!(
+            "it flaps: {} in the last {span}",
+            crate::prose::count(outages.len() + ongoing, "outage", "outages")
+        ))
     });
     let facts = group.iter().flat_map(|cause| &cause.claim.facts).map(ToString::to_string);
     let change = first.change.iter().map(|change| format!("just before, at {}: {}", change.time, change.text));

@@ -46,7 +46,6 @@ pub use firewall::TraceNeeds;
 use life_cycle::Presence;
 pub use loss::LOSS_WINDOW;
 pub use memory::{CONNTRACK_INSERT_FAILURES, remember, remember_counters};
-pub use phrases::{count, list, shell_word};
 use view::View;
 
 use crate::model::{Finding, Onset, ProbeId, Report, Snapshot, Stage};

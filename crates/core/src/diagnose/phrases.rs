@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use super::selection::Probes;
 use crate::model::{Aim, Failure, ProbeId, ProbeKind, ProbeResult, Reason, Vantage};
-pub use crate::prose::{count, kubectl_name, list, shell_word};
 
 /// More lines than this bury the point.
 const MOST_QUOTED: usize = 4;

@@ -278,7 +278,7 @@ fn filtered_udp(view: &View) -> Option<String> {
     let port = view.settings.mesh_port.filter(|_| !nodes.is_empty())?;
     Some(format!(
         "port {port} on {} answers over TCP and never has over UDP; allow UDP {port} between nodes to measure loss and MTU",
-        phrases::list(nodes, 3)
+        crate::prose::list(nodes, 3)
     ))
 }
 

@@ -52,6 +52,12 @@ impl FromIterator<NextStep> for Advice {
     }
 }
 
+impl Extend<NextStep> for Advice {
+    fn extend<I: IntoIterator<Item = NextStep>>(&mut self, steps: I) {
+        self.0.extend(steps);
+    }
+}
+
 impl<const N: usize> From<[NextStep; N]> for Advice {
     fn from(steps: [NextStep; N]) -> Self {
         Self(steps.into())

@@ -8,9 +8,9 @@ use nodenet_core::model::Family;
 use super::wire::{Connection, Outcome, Results};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd, Leg};
+use crate::why::phrases::{ASK_THE_AGENTS, kubectl, list};
 use crate::why::report::{Record, Stage, State, Step};
 use crate::why::steps::policy::Policies;
-use crate::why::words::{kubectl, list};
 
 const MOST_LINES: usize = 12;
 
@@ -104,12 +104,16 @@ impl Probed<'_> {
                 surprise(
                     record,
                     step.cause(FlowCause::DnsUnreachable)
-                        .next("kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide, then nodenet cluster"),
+                        .next_command(
+                            "Look at the DNS pods.",
+                            "kubectl -n kube-system get pods -l k8s-app=kube-dns -o wide",
+                        )
+                        .next_command(ASK_THE_AGENTS, "nodenet cluster"),
                 );
             } else {
                 surprise(
                     record,
-                    step.cause(FlowCause::NameNotResolved).next("check the name's spelling and its DNS record"),
+                    step.cause(FlowCause::NameNotResolved).next("Check the name's spelling and its DNS record."),
                 );
             };
         }
@@ -118,7 +122,12 @@ impl Probed<'_> {
         if lookup.asks_dns && !ours.is_empty() && !ours.iter().any(|address| resolved.contains(address)) {
             let step =
                 Step { state: State::Failed, summary: format!("{}, not to {}", step.summary, list(ours)), ..step };
-            return surprise(record, step.cause(FlowCause::NameResolvesElsewhere).next("call it by its full name with a final dot, and look for a wildcard record under the search domains"));
+            return surprise(
+                record,
+                step.cause(FlowCause::NameResolvesElsewhere)
+                    .next("Call it by its full name, with a final dot.")
+                    .next("Look for a wildcard record under the search domains."),
+            );
         }
         overrule(record, "the name resolves", |step| step.stage == Stage::Name || is_dns_finding(step));
         record.add(step.probed());
@@ -247,11 +256,11 @@ impl Probed<'_> {
                 record,
                 failed
                     .cause(FlowCause::ServiceNotForwarding)
-                    .next(format!("read the log of kube-proxy, or of what replaces it, on {node}")),
+                    .next(format!("Read the log of kube-proxy, or of what replaces it, on {node}.")),
             );
         } else {
-            let next = "look for a firewall or another kind of policy on the way; nodenet cluster checks the nodes";
-            surprise(record, failed.cause(FlowCause::ConnectionFails).next(next));
+            let step = failed.cause(FlowCause::ConnectionFails).next_command(ASK_THE_AGENTS, "nodenet cluster");
+            surprise(record, step.next("Look for a firewall or another kind of policy on the way."));
         }
     }
 
@@ -268,7 +277,7 @@ impl Probed<'_> {
                 FlowCause::NothingListening,
                 format!("nothing in {name} listens on {port}/{}: {how}", self.flow.transport),
             );
-            step.next(format!("see which port it has opened: {}", kubectl(pod.namespace(), "logs", name)))
+            step.next_command("See which port it has opened.", kubectl(pod.namespace(), "logs", name))
         };
         let forward =
             self.forwards.iter().find(|(socket, _)| *socket == connection.address).map(|(_, accepts)| accepts);
@@ -283,7 +292,7 @@ impl Probed<'_> {
                 FlowCause::ListensOnOneFamily,
                 format!("{name} answers on {port} over {works}, and refuses over {fails}"),
             );
-            return Some(step.next("make the process listen on [::], which takes both families"));
+            return Some(step.next("Make the process listen on [::], which takes both families."));
         }
         match forward {
             Some(Ok(false)) => Some(nothing("its address and a port-forward are both refused")),
@@ -292,11 +301,23 @@ impl Probed<'_> {
             Some(_) if pod.is_ready() && pod.checks_readiness_on(port) => None,
             Some(Ok(true)) => Some(
                 Stage::Backend
-                    .failed(FlowCause::ListensOnLoopback, format!("{name} accepts a port-forward to {port}, and refuses on its own address"))
-                    .next(format!("confirm with `ss -ltn` in the pod that it is bound to 127.0.0.1:{port}, then make it listen on 0.0.0.0 or [::]")),
+                    .failed(
+                        FlowCause::ListensOnLoopback,
+                        format!("{name} accepts a port-forward to {port}, and refuses on its own address"),
+                    )
+                    .next_command(
+                        format!("Confirm that it is bound to 127.0.0.1:{port}."),
+                        format!("{} -- ss -ltn", kubectl(pod.namespace(), "exec", name)),
+                    )
+                    .next("Make it listen on 0.0.0.0 or [::]."),
             ),
-            Some(Err(why)) => Some(Stage::Backend.failed(FlowCause::ConnectionFails, format!("{name} refuses, and may listen on loopback or not at all: {why}"))),
-            None if self.flow.transport == Transport::Udp => Some(nothing("its address refuses; it may listen on loopback")),
+            Some(Err(why)) => Some(Stage::Backend.failed(
+                FlowCause::ConnectionFails,
+                format!("{name} refuses, and may listen on loopback or not at all: {why}"),
+            )),
+            None if self.flow.transport == Transport::Udp => {
+                Some(nothing("its address refuses; it may listen on loopback"))
+            }
             None => None,
         }
     }

@@ -2,11 +2,11 @@
 
 use bytes::Bytes;
 use http::StatusCode;
+use nodenet_core::prose::shell_word;
 
 use super::Read;
 use crate::api::{Api, ReadError};
 use crate::why::report::{Stage, Step};
-use crate::why::words::shell;
 
 /// Why something could not be read.
 #[derive(Debug, Clone)]
@@ -24,7 +24,7 @@ impl Unread {
         if !error.is_forbidden() || (verb == "patch" && !error.cause.contains("cannot patch")) {
             return format!("cannot {verb} {resource} {place} at {}: {}", api.server, error.cause).into();
         }
-        let scope = namespace.map_or("-A".into(), |namespace| format!("-n {}", shell(namespace)));
+        let scope = namespace.map_or("-A".into(), |namespace| format!("-n {}", shell_word(namespace)));
         Self {
             reason: format!("you may not {verb} {resource} {place}"),
             right: Some(format!("{verb} {} {scope}", resource.replace('/', " --subresource "))),
@@ -32,8 +32,14 @@ impl Unread {
     }
 
     pub fn step(&self, stage: Stage) -> Step {
-        let next_step = self.right.as_ref().map(|right| format!("ask for the right; kubectl auth can-i {right}"));
-        Step { next_step, ..stage.unknown(&self.reason) }
+        let step = stage.unknown(&self.reason);
+        match &self.right {
+            Some(right) => step.next_command(
+                "Ask for the right. This says whether you have it.",
+                format!("kubectl auth can-i {right}"),
+            ),
+            None => step,
+        }
     }
 }
 

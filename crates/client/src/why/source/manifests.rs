@@ -66,7 +66,7 @@ impl Manifests {
             manifests.notes.extend(repeated.map(|line| told(line, "a key is repeated, and the last one counts")));
         }
         if manifests.objects.is_empty() {
-            let names = crate::why::words::list(files.iter().map(|(file, _)| file));
+            let names = crate::why::phrases::list(files.iter().map(|(file, _)| file));
             return Err(format!("{names}: found no pod, workload, Service or NetworkPolicy"));
         }
         manifests.stand_ins = manifests.missing_pods();

@@ -9,10 +9,10 @@ use super::Place;
 use super::service::{Entry, Visit};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop};
+use crate::why::phrases::list;
 use crate::why::question::To;
 use crate::why::report::{Stage, State};
 use crate::why::source::{Query, Read, Source};
-use crate::why::words::list;
 
 /// The pod that has the address, else the node, else nobody. What cannot be read becomes an unknown step.
 pub async fn owner(context: &mut Context<'_>, address: IpAddr, stage: Stage) -> FlowEnd {
@@ -100,7 +100,7 @@ pub async fn identify(context: &mut Context<'_>, address: IpAddr, to: &mut To) -
             FlowCause::ServiceNotFound,
             format!("{address} is in the Service range {range}, and no Service has it"),
         );
-        return Err(step.next("a Service that is made anew gets a new address: call it by its name").into());
+        return Err(step.next("Call the Service by its name, since one that is made anew gets a new address.").into());
     }
     if let Some(node) = &end.node {
         let pods: Vec<Pod> = source.list(Query::everywhere().field("spec.nodeName", node)).await.unwrap_or_default();
@@ -128,12 +128,12 @@ pub fn dial(context: &mut Context, end: FlowEnd, to: &To) -> Result<(), Stop> {
         _ if address.is_some() && !client.addresses.is_empty() && client.address_towards(address).is_none() => {
             let summary =
                 format!("{} has only {}, and cannot send to {}", client.name, list(client.families()), end.name);
-            Stage::Backend.failed(FlowCause::FamilyMismatch, summary).next("dial an address of the client's family")
+            Stage::Backend.failed(FlowCause::FamilyMismatch, summary).next("Dial an address of the client's family.")
         }
         _ if end.is_vacant => Stage::Backend
             .unknown(format!("{} is in a node's pod range, and no pod has it", end.name))
             .cause(FlowCause::PodNotRunning)
-            .next("a pod's address changes with the pod: dial its Service"),
+            .next("Dial the pod's Service, since a pod's address changes with the pod."),
         (Some(_), _) => Stage::Backend.step(State::Skipped, "a loopback address is the client's own pod"),
         (None, Some(node)) => Stage::Backend
             .step(State::Skipped, format!("{} is the node {node}; no object says what listens there", end.name)),

@@ -8,8 +8,8 @@ use nodenet_k8s::kind::{DAEMON_SET, Kind, NAMESPACE};
 
 use super::policy::Policies;
 use crate::why::flow::{Context, FlowEnd};
+use crate::why::phrases::list;
 use crate::why::source::{Query, Source};
-use crate::why::words::list;
 
 /// The API group, kind and plural, and whether it is kept in a namespace.
 const OTHER_POLICIES: [(&str, &str, &str, bool); 10] = [

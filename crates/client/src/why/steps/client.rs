@@ -2,9 +2,9 @@
 
 use super::{address, pods};
 use crate::why::flow::{Context, FlowEnd, Stop};
+use crate::why::phrases::kubectl;
 use crate::why::question::From;
 use crate::why::report::{Stage, State};
-use crate::why::words::kubectl;
 
 /// Each is judged against each backend.
 const MOST_CLIENTS: usize = 200;
@@ -34,14 +34,16 @@ pub async fn find_client(context: &mut Context<'_>, from: &From) -> Result<(), S
         let step =
             Stage::Client.step(State::Warning, format!("{name} is not running ({why}); this is what it would meet"));
         let object = if name.contains('/') { name.into() } else { format!("pod/{name}") };
-        context.record.add(step.next(kubectl(pod.namespace(), "describe", &object)));
+        context
+            .record
+            .add(step.next_command("See why it is not running.", kubectl(pod.namespace(), "describe", &object)));
     }
     let mut seen = std::collections::BTreeSet::new();
     pods.retain(|pod| seen.insert((pod.spec.node_name.clone(), pod.metadata.labels.clone())));
     if pods.len() > MOST_CLIENTS {
         let step =
             Stage::Client.unknown(format!("only {MOST_CLIENTS} of the client's {} pods were judged", pods.len()));
-        context.record.add(step.next("ask about one of its pods by name"));
+        context.record.add(step.next("Ask about one of its pods by name."));
     }
     context.flow.clients = pods.into_iter().take(MOST_CLIENTS).map(FlowEnd::of).collect();
     Ok(())

@@ -50,7 +50,7 @@ pub fn review_files(context: &mut Context) {
     for stray in &manifests.stray_keys {
         let step =
             Stage::Files.unknown(format!("{stray}, which is left out here")).cause(FlowCause::PolicyHasUnknownKey);
-        context.record.add(step.next("correct the key; kubectl refuses this policy"));
+        context.record.add(step.next("Correct the key, since kubectl refuses this policy."));
     }
     manifests.notes.iter().take(5).for_each(|note| context.record.note(note));
 }
@@ -87,5 +87,5 @@ pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), 
     }
     let step =
         Stage::Service.failed(FlowCause::ExternalNameInvalid, "the ExternalName Services name one another in a circle");
-    Err(step.next("point externalName at a name that has an address").into())
+    Err(step.next("Point externalName at a name that has an address.").into())
 }

@@ -10,10 +10,10 @@ use super::unknown_name::{PUBLIC_SUFFIXES, missing, not_found};
 use super::{Place, pods};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Lookup, Stop, needed};
+use crate::why::phrases::list;
 use crate::why::question::Object;
 use crate::why::report::{Stage, State};
 use crate::why::source::Source;
-use crate::why::words::list;
 
 /// A client calls a Service by its full name.
 pub async fn of_service(context: &mut Context<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
@@ -69,7 +69,7 @@ pub async fn resolve_alias(context: &mut Context<'_>, cluster: &Cluster, name: &
     let invalid = |summary: String| Stage::Service.failed(FlowCause::ExternalNameInvalid, summary);
     if name.parse::<IpAddr>().is_ok() {
         let step = invalid(format!("externalName {name} is an address, and DNS treats it as a name"));
-        return Err(step.next("use a Service without a selector, and an EndpointSlice with that address").into());
+        return Err(step.next("Use a Service without a selector, and an EndpointSlice with that address.").into());
     }
     if let Some((_, place, _)) = first_known(context.source, cluster, std::slice::from_ref(&name)).await? {
         return Ok(place);
@@ -79,10 +79,10 @@ pub async fn resolve_alias(context: &mut Context<'_>, cluster: &Cluster, name: &
         (Meaning::Service { namespace, name, .. }, _) => Err(not_found(context.source, &namespace, &name).await.into()),
         (_, Ok(Some((full, ..)))) => {
             let step = invalid(format!("externalName {name} is not a full name, and no search list applies to it"));
-            Err(step.next(format!("set externalName to {full}")).into())
+            Err(step.next(format!("Set externalName to \"{full}\".")).into())
         }
         (Meaning::Outside, _) => Ok(outside(context, &name)),
-        _ => Err(invalid(format!("the cluster's DNS has no name {name}")).next("correct externalName").into()),
+        _ => Err(invalid(format!("the cluster's DNS has no name {name}")).next("Correct externalName.").into()),
     }
 }
 
@@ -153,8 +153,8 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
     let skips = |why: String| {
         Stage::Name.failed(FlowCause::DnsPolicySkipsCluster, format!("{why}, which does not know {full}"))
     };
-    let mend =
-        if pod.spec.host_network { "set dnsPolicy: ClusterFirstWithHostNet" } else { "set dnsPolicy: ClusterFirst" };
+    let policy = if pod.spec.host_network { "ClusterFirstWithHostNet" } else { "ClusterFirst" };
+    let mend = format!("Set dnsPolicy: {policy}.");
     let objection = match &own.servers {
         Servers::Cluster => None,
         Servers::Node(why) => {
@@ -170,7 +170,10 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
                 }
                 _ => {
                     let step = Stage::Name.unknown(format!("{asks}, which is not known to serve the cluster's names"));
-                    Some(step.cause(FlowCause::DnsPolicySkipsCluster).next(format!("try it with --probe, or {mend}")))
+                    Some(
+                        step.cause(FlowCause::DnsPolicySkipsCluster)
+                            .next(format!("Try it with --probe, or set dnsPolicy: {policy}.")),
+                    )
                 }
             }
         }
@@ -187,7 +190,7 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
             };
             Stage::Name
                 .failed(FlowCause::SearchListMissesName, format!("{name} is never completed to {full}: {why}"))
-                .next(format!("call it {full}"))
+                .next(format!("Call it \"{full}\"."))
         }
         Some(before) if name != full && !name.ends_with('.') && name.matches('.').count() >= own.ndots => Stage::Name
             .step(
@@ -195,7 +198,7 @@ async fn found(context: &mut Context<'_>, pod: &Pod, cluster: &Cluster, name: &s
                 format!("{full} is {what}, but with ndots:{} musl (Alpine) never completes {name}", own.ndots),
             )
             .details(cost(before, &own, full, false))
-            .next(format!("call it {full}")),
+            .next(format!("Call it \"{full}\".")),
         Some(before) => Stage::Name.ok(format!("{full} is {what}")).details(cost(before, &own, full, name == full)),
     });
     context.record.add(step);

@@ -7,7 +7,8 @@ use std::collections::BTreeSet;
 
 use futures_util::{StreamExt, stream};
 use nodenet_core::impact::{Certainty, Impact};
-use nodenet_core::model::{Finding, Report, Severity, Status};
+use nodenet_core::model::{Finding, NextStep, Report, Severity, Status};
+use nodenet_core::prose::shell_word;
 
 use super::on_path::meeting;
 use crate::cluster;
@@ -15,9 +16,9 @@ use crate::cluster::{Access, AgentReport};
 use crate::fleet::{AgentPod, Relay, Unreached};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow};
+use crate::why::phrases::list;
 use crate::why::report::{Concerns, Record, Stage, State, Step};
 use crate::why::source::{Read, Unread};
-use crate::why::words::{list, shell};
 
 const MOST_NODES: usize = 256;
 const AT_ONCE: usize = 16;
@@ -76,13 +77,16 @@ impl Agents {
                 Ok(Some((Err(Unreached::Denied(_)), _))) => {
                     let step = Stage::Nodes
                         .unknown("you may not get pods/proxy in nodenet's namespace, so its agents cannot be asked");
-                    steps.push(step.next("ask for the right, or try the flow with --probe"));
+                    steps.push(step.next("Ask for the right, or try the flow with --probe."));
                 }
                 Ok(Some((Err(Unreached::Missing(why) | Unreached::Silent(why)), _))) => {
-                    steps.push(unknown(why).next(format!("nodenet cluster --node {}", shell(node))));
+                    steps.push(unknown(why).next_command(
+                        "See why its agent is silent.",
+                        format!("nodenet cluster --node {}", shell_word(node)),
+                    ));
                 }
                 Ok(Some((Ok(AgentReport { report, access: Access::Full }), _))) if report.topology.is_none() => {
-                    steps.push(unknown("it is older than this client").next("upgrade the agents"));
+                    steps.push(unknown("it is older than this client").next("Upgrade the agents."));
                 }
                 Ok(Some((Ok(AgentReport { report, .. }), _))) => {
                     let before = steps.len();
@@ -109,7 +113,7 @@ impl Agents {
         }
         if self.unasked > 0 {
             let step = Stage::Nodes.unknown(format!("{} more nodes on this path were not asked", self.unasked));
-            record.add(step.next("nodenet cluster, for every node's findings"));
+            record.add(step.next_command("See every node's findings.", "nodenet cluster"));
         }
         if !without.is_empty() {
             record.add(Stage::Nodes.step(State::Skipped, format!("no nodenet agent is on {}", list(without))));
@@ -128,13 +132,13 @@ fn step(flow: &Flow, node: &str, report: &Report, finding: &Finding) -> Option<S
     };
     // An agent with restricted routes gives only the id.
     let summary = if finding.summary.is_empty() { &finding.id } else { &finding.summary };
-    let next = if finding.advice.is_empty() {
-        format!("nodenet explain {}", shell(&finding.id))
-    } else {
-        format!("on {node}: {}", finding.advice)
+    let for_node =
+        |step: &NextStep| NextStep { text: format!("For {node}: {}", step.text), command: step.command.clone() };
+    let advice = match finding.advice.is_empty() {
+        true => [nodenet_core::model::step("Read the runbook.").runbook(&finding.id)].into(),
+        false => finding.advice.iter().map(for_node).collect(),
     };
-    let step =
-        Stage::Nodes.step(state, format!("{node}: {summary}")).cause(FlowCause::Finding(finding.id.clone())).next(next);
+    let step = Stage::Nodes.step(state, format!("{node}: {summary}")).cause(FlowCause::Finding(finding.id.clone()));
     let step = step.details(finding.evidence.iter().take(2).cloned());
-    Some(Step { beyond_probes: impact.is_partial(), concerns, ..step })
+    Some(Step { advice, beyond_probes: impact.is_partial(), concerns, ..step })
 }

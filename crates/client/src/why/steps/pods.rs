@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use nodenet_core::analysis::policy::PortRef;
+use nodenet_core::prose::count;
 use nodenet_k8s::kind::{Kind, NAMESPACE, POD, SERVICE};
 use nodenet_k8s::{Pod, Workload};
 
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop, needed};
+use crate::why::phrases::{did_you_mean, kubectl, list};
 use crate::why::question::{Object, To, kind_spellings};
 use crate::why::report::{Stage, State};
 use crate::why::source::{Query, Source};
-use crate::why::words::{count, did_you_mean, kubectl, list};
 
 /// Never empty: a workload without pods gives those that it would make.
 pub async fn of(context: &Context<'_>, object: &Object, stage: Stage) -> Result<Vec<Pod>, Stop> {
@@ -111,9 +112,13 @@ pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
     let stopped = |pod: &Pod| pod.stopped_container().filter(|_| pod.spec.containers.len() == 1);
     let step = if flow.idle {
         let why = if pod.stand_in { "it has no pods".into() } else { pod.trouble() };
-        Stage::Backend.failed(FlowCause::PodNotRunning, format!("{name} is not running: {why}")).next(describe)
+        Stage::Backend
+            .failed(FlowCause::PodNotRunning, format!("{name} is not running: {why}"))
+            .next_command("See why it is not running.", describe)
     } else if let Some(why) = stopped(pod).filter(|_| pods.iter().all(|pod| stopped(pod).is_some())) {
-        Stage::Backend.failed(FlowCause::PodNotRunning, format!("{name} is not running: {why}")).next(describe)
+        Stage::Backend
+            .failed(FlowCause::PodNotRunning, format!("{name} is not running: {why}"))
+            .next_command("See why it is not running.", describe)
     } else if leg.address.is_some() && !client.addresses.is_empty() && client.address_towards(leg.address).is_none() {
         let summary = format!(
             "{name} has only {}, and {} only {}",
@@ -121,11 +126,14 @@ pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
             client.name,
             list(client.families())
         );
-        Stage::Backend.failed(FlowCause::FamilyMismatch, summary).next("give both pods an address of one family")
+        Stage::Backend.failed(FlowCause::FamilyMismatch, summary).next("Give both pods an address of one family.")
     } else if !pod.is_ready() {
-        Stage::Backend.step(State::Warning, format!("{name} is not ready: {}", pod.trouble())).next(describe)
+        Stage::Backend
+            .step(State::Warning, format!("{name} is not ready: {}", pod.trouble()))
+            .next_command("See why it is not ready.", describe)
     } else if pod.declares(leg.port, flow.transport) {
-        Stage::Backend.ok(format!("{port} is declared by {}", count(flow.legs.len() / flow.clients.len(), "pod")))
+        Stage::Backend
+            .ok(format!("{port} is declared by {}", count(flow.legs.len() / flow.clients.len(), "pod", "pods")))
     } else {
         Stage::Backend.step(State::Warning, format!("{name} does not declare {port}, though it may listen there"))
     };

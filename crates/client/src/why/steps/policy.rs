@@ -225,7 +225,9 @@ impl Policies {
             );
             if by_address && step.state == State::Ok {
                 step.state = State::Unknown;
-                step.next_step = Some("set externalTrafficPolicy: Local to keep the client's address".into());
+                step.advice =
+                    [nodenet_core::model::step("Set externalTrafficPolicy: Local to keep the client's address.")]
+                        .into();
             }
         }
         let others = flow.legs.iter().filter(|_| by_address && step.state == State::Ok).flat_map(|leg| {

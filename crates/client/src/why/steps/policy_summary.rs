@@ -8,8 +8,8 @@ use nodenet_core::analysis::selector::Selector;
 use super::policy::{Case, Policies};
 use crate::why::cause::FlowCause;
 use crate::why::flow::FlowEnd;
+use crate::why::phrases::list;
 use crate::why::report::{Record, Stage, Step};
-use crate::why::words::list;
 
 const BLOCKS_AND_PODS: &str =
     "CNIs differ on whether an ipBlock matches a pod: Calico goes by its address, and Cilium never matches";
@@ -69,7 +69,7 @@ fn undecided(policies: &Policies, found: &Match, other: &FlowEnd, direction: Dir
         Some(Err(unread)) => unread.step(stage),
         _ => stage
             .unknown(format!("the address of {} is not known", other.name))
-            .next("give the address in place of the name, or try it with --probe"),
+            .next("Give the address in place of the name, or try it with --probe."),
     };
     step.summary = format!("{}, and {}", admits(found, direction), step.summary);
     step
@@ -97,8 +97,8 @@ fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Dir
     let suggested_policy =
         denial.isolating.first().and_then(|policy| smallest_policy(&case.flow, direction, policy, transports));
     let next = match suggested_policy {
-        Some(_) => "if this flow should be allowed, review and apply the policy below; nodenet applies nothing".into(),
-        None => format!("if this flow should be allowed, add an ipBlock with the addresses of {}", other.name),
+        Some(_) => "If this flow should be allowed, review and apply the policy below. nodenet applies nothing.".into(),
+        None => format!("If this flow should be allowed, add an ipBlock with the addresses of {}.", other.name),
     };
     let cause = match direction {
         Direction::Egress => FlowCause::PolicyDeniesEgress,

@@ -46,7 +46,7 @@ pub async fn divert(context: &mut Context<'_>, to: &mut To, cluster: &Cluster) {
             continue;
         }
         let sets = format!("the container {} sets {variable}", container.name);
-        let add = format!("add {host} to NO_PROXY; it is compared with the name as written, not with its address");
+        let add = format!("Add {host} to NO_PROXY. It is compared with the name as written, not with its address.");
         let captures =
             |state, summary: String| Stage::Name.step(state, summary).cause(FlowCause::ProxyCapturesCluster).next(&add);
         let is_inside = is_inside(context.source, &host, cluster).await;

@@ -13,9 +13,9 @@ use super::backends::{Backends, Endpoint};
 use super::{backends, service_summary};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow, FlowEnd, Leg, Stop, needed};
+use crate::why::phrases::{did_you_mean, kubectl, list};
 use crate::why::question::To;
 use crate::why::report::{Stage, State, Step};
-use crate::why::words::{did_you_mean, kubectl, list};
 
 pub struct Visit {
     pub service: Service,
@@ -116,7 +116,7 @@ pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) ->
             let summary = format!("no endpoint of {} is named {host}{}", service.key(), did_you_mean(host, names));
             let step = Stage::Service.failed(FlowCause::NoReadyEndpoint, summary);
             return Err(step
-                .next("a pod gets a name from its hostname and subdomain, or a StatefulSet's serviceName")
+                .next("Give the pod that name, by its hostname and subdomain or a StatefulSet's serviceName.")
                 .into());
         }
     }
@@ -214,7 +214,7 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
                 .step(state, format!("{key} has only a ClusterIP, which is not routed outside the cluster"));
             Some(
                 step.cause(FlowCause::ServiceIsInternal)
-                    .next("make it a LoadBalancer or a NodePort, or put an Ingress in front"),
+                    .next("Make it a LoadBalancer or a NodePort, or put an Ingress in front."),
             )
         }
         Entry::Balancer(_) if !ranges.is_empty() && !ranges.iter().any(admits) => {
@@ -222,12 +222,12 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
                 FlowCause::SourceRangeDenies,
                 format!("loadBalancerSourceRanges admits {}, not {address}", list(ranges)),
             );
-            Some(step.next(format!("if it should get in, add {} there", IpNetwork::from(address))))
+            Some(step.next(format!("If it should get in, add {} there.", IpNetwork::from(address))))
         }
         Entry::Balancer(_) if context.source.is_live() && !service.has_balancer() => {
             let step = Stage::Service
                 .failed(FlowCause::LoadBalancerPending, format!("no load balancer has given {key} an address"));
-            Some(step.next(visit.describe_command()))
+            Some(step.next_command("Read the Service's Events.", visit.describe_command()))
         }
         _ => None,
     }
@@ -276,5 +276,5 @@ fn choose_port(visit: &Visit, to: &To) -> Result<ServicePort, Stop> {
     });
     let step = Stage::Service
         .failed(FlowCause::PortNotExposed, format!("{key} exposes {}, not {number}/{transport}", list(ports)));
-    Err(step.details(hint).next("dial one of the Service's ports, or add this one to it").into())
+    Err(step.details(hint).next("Dial one of the Service's ports, or add this one to it.").into())
 }

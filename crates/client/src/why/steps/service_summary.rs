@@ -4,6 +4,7 @@ use nodenet_core::analysis::policy::PortRef;
 use nodenet_core::analysis::selector::Selector;
 use nodenet_core::analysis::service::Flaw;
 use nodenet_core::model::Family;
+use nodenet_core::prose::{count, shell_word};
 use nodenet_k8s::kind::{DEPLOYMENT, STATEFUL_SET};
 use nodenet_k8s::{Pod, ServicePort, Workload};
 
@@ -11,9 +12,9 @@ use super::backends::Backends;
 use super::service::{Entry, Visit};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd};
+use crate::why::phrases::{kubectl, list};
 use crate::why::report::{Stage, State, Step};
 use crate::why::source::{Query, Source};
-use crate::why::words::{count, kubectl, list, shell};
 
 const MOST_SHOWN: usize = 3;
 
@@ -31,7 +32,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
         let label = format!("kubernetes.io/service-name={}", service.metadata.name);
         return Some(
             step.cause(FlowCause::NoReadyEndpoint)
-                .next(format!("add a selector, or an EndpointSlice with the label {label}")),
+                .next(format!("Add a selector, or an EndpointSlice with the label {label}.")),
         );
     }
     // The selector is right if it matches the pods that a workload would make.
@@ -42,7 +43,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
                 let why = if workload.is_scaled_to_zero() { "is scaled to zero" } else { "has none" };
                 let step = Stage::Service
                     .failed(FlowCause::NoReadyEndpoint, format!("{key} selects the pods of {name}, which {why}"));
-                return Some(step.next(kubectl(namespace, "describe", &name)));
+                return Some(step.next_command("See why it has no pods.", kubectl(namespace, "describe", &name)));
             }
         }
     }
@@ -73,9 +74,12 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
         FlowCause::SelectorMatchesNothing,
         format!("{key} selects {selector}, and no pod in {namespace} has that"),
     );
-    let look =
-        if source.is_live() { format!(": {} --show-labels", kubectl(namespace, "get", "pods")) } else { String::new() };
-    Some(step.details(nearest).next(format!("make the selector and the pods' labels agree{look}")))
+    let mut step = step.details(nearest);
+    if source.is_live() {
+        step =
+            step.next_command("Read the pods' labels.", format!("{} --show-labels", kubectl(namespace, "get", "pods")));
+    }
+    Some(step.next("Make the selector and the pods' labels agree."))
 }
 
 fn declared(pods: &[&Pod]) -> String {
@@ -101,28 +105,34 @@ pub fn flaw(flaws: &[(Flaw, &FlowEnd)], visit: &Visit, port: &ServicePort, backe
                 client.name,
                 list(client.families())
             ))
-            .next("give the Service the client's family, with ipFamilyPolicy: PreferDualStack")
+            .next("Give the Service the client's family, with ipFamilyPolicy: PreferDualStack.")
         }
-        Flaw::NoReadyEndpoint if selected.is_empty() => {
-            failed(format!("{key} has no ready endpoint in its family")).next(visit.describe_command())
-        }
+        Flaw::NoReadyEndpoint if selected.is_empty() => failed(format!("{key} has no ready endpoint in its family"))
+            .next_command("Look at the Service's endpoints.", visit.describe_command()),
         Flaw::NoReadyEndpoint => {
             let reason = |pod: &&Pod| match pod.is_ready() && !pod.is_terminating() {
                 true => format!("{} is ready, but no EndpointSlice lists it so in the Service's family", pod.name()),
                 false => format!("{}: {}", pod.name(), pod.trouble()),
             };
             let selector = service.selector().to_string();
-            failed(format!("{key} selects {}, and has no ready endpoint", count(selected.len(), "pod")))
+            failed(format!("{key} selects {}, and has no ready endpoint", count(selected.len(), "pod", "pods")))
                 .details(selected.iter().take(MOST_SHOWN).map(reason))
-                .next(format!("{} -l {}", kubectl(&service.metadata.namespace, "describe", "pods"), shell(&selector)))
+                .next_command(
+                    "See why its pods are not ready.",
+                    format!(
+                        "{} -l {}",
+                        kubectl(&service.metadata.namespace, "describe", "pods"),
+                        shell_word(&selector)
+                    ),
+                )
         }
         Flaw::TargetPortWrong if selected.is_empty() => {
             failed(format!("the Service's port is {port}, and its endpoints have {}", list(&backends.listed_ports)))
-                .next("give the EndpointSlice's port the name and protocol of the Service's")
+                .next("Give the EndpointSlice's port the name and protocol of the Service's.")
         }
         Flaw::TargetPortWrong => {
             failed(format!("{} -> port {}, but the pods declare {}", port.port, port.target(), declared(&selected)))
-                .next("set targetPort to a port that the pods have")
+                .next("Set targetPort to a port that the pods have.")
         }
         Flaw::NoLocalEndpoint => {
             let (policy, nodes) = match &visit.entry {
@@ -131,7 +141,7 @@ pub fn flaw(flaws: &[(Flaw, &FlowEnd)], visit: &Visit, port: &ServicePort, backe
             };
             let ready = backends.all.iter().filter(|backend| backend.ready).filter_map(|backend| backend.node.as_ref());
             failed(format!("{policy} is Local, and no ready endpoint is on {nodes}; they are on {}", list(ready)))
-                .next(format!("run a backend on {nodes}, or set {policy}: Cluster"))
+                .next(format!("Run a backend on {nodes}, or set {policy}: Cluster."))
         }
     }
 }
@@ -149,7 +159,7 @@ pub fn served(flow: &Flow, visit: &Visit, port: &ServicePort, backends: &Backend
         Some(_) if pods.iter().all(|pod| pod.is_ready()) => "ready pod",
         Some(_) => "published pod",
     };
-    let on = count(legs().count(), noun);
+    let on = count(legs().count(), noun, &format!("{noun}s"));
     let door = match &visit.entry {
         Entry::NodePort(_) => format!("node port {} of {}: ", flow.port.unwrap_or_default(), visit.service.key()),
         Entry::Balancer(_) => format!("load balancer of {}: ", visit.service.key()),
@@ -168,14 +178,14 @@ pub fn served(flow: &Flow, visit: &Visit, port: &ServicePort, backends: &Backend
     if let Some(meant) = translated.filter(|_| visit.service.is_headless()) {
         let step = Stage::Service
             .failed(FlowCause::TargetPortWrong, format!("{summary}; nothing translates it to the targetPort, {meant}"));
-        return step.next(format!("dial {meant}"));
+        return step.next(format!("Dial {meant}."));
     }
     // A process may listen on a port that it does not declare, so this is no more than a suspicion.
     if undeclared.iter().any(|pod| pod.spec.containers.iter().all(|container| !container.ports.is_empty())) {
         let step = Stage::Service.unknown(format!("{summary}, but the pods declare only {}", declared(&undeclared)));
         return step
             .cause(FlowCause::TargetPortWrong)
-            .next("set targetPort to a declared port; or, if the pods do listen there, --probe shows it");
+            .next("Set targetPort to a declared port. If the pods do listen there, --probe shows it.");
     }
     let unready =
         backends.selected.iter().filter(|pod| !pod.is_ready() && !visit.service.spec.publish_not_ready_addresses);

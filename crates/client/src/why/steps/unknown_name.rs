@@ -6,9 +6,9 @@ use nodenet_k8s::kind::SERVICE;
 use super::resolver::{Cluster, Meaning, Resolver};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Stop};
+use crate::why::phrases::{did_you_mean, kubectl, list};
 use crate::why::report::{Stage, Step};
 use crate::why::source::{Query, Source};
-use crate::why::words::{did_you_mean, kubectl, list};
 
 /// `example.com` reads as a Service in the namespace `com`, where the user may have no right to look.
 pub const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
@@ -31,7 +31,7 @@ pub async fn missing(
         if let Some(suffix) = foreign {
             let step =
                 Stage::Name.unknown(format!("{short} is no Service in {namespace}, but may exist under {suffix}"));
-            context.record.add(step.next("try it with --probe"));
+            context.record.add(step.next("Try it with --probe."));
             return Ok(());
         }
         let mut absent = not_found(source, namespace, short).await;
@@ -40,9 +40,9 @@ pub async fn missing(
                 "{short} is looked for in the client's namespace, {namespace}; elsewhere there is {}",
                 list(&names)
             );
-            absent.next_step = None;
+            absent.advice = Default::default();
             context.record.add(
-                Stage::Name.failed(FlowCause::NameInOtherNamespace, summary).next(format!("call it {}", names[0])),
+                Stage::Name.failed(FlowCause::NameInOtherNamespace, summary).next(format!("Call it \"{}\".", names[0])),
             );
         } else if let Err(unread) = namesakes {
             absent.details.push(format!("it may be in another namespace, but {}", unread.reason));
@@ -63,7 +63,7 @@ pub async fn missing(
                         FlowCause::NameNotResolved,
                         format!("only a headless Service gives its pods names, and {name} is not one"),
                     );
-                    return Err(step.next(format!("call it {name}.{namespace}")).into());
+                    return Err(step.next(format!("Call it \"{name}.{namespace}\".")).into());
                 } else if is_certain || (exists && host.is_none()) {
                     return Err(not_found(source, &namespace, &name).await.into());
                 } else if host.is_none() {
@@ -73,7 +73,7 @@ pub async fn missing(
             Meaning::Nothing if index == 0 => {
                 let step = Stage::Name
                     .failed(FlowCause::NameNotResolved, format!("the cluster's DNS has no name such as {bare}"));
-                return Err(step.next(format!("a Service is NAME.NAMESPACE.svc.{}", cluster.domain)).into());
+                return Err(step.next(format!("Call a Service \"NAME.NAMESPACE.svc.{}\".", cluster.domain)).into());
             }
             _ => {}
         }
@@ -82,14 +82,14 @@ pub async fn missing(
         Some((_, domain)) if cluster.domain_is_assumed => {
             let step = Stage::Name
                 .unknown(format!("{domain} is not {}, which is taken to be the cluster's domain", cluster.domain));
-            Err(step.next("if the cluster has another domain, give --cluster-domain").into())
+            Err(step.next("If the cluster has another domain, give --cluster-domain.").into())
         }
         Some((start, domain)) if domain.ends_with("local") || strsim::levenshtein(domain, &cluster.domain) <= 2 => {
             let step = Stage::Name.failed(
                 FlowCause::NameNotResolved,
                 format!("the cluster's domain is {}, not {domain}", cluster.domain),
             );
-            Err(step.next(format!("call it {start}.svc.{}", cluster.domain)).into())
+            Err(step.next(format!("Call it \"{start}.svc.{}\".", cluster.domain)).into())
         }
         _ => Ok(()),
     }
@@ -116,9 +116,9 @@ pub async fn not_found(source: &Source, namespace: &str, name: &str) -> Step {
     let hint = did_you_mean(name, source.names(SERVICE, namespace).await);
     let step = Stage::Service
         .failed(FlowCause::ServiceNotFound, format!("there is no Service {name} in the namespace {namespace}{hint}"));
-    step.next(if source.is_live() {
-        kubectl(namespace, "get", "services")
+    if source.is_live() {
+        step.next_command("See which Services there are.", kubectl(namespace, "get", "services"))
     } else {
-        "correct the name, or add the Service's manifest with -f".into()
-    })
+        step.next("Correct the name, or add the Service's manifest with -f.")
+    }
 }

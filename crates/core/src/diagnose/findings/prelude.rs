@@ -10,7 +10,7 @@ pub(super) use super::shared::steps;
 pub(super) use super::*;
 pub(super) use crate::diagnose::definition::{Affects, Extent, Ownership, PeerRole, Rank};
 pub(super) use crate::diagnose::firewall::SummaryEdit;
-pub(super) use crate::diagnose::phrases::{count, excerpt, kubectl_name, list, shell_word, span};
+pub(super) use crate::diagnose::phrases::{excerpt, span};
 pub(super) use crate::diagnose::selection::Probes;
 pub(super) use crate::diagnose::source::Source;
 pub(super) use crate::diagnose::stops::{Stop, Takes};
@@ -22,3 +22,4 @@ pub(super) use crate::model::{
     Observed, Phase, Pod, ProbeKind, ProbeResult, Protocol, Reachability, Reason, RouteLookup, Scope, Service, Setting,
     Severity, Vantage, step,
 };
+pub(super) use crate::prose::{count, kubectl_name, list, shell_word};

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
-use crate::diagnose::phrases::list;
 use crate::diagnose::view::View;
 use crate::model::{
     Blockage, Endpoint, Family, FirewallRule, Hook, Journey, Packet, ProbeKind, ProbeResult, RuleOwner, Service,
     ServicePort, TCP, UDP,
 };
+use crate::prose::list;
 
 const MOST_NAMED: usize = 4;
 

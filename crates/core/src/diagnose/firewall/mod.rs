@@ -13,10 +13,10 @@ pub use needs::{TraceNeeds, needs};
 pub use shut_out::{ShutOut, pods_shut_out};
 
 use super::definition::Definition;
-use super::phrases::list;
 use super::suspicion::Suspicion;
 use super::view::View;
 use crate::model::{Advice, Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, ProbeResult, Vantage, step};
+use crate::prose::list;
 
 /// How a finding's summary takes the news of a rule.
 #[derive(Clone, Copy, PartialEq)]

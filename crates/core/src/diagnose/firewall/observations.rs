@@ -2,9 +2,9 @@
 
 use super::Traced;
 use super::culprit::{describe, is_cluster_ip, is_meant_for, is_turned_down};
-use crate::diagnose::phrases::list;
 use crate::diagnose::view::View;
 use crate::model::{Journey, JourneyEnd, Link, Name, ProbeKind, ProbeResult, RuleOwner, Vantage};
+use crate::prose::list;
 
 pub fn without_a_rule(view: &View, traced: &[Traced], legacy_tables: &[Name]) -> Vec<String> {
     let all = || traced.iter().flat_map(|(probe, journeys)| journeys.iter().map(move |journey| (*probe, journey)));

@@ -1,27 +1,23 @@
-//! Small pieces of sentences.
+//! The pieces of sentences and commands that several steps use.
 
 use std::fmt::Display;
 
+use nodenet_core::prose::{self, shell_word};
+
+pub const ASK_THE_AGENTS: &str = "See what the nodes' agents find.";
 const MOST_LISTED: usize = 4;
 
 /// "a, b and c", without repeats; a long list ends in "and 4 more".
 pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut seen = std::collections::BTreeSet::new();
-    let mut items: Vec<_> =
-        items.into_iter().map(|item| item.to_string()).filter(|item| seen.insert(item.clone())).collect();
-    if items.len() > MOST_LISTED + 1 {
-        let more = items.drain(MOST_LISTED..).count();
-        items.push(format!("{more} more"));
+    let items = Vec::from_iter(items.into_iter().map(|item| item.to_string()).filter(|item| seen.insert(item.clone())));
+    match &items[..] {
+        [] => "none".into(),
+        [rest @ .., last] if (1..=MOST_LISTED).contains(&rest.len()) => {
+            format!("{} and {last}", prose::list(rest, MOST_LISTED))
+        }
+        all => prose::list(all, MOST_LISTED),
     }
-    match items.split_last() {
-        None => "none".into(),
-        Some((only, [])) => only.clone(),
-        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
-    }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// "; did you mean X?", or nothing when nothing is known. A prefix counts as near, since pods' names have suffixes.
@@ -35,16 +31,7 @@ pub fn did_you_mean(given: &str, known: impl IntoIterator<Item = String>) -> Str
     nearest.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
 }
 
-/// One word of a shell command, whatever a manifest put in it.
-pub fn shell(word: &str) -> String {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=,:".contains(c)) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
-
 /// `kubectl -n NAMESPACE VERB OBJECT`.
 pub fn kubectl(namespace: &str, verb: &str, object: &str) -> String {
-    format!("kubectl -n {} {verb} {}", shell(namespace), shell(object))
+    format!("kubectl -n {} {verb} {}", shell_word(namespace), shell_word(object))
 }
