@@ -12,7 +12,7 @@ LAB_PYTHON = $(wildcard tests/lab/*.py tests/vm/*.py)
 
 TARGET = $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
-STATIC_BINARY = $(abspath $(or $(LAB_BINARY),$(TARGET)/$(HOST)/release/nodenet))
+STATIC_BINARY = $(abspath $(or $(LAB_BINARY),$(TARGET)/$(HOST)/dist/nodenet))
 
 .NOTPARALLEL:
 .PHONY: bench fuzz soak scale test setup lint plain-tests cluster-tests demo scoreboard snapshots
@@ -117,7 +117,7 @@ snapshots: setup
 # LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
 static-binary: setup
 	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C linker=gcc" \
-		cargo build --release --locked --bin nodenet --target $(HOST)
+		cargo build --profile dist --locked --bin nodenet --target $(HOST)
 
 # These take 10 to 30 minutes each.
 bench scale soak: static-binary
