@@ -1,8 +1,9 @@
-//! Makes the reference's lists of commands, findings and alerts.
+//! Makes the reference's lists of commands, findings, causes and alerts.
 
 use std::collections::HashMap;
 
 use clap::{Arg, CommandFactory};
+use nodenet_client::why::FlowCause;
 use nodenet_core::diagnose::{Definition, Ownership, catalogue};
 use nodenet_core::model::Scope;
 use nodenet_runbooks::Runbook;
@@ -77,7 +78,7 @@ fn the_list_of_findings_is_generated() {
     let mut findings: Vec<_> = catalogue().collect();
     findings.sort_by_key(|finding| finding.id);
     let row = |finding: &Definition| {
-        let runbook = Runbook::named(finding.id).unwrap_or_else(|| panic!("write docs/runbooks/{}.md", finding.id));
+        let runbook = runbook(finding.id);
         let scope = if finding.scope == Scope::Cluster { "cluster" } else { "node" };
         let sets_condition = match finding.ownership {
             Ownership::Unsure => "",
@@ -91,12 +92,23 @@ fn the_list_of_findings_is_generated() {
 }
 
 #[test]
+fn the_list_of_causes_is_generated() {
+    let runbooks = FlowCause::own().map(|cause| runbook(&cause.to_string()));
+    let rows = runbooks.map(|runbook| [link(runbook), runbook.summary().into()]);
+    assert_generated("why.md", "causes", &table(["Cause", "Meaning"], rows));
+}
+
+#[test]
 fn the_list_of_alerts_is_generated() {
     let rows = alerts().into_iter().map(|alert| {
         let runbooks: Vec<_> = alert.runbooks.into_iter().map(link).collect();
         [format!("`{}`", alert.name), runbooks.join(", ")]
     });
     assert_generated("alerts.md", "alerts", &table(["Alert", "Runbooks"], rows));
+}
+
+fn runbook(id: &str) -> &'static Runbook {
+    Runbook::named(id).unwrap_or_else(|| panic!("write docs/runbooks/{id}.md"))
 }
 
 fn link(runbook: &Runbook) -> String {
