@@ -7,9 +7,9 @@ use ipnetwork::IpNetwork;
 use nodenet_core::engine::{Config, Now, Observation};
 use nodenet_core::model::*;
 use nodenet_core::request::{ProbeAction, Question, Request};
+use nodenet_sim::driver::{World, attempt};
+use nodenet_sim::fixture::{self, pod_addresses, present};
 
-use super::driver::{World, attempt};
-use super::fixture::{self, pod_addresses, present};
 use super::layout::{BRIDGE, CANARY, FIRST_NUMBER, TUNNEL, UPLINK, node_object, owner, sound_sources};
 use super::network::{API_PORT, Destination, Fault, HERE, Journey, Packet, Packets, Part, ServiceName, Shape};
 

@@ -3,8 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 
 use nodenet_core::model::*;
+use nodenet_sim::fixture::{self, all, network, node, pod_addresses, present};
 
-use super::fixture::{self, all, network, node, pod_addresses, present};
 use super::network::{API_PORT, Destination, Shape};
 
 pub const UPLINK: u32 = 2;

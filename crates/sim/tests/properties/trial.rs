@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use nodenet_core::engine::Input;
 use nodenet_core::model::*;
+use nodenet_sim::driver::Driver;
+use nodenet_sim::fixture::{present, stray_pod};
 
 use super::blame::is_marked;
 use super::cluster::ModelCluster;
-use super::driver::Driver;
-use super::fixture::{present, stray_pod};
 use super::judge::*;
 use super::network::{Destination, Fault, HERE, Packets, Part, Shape};
 use super::oracle::Oracle;
