@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodenet_core::analysis::ipam::reported;
+use nodenet_core::diagnose::findings::{pool_exhausted, pool_leaked, pool_nearly_full};
 use nodenet_core::model::{Check, Family, Node, Pool, Range, Report, Severity};
 
 use crate::cluster;
@@ -53,7 +54,9 @@ impl Pools {
 
     fn add(&mut self, node: String, report: Report) {
         for finding in report.findings {
-            if matches!(&*finding.id, "pool-exhausted" | "pool-nearly-full" | "pool-leaked") {
+            if [pool_exhausted::FINDING.id, pool_nearly_full::FINDING.id, pool_leaked::FINDING.id]
+                .contains(&&*finding.id)
+            {
                 self.findings.entry((finding.severity, finding.id)).or_default().insert(node.clone());
             }
         }
