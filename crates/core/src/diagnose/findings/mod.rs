@@ -68,6 +68,8 @@ pub mod service_rules_stale;
 pub(super) mod shared;
 pub mod source_ports_exhausted;
 pub mod target_failing;
+#[cfg(test)]
+mod tests;
 pub mod tunnel_checksum_suspected;
 pub mod tunnel_down;
 pub mod tunnel_entry_wrong;
