@@ -94,7 +94,7 @@ fn a_full_calico_block_is_no_exhaustion() {
 #[test]
 fn calico_at_its_block_limit_cannot_borrow() {
     let limited = |own| on_calico(Calico { most_blocks: 2, ..calico(own, Some((5, 100))) });
-    says(&mut limited(&[64, 64]), "pool-exhausted", &["limit of 2 blocks", "raise maxBlocksPerHost"]);
+    says(&mut limited(&[64, 64]), "pool-exhausted", &["limit of 2 blocks", "Raise its maxBlocksPerHost"]);
     says(&mut limited(&[64, 60]), "pool-nearly-full", &["Only 4 of the 128"]);
     says(&mut on_calico(Calico { most_blocks: 1, ..calico(&[3], None) }), "pool-too-small", &["only 64"]);
 }
@@ -107,7 +107,7 @@ fn a_calico_pool_without_a_free_block() {
     says(
         &mut on_calico(borrowing(full())),
         "pool-nearly-full",
-        &["borrows", "3 addresses are borrowed", "add an IPPool"],
+        &["borrows", "3 addresses are borrowed", "Add an IPPool"],
     );
     says(&mut on_calico(borrowing(calico(&[64], None))), "pool-nearly-full", &["seems to have no free block"]);
     says(&mut on_calico(Calico { strict_affinity: true, ..full() }), "pool-exhausted", &["strictAffinity"]);
