@@ -145,7 +145,12 @@ fn a_backend_that_topology_hints_keep_from_the_client_cannot_block_it() {
         why(&in_zone("a"), "po/client svc/cache").exits(0).prints("topology hints keep the client to 1 of 2");
         answers(&in_zone("b"), "po/client svc/cache", "blocked policy-denies-ingress");
         answers(&in_zone("c"), "po/client svc/cache", "blocked policy-denies-ingress");
-        why(&all, "po/client svc/cache").exits(1).prints("its zone is not known");
+        why(&all, "po/client svc/cache").exits(3).prints("its zone is not known");
+        answers(
+            &all.replace("{matchLabels: {zone: b}}", "{matchLabels: {app: cache}}"),
+            "po/client svc/cache",
+            "blocked policy-denies-ingress",
+        );
     }
 }
 

@@ -32,6 +32,9 @@ fn every_form_of_the_same_objects_gives_the_same_answer() {
         clean.replace("metadata: {name: db}", "metadata: {name: db, resourceVersion: 7, creationTimestamp: redacted}"),
         json!(objects).to_string(),
         objects.iter().map(|object| format!("{object:#}\n")).collect(),
+        objects.iter().map(|object| format!("{object} \n\n")).collect(),
+        objects.iter().map(|object| format!("[{object}]")).collect(),
+        json!([objects, {"note": "\u{80}"}]).to_string(),
     ];
     for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
         assert_eq!(on(&form).exits(1).stdout, wanted, "{}", String::from_utf8_lossy(&form));

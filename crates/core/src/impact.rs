@@ -66,7 +66,9 @@ impl<'a> Impact<'a> {
             self.on_way(&connection.way_on(self.node, topology), topology).filter(|_| !is_spared)
         });
         let unplaced = self.is_unplaced() && !self.is_about_dns();
-        traced.max(self.by_definition().filter(|_| is_affected)).max(unplaced.then_some(Possible))
+        // What arrives is seen only at the mesh's port, and a firewall may admit others.
+        let most = if self.affects() == Affects::Ingress { Possible } else { Certain };
+        traced.max(self.by_definition().filter(|_| is_affected).min(Some(most))).max(unplaced.then_some(Possible))
     }
 
     /// For a client on this node that asks cluster DNS. `outside_name` is the name, if it is not the cluster's.
@@ -124,12 +126,16 @@ impl<'a> Impact<'a> {
         let asked = self.report.probes.iter().filter(|probe| probe.probe == ProbeKind::DnsUpstream && probe.sent > 0);
         let (dead, alive): (Vec<_>, Vec<_>) = asked.partition(|probe| probe.failed == probe.sent);
         let is_same = |other: &str| other.trim_end_matches('.').eq_ignore_ascii_case(name.trim_end_matches('.'));
+        let answering = || alive.iter().filter(|probe| dead.iter().all(|other| other.target != probe.target));
+        let is_one_name = dead.iter().all(|probe| probe.target == dead[0].target);
         match dead.first() {
             _ if dead.iter().any(|probe| is_same(&probe.target)) => Some(Certain),
             None => Some(Possible),
-            _ if alive.iter().any(|probe| dead.iter().all(|other| other.target != probe.target)) => None,
+            _ if answering().any(|probe| probe.failed == 0 && (is_one_name || is_same(&probe.target))) => None,
+            // The names that answer may be in a zone with a resolver of its own.
+            _ if answering().next().is_some() => Some(Possible),
             Some(first) if first.target == ROOT_NAMESERVERS => Some(Certain),
-            Some(first) => Some(if dead.iter().all(|probe| probe.target == first.target) { Possible } else { Certain }),
+            Some(_) => Some(if is_one_name { Possible } else { Certain }),
         }
     }
 

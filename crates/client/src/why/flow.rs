@@ -55,6 +55,8 @@ pub struct Flow {
     pub legs: Vec<Leg>,
     /// The legs lead to backends that get no connections now, and are kept to judge the policies.
     pub idle: bool,
+    /// Zone hints may keep a client from some of its legs, and its zone is not known.
+    pub may_skip_legs: bool,
 }
 
 /// A name that the client resolves.

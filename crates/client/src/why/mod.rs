@@ -124,6 +124,7 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To) -> Result<(), 
     let (policies, agents) = tokio::join!(steps::policy::read(context), steps::nodes::ask(context));
     policies.judge(&context.flow, &mut context.record);
     agents.judge(&context.flow, &mut context.record);
+    context.record.doubt_legs_that_may_be_skipped(&context.flow);
     steps::caveats::add(context, &policies).await;
     if context.args.probe {
         probe::run(context, &policies, agents.image()).await?;

@@ -6,7 +6,7 @@ use nodenet_core::model::{Advice, step};
 use serde::{Serialize, Serializer};
 
 use super::cause::FlowCause;
-use super::flow::Leg;
+use super::flow::{Flow, Leg};
 
 const SCHEMA: u32 = 1;
 
@@ -202,6 +202,19 @@ impl Record {
         let text = text.into();
         if !self.notes.contains(&text) {
             self.notes.push(text);
+        }
+    }
+
+    /// Where it is not known which backends a client gets, a step blocks it only if it stops them all.
+    pub fn doubt_legs_that_may_be_skipped(&mut self, flow: &Flow) {
+        for step in self.steps.iter_mut().filter(|step| flow.may_skip_legs && step.state == State::Failed) {
+            let Concerns { clients, legs } = &step.concerns;
+            let has_another_way = |client: &usize| {
+                flow.legs.iter().enumerate().any(|(index, leg)| leg.client == *client && !legs.contains(&index))
+            };
+            if !legs.is_empty() && clients.iter().all(has_another_way) {
+                step.state = State::Unknown;
+            }
         }
     }
 

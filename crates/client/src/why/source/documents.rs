@@ -47,9 +47,24 @@ fn options(text: &str) -> serde_saphyr::Options {
 }
 
 pub fn parse(text: &str) -> Result<Vec<Node>, Misread> {
-    // jq prints one object after another. With the marker on an object's own line, they are YAML and no line moves.
-    let text = text.replace("\r\n", "\n").replace("}\n{", "}\n--- {");
-    serde_saphyr::from_multiple_with_options(&text, options(&text)).map_err(|error| {
+    yaml_stream(text).or_else(|misread| json_stream(text).ok_or(misread))
+}
+
+/// Some JSON is not YAML, such as one value after another, as jq prints them. Each has the line on which it begins.
+fn json_stream(text: &str) -> Option<Vec<Node>> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
+    let (mut documents, mut counted, mut line) = (Vec::new(), 0, 1);
+    loop {
+        let start = text.len() - text[values.byte_offset()..].trim_start().len();
+        let Some(json) = values.next() else { return Some(documents) };
+        line += text[counted..start].matches('\n').count() as u64;
+        counted = start;
+        documents.push(Node::of(json.ok()?, line));
+    }
+}
+
+fn yaml_stream(text: &str) -> Result<Vec<Node>, Misread> {
+    serde_saphyr::from_multiple_with_options(text, options(text)).map_err(|error| {
         let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
         let hint = if text.contains("{{") {
             "; if this is a chart's template, give the output of `helm template`"
@@ -64,6 +79,17 @@ pub fn parse(text: &str) -> Result<Vec<Node>, Misread> {
 }
 
 impl Node {
+    fn of(json: Value, line: u64) -> Self {
+        let content = match json {
+            Value::Array(items) => Content::List(items.into_iter().map(|item| Self::of(item, line)).collect()),
+            Value::Object(fields) => {
+                Content::Map(fields.into_iter().map(|(key, value)| (key, Self::of(value, line))).collect())
+            }
+            scalar => Content::Scalar(scalar),
+        };
+        Self { line, content }
+    }
+
     /// Takes a document as Kubernetes would: a null field is an absent one, a null item an empty one, and of a
     /// repeated key, as charts often have among their labels, the last counts. `repeated` gets the first such line.
     pub fn to_json(&self, repeated: &mut Option<u64>) -> Value {

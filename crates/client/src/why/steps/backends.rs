@@ -134,6 +134,7 @@ impl Backends {
 
     fn copy_hints(&mut self, slices: &[EndpointSlice]) {
         let listed = slices.iter().flat_map(EndpointSlice::endpoints);
+        self.zones.extend(listed.clone().filter_map(|listed| listed.node_name.clone().zip(listed.zone.clone())));
         let hints: BTreeMap<IpAddr, Hints> = listed.filter_map(|listed| listed.address().zip(listed.hints())).collect();
         for endpoint in &mut self.all {
             endpoint.hints = endpoint.address.and_then(|address| hints.get(&address).cloned());

@@ -22,8 +22,11 @@ pub fn meeting(flow: &Flow, node: &str, impact: &Impact) -> Option<(Certainty, C
         Some((met, leg.client, Some(index)))
     });
     let met: Vec<_> = lookups.chain(legs).collect();
-    // A client on that very node is the best one to try.
-    let rank = |(certainty, client, _): &(Certainty, usize, Option<usize>)| (*certainty, is_here(client));
+    // The best connection to try goes from that very node to another, since one within a node crosses least.
+    let leaves_its_node = |leg: usize| flow.legs[leg].to.node != flow.clients[flow.legs[leg].client].node;
+    let rank = |(certainty, client, leg): &(Certainty, usize, Option<usize>)| {
+        (*certainty, leg.is_some_and(leaves_its_node), is_here(client))
+    };
     let best = met.iter().map(rank).max()?;
     let mut concerns = Concerns::default();
     for (_, client, leg) in met.iter().filter(|one| rank(one) == best) {

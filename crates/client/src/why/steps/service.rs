@@ -131,6 +131,7 @@ pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) ->
         .read_zones(context.source, flow.clients.iter().filter_map(|client| visit.proxy_node(flow, client)).collect())
         .await;
     let step = route(context, &visit, &port, &backends);
+    context.flow.may_skip_legs = backends.unread_zone.is_some();
     let unread = backends.unread_zone.map(|unread| {
         format!("zone hints may keep the client from some of these, but its zone is not known: {}", unread.reason)
     });

@@ -212,6 +212,10 @@ fn one_dead_outside_name_blocks_no_other() {
     let all_dead = with_dead_names(&["gone.example", "alive.example"], &both);
     assert_eq!(states(&all_dead, flows()), [Failed; 3]);
     assert_eq!(states(&all_dead, [proxied(pod("w1"), pod("w2"))]), [Clear]);
+    // The name that answers may be in a zone with a resolver of its own.
+    let two_dead =
+        with_dead_names(&["gone.example", "lost.example"], &["gone.example", "lost.example", "alive.example"]);
+    assert_eq!(states(&two_dead, flows()), [Failed, Clear, Unknown]);
 }
 
 #[test]
@@ -242,6 +246,26 @@ fn a_finding_is_placed_alike_with_tenants_hidden() {
     assert_eq!((breaks(&public), &public.topology), (breaks(&whole), &whole.topology));
     assert_eq!(ids(&public), ["pod-address-duplicate"]);
     assert_eq!(states(&public, [direct(pod("w2"), pod("w1")), direct(pod("w1"), pod("w2"))]), [Failed, Unknown]);
+}
+
+/// As an agent gives a finding that has no breaks.
+fn without_breaks(id: &str) -> Report {
+    let mut report = forwarding_off();
+    (report.findings[0].id, report.findings[0].breaks) = (id.into(), Vec::new());
+    report
+}
+
+#[test]
+fn a_fault_that_is_not_placed_is_tried_by_a_client_that_crosses_nodes() {
+    let mut flow = Flow { clients: vec![pod("w1"), pod("w2")], ..Flow::default() };
+    flow.lead_to(pod("w1"), 8080);
+    let steps = judged(AgentReport::full(without_breaks("ip-forwarding-off")), &flow);
+    assert_eq!(Vec::from_iter(&steps[0].concerns.clients), [&1]);
+}
+
+#[test]
+fn a_firewall_that_stops_the_meshs_port_may_admit_another() {
+    assert_eq!(states(&without_breaks("inbound-blocked"), [direct(pod("w2"), pod("w1"))]), [Unknown]);
 }
 
 #[test]
