@@ -48,6 +48,13 @@ fn it_began_where_the_cause_is_even_if_a_peer_noticed_first() {
 }
 
 #[test]
+fn a_lost_route_to_a_nodes_own_pods_takes_its_peers_complaints() {
+    let own = on("w1", finding("pod-route-missing", "w1"), 0, 60);
+    let complaints = ["cp", "w2"].map(|node| on(node, finding("peer-pods-unreachable", "w1"), 0, 60));
+    assert_eq!(joined(complaints.into_iter().chain([own])), ["pod-route-missing w1 cp w2"]);
+}
+
+#[test]
 fn a_node_that_was_down_comes_first_with_no_record_of_its_own() {
     let complaints = ["cp", "w2"].map(|node| on(node, finding("peer-node-unreachable", "w1"), 0, 60));
     assert_eq!(joined(complaints), ["peer-node-unreachable w1 cp w2"]);

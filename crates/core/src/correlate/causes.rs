@@ -39,7 +39,7 @@ fn likeliest<'e, 'a: 'e>(causes: impl Iterator<Item = &'e Entry<'a>>, symptom: &
 /// Whether a node's own fault would do what another node complains of in it.
 fn accounts_for(fault: &Entry, complaint: &Entry) -> bool {
     fault.harm.zip(complaint.complaint).is_some_and(|(harm, seen)| harm.includes(seen))
-        && (fault.subject().is_empty() || fault.subject() == complaint.node)
+        && ["", fault.node, complaint.node].contains(&fault.subject())
         && (fault.finding.family.is_empty() || fault.finding.family == complaint.finding.family)
 }
 
