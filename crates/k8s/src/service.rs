@@ -57,7 +57,13 @@ pub struct ServicePort {
     pub protocol: Transport,
     pub port: u16,
     target_port: Option<PortRef>,
+    #[serde(deserialize_with = "port_if_valid")]
     pub node_port: Option<u16>,
+}
+
+/// The API server checks a node port's range only when it allocates it, which for an ExternalName it never does.
+fn port_if_valid<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Error> {
+    Ok(Option::<i64>::deserialize(deserializer)?.and_then(|number| number.try_into().ok()))
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -204,6 +210,13 @@ mod tests {
 
     use super::*;
     use crate::slim;
+
+    #[test]
+    fn a_node_port_that_is_never_allocated_may_be_any_number() {
+        let ports = json!([{"port": 80, "nodePort": 70000}, {"port": 81, "nodePort": -1}]);
+        let spec = json!({"type": "ExternalName", "externalName": "db.example", "ports": ports});
+        assert_eq!(slim::<Service>(json!({"spec": spec})).service.ports.len(), 2);
+    }
 
     #[test]
     fn a_headless_service_has_no_address() {
