@@ -27,7 +27,7 @@ app.kubernetes.io/component: {{ last . }}
 {{- $_ := set $labels "app.kubernetes.io/version" $root.Chart.AppVersion -}}
 {{- $_ = set $labels "app.kubernetes.io/managed-by" $root.Release.Service -}}
 {{- range append (slice . 2) $root.Values.commonLabels -}}
-{{- $labels = merge $labels . -}}
+{{- $labels = merge $labels (default dict .) -}}
 {{- end -}}
 {{- toYaml $labels -}}
 {{- end }}
@@ -49,7 +49,7 @@ imagePullPolicy: {{ .pullPolicy }}
 # A Service link such as NODENET_PORT=tcp://... would be read as a setting.
 enableServiceLinks: false
 terminationGracePeriodSeconds: 5
-nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") $values.nodeSelector | toYaml | nindent 2 }}
+nodeSelector: {{- merge (dict "kubernetes.io/os" "linux") (default dict $values.nodeSelector) | toYaml | nindent 2 }}
 {{- with $values.tolerations }}
 tolerations: {{- toYaml . | nindent 2 }}
 {{- end }}

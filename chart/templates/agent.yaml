@@ -18,7 +18,7 @@ spec:
     metadata:
       labels: {{- include "nodenet.labels" (list . "agent" .Values.agent.podLabels) | nindent 8 }}
       {{- $checksum := dict "checksum/config" (include "nodenet.settings" . | sha256sum) }}
-      annotations: {{- merge $checksum .Values.agent.podAnnotations | toYaml | nindent 8 }}
+      annotations: {{- merge $checksum (default dict .Values.agent.podAnnotations) | toYaml | nindent 8 }}
     spec:
       hostNetwork: true
       # The agent learns from its own resolv.conf what pods are given.

@@ -30,7 +30,7 @@ spec:
   template:
     metadata:
       labels: {{- include "nodenet.labels" (list . "canary" .Values.canary.podLabels $meshLabels) | nindent 8 }}
-      annotations: {{- merge dict .Values.canary.podAnnotations $meshAnnotations | toYaml | nindent 8 }}
+      annotations: {{- merge dict (default dict .Values.canary.podAnnotations) $meshAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "nodenet.canaryAccount" . }}
       automountServiceAccountToken: false

@@ -23,6 +23,8 @@ fn helm_and_validate_refuse_the_same_values_by_name() -> Result<()> {
     for (values, key) in [
         ("findings: {pool-to-small: {ignore: true}}", "pool-to-small"),
         ("targets: [shop/good]", "namespace/service:port"),
+        ("canary: {enabled: null}", "enabled"),
+        ("security: {nonRoot: null}", "nonRoot"),
         ("interval: 20m", "from 50ms to 10m"),
         ("interval: 10m30s", "from 50ms to 10m"),
         ("probeTimeout: 5ms 4ms", "probeTimeout"),
@@ -88,6 +90,7 @@ fn helm_and_validate_take_the_same_values() -> Result<()> {
         "{nodeConditions: {enabled: true, after: 0h 10s}, dns: {service: ''}}",
         "{nodeConditions: {enabled: false}, mesh: {enabled: false}}",
         "serviceAccount: {create: false, name: own}",
+        "{agent: {nodeSelector: , podLabels: , podAnnotations: }, canary: {podLabels: , podAnnotations: }}",
         "hostPaths: {flannel: /var/run/flannel, cniData: /etcetera, data: /run/nodenet-data}",
     ] {
         template("nodenet", values)?;

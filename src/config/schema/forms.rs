@@ -91,7 +91,7 @@ impl<T: Choice> Described for OneOf<T> {
 }
 
 impl<T: TryFrom<u64> + ToString, const LEAST: u64, const MOST: u64> Described for Number<T, LEAST, MOST> {
-    const NAME: &str = "NUMBER";
+    const NAME: &str = if MOST == u16::MAX as u64 { "PORT" } else { "NUMBER" };
 
     fn schema() -> Value {
         json!({"type": "integer", "minimum": LEAST, "maximum": MOST})
