@@ -164,7 +164,7 @@ pub fn judge(reply: &Message, question: &Question) -> Outcome {
             (None, ResponseCode::NXDomain) => Ok(None),
             (None, ResponseCode::NoError) => Err(failure(Reason::NoData, "")),
             (None, ResponseCode::ServFail | ResponseCode::Refused) => Err(code_failure(code)),
-            (None, other) => Err(failure(Reason::Status, other.to_string())),
+            (None, other) => Err(failure(Reason::Malformed, other.to_string())),
         },
         (Question::Nameservers, ResponseCode::NoError | ResponseCode::NXDomain)
         | (Question::Exists, ResponseCode::NoError) => Ok(None),

@@ -1,7 +1,7 @@
 //! The Event that is written on the Node when a finding opens or closes.
 
 use jiff::Timestamp;
-use nodenet_core::model::Finding;
+use nodenet_core::model::{Advice, Finding};
 use nodenet_render::plain;
 use serde_json::{Value, json};
 
@@ -33,15 +33,24 @@ pub fn event(node: &str, finding: &Finding, opened: bool, now: Timestamp) -> Val
     })
 }
 
-/// The evidence gets the room that is left, so that the next step is never cut off.
+/// The evidence gets the room that is left, so that it never crowds out the advice.
 fn opening(name: &str, finding: &Finding) -> String {
     let head = shortened(&format!("{name}: {}", finding.summary), 300);
-    let tail = shortened(&format!("Severity: {}. Next: {}", finding.severity, finding.advice), 400);
+    let tail = format!("Severity: {}. Next: {}", finding.severity, whole_steps(&finding.advice, 450));
     if finding.evidence.is_empty() {
         return format!("{head} {tail}");
     }
     let evidence = format!("Evidence: {}.", finding.evidence.join("; "));
     format!("{head} {} {tail}", shortened(&evidence, LONGEST_MESSAGE - head.len() - tail.len() - 2))
+}
+
+/// As many steps as fit. Part of a command could do something else than the whole.
+fn whole_steps(advice: &Advice, most_bytes: usize) -> String {
+    let first = |count: usize| {
+        let more = if count < advice.len() { " `nodenet cluster` gives every step." } else { "" };
+        plain(&format!("{}{more}", Advice::from_iter(advice[..count].iter().cloned()))).trim_start().to_owned()
+    };
+    (0..=advice.len()).rev().map(first).find(|text| text.len() <= most_bytes).unwrap_or_default()
 }
 
 fn shortened(text: &str, most_bytes: usize) -> String {
@@ -65,6 +74,16 @@ mod tests {
         assert!(message.contains("Evidence: net.ipv4.ip_forward is 0; more") && message.len() < 1024, "{message}");
         let next = "Next: Turn it on: `sysctl -w net.ipv4.ip_forward=1`. Find what reset it.";
         assert!(message.ends_with(&format!("... Severity: critical. {next}")), "{message}");
+    }
+
+    #[test]
+    fn a_step_that_does_not_fit_is_left_out_whole() {
+        let mut finding = nodenet_sim::samples::failing().findings.remove(0);
+        let long = nodenet_core::model::step("Let them in.").command("nft ".repeat(100));
+        finding.advice.extend([long]);
+        let event = event("w1", &finding, true, Timestamp::UNIX_EPOCH);
+        let message = event["message"].as_str().unwrap();
+        assert!(message.ends_with("Find what reset it. `nodenet cluster` gives every step."), "{message}");
     }
 
     #[test]

@@ -226,7 +226,7 @@ impl Journal {
             || self.entries.iter().any(|entry| entry.changed || !entry.unsaved.is_empty())
     }
 
-    /// Whether a part of this size may be written, once what is doomed has gone. If not, it is given up.
+    /// Whether a part of this size may be written, once `to_delete` has gone. If not, it is given up.
     pub fn make_room(&mut self, id: &str, part: Part, bytes: u64) -> bool {
         let share = self.share();
         let Some(entry) = self.entry(id) else { return false };

@@ -115,7 +115,7 @@ fn only_nxdomain_shows_that_a_name_is_absent() {
     assert_eq!(judged(NXDomain, None), None);
     assert_eq!(judged(NoError, None), Some(failure(Reason::NoData, "")));
     assert_eq!(judged(ServFail, None).unwrap().reason, Reason::Servfail);
-    // Agents of every version take this reason for a wildcard record, so no other reply may have it.
+    // This reason stands for a wildcard record, so no other reply may have it.
     assert_eq!(judged(NoError, Some([10, 0, 0, 9])).unwrap().reason, Reason::WrongAnswer);
-    assert_eq!(judged(NotImp, None).unwrap().reason, Reason::Status);
+    assert_eq!(judged(NotImp, None).unwrap().reason, Reason::Malformed);
 }

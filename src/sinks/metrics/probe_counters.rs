@@ -51,7 +51,7 @@ impl ProbeCounters {
         if let Some(failure) = &attempt.failure {
             self.tries.with_label_values(&labels.with_result("fail")).inc();
             // Each value of the label costs a series for every probe.
-            let reason = if failure.reason == Reason::NoData { Reason::WrongAnswer } else { failure.reason };
+            let reason = if failure.reason == Reason::NoData { Reason::Malformed } else { failure.reason };
             self.errors.with_label_values(&[labels.probe, reason.into()]).inc();
             return;
         }
