@@ -46,9 +46,9 @@ simulator:
 
 # Rewrites what tests/replay.rs holds each replay's text against. Read `git diff` before you commit it.
 rendered:
-	cargo test --locked -p nodenet --test replay --no-run
+	cargo test --locked --test replay --no-run
 	rm -f tests/rendered/*
-	INSTA_UPDATE=always INSTA_OUTPUT=none cargo test --locked -p nodenet --test replay -- --quiet rendered/
+	INSTA_UPDATE=always INSTA_OUTPUT=none cargo test --locked --test replay -- --quiet rendered/
 
 rule-coverage:
 	tests/rule-coverage
@@ -76,7 +76,7 @@ generate: setup schema
 
 # Rewrites the table of flags, the chart's schema and the generated lists in docs/reference.
 schema:
-	GENERATE=1 cargo test --locked -p nodenet --lib is_generated
+	GENERATE=1 cargo test --locked --lib is_generated
 
 image: setup
 	tests/image/build target/image
