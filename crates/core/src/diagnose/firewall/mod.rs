@@ -124,11 +124,11 @@ pub fn notes(view: &View) -> Vec<String> {
         let tables = list(&seen.legacy_tables, 6);
         notes.push(format!("legacy iptables tables are loaded ({tables}), and the inspector cannot see their rules"));
     }
-    // Only nodenet uses that port, so no workload feels it. A note is one line, so it gets only the step that reads.
+    // Only nodenet uses that port, so no workload feels it.
     for unvisited in seen.unvisited.iter().filter(|unvisited| unvisited.vantage == Vantage::Host) {
         let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
         notes.extend(culprits.first().map(|first| {
-            let (by, advice) = (by_owner(&culprits), Advice::from_iter(advise(view, &culprits).0.into_iter().take(1)));
+            let (by, advice) = (by_owner(&culprits), Advice::from_iter(advise(view, &culprits).0));
             format!("other nodes' probes of this agent are dropped {by}: {}. Next: {advice}", first.sentence())
         }));
     }
