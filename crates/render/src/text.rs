@@ -129,6 +129,7 @@ impl Display for Text<'_> {
                 Some(check) => writeln!(f, "Note ({check}): {}", plain(&note.text))?,
                 None => writeln!(f, "Note: {}", plain(&note.text))?,
             }
+            write!(f, "{}", next_steps(&note.steps))?;
         }
         if self.verbose { self.details(f) } else { Ok(()) }
     }

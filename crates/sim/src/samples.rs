@@ -91,8 +91,8 @@ pub fn healthy() -> Report {
         }],
         time: "2026-01-02T03:04:10Z".parse().unwrap(),
         notes: vec![
-            Note { check: None, text: "host vantage only".into() },
-            Note { check: Some(Check::Peers), text: "the mesh is off".into() },
+            Note::new(None, "host vantage only".into()),
+            Note::new(Some(Check::Peers), "the mesh is off".into()),
         ],
         api_url: Some("https://[fd00:96::1]:443".into()),
         probes: vec![probe(ProbeKind::DnsService, Vantage::Host, 0)],
@@ -128,7 +128,7 @@ pub fn hostile() -> Report {
     report.ignored.push(finding);
     (report.node, report.version, report.api_url) = (text(), text(), Some(text()));
     (report.pools[0].cidr, report.pools[0].source) = (text(), text());
-    report.notes.push(Note { check: None, text: text() });
+    report.notes.push(Note::new(None, text()));
     report.timeline.push(TimelineEntry {
         time: report.time,
         kind: TimelineKind::Cni,

@@ -93,7 +93,7 @@ async fn judge(mut settings: Settings, one_offs: &[Target], kubeconfig: Option<&
         Err(why) => {
             let targets = settings.targets.iter().filter(|target| !for_the_host.contains(target));
             let mut report = look(spot, kubeconfig, targets.cloned().collect()).await?;
-            report.notes.insert(0, Note { check: None, text: format!("{why}, so this is a single look") });
+            report.notes.insert(0, Note::new(None, format!("{why}, so this is a single look")));
             if !others.is_empty() {
                 report.verdict = worse(report.verdict, targets_status(&report));
             }

@@ -167,7 +167,7 @@ impl ReportCache {
             checks: Check::iter().map(|check| (check, Status::Unknown)).collect(),
             time: clock::now(),
             version: env!("CARGO_PKG_VERSION").into(),
-            notes: vec![Note { check: None, text: reason }],
+            notes: vec![Note::new(None, reason)],
             ..Report::default()
         };
         RenderedReport::new(report, None)

@@ -100,8 +100,8 @@ pub fn follow_the_advice(node: &'static str) -> Step {
                 .filter(|it| !it.firewall.is_empty())
                 .map(|it| Vec::from_iter(it.steps.iter().filter_map(|step| step.command.as_deref())));
             let notes = report.rest["notes"].as_array().into_iter().flatten();
-            let of_notes = notes.filter_map(|note| Some(note["text"].as_str()?.split_once(". Next: ")?.1));
-            let of_notes = of_notes.map(|line| line.split('`').skip(1).step_by(2).collect());
+            let of_notes = notes.filter_map(|note| note["steps"].as_array());
+            let of_notes = of_notes.map(|steps| steps.iter().filter_map(|step| step["command"].as_str()).collect());
             for commands in of_findings.chain(of_notes) {
                 let new: Vec<&str> = commands.into_iter().filter(|command| !done.contains(*command)).collect();
                 if new.iter().any(|command| !command.ends_with("--reload")) {

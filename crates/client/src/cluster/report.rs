@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nodenet_core::correlate::Topology;
 use nodenet_core::model;
-use nodenet_core::model::{Check, Finding, REPORT_SCHEMA, Reachability, Report, Status};
+use nodenet_core::model::{Check, Finding, Note, REPORT_SCHEMA, Reachability, Report, Status};
 use nodenet_render::style::status_of;
 use serde::{Serialize, Serializer};
 
@@ -93,7 +93,7 @@ impl NodeReport {
         let peers = links::of(&report);
         let Report { verdict, checks, findings, notes, .. } = report;
         let applies = |check: Check| checks.get(&check) != Some(&Status::NotApplicable);
-        let notes = notes.into_iter().filter(|note| note.check.is_none_or(applies)).map(|note| note.text).collect();
+        let notes = notes.into_iter().filter(|note| note.check.is_none_or(applies)).map(Note::on_one_line).collect();
         let not_ready_reason = facts.and_then(|facts| facts.not_ready_reason.clone());
         let ready = facts.map(|facts| facts.ready).filter(|ready| *ready || not_ready_reason.is_some());
         let verdict = if ready == Some(false) { worse(verdict, Status::Degraded) } else { verdict };

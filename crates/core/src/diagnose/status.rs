@@ -61,7 +61,8 @@ pub fn verdict(view: &View, causes: &[Cause], checks: &BTreeMap<Check, Status>, 
 }
 
 pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<Check, Status>, Vec<Note>) {
-    let mut notes: Vec<Note> = general_notes(view).into_iter().map(|text| Note { check: None, text }).collect();
+    let mut notes: Vec<Note> = general_notes(view).into_iter().map(|text| Note::new(None, text)).collect();
+    notes.extend(super::firewall::notes(view));
     let mut checks = BTreeMap::new();
     let doubts = doubts_at_start(view, causes);
     for check in Check::iter() {
@@ -98,7 +99,7 @@ pub fn checks(view: &View, causes: &[Cause], findings: &[Finding]) -> (BTreeMap<
             None => {}
         }
         checks.insert(check, status);
-        notes.extend(texts.into_iter().map(|text| Note { check: Some(check), text }));
+        notes.extend(texts.into_iter().map(|text| Note::new(Some(check), text)));
     }
     (checks, notes)
 }
@@ -153,7 +154,6 @@ fn general_notes(view: &View) -> Vec<String> {
     }
     notes.extend(overrides::notes(view));
     notes.extend(view.history.saving_trouble.iter().map(String::from));
-    notes.extend(super::firewall::notes(view));
     notes.extend(super::findings::shared::tenants::notes(view));
     notes.extend(view.cluster.api.denied.iter().filter(|_| !view.mode().runs_as_user()).map(String::from));
     if view.cluster.node == Observed::Present(None) {

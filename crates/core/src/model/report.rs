@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
 use super::{
-    Advice, Break, Family, FirewallRule, Flows, Location, Message, Name, Pending, ProbeKind, Protocol, TimelineEntry,
-    Topology, Vantage,
+    Advice, Break, Family, FirewallRule, Flows, Location, Message, Name, NextStep, Pending, ProbeKind, Protocol,
+    TimelineEntry, Topology, Vantage,
 };
 
 pub const REPORT_SCHEMA: u32 = 1;
@@ -149,6 +149,31 @@ pub struct Finding {
     pub unverifiable: bool,
 }
 
+impl Finding {
+    /// One that has yet to say anything, for what the client raises or pieces together itself.
+    pub fn bare(id: String, severity: Severity, scope: Scope, since: Timestamp) -> Self {
+        Self {
+            id,
+            severity,
+            scope,
+            family: String::new(),
+            subject: Name::default(),
+            since,
+            summary: String::new(),
+            evidence: Vec::new(),
+            advice: Advice::default(),
+            explains: Vec::new(),
+            checks: Vec::new(),
+            change: None,
+            path: Vec::new(),
+            breaks: Vec::new(),
+            firewall: Vec::new(),
+            flapping: false,
+            unverifiable: false,
+        }
+    }
+}
+
 /// One piece of the network on a probe's path.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PathHop {
@@ -250,12 +275,28 @@ impl Pool {
 pub struct Note {
     pub check: Option<Check>,
     pub text: String,
+    /// For what is worth mending, though no workload feels it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<NextStep>,
 }
 
 impl Note {
+    pub fn new(check: Option<Check>, text: String) -> Self {
+        Self { check, text, steps: Vec::new() }
+    }
+
+    /// With its steps.
+    pub fn on_one_line(self) -> String {
+        if self.steps.is_empty() {
+            self.text
+        } else {
+            format!("{}. Next: {}", self.text, Advice::from_iter(self.steps))
+        }
+    }
+
     pub fn names_hidden() -> Self {
         let text = "tenants' names and text, firewall comments and the paths of URLs are hidden; the agent gives them on its node's loopback, and so through a port-forward";
-        Self { check: None, text: text.into() }
+        Self::new(None, text.into())
     }
 }
 

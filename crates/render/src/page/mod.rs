@@ -201,7 +201,7 @@ fn notes(report: &Report) -> Markup {
                 h2 { "Notes" }
                 ul {
                     @for note in &report.notes {
-                        li { @if let Some(check) = note.check { b { (labels::check(check)) ": " } } (plain(&note.text)) }
+                        li { @if let Some(check) = note.check { b { (labels::check(check)) ": " } } (plain(&note.text)) (next_steps(&note.steps)) }
                     }
                     @for finding in &report.ignored {
                         li { b { "Ignored: " (text::name(finding)) ". " } (plain(&finding.summary)) }

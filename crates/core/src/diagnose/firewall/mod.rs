@@ -15,7 +15,9 @@ pub use shut_out::{ShutOut, pods_shut_out};
 use super::definition::Definition;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Advice, Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, ProbeResult, Vantage, step};
+use crate::model::{
+    Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, Note, ProbeResult, Vantage, step,
+};
 use crate::prose::list;
 
 /// How a finding's summary takes the news of a rule.
@@ -115,7 +117,7 @@ pub fn merged<'a>(rules: impl Iterator<Item = &'a FirewallRule>) -> Vec<Firewall
     once(rules.cloned())
 }
 
-pub fn notes(view: &View) -> Vec<String> {
+pub fn notes(view: &View) -> Vec<Note> {
     let Some(seen) = &view.inspection else { return Vec::new() };
     let mut notes = Vec::new();
     notes.extend(seen.trace_trouble.iter().map(|why| format!("the inspector cannot name firewall rules: {why}")));
@@ -124,12 +126,14 @@ pub fn notes(view: &View) -> Vec<String> {
         let tables = list(&seen.legacy_tables, 6);
         notes.push(format!("legacy iptables tables are loaded ({tables}), and the inspector cannot see their rules"));
     }
+    let mut notes: Vec<Note> = notes.into_iter().map(|text| Note::new(None, text)).collect();
     // Only nodenet uses that port, so no workload feels it.
     for unvisited in seen.unvisited.iter().filter(|unvisited| unvisited.vantage == Vantage::Host) {
         let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
         notes.extend(culprits.first().map(|first| {
-            let (by, advice) = (by_owner(&culprits), Advice::from_iter(advise(view, &culprits).0));
-            format!("other nodes' probes of this agent are dropped {by}: {}. Next: {advice}", first.sentence())
+            let text =
+                format!("other nodes' probes of this agent are dropped {}: {}", by_owner(&culprits), first.sentence());
+            Note { check: None, text, steps: advise(view, &culprits).0 }
         }));
     }
     notes
