@@ -27,9 +27,13 @@ pub fn has(key: &str) -> bool {
     !key.split('.').fold(&*SCHEMA, |section, name| &section["properties"][name]).is_null()
 }
 
+pub fn default(key: &str) -> &'static Value {
+    at(&DEFAULTS, key)
+}
+
 /// Whether the chart has a value of this key, and not a section that only shares its name.
 pub fn has_default(key: &str) -> bool {
-    let default = at(&DEFAULTS, key);
+    let default = default(key);
     !default.is_null() && default.as_object().is_none_or(|section| section.is_empty())
 }
 
@@ -72,7 +76,7 @@ fn lay_over(values: &mut Value, given: &Value) {
 
 /// As `nodenet.dataPath` in _host.tpl. A schema cannot compare two values.
 fn data_within_state(values: &Value) -> Option<Problem> {
-    let data = at(values, "hostPaths.data").as_str().or(at(&DEFAULTS, "hostPaths.data").as_str())?;
+    let data = at(values, "hostPaths.data").as_str().or(default("hostPaths.data").as_str())?;
     let usual = if at(values, "security.nonRoot") == true { "/dev/shm/nodenet" } else { "/run/nodenet" };
     let state = at(values, "hostPaths.state").as_str().filter(|path| !path.is_empty()).unwrap_or(usual);
     let cause = "the canary can read it through hostPaths.state: name another folder";

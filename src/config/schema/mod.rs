@@ -20,6 +20,7 @@ use super::{Settings, chart_values};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const MANUAL: &str = "docs/reference/settings.md";
+const CHART_MANUAL: &str = "docs/reference/chart-values.md";
 
 /// Each one's key and schema, with those in sections last.
 fn settings() -> Vec<(String, Value)> {
@@ -58,7 +59,6 @@ fn flag_table() -> String {
 }
 
 fn manual() -> String {
-    const HEAD: &str = "| Key | Flag | Variable | Default | Meaning |\n|---|---|---|---|---|\n";
     let row = |(key, schema): (String, Value)| {
         let [default, meaning] = ["default", "description"].map(|name| annotation(&schema, name).replace('\n', " "));
         let default = if default.is_empty() || default.contains(' ') { default } else { format!("`{default}`") };
@@ -66,10 +66,27 @@ fn manual() -> String {
     };
     let config = (CONFIG.key.to_owned(), json!({"description": CONFIG.meaning}));
     let rows: String = [config].into_iter().chain(settings()).map(row).collect();
-    let manual = fs::read_to_string(format!("{ROOT}/{MANUAL}")).unwrap();
-    let (before, rest) = manual.split_once(HEAD).unwrap();
+    with_table(MANUAL, "| Key | Flag | Variable | Default | Meaning |\n|---|---|---|---|---|\n", &rows)
+}
+
+fn chart_manual() -> String {
+    let row = |(key, schema): (String, Value)| {
+        let default = match chart_values::default(&key).to_string().replace('"', "") {
+            text if ["", "[]", "{}"].contains(&text.as_str()) => String::new(),
+            text => format!("`{text}`"),
+        };
+        format!("| `{key}` | {default} | {} |\n", annotation(&schema, "description").replace('\n', " "))
+    };
+    let rows: String = settings_of_the_chart().map(row).collect();
+    with_table(CHART_MANUAL, "| Value and setting | Default | Meaning |\n|---|---|---|\n", &rows)
+}
+
+/// The page, with these rows in the table that has this head.
+fn with_table(page: &str, head: &str, rows: &str) -> String {
+    let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
+    let (before, rest) = text.split_once(head).unwrap();
     let after = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')).collect::<String>();
-    format!("{before}{HEAD}{rows}{after}")
+    format!("{before}{head}{rows}{after}")
 }
 
 fn chart_schema() -> Value {
@@ -99,6 +116,7 @@ fn what_follows_from_the_settings_is_generated() {
     for (name, text) in [
         ("src/config/flag_table.rs", flag_table()),
         (MANUAL, manual()),
+        (CHART_MANUAL, chart_manual()),
         ("chart/values.schema.json", format!("{:#}\n", chart_schema())),
         ("chart/settings.json", format!("{:#}\n", chart_settings())),
     ] {

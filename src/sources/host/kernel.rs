@@ -1,6 +1,6 @@
 //! Reads the kernel on the worker thread, and keeps what no event has touched.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -162,7 +162,7 @@ pub fn unknown(reason: &str, route_to: &BTreeSet<IpAddr>) -> Host {
         links: unknown(reason),
         default_routes: unknown(reason),
         routes: route_to.iter().map(|&address| (address, unknown(reason))).collect(),
-        sysctls: BTreeMap::from(procfs::NODE_SYSCTLS.map(|name| (name.into(), unknown(reason)))),
+        sysctls: procfs::NODE_SYSCTLS.iter().map(|&name| (name.into(), unknown(reason))).collect(),
         routing: Routing { diversions: unknown(reason), reverse_path_drops: unknown(reason), ..Routing::default() },
         conntrack: unknown(reason),
         neighbour_tables: unknown(reason),

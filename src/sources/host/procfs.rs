@@ -8,7 +8,7 @@ use nodenet_core::model::{Conntrack, Name, Observed};
 use super::proc_files::ProcFiles;
 use crate::sources::files::excerpt;
 
-pub const NODE_SYSCTLS: [&str; 6] = [
+pub const NODE_SYSCTLS: &[&str] = &[
     "net.ipv4.ip_forward",
     "net.ipv6.conf.all.forwarding",
     "net.ipv6.conf.all.disable_ipv6",
@@ -21,9 +21,9 @@ const LINK_SYSCTLS: [(&str, &str); 3] = [("ipv4", "forwarding"), ("ipv6", "disab
 const MOST_LINKS: usize = 32;
 
 pub fn sysctls<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) -> BTreeMap<Name, Observed<i64>> {
-    let node = NODE_SYSCTLS.map(|name| (name.to_owned(), name.replace('.', "/")));
+    let node = NODE_SYSCTLS.iter().map(|&name| (name.to_owned(), name.replace('.', "/")));
     let read = |(name, path): (String, String)| (name.into(), sysctl(proc, &path));
-    let mut found: BTreeMap<Name, Observed<i64>> = node.into_iter().map(read).collect();
+    let mut found: BTreeMap<Name, Observed<i64>> = node.map(read).collect();
     // Since Linux 6.17, a link can forward IPv6 though the node does not.
     let is_off = found.get("net.ipv6.conf.all.forwarding") == Some(&Observed::Present(0));
     let keys = || LINK_SYSCTLS.into_iter().chain(is_off.then_some(("ipv6", "force_forwarding")));
