@@ -80,23 +80,14 @@ pub fn from_open_routes(health: &str, metrics: &str) -> Option<Report> {
                 report.checks.extend(word::<Check>(&label("check")).zip(word::<Status>(&label("status"))));
             }
             "nodenet_finding_since_timestamp_seconds" => report.findings.push(Finding {
-                id: label("id"),
-                severity: word(&label("level"))?,
-                scope: word(&label("scope"))?,
                 family: label("family"),
                 subject: label("subject").into(),
-                since: Timestamp::from_second(value).ok()?,
-                summary: String::new(),
-                evidence: Vec::new(),
-                advice: Default::default(),
-                explains: Vec::new(),
-                checks: Vec::new(),
-                change: None,
-                path: Vec::new(),
-                breaks: Vec::new(),
-                firewall: Vec::new(),
-                flapping: false,
-                unverifiable: false,
+                ..Finding::bare(
+                    label("id"),
+                    word(&label("level"))?,
+                    word(&label("scope"))?,
+                    Timestamp::from_second(value).ok()?,
+                )
             }),
             name => node_pool::add_sample(&mut report.pools, name, label, value),
         }

@@ -58,23 +58,15 @@ pub fn findings(nodes: &[Node], answers: &AgentReports) -> BTreeMap<String, Vec<
 }
 
 fn finding(id: &str, check: Check, hurts: bool, collision: &Collision) -> Finding {
+    let severity = if hurts { Severity::Critical } else { Severity::Warning };
+    let since = collision.nodes.iter().filter_map(|node| node.created).max().unwrap_or(Timestamp::UNIX_EPOCH);
     Finding {
-        id: id.into(),
-        severity: if hurts { Severity::Critical } else { Severity::Warning },
-        scope: Scope::Cluster,
         family: collision.family.label().into(),
         subject: collision.subject().into(),
-        since: collision.nodes.iter().filter_map(|node| node.created).max().unwrap_or(Timestamp::UNIX_EPOCH),
         summary: collision.summary.clone(),
         evidence: collision.evidence.clone(),
         advice: collision.next_steps(id).into(),
-        explains: Vec::new(),
         checks: vec![check],
-        change: None,
-        path: Vec::new(),
-        breaks: Vec::new(),
-        firewall: Vec::new(),
-        flapping: false,
-        unverifiable: false,
+        ..Finding::bare(id.into(), severity, Scope::Cluster, since)
     }
 }

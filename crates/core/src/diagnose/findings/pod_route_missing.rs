@@ -63,18 +63,15 @@ fn to_own_pods<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
     let ip = *view.canary.pod()?.addresses.iter().find(|ip| Family::of(**ip) == family)?;
     let lost = view.probes.from(Vantage::Pod).family(family).of(&[ApiService, DnsService, DnsNameserver, Peer]).dead();
     lost.silent().first()?;
-    let fact = match view.host.routes.get(&ip)?.get()? {
-        RouteLookup::Unusable(why) => format!("the route lookup for {ip}, this node's canary, finds {why}"),
+    let lacks_route = |ip: IpAddr| match view.host.routes.get(&ip)?.get()? {
+        RouteLookup::Unusable(why) => Some(format!("the route lookup for {ip}, this node's canary, finds {why}")),
         RouteLookup::Found(route) if route.destination.prefix() == 0 => {
-            format!("only the default route matches {ip}, this node's canary")
+            Some(format!("only the default route matches {ip}, this node's canary"))
         }
-        _ => return None,
+        _ => None,
     };
-    let is_unrouted = |probe: &ProbeResult| match view.route_of(probe) {
-        Some(RouteLookup::Unusable(_)) => true,
-        Some(RouteLookup::Found(route)) => route.destination.prefix() == 0,
-        _ => false,
-    };
+    let fact = lacks_route(ip)?;
+    let is_unrouted = |probe: &ProbeResult| probe.ip().and_then(lacks_route).is_some();
     let other_pods = view.probes.family(family).on_node(&view.node).filter(is_unrouted).addresses();
     let summary = in_family(family, |ip| format!("This node has no usable {ip} route to a pod of its own."));
     let suspicion = Suspicion::critical(summary)
