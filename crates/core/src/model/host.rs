@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Message, Name, Observed, Routing, Uptime, Vxlan};
+use super::{Family, Message, Name, Observed, Routing, TrafficSample, Uptime, Vxlan};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,6 +25,9 @@ pub struct Host {
     pub sysctls: BTreeMap<Name, Observed<i64>>,
     pub conntrack: Observed<Conntrack>,
     pub neighbour_tables: Observed<Vec<NeighbourTable>>,
+    /// The latest samples, oldest first. The last ended within a few seconds of this reading.
+    #[serde(skip_serializing_if = "Observed::is_pending")]
+    pub traffic: Observed<Vec<TrafficSample>>,
     /// The agent's own resolv.conf: in a cluster, what kubelet gave it.
     pub resolver: Observed<ResolvConf>,
     /// The node's own resolv.conf.

@@ -29,6 +29,7 @@ mod snapshot;
 mod stage;
 mod text;
 mod topology;
+mod traffic;
 mod uptime;
 mod workloads;
 
@@ -58,5 +59,6 @@ pub use snapshot::*;
 pub use stage::*;
 pub use text::*;
 pub use topology::*;
+pub use traffic::*;
 pub use uptime::*;
 pub use workloads::*;
