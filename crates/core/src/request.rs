@@ -10,6 +10,8 @@ use crate::model::{Family, Protocol, ResolvConf, TargetHost};
 
 /// The most tries in one request, whatever it asks for.
 pub const BURST: u32 = 8;
+/// How long past its timeout the answer to an echo, a query or a connection is still listened for.
+pub const LISTEN_ON: Duration = Duration::from_secs(5);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -94,6 +96,13 @@ pub struct TargetRequest {
     /// Without one, connecting is all.
     pub path: Option<String>,
     pub tls: bool,
+}
+
+impl ProbeAction {
+    /// Whether a try that has timed out goes on listening, for [`LISTEN_ON`].
+    pub fn listens_on(&self) -> bool {
+        matches!(self, Self::Dns { .. } | Self::Connect { .. } | Self::Echo { .. })
+    }
 }
 
 impl Request {

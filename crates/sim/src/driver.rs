@@ -7,7 +7,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use nodenet_core::engine::{Action, Config, Engine, Input, InspectorJob, Now, Observation, Transition};
 use nodenet_core::model::*;
-use nodenet_core::request::Request;
+use nodenet_core::request::{LISTEN_ON, Request};
 
 /// The wall clock when a simulation begins.
 pub const EPOCH: Timestamp = Timestamp::constant(1_767_323_045, 0);
@@ -16,8 +16,12 @@ const API_ROUND_TRIP_MS: u64 = 20;
 pub trait World {
     fn config(&self) -> Config;
     fn observe(&self, now: Now, routed: &BTreeSet<IpAddr>) -> Observation;
-    /// The probe is over when its slowest try is.
+    /// The probe is over when its slowest try is. A try that is answered after its timeout becomes a late answer.
     fn send(&mut self, id: &ProbeId, request: &Request) -> Vec<Attempt>;
+    /// How long the responder sits on this echo before it answers, because it is not scheduled.
+    fn holds(&self, _: &ProbeId, _: Now) -> Duration {
+        Duration::ZERO
+    }
     /// What the API says of the pod or node behind an address, if it can be asked.
     fn should_answer(&self, address: IpAddr) -> Option<bool>;
 }
@@ -25,6 +29,7 @@ pub trait World {
 #[derive(Clone)]
 enum Arrival {
     Probed(ProbeId, Vec<Attempt>),
+    Late(ProbeId, Uptime, Attempt),
     Recheck,
 }
 
@@ -112,6 +117,7 @@ impl<W: World> Driver<W> {
             self.clock = self.clock.max(next);
             let input = match arrival.filter(|at| *at == next).and_then(|_| self.arrivals.pop_first()) {
                 Some((_, Arrival::Probed(id, attempts))) => Input::Probed(id, attempts),
+                Some((_, Arrival::Late(id, launched, attempt))) => Input::AnsweredLate(id, launched, attempt),
                 Some((_, Arrival::Recheck)) => Input::ClusterChanged,
                 None => Input::Tick,
             };
@@ -136,11 +142,7 @@ impl<W: World> Driver<W> {
                     let host = self.observe(&routed).host;
                     actions.extend(self.engine.handle(now, Input::HostObserved(Box::new(host))));
                 }
-                Action::Probe(id, request) => {
-                    let attempts = self.world.send(&id, &request);
-                    let takes = attempts.iter().map(|attempt| attempt.micros.div_ceil(1000)).max().unwrap_or(1);
-                    self.arrive(takes.max(1), Arrival::Probed(id, attempts));
-                }
+                Action::Probe(id, request) => self.probe(id, &request),
                 Action::Query(queries) => self.recheck(&queries),
                 Action::Publish(report) => (self.report, published) = (*report, true),
                 Action::AdmitFault(at_fault) => self.at_fault = at_fault,
@@ -151,6 +153,28 @@ impl<W: World> Driver<W> {
             }
         }
         published
+    }
+
+    fn probe(&mut self, id: ProbeId, request: &Request) {
+        let now = self.now();
+        let held = self.world.holds(&id, now);
+        let mut attempts = self.world.send(&id, request);
+        let mut takes = Duration::from_millis(1);
+        for sent in &mut attempts {
+            let mut waited = held + Duration::from_micros(sent.micros);
+            let is_answer = sent.failure.as_ref().is_none_or(|failure| !failure.reason.is_silence());
+            if is_answer && waited > request.timeout() && request.action.listens_on() {
+                let is_connected = !held.is_zero() && id.protocol == Protocol::Tcp;
+                let reason = if is_connected { Reason::NoReply } else { Reason::Timeout };
+                let answer = std::mem::replace(sent, attempt(Err(reason), request));
+                if !is_connected && waited <= request.timeout() + LISTEN_ON {
+                    self.arrive(waited.as_millis() as u64 + 1, Arrival::Late(id.clone(), now.uptime, answer));
+                }
+                waited = request.timeout();
+            }
+            takes = takes.max(waited);
+        }
+        self.arrive(takes.as_micros().div_ceil(1000) as u64, Arrival::Probed(id, attempts));
     }
 
     fn arrive(&mut self, after_ms: u64, arrival: Arrival) {

@@ -18,6 +18,8 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
         matches!(probe.id.kind, Peer | PeerMtu | CanaryPod)
             && probe.ip().is_some_and(|ip| all.of(&[Peer]).to(ip).because(&[Reason::NoReply]).dead().any())
     };
+    // Its answers to these tries are most likely still to come.
+    let responder_stutters = probe.responder_stalled.is_some() && probe.reason() == Some(Reason::Timeout);
     // Workloads fall back on the other family when a name has no address, or no way, in one.
     let family_is_unused = || {
         let same_target = all.of(&[Target]).filter(|other| other.id.name == probe.id.name);
@@ -38,6 +40,7 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
         || is_unproven_stand_in
         || is_gone()
         || responder_is_frozen()
+        || responder_stutters
         || family_is_unused()
         || is_filtered_udp(all, probe)
 }

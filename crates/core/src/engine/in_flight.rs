@@ -11,6 +11,10 @@ use crate::request::Request;
 /// Outside names come from afar, and cluster DNS takes 2 s to give up on an upstream.
 const UPSTREAM_TIMEOUTS: u32 = 3;
 
+pub fn timeout_of(id: &ProbeId, usual: Duration) -> Duration {
+    if id.kind.traits().aim == Aim::OutsideName { usual * UPSTREAM_TIMEOUTS } else { usual }
+}
+
 #[derive(Default, Clone)]
 pub struct InFlight {
     began: BTreeMap<ProbeId, Uptime>,
@@ -34,9 +38,7 @@ impl InFlight {
     }
 
     pub fn launch(&mut self, planned: &Planned, tries: u32, timeout: Duration, now: Uptime) -> Action {
-        let is_outside = planned.id.kind.traits().aim == Aim::OutsideName;
-        let timeout = if is_outside { timeout * UPSTREAM_TIMEOUTS } else { timeout };
-        let timeout_ms = u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX);
+        let timeout_ms = u64::try_from(timeout_of(&planned.id, timeout).as_millis()).unwrap_or(u64::MAX);
         self.began.insert(planned.id.clone(), now);
         self.quick += usize::from(!planned.id.is_slow());
         Action::Probe(planned.id.clone(), Request { action: planned.action.clone(), tries, timeout_ms })

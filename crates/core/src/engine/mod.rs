@@ -6,6 +6,7 @@ mod census;
 mod effort;
 mod in_flight;
 mod inspecting;
+mod late;
 mod look;
 pub mod plan;
 mod results;
@@ -76,6 +77,8 @@ pub enum Input {
     HostObserved(Box<Host>),
     /// The answer to [`Action::Probe`]. There are no attempts if the canary went away first.
     Probed(ProbeId, Vec<Attempt>),
+    /// A try that [`Input::Probed`] gave as timed out has been answered after all. Its probe was launched at this time.
+    AnsweredLate(ProbeId, Uptime, Attempt),
     /// The kernel has announced these.
     HostChanged(Vec<Change>),
     ClusterChanged,
@@ -187,6 +190,7 @@ impl Engine {
             Input::Observed(observation) => self.observed(now, *observation, &mut actions),
             Input::HostObserved(host) => self.host_observed(now, *host, &mut actions),
             Input::Probed(id, attempts) => self.probed(now, id, &attempts),
+            Input::AnsweredLate(id, launched, attempt) => self.answered_late(now.uptime, &id, launched, &attempt),
             Input::HostChanged(changes) => self.kernel_changed(now, changes, &mut actions),
             Input::ClusterChanged | Input::CanaryChanged => self.schedule.ask(now.uptime, Look::News),
             Input::Inspected(answer) => {

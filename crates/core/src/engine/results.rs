@@ -6,6 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::effort::{Effort, Efforts, is_fresh};
+use super::late;
 use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
 use crate::diagnose::LOSS_WINDOW;
@@ -38,6 +39,10 @@ impl Results {
 
     pub fn last(&self, id: &ProbeId) -> Option<&ProbeResult> {
         self.results.get(id)
+    }
+
+    pub fn last_mut(&mut self, id: &ProbeId) -> Option<&mut ProbeResult> {
+        self.results.get_mut(id)
     }
 
     /// Forgets what is no longer planned, and what served only to tell causes apart once the trouble is over.
@@ -92,6 +97,7 @@ impl Results {
         let passed_before =
             last.as_ref().and_then(|last| if last.all_failed() { last.last_passed } else { Some(last.at) });
         let last_passed = if some_passed { Some(at) } else { passed_before };
+        let (late, responder_stalled) = last.as_ref().map(|last| late::still_recent(last, at)).unwrap_or_default();
         let (failing_since, lost_before, mut recent) =
             last.map(|last| (last.failing_since, last.lost_in_a_row, last.recent)).unwrap_or_default();
         if id.protocol == Protocol::Udp && matches!(id.kind, DnsService | DnsNameserver | Peer) && !all_local {
@@ -122,6 +128,8 @@ impl Results {
             ever_passed,
             last_passed: last_passed.filter(|_| tally.failed > 0),
             lost_in_a_row: if some_passed { 0 } else { lost_before.saturating_add(tally.sent) },
+            late,
+            responder_stalled,
             recent,
         };
         self.results.insert(id, result);

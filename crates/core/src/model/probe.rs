@@ -1,6 +1,7 @@
 //! Probes and what became of them.
 
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
@@ -110,6 +111,7 @@ pub enum Learnt {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Attempt {
+    /// The time on the network and at the server, without that for which nodenet, at either end, waited for a CPU.
     pub micros: u64,
     pub failure: Option<Failure>,
     pub learnt: Option<Learnt>,
@@ -182,9 +184,22 @@ pub struct ProbeResult {
     /// The tries of the runs that have lost every try since then.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub lost_in_a_row: u32,
+    /// The last answer that came after its timeout, while it is recent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub late: Option<LateAnswer>,
+    /// When the responder last turned out to have sat on a try past its timeout, while that is recent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub responder_stalled: Option<Uptime>,
     /// The latest runs, oldest first, for rates of loss; empty while none of them lost anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Tally>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct LateAnswer {
+    /// When it came.
+    pub at: Uptime,
+    pub micros: u64,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -235,6 +250,12 @@ impl ProbeResult {
     /// Every try failed, and nothing shows that one arrived.
     pub fn silent(&self) -> bool {
         self.all_failed() && self.reason().is_some_and(Reason::is_silence)
+    }
+
+    /// Some try of this run, or of a very recent one, was answered after its timeout, and took this long. It counts
+    /// as failed, but proves that nothing blocks the way.
+    pub fn answered_late(&self) -> Option<Duration> {
+        self.late.map(|late| Duration::from_micros(late.micros))
     }
 
     /// A made-up name that has only ever failed as it does in an air gap.
