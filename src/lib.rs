@@ -15,6 +15,8 @@ mod inspector;
 #[cfg(target_os = "linux")]
 mod logging;
 #[cfg(target_os = "linux")]
+mod patience;
+#[cfg(target_os = "linux")]
 mod probes;
 #[cfg(test)]
 mod released;

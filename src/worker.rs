@@ -6,6 +6,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
+use crate::patience;
+
 /// Healthy reads take milliseconds; this leaves room for a throttled container, and still fits in a round.
 const READ_PATIENCE: Duration = Duration::from_secs(2);
 /// An fsync on a busy disk can take seconds.
@@ -81,9 +83,8 @@ impl<S: 'static> Worker<S> {
             let _end = end;
             job(state)
         });
-        let due = Instant::now() + READ_PATIENCE;
-        self.reading = Some((ended, due));
-        let answer = timeout_at(due, answered).await.map_err(|_| self.activity.hung())?;
+        self.reading = Some((ended, Instant::now() + READ_PATIENCE));
+        let answer = patience::while_running(READ_PATIENCE, answered).await.0.map_err(|_| self.activity.hung())?;
         answer.map_err(|_| self.trouble().unwrap_or_else(|| "the reading thread has ended".into()))
     }
 

@@ -2,30 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::future::pending;
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use futures_util::{StreamExt, stream};
 use nodenet_core::model::{Attempt, Canary, CanaryPod, Uptime};
-use nodenet_core::request::Request;
+use nodenet_core::request::{BURST, LISTEN_ON, Request};
 use nodenet_io::{clock, listen};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{mpsc, oneshot, watch};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::canary::wire;
 use crate::canary::wire::{Reader, ToAgent, ToCanary, Writer};
 use crate::config::Settings;
+use crate::patience;
+use crate::probes::LateAnswers;
 use crate::probes::responder::Visitors;
 
 /// A canary that is this much later than its slowest probe is frozen or starved.
 const SLACK: Duration = Duration::from_secs(3);
+/// Unless it has spoken within this time: then it is seldom scheduled, and gets up to `MOST_OVERDUE` more.
+const SILENCE: Duration = Duration::from_secs(5);
+const MOST_OVERDUE: Duration = Duration::from_secs(20);
 const REBIND: Duration = Duration::from_secs(5);
 const QUEUE: usize = 256;
 
 struct Job {
     request: Request,
     done: oneshot::Sender<Vec<Attempt>>,
+    late: mpsc::Sender<Attempt>,
 }
 
 #[derive(Clone)]
@@ -63,7 +71,7 @@ impl CanaryLink {
     /// Cancel-safe; never resolves while the canary is off.
     pub async fn changed(&mut self) {
         if self.state.changed().await.is_err() {
-            std::future::pending().await
+            pending().await
         }
     }
 
@@ -79,10 +87,10 @@ impl CanaryLink {
     }
 
     /// No attempts at all if the canary went away first.
-    pub async fn run(&self, request: Request) -> Vec<Attempt> {
-        let (done, attempts) = oneshot::channel();
-        let _ = self.jobs.send(Job { request, done }).await;
-        attempts.await.unwrap_or_default()
+    pub async fn run(&self, request: Request) -> (Vec<Attempt>, LateAnswers) {
+        let ((done, attempts), (late, mut answers)) = (oneshot::channel(), mpsc::channel(BURST as usize));
+        let _ = self.jobs.send(Job { request, done, late }).await;
+        (attempts.await.unwrap_or_default(), stream::poll_fn(move |context| answers.poll_recv(context)).boxed())
     }
 }
 
@@ -98,7 +106,11 @@ struct Listener {
 struct Connection {
     reader: Reader,
     writer: Writer,
-    waiting: BTreeMap<u64, (Instant, oneshot::Sender<Vec<Attempt>>)>,
+    /// Each with the time by which it must have ended.
+    waiting: BTreeMap<u64, (Instant, Job)>,
+    /// The jobs that may still get late answers, and until when.
+    listening: BTreeMap<u64, (Instant, mpsc::Sender<Attempt>)>,
+    heard: Instant,
     next_job: u64,
 }
 
@@ -182,11 +194,12 @@ impl Listener {
     }
 
     async fn serve(&mut self, pod: CanaryPod, (reader, writer): (Reader, Writer)) -> io::Result<Infallible> {
-        let mut connection = Connection { reader, writer, waiting: BTreeMap::new(), next_job: 0 };
+        let (waiting, listening) = Default::default();
+        let mut connection = Connection { reader, writer, waiting, listening, heard: Instant::now(), next_job: 0 };
         self.trust.mark_changed();
         self.connected(pod);
         loop {
-            let deadline = connection.waiting.values().map(|(deadline, _)| *deadline).min();
+            let deadline = connection.deadline();
             tokio::select! {
                 biased;
                 Ok(()) = self.trust.changed() => {
@@ -196,6 +209,8 @@ impl Listener {
                 message = connection.reader.next() => match message? {
                     ToAgent::Hello { pod, .. } => self.connected(pod),
                     ToAgent::Done { job, attempts } => connection.finish(job, attempts),
+                    ToAgent::Late { job, attempt } => connection.pass_on(job, attempt),
+                    ToAgent::Busy => connection.heard = Instant::now(),
                     ToAgent::Visited { visitors } => for (ip, ago) in visitors {
                         self.visitors.note(ip, Uptime(clock::uptime().0.saturating_sub(ago)));
                     },
@@ -205,7 +220,7 @@ impl Listener {
                     let messages: Vec<ToCanary> = jobs.map(|job| connection.begin(job)).collect();
                     connection.writer.send(&messages).await?;
                 }
-                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                None = patience::by(deadline.unwrap_or_else(Instant::now), pending::<()>()), if deadline.is_some() => {
                     return Err(io::Error::other("it stopped answering"));
                 }
             }
@@ -214,16 +229,33 @@ impl Listener {
 }
 
 impl Connection {
-    fn begin(&mut self, Job { request, done }: Job) -> ToCanary {
+    fn begin(&mut self, job: Job) -> ToCanary {
         self.next_job += 1;
-        self.waiting.insert(self.next_job, (Instant::now() + crate::probes::longest(&request) + SLACK, done));
+        let request = job.request.clone();
+        self.waiting.insert(self.next_job, (Instant::now() + crate::probes::longest(&request) + SLACK, job));
         ToCanary::Run { job: self.next_job, request }
     }
 
+    fn deadline(&self) -> Option<Instant> {
+        let due = self.waiting.values().map(|(due, _)| *due).min()?;
+        Some((self.heard + SILENCE).clamp(due, due + MOST_OVERDUE))
+    }
+
     fn finish(&mut self, job: u64, mut attempts: Vec<Attempt>) {
-        attempts.truncate(nodenet_core::request::BURST as usize);
-        if let Some((_, done)) = self.waiting.remove(&job) {
+        self.heard = Instant::now();
+        self.listening.retain(|_, (until, _)| *until > self.heard);
+        attempts.truncate(BURST as usize);
+        if let Some((_, Job { done, late, .. })) = self.waiting.remove(&job) {
+            if attempts.iter().any(|attempt| attempt.failure.is_some()) {
+                self.listening.insert(job, (self.heard + LISTEN_ON + SILENCE, late));
+            }
             let _ = done.send(attempts);
+        }
+    }
+
+    fn pass_on(&self, job: u64, answer: Attempt) {
+        if let Some((_, late)) = self.listening.get(&job) {
+            let _ = late.try_send(answer);
         }
     }
 }

@@ -75,7 +75,7 @@ async fn run(socket: &Path, job: InspectorJob, prober: &Prober, canary: &CanaryL
     let sending = async {
         let send = async |(ports, probe): &(Option<Reserved>, Request)| match ports {
             Some(ports) => ports.lend(prober.run(probe)).await,
-            None => canary.run(probe.clone()).await,
+            None => canary.run(probe.clone()).await.0,
         };
         join_all(probes.iter().map(send).collect::<Vec<_>>()).await;
         std::future::pending().await

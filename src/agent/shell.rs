@@ -5,9 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::{BoxStream, SelectAll};
 use nodenet_core::engine::{Action, Config, Engine, Input, Now, Observation, Transition};
 use nodenet_core::hide::Public;
-use nodenet_core::model::{Attempt, Finding, Host, ProbeId, ProbeResult, Protocol, Report, Snapshot, Vantage};
+use nodenet_core::model::{Attempt, Finding, Host, ProbeId, ProbeResult, Protocol, Report, Snapshot, Uptime, Vantage};
 use nodenet_core::request::Request;
 use nodenet_io::clock;
 use tokio::task::{self, JoinSet};
@@ -18,8 +20,8 @@ use super::canary_link::CanaryLink;
 use super::inspector_link::InspectorLink;
 use super::store::{Owner, Store};
 use crate::config::Settings;
-use crate::probes::Prober;
 use crate::probes::responder::Visitors;
+use crate::probes::{LateAnswers, Prober};
 use crate::sources::api::ApiSource;
 use crate::sources::cni::CniReader;
 use crate::sources::host::{Clues, HostReader};
@@ -43,8 +45,9 @@ pub struct Shell {
     store: Store,
     prober: Arc<Prober>,
     trusted_at: Option<Instant>,
-    probes: JoinSet<Vec<Attempt>>,
-    probe_ids: BTreeMap<task::Id, ProbeId>,
+    probes: JoinSet<(Vec<Attempt>, LateAnswers)>,
+    launched: BTreeMap<task::Id, (ProbeId, Uptime)>,
+    late_answers: SelectAll<BoxStream<'static, Input>>,
     recorder: Recorder,
     pub at_fault: bool,
 }
@@ -88,7 +91,8 @@ impl Shell {
             prober: Arc::default(),
             trusted_at: None,
             probes: JoinSet::new(),
-            probe_ids: BTreeMap::new(),
+            launched: BTreeMap::new(),
+            late_answers: SelectAll::new(),
             recorder,
             at_fault: false,
         }
@@ -171,12 +175,11 @@ impl Shell {
         let wait = self.engine.deadline().map(|deadline| deadline.since(clock::uptime()));
         tokio::select! {
             biased;
-            Some(joined) = self.probes.join_next_with_id() => {
-                let (task, attempts) = joined.unwrap_or_else(|error| (error.id(), Vec::new()));
-                let Some(id) = self.probe_ids.remove(&task) else { return Input::Tick };
-                attempts.iter().for_each(|attempt| (self.recorder)(&id, attempt));
-                Input::Probed(id, attempts)
-            }
+            Some(joined) = self.probes.join_next_with_id() => match joined {
+                Ok((task, (attempts, late))) => self.land(task, attempts, late),
+                Err(error) => self.land(error.id(), Vec::new(), futures_util::stream::empty().boxed()),
+            },
+            Some(answer) = self.late_answers.next() => answer,
             Some(answer) = self.inspector.answer() => Input::Inspected(answer),
             () = sleep(wait.unwrap_or_default()), if wait.is_some() => Input::Tick,
             changes = self.host.changed() => Input::HostChanged(changes),
@@ -191,9 +194,22 @@ impl Shell {
             self.probes.spawn(async move { canary.run(request).await })
         } else {
             let prober = self.prober.clone();
-            self.probes.spawn(async move { prober.run(&request).await })
+            self.probes.spawn(async move { prober.run_and_listen(request).await })
         };
-        self.probe_ids.insert(task.id(), id);
+        self.launched.insert(task.id(), (id, clock::uptime()));
+    }
+
+    fn land(&mut self, task: task::Id, attempts: Vec<Attempt>, late: LateAnswers) -> Input {
+        let Some((id, launched)) = self.launched.remove(&task) else { return Input::Tick };
+        let stutters = |probe: &ProbeResult| probe.responder_stalled.is_some() && probe.id == id;
+        let is_excused = self.snapshot().probes.iter().any(stutters);
+        let counted = attempts.iter().filter(|attempt| attempt.failure.is_none() || !is_excused);
+        counted.for_each(|attempt| (self.recorder)(&id, attempt));
+        if attempts.iter().any(|attempt| attempt.failure.is_some()) {
+            let id = id.clone();
+            self.late_answers.push(late.map(move |answer| Input::AnsweredLate(id.clone(), launched, answer)).boxed());
+        }
+        Input::Probed(id, attempts)
     }
 
     fn refresh_trust(&mut self) {

@@ -8,11 +8,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::StreamExt;
+use futures_util::stream::SelectAll;
 use nodenet_core::model::CanaryPod;
 use nodenet_io::{clock, listen};
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval_at, sleep, timeout_at};
+use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout_at};
 use wire::{PROTOCOL, ToAgent, ToCanary};
 
 use crate::config::Settings;
@@ -25,6 +27,8 @@ const RECONNECT: Duration = Duration::from_millis(250);
 const DESCRIBE_EVERY: Duration = Duration::from_secs(30);
 /// A result waits this long for the others of its round, so that the agent is woken once.
 const GATHERING: Duration = Duration::from_millis(10);
+/// How long a canary with jobs may be silent. One that is seldom scheduled thus speaks whenever it is.
+const BUSY_EVERY: Duration = Duration::from_secs(1);
 /// Above any real plan; it only bounds what a broken agent could ask for.
 const MOST_JOBS: usize = 2048;
 
@@ -71,7 +75,7 @@ async fn serve(
     let mut described = own_pod::read(settings).await;
     writer.send(&[ToAgent::Hello { protocol: PROTOCOL, pod: described.clone() }]).await?;
     let mut describe = interval_at(Instant::now() + DESCRIBE_EVERY, DESCRIBE_EVERY);
-    let mut jobs = JoinSet::new();
+    let (mut jobs, mut late, mut spoke) = (JoinSet::new(), SelectAll::new(), Instant::now());
     loop {
         tokio::select! {
             message = reader.next(), if jobs.len() < MOST_JOBS => match message? {
@@ -82,7 +86,7 @@ async fn serve(
                 }
                 ToCanary::Run { job, request } => {
                     let prober = prober.clone();
-                    jobs.spawn(async move { ToAgent::Done { job, attempts: prober.run(&request).await } });
+                    jobs.spawn(async move { (job, prober.run_and_listen(request).await) });
                 }
             },
             Some(first) = jobs.join_next() => {
@@ -90,8 +94,18 @@ async fn serve(
                 while let Ok(Some(next)) = timeout_at(until, jobs.join_next()).await {
                     finished.push(next);
                 }
-                let messages = visited(visitors).into_iter().chain(finished.into_iter().flatten());
-                writer.send(&messages.collect::<Vec<_>>()).await?;
+                let mut messages = Vec::from_iter(visited(visitors));
+                for (job, (attempts, answers)) in finished.into_iter().flatten() {
+                    messages.push(ToAgent::Done { job, attempts });
+                    late.push(answers.map(move |attempt| ToAgent::Late { job, attempt }));
+                }
+                writer.send(&messages).await?;
+                spoke = Instant::now();
+            }
+            Some(answer) = late.next() => writer.send(&[answer]).await?,
+            () = sleep_until(spoke + BUSY_EVERY), if !jobs.is_empty() => {
+                writer.send(&[ToAgent::Busy]).await?;
+                spoke = Instant::now();
             }
             _ = describe.tick() => {
                 let pod = own_pod::read(settings).await;

@@ -16,7 +16,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 /// Raise it with any change to these messages or to the types in them. An agent uses no canary with another number,
 /// as happens during an upgrade.
-pub const PROTOCOL: u32 = 1;
+pub const PROTOCOL: u32 = 2;
 /// Room for a CA bundle of many certificates.
 const LONGEST_LINE: usize = 256 * 1024;
 /// The other end reads at once unless it is frozen.
@@ -45,6 +45,13 @@ pub enum ToAgent {
         job: u64,
         attempts: Vec<Attempt>,
     },
+    /// The answer to a try of this job that was given as timed out.
+    Late {
+        job: u64,
+        attempt: Attempt,
+    },
+    /// The canary has jobs, and is not frozen.
+    Busy,
     /// Who has probed the canary since it last said so, and how many milliseconds ago.
     Visited {
         visitors: Vec<(IpAddr, u64)>,

@@ -11,11 +11,15 @@ use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use socket2::Type;
 use tokio::net::{TcpSocket, TcpStream, UdpSocket};
+use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{failure, io_failure, reserved, within};
+use super::{failure, io_failure, kernel_time, reserved, stopwatch, within};
 use crate::tls;
+
+/// After how long the kernel sends a SYN again, at the least.
+const SYN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Connected, so that an ICMP refusal is reported and a reply from another address is not taken.
 pub async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
@@ -25,6 +29,7 @@ pub async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
         Some(socket) => UdpSocket::from_std(socket.into())?,
         None => UdpSocket::bind(any).await?,
     };
+    kernel_time::stamp_arrivals(&socket);
     socket.connect(address).await?;
     Ok(socket)
 }
@@ -40,7 +45,22 @@ pub async fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Fa
         stream.set_nodelay(true)?;
         Ok(stream)
     };
-    within(timeout, Reason::Timeout, async { connect.await.map_err(io_failure) }).await
+    let (began, silence) = (Instant::now(), || failure(Reason::Timeout, ""));
+    let connected = stopwatch::answer(began, timeout, silence(), connect).await?;
+    let mut took = began.elapsed();
+    let handshake = connected.as_ref().ok().and_then(kernel_time::handshake);
+    if let Some(handshake) = handshake.filter(|handshake| !handshake.round_trip.is_zero()) {
+        took = if handshake.round_trip > timeout {
+            handshake.round_trip
+        } else if handshake.resent > 0 && stopwatch::is_overdue() {
+            // The try was lost, and the kernel's next one passed.
+            return Err(silence());
+        } else {
+            took.min(handshake.round_trip + SYN_TIMEOUT * handshake.resent)
+        };
+    }
+    stopwatch::note(began, took);
+    connected.map_err(io_failure)
 }
 
 pub async fn secure(
@@ -54,10 +74,8 @@ pub async fn secure(
     let mut config = builder.with_root_certificates(roots).with_no_client_auth();
     // A resumed session would not show the certificate.
     config.resumption = Resumption::disabled();
-    match tokio::time::timeout(timeout, TlsConnector::from(Arc::new(config)).connect(name, tcp)).await {
-        Ok(handshake) => handshake.map_err(handshake_failure),
-        Err(_) => Err(failure(Reason::Tls, "no answer in time")),
-    }
+    let handshake = TlsConnector::from(Arc::new(config)).connect(name, tcp);
+    within(timeout, Reason::Tls, async { handshake.await.map_err(handshake_failure) }).await
 }
 
 fn handshake_failure(error: io::Error) -> Failure {

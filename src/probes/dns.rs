@@ -8,9 +8,9 @@ use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
 use nodenet_core::model::{Failure, Family, Learnt, Protocol, Reason};
 use nodenet_core::request::Question;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::time::{Instant, timeout_at};
 
-use super::{Outcome, connect, failure, io_failure, within};
+use super::kernel_time::{self, Departure};
+use super::{Outcome, connect, failure, io_failure, stopwatch};
 
 /// Above the 512 bytes that a server may send without EDNS, to be lenient.
 const LARGEST_DATAGRAM: usize = 1500;
@@ -101,15 +101,19 @@ pub fn reply_to(query: &Message, bytes: &[u8]) -> Result<Message, Failure> {
 }
 
 async fn over_udp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
-    let deadline = Instant::now() + timeout;
+    let bytes = encode(query)?;
     let socket = connect::udp(server).await.map_err(io_failure)?;
-    socket.send(&encode(query)?).await.map_err(io_failure)?;
+    socket.writable().await.map_err(io_failure)?;
+    let sent = Departure::now();
+    socket.send(&bytes).await.map_err(io_failure)?;
     let mut buffer = [0; LARGEST_DATAGRAM];
     let mut so_far = failure(Reason::Timeout, "");
     // As a stub resolver does, wait on past what is not the answer.
     for _ in 0..MOST_STRAYS {
-        let Ok(received) = timeout_at(deadline, socket.recv(&mut buffer)).await else { break };
-        match reply_to(query, &buffer[..received.map_err(io_failure)?]) {
+        let receive = kernel_time::receive(&socket, &mut buffer);
+        let arrival = stopwatch::answer(sent.instant, timeout, so_far, receive).await?.map_err(io_failure)?;
+        stopwatch::note(sent.instant, sent.until(&arrival));
+        match reply_to(query, &buffer[..arrival.length]) {
             Ok(reply) => return Ok(reply),
             Err(stray) => so_far = stray,
         }
@@ -121,13 +125,19 @@ async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Res
     let bytes = encode(query)?;
     let length = u16::try_from(bytes.len()).unwrap_or(u16::MAX);
     let mut stream = connect::tcp(server, timeout).await?;
-    let exchange = async {
-        stream.write_all(&[&length.to_be_bytes(), &bytes[..]].concat()).await?;
+    kernel_time::stamp_arrivals(&stream);
+    let sent = Departure::now();
+    stream.write_all(&[&length.to_be_bytes(), &bytes[..]].concat()).await.map_err(io_failure)?;
+    let receive = async {
+        let arrival = kernel_time::peek(&stream).await?;
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
-        Ok(reply)
+        Ok((reply, arrival))
     };
-    reply_to(query, &within(timeout, Reason::NoReply, async { exchange.await.map_err(io_failure) }).await?)
+    let received = stopwatch::answer(sent.instant, timeout, failure(Reason::NoReply, ""), receive).await?;
+    let (reply, arrival) = received.map_err(io_failure)?;
+    stopwatch::note(sent.instant, sent.until(&arrival));
+    reply_to(query, &reply)
 }
 
 async fn again_over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {

@@ -6,16 +6,23 @@
 //! | 6 | 0 in a request, 1 in a reply, so that no reply is ever answered |
 //! | 7 | in a reply, bit 0: the agent has found a fault on its own node |
 //! | 8-15 | a nonce |
+//! | 16-19 | over UDP, where the request has room: 0, and in the reply the microseconds for which the responder held it |
+//!
+//! The packet has no version. A responder that sends the padding back as it came thereby says that it held nothing.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use nodenet_core::model::{Learnt, Protocol, Reason};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::time::Instant;
 
-use super::{Outcome, connect, failure, io_failure, within};
+use super::kernel_time::{self, Departure};
+use super::{Outcome, connect, failure, io_failure, stopwatch};
+use crate::patience;
 
 pub const HEADER: usize = 16;
+const WITH_HELD_TIME: usize = HEADER + 4;
 const MAGIC: &[u8; 6] = b"nodnet";
 const KIND: usize = 6;
 const FLAGS: usize = 7;
@@ -41,6 +48,18 @@ pub fn answer(packet: &mut [u8], at_fault: bool) -> bool {
     is_request
 }
 
+/// Says in a reply how long ago its request came.
+pub fn note_held(reply: &mut [u8], held: Duration) {
+    if let Some(field) = reply.get_mut(HEADER..WITH_HELD_TIME) {
+        field.copy_from_slice(&u32::try_from(held.as_micros()).unwrap_or(u32::MAX).to_be_bytes());
+    }
+}
+
+fn held(reply: &[u8]) -> Duration {
+    let field = reply.get(HEADER..).and_then(<[u8]>::first_chunk);
+    Duration::from_micros(field.map_or(0, |field| u32::from_be_bytes(*field)).into())
+}
+
 pub fn read_reply(request: &[u8; HEADER], packet: &[u8]) -> Outcome {
     if packet.len() >= HEADER
         && packet.starts_with(MAGIC)
@@ -54,26 +73,32 @@ pub fn read_reply(request: &[u8; HEADER], packet: &[u8]) -> Outcome {
 }
 
 pub async fn ask(address: SocketAddr, protocol: Protocol, timeout: Duration) -> Outcome {
-    let request = request();
-    let mut reply = [0; HEADER];
-    let length = if protocol == Protocol::Udp {
-        let exchange = async {
-            let socket = connect::udp(address).await?;
-            socket.send(&request).await?;
-            socket.recv(&mut reply).await
-        };
-        within(timeout, Reason::Timeout, async { exchange.await.map_err(io_failure) }).await?
-    } else {
-        let mut stream = connect::tcp(address, timeout).await?;
-        let exchange = async {
-            stream.write_all(&request).await?;
-            stream.read_exact(&mut reply).await
-        };
-        // The connection was made, so a reset now is the responder's doing and not the network's.
-        within(timeout, Reason::NoReply, async {
-            exchange.await.map_err(|_| failure(Reason::NoReply, "connection closed"))
-        })
-        .await?
-    };
-    read_reply(&request, &reply[..length])
+    if protocol == Protocol::Udp { over_udp(address, timeout).await } else { over_tcp(address, timeout).await }
+}
+
+async fn over_udp(address: SocketAddr, timeout: Duration) -> Outcome {
+    let (request, mut packet) = (request(), [0; WITH_HELD_TIME]);
+    packet[..HEADER].copy_from_slice(&request);
+    let socket = connect::udp(address).await.map_err(io_failure)?;
+    socket.writable().await.map_err(io_failure)?;
+    let sent = Departure::now();
+    socket.send(&packet).await.map_err(io_failure)?;
+    let receive = kernel_time::receive(&socket, &mut packet);
+    let arrival = stopwatch::answer(sent.instant, timeout, failure(Reason::Timeout, ""), receive).await?;
+    let arrival = arrival.map_err(io_failure)?;
+    let reply = &packet[..arrival.length];
+    stopwatch::note(sent.instant, sent.until(&arrival).saturating_sub(held(reply)));
+    read_reply(&request, reply)
+}
+
+/// Its time is the handshake's alone, which the peer's kernel makes without the responder.
+async fn over_tcp(address: SocketAddr, timeout: Duration) -> Outcome {
+    let (request, mut reply) = (request(), [0; HEADER]);
+    let mut stream = connect::tcp(address, timeout).await?;
+    // The connection was made, so a reset now is the responder's doing and not the network's.
+    let closed = |_| failure(Reason::NoReply, "connection closed");
+    stream.write_all(&request).await.map_err(closed)?;
+    let read = patience::by(Instant::now() + timeout, stream.read_exact(&mut reply)).await;
+    read.ok_or_else(|| failure(Reason::NoReply, ""))?.map_err(closed)?;
+    read_reply(&request, &reply)
 }

@@ -13,9 +13,9 @@ use hickory_resolver::net::{DnsError, NetError};
 use hickory_resolver::proto::op::ResponseCode;
 use hickory_resolver::proto::rr::Name;
 use nodenet_core::model::{DNS_PORT, Failure, Family, Reason, ResolvConf};
-use tokio::time::{Instant, timeout_at};
 
-use super::{Outcome, dns, failure, io_failure};
+use super::{Outcome, dns, failure, io_failure, within};
+use crate::patience::MOST_STALLED;
 
 type Found = Result<Vec<IpAddr>, Failure>;
 
@@ -63,26 +63,32 @@ pub(super) async fn resolve_on(
 /// glibc gives each server 5 s, which a probe does not have. So the next is asked once a share of the timeout has
 /// passed, and the earlier ones may still answer.
 async fn in_turn(turns: Vec<BoxFuture<'_, Found>>, timeout: Duration) -> Found {
-    let deadline = Instant::now() + timeout;
     let share = timeout / u32::try_from(turns.len().max(1)).unwrap_or(u32::MAX);
     let mut misses = vec![failure(Reason::Timeout, ""); turns.len()];
     let mut waiting = turns.into_iter().enumerate().map(|(turn, ask)| ask.map(move |found| (turn, found)));
     let mut asked = FuturesUnordered::new();
-    while Instant::now() < deadline {
-        let next = waiting.next().filter(|_| !misses.iter().any(is_denial));
-        let until = if next.is_some() { deadline.min(Instant::now() + share) } else { deadline };
-        asked.extend(next);
-        match timeout_at(until, asked.next()).await {
-            Ok(Some((_, Ok(found)))) if !found.is_empty() => return Ok(found),
-            Ok(Some((turn, missed))) => {
-                misses[turn] = missed.err().unwrap_or_else(|| dns::code_failure(ResponseCode::NoError));
-                if misses.first().is_some_and(is_denial) {
-                    break;
+    let ask = async {
+        loop {
+            let next = waiting.next().filter(|_| !misses.iter().any(is_denial));
+            let patience = if next.is_some() { share } else { timeout };
+            asked.extend(next);
+            match tokio::time::timeout(patience, asked.next()).await {
+                Ok(Some((_, Ok(found)))) if !found.is_empty() => return Ok(Some(found)),
+                Ok(Some((turn, missed))) => {
+                    misses[turn] = missed.err().unwrap_or_else(|| dns::code_failure(ResponseCode::NoError));
+                    if misses.first().is_some_and(is_denial) {
+                        return Ok(None);
+                    }
                 }
+                Ok(None) => return Ok(None),
+                Err(_) => {}
             }
-            Ok(None) => break,
-            Err(_) => {}
         }
+    };
+    match within(timeout, Reason::Timeout, ask).await {
+        Ok(Some(found)) => return Ok(found),
+        Err(unscheduled) if unscheduled.reason == Reason::Local => return Err(unscheduled),
+        _ => {}
     }
     Err(misses.into_iter().min_by_key(|miss| !is_denial(miss)).unwrap_or_else(|| failure(Reason::Timeout, "")))
 }
@@ -102,7 +108,8 @@ async fn search(server: SocketAddr, conf: &ResolvConf, name: &str, family: Famil
     );
     let options = builder.options_mut();
     options.ndots = conf.ndots.into();
-    options.timeout = timeout;
+    // The caller ends the search. This clock would run on while the process is not scheduled.
+    options.timeout = timeout + MOST_STALLED * 4;
     // Nothing may be answered from memory.
     options.attempts = 0;
     options.cache_size = 0;

@@ -5,27 +5,40 @@ mod connect;
 pub mod dns;
 pub mod echo;
 mod http;
+mod kernel_time;
 mod kube_proxy;
 mod lookup;
 mod mtu;
 pub mod reserved;
 pub mod responder;
+mod stopwatch;
 mod target;
 #[cfg(test)]
 mod tests;
 
+use std::future::{poll_fn, ready};
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::join_all;
-use nodenet_core::model::{Attempt, Failure, Learnt, Message, Reason};
+use futures_util::future::{BoxFuture, join_all};
+use futures_util::stream::{BoxStream, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt};
+use nodenet_core::model::{Attempt, Failure, Learnt, Message, Protocol, Reason};
 use nodenet_core::request::{BURST, ProbeAction, Request};
-use tokio::time::{Instant, sleep};
+use stopwatch::{Stopwatch, within};
+use tokio::sync::Semaphore;
+use tokio::time::sleep;
 
 /// Spreads a burst, so that one full queue does not lose all of it.
 const BURST_GAP: Duration = Duration::from_millis(15);
 
+/// Each holds a socket, and in an outage every try would.
+static LISTENERS: Semaphore = Semaphore::const_new(256);
+
+/// The answers that come to a run's tries after their timeout. It ends when none is listened for any more.
+pub type LateAnswers = BoxStream<'static, Attempt>;
 type Outcome = Result<Option<Learnt>, Failure>;
 
 #[derive(Default)]
@@ -40,7 +53,7 @@ struct Trust {
     token: Option<Arc<str>>,
 }
 
-/// How long the request can take.
+/// How long the request can take, while its prober is scheduled.
 pub fn longest(request: &Request) -> Duration {
     let timeout = request.timeout();
     BURST_GAP * BURST
@@ -60,23 +73,32 @@ impl Prober {
 
     /// Ends within [`longest`].
     pub async fn run(&self, request: &Request) -> Vec<Attempt> {
-        let attempt = |index: u32| async move {
-            if index > 0 {
-                sleep(BURST_GAP * index).await;
-            }
-            let started = Instant::now();
-            let outcome = self.once(&request.action, request.timeout()).await;
-            let micros = u64::try_from(started.elapsed().as_micros()).unwrap_or(u64::MAX);
-            match outcome {
-                Ok(learnt) => Attempt { micros, failure: None, learnt },
-                Err(failure) => Attempt { micros, failure: Some(failure), learnt: None },
-            }
+        let one = |index| async move {
+            let stopwatch = Stopwatch::new(false);
+            let outcome = stopwatch.time(self.in_turn(index, request)).await;
+            attempt(outcome, stopwatch.total())
         };
-        join_all((0..request.tries.clamp(1, BURST)).map(attempt))
-            .await
-            .into_iter()
-            .map(mtu::fail_if_blackholed)
-            .collect()
+        join_all(tries(request).map(one)).await
+    }
+
+    /// The same, but tries that time out go on listening.
+    pub async fn run_and_listen(self: Arc<Self>, request: Request) -> (Vec<Attempt>, LateAnswers) {
+        let request = Arc::new(request);
+        let one = |index| {
+            let stopwatch = Stopwatch::new(listens_on(&request.action, index));
+            let (prober, request) = (self.clone(), request.clone());
+            let work = stopwatch.time(async move { prober.in_turn(index, &request).await });
+            until_overdue(work.boxed(), stopwatch)
+        };
+        let (attempts, listeners): (Vec<_>, Vec<_>) = join_all(tries(&request).map(one)).await.into_iter().unzip();
+        (attempts, listeners.into_iter().flatten().collect::<FuturesUnordered<_>>().filter_map(ready).boxed())
+    }
+
+    async fn in_turn(&self, index: u32, request: &Request) -> Outcome {
+        if index > 0 {
+            sleep(BURST_GAP * index).await;
+        }
+        self.once(&request.action, request.timeout()).await
     }
 
     async fn once(&self, action: &ProbeAction, timeout: Duration) -> Outcome {
@@ -107,6 +129,54 @@ impl Prober {
     }
 }
 
+fn tries(request: &Request) -> std::ops::Range<u32> {
+    0..request.tries.clamp(1, BURST)
+}
+
+/// A connection that is kept waiting sends its SYN again and again, so one in a burst is enough.
+fn listens_on(action: &ProbeAction, index: u32) -> bool {
+    let is_udp = matches!(
+        action,
+        ProbeAction::Dns { protocol: Protocol::Udp, .. } | ProbeAction::Echo { protocol: Protocol::Udp, .. }
+    );
+    action.listens_on() && (is_udp || index == 0)
+}
+
+/// Runs a try to its end, or until it has failed but listens on. In that case, also gives the rest of it.
+async fn until_overdue(
+    mut work: BoxFuture<'static, Outcome>,
+    stopwatch: Stopwatch,
+) -> (Attempt, Option<BoxFuture<'static, Option<Attempt>>>) {
+    let ended = poll_fn(|context| match work.poll_unpin(context) {
+        Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
+        Poll::Pending => stopwatch.overdue().map_or(Poll::Pending, |overdue| Poll::Ready(Err(overdue))),
+    });
+    let (failure, waited) = match ended.await {
+        Ok(outcome) => return (attempt(outcome, stopwatch.total()), None),
+        Err(overdue) => overdue,
+    };
+    let rest = LISTENERS.try_acquire().ok().map(|permit| {
+        work.map(move |outcome| {
+            drop(permit);
+            let is_answer = outcome.as_ref().err().is_none_or(|failure| {
+                !failure.reason.is_silence()
+                    && !matches!(failure.reason, Reason::NoReply | Reason::Malformed | Reason::Local)
+            });
+            is_answer.then(|| attempt(outcome, stopwatch.total()))
+        })
+        .boxed()
+    });
+    (attempt(Err(failure), waited), rest)
+}
+
+fn attempt(outcome: Outcome, took: Duration) -> Attempt {
+    let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
+    match outcome {
+        Ok(learnt) => mtu::fail_if_blackholed(Attempt { micros, failure: None, learnt }),
+        Err(failure) => Attempt { micros, failure: Some(failure), learnt: None },
+    }
+}
+
 pub fn failure(reason: Reason, detail: impl Into<Message>) -> Failure {
     Failure { reason, detail: detail.into(), resolving: false }
 }
@@ -125,13 +195,4 @@ fn io_failure(error: io::Error) -> Failure {
         _ if nodenet_io::listen::family_is_missing(&error) => failure(Reason::Unreachable, "no address to send from"),
         _ => failure(Reason::Local, error.to_string()),
     }
-}
-
-/// Fails with this reason when the time is up.
-async fn within<T>(
-    time: Duration,
-    reason: Reason,
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
-    tokio::time::timeout(time, work).await.unwrap_or_else(|_| Err(failure(reason, "")))
 }

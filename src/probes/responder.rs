@@ -13,9 +13,11 @@ use nodenet_io::{clock, listen};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
-use super::echo;
 use super::mtu::LARGEST_PACKET;
+use super::{echo, kernel_time};
+use crate::patience;
 
 /// A peer's burst is 8 connections, each over in a round trip.
 const MOST_CONNECTIONS: usize = 128;
@@ -52,6 +54,7 @@ impl Responder {
     pub fn listen_on(&mut self, address: SocketAddr) -> io::Result<()> {
         if !self.addresses.contains(&address) {
             let (udp, tcp) = (listen::udp(address)?, listen::tcp(address)?);
+            kernel_time::stamp_arrivals(&udp);
             self.tasks.spawn(answer_datagrams(udp, self.at_fault.clone(), self.visitors.clone()));
             self.tasks.spawn(answer_connections(tcp, self.at_fault.clone()));
             self.addresses.push(address);
@@ -68,11 +71,13 @@ async fn answer_datagrams(socket: UdpSocket, at_fault: Arc<AtomicBool>, visitors
     let mut buffer = vec![0; LARGEST_PACKET as usize];
     loop {
         // An error concerns one datagram, and its sender counts it as lost.
-        if let Ok((length, sender)) = socket.recv_from(&mut buffer).await
-            && echo::answer(&mut buffer[..length], at_fault.load(Ordering::Relaxed))
+        if let Ok(arrival) = kernel_time::receive(&socket, &mut buffer).await
+            && let (packet, Some(sender)) = (&mut buffer[..arrival.length], arrival.sender)
+            && echo::answer(packet, at_fault.load(Ordering::Relaxed))
         {
+            echo::note_held(packet, arrival.age());
             // A reply that a rule drops on its way out makes no visit.
-            let sent = socket.send_to(&buffer[..length], sender).await;
+            let sent = socket.send_to(packet, sender).await;
             sent.iter().for_each(|_| visitors.note(sender.ip(), clock::uptime()));
         }
     }
@@ -82,7 +87,8 @@ async fn answer_connections(listener: TcpListener, at_fault: Arc<AtomicBool>) {
     let mut connections = Connections::new(MOST_CONNECTIONS);
     loop {
         let (stream, _) = listen::accept(&listener).await;
-        connections.spawn(tokio::time::timeout(CLIENT_TIMEOUT, answer_one(stream, at_fault.load(Ordering::Relaxed))));
+        let answer = answer_one(stream, at_fault.load(Ordering::Relaxed));
+        connections.spawn(patience::by(Instant::now() + CLIENT_TIMEOUT, answer));
     }
 }
 

@@ -25,6 +25,12 @@ pub struct Script {
     pub leaving: BTreeSet<IpAddr>,
     /// The nodes whose agents say that the fault is theirs.
     pub admitting: Vec<&'static str>,
+    /// The node whose responders are stopped again and again, and for how many milliseconds at a time.
+    pub stuttering: Option<(&'static str, u64)>,
+    /// What the answers that come to such probes take, in microseconds.
+    pub takes: fn(&ProbeId) -> Option<u64>,
+    /// The largest packet that passes, by how many full-size ones were sent that way before.
+    pub size_limit: Option<fn(u32) -> u32>,
     /// How many tries each probe has sent.
     pub sent: BTreeMap<ProbeId, u32>,
     treatments: Vec<Treatment>,
@@ -56,7 +62,20 @@ impl World for Script {
             let lost = loss.filter(|(_, of_eight)| (*sent - 1) % 8 < *of_eight);
             attempt(lost.map_or(Ok(learnt.clone()), |(reason, _)| Err(reason)), request)
         };
-        (0..request.tries).map(one).collect()
+        let mut attempts: Vec<Attempt> = (0..request.tries).map(one).collect();
+        for passing in attempts.iter_mut().filter(|attempt| attempt.failure.is_none()) {
+            passing.micros = (self.takes)(id).unwrap_or(passing.micros);
+            if let Some(limit) = self.size_limit.filter(|_| id.kind == ProbeKind::PeerMtu) {
+                let learnt = Some(Learnt::PathMtu { tried: 1500, largest: limit(self.sent[id]) });
+                *passing = Attempt { learnt, ..attempt(Err(Reason::Timeout), request) };
+            }
+        }
+        attempts
+    }
+
+    fn holds(&self, id: &ProbeId, now: Now) -> Duration {
+        let stop = self.stuttering.filter(|(node, _)| id.kind == ProbeKind::Peer && on(id, node));
+        Duration::from_millis(stop.map_or(0, |(_, stop)| stop - now.uptime.0 % stop))
     }
 
     fn should_answer(&self, address: IpAddr) -> Option<bool> {
@@ -79,6 +98,9 @@ impl Scripted {
             interval: Duration::from_secs(1),
             leaving: BTreeSet::new(),
             admitting: Vec::new(),
+            stuttering: None,
+            takes: |_| None,
+            size_limit: None,
             sent: BTreeMap::new(),
             treatments: Vec::new(),
             treated: BTreeMap::new(),

@@ -3,6 +3,8 @@
 mod kube_proxy;
 mod lookups;
 mod queries;
+mod sizes;
+mod timing;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -69,25 +71,6 @@ async fn the_responder_ignores_strangers_and_never_amplifies() {
         tokio::time::timeout(Duration::from_millis(PATIENT), socket.recv(&mut [0; 2000])).await.unwrap().unwrap(),
         padded.len()
     );
-}
-
-#[tokio::test]
-async fn the_search_finds_the_exact_size_at_which_packets_vanish() {
-    const LIMIT: usize = 1404;
-    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
-    socket2::SockRef::from(&socket).set_recv_buffer_size(1 << 20).unwrap();
-    let address = socket.local_addr().unwrap();
-    tokio::spawn(async move {
-        let mut buffer = [0; 10_000];
-        while let Ok((length, client)) = socket.recv_from(&mut buffer).await {
-            if length + 28 <= LIMIT && echo::answer(&mut buffer[..length], false) {
-                socket.send_to(&buffer[..length], client).await.unwrap();
-            }
-        }
-    });
-    let attempt = once(&Prober::default(), ProbeAction::PathMtu { address }, 2 * BRIEF).await;
-    assert_eq!(attempt.learnt, Some(Learnt::PathMtu { tried: mtu::LARGEST_PACKET, largest: LIMIT as u32 }));
-    assert!(attempt.failure.is_some());
 }
 
 /// An HTTPS server whose certificate has this one name, and a prober that trusts it.

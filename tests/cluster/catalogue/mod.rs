@@ -19,6 +19,7 @@ mod shapes;
 mod step;
 mod surroundings;
 mod tenants;
+mod unscheduled;
 
 use std::process::ExitCode;
 
@@ -35,6 +36,7 @@ pub fn tests() -> Vec<Test> {
         .chain(look_alikes::all())
         .chain(platforms::healthy_set_ups())
         .chain(churn::all())
+        .chain(unscheduled::all())
         .chain(tenants::all())
         .map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
@@ -48,6 +50,7 @@ pub fn print_scoreboard() -> ExitCode {
         .chain(&look_alikes::all())
         .chain(&platforms::healthy_set_ups())
         .chain(&churn::all())
+        .chain(&unscheduled::all())
         .chain(&tenants::all())
         .map(|quiet| quiet.name)
         .collect();

@@ -88,6 +88,9 @@ impl Results {
         };
         let last = self.results.remove(&id);
         let changed = last.as_ref().is_none_or(|last| last.passed() != (tally.failed == 0));
+        // Only the same limit, measured again, confirms one.
+        let limit = attempts.iter().find_map(|attempt| attempt.learnt.as_ref()).filter(|_| id.kind == PeerMtu);
+        let has_new_limit = limit.is_some() && limit != last.as_ref().and_then(|last| last.learnt.as_ref());
         let some_passed = tally.failed < tally.sent;
         if some_passed && last.as_ref().is_none_or(|last| last.all_failed() || last.at.0 / HOUR_MS != at.0 / HOUR_MS) {
             self.worked.note(&id, time);
@@ -124,7 +127,7 @@ impl Results {
                 .cloned(),
             learnt: attempts.iter().find_map(|attempt| attempt.learnt.clone()),
             micros: attempts.iter().filter(|attempt| attempt.failure.is_none()).map(|attempt| attempt.micros).min(),
-            failing_since: (tally.failed > 0).then(|| failing_since.unwrap_or(at)),
+            failing_since: (tally.failed > 0).then(|| failing_since.filter(|_| !has_new_limit).unwrap_or(at)),
             ever_passed,
             last_passed: last_passed.filter(|_| tally.failed > 0),
             lost_in_a_row: if some_passed { 0 } else { lost_before.saturating_add(tally.sent) },

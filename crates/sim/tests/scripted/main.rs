@@ -18,6 +18,7 @@ mod quiet;
 mod routing;
 mod service_targets;
 mod tenants;
+mod timing;
 mod verdicts;
 
 use nodenet_core::model::ProbeKind::*;
