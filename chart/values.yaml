@@ -59,6 +59,7 @@ mesh:
   port: 9978
   rotation: 90s
 # For example: [shop/db:5432, {target: "https://example.com/", name: site, severity: critical}]
+# The other keys are vantage, family, maxLatency, expectStatus and nodeSelector.
 targets: []
 # For example: {pool-too-small: {ignore: true}, packet-loss: {severity: critical, hold: 2m}}
 findings: {}

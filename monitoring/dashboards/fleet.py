@@ -77,6 +77,7 @@ def build() -> dashboard.Dashboard:
     silent = listing("Unknown or silent", "none known", ["node"], {"scraped": f"topk(50, max by (node) ({UNKNOWN}))"})
     by_cause = over_time(f"count by (id) (group by (id, node) ({FINDING}))", "{{id}}")
     targets = over_time(f"sum by (target) (1 - min by (target, node) (nodenet_target_success{{{JOB}}}))", "{{target}}")
+    durations = over_time(f"max by (target) (nodenet_target_duration_seconds{{{JOB}}})", "{{target}}")
     return (
         board("nodenet-fleet", "nodenet / Fleet", "nodenet-node", "Node")
         .with_panel(node_count("Failing", "Nodes with a critical finding.", CRITICAL, "red"))
@@ -96,4 +97,5 @@ def build() -> dashboard.Dashboard:
         .with_panel(graph("Nodes by cause", "none", by_cause).no_value("no finding reported"))
         .with_panel(failure_share(JOB))
         .with_panel(graph("Nodes that fail each target", "none", targets).no_value("no target configured"))
+        .with_panel(graph("Each target, from its slowest node", "s", durations).no_value("no target configured"))
     )

@@ -96,6 +96,7 @@ def build() -> dashboard.Dashboard:
     limits = f"max by (cidr, limit) (nodenet_pool_may_fill{{{NODE}}})"
     used = over_time(f"{share} * on (cidr) group_right {limits} or on (cidr) {share}", "{{cidr}} used {{limit}}")
     leaked = over_time(f"{pool('leaked')} / {pool('capacity')}", "{{cidr}} leaked", "B")
+    durations = over_time(f"max by (target) (nodenet_target_duration_seconds{{{NODE}}})", "{{target}}")
     return (
         board("nodenet-node", "nodenet / Node", "nodenet-fleet", "Fleet")
         .with_variable(variable("node", 'label_values(up{job="$job"}, node)'))
@@ -122,4 +123,5 @@ def build() -> dashboard.Dashboard:
         .with_panel(graph("Pools", "percentunit", used, leaked).max(1).no_value("no pool can be counted"))
         .with_panel(families())
         .with_panel(results("Targets", "no target configured", "nodenet_target_success", ["target", "family"]))
+        .with_panel(graph("Time taken by each target", "s", durations).no_value("no target configured"))
     )

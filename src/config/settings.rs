@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nodenet_core::model::{DiagnosisSettings, FindingOverride, Target};
+use nodenet_core::model::{DiagnosisSettings, FindingOverride};
 use serde::Deserialize;
 
 use super::error::Problem;
@@ -90,7 +90,7 @@ pub struct Settings {
     /// Names, host:port, URLs or namespace/service:port to probe each round
     #[serde(deserialize_with = "target::list")]
     #[cfg_attr(test, schemars(schema_with = "super::schema::targets"))]
-    pub targets: Vec<Target>,
+    pub targets: Vec<target::NodeTarget>,
     /// Changes to findings, such as '{pool-too-small: {ignore: true}}'
     #[serde(deserialize_with = "overrides::findings")]
     #[cfg_attr(test, schemars(schema_with = "super::schema::findings"))]
@@ -355,7 +355,7 @@ impl Settings {
             counted_bridges: self.pool.bridges.iter().map(Into::into).collect(),
             external_names: self.dns.external_names.iter().map(Into::into).collect(),
             mesh_port: (self.mesh.enabled && self.mesh.service.is_some()).then_some(self.mesh.port),
-            targets: self.targets.clone(),
+            targets: self.targets.iter().map(|one| one.target.clone()).collect(),
             reads_pods: self.api.read_pods,
             runs_as_root: host::is_root(),
             probe_egress: self.probe_egress,

@@ -239,3 +239,20 @@ fn diagnosis_has_the_same_defaults() {
     assert_eq!(Settings::default().pool.nearly_full_percent, DiagnosisSettings::default().nearly_full_percent);
     assert_eq!(Settings::default().pool.bridges, DiagnosisSettings::default().counted_bridges);
 }
+
+#[test]
+fn a_target_may_have_a_latency_statuses_and_a_selector() {
+    let target = |keys: &str| from_file(format!("targets: [a, {{target: 'http://a/', {keys}}}]"));
+    let targets = target("maxLatency: 250ms, expectStatus: [2xx, 401], nodeSelector: {pool: edge}").unwrap().targets;
+    assert_eq!(targets[1].max_latency, Some(std::time::Duration::from_millis(250)));
+    assert_eq!(targets[1].expect_status, [200..=299, 401..=401]);
+    let selected = |pool: &str| selected_targets(&targets, &[("pool".into(), pool.into())].into());
+    assert_eq!((selected("edge"), selected("core")), ([1].into(), [].into()));
+    assert_eq!(target("expectStatus: 503").unwrap().targets[1].expect_status, [503..=503]);
+    for bad in ["99", "600", "1xx", "20x", "+200", "ok", "[]", "true", "200.5", "{a: b}"] {
+        assert_refused(target(&format!("expectStatus: '{bad}'")), &["200 to 599"]);
+    }
+    assert_refused(target("maxLatency: 250"), &["with its unit"]);
+    assert_refused(target("nodeSelector: {}"), &["leave it out"]);
+    assert_refused(from_file("targets: [{target: 'a:80', expectStatus: 200}]"), &["needs an http or https URL"]);
+}

@@ -51,5 +51,6 @@ pub(super) async fn probe(target: &TargetRequest, trust: &Trust, timeout: Durati
         Box::new(tcp)
     };
     let status = Connection::over(stream, host).await?.status(path, timeout).await?;
-    if status.is_success() || status.is_redirection() { Ok(None) } else { Err(status_failure(status)) }
+    let expected = if target.expect_status.is_empty() { &[200..=399][..] } else { &target.expect_status };
+    if expected.iter().any(|range| range.contains(&status.as_u16())) { Ok(None) } else { Err(status_failure(status)) }
 }

@@ -1,6 +1,7 @@
 //! What to probe. Requests cross the socket to the canary, so a change here raises `PROTOCOL` in src/canary/wire.rs.
 
 use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -96,6 +97,9 @@ pub struct TargetRequest {
     /// Without one, connecting is all.
     pub path: Option<String>,
     pub tls: bool,
+    /// Where there are none, any 2xx or 3xx passes.
+    #[serde(default)]
+    pub expect_status: Vec<RangeInclusive<u16>>,
 }
 
 impl ProbeAction {

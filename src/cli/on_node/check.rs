@@ -49,13 +49,14 @@ fn severity() -> impl TypedValueParser<Value = Severity> {
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     let mut settings = args.settings.load()?;
-    let mut one_offs = if args.targets_setting_is_flag { std::mem::take(&mut settings.targets) } else { Vec::new() };
+    let from_flag = if args.targets_setting_is_flag { std::mem::take(&mut settings.targets) } else { Vec::new() };
+    let mut one_offs: Vec<Target> = from_flag.into_iter().map(|one| one.target).collect();
     for text in &args.target {
         one_offs.push(Target { severity: args.target_severity, ..config::parse_target(text)? });
     }
     one_offs.iter_mut().for_each(|target| target.vantage = Vantage::Host);
     settings.targets.retain(|configured| one_offs.iter().all(|target| target.name != configured.name));
-    settings.targets.extend(one_offs.iter().cloned());
+    settings.targets.extend(one_offs.iter().cloned().map(Into::into));
     config::check_targets(&settings.targets)?;
 
     runtime::command(async {
@@ -87,9 +88,10 @@ async fn judge(mut settings: Settings, one_offs: &[Target], kubeconfig: Option<&
     // On a console, the user's own names are for the node's resolver, and not for the one that pods are given.
     let is_for_the_host = |target: &Target| spot == Spot::Console && !matches!(target.kind, TargetKind::Service { .. });
     let (for_the_host, others): (Vec<Target>, Vec<Target>) = one_offs.iter().cloned().partition(is_for_the_host);
+    let everywhere = |targets: Vec<Target>| targets.into_iter().map(Into::into).collect();
     let mut report = match from_agent {
         Ok(report) if others.is_empty() => report,
-        Ok(report) => with_targets_of(report, look(spot, kubeconfig, others).await?),
+        Ok(report) => with_targets_of(report, look(spot, kubeconfig, everywhere(others)).await?),
         Err(why) => {
             let targets = settings.targets.iter().filter(|target| !for_the_host.contains(target));
             let mut report = look(spot, kubeconfig, targets.cloned().collect()).await?;
@@ -101,7 +103,7 @@ async fn judge(mut settings: Settings, one_offs: &[Target], kubeconfig: Option<&
         }
     };
     if !for_the_host.is_empty() {
-        report = with_targets_of(report, look(Spot::Machine, None, for_the_host).await?);
+        report = with_targets_of(report, look(Spot::Machine, None, everywhere(for_the_host)).await?);
     }
     Ok(report)
 }

@@ -119,7 +119,7 @@ pub async fn prepare(
 fn name_services(settings: &mut Settings) {
     let resolver = resolv_conf::read_own(&settings.resolv_conf);
     let Some(domain) = resolver.get().and_then(ResolvConf::cluster_domain) else { return };
-    for target in &mut settings.targets {
+    for target in settings.targets.iter_mut().map(|one| &mut one.target) {
         if let TargetKind::Service { service, port } = &target.kind
             && let (Some((namespace, name)), Ok(port)) = (service.split_once('/'), port.parse())
         {

@@ -129,7 +129,7 @@ async fn only_the_servers_own_trouble_makes_it_unready() {
 #[tokio::test]
 async fn a_target_fails_in_the_phase_that_is_broken() {
     let (address, trusting) = https_server("127.0.0.1", |path| if path == "/up" { (204, "") } else { (503, "") }).await;
-    let target = |path: &str| {
+    let expecting = |path: &str, expect_status| {
         let (host, resolver) = (TargetHost::Address(address.ip()), ResolvConf::default());
         ProbeAction::Target(TargetRequest {
             host,
@@ -138,8 +138,12 @@ async fn a_target_fails_in_the_phase_that_is_broken() {
             port: Some(address.port()),
             path: Some(path.into()),
             tls: true,
+            expect_status,
         })
     };
+    let target = |path| expecting(path, Vec::new());
+    assert_eq!(reason(&once(&trusting, expecting("/down", vec![503..=503]), PATIENT).await), None);
+    assert_eq!(reason(&once(&trusting, expecting("/up", vec![200..=200]), PATIENT).await), Some(Reason::Status));
     assert_eq!(reason(&once(&trusting, target("/up"), PATIENT).await), None);
     assert_eq!(reason(&once(&trusting, target("/down"), PATIENT).await), Some(Reason::Status));
     assert_eq!(reason(&once(&Prober::default(), target("/up"), PATIENT).await), Some(Reason::Certificate));

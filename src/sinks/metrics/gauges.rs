@@ -58,13 +58,28 @@ pub fn probes(scrape: &Scrape, report: &Report) {
     }));
 }
 
-pub fn targets(scrape: &Scrape, report: &Report) {
+/// Makes at most `room` series, those of failures first.
+pub fn targets(scrape: &Scrape, report: &Report, room: usize) {
     let help = "1 when every try of a configured target's latest run passed.";
     let success = scrape.gauge("nodenet_target_success", help, ["target", "family"]);
-    let targets = report.probes.iter().filter(|probe| probe.probe == ProbeKind::Target);
-    success.set_all_passed(
-        targets.map(|probe| ([&*probe.target, probe.family.map_or("", Family::label)], probe.failed == 0)),
-    );
+    let mut targets: Vec<_> = report.probes.iter().filter(|probe| probe.probe == ProbeKind::Target).collect();
+    targets.sort_by_key(|probe| probe.failed == 0);
+    let kept = targets.into_iter().take(room);
+    success
+        .set_all_passed(kept.map(|probe| ([&*probe.target, probe.family.map_or("", Family::label)], probe.failed == 0)));
+}
+
+/// Makes at most `room` series.
+pub fn target_durations(scrape: &Scrape, report: &Report, room: usize) {
+    let help = "How long a configured target took in its latest run, in the slower family of those that passed.";
+    let duration = scrape.gauge("nodenet_target_duration_seconds", help, ["target"]);
+    let mut slowest = BTreeMap::new();
+    for probe in report.probes.iter().filter(|probe| probe.probe == ProbeKind::Target) {
+        if let Some(seconds) = probe.seconds {
+            slowest.entry(&probe.target).and_modify(|known: &mut f64| *known = known.max(seconds)).or_insert(seconds);
+        }
+    }
+    slowest.into_iter().take(room).for_each(|(target, seconds)| duration.set_fraction([target], seconds));
 }
 
 /// Those with the worst findings, and then the fullest.

@@ -18,8 +18,10 @@ use self::scrape::Scrape;
 
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// The most series that a node has, beside those of the user's targets.
+/// The most series that a node has.
 const SERIES_BUDGET: usize = 400;
+/// Two for each.
+const KEPT_FOR_FINDINGS: usize = 12;
 
 pub struct Metrics {
     probes: ProbeCounters,
@@ -56,10 +58,13 @@ impl Metrics {
         gauges::families(&scrape, report);
         families.extend(scrape.take());
 
-        // Only findings and targets have no small bound of their own, and targets are outside the budget.
-        let room = SERIES_BUDGET.saturating_sub(families.iter().map(series_count).sum());
-        gauges::findings(&scrape, report, room);
-        gauges::targets(&scrape, report);
+        // Only findings and targets have no small bound of their own.
+        let room = |families: &[MetricFamily]| SERIES_BUDGET.saturating_sub(families.iter().map(series_count).sum());
+        gauges::targets(&scrape, report, room(&families).saturating_sub(KEPT_FOR_FINDINGS));
+        families.extend(scrape.take());
+        gauges::findings(&scrape, report, room(&families));
+        families.extend(scrape.take());
+        gauges::target_durations(&scrape, report, room(&families));
         families.extend(scrape.take());
 
         families.sort_by(|a, b| a.name().cmp(b.name()));

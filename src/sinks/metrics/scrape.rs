@@ -13,7 +13,7 @@ struct Family {
     name: &'static str,
     help: &'static str,
     /// By their labels, each a name and a value.
-    series: BTreeMap<Vec<(&'static str, String)>, i64>,
+    series: BTreeMap<Vec<(&'static str, String)>, f64>,
 }
 
 /// With `N` labels.
@@ -48,7 +48,7 @@ impl Scrape {
     }
 }
 
-fn metric((labels, value): (Vec<(&str, String)>, i64)) -> Metric {
+fn metric((labels, value): (Vec<(&str, String)>, f64)) -> Metric {
     let pair = |(name, value): (&str, String)| {
         let mut pair = LabelPair::default();
         pair.set_name(name.into());
@@ -56,16 +56,20 @@ fn metric((labels, value): (Vec<(&str, String)>, i64)) -> Metric {
         pair
     };
     let (mut metric, mut gauge) = (Metric::from_label(labels.into_iter().map(pair).collect()), proto::Gauge::default());
-    gauge.set_value(value as f64);
+    gauge.set_value(value);
     metric.set_gauge(gauge);
     metric
 }
 
 impl<const N: usize> Gauge<'_, N> {
     pub fn set(&self, values: [&str; N], value: impl Into<i64>) {
+        self.set_fraction(values, value.into() as f64);
+    }
+
+    pub fn set_fraction(&self, values: [&str; N], value: f64) {
         let mut labels: Vec<_> = self.labels.into_iter().zip(values.map(|text| plain(text).into_owned())).collect();
         labels.sort_unstable_by_key(|(name, _)| *name);
-        self.scrape.0.borrow_mut()[self.place].series.insert(labels, value.into());
+        self.scrape.0.borrow_mut()[self.place].series.insert(labels, value);
     }
 
     pub fn set_all_passed<'a>(&self, results: impl Iterator<Item = ([&'a str; N], bool)>) {

@@ -56,11 +56,33 @@ fn worst_outage() -> (Metrics, Report) {
     (metrics, report)
 }
 
+/// Each takes 20 ms over IPv4, and 30 over IPv6.
+fn most_targets() -> impl Iterator<Item = ProbeReport> {
+    (0..50).flat_map(|n| {
+        [(Family::Ipv4, 0.02), (Family::Ipv6, 0.03)].map(|(family, seconds)| ProbeReport {
+            target: format!("t{n}"),
+            family: Some(family),
+            seconds: Some(seconds),
+            ..samples::probe(ProbeKind::Target, Vantage::Pod, 0)
+        })
+    })
+}
+
+#[test]
+fn each_of_the_most_targets_has_its_result_and_its_duration() {
+    let mut report = samples::failing();
+    report.probes.extend(most_targets());
+    let series = series(&mut Metrics::new(), &report);
+    let count = |name: &str| series.iter().filter(|line| line.starts_with(name)).count();
+    assert_eq!((count("nodenet_target_success"), count("nodenet_target_duration_seconds")), (100, 50));
+    assert!(series.contains(&r#"nodenet_target_duration_seconds{target="t7"} 0.03"#.into()));
+}
+
 #[test]
 fn the_worst_outage_stays_within_the_budget_and_still_names_causes() {
-    let (mut metrics, report) = worst_outage();
-    let mut series = series(&mut metrics, &report);
-    series.retain(|line| !line.starts_with("nodenet_target_success"));
+    let (mut metrics, mut report) = worst_outage();
+    report.probes.extend(most_targets());
+    let series = series(&mut metrics, &report);
     assert!(series.len() <= 400, "{} series", series.len());
     for cause in 0..6 {
         let id = format!("id=\"cause-{cause}\"");

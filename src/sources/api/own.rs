@@ -16,7 +16,7 @@ use crate::apiserver::backoff::{Backoff, about};
 use crate::apiserver::feed::{any_changed, changed, replace};
 use crate::apiserver::query::{Query, split_name};
 use crate::apiserver::{addresses, mirror};
-use crate::config::selecting;
+use crate::config::{selected_targets, selecting};
 
 const API_SERVICE: &str = "default/kubernetes";
 /// A consistent list makes an older API server read every pod in the cluster from etcd.
@@ -27,10 +27,12 @@ pub async fn follow_node(context: Arc<Context>) {
     loop {
         nodes.changed().await;
         let own = Observed::map(&nodes.get().objects, |nodes| nodes.values().next().cloned());
-        let selected_by =
-            own.get().and_then(Option::as_ref).map(|own| selecting(&context.settings.overrides, &own.labels));
+        let labels = own.get().and_then(Option::as_ref).map(|own| &own.labels);
+        let selected_by = labels.map(|labels| selecting(&context.settings.overrides, labels));
+        let targets = labels.map(|labels| selected_targets(&context.settings.targets, labels));
         context.own_node.send_if_modified(|known| replace(known, own.get().cloned().flatten()));
         context.set(|cluster| &mut cluster.selected_by, selected_by.unwrap_or_default());
+        context.set(|cluster| &mut cluster.selected_targets, targets.unwrap_or_default());
         context.set(|cluster| &mut cluster.node, own.map(|own| own.as_ref().map(|own| own.node.clone())));
     }
 }

@@ -284,12 +284,12 @@ fn filtered_udp(view: &View) -> Option<String> {
 
 fn targets(view: &View) -> (Status, Vec<String>) {
     let probes = view.probes.of(&[Target, TargetEndpoint]);
-    let unprobed =
-        view.settings.targets.iter().filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
+    let may_be_selected = view.settings.targets.iter().filter(|target| target.by_label && view.own_node().is_none());
+    let unprobed = view.own_targets().chain(may_be_selected).filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
     let notes: Vec<String> =
         unprobed.map(|target| format!("{} has not been probed: {}", target.name, why_unprobed(view, target))).collect();
     let status = match notes.is_empty() {
-        _ if view.settings.targets.is_empty() => Status::NotApplicable,
+        true if view.own_targets().next().is_none() => Status::NotApplicable,
         true => Status::Healthy,
         false => Status::Unknown,
     };

@@ -161,7 +161,10 @@ impl Engine {
     pub(super) fn probed(&mut self, now: Now, id: ProbeId, attempts: &[Attempt]) {
         let Some(began) = self.in_flight.land(&id, attempts, self.probe_timeout) else { return };
         let is_aside = id.kind.is_aside();
-        let changed = self.results.record(id, began, attempts, self.probe_timeout / 2, now.time);
+        let changed = self.results.record(id.clone(), began, attempts, self.probe_timeout / 2, now.time);
+        if let Some(limit) = plan::max_latency(&self.snapshot, &id).filter(|_| !attempts.is_empty()) {
+            self.results.last_mut(&id).into_iter().for_each(|result| result.judge_latency(limit));
+        }
         if changed && matches!(self.phase, Phase::Idle) {
             if is_aside {
                 // The next plan may want a probe to compare it with.

@@ -100,6 +100,7 @@ impl Results {
         let passed_before =
             last.as_ref().and_then(|last| if last.all_failed() { last.last_passed } else { Some(last.at) });
         let last_passed = if some_passed { Some(at) } else { passed_before };
+        let too_slow = last.as_ref().map_or(0, |last| last.too_slow);
         let (late, responder_stalled) = last.as_ref().map(|last| late::still_recent(last, at)).unwrap_or_default();
         let (failing_since, lost_before, mut recent) =
             last.map(|last| (last.failing_since, last.lost_in_a_row, last.recent)).unwrap_or_default();
@@ -131,6 +132,7 @@ impl Results {
             ever_passed,
             last_passed: last_passed.filter(|_| tally.failed > 0),
             lost_in_a_row: if some_passed { 0 } else { lost_before.saturating_add(tally.sent) },
+            too_slow,
             late,
             responder_stalled,
             recent,

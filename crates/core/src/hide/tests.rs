@@ -195,7 +195,7 @@ fn targets_on_one_host_stay_apart_without_their_paths() {
     let target = |url: &str| {
         let host = TargetHost::Name(url.split('/').nth(2).unwrap().into());
         let kind = TargetKind::Http { host, port: 443, tls: true, path: String::new() };
-        Target { name: url.into(), kind, severity: Severity::Warning, vantage: Vantage::Pod, family: None }
+        Target::new(url, kind)
     };
     snapshot.settings.targets = urls.map(target).into();
     let mut public = Public::of([&snapshot]).unwrap();

@@ -21,6 +21,9 @@ pub struct Cluster {
     /// The places in the setting `overrides` whose selector matches this Node's labels.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub selected_by: BTreeSet<usize>,
+    /// The same for the setting `targets`.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub selected_targets: BTreeSet<usize>,
     /// The pods on this node that have not finished.
     pub pods: Observed<super::Shared<Vec<Pod>>>,
     /// When the request for the last complete list of them was sent.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Family, Name, Severity, Vantage};
+use super::{Family, Name, Severity, Snapshot, Vantage};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -81,6 +82,38 @@ pub struct Target {
     pub vantage: Vantage,
     /// Probe only this family.
     pub family: Option<Family>,
+    #[serde(default, with = "humantime_serde", skip_serializing_if = "Option::is_none")]
+    pub max_latency: Option<Duration>,
+    /// For a URL. Where there are none, any 2xx or 3xx passes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expect_status: Vec<RangeInclusive<u16>>,
+    /// It is probed only where `Cluster::selected_targets` has its place in the list.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_label: bool,
+}
+
+impl Target {
+    /// With the defaults.
+    pub fn new(name: impl Into<Name>, kind: TargetKind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            severity: Severity::Warning,
+            vantage: Vantage::Pod,
+            family: None,
+            max_latency: None,
+            expect_status: Vec::new(),
+            by_label: false,
+        }
+    }
+}
+
+impl Snapshot {
+    /// Those that this node is to probe.
+    pub fn own_targets(&self) -> impl Iterator<Item = &Target> {
+        let all = self.settings.targets.iter().enumerate();
+        all.filter(|(place, target)| !target.by_label || self.cluster.selected_targets.contains(place)).map(|it| it.1)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -117,6 +117,8 @@ pub struct Attempt {
     pub learnt: Option<Learnt>,
 }
 
+pub const LATENCY_RUNS: u32 = 5;
+
 /// The name of the upstream probe where no outside name is configured.
 pub const ROOT_NAMESERVERS: &str = "the root's NS records";
 
@@ -184,6 +186,9 @@ pub struct ProbeResult {
     /// The tries of the runs that have lost every try since then.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub lost_in_a_row: u32,
+    /// For a target with a `maxLatency`: a bit for each of its latest runs, the last one lowest, set if it took longer.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub too_slow: u32,
     /// The last answer that came after its timeout, while it is recent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub late: Option<LateAnswer>,
@@ -256,6 +261,16 @@ impl ProbeResult {
     /// as failed, but proves that nothing blocks the way.
     pub fn answered_late(&self) -> Option<Duration> {
         self.late.map(|late| Duration::from_micros(late.micros))
+    }
+
+    /// How many of a target's last [`LATENCY_RUNS`] took longer than its `maxLatency`.
+    pub fn runs_too_slow(&self) -> u32 {
+        self.too_slow.count_ones()
+    }
+
+    pub fn judge_latency(&mut self, limit: Duration) {
+        let is_slow = self.micros.is_some_and(|micros| Duration::from_micros(micros) > limit);
+        self.too_slow = (self.too_slow << 1 | u32::from(is_slow)) % (1 << LATENCY_RUNS);
     }
 
     /// A made-up name that has only ever failed as it does in an air gap.

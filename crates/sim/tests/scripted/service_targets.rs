@@ -21,7 +21,7 @@ fn with_target(port: &str, change: impl FnOnce(&mut Service)) -> Scripted {
     };
     change(&mut service);
     let kind = TargetKind::Service { service: service.name.as_str().into(), port: port.into() };
-    let target = Target { name: "db".into(), kind, severity: Severity::Critical, vantage: Vantage::Pod, family: None };
+    let target = Target { severity: Severity::Critical, ..Target::new("db", kind) };
     Scripted::with(|script| {
         script.sources.settings.targets.push(target);
         script.sources.cluster.target_services.insert(service.name.as_str().into(), Observed::Present(Some(service)));

@@ -8,7 +8,7 @@ use super::*;
 fn with_targets(warnings: usize) -> Scripted {
     let target = |name: String, severity| {
         let kind = TargetKind::Tcp { host: TargetHost::Address(parse("192.0.2.1")), port: 443 };
-        Target { name: name.into(), kind, severity, vantage: Vantage::Host, family: None }
+        Target { severity, vantage: Vantage::Host, ..Target::new(name, kind) }
     };
     let minor = (0..warnings).map(|number| target(format!("minor-{number}"), Severity::Warning));
     let targets = minor.chain([target("payments".into(), Severity::Critical)]).collect();

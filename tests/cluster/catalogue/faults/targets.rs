@@ -31,10 +31,18 @@ spec:
 const FETCH: &str = "curl -fs -m 1 http://10.96.0.80/";
 const WRITE_PAGE: &str = "mkdir -p /run/www; echo hello >/run/www/index.html";
 
+fn page_after(seconds: u32) -> Step {
+    let write = format!(r"printf '#!/bin/sh\nsleep {seconds}; echo; echo hello' >new; chmod +x new; mv new page");
+    sh("w1", format!("mkdir -p /run/www/cgi-bin; cd /run/www/cgi-bin; {write}"))
+}
+
 fn web_target(name: &'static str, values: &'static str, expected: Expected) -> Fault {
+    web_served(name, values, expected).before(probed("target"))
+}
+
+fn web_served(name: &'static str, values: &'static str, expected: Expected) -> Fault {
     fault(name, expected.about("web"))
-        .before(sequence([sh("w1", WRITE_PAGE), Box::new(|lab| lab.apply(WEB)), until("cp", FETCH), deploy(values)]))
-        .before(probed("target"))
+        .before(sequence([sh("w1", WRITE_PAGE), page_after(0), Box::new(|lab| lab.apply(WEB)), until("cp", FETCH), deploy(values)]))
         .after(kubectl("delete deployment/web service/web"))
 }
 
@@ -42,7 +50,15 @@ pub fn all() -> Vec<Fault> {
     let failing = || everywhere("target-failing");
     let service = "targets: [{name: web, target: 'default/web:80', severity: critical}]";
     let url = "targets: [{name: web, target: 'http://web.default.svc.cluster.local/'}]";
+    let picky = "targets: [{name: web, target: 'http://10.96.0.80/absent', expectStatus: [404, 5xx],
+        nodeSelector: 'kubernetes.io/hostname=cp'}]";
+    let timed = "targets: [{name: web, target: 'http://10.96.0.80/cgi-bin/page', maxLatency: 500ms}]";
     vec![
+        web_target("targets::slower-than-its-limit", timed, failing().warning().quoting("over 500ms"))
+            .cause(page_after(1))
+            .mend(page_after(0)),
+        web_served("targets::unexpected-status-on-selected-nodes", picky, on(CP, "target-failing").quoting("404, 5xx"))
+            .shell("w1", "echo here >/run/www/absent", "rm /run/www/absent"),
         web_target("targets::service-scaled-to-zero", service, failing().critical())
             .quick()
             .cause(sequence([kubectl("scale deployment/web --replicas 0"), until("cp", format!("! {FETCH}"))]))

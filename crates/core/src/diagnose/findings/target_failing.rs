@@ -1,10 +1,10 @@
-//! One of the user's own targets fails.
+//! One of the user's own targets fails, or takes longer than its `maxLatency`.
 
 use super::prelude::*;
 use crate::analysis::service::Flaw;
 use crate::analysis::service::target::{Reach, families, reach};
 use crate::model;
-use crate::model::{Failure, TargetHost, TargetKind};
+use crate::model::{Failure, LATENCY_RUNS, TargetHost, TargetKind};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Symptom,
@@ -37,7 +37,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 ),
                 inspect(target, "connect"),
             ),
-            (None, None) => return None,
+            (None, None) => return slowness(view, target, &probes),
         };
         let shown = failing.and(&dead_endpoints);
         let suspicion = Suspicion::critical_if(target.severity == Severity::Critical, summary)
@@ -45,6 +45,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(shown.sole_family().filter(|_| probes.any_passed()))
             .facts(flaw.clone())
             .facts(peculiarity(view, target))
+            .facts(expectation(target).filter(|_| failing.because(&[Reason::Status]).any()))
             .facts(view.quote(&shown.and(&endpoints)))
             .facts(
                 (failing.any() && endpoints.all_passed())
@@ -58,7 +59,46 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             suspicion.shown_by(shown)
         })
     };
-    view.settings.targets.iter().filter_map(suspicion).collect()
+    view.own_targets().filter_map(suspicion).collect()
+}
+
+/// Most of the latest runs must be slow, so that a stray one opens nothing. Fewer keep the finding open.
+fn slowness<'a>(view: &View<'a>, target: &model::Target, probes: &Probes<'a>) -> Option<Suspicion<'a>> {
+    let (name, limit) = (&target.name, humantime::format_duration(target.max_latency?));
+    let is_open = |onset: &model::Onset| onset.id == FINDING.id && onset.subject == *name && onset.stage.is_open();
+    let least = match view.history.onsets.iter().any(is_open) {
+        _ if view.mode().is_one_shot() => 1,
+        true => LATENCY_RUNS / 2,
+        false => LATENCY_RUNS / 2 + 1,
+    };
+    let slow = probes.filter(|probe| probe.runs_too_slow() >= least);
+    slow.first()?;
+    let fact = |probe: &ProbeResult| {
+        let way = match (&probe.id.node, probe.id.family) {
+            (Some(node), _) => format!(" to its endpoint on {node}"),
+            (None, Some(family)) => format!(" over {family}"),
+            (None, None) => String::new(),
+        };
+        let (runs, took) = (probe.runs_too_slow(), probe.micros? as f64 / 1000.0);
+        Some(Fact::Probe(format!("{runs} of the latest tries{way} took over {limit}; the last took {took:.0} ms")))
+    };
+    let summary = format!("Target {name} answers, but takes longer than its maxLatency of {limit}.");
+    let suspicion = Suspicion::critical_if(target.severity == Severity::Critical, summary)
+        .subject(name)
+        .facts(slow.iter().filter_map(fact).take(4))
+        .next_steps([
+            step("See whether other nodes find it slow too.").command("nodenet cluster"),
+            step("If all do, look at the target's own load and log. If few do, look at their way to it."),
+        ]);
+    Some(suspicion)
+}
+
+fn expectation(target: &model::Target) -> Option<String> {
+    let statuses = target.expect_status.iter().map(|range| match (range.start(), range.end()) {
+        (first, last) if first == last => first.to_string(),
+        (first, _) => format!("{}xx", first / 100),
+    });
+    (!target.expect_status.is_empty()).then(|| format!("its expectStatus is {}", Vec::from_iter(statuses).join(", ")))
 }
 
 fn phase(failure: &Failure) -> &'static str {
@@ -146,10 +186,13 @@ pub(crate) fn never_probed<'a>(view: &'a View) -> Vec<&'a str> {
         let service = view.cluster.target_services.get(service).and_then(|service| service.get()?.as_ref());
         service.is_some_and(|service| matches!(reach(view, target, service, port), Reach::NotTcp))
     };
-    view.settings.targets.iter().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
+    view.own_targets().filter(is_not_tcp).map(|target| target.name.as_str()).collect()
 }
 
 pub(crate) fn why_unprobed(view: &View, target: &model::Target) -> String {
+    if target.by_label && view.own_node().is_none() {
+        return "it has a nodeSelector, and this Node's labels are unknown".into();
+    }
     if target.vantage == Vantage::Pod && matches!(view.canary, Canary::Absent { .. }) {
         return "the canary is not connected".into();
     }

@@ -1,10 +1,11 @@
 //! The probes of the user's own targets.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::{Cadence, Plan, in_view, probe_of};
 use crate::analysis::service::target::{Reach, families, reach};
-use crate::model::{Canary, Family, ProbeId, ProbeKind, Protocol, Target, TargetHost, TargetKind, Vantage};
+use crate::model::{Canary, Family, ProbeId, ProbeKind, Protocol, Snapshot, Target, TargetHost, TargetKind, Vantage};
 use crate::request::{ProbeAction, TargetRequest};
 
 /// With more targets than this, they take turns.
@@ -13,14 +14,15 @@ const ENDPOINTS_IN_VIEW: usize = 3;
 
 pub fn plan(plan: &mut Plan) {
     let snapshot = plan.snapshot;
-    let rounds = snapshot.settings.targets.len().div_ceil(TARGETS_A_ROUND);
-    for (turn, target) in snapshot.settings.targets.iter().enumerate() {
+    let rounds = snapshot.own_targets().count().div_ceil(TARGETS_A_ROUND);
+    for (turn, target) in snapshot.own_targets().enumerate() {
         let vantage = match (target.vantage, &snapshot.canary) {
             (Vantage::Pod, Canary::Connected { .. }) => Vantage::Pod,
             (Vantage::Pod, Canary::Absent { .. }) => continue,
             _ => snapshot.own_vantage(),
         };
-        let cadence = Cadence::every(rounds, turn);
+        let was_slow = snapshot.probes.iter().any(|probe| probe.runs_too_slow() > 0 && probe.id.name == target.name);
+        let cadence = if was_slow { Cadence::ALWAYS } else { Cadence::every(rounds, turn) };
         match &target.kind {
             TargetKind::Dns { name } => direct(plan, target, vantage, cadence, &TargetHost::Name(name.clone()), None),
             TargetKind::Tcp { host, port } | TargetKind::Http { host, port, .. } => {
@@ -29,6 +31,11 @@ pub fn plan(plan: &mut Plan) {
             TargetKind::Service { service, port } => through_service(plan, target, vantage, cadence, service, port),
         }
     }
+}
+
+pub fn max_latency(snapshot: &Snapshot, id: &ProbeId) -> Option<Duration> {
+    matches!(id.kind, ProbeKind::Target | ProbeKind::TargetEndpoint).then_some(())?;
+    snapshot.settings.targets.iter().find(|target| target.name == id.name)?.max_latency
 }
 
 fn direct(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: Cadence, host: &TargetHost, port: Option<u16>) {
@@ -54,7 +61,7 @@ fn direct(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: Cadence, 
         };
         let tls = protocol == Protocol::Https;
         let request =
-            TargetRequest { host: host.clone(), family, resolver: resolver.clone(), port, path: path.clone(), tls };
+            TargetRequest { host: host.clone(), family, resolver: resolver.clone(), port, path: path.clone(), tls, expect_status: target.expect_status.clone() };
         plan.add(id, ProbeAction::Target(request), cadence);
     }
 }
