@@ -335,7 +335,7 @@ findings:
     hurts: Pods' new connections to that destination are dropped
     onNode: conntrack --stats
   target-failing:
-    cause: One of your own targets does not answer
+    cause: One of your own targets fails or is too slow
     hurts: Workloads there that depend on it fail
   tunnel-checksum-suspected:
     cause: Tunnelled packets seem to get bad checksums

@@ -430,7 +430,7 @@ groups:
             {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
             {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
             {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
-            {{- if eq $labels.id "target-failing" }} One of your own targets does not answer. Workloads there that depend on it fail. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- if eq $labels.id "target-failing" }} One of your own targets fails or is too slow. Workloads there that depend on it fail. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetTargetFailing
@@ -443,7 +443,7 @@ groups:
             {{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:
             {{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}
             {{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.
-            {{- if eq $labels.id "target-failing" }} One of your own targets does not answer. Workloads there that depend on it fail. First step: `nodenet cluster -n nodenet`, which gives the evidence.
+            {{- if eq $labels.id "target-failing" }} One of your own targets fails or is too slow. Workloads there that depend on it fail. First step: `nodenet cluster -n nodenet`, which gives the evidence.
             {{- else }} First step: `nodenet cluster -n nodenet`, which gives the cause and who is hurt.
             {{- end }} Runbook: `nodenet explain {{ $labels.id }}`.
       - alert: NodenetOtherFinding

@@ -21,6 +21,7 @@
 {{- if has $name $names -}}
 {{- fail (printf "targets: two are named %q; drop one, or give each its own `name`" $name) -}}
 {{- end -}}
+{{- include "nodenet.checkDuration" (list "targets.maxLatency" $target.maxLatency $ranges.maxLatency) -}}
 {{- $names = append $names $name -}}
 {{- end -}}
 {{- end }}

@@ -30,6 +30,7 @@ fn helm_and_validate_refuse_the_same_values_by_name() -> Result<()> {
         ("probeTimeout: 5ms 4ms", "probeTimeout"),
         ("mesh: {rotation: 1d1s}", "rotation"),
         ("findings: {dns-lossy: {hold: 23h 61m}}", "hold"),
+        ("targets: [{target: a, maxLatency: 2m}]", "maxLatency"),
         ("targets: ['http://a/?x', {target: 'b:80', name: 'http://a/'}]", "two are named"),
         ("targets: [{target: '192.0.2.1:80', family: ipv6}]", "family"),
         ("dns: {externalNames: ['https://example.org']}", "externalNames"),

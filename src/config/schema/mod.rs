@@ -16,6 +16,7 @@ use serde_json::{Map, Value, json};
 use self::forms::Described;
 use super::flag::{CONFIG, long_name, variable};
 use super::overrides::Hold;
+use super::target::MaxLatency;
 use super::{Settings, chart_values};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -108,7 +109,8 @@ fn chart_schema() -> Value {
 /// For the templates: the values to pass on to the agent, with the limits of each that is a duration.
 fn chart_settings() -> Value {
     let keys: Map<_, _> = settings_of_the_chart().map(|(key, schema)| (key, schema["limits"].clone())).collect();
-    json!({"$comment": "Written by `make schema`.", "keys": keys, "hold": Hold::schema()["limits"]})
+    let (hold, max_latency) = (&Hold::schema()["limits"], &MaxLatency::schema()["limits"]);
+    json!({"$comment": "Written by `make schema`.", "keys": keys, "hold": hold, "maxLatency": max_latency})
 }
 
 #[test]

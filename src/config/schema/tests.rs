@@ -33,7 +33,7 @@ fn the_schema_and_the_agent_agree() {
         targets: [{{target: '[::ffff:192.0.2.1]:80', family: ipv4}}]|targets: [{{target: '1/a:80', family: ipv6}}]
         targets: [{{target: '1.example:80', family: ipv6}}]|overrides: [{{nodeSelector: a=b}}]
         targets: [{{target: a, maxLatency: 250ms}}]|targets: [{{target: a, maxLatency: 250}}]
-        targets: [{{target: a, maxLatency: 2m}}]|targets: [{{target: 'a:80', expectStatus: 200}}]
+        targets: [{{target: 'a:80', expectStatus: 200}}]
         targets: [{{target: 'http://a', expectStatus: 401}}]|targets: [{{target: 'http://a', expectStatus: [2xx, 401]}}]
         targets: [{{target: 'http://a', expectStatus: []}}]|targets: [{{target: 'http://a', expectStatus: 600}}]
         targets: [{{target: a, nodeSelector: a=b}}]|targets: [{{target: a, nodeSelector: {{}}}}]

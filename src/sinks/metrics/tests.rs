@@ -203,6 +203,8 @@ fn the_list_of_metrics_is_generated() {
     let (mut metrics, mut report) = worst_outage();
     report.pools.truncate(2);
     report.pools[0].limit = PoolLimit::Grows;
+    report.findings.truncate(1);
+    report.probes.extend(most_targets().take(1));
     let mut families = metrics.gather(&report, Some(report.time));
     families.retain(|family| family.name().starts_with("nodenet_"));
     let rows = families.iter().map(|family| {

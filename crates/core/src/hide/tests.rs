@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::*;
 use crate::diagnose::{Ownership, catalogue, diagnose, examine};
 use crate::model::{
-    Advice, Finding, Note, Pod, Report, Severity, Snapshot, Target, TargetHost, TargetKind, TextType, Vantage, step,
+    Advice, Finding, Note, Pod, Report, Severity, Snapshot, Target, TargetHost, TargetKind, TextType, step,
 };
 
 /// The places of a snapshot that only nodenet or the platform team fills. Any other string counts as a tenant's.
