@@ -116,6 +116,11 @@ impl Fault {
         self.shell(node, format!("sysctl -w {key}=0"), format!("sysctl -w {key}=1"))
     }
 
+    /// A slow wire, as `tests/lab/cluster delay` takes it: `w2 300` adds 300 ms to w2's round trips.
+    pub fn delay(self, words: &str) -> Self {
+        self.cause(step::cluster(format!("delay {words}"))).mend(step::cluster("delay off"))
+    }
+
     /// nftables rules, separated by semicolons, in a table of their own.
     pub fn firewall(mut self, node: &'static str, hook: &str, rules: &str) -> Self {
         match node {

@@ -26,6 +26,39 @@ upstream() {
   wait_for "the upstream resolver" test -s "$STATE/upstream.pid"
 }
 
+# Moves these nodes, separated by commas, to a second switch at the far end of a slow wire.
+delay() {
+  local node pidfile=$STATE/slow-wire.pid
+  [[ $1 != off ]] || { remove_delay "$pidfile"; return; }
+  net switch ip -batch - <<END
+tuntap add wire-near mode tap
+tuntap add wire-far mode tap
+link add far0 mtu 1500 up type bridge
+link set wire-near master br0 up
+link set wire-far master far0 up
+END
+  # Ahead of other work, or a busy machine would slow the frames that it is to spare.
+  net switch setsid -f nice -n -15 python3 "$HERE/slow_wire.py" wire-near wire-far "$pidfile" "${@:2}" \
+    </dev/null >>"$STATE/slow-wire.log" 2>&1
+  wait_for "the slow wire" test -s "$pidfile"
+  wait_for "the slow wire's ports" has_forwarding_ports wire-near wire-far
+  for node in ${1//,/ }; do net switch ip link set "$node" master far0; done
+}
+
+has_forwarding_ports() {
+  local port
+  for port; do net switch bridge link show dev "$port" | grep -q 'state forwarding' || return; done
+}
+
+remove_delay() {
+  local node
+  for node in $(nodes); do net switch ip link set "$node" master br0; done
+  # What is on the wire is lost with it.
+  end_process "$(<"$1")" "$1"
+  rm "$1"
+  printf 'link del %s\n' far0 wire-near wire-far | net switch ip -batch -
+}
+
 plug_in() {
   local node=$1 i
   i=$(number "$node")
