@@ -90,6 +90,7 @@ fn look(link: Reachability) -> (Status, &'static str, &'static str) {
     match link {
         Reachability::Works => (Status::Healthy, "ok", ""),
         Reachability::Unconfirmed => (Status::Unknown, "silent", "no answer, and no cause named"),
+        Reachability::Slow => (Status::Degraded, "slow", "round trips take much longer than usual"),
         Reachability::Lossy => (Status::Degraded, "lossy", "some packets are lost"),
         Reachability::LargeLost => (Status::Failing, "MTU", "full-size packets vanish"),
         Reachability::PodsLost => (Status::Failing, "PODS", "its pods do not answer"),

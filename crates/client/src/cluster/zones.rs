@@ -8,6 +8,7 @@ pub fn describe(cut: &Cut, node: &str, example: &Finding) -> Finding {
     let suspects = match cut.class {
         Reachability::LargeLost => "the MTU of the links",
         Reachability::Lossy => "the errors and drops on the links",
+        Reachability::Slow => "the load and the routes of the links",
         _ => "the routes, peering and firewall rules",
     };
     let Cut { across, within, .. } = cut;

@@ -39,7 +39,8 @@ fn harm_of(Break { hop, flows, effect, .. }: &Break) -> Option<Reachability> {
     };
     Some(match effect {
         _ if flows.only_large => Reachability::LargeLost,
-        Effect::DropsSome => Reachability::Lossy,
+        Effect::DropsSome | Effect::Degrades => Reachability::Lossy,
+        Effect::Delays => Reachability::Slow,
         _ => lost,
     })
 }

@@ -47,6 +47,7 @@ impl Cut {
         let what = match self.class {
             Reachability::LargeLost => "Full-size packets vanish",
             Reachability::Lossy => "A share of packets is lost",
+            Reachability::Slow => "Round trips are slower than usual",
             _ => "Packets are lost",
         };
         let far = format!("zone{} {}", if self.others.len() > 1 { "s" } else { "" }, self.others.join(", "));

@@ -18,7 +18,9 @@ impl<'a> View<'a> {
             return Probes::default();
         }
         // A probe that has just passed can still be part of a rate of loss.
-        let troubled = |probe: &ProbeResult| !probe.passed() || !probe.recent.is_empty();
+        let delays = breaks.iter().any(|broken| broken.effect.delays());
+        let troubled =
+            |probe: &ProbeResult| !probe.passed() || !probe.recent.is_empty() || (delays && probe.took_long());
         self.probes
             .filter(|probe| troubled(probe) && self.explains(breaks, probe) && !self.is_spared(breaks, since, probe))
     }
@@ -71,9 +73,10 @@ fn share_lost(breaks: &[Break], path: &Path, probe: &ProbeResult) -> f64 {
     };
     let share = |way: (Crossing, Effect)| match way {
         (_, Effect::Spoils) => Some(1.0),
+        (_, Effect::Delays) => (probe.passed() && probe.took_long()).then_some(1.0),
         (Crossing::Sure | Crossing::Maybe, _) if !looks_like_loss => None,
         (_, Effect::DropsSome) => Some(0.5),
-        (_, Effect::Drops | Effect::DropsAtTimes) => Some(1.0),
+        (_, Effect::Drops | Effect::DropsAtTimes | Effect::Degrades) => Some(1.0),
     };
     let ways =
         breaks.iter().flat_map(|broken| path.crossings(&broken.hop, broken.flows).map(|way| (way, broken.effect)));

@@ -81,7 +81,7 @@ fn hide_behind<'a>(view: &View<'a>, causes: &mut [Cause<'a>], symptom: &Cause<'a
     let mut explaining: Vec<&mut Cause> =
         causes.iter_mut().filter(|cause| could_explain(view, cause, symptom)).collect();
     let is_explained = |probe| explaining.iter().any(|cause| cause.stands_for(probe));
-    if explaining.is_empty() || !symptom.shown_by.failing().iter().all(is_explained) {
+    if explaining.is_empty() || !symptom.shown_by.failing().and(&symptom.shown_by.slow()).iter().all(is_explained) {
         return false;
     }
     for cause in &mut explaining {

@@ -12,6 +12,15 @@ pub fn span(duration: Duration) -> String {
     humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
 }
 
+/// Such as "0.3 ms", "42 ms" or "1.5 s".
+pub fn round_trip(micros: u64) -> String {
+    match micros {
+        ..9_950 => format!("{:.1} ms", micros.max(100) as f64 / 1e3),
+        9_950..999_500 => format!("{:.0} ms", micros as f64 / 1e3),
+        _ => format!("{:.1} s", micros as f64 / 1e6),
+    }
+}
+
 /// Text from elsewhere, cut to a length that a report can carry.
 pub fn excerpt(text: &str) -> String {
     const MOST_CHARACTERS: usize = 400;

@@ -57,6 +57,11 @@ impl<'a> Probes<'a> {
         self.filter(|probe| !probe.passed())
     }
 
+    /// The mesh's echoes that have been much slower than usual for a while.
+    pub fn slow(&self) -> Self {
+        self.filter(|probe| probe.slowness().is_some())
+    }
+
     /// Those that lost every try.
     pub fn dead(&self) -> Self {
         self.filter(ProbeResult::all_failed)

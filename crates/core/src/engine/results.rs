@@ -129,6 +129,8 @@ impl Results {
             learnt: attempts.iter().find_map(|attempt| attempt.learnt.clone()),
             micros: attempts.iter().filter(|attempt| attempt.failure.is_none()).map(|attempt| attempt.micros).min(),
             failing_since: (tally.failed > 0).then(|| failing_since.filter(|_| !has_new_limit).unwrap_or(at)),
+            usual_micros: None,
+            delay: None,
             ever_passed,
             last_passed: last_passed.filter(|_| tally.failed > 0),
             lost_in_a_row: if some_passed { 0 } else { lost_before.saturating_add(tally.sent) },

@@ -6,6 +6,7 @@
 mod advice;
 mod cluster;
 mod cni;
+mod delay;
 mod derived;
 mod diagnosis_settings;
 mod family;
@@ -36,6 +37,7 @@ mod workloads;
 pub use advice::*;
 pub use cluster::*;
 pub use cni::*;
+pub use delay::*;
 pub use derived::bridge_netfilter_key;
 pub use diagnosis_settings::*;
 pub use family::*;

@@ -72,6 +72,10 @@ pub enum Effect {
     DropsSome,
     /// Every probe fails, whether by silence or by a wrong answer.
     Spoils,
+    /// Packets arrive, but late.
+    Delays,
+    /// Packets are late, and any share of them is lost, as in a full queue.
+    Degrades,
 }
 
 /// A finding's claim: at this hop, these flows suffer in this way. What the finding explains follows from it.
@@ -89,6 +93,12 @@ impl Break {
     /// The claim, whatever the evidence for it.
     pub fn harm(&self) -> (&Hop, Flows, Effect) {
         (&self.hop, self.flows, self.effect)
+    }
+}
+
+impl Effect {
+    pub fn delays(self) -> bool {
+        matches!(self, Self::Delays | Self::Degrades)
     }
 }
 

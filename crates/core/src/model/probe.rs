@@ -7,7 +7,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
-use super::{Family, Message, Name, ProbeKind, TenantName, Uptime};
+use super::{Delay, Family, Message, Name, ProbeKind, TenantName, Uptime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -175,6 +175,12 @@ pub struct ProbeResult {
     pub learnt: Option<Learnt>,
     /// The quickest try that passed.
     pub micros: Option<u64>,
+    /// What one round trip to its node usually takes, where the mesh has measured that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usual_micros: Option<u64>,
+    /// Only the mesh's echoes have one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delay: Option<Delay>,
     /// Since when every run has had a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failing_since: Option<Uptime>,

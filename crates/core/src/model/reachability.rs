@@ -7,6 +7,7 @@ pub enum Reachability {
     Works,
     /// Its probes fail, and no finding says that this matters.
     Unconfirmed,
+    Slow,
     Lossy,
     LargeLost,
     PodsLost,
@@ -18,9 +19,9 @@ impl Reachability {
         self > Self::Unconfirmed
     }
 
-    /// Whether a fault that does this would also be seen as `other`.
+    /// Whether a fault that does this would also be seen as `other`. A queue delays packets before it drops any.
     pub fn includes(self, other: Self) -> bool {
-        self == other || (self, other) == (Self::Lost, Self::PodsLost)
+        self == other || matches!((self, other), (Self::Lost, Self::PodsLost) | (Self::Lossy, Self::Slow))
     }
 
     /// A node that is silent and one whose pods are silent are often the same fault, seen earlier or later.

@@ -43,6 +43,7 @@ pub mod node_address_duplicate;
 pub mod node_address_family_missing;
 pub mod node_isolated;
 pub mod packet_loss;
+pub mod path_slow;
 pub mod peer_node_unreachable;
 pub mod peer_pods_unreachable;
 pub mod pod_address_duplicate;
@@ -123,6 +124,7 @@ pub(super) static ALL: &[&Definition] = &[
     &node_address_family_missing::FINDING,
     &node_isolated::FINDING,
     &packet_loss::FINDING,
+    &path_slow::FINDING,
     &peer_node_unreachable::FINDING,
     &peer_pods_unreachable::FINDING,
     &pod_address_duplicate::FINDING,
