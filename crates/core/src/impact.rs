@@ -39,12 +39,16 @@ impl<'a> Impact<'a> {
 
     /// Whether a connection that meets it fails.
     pub fn blocks(&self) -> bool {
-        self.finding.severity == Severity::Critical || self.extent() == Extent::Total
+        match self.extent() {
+            Extent::BySeverity | Extent::Partial => self.finding.severity == Severity::Critical,
+            Extent::Total => true,
+            Extent::Delay => false,
+        }
     }
 
     /// Whether a connection can open and still suffer from it.
     pub fn is_partial(&self) -> bool {
-        self.extent() == Extent::Partial
+        matches!(self.extent(), Extent::Partial | Extent::Delay)
     }
 
     pub fn on_connection(&self, connection: &Connection) -> Option<Certainty> {

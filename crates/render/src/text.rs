@@ -224,14 +224,21 @@ fn family_line(family: &FamilyReport) -> String {
 
 /// The time that a probe took, or what went wrong.
 pub fn probe_outcome(probe: &ProbeReport) -> String {
+    let time = |seconds: f64| format!("{:.1} ms", seconds * 1000.0);
+    if let Some(slow) = probe.slow {
+        let usual = slow.usual_seconds.map(|usual| format!(", usually {}", time(usual))).unwrap_or_default();
+        let missed = if probe.failed > 0 { format!(" ({} of {} failed)", probe.failed, probe.sent) } else { String::new() };
+        return format!("{:.0} ms{usual}{missed}", slow.seconds * 1000.0);
+    }
     if probe.failed == 0 {
-        return probe.seconds.map_or("ok".into(), |seconds| format!("{:.1} ms", seconds * 1000.0));
+        return probe.seconds.map_or("ok".into(), time);
     }
     format!("{} ({} of {})", probe.error.as_deref().unwrap_or("fails"), probe.failed, probe.sent)
 }
 
 fn probe_line(probe: &ProbeReport) -> String {
     let mark = match probe.failed {
+        _ if probe.slow.is_some() => "SLOW",
         0 => "ok",
         _ if probe.informational => "info",
         _ => "FAIL",

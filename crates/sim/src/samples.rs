@@ -69,6 +69,7 @@ pub fn probe(kind: ProbeKind, vantage: Vantage, failed: u32) -> ProbeReport {
         seconds: (failed == 0).then_some(0.0004),
         age_seconds: 0,
         informational: false,
+        slow: None,
     }
 }
 

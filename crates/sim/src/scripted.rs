@@ -16,6 +16,9 @@ use super::fixture::{self, present};
 /// How the network treats a probe: the reason for which it fails, and in how many of every 8 tries.
 type Treatment = Rc<dyn Fn(&ProbeId) -> Option<(Reason, u32)>>;
 
+/// The milliseconds that the network adds to a try of a probe.
+type Lag = Rc<dyn Fn(&ProbeId) -> u64>;
+
 #[derive(Clone)]
 pub struct Script {
     /// What the sources show. Its probes and history are not used.
@@ -34,6 +37,7 @@ pub struct Script {
     /// How many tries each probe has sent.
     pub sent: BTreeMap<ProbeId, u32>,
     treatments: Vec<Treatment>,
+    lags: Vec<Lag>,
     /// Each probe's tries since the last treatment was added, of which the first of every 8 are the lost ones.
     treated: BTreeMap<ProbeId, u32>,
 }
@@ -60,7 +64,14 @@ impl World for Script {
         let one = |_| {
             *sent += 1;
             let lost = loss.filter(|(_, of_eight)| (*sent - 1) % 8 < *of_eight);
-            attempt(lost.map_or(Ok(learnt.clone()), |(reason, _)| Err(reason)), request)
+            let mut one = attempt(lost.map_or(Ok(learnt.clone()), |(reason, _)| Err(reason)), request);
+            if lost.is_none() {
+                one.micros += self.lags.iter().map(|lag| lag(id) * 1000).sum::<u64>();
+            }
+            match one.micros > request.timeout_ms * 1000 && !request.action.listens_on() {
+                true => attempt(Err(Reason::Timeout), request),
+                false => one,
+            }
         };
         let mut attempts: Vec<Attempt> = (0..request.tries).map(one).collect();
         for passing in attempts.iter_mut().filter(|attempt| attempt.failure.is_none()) {
@@ -103,6 +114,7 @@ impl Scripted {
             size_limit: None,
             sent: BTreeMap::new(),
             treatments: Vec::new(),
+            lags: Vec::new(),
             treated: BTreeMap::new(),
         };
         change(&mut script);
@@ -159,7 +171,17 @@ impl Scripted {
         self.world.treatments.push(Rc::new(move |id| which(id).then_some((reason, of_eight))));
     }
 
+    pub fn delay(&mut self, milliseconds: u64, which: impl Fn(&ProbeId) -> bool + 'static) {
+        self.delay_by(move |id| if which(id) { milliseconds } else { 0 });
+    }
+
+    /// `milliseconds` is asked for each try.
+    pub fn delay_by(&mut self, milliseconds: impl Fn(&ProbeId) -> u64 + 'static) {
+        self.world.lags.push(Rc::new(milliseconds));
+    }
+
     pub fn mend(&mut self) {
+        self.world.lags.clear();
         self.world.treatments.clear();
     }
 

@@ -14,7 +14,7 @@ fn is_dead(probe: &ProbeReport) -> bool {
 pub fn mesh_probes(probes: &[ProbeReport]) -> Vec<ProbeReport> {
     let mut seen = BTreeSet::new();
     let of_mesh = probes.iter().filter(|probe| probe.probe == Peer || (probe.probe == PeerMtu && is_dead(probe)));
-    let distinct = of_mesh.filter(|probe| seen.insert((&probe.node, probe.probe, probe.vantage, is_dead(probe))));
+    let distinct = of_mesh.filter(|probe| seen.insert((&probe.node, probe.probe, probe.vantage, is_dead(probe), probe.slow.is_some())));
     distinct.map(|probe| ProbeReport { target: String::new(), error: None, ..probe.clone() }).collect()
 }
 
@@ -36,6 +36,7 @@ fn to(report: &Report, peer: &str) -> Reachability {
         (Reachability::PodsLost, from(Vantage::Pod).any(is_dead)),
         (Reachability::LargeLost, probes(PeerMtu).any(is_dead)),
         (Reachability::Lossy, true),
+        (Reachability::Slow, probes(Peer).any(|probe| probe.slow.is_some())),
     ];
     // Many networks filter the mesh's port between hosts, so pods have the last word.
     let main = if from(Vantage::Pod).next().is_some() { Vantage::Pod } else { Vantage::Host };

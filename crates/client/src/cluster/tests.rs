@@ -1,7 +1,7 @@
 //! Joining what nodes say into causes.
 
 use nodenet_core::model::ProbeKind::{Peer, PeerMtu};
-use nodenet_core::model::{Break, Finding, Flows, Hop, Node, ProbeReport, Report, Severity, Status, Vantage};
+use nodenet_core::model::{Break, Finding, Flows, Hop, Node, ProbeReport, Report, Severity, SlowReport, Status, Vantage};
 use nodenet_render::style;
 use nodenet_sim::samples;
 
@@ -235,4 +235,47 @@ fn agents_that_show_no_probes_still_give_a_cut_between_zones() {
 fn a_suspect_stays_apart_from_a_bad_pair_beside_it() {
     let summary = Cluster::of("a1 a2 a3 a4").complain("a1 a2 a3", PODS, "a4").complain("a1", PODS, "a2").summary();
     assert!(matches!(&summary.causes[..], [it, pair] if it.suspects.contains("a4") && pair.suspects.is_empty()));
+}
+
+const SLOW: &str = "path-slow";
+
+impl Cluster {
+    /// `node` finds these peers slow, and says so of `subject`.
+    fn waits(mut self, node: &str, peers: &str, subject: &str) -> Self {
+        let probes = self.report(node).as_mut().unwrap().probes.iter_mut();
+        for probe in probes.filter(|probe| peers.split(' ').any(|peer| probe.node.as_deref() == Some(peer))) {
+            probe.slow = Some(SlowReport { seconds: 0.3, usual_seconds: Some(0.0002) });
+        }
+        self.finds(node, symptom(SLOW, subject));
+        self
+    }
+
+    fn with_a3_slow() -> Self {
+        Self::of("a1 a2 a3").waits("a1", "a3", "a3").waits("a2", "a3", "a3")
+    }
+}
+
+#[test]
+fn a_slow_node_is_one_cause_and_slow_in_the_grid() {
+    let summary = Cluster::with_a3_slow().waits("a3", "a1 a2", "").summary();
+    assert_eq!(ids(&summary), [SLOW]);
+    says(&summary, "path-slow: 1 node (a3)");
+    says(&summary, "        a1    a2    a3\n  a1     -    ok  slow\n  a2    ok     -  slow\n  a3  slow  slow     -\n");
+    says(&Cluster::with_a3_slow().summary(), "The fault is at a3 or on the way there");
+}
+
+#[test]
+fn a_node_that_is_slow_and_lossy_is_one_cause() {
+    let mut cluster = Cluster::with_a3_slow();
+    ["a1", "a2"].into_iter().for_each(|node| cluster.finds(node, symptom("packet-loss", "a3")));
+    assert_eq!(cluster.summary().causes.len(), 1);
+}
+
+#[test]
+fn a_slow_link_between_zones_is_one_cause() {
+    let cluster = Cluster::of("a1 a2 b1 b2").waits("a1", "b1 b2", "").waits("a2", "b1 b2", "");
+    let summary = cluster.waits("b1", "a1 a2", "").waits("b2", "a1 a2", "").summary();
+    assert_eq!(ids(&summary), [SLOW]);
+    says(&summary, "Round trips are slower than usual between zone a and zone b");
+    says(&summary, "slow 4/4");
 }

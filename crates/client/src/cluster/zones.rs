@@ -12,15 +12,17 @@ pub fn describe(cut: &Cut, node: &str, example: &Finding) -> Finding {
         _ => "the routes, peering and firewall rules",
     };
     let Cut { across, within, .. } = cut;
+    let fail = if cut.class == Reachability::Slow { "are slow" } else { "fail" };
     let figures = if cut.is_probed {
         vec![
-            format!("across the zones, {} of the {} node-to-node paths that are probed fail", across.bad, across.all),
-            format!("within them, {} of {} fail", within.bad, within.all),
+            format!("across the zones, {} of the {} node-to-node paths that are probed {fail}", across.bad, across.all),
+            format!("within them, {} of {} {fail}", within.bad, within.all),
             format!("on {node}: {}", example.summary),
         ]
     } else {
+        let fail = if cut.class == Reachability::Slow { "be slow" } else { "fail" };
         vec![format!(
-            "{} node-to-node paths are reported to fail across the zones, and {} within them",
+            "{} node-to-node paths are reported to {fail} across the zones, and {} within them",
             across.bad, within.bad
         )]
     };

@@ -20,6 +20,10 @@ pub fn harm_to_peers(finding: &Finding) -> Option<Reachability> {
             finding.breaks.iter().filter(is_sure).filter_map(harm_of).max()
         }
     };
+    // A full queue may have been taken for an outage here, and is still only a full queue to its peers.
+    if own.is_some() && finding.breaks.iter().any(|broken| broken.effect.delays()) {
+        return own;
+    }
     let hidden = finding.explains.iter().filter_map(|id| match role_of(id) {
         PeerRole::Sees(harm) | PeerRole::Causes(harm) => Some(harm),
         PeerRole::None | PeerRole::SuffersFrom(_) => None,

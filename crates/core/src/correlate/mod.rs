@@ -80,6 +80,7 @@ pub fn correlate(findings: &[TimedFinding], topology: &Topology) -> Vec<Fault> {
     suspects::join_by_suspect(&mut entries, &mut groups, topology);
     repeats::join_alike(&entries, &mut groups);
     repeats::join_mutual(&entries, &mut groups);
+    repeats::join_slow_to_lossy(&entries, &mut groups);
 
     let mut by_group: BTreeMap<usize, Vec<&Entry>> = BTreeMap::new();
     entries.iter().for_each(|entry| by_group.entry(groups.of(entry.index)).or_default().push(entry));

@@ -7,7 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use super::entry::{ByNode, Entry};
 use super::groups::Groups;
 use super::time::{SLACK, distance, lasts_until};
-use crate::model::Scope;
+use crate::diagnose::PeerRole;
+use crate::model::{Reachability, Scope};
 
 /// The same fault of their own on two nodes is one if it began this close together, as in a rollout.
 const TOGETHER: SignedDuration = SignedDuration::from_mins(5);
@@ -44,6 +45,16 @@ pub fn join_mutual(entries: &[Entry], groups: &mut Groups) {
         };
         for other in complaints.during(entry, entry.subject()).filter(answers) {
             groups.join(other.index, entry.index);
+        }
+    }
+}
+
+/// A way that is both slow and lossy has one full queue on it.
+pub fn join_slow_to_lossy(entries: &[Entry], groups: &mut Groups) {
+    let lossy = ByNode::of(entries, |entry| matches!(entry.role, PeerRole::Sees(Reachability::Lossy)));
+    for slow in entries.iter().filter(|entry| matches!(entry.role, PeerRole::Sees(Reachability::Slow))) {
+        for other in lossy.during(slow, slow.node).filter(|other| other.subject() == slow.subject()) {
+            groups.join(other.index, slow.index);
         }
     }
 }

@@ -7,7 +7,7 @@ use super::life_cycle::Presence;
 use super::view::View;
 use super::{families, firewall, next_steps, pending, phrases, status};
 use crate::analysis::{ipam, path};
-use crate::model::{Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report};
+use crate::model::{Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report, SlowReport};
 
 pub fn report(view: &View, causes: &[Cause]) -> Report {
     let findings = findings(view, causes, false);
@@ -130,5 +130,9 @@ fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
         seconds: probe.micros.map(|micros| micros as f64 / 1e6),
         age_seconds: view.age(probe.at).as_secs(),
         informational: probe.id.kind.is_informational() || air_gapped,
+        slow: probe.slowness().map(|delay| SlowReport {
+            seconds: delay.micros as f64 / 1e6,
+            usual_seconds: probe.usual_micros.map(|micros| micros as f64 / 1e6),
+        }),
     }
 }

@@ -122,6 +122,8 @@ pub(crate) enum Extent {
     Partial,
     /// The connection fails even where the finding is a warning for the node, as when one peer of many is lost.
     Total,
+    /// The connection opens, and is slow, however severe the finding is.
+    Delay,
 }
 
 impl Definition {

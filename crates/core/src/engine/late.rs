@@ -19,6 +19,7 @@ pub fn still_recent(last: &ProbeResult, now: Uptime) -> (Option<LateAnswer>, Opt
 
 impl Engine {
     pub(super) fn answered_late(&mut self, now: Uptime, id: &ProbeId, launched: Uptime, answer: &Attempt) {
+        self.delays.record(id, launched, std::slice::from_ref(answer));
         let timeout = timeout_of(id, self.probe_timeout);
         let Some(result) = self.results.last_mut(id) else { return };
         let was_held = answer.failure.is_none() && Duration::from_micros(answer.micros) <= timeout;

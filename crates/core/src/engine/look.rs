@@ -147,8 +147,9 @@ impl Engine {
             || history.starting == Some(true)
             || history.onsets.iter().any(|onset| onset.stage.is_restored());
         for planned in &self.plan {
+            let to_time_it = self.delays.tries(&planned.id).filter(|_| matches!(turn, Turn::Round(_)));
             if !self.in_flight.contains(&planned.id)
-                && let Some(tries) = efforts.tries(planned, self.results.last(&planned.id), turn, eager, now.uptime)
+                && let Some(tries) = efforts.tries(planned, self.results.last(&planned.id), turn, eager, now.uptime).max(to_time_it)
             {
                 actions.push(self.in_flight.launch(planned, tries, self.probe_timeout, now.uptime));
             }
@@ -165,6 +166,7 @@ impl Engine {
         if let Some(limit) = plan::max_latency(&self.snapshot, &id).filter(|_| !attempts.is_empty()) {
             self.results.last_mut(&id).into_iter().for_each(|result| result.judge_latency(limit));
         }
+        self.delays.record(&id, began, attempts);
         if changed && matches!(self.phase, Phase::Idle) {
             if is_aside {
                 // The next plan may want a probe to compare it with.
@@ -241,6 +243,7 @@ impl Engine {
         let is_awaited =
             |planned: &&Planned| planned.cadence != Cadence::InTrouble && self.results.last(&planned.id).is_none();
         snapshot.history.awaited = self.plan.iter().filter(is_awaited).map(|planned| planned.id.clone()).collect();
+        self.delays.judge(snapshot);
         diagnose::remember(snapshot);
         let is_fine = |probe: &ProbeResult| probe.passed() || probe.id.kind.is_informational();
         if snapshot.mode().is_one_shot() && self.schedule.is_first_look() && !snapshot.probes.iter().all(is_fine) {
@@ -262,7 +265,7 @@ impl Engine {
         }
         if !snapshot.mode().is_one_shot() {
             self.announcer.announce(&diagnosis.report, &mut snapshot.history.timeline, now, actions);
-            actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, now.uptime));
+            actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, &self.delays.baselines, now.uptime));
         }
         diagnosis.report.timeline.clone_from(&snapshot.history.timeline);
         actions.extend(self.inspecting.job(snapshot, &self.plan, diagnosis.trace_needs).map(Action::Inspect));
@@ -272,7 +275,8 @@ impl Engine {
     }
 
     fn queries(&self) -> ApiQueries {
-        let mut failing: BTreeMap<IpAddr, Uptime> = BTreeMap::new();
+        // A slow peer stays in view, as one that fails does.
+        let mut failing: BTreeMap<IpAddr, Uptime> = self.delays.slow().collect();
         for probe in self.snapshot.probes.iter().filter(|probe| probe.id.kind.traits().may_leave && probe.all_failed())
         {
             if let (Some(ip), Some(since)) = (probe.ip(), probe.failing_since) {

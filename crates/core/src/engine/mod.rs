@@ -2,7 +2,9 @@
 //! reads no clock, so the agent and the simulator drive the very same code.
 
 mod announcer;
+mod baselines;
 mod census;
+mod delays;
 mod effort;
 mod in_flight;
 mod inspecting;
@@ -21,6 +23,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use announcer::Announcer;
+use delays::Delays;
 use in_flight::InFlight;
 use inspecting::Inspecting;
 pub use inspecting::InspectorJob;
@@ -129,6 +132,7 @@ pub struct Engine {
     plan: Vec<Planned>,
     in_flight: InFlight,
     results: Results,
+    delays: Delays,
     announcer: Announcer,
     saver: Saver,
     inspecting: Inspecting,
@@ -151,14 +155,15 @@ impl Engine {
         snapshot.history.one_shot = config.one_shot.is_some();
         snapshot.location = config.one_shot;
         snapshot.history.starting = Some(!snapshot.mode().is_one_shot());
-        let worked = saving::restore(&mut snapshot.history, saved, now);
+        let mut delays = Delays::new(config.interval, config.probe_timeout);
+        let worked = saving::restore(&mut snapshot.history, &mut delays.baselines, saved, now);
         let results = Results::new(worked);
         let mut announcer = Announcer::default();
         announcer.resume(&snapshot);
         Self {
             probe_timeout: config.probe_timeout,
             announcer,
-            saver: Saver::new(&snapshot.history, &results.worked),
+            saver: Saver::new(&snapshot.history, &results.worked, &delays.baselines),
             snapshot,
             inspecting: Inspecting::new(config.interval),
             phase: Phase::Idle,
@@ -172,6 +177,7 @@ impl Engine {
             plan: Vec::new(),
             in_flight: InFlight::default(),
             results,
+            delays,
             host_changed: false,
             wants_pod_list: false,
             last_sweep: None,
@@ -198,7 +204,7 @@ impl Engine {
                 self.schedule.ask(now.uptime, Look::News);
             }
             Input::Restored(saved) => {
-                self.results.recall(saving::restore(&mut self.snapshot.history, *saved, now));
+                self.results.recall(saving::restore(&mut self.snapshot.history, &mut self.delays.baselines, *saved, now));
                 self.announcer.resume(&self.snapshot);
                 self.saver = Saver::default();
                 self.schedule.ask(now.uptime, Look::News);

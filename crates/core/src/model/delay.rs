@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeResult, Uptime};
+use super::{Family, Name, ProbeResult, Uptime, Vantage};
 
 /// The least added delay that a workload would feel. Nothing quicker than this is ever slow.
 pub const DELAY_FLOOR: Duration = Duration::from_millis(20);
@@ -34,6 +35,43 @@ pub enum Yardstick {
     OwnPast,
     /// The other nodes in the same zone as the far end.
     SameZone,
+    /// No usual time is known, and the probe's timeout stands in for it.
+    Timeout,
+}
+
+/// What one kind of round trip to one node usually takes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Baseline {
+    #[serde(flatten)]
+    pub way: Way,
+    #[serde(flatten)]
+    pub ends: Ends,
+    /// Three tries in four are answered within this time.
+    pub micros: u64,
+    pub yardstick: Yardstick,
+    /// Brought up to date once an hour.
+    pub seen: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slow_since: Option<Timestamp>,
+    /// It was slow for so long that this became its usual time, so it is no longer compared with its zone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub accepted: bool,
+}
+
+/// From pod to pod, or from host to host.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Way {
+    pub node: Name,
+    pub vantage: Vantage,
+    pub family: Family,
+}
+
+/// Where this node and the other one are, and when the other was created.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ends {
+    pub own_zone: Option<Name>,
+    pub zone: Option<Name>,
+    pub created: Option<Timestamp>,
 }
 
 impl ProbeResult {

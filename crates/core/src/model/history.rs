@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Advice, Break, Check, Family, FirewallRule, Message, Name, PathHop, ProbeId, ProbeKind, ProvenConfig,
+    Advice, Baseline, Break, Check, Family, FirewallRule, Message, Name, PathHop, ProbeId, ProbeKind, ProvenConfig,
     RoutingHistory, Severity, Stage, Uptime, Vantage,
 };
 
@@ -191,6 +191,8 @@ pub struct SavedState {
     pub default_route_carried_pods: BTreeSet<Family>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fitting_uplink_mtu: Option<u32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub baselines: Vec<Baseline>,
     /// The open findings.
     pub onsets: Vec<Onset>,
     pub timeline: Vec<TimelineEntry>,

@@ -339,4 +339,14 @@ pub struct ProbeReport {
     pub age_seconds: u64,
     /// Failing is normal on some healthy clusters: no kube-proxy, no outside names.
     pub informational: bool,
+    /// For an echo of the mesh that has been much slower than usual for a while.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slow: Option<SlowReport>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct SlowReport {
+    pub seconds: f64,
+    /// Absent where none is known, and answers come after the timeout.
+    pub usual_seconds: Option<f64>,
 }

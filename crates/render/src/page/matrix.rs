@@ -16,6 +16,7 @@ const RECENT_SECONDS: u64 = 10;
 enum Outcome {
     Failed,
     SomeLost,
+    Slow,
     /// It passed, but before a critical finding began, so it says nothing of now.
     Outdated,
     /// It failed, as it does on some healthy clusters.
@@ -30,6 +31,7 @@ struct Judged<'a> {
 
 fn judge(probe: &ProbeReport, outage_age: Option<u64>) -> Judged<'_> {
     let outcome = match probe.failed {
+        _ if probe.slow.is_some() => Outcome::Slow,
         0 if outage_age.is_some_and(|age| probe.age_seconds > age) => Outcome::Outdated,
         0 => Outcome::Passed,
         _ if probe.informational => Outcome::Harmless,
@@ -71,7 +73,7 @@ pub fn render(report: &Report) -> Markup {
                         }
                     }
                 }
-                p.quiet { "✓ passed · ▲ some tries lost · ✕ failed · ? not tried since the fault began · – failed, which is no fault by itself" }
+                p.quiet { "✓ passed · ▲ slow, or some tries lost · ✕ failed · ? not tried since the fault began · – failed, which is no fault by itself" }
             }
         }
     }
@@ -110,7 +112,7 @@ fn result(Judged { probe, outcome }: &Judged) -> Markup {
     let status = match outcome {
         Outcome::Outdated => return state(Status::Unknown, &format!("{protocol} passed {age}, before the fault")),
         Outcome::Failed => Status::Failing,
-        Outcome::SomeLost => Status::Degraded,
+        Outcome::SomeLost | Outcome::Slow => Status::Degraded,
         Outcome::Harmless => Status::NotApplicable,
         Outcome::Passed => Status::Healthy,
     };
@@ -120,6 +122,7 @@ fn result(Judged { probe, outcome }: &Judged) -> Markup {
 
 #[cfg(test)]
 mod tests {
+    use nodenet_core::model::SlowReport;
     use nodenet_sim::samples;
 
     use super::*;
@@ -134,6 +137,15 @@ mod tests {
         assert!(shown(samples::healthy()).contains("✓ UDP 0.4 ms, 40 s ago"));
         let failing = shown(samples::failing());
         assert!(failing.contains("? UDP passed 40 s ago, before the fault") && failing.contains("✓ UDP 0.4 ms<"));
+    }
+
+    #[test]
+    fn a_slow_probe_has_no_tick_and_gives_its_usual_time() {
+        let mut report = samples::healthy();
+        let slow = Some(SlowReport { seconds: 0.3, usual_seconds: Some(0.0002) });
+        report.probes.push(ProbeReport { slow, ..samples::probe(ProbeKind::Peer, Vantage::Pod, 0) });
+        let page = render(&report).into_string();
+        assert!(page.find("▲ UDP 300 ms, usually 0.2 ms").unwrap() < page.find("✓ UDP").unwrap());
     }
 
     #[test]

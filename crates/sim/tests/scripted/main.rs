@@ -3,6 +3,7 @@
 mod any_failure;
 mod budgets;
 mod causes;
+mod delay;
 mod hiding;
 mod inspector;
 mod ipams;

@@ -1,6 +1,7 @@
 //! The faults, by the check that they upset. Most are caused on cp, which hosts no DNS replica.
 
 mod api;
+pub mod delay;
 mod dns;
 mod dualstack;
 mod engine;
@@ -36,6 +37,7 @@ pub fn all() -> Vec<Fault> {
         pool::all,
         dualstack::all,
         peers::all,
+        delay::all,
         routing::all,
         overlays::all,
         next_pod::all,

@@ -14,7 +14,7 @@ pub static FINDING: Definition = Definition {
     // A round, in which the paths that were a little behind the first can catch up.
     hold: Duration::from_secs(4),
     raise,
-    extent: Extent::Partial,
+    extent: Extent::Delay,
     ..Definition::named("path-slow")
 };
 
@@ -36,7 +36,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 onset.id == FINDING.id && onset.subject == subject && onset.stage.is_open()
             });
             // Paths recover one by one, and those that are left must not open a finding of their own.
-            let goes_on = |probe: &ProbeResult| probe.slowness().is_some_and(|delay| is_open || delay.last == probe.at);
+            let goes_on = |probe: &ProbeResult| probe.slowness().is_some_and(|delay| is_open || delay.last == probe.at || is_overdue(probe));
             if place.probes.iter().any(goes_on) {
                 suspicions.extend(suspicion(view, family, subject, place));
             }
@@ -75,6 +75,11 @@ fn locate<'a>(view: &View<'a>, family: Family) -> BTreeMap<&'a str, Place<'a>> {
     places
 }
 
+/// The answers to its latest run are most likely still on their way.
+fn is_overdue(probe: &ProbeResult) -> bool {
+    !probe.passed() && probe.answered_late().is_some()
+}
+
 fn is_quick(probe: &ProbeResult) -> bool {
     probe.passed() && probe.usual_micros.is_some() && probe.delay.is_none_or(|it| !it.lasting && it.slow * 8 < it.answered)
 }
@@ -111,22 +116,25 @@ fn suspicion<'a>(view: &View<'a>, family: Family, subject: &str, place: Place<'a
         "" => (format!("this node and {}", list(&nodes, 3)), " The delay is on this node's side."),
         node => (format!("this node and {node}"), ""),
     };
-    let summary = format!(
-        "Round trips between {ends} take {}, where {} is usual{}.{verdict}",
-        round_trip(delay.micros),
-        round_trip(delay.usual_micros),
-        only(view, family, &probes),
-    );
+    let usual = match delay.yardstick {
+        Yardstick::Timeout => "longer than the probes wait".to_owned(),
+        _ => format!("where {} is usual", round_trip(delay.usual_micros)),
+    };
+    let (time, only) = (round_trip(delay.micros), only(view, family, &probes));
+    let summary = format!("Round trips between {ends} take {time}, {usual}{only}.{verdict}");
+    // Past the timeout, probes that do not listen for late answers fail as if their packets were lost.
+    let is_late = ranked.iter().any(|(_, delay)| delay.late * 2 >= delay.answered);
+    let effect = if is_late { Effect::Degrades } else { Effect::Delays };
     let others = view.probes.of(&[Peer]).family(family).filter(is_quick).nodes();
     let others: Vec<&str> = others.difference(&nodes).copied().collect();
     let unaffected = (!others.is_empty()).then(|| format!("round trips to {} are as usual", list(others, 3)));
-    let suspicion = Suspicion::warning(summary)
+    let suspicion = Suspicion::critical_if(is_late && subject.is_empty(), summary)
         .family(family)
         .subject(subject)
         .facts(ranked.iter().take(MOST_QUOTED).map(|(probe, delay)| quote(probe, delay)).chain(unaffected).map(Fact::Probe))
         .next_steps(advice(example, is_here, is_zonal))
         .shown_by(probes.slow())
-        .suspects(candidates.into_iter().map(|candidate| candidate.hop.has(Effect::Delays, candidate.flows)));
+        .suspects(candidates.into_iter().map(|candidate| candidate.hop.has(effect, candidate.flows)));
     Some(suspicion)
 }
 
@@ -156,6 +164,7 @@ fn quote(probe: &ProbeResult, delay: &Delay) -> String {
     let usual = match delay.yardstick {
         Yardstick::OwnPast => "it used to take",
         Yardstick::SameZone => "other nodes in its zone take",
+        Yardstick::Timeout => "the timeout is",
     };
     format!(
         "{} ({to} on {}) answered {} of the last {} tries from {from} in about {}; {usual} {}",
