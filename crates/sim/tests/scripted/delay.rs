@@ -23,7 +23,7 @@ fn set_peers(agent: &mut Scripted, peers: &str) {
     let peer = |name: &str| {
         let number = 20 + name[1..].parse::<u8>().unwrap();
         let node = Node { zone: has_zones.then(|| name[..1].into()), ..node(name, number) };
-        Peer { node, canary_addresses: pod_addresses(number, 3) }
+        nodenet_core::model::Peer { node, canary_addresses: pod_addresses(number, 3) }
     };
     agent.sources().cluster.peers = Observed::Present(peers.split(' ').map(peer).collect());
 }
@@ -87,7 +87,7 @@ fn one_slow_node_is_named_with_both_times() {
     assert_eq!(finding.summary, "Round trips between this node and a2 take 300 ms, where 0.4 ms is usual.");
     assert_eq!((&*finding.subject, &*finding.family, finding.severity), ("a2", "", Severity::Warning));
     assert!(finding.breaks.iter().all(|broken| broken.hop == Hop::Network(Machine::node("a2"))));
-    assert!(agent.report.probes.iter().all(|it| it.slow.is_some() == (it.probe == Peer && it.node == Some("a2".into()))));
+    assert!(agent.report.probes.iter().all(|it| it.slow.is_some() == (it.probe == ProbeKind::Peer && it.node == Some("a2".into()))));
     clears(&mut agent);
 }
 
