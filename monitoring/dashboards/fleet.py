@@ -48,6 +48,21 @@ def places() -> table.Panel:
     return sorted_by(panel, "level", descending=False)
 
 
+def slowest_nodes() -> table.Panel:
+    def tries(series: str, extra: str = "") -> str:
+        metric = f'nodenet_probe_duration_seconds_{series}{{{JOB}, probe="peer"{extra}}}'
+        return f"sum by (node, vantage) (rate({metric}[$__rate_interval]))"
+
+    quick = tries("bucket", ', le="0.025"')
+    slowest = f"topk(15, 1 - {quick} / ({tries('count')} > 0))"
+    values = {"over 25 ms": slowest, "mean": f"{tries('sum')} / {tries('count')} and {slowest}"}
+    panel = listing("The 15 slowest round trips to peers", "no peer is probed", ["node", "vantage"], values)
+    column(panel, "over 25 ms", unit="percentunit", decimals=0)
+    column(panel, "mean", unit="s")
+    description = "Far zones are here too. `path-slow` says when a path is slower than it usually is."
+    return sorted_by(panel, "over 25 ms", descending=True).description(description)
+
+
 def fullest_pools() -> table.Panel:
     def figure(name: str) -> str:
         return f"max by (node, cidr) (nodenet_pool_{name}_addresses{{{JOB}}})"
@@ -92,6 +107,7 @@ def build() -> dashboard.Dashboard:
         .with_panel(latency("DNS latency", JOB, "dns_service"))
         .with_panel(latency("Service latency (the API's ClusterIP)", JOB, "api_service"))
         .with_panel(latency("Latency between nodes", JOB, "peer"))
+        .with_panel(slowest_nodes())
         .with_panel(fullest_pools())
         .with_panel(families())
         .with_panel(graph("Nodes by cause", "none", by_cause).no_value("no finding reported"))
