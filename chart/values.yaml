@@ -30,7 +30,7 @@ port: 9977
 interval: 5s
 probeTimeout: 1s
 kubeProxyPort: 10256
-# Ask the node's own nameservers from the canary, to see whether pods get out of the cluster.
+# Ask the node's own nameservers to see whether pods get out of the cluster, and whether the site is closed.
 probeEgress: true
 # Connect to a few of the node's host ports each minute, sending no data.
 probeHostPorts: true

@@ -61,7 +61,7 @@ pub struct Settings {
     /// kube-proxy's health port
     #[serde(with = "As::<Port>")]
     pub kube_proxy_port: u16,
-    /// Ask the node's own nameservers from the canary, to see whether pods get out of the cluster
+    /// Ask the node's own nameservers to see whether pods get out of the cluster, and whether the site is closed
     #[serde(with = "As::<Switch>")]
     pub probe_egress: bool,
     /// Connect to a few of this node's host ports each minute, sending no data

@@ -13,9 +13,9 @@ use super::kernel_time::{self, Departure};
 use super::{Outcome, connect, failure, io_failure, stopwatch};
 
 /// Above the 512 bytes that a server may send without EDNS, to be lenient.
-const LARGEST_DATAGRAM: usize = 1500;
+pub const LARGEST_DATAGRAM: usize = 1500;
 /// Stray datagrams that one try puts up with.
-const MOST_STRAYS: usize = 16;
+pub const MOST_STRAYS: usize = 16;
 
 pub async fn ask(
     server: SocketAddr,
@@ -66,16 +66,16 @@ pub fn query(name: &str, question: &Question) -> Result<Message, Failure> {
         Question::ZoneOf(address) => message(Name::from(*address), RecordType::PTR),
         Question::HasAddress(address) => message(parse_name(name)?, record_type(Family::of(*address))),
         Question::IsAbsent(family) => message(parse_name(name)?, record_type(*family)),
-        Question::Exists => message(parse_name(name)?, RecordType::A),
+        Question::Exists | Question::BothTypes { .. } => message(parse_name(name)?, RecordType::A),
         Question::Nameservers => message(parse_name(name)?, RecordType::NS),
     })
 }
 
-fn parse_name(name: &str) -> Result<Name, Failure> {
+pub fn parse_name(name: &str) -> Result<Name, Failure> {
     Name::from_ascii(name).map_err(|error| failure(Reason::Local, format!("{name} is not a DNS name: {error}")))
 }
 
-fn message(mut name: Name, kind: RecordType) -> Message {
+pub fn message(mut name: Name, kind: RecordType) -> Message {
     name.set_fqdn(true);
     let mut message = Message::query();
     message.metadata.recursion_desired = true;
@@ -83,7 +83,7 @@ fn message(mut name: Name, kind: RecordType) -> Message {
     message
 }
 
-fn encode(query: &Message) -> Result<Vec<u8>, Failure> {
+pub fn encode(query: &Message) -> Result<Vec<u8>, Failure> {
     query.to_vec().map_err(|error| failure(Reason::Local, error.to_string()))
 }
 
@@ -176,8 +176,16 @@ pub fn judge(reply: &Message, question: &Question) -> Outcome {
             (None, ResponseCode::ServFail | ResponseCode::Refused) => Err(code_failure(code)),
             (None, other) => Err(failure(Reason::Malformed, other.to_string())),
         },
-        (Question::Nameservers, ResponseCode::NoError | ResponseCode::NXDomain)
-        | (Question::Exists, ResponseCode::NoError) => Ok(None),
+        (Question::Nameservers, ResponseCode::NoError | ResponseCode::NXDomain) => {
+            let server = |record: &Record| {
+                let RData::NS(name) = &record.data else { return None };
+                let name = name.to_lowercase().to_ascii().trim_end_matches('.').to_owned();
+                // Some stubs refuse to ask for the address of a name with one label.
+                (name.contains('.') && !name.contains('\\')).then_some(name)
+            };
+            Ok(reply.answers.iter().filter_map(server).min().map(|name| Learnt::Name(name.into())))
+        }
+        (Question::Exists, ResponseCode::NoError) => Ok(None),
         (Question::HasAddress(expected), ResponseCode::NoError) => expect_only(&found, *expected),
         (Question::ZoneOf(_), ResponseCode::NoError) => {
             let zone = |record: &Record| {

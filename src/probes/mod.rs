@@ -1,6 +1,7 @@
 //! Sending probes. The agent and the canary run the same code, each from its own network.
 
 mod api_server;
+mod both_types;
 mod connect;
 pub mod dns;
 pub mod echo;
@@ -26,7 +27,7 @@ use futures_util::future::{BoxFuture, join_all};
 use futures_util::stream::{BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use nodenet_core::model::{Attempt, Failure, Learnt, Message, Protocol, Reason};
-use nodenet_core::request::{BURST, ProbeAction, Request};
+use nodenet_core::request::{BURST, ProbeAction, Question, Request};
 use stopwatch::{Stopwatch, within};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
@@ -105,6 +106,9 @@ impl Prober {
         let trust = || self.trust.lock().unwrap_or_else(PoisonError::into_inner).clone();
         // Boxed, so that a burst of small probes does not reserve the room of a TLS handshake for each.
         match action {
+            ProbeAction::Dns { server, name, question: Question::BothTypes { is_uncached }, .. } => {
+                Box::pin(both_types::ask(*server, name, *is_uncached, timeout)).await
+            }
             ProbeAction::Dns { server, protocol, name, question } => {
                 Box::pin(dns::ask(*server, *protocol, name, question, timeout)).await
             }
@@ -172,7 +176,7 @@ async fn until_overdue(
 fn attempt(outcome: Outcome, took: Duration) -> Attempt {
     let micros = u64::try_from(took.as_micros()).unwrap_or(u64::MAX);
     match outcome {
-        Ok(learnt) => mtu::fail_if_blackholed(Attempt { micros, failure: None, learnt }),
+        Ok(learnt) => both_types::fail_without_aaaa(mtu::fail_if_blackholed(Attempt { micros, failure: None, learnt })),
         Err(failure) => Attempt { micros, failure: Some(failure), learnt: None },
     }
 }

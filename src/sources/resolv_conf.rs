@@ -3,10 +3,13 @@
 //! hickory's reader would accept lines that glibc skips, refuse the file for one bad search domain, and drop `ndots`
 //! after an option that it does not know.
 
+use std::fs;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hickory_resolver::proto::rr::Name;
+use jiff::Timestamp;
 use nodenet_core::model::{Observed, ResolvConf};
 
 use super::files::{NodeFiles, encoding_hint, excerpt};
@@ -18,6 +21,8 @@ const MOST_NAMESERVERS: usize = 3;
 /// Kubelet allows 32.
 const MOST_SEARCH_DOMAINS: usize = 64;
 const HIGHEST_NDOTS: u8 = 15;
+/// Most machines write the file anew each time that they start.
+const BOOTING: Duration = Duration::from_secs(180);
 
 pub struct ResolvConfReader {
     files: NodeFiles,
@@ -41,10 +46,18 @@ impl ResolvConfReader {
             (Err(error), _) => Observed::Unknown(self.files.explain(&self.path, &error, "hostPaths.resolvConf").into()),
             (Ok(bytes), Some((known, parsed))) if bytes == *known => parsed.clone(),
             (Ok(bytes), _) => {
-                let parsed = parse(&bytes).map_err(|cause| format!("{}: {cause}", self.path.display())).into();
+                let parsed = parse(&bytes).map(|conf| ResolvConf { written: self.written(), ..conf });
+                let parsed = parsed.map_err(|cause| format!("{}: {cause}", self.path.display())).into();
                 self.last.insert((bytes, parsed)).1.clone()
             }
         }
+    }
+
+    fn written(&self) -> Option<Timestamp> {
+        let modified = self.files.locate(&self.path).and_then(fs::metadata).and_then(|file| file.modified()).ok()?;
+        let up = Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs());
+        let is_later = modified.elapsed().is_ok_and(|age| age + BOOTING < up);
+        Timestamp::try_from(modified).ok().filter(|_| is_later)
     }
 }
 
@@ -94,7 +107,7 @@ pub fn parse(bytes: &[u8]) -> Result<ResolvConf, String> {
         return Err(cause + encoding_hint(bytes));
     }
     let search = search.iter().map(|domain| domain.trim_end_matches('.').to_lowercase().into()).collect();
-    Ok(ResolvConf { nameservers, search, ndots })
+    Ok(ResolvConf { nameservers, search, ndots, written: None })
 }
 
 fn is_domain(word: &str) -> bool {
@@ -124,6 +137,7 @@ mod tests {
             nameservers: vec!["10.96.0.10".parse().unwrap(), "fd00:96::a".parse().unwrap()],
             search: ["web.svc.cluster.local", "svc.cluster.local", "cluster.local"].map(Into::into).into(),
             ndots: 5,
+            written: None,
         };
         for saved in [
             POD.to_owned(),

@@ -26,7 +26,7 @@ pub struct Request {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ProbeAction {
-    /// Exactly one query.
+    /// One question, which is never sent again.
     Dns {
         server: SocketAddr,
         protocol: Protocol,
@@ -83,6 +83,8 @@ pub enum Question {
     IsAbsent(Family),
     /// The name's NS records, or word that there are none, must come from beyond cluster DNS.
     Nameservers,
+    /// A and AAAA on one socket, as a C library asks. Their times compare only if no cache holds the name.
+    BothTypes { is_uncached: bool },
     /// Learn the cluster domain from the reverse record of the `kubernetes` Service at this address.
     ZoneOf(IpAddr),
 }
@@ -106,6 +108,7 @@ impl ProbeAction {
     /// Whether a try that has timed out goes on listening, for [`LISTEN_ON`].
     pub fn listens_on(&self) -> bool {
         matches!(self, Self::Dns { .. } | Self::Connect { .. } | Self::Echo { .. })
+            && !matches!(self, Self::Dns { question: Question::BothTypes { .. }, .. })
     }
 }
 

@@ -122,6 +122,7 @@ pub fn healthy() -> Snapshot {
         nameservers: all("10.96.0.10"),
         search: ["a.svc.cluster.local", "svc.cluster.local", "cluster.local"].map(Into::into).into(),
         ndots: 5,
+        written: None,
     };
     let sets = node("w1", 11).pod_cidrs.into_iter().map(|cidr| RangeSet(vec![Range::whole(cidr)])).collect();
     let ipam = Ipam::HostLocal(HostLocal {

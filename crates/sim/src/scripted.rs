@@ -19,6 +19,9 @@ type Treatment = Rc<dyn Fn(&ProbeId) -> Option<(Reason, u32)>>;
 /// The milliseconds that the network adds to a try of a probe.
 type Lag = Rc<dyn Fn(&ProbeId) -> u64>;
 
+/// The answer that a probe gets in place of a quick and plain one.
+type Answer = Rc<dyn Fn(&ProbeId) -> Option<Attempt>>;
+
 #[derive(Clone)]
 pub struct Script {
     /// What the sources show. Its probes and history are not used.
@@ -38,6 +41,7 @@ pub struct Script {
     pub sent: BTreeMap<ProbeId, u32>,
     treatments: Vec<Treatment>,
     lags: Vec<Lag>,
+    answers: Vec<Answer>,
     /// Each probe's tries since the last treatment was added, of which the first of every 8 are the lost ones.
     treated: BTreeMap<ProbeId, u32>,
 }
@@ -60,6 +64,9 @@ impl World for Script {
             id.vantage == Vantage::Host && id.node.as_deref().is_some_and(|node| self.admitting.contains(&node));
         let learnt = (id.kind == ProbeKind::Peer && admits).then_some(Learnt::PeerAtFault);
         *self.sent.entry(id.clone()).or_default() += request.tries;
+        if let Some(answer) = self.answers.iter().rev().find_map(|answer| answer(id)) {
+            return vec![answer; request.tries as usize];
+        }
         let sent = self.treated.entry(id.clone()).or_default();
         let one = |_| {
             *sent += 1;
@@ -115,6 +122,7 @@ impl Scripted {
             sent: BTreeMap::new(),
             treatments: Vec::new(),
             lags: Vec::new(),
+            answers: Vec::new(),
             treated: BTreeMap::new(),
         };
         change(&mut script);
@@ -180,7 +188,18 @@ impl Scripted {
         self.world.lags.push(Rc::new(milliseconds));
     }
 
+    /// The server takes this long. An answer that tells of a failed AAAA query fails, as the prober's does.
+    pub fn answer(&mut self, millis: u64, learnt: Option<Learnt>, which: impl Fn(&ProbeId) -> bool + 'static) {
+        let failure = match learnt {
+            Some(Learnt::AaaaFails(reason)) => Some(Failure { reason, detail: Default::default(), resolving: false }),
+            _ => None,
+        };
+        let answer = Attempt { micros: millis * 1000, failure, learnt };
+        self.world.answers.push(Rc::new(move |id| which(id).then(|| answer.clone())));
+    }
+
     pub fn mend(&mut self) {
+        self.world.answers.clear();
         self.world.lags.clear();
         self.world.treatments.clear();
     }

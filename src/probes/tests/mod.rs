@@ -1,5 +1,6 @@
 //! Probes against servers on loopback that misbehave as real ones cannot be made to.
 
+mod both_types;
 mod kube_proxy;
 mod lookups;
 mod queries;

@@ -58,6 +58,15 @@ pub fn probes(scrape: &Scrape, report: &Report) {
     }));
 }
 
+pub fn outside_lookup(scrape: &Scrape, report: &Report) {
+    let help = "How long the latest lookup of a made-up outside name took, A and AAAA together, if it passed.";
+    let duration = scrape.gauge("nodenet_dns_outside_lookup_seconds", help, []);
+    let lookups = report.probes.iter().filter(|probe| probe.probe == ProbeKind::DnsLookup);
+    if let Some(seconds) = lookups.filter_map(|probe| probe.seconds).reduce(f64::max) {
+        duration.set_fraction([], seconds);
+    }
+}
+
 /// Makes at most `room` series, those of failures first.
 pub fn targets(scrape: &Scrape, report: &Report, room: usize) {
     let help = "1 when every try of a configured target's latest run passed.";

@@ -54,6 +54,7 @@ impl Metrics {
         let mut scrape = Scrape::default();
         gauges::verdict(&scrape, report, last_round);
         gauges::probes(&scrape, report);
+        gauges::outside_lookup(&scrape, report);
         gauges::pools(&scrape, report);
         gauges::families(&scrape, report);
         families.extend(scrape.take());

@@ -1,14 +1,15 @@
-//! Finds the DNS Service by what pods are given, and says what its pods are doing when none is ready.
+//! Finds the DNS Service by what pods are given, and reads its pods while DNS is in trouble.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodenet_core::model::{Cluster, DNS_PORT, Observed, Service};
+use nodenet_core::model::{ApiQueries, Cluster, DNS_PORT, Observed, Pod, Service};
 use nodenet_k8s::kind::{POD, SERVICE};
 use nodenet_k8s::{self as k8s, Object, ServiceFacts};
-use tokio::time::sleep;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
 use super::context::Context;
 use super::services::Joiner;
@@ -21,6 +22,7 @@ use crate::apiserver::query::{Query, split_name};
 /// The agent's and the canary's resolv.conf hold three each at most.
 const MAX_NAMESERVERS: usize = 6;
 const MAX_PODS: u32 = 10;
+const ASK_LINGERS: Duration = Duration::from_secs(30);
 
 type Services = Observed<BTreeMap<String, ServiceFacts>>;
 
@@ -100,13 +102,15 @@ fn choose(
 
 pub async fn follow_pods(context: Arc<Context>) {
     let mut cluster = context.cluster.subscribe();
+    let mut queries = context.queries.subscribe();
     loop {
-        let wanted = pods_to_explain(&cluster.borrow_and_update());
+        let is_asked = queries.borrow_and_update().dns_pods;
+        let wanted = pods_to_explain(&cluster.borrow_and_update(), is_asked);
         let read = async {
             match &wanted {
-                Some((namespace, selector)) => poll_pods(&context, namespace, selector).await,
+                Some(wanted) => poll_pods(&context, wanted).await,
                 None => {
-                    let reason = "read only while the DNS Service selects pods and none is ready";
+                    let reason = "read only while the DNS Service selects pods and is in trouble";
                     context.set(|cluster| &mut cluster.dns_pods, Observed::NotApplicable(reason.into()));
                     std::future::pending().await
                 }
@@ -114,20 +118,42 @@ pub async fn follow_pods(context: Arc<Context>) {
         };
         tokio::select! {
             () = read => {}
-            _ = cluster.wait_for(|cluster| pods_to_explain(cluster) != wanted) => {}
+            _ = cluster.wait_for(|cluster| pods_to_explain(cluster, is_asked) != wanted) => {}
+            () = ask_changes(&mut queries, is_asked) => {}
         }
     }
 }
 
-/// The namespace and selector of a DNS Service that has no ready endpoint.
-fn pods_to_explain(cluster: &Cluster) -> Option<(String, String)> {
-    let service = cluster.dns_service.get()?.as_ref()?;
-    (service.is_unserved() && !service.selector.is_empty())
-        .then(|| (split_name(&service.name).0.into(), service.selector.to_string()))
+/// An ask outlasts its last sign for a while, so that trouble that comes and goes costs one read.
+async fn ask_changes(queries: &mut watch::Receiver<ApiQueries>, is_asked: bool) {
+    loop {
+        while queries.borrow_and_update().dns_pods == is_asked {
+            changed(queries).await;
+        }
+        if !is_asked || timeout(ASK_LINGERS, queries.wait_for(|queries| queries.dns_pods)).await.is_err() {
+            return;
+        }
+    }
 }
 
-async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
-    let query = Query::new(POD, namespace).labels(selector.to_owned()).limit(MAX_PODS);
+#[derive(PartialEq)]
+struct WantedPods {
+    namespace: String,
+    selector: String,
+    is_unserved: bool,
+}
+
+fn pods_to_explain(cluster: &Cluster, is_asked: bool) -> Option<WantedPods> {
+    let service = cluster.dns_service.get()?.as_ref().filter(|service| !service.selector.is_empty())?;
+    (service.is_unserved() || is_asked).then(|| WantedPods {
+        namespace: split_name(&service.name).0.into(),
+        selector: service.selector.to_string(),
+        is_unserved: service.is_unserved(),
+    })
+}
+
+async fn poll_pods(context: &Context, wanted: &WantedPods) {
+    let query = Query::new(POD, &wanted.namespace).labels(wanted.selector.clone()).limit(MAX_PODS);
     context.set(|cluster| &mut cluster.dns_pods, Observed::default());
     // Every agent sees the last endpoint go in the same instant.
     sleep(crate::apiserver::backoff::up_to(spread(context.client.nodes(), 100))).await;
@@ -135,7 +161,8 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
         let mut pods = Vec::new();
         let mut keep = |object: &[u8]| {
             if pods.len() < MAX_PODS as usize {
-                pods.push(k8s::Pod::parse(object)?.slim().pod);
+                let pod = k8s::Pod::parse(object)?;
+                pods.push(Pod { cpu_limit_millis: pod.cpu_limit_millis(DNS_PORT), ..pod.slim().pod });
             }
             Ok(())
         };
@@ -143,7 +170,11 @@ async fn poll_pods(context: &Context, namespace: &str, selector: &str) {
             Ok(_) => context.set(|cluster| &mut cluster.dns_pods, Observed::Present(pods)),
             Err(error) => _ = context.cluster.send_if_modified(|cluster| error.mark(&mut cluster.dns_pods)),
         }
-        let pause = slowing(repeats / 2, Duration::from_secs(2), Duration::from_secs(30));
+        let pause = match wanted.is_unserved {
+            true => slowing(repeats / 2, Duration::from_secs(2), Duration::from_secs(30)),
+            // A running pod's limits and age hardly change.
+            false => slowing(repeats, Duration::from_secs(30), Duration::from_secs(600)),
+        };
         sleep(pause.max(about(spread(context.client.nodes(), 50)))).await;
     }
 }

@@ -16,6 +16,7 @@ pub mod recording;
 mod repairs;
 mod scoreboard;
 mod shapes;
+mod slow_dns;
 mod step;
 mod surroundings;
 mod tenants;
@@ -35,6 +36,7 @@ pub fn tests() -> Vec<Test> {
         .chain(odd_routing::all())
         .chain(look_alikes::all())
         .chain(faults::delay::look_alikes())
+        .chain(slow_dns::healthy_set_ups())
         .chain(platforms::healthy_set_ups())
         .chain(churn::all())
         .chain(unscheduled::all())
@@ -50,6 +52,7 @@ pub fn print_scoreboard() -> ExitCode {
         .chain(&odd_routing::all())
         .chain(&look_alikes::all())
         .chain(&faults::delay::look_alikes())
+        .chain(&slow_dns::healthy_set_ups())
         .chain(&platforms::healthy_set_ups())
         .chain(&churn::all())
         .chain(&unscheduled::all())

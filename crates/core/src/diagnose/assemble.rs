@@ -7,7 +7,7 @@ use super::life_cycle::Presence;
 use super::view::View;
 use super::{families, firewall, next_steps, pending, phrases, status};
 use crate::analysis::{ipam, path};
-use crate::model::{Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report, SlowReport};
+use crate::model::{Aim, Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report, SlowReport};
 
 pub fn report(view: &View, causes: &[Cause]) -> Report {
     let findings = findings(view, causes, false);
@@ -113,6 +113,8 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
 }
 
 fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
+    let is_evidence = view.history.onsets.iter().filter(|onset| onset.stage.is_open()).filter_map(|onset| onset.claim.as_ref());
+    let is_evidence = probe.id.kind.traits().aim == Aim::OutsideName && is_evidence.into_iter().any(|claim| claim.probes.contains(&probe.id));
     let air_gapped = match probe.id.kind {
         ProbeKind::DnsUpstream => !probe.ever_passed && view.settings.external_names.is_empty(),
         _ => probe.may_lack_an_upstream() && !view.probes.of(&[ProbeKind::DnsUpstream]).ever_passed(),
@@ -129,7 +131,7 @@ fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
         error: probe.failure.as_ref().map(phrases::failure),
         seconds: probe.micros.map(|micros| micros as f64 / 1e6),
         age_seconds: view.age(probe.at).as_secs(),
-        informational: probe.id.kind.is_informational() || air_gapped,
+        informational: (probe.id.kind.is_informational() || air_gapped) && !is_evidence,
         slow: probe.slowness().map(|delay| SlowReport {
             seconds: delay.micros as f64 / 1e6,
             usual_seconds: probe.usual_micros.map(|micros| micros as f64 / 1e6),

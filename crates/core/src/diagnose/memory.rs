@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::findings::dns_forward_loop;
 use crate::analysis::ipam::{is_leased, links_without_a_pod};
-use crate::analysis::{neighbours, next_pod, reverse_path, tunnels};
+use crate::analysis::{neighbours, next_pod, reverse_path, slow_dns, tunnels};
 use crate::model::{Family, Host, KUBE_PROXY_PORTS, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
 
 pub const CONNTRACK_DROPS: &str = "conntrack_drop";
@@ -44,6 +44,7 @@ pub fn remember(snapshot: &mut Snapshot) {
     neighbours::remember(snapshot);
     next_pod::remember(snapshot);
     reverse_path::remember(snapshot);
+    slow_dns::remember(snapshot);
     tunnels::remember(snapshot);
 }
 

@@ -188,6 +188,7 @@ fn probed(view: &View, check: Check) -> (Status, Vec<String>) {
             ),
             unknown("the DNS Service is", cluster.dns_service.why_unknown()),
             unknown("the DNS replicas are", view.dns_service().and_then(|service| service.endpoints.why_unknown())),
+            super::findings::dns_upstream_failing::note(view),
         ]
     } else {
         vec![

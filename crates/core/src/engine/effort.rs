@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::plan::{Cadence, Planned};
 use crate::model::{CallsFor, DNS_PORT, Group, ProbeId, ProbeResult, Protocol, Reason, Tries, Uptime};
-use crate::request::BURST;
+use crate::request::{BURST, ProbeAction};
 
 /// A failure older than this has been named; going on with bursts would only add to an outage's load.
 const FRESH: Duration = Duration::from_secs(20);
@@ -13,6 +13,15 @@ const JUST_BEGUN: Duration = Duration::from_secs(2);
 
 pub fn is_fresh(result: &ProbeResult, now: Uptime) -> bool {
     result.failing_since.is_some_and(|since| now.since(since) < FRESH)
+}
+
+/// Overloaded servers get no burst and no query out of turn, since every node would send them.
+pub fn sparing_dns(planned: &Planned, last: Option<&ProbeResult>, turn: Turn, tries: u32) -> Option<u32> {
+    if !matches!(planned.action, ProbeAction::Dns { .. } | ProbeAction::Search { .. }) {
+        return Some(tries);
+    }
+    let is_new = last.is_none() && planned.cadence != Cadence::InTrouble;
+    (is_new || matches!(turn, Turn::Round(round) if planned.cadence.is_due(round))).then_some(1)
 }
 
 /// How hard to look at a group of probes.

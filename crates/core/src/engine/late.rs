@@ -29,6 +29,7 @@ impl Engine {
             run.failed -= 1;
             run.slow += u32::from(!was_held && id.kind != ProbeKind::Peer);
         }
+        super::waits::amend(&mut result.waits, launched, answer);
         let is_news = if was_held {
             count_as_passed(result, launched, answer);
             result.responder_stalled.replace(now).is_none()

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::effort::{Efforts, Turn};
+use super::effort::{Efforts, Turn, sparing_dns};
 use super::plan::{self, Cadence, Planned};
 use super::schedule::Look;
 use super::{Action, Engine, Now, Observation, timeline};
+use crate::analysis::{outside_names, slow_dns};
 use crate::diagnose;
 use crate::model::ProbeKind::*;
 use crate::model::{Aim, ApiQueries, Attempt, Change, Host, ProbeId, ProbeResult, Protocol, Snapshot, Uptime};
@@ -146,10 +147,12 @@ impl Engine {
         let eager = is_one_shot
             || history.starting == Some(true)
             || history.onsets.iter().any(|onset| onset.stage.is_restored());
+        let spares_dns = slow_dns::is_strained(&self.snapshot);
         for planned in &self.plan {
             let to_time_it = self.delays.tries(&planned.id).filter(|_| matches!(turn, Turn::Round(_)));
             if !self.in_flight.contains(&planned.id)
                 && let Some(tries) = efforts.tries(planned, self.results.last(&planned.id), turn, eager, now.uptime).max(to_time_it)
+                && let Some(tries) = if spares_dns { sparing_dns(planned, self.results.last(&planned.id), turn, tries) } else { Some(tries) }
             {
                 actions.push(self.in_flight.launch(planned, tries, self.probe_timeout, now.uptime));
             }
@@ -245,7 +248,10 @@ impl Engine {
         snapshot.history.awaited = self.plan.iter().filter(is_awaited).map(|planned| planned.id.clone()).collect();
         self.delays.judge(snapshot);
         diagnose::remember(snapshot);
-        let is_fine = |probe: &ProbeResult| probe.passed() || probe.id.kind.is_informational();
+        let is_fine = |probe: &ProbeResult| {
+            let is_odd = probe.has_answered_slowly() || outside_names::is_in_doubt(snapshot, probe);
+            (probe.passed() || probe.id.kind.is_informational()) && !is_odd
+        };
         if snapshot.mode().is_one_shot() && self.schedule.is_first_look() && !snapshot.probes.iter().all(is_fine) {
             // The API gets the time of a second look to say whether what fails should answer.
             self.schedule.ask_at_once(now.uptime, Look::Confirm);
@@ -287,6 +293,7 @@ impl Engine {
             nameservers: self.snapshot.nameservers().to_vec(),
             failing,
             fresh_pod_list: self.wants_pod_list,
+            dns_pods: slow_dns::is_strained(&self.snapshot) || outside_names::fail_in_the_cluster_alone(&self.snapshot),
             newest_service_is_doubted: self.snapshot.probes.iter().any(ProbeResult::shows_stale_record),
         }
     }

@@ -16,6 +16,7 @@ mod saving;
 mod schedule;
 mod timeline;
 mod trace_plan;
+mod waits;
 mod worked;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -87,6 +87,7 @@ impl Results {
             }),
         };
         let last = self.results.remove(&id);
+        let waits = super::waits::record(&id, last.iter().flat_map(|last| last.waits.clone()).collect(), at, &attempts);
         let changed = last.as_ref().is_none_or(|last| last.passed() != (tally.failed == 0));
         // Only the same limit, measured again, confirms one.
         let limit = attempts.iter().find_map(|attempt| attempt.learnt.as_ref()).filter(|_| id.kind == PeerMtu);
@@ -138,6 +139,7 @@ impl Results {
             late,
             responder_stalled,
             recent,
+            waits,
         };
         self.results.insert(id, result);
         changed

@@ -35,7 +35,7 @@ pub struct Cluster {
     /// The Service that has a pod nameserver's address, else the one that serves cluster DNS.
     /// `None`: the API says that there is none.
     pub dns_service: Observed<Option<Service>>,
-    /// The pods that the DNS Service selects; read only while it has no ready endpoint.
+    /// The pods that the DNS Service selects; read only while it has no ready endpoint, or a finding needs them.
     pub dns_pods: Observed<Vec<Pod>>,
     /// Without its endpoints, which grow with the cluster.
     pub canary_service: Observed<Option<Service>>,
@@ -122,6 +122,9 @@ pub struct Pod {
     /// Some of its containers' settings were too large to read. Its name, state and addresses never are.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub too_large: bool,
+    /// In thousandths of a CPU. Read only for the DNS pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_limit_millis: Option<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -222,4 +225,6 @@ pub struct ApiQueries {
     pub fresh_pod_list: bool,
     /// A DNS replica denies the newest Service, and its deletion must be ruled out.
     pub newest_service_is_doubted: bool,
+    /// DNS is slow or lacks its upstream, and its pods' limits and ages may tell why.
+    pub dns_pods: bool,
 }

@@ -40,6 +40,9 @@ pub struct History {
     /// The node's own nameservers when cluster DNS was first seen to work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dns_worked_with: Option<Vec<IpAddr>>,
+    /// The recent looks at which some DNS replica was slow. Such a replica may lose its readiness, and its probes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub slow_dns: Vec<super::Wait>,
     /// When a live pod last held each address that is still leased: within the leak grace period, and for as long
     /// as some link has no pod.
     pub last_held: BTreeMap<IpAddr, Uptime>,

@@ -113,6 +113,9 @@ pub struct ResolvConf {
     /// Lower case, without the final dot.
     pub search: Vec<Name>,
     pub ndots: u8,
+    /// When the file got this content, unless that was as the machine started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written: Option<jiff::Timestamp>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -32,6 +32,7 @@ mod text;
 mod topology;
 mod traffic;
 mod uptime;
+mod waits;
 mod workloads;
 
 pub use advice::*;
@@ -63,4 +64,5 @@ pub use text::*;
 pub use topology::*;
 pub use traffic::*;
 pub use uptime::*;
+pub use waits::*;
 pub use workloads::*;

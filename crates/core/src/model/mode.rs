@@ -60,6 +60,11 @@ impl Snapshot {
         if self.mode().is_at(Place::Pod) { Vantage::Pod } else { Vantage::Host }
     }
 
+    /// Where workloads' view is best had from.
+    pub fn main_vantage(&self) -> Vantage {
+        if self.canary.pod().is_some() { Vantage::Pod } else { self.own_vantage() }
+    }
+
     /// As under `dnsPolicy: Default`. Such a pod's nameserver need not know the cluster.
     pub fn is_pod_with_other_dns(&self) -> bool {
         self.mode().is_at(Place::Pod) && self.pod_resolver().is_some_and(|it| it.cluster_domain().is_none())

@@ -100,6 +100,10 @@ pub enum Learnt {
     Name(Name),
     /// The peer's agent has found a fault on its own node.
     PeerAtFault,
+    /// The A query was answered, and the AAAA query beside it failed so.
+    AaaaFails(Reason),
+    /// Both were answered, the AAAA query long after the other.
+    AaaaLate,
     /// Full-size packets of `tried` bytes vanish; `largest` passes.
     PathMtu {
         tried: u32,
@@ -204,6 +208,9 @@ pub struct ProbeResult {
     /// The latest runs, oldest first, for rates of loss; empty while none of them lost anything.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Tally>,
+    /// The latest runs of a probe of DNS, oldest first; empty while each was a quick answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<super::Wait>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -52,6 +52,12 @@ pub enum ProbeKind {
     KubeProxySync,
     /// A nameserver on this node is asked for a cluster name that no cache holds, while the DNS Service is empty.
     DnsUncached,
+    /// A and AAAA together for a made-up outside name, at pods' nameserver or at a replica.
+    DnsLookup,
+    /// The same for a name that exists.
+    DnsKnownLookup,
+    /// The made-up name at the node's own resolver, for comparison.
+    NodeLookup,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -327,6 +333,18 @@ impl ProbeKind {
             Self::DnsUncached => ProbeTraits {
                 slow: true,
                 ..ProbeTraits::new(Aim::Nameserver, "a cluster name that no cache holds", "Uncached cluster name")
+            },
+            Self::DnsLookup => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::OutsideName, "made-up outside name", "A and AAAA, uncached")
+            },
+            Self::DnsKnownLookup => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::OutsideName, "A and AAAA together", "A and AAAA, real name")
+            },
+            Self::NodeLookup => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::OutsideName, "at the node's resolver", "A and AAAA at the node's resolver")
             },
         }
     }

@@ -66,6 +66,13 @@ impl Pod {
         self.spec.containers.iter().chain(sidecars)
     }
 
+    /// That of the container that declares this port, or else of the first, or of the whole pod if that is lower.
+    pub fn cpu_limit_millis(&self, port: u16) -> Option<u64> {
+        let serving = self.containers().find(|container| container.ports.iter().any(|own| own.number == port));
+        let own = serving.or(self.spec.containers.first()).and_then(|container| container.resources.as_ref());
+        own.into_iter().chain(&self.spec.resources).filter_map(spec::Resources::cpu_limit_millis).min()
+    }
+
     pub fn ports(&self) -> impl Iterator<Item = &ContainerPort> {
         self.containers().flat_map(|container| &container.ports).filter(|port| port.number != 0)
     }

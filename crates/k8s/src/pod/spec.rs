@@ -19,6 +19,29 @@ pub struct PodSpec {
     pub containers: Vec<Container>,
     pub(super) init_containers: Vec<Container>,
     pub(super) containers_too_large: bool,
+    pub(super) resources: Option<Resources>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, expecting = "requests and limits")]
+pub(super) struct Resources {
+    limits: Option<Limits>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, expecting = "a quantity for each resource")]
+struct Limits {
+    /// Manifests often leave a number unquoted.
+    cpu: Value,
+}
+
+impl Resources {
+    /// The API server writes a CPU limit as whole CPUs or as thousandths.
+    pub(super) fn cpu_limit_millis(&self) -> Option<u64> {
+        let text = self.limits.as_ref()?.cpu.as_str()?;
+        let millis = text.strip_suffix('m').map_or_else(|| text.parse::<u64>().ok()?.checked_mul(1000), |it| it.parse().ok());
+        millis.filter(|millis| *millis > 0)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -56,6 +79,7 @@ pub struct Container {
     pub ports: Vec<ContainerPort>,
     pub env: Vec<Variable>,
     pub env_from: Vec<EnvSource>,
+    pub(super) resources: Option<Resources>,
     pub(super) restart_policy: String,
     pub(super) readiness_probe: Option<Box<Probe>>,
     pub(super) volume_mounts: Vec<Mount>,

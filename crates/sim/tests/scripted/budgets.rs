@@ -12,6 +12,7 @@ fn sent(prepare: fn(&mut Script), fails: fn(&ProbeId) -> bool) -> Vec<(ProbeId, 
         script.interval = Duration::from_secs(5);
         prepare(script);
     });
+    agent.answer(1, Some(Learnt::Name("a.root.example".into())), move |id| id.kind == DnsUpstream && !fails(id));
     agent.fail(Reason::Timeout, fails);
     agent.after(60);
     agent.world.sent.clear();
@@ -20,12 +21,12 @@ fn sent(prepare: fn(&mut Script), fails: fn(&ProbeId) -> bool) -> Vec<(ProbeId, 
 }
 
 fn is_dns(id: &ProbeId) -> bool {
-    id.kind.to_string().starts_with("dns_") || id.kind == NodeResolver
+    id.kind.to_string().starts_with("dns_") || matches!(id.kind, NodeResolver | NodeLookup)
 }
 
 fn dns_queries_a_second(sent: &[(ProbeId, u32)]) -> f64 {
-    // The short name is found under the second search domain.
-    let queries = |(id, tries): &(ProbeId, u32)| tries * if id.kind == DnsSearch { 2 } else { 1 };
+    // The short name is found under the second search domain, and a lookup asks for two types.
+    let queries = |(id, tries): &(ProbeId, u32)| tries * if matches!(id.kind, DnsSearch | DnsLookup | DnsKnownLookup | NodeLookup) { 2 } else { 1 };
     f64::from(sent.iter().filter(|(id, _)| is_dns(id)).map(queries).sum::<u32>()) / SECONDS as f64
 }
 
@@ -44,9 +45,12 @@ fn busiest(script: &mut Script) {
 
 #[test]
 fn a_healthy_node_keeps_to_its_budgets() {
-    for prepare in [|_: &mut Script| {}, busiest] {
-        // Neither a missing kube-proxy nor an air gap is trouble.
-        let sent = sent(prepare, |id| matches!(id.kind, KubeProxy | DnsUpstream));
+    // Neither a missing kube-proxy nor an air gap is trouble.
+    let open: fn(&ProbeId) -> bool = |id| id.kind == KubeProxy;
+    let closed = |id: &ProbeId| matches!(id.kind, DnsUpstream | DnsLookup | NodeResolver | NodeLookup);
+    let plain: fn(&mut Script) = |_| {};
+    for (prepare, fails) in [(plain, open), (plain, closed), (busiest, open), (busiest, closed)] {
+        let sent = sent(prepare, fails);
         let queries = dns_queries_a_second(&sent);
         assert!((2.0..=3.0).contains(&queries), "{queries} DNS queries a second");
         let tries =

@@ -18,8 +18,10 @@ mod platforms;
 mod quiet;
 mod routing;
 mod service_targets;
+mod slow_dns;
 mod tenants;
 mod timing;
+mod upstream;
 mod verdicts;
 
 use nodenet_core::model::ProbeKind::*;

@@ -126,7 +126,7 @@ fn without_the_loop_plugin_only_outside_names_fail() {
     let mut agent = node_resolving_with("192.0.2.53").started();
     resolve_with(agent.sources(), "127.0.0.1");
     agent.fail(Reason::Servfail, |id| id.kind == DnsUpstream);
-    assert_eq!(sole_finding(agent.after(20)), ("dns-forward-loop".into(), Severity::Warning));
+    assert_eq!(sole_finding(agent.after(20)), ("dns-forward-loop".into(), Severity::Critical));
 }
 
 #[test]

@@ -118,7 +118,7 @@ pub fn all() -> Vec<Fault> {
         fault("dns::udp-rejected-on-one-node", on(CP, "dns-port-blocked").critical())
             .firewall("cp", "forward", "udp dport 53 reject")
             .firewall("cp", "output", "udp dport 53 reject"),
-        fault("dns::upstream-stopped", everywhere("dns-upstream-failing").warning())
+        fault("dns::upstream-stopped", everywhere("dns-upstream-failing").critical())
             .before(probed("dns_upstream"))
             .cause(sequence([cluster("upstream stop"), upstream_answer_expires(". NS")]))
             .mend(cluster("upstream start")),

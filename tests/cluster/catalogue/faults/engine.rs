@@ -81,7 +81,7 @@ fn restart_in_upstream_outage() -> Fault {
             Ok(())
         })
     });
-    fault("engine::restart-in-an-upstream-outage", everywhere("dns-upstream-failing").warning())
+    fault("engine::restart-in-an-upstream-outage", everywhere("dns-upstream-failing").critical())
         .before(probed("dns_upstream"))
         .cause(sequence([cluster("upstream stop"), note_since, replace_agents()]))
         .confirm(first_finding("cp", |finding| finding["since"] == *SINCE.lock().unwrap()))

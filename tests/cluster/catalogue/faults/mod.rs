@@ -31,6 +31,7 @@ pub fn all() -> Vec<Fault> {
     let groups = [
         dns::all,
         resolvers::all,
+        super::slow_dns::faults,
         service::all,
         workloads::all,
         api::all,

@@ -78,7 +78,7 @@ fn outside_names_circle<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
         return None;
     }
     let summary = "Outside names have stopped resolving, and the node's resolv.conf would have cluster DNS forward them to itself.";
-    let suspicion = Suspicion::critical_if(!view.settings.external_names.is_empty(), summary)
+    let suspicion = Suspicion::critical(summary)
         .facts(view.quote(&failing))
         .suspects([Hop::Upstream.spoils(Flows::ALL)])
         .shown_by(failing);

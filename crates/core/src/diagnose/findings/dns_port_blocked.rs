@@ -1,7 +1,7 @@
 //! DNS's port is blocked on a way that otherwise works.
 
 use super::prelude::*;
-use super::shared::dns::same_way;
+use super::shared::dns::{may_be_overloaded, same_way};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -30,6 +30,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         // A replica that is leaving, or a server that is not there at all, is silent on port 53 too.
         let is_sure = |stop: &&Stop| {
             stop.probes.iter().all(|probe| probe.id.kind != DnsReplica || view.may_blame(probe))
+                && !stop.probes.iter().any(|probe| may_be_overloaded(view, probe))
                 && stop
                     .probes
                     .iter()

@@ -1,7 +1,7 @@
 //! A ready DNS replica does not answer.
 
 use super::prelude::*;
-use super::shared::dns::{dns_pods, servers_of};
+use super::shared::dns::{dns_pods, may_be_overloaded, servers_of};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -15,6 +15,9 @@ pub static FINDING: Definition = Definition {
     extent: Extent::Partial,
     ..Definition::named("dns-replica-failing")
 };
+
+/// An overloaded replica shows itself by answering within this time after all.
+const LATE_ANSWERS: Duration = Duration::from_secs(7);
 
 /// A server that is silent, unless it is nodenet's own.
 fn takes(_: &View, stop: &Stop) -> bool {
@@ -44,12 +47,14 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let stops: Vec<&Stop> = failing.iter().filter_map(|probe| view.stop_of(probe)).collect();
         let whole_node =
             node.filter(|_| stops.iter().any(|stop| stop.equals().any(|candidate| candidate.hop.far_node() == node)));
+        let hold = failing.iter().any(|probe| may_be_overloaded(view, probe)).then_some(LATE_ANSWERS);
         let suspicion = Suspicion::warning(summary("so a share of this node's lookups fail"))
             .critical_saying(Escalation::DnsOrApiLost, summary("and no other does either"))
             .family(family)
             .subject(node.unwrap_or_default())
             .facts(view.quote(&failing))
             .facts(view.quote(&neighbours.unwrap_or_default()).into_iter().take(1))
+            .hold(hold)
             .lost_at(stops.first().copied())
             .suspects(servers_of(&failing))
             .shown_by(failing);

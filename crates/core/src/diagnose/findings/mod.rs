@@ -11,6 +11,7 @@ pub mod cni_config_changed;
 pub mod cni_not_ready;
 pub mod conntrack_full;
 pub mod conntrack_stale;
+pub mod dns_aaaa_failing;
 pub mod dns_domain_mismatch;
 pub mod dns_forward_loop;
 pub mod dns_host_unreachable;
@@ -19,6 +20,7 @@ pub mod dns_nameserver_wrong;
 pub mod dns_no_endpoints;
 pub mod dns_no_local_endpoint;
 pub mod dns_node_cache_down;
+pub mod dns_overloaded;
 pub mod dns_port_blocked;
 pub mod dns_records_stale;
 pub mod dns_replica_failing;
@@ -26,6 +28,7 @@ pub mod dns_search_failing;
 pub mod dns_search_hijacked;
 pub mod dns_service_missing;
 pub mod dns_upstream_failing;
+pub mod dns_upstream_slow;
 pub mod dns_wrong_answer;
 pub mod family_order_mismatch;
 pub mod forward_blocked;
@@ -92,6 +95,7 @@ pub(super) static ALL: &[&Definition] = &[
     &cni_not_ready::FINDING,
     &conntrack_full::FINDING,
     &conntrack_stale::FINDING,
+    &dns_aaaa_failing::FINDING,
     &dns_domain_mismatch::FINDING,
     &dns_forward_loop::FINDING,
     &dns_host_unreachable::FINDING,
@@ -100,6 +104,7 @@ pub(super) static ALL: &[&Definition] = &[
     &dns_no_endpoints::FINDING,
     &dns_no_local_endpoint::FINDING,
     &dns_node_cache_down::FINDING,
+    &dns_overloaded::FINDING,
     &dns_port_blocked::FINDING,
     &dns_records_stale::FINDING,
     &dns_replica_failing::FINDING,
@@ -107,6 +112,7 @@ pub(super) static ALL: &[&Definition] = &[
     &dns_search_hijacked::FINDING,
     &dns_service_missing::FINDING,
     &dns_upstream_failing::FINDING,
+    &dns_upstream_slow::FINDING,
     &dns_wrong_answer::FINDING,
     &family_order_mismatch::FINDING,
     &forward_blocked::FINDING,

@@ -3,6 +3,8 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, in_view, probe_of};
+use crate::analysis::outside_names::is_in_doubt;
+use crate::analysis::slow_dns;
 use crate::model::ProbeKind::*;
 use crate::model::{
     DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeKind, ProbeResult, Protocol, ROOT_NAMESERVERS, ResolvConf,
@@ -60,14 +62,14 @@ pub fn plan(plan: &mut Plan) {
 }
 
 /// Every node makes up the same name for ten seconds, so the cache spares the upstream but does not go stale.
-fn made_up_label(snapshot: &Snapshot) -> String {
+pub fn made_up_label(snapshot: &Snapshot) -> String {
     format!("nodenet-absent-{}", snapshot.taken.as_second() / 10 % 1000)
 }
 
 /// What pods are told; failing that, what DNS says that it serves.
 fn cluster_domain<'a>(plan: &Plan<'a>) -> &'a str {
     let served = plan.snapshot.probes.iter().find_map(|probe| match &probe.learnt {
-        Some(Learnt::Name(zone)) => Some(zone.as_str()),
+        Some(Learnt::Name(zone)) if probe.id.kind == DnsZone => Some(zone.as_str()),
         _ => None,
     });
     let told = plan.snapshot.pod_resolver().and_then(ResolvConf::cluster_domain);
@@ -152,11 +154,17 @@ impl Asker<'_, '_> {
             |probe: &ProbeResult| probe.id.kind.is_essential() && !probe.id.kind.is_to_the_api() && !probe.passed();
         let in_trouble = self.plan.snapshot.probes.iter().any(is_trouble);
         let most = if in_trouble { MOST_REPLICAS } else { ROUTINE_REPLICAS };
+        let snapshot = self.plan.snapshot;
+        let slow = slow_dns::servers(snapshot);
+        let is_slow = |replica: &Endpoint| slow.iter().any(|server| server.query.ip() == Some(replica.address));
         let is_failing = |replica: &Endpoint| {
+            let is_odd = |probe: &ProbeResult| probe.ip() == Some(replica.address) && is_in_doubt(snapshot, probe);
             let is_scan = |probe: &ProbeResult| {
                 probe.id.kind == ReplicaPod && probe.id.address == Some((replica.address, port).into())
             };
             self.plan.is_failing(DnsReplica, replica.address)
+                || is_slow(replica)
+                || snapshot.probes.iter().any(is_odd)
                 || self.plan.is_failing(DnsRecord, replica.address)
                 || self.plan.snapshot.probes.iter().any(|probe| is_scan(probe) && !probe.passed())
         };
@@ -169,6 +177,7 @@ impl Asker<'_, '_> {
             self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {
                 let turn = family_turn + usize::from(protocol == Protocol::Tcp);
                 match (index < ROUTINE_REPLICAS, is_main) {
+                    (_, true) if protocol == Protocol::Udp && is_slow(replica) => Cadence::ALWAYS,
                     (false, _) => Cadence::InTrouble,
                     (true, true) if protocol == Protocol::Udp => Cadence::every(2, turn),
                     (true, _) => Cadence::every(SLOW, turn + index * 3),
@@ -177,6 +186,7 @@ impl Asker<'_, '_> {
             if asks_for_records && index < ROUTINE_REPLICAS {
                 self.newest_record((replica.address, port).into(), node);
             }
+            self.time_the_way((replica.address, port).into(), node, is_slow(replica));
             let address = SocketAddr::new(replica.address, other_port);
             for vantage in self.plan.vantages(family) {
                 self.plan.add(
@@ -185,6 +195,18 @@ impl Asker<'_, '_> {
                     Cadence::InTrouble,
                 );
             }
+        }
+    }
+
+    /// A replica that has answered slowly may only be far away. A bare connection tells.
+    fn time_the_way(&mut self, address: SocketAddr, node: Option<&str>, is_slow: bool) {
+        let has_been_slow = |probe: &ProbeResult| {
+            (probe.id.kind, probe.id.address) == (DnsReplica, Some(address)) && probe.has_answered_slowly()
+        };
+        if self.plan.snapshot.probes.iter().any(has_been_slow) || slow_dns::is_stalled(self.plan.snapshot, Some(address)) {
+            let id = probe_of(ReplicaPod, self.plan.main_vantage(), Protocol::Tcp, address, node);
+            let cadence = if is_slow { Cadence::ALWAYS } else { Cadence::every(2, 0) };
+            self.plan.add(id, ProbeAction::Connect { address }, cadence);
         }
     }
 

@@ -1,9 +1,10 @@
-//! Whether pods get out of the cluster: the node's own resolver is asked from a pod and from the host.
+//! The node's own resolver is asked, to see whether pods get out of the cluster and whether the site is closed.
 
 use std::net::{IpAddr, SocketAddr};
 
 use super::{Cadence, Plan, probe_of};
-use crate::model::ProbeKind::NodeResolver;
+use crate::analysis::outside_names::cluster_names_resolve;
+use crate::model::ProbeKind::{DnsUpstream, NodeResolver};
 use crate::model::{DNS_PORT, Family, ProbeResult, Protocol, Snapshot, Vantage};
 use crate::request::{ProbeAction, Question};
 
@@ -11,6 +12,46 @@ use crate::request::{ProbeAction, Question};
 const RARE: usize = 24;
 
 pub fn plan(plan: &mut Plan) {
+    from_pods(plan);
+    beside_cluster_dns(plan);
+}
+
+/// The node's nameservers that may be asked in place of cluster DNS.
+pub fn own_resolvers(snapshot: &Snapshot) -> impl Iterator<Item = IpAddr> {
+    let resolver = snapshot.host.node_resolver.get().filter(|_| snapshot.settings.probe_egress);
+    let servers = resolver.into_iter().flat_map(|resolver| resolver.nameservers.iter().copied());
+    servers.filter(|ip| !(ip.is_unspecified() || ip.is_multicast() || is_cluster_dns(snapshot, *ip)))
+}
+
+fn ask(plan: &mut Plan, vantage: Vantage, ip: IpAddr, cadence: Cadence) {
+    let (server, protocol) = (SocketAddr::new(ip, DNS_PORT), Protocol::Udp);
+    let id = probe_of(NodeResolver, vantage, protocol, server, None);
+    if !plan.probes.iter().any(|planned| planned.id == id) {
+        plan.add(id, ProbeAction::Dns { server, protocol, name: ".".into(), question: Question::Nameservers }, cadence);
+    }
+}
+
+/// While cluster DNS knows only the cluster's names, the host asks as its own programs do, through a stub too.
+fn beside_cluster_dns(plan: &mut Plan) {
+    let snapshot = plan.snapshot;
+    let fails = |probe: &&ProbeResult| {
+        probe.id.kind == DnsUpstream && !probe.passed() && cluster_names_resolve(snapshot, probe)
+    };
+    let Some(failing) = snapshot.probes.iter().find(fails) else { return };
+    for ip in own_resolvers(snapshot) {
+        // A pod's probe that passes says as much.
+        let passes = |probe: &ProbeResult| {
+            (probe.id.kind, probe.id.vantage, probe.ip()) == (NodeResolver, Vantage::Pod, Some(ip))
+                && probe.passed()
+                && Some(probe.at) >= failing.failing_since
+        };
+        if !snapshot.probes.iter().any(passes) {
+            ask(plan, Vantage::Host, ip, Cadence::every(if failing.ever_passed { 2 } else { RARE / 2 }, 0));
+        }
+    }
+}
+
+fn from_pods(plan: &mut Plan) {
     let snapshot = plan.snapshot;
     // Only an installed agent has a canary, so a command run on some other machine never probes its resolver.
     if !snapshot.settings.probe_egress || snapshot.canary.pod().is_none() {
@@ -34,7 +75,6 @@ pub fn plan(plan: &mut Plan) {
             |ip| results(Vantage::Pod).any(|pod| pod.ip() == Some(ip) && !pod.silent() && Some(pod.at) < lost_since);
         let outside = servers.iter().filter(|ip| Family::of(**ip) == family && is_outside(snapshot, **ip));
         for (index, ip) in outside.enumerate() {
-            let server = SocketAddr::new(*ip, DNS_PORT);
             // The host's probe is new to the plan when a pod's first fails, and so runs at once.
             let host = results(Vantage::Pod).any(ProbeResult::silent).then_some(Vantage::Host);
             for vantage in host.into_iter().chain([Vantage::Pod]) {
@@ -45,9 +85,7 @@ pub fn plan(plan: &mut Plan) {
                     (_, Vantage::Pod) if is_outdated(*ip) => Cadence::ALWAYS,
                     _ => Cadence::every(RARE, turn + index * 2),
                 };
-                let protocol = Protocol::Udp;
-                let action = ProbeAction::Dns { server, protocol, name: ".".into(), question: Question::Nameservers };
-                plan.add(probe_of(NodeResolver, vantage, protocol, server, None), action, cadence);
+                ask(plan, vantage, *ip, cadence);
             }
         }
     }
@@ -66,7 +104,10 @@ fn is_outside(snapshot: &Snapshot, ip: IpAddr) -> bool {
         || ip.is_multicast()
         || is_link_local
         || snapshot.link_holding(ip).is_some()
-        || snapshot.nameservers().contains(&ip)
-        || snapshot.dns_service().is_some_and(|service| service.addresses.contains(&ip))
+        || is_cluster_dns(snapshot, ip)
         || cluster_ranges.any(|range| range.contains(ip)))
+}
+
+fn is_cluster_dns(snapshot: &Snapshot, ip: IpAddr) -> bool {
+    snapshot.nameservers().contains(&ip) || snapshot.dns_service().is_some_and(|service| service.addresses.contains(&ip))
 }

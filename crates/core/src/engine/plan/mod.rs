@@ -4,6 +4,7 @@ mod dns;
 mod egress;
 mod host_ports;
 mod kube_proxy;
+mod lookups;
 mod mesh;
 mod one_shot;
 mod service;
@@ -65,6 +66,7 @@ pub fn plan(snapshot: &Snapshot, context: Context) -> Vec<Planned> {
     let mut plan = Plan { snapshot, context, probes: Vec::new() };
     if snapshot.in_cluster() {
         dns::plan(&mut plan);
+        lookups::plan(&mut plan);
         sweep::plan(&mut plan);
         service::plan(&mut plan);
         kube_proxy::plan(&mut plan);
@@ -84,9 +86,8 @@ struct Plan<'a> {
 }
 
 impl Plan<'_> {
-    /// Where workloads' view is best had from.
     fn main_vantage(&self) -> Vantage {
-        if self.snapshot.canary.pod().is_some() { Vantage::Pod } else { self.snapshot.own_vantage() }
+        self.snapshot.main_vantage()
     }
 
     /// The vantages from which this family should work.

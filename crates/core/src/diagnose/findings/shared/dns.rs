@@ -1,6 +1,8 @@
 //! What the findings about DNS share.
 
+use crate::analysis::slow_dns;
 use crate::diagnose::findings::prelude::*;
+use crate::model::Wait;
 
 /// Above the 30 s for which cluster DNS usually caches an answer.
 pub const PAST_THE_CACHE: Duration = Duration::from_secs(35);
@@ -40,6 +42,12 @@ pub fn lookups_end_on(view: &View) -> Option<IpAddr> {
 /// Whether glibc asks one of these servers before that one.
 pub fn come_before(view: &View, servers: &Probes, other: IpAddr) -> bool {
     view.nameservers().iter().take_while(|ip| **ip != other).any(|ip| servers.to(*ip).any())
+}
+
+/// Whether the server that this probe asks shows signs of more queries than it can answer.
+pub fn may_be_overloaded(view: &View, probe: &ProbeResult) -> bool {
+    let is_backed_up = |wait: &Wait| wait.time() >= slow_dns::BACKLOG;
+    slow_dns::is_stalled(view, probe.id.address) || view.history.slow_dns.iter().any(is_backed_up)
 }
 
 pub fn canary_age(view: &View) -> Option<String> {

@@ -11,6 +11,7 @@ pub mod peers;
 pub mod steps;
 pub mod supplies;
 pub mod tenants;
+pub mod upstream;
 
 pub fn percent(part: u64, whole: u64) -> u64 {
     part.saturating_mul(100).checked_div(whole).unwrap_or(0)
