@@ -12,6 +12,7 @@ from panels import (
     latency,
     listing,
     now,
+    outside_lookups,
     over_time,
     sorted_by,
     steps,
@@ -105,6 +106,7 @@ def build() -> dashboard.Dashboard:
         .with_panel(column(silent.span(4), "scraped", unit="bool_yes_no"))
         .with_panel(meanings(JOB))
         .with_panel(latency("DNS latency", JOB, "dns_service"))
+        .with_panel(outside_lookups(JOB))
         .with_panel(latency("Service latency (the API's ClusterIP)", JOB, "api_service"))
         .with_panel(latency("Latency between nodes", JOB, "peer"))
         .with_panel(slowest_nodes())

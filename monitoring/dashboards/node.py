@@ -16,6 +16,7 @@ from panels import (
     latency,
     listing,
     now,
+    outside_lookups,
     over_time,
     sorted_by,
     status_words,
@@ -118,6 +119,7 @@ def build() -> dashboard.Dashboard:
             graph("Why tries fail", "ops", over_time(errors, "{{probe}} {{reason}}")).no_value("no failure seen")
         )
         .with_panel(latency("DNS latency", NODE, "dns_service"))
+        .with_panel(outside_lookups(NODE))
         .with_panel(latency("Service latency (the API's ClusterIP)", NODE, "api_service"))
         .with_panel(latency("Latency to other nodes", NODE, "peer"))
         .with_panel(graph("Pools", "percentunit", used, leaked).max(1).no_value("no pool can be counted"))

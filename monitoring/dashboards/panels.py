@@ -127,6 +127,12 @@ def latency(title: str, selector: str, probe: str) -> timeseries.Panel:
     return graph(title, "s", *queries).description("Only tries that passed are timed.")
 
 
+def outside_lookups(selector: str) -> timeseries.Panel:
+    query = over_time(f"max(nodenet_dns_outside_lookup_seconds{{{selector}}})", "slowest")
+    description = "A made-up name, A and AAAA together. If it rises while DNS latency does not, the upstream is slow."
+    return graph("Outside lookups", "s", query).description(description).no_value("no outside name resolves")
+
+
 def failure_share(selector: str) -> timeseries.Panel:
     def tries(extra: str) -> str:
         return f"sum by (probe, vantage, family) (rate(nodenet_probes_total{{{selector}{extra}}}[$__rate_interval]))"

@@ -205,6 +205,7 @@ fn the_list_of_metrics_is_generated() {
     report.pools[0].limit = PoolLimit::Grows;
     report.findings.truncate(1);
     report.probes.extend(most_targets().take(1));
+    report.probes.push(samples::probe(ProbeKind::DnsLookup, Vantage::Pod, 0));
     let mut families = metrics.gather(&report, Some(report.time));
     families.retain(|family| family.name().starts_with("nodenet_"));
     let rows = families.iter().map(|family| {

@@ -63,10 +63,10 @@ pub fn is_strained(snapshot: &Snapshot) -> bool {
     !snapshot.mode().is_one_shot() && looks(snapshot, waits, STRAINED_FOR) >= 2
 }
 
-/// Whether the server at this address accepts connections, and leaves the queries on them waiting.
+/// Whether the server at this address is reached, and leaves queries waiting.
 pub fn is_stalled(snapshot: &Snapshot, address: Option<SocketAddr>) -> bool {
     let stalls = |probe: &ProbeResult| {
-        probe.reason() == Some(Reason::NoReply) || (probe.id.protocol == Protocol::Tcp && probe.last_wait_is(is_backlog))
+        probe.reason() == Some(Reason::NoReply) || probe.answered_late().is_some() || (probe.id.protocol == Protocol::Tcp && probe.last_wait_is(is_backlog))
     };
     cluster_queries(snapshot).any(|probe| probe.id.address == address && stalls(probe))
 }

@@ -47,8 +47,8 @@ fn busiest(script: &mut Script) {
 fn a_healthy_node_keeps_to_its_budgets() {
     // Neither a missing kube-proxy nor an air gap is trouble.
     let open: fn(&ProbeId) -> bool = |id| id.kind == KubeProxy;
-    let closed = |id: &ProbeId| matches!(id.kind, DnsUpstream | DnsLookup | NodeResolver | NodeLookup);
-    let plain: fn(&mut Script) = |_| {};
+    let closed: fn(&ProbeId) -> bool = |id| matches!(id.kind, DnsUpstream | DnsLookup | NodeResolver | NodeLookup);
+    let [plain, busiest]: [fn(&mut Script); 2] = [|_| {}, busiest];
     for (prepare, fails) in [(plain, open), (plain, closed), (busiest, open), (busiest, closed)] {
         let sent = sent(prepare, fails);
         let queries = dns_queries_a_second(&sent);

@@ -56,15 +56,18 @@ fn lasts(view: &View, server: &SlowServer) -> bool {
 
 /// `waits` are the slow runs of these servers, and of those that were there a moment ago.
 fn suspicion<'a>(view: &View<'a>, servers: &[SlowServer<'a>], waits: &[Wait], subject: &str) -> Option<Suspicion<'a>> {
-    let is_this = |onset: &&Onset| onset.id == FINDING.id && onset.subject == subject && onset.stage.is_open();
-    let open = view.history.onsets.iter().find(is_this);
+    let is_this = |onset: &&Onset| onset.id == FINDING.id && onset.subject == subject && onset.stage.is_ongoing();
+    let onset = view.history.onsets.iter().find(is_this);
+    let open = onset.filter(|onset| onset.stage.is_open());
     let backlog: Vec<&Wait> = waits.iter().filter(|wait| wait.time() >= BACKLOG).collect();
     let has_lasted = servers.iter().any(|server| lasts(view, server)) || spans_long_enough(&backlog);
     let is_lasting = match open {
         Some(_) => looks(view, waits, CALM) >= 2,
         None => has_lasted && looks(view, waits, CALM / 2) >= 2,
     };
-    let is_beginning = servers.iter().any(SlowServer::is_slow_now) || looks(view, backlog.iter().copied(), CALM / 4) > 0;
+    let is_young = onset.is_none_or(|onset| view.age(onset.uptime) + Duration::from_secs(1) < UNTIL_IT_LASTS);
+    let times_out = servers.iter().any(|server| server.is_slow_now() && !server.query.passed());
+    let is_beginning = is_young && (times_out || looks(view, backlog.iter().copied(), CALM / 2) > 0);
     if !is_lasting && (!is_beginning || open.is_some() || view.mode().is_one_shot()) {
         return None;
     }

@@ -36,6 +36,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         keeps_being(view, probe, Wait::is_failure) || (is_open && probe.last_wait_is(Wait::is_failure))
     });
     let resolved = made_up.filter(ProbeResult::passed);
+    // One replica resolves outside names, and another has yet to show whether it does.
+    if !is_open && !resolved.nodes().is_empty() && view.history.awaited.iter().any(|id| id.kind == DnsLookup) {
+        return Vec::new();
+    }
     let named = dead.filter(|_| !view.settings.external_names.is_empty());
     let others_resolve = view.probes.of(&[DnsUpstream]).without(&dead).any_passed();
     let is_missed = |probe: &ProbeResult| probe.ever_passed || shows_a_fault(view, probe);
