@@ -89,7 +89,9 @@ fn server<'a>(snapshot: &'a Snapshot, query: &'a ProbeResult) -> Option<SlowServ
     let least = way * 2 + DNS_WAIT_FLOOR;
     let answers = query.waits.iter().filter(|wait| wait.reply == Reply::Answer);
     let (late, quick): (Vec<&Wait>, Vec<&Wait>) = answers.partition(|wait| wait.time() >= least);
-    let stalled_since = stalled_since(snapshot, query, least);
+    // Loss on the way stalls connections too, but lets some queries through at once.
+    let keeps_up = quick.last().is_some_and(|wait| snapshot.uptime.since(wait.at) <= NEXT_ROUND);
+    let stalled_since = stalled_since(snapshot, query, least).filter(|_| !keeps_up);
     // Lost queries are a busy server's doing only among slow answers. A frozen server or a firewall gives none.
     let is_backed_up = |lost: &Wait| {
         let is_among_late = match late[..] {

@@ -89,6 +89,8 @@ pub fn examine(snapshot: &Snapshot) -> Diagnosis {
     let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.stage.is_open());
     let accounted_for = lasting
         .flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.stage.is_flapping()));
+    let is_overload = |cause: &&Cause| *cause.definition == findings::dns_overloaded::FINDING && cause.onset.stage.is_open();
+    let accounted_for = accounted_for.chain(causes.iter().filter(is_overload).flat_map(|cause| cause.explained.iter()));
     let is_pending =
         |cause: &&Cause| cause.is_suspected() || (cause.presence == Presence::Fading && cause.explained.dead().any());
     Diagnosis {

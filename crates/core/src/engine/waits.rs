@@ -16,8 +16,7 @@ pub fn record(id: &ProbeId, mut waits: Vec<Wait>, at: Uptime, attempts: &[&Attem
         DnsNameserver | DnsService | DnsReplica | ReplicaPod | DnsUpstream | DnsLookup | DnsKnownLookup | NodeLookup
     );
     let tries = attempts.iter().filter(|_| is_timed).filter_map(|attempt| wait_of(attempt, at));
-    // A slow answer says more of a server than a lost try beside it does.
-    waits.extend(tries.max_by_key(|wait| (!wait.is_quick_answer() && !wait.is_failure(), wait.reply, wait.millis)));
+    waits.extend(tries.max_by_key(|wait| (!wait.is_failure(), wait.reply, wait.millis)));
     let expired = waits.iter().take_while(|wait| at.since(wait.at) > WINDOW).count();
     waits.drain(..expired.max(waits.len().saturating_sub(MOST)));
     if waits.iter().all(Wait::is_quick_answer) { Vec::new() } else { waits }

@@ -9,7 +9,7 @@ use super::{ProbeResult, Uptime};
 /// A name server on a busy node takes some milliseconds. A lookup through the search list pays this several times.
 pub const DNS_WAIT_FLOOR: Duration = Duration::from_millis(50);
 
-/// One run of a probe, by its worst try.
+/// One run of a probe, by its slowest answer. It counts as failed only if no try was answered.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Wait {
     pub at: Uptime,
