@@ -23,6 +23,7 @@ fn opened(agent: &Scripted) -> Vec<&str> {
 fn is_overloaded(mut agent: Scripted) -> Finding {
     assert_eq!(ids(&agent.after(30)), ["dns-overloaded"]);
     assert!(agent.during(120).iter().all(|report| ids(report) == ["dns-overloaded"]));
+    assert!(super::upstream::met_by_lookups(&agent.report).iter().all(Option::is_some));
     let finding = agent.report.findings[0].clone();
     agent.mend();
     assert_eq!(agent.after(30).verdict, Status::Healthy);
@@ -125,7 +126,7 @@ fn a_frozen_replica_and_a_blocked_port_keep_their_names() {
     let mut frozen = agent();
     frozen.fail(Reason::Timeout, |id| id.kind == DnsReplica && on(id, "w2"));
     frozen.fail(Reason::NoReply, |id| id.kind == DnsReplica && on(id, "w2") && id.protocol == Protocol::Tcp);
-    assert_eq!(ids(&frozen.after(15)), ["dns-replica-failing"]);
+    assert_eq!(ids(&frozen.after(25)), ["dns-replica-failing"]);
 
     let mut blocked = agent();
     blocked.answer(80, None, is_query);

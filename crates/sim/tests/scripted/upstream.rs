@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use nodenet_core::analysis::path::End;
+use nodenet_core::impact::{Certainty, Impact};
+
 use super::*;
 
 fn first_day(nameservers: &str) -> Scripted {
@@ -35,6 +38,9 @@ fn named(mut agent: Scripted, id: &str, severity: Severity) -> Finding {
         assert_eq!(sole_finding(report), (id.into(), severity));
     }
     let finding = agent.report.findings[0].clone();
+    let [of_a_service, of_an_outside_name] = met_by_lookups(&agent.report);
+    let is_about_one_name = finding.summary.contains("gone.example");
+    assert_eq!((of_a_service, of_an_outside_name.is_none()), (None, is_about_one_name));
     agent.mend();
     assert_eq!(agent.after(30).verdict, Status::Healthy);
     finding
@@ -42,6 +48,12 @@ fn named(mut agent: Scripted, id: &str, severity: Severity) -> Finding {
 
 fn says(finding: &Finding, text: &str) -> bool {
     finding.evidence.iter().chain([&finding.summary]).any(|line| line.contains(text))
+}
+
+/// How surely a pod on this node meets the finding as it looks up a Service's name, and as it looks up an outside one.
+pub fn met_by_lookups(report: &Report) -> [Option<Certainty>; 2] {
+    let client = End { node: Some("w1"), address: Some(parse("10.244.11.9")), on_pod_network: true };
+    [None, Some("shop.example")].map(|name| Impact::of("w1", report, &report.findings[0]).on_lookup(client, name))
 }
 
 fn stays_quiet(agent: &mut Scripted) {

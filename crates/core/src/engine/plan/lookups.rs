@@ -21,9 +21,12 @@ pub fn plan(plan: &mut Plan) {
     let Some(usual) = plan.probes.iter().find(|planned| planned.id.kind == DnsUpstream) else { return };
     let usual = usual.id.clone();
     let in_doubt = snapshot.probes.iter().any(|probe| is_in_doubt(snapshot, probe));
+    // A nameserver beside the Service has probes of its own, which leave less of the budget.
+    let has_more_servers = plan.probes.iter().any(|planned| planned.id.kind == DnsNameserver);
+    let (made_up_rounds, known_rounds) = if has_more_servers { (ROUTINE + 1, RARE / 2) } else { (ROUTINE, ROUTINE) };
     let is_strained = slow_dns::is_strained(snapshot);
     let cadence =
-        |turn| if in_doubt && !is_strained { Cadence::ALWAYS } else { Cadence::every(ROUTINE, turn) };
+        |turn| if in_doubt && !is_strained { Cadence::ALWAYS } else { Cadence::every(made_up_rounds, turn) };
 
     let domain = domain(snapshot);
     let label = format!("nodenet-absent.{domain}");
@@ -33,10 +36,12 @@ pub fn plan(plan: &mut Plan) {
         false => format!("{}.{domain}", made_up_label(snapshot)),
     };
     let made_up = ProbeId { kind: DnsLookup, name: label.into(), ..usual.clone() };
-    ask(plan, made_up.clone(), &name, cadence(1));
+    let is_closed = |probe: &ProbeResult| probe.id == made_up && !probe.ever_passed;
+    let is_closed = !in_doubt && snapshot.probes.iter().any(is_closed);
+    ask(plan, made_up.clone(), &name, if is_closed { Cadence::every(RARE / 2, 1) } else { cadence(1) });
     if let Some(known) = known_name(snapshot) {
         let lacks_aaaa = |probe: &ProbeResult| probe.id.kind == DnsKnownLookup && is_in_doubt(snapshot, probe);
-        let cadence = if snapshot.probes.iter().any(lacks_aaaa) { cadence(2) } else { Cadence::every(ROUTINE, 2) };
+        let cadence = if snapshot.probes.iter().any(lacks_aaaa) { cadence(2) } else { Cadence::every(known_rounds, 2) };
         ask(plan, ProbeId { kind: DnsKnownLookup, name: known.into(), ..usual.clone() }, known, cadence);
     }
 
