@@ -46,12 +46,14 @@ fn starved(name: &'static str, cpu: &str, server: &str, expected: Expected) -> F
         .mend(sequence([stop_asking(), limit_replicas("0")]))
 }
 
-/// The resolver outside knows the root's servers, and has these plugins for all else.
+const SEARCH_DOMAIN: &str = "corp.example {\n template ANY ANY {\n rcode NXDOMAIN\n }\n}\n";
+
+/// The resolver outside knows the root's servers and the nodes' search domain, and has these plugins for all else.
 fn upstream_with(plugins: &'static str) -> Step {
     Box::new(move |lab| {
         let root = "template IN NS {\n answer \". 5 IN NS upstream.example.\"\n}";
         let corefile = lab.state.join("odd.Corefile");
-        std::fs::write(&corefile, format!(". {{\n{root}\n{plugins}\n}}\n"))?;
+        std::fs::write(&corefile, format!(". {{\n{root}\n{plugins}\n}}\n{SEARCH_DOMAIN}"))?;
         lab.cluster(&["upstream", "start", &corefile.to_string_lossy()]).map(drop)
     })
 }
@@ -170,7 +172,7 @@ pub fn healthy_set_ups() -> Vec<Quiet> {
     let watch = || sh("cp", "sleep 35");
     let refuse: Step = Box::new(|lab| {
         let corefile = lab.state.join("closed.Corefile");
-        std::fs::write(&corefile, "corp.example {\n template ANY ANY {\n rcode NXDOMAIN\n }\n}\n")?;
+        std::fs::write(&corefile, SEARCH_DOMAIN)?;
         lab.cluster(&["upstream", "start", &corefile.to_string_lossy()]).map(drop)
     });
     vec![

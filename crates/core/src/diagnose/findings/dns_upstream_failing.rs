@@ -133,7 +133,7 @@ fn upstream<'a>(view: &View<'a>, suspicion: Suspicion<'a>, failing: Probes<'a>) 
     };
     let change = resolver_change(view);
     let renew = change.as_ref().filter(|_| answers.is_some()).map(|_| {
-        step("If they still ask the old resolver, replace them one at a time. First see which they are.")
+        step("If the log names the old resolver, list the DNS pods and replace the older ones, one at a time.")
             .command(format!("kubectl get pods {} -o wide", dns_pods(view)))
     });
     let behind_the_stub = answers
@@ -169,7 +169,7 @@ fn resolver_change(view: &View) -> Option<String> {
     let is_older = |pod: &&Pod| serves(pod) && !pod.own_nameservers && pod.created.is_some_and(|made| made < written);
     let older = Some(pods.iter().filter(is_older).count()).filter(|older| *older > 0)?;
     Some(format!(
-        "this node's resolver changed {}to {now} at {written}, after {} started; a pod keeps the one that it started with",
+        "this node's resolver changed {}to {now} at {written:.0}, after {} started; a pod keeps the one that it started with",
         before.unwrap_or_default(),
         count(older, "DNS replica", "DNS replicas")
     ))
