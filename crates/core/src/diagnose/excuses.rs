@@ -3,7 +3,7 @@
 use super::findings::kube_proxy_down;
 use super::selection::Probes;
 use crate::model::ProbeKind::*;
-use crate::model::{Family, KUBE_PROXY_METRICS_PORT, ProbeResult, Protocol, Reason, Snapshot, Vantage};
+use crate::model::{Family, KUBE_PROXY_METRICS_PORT, Learnt, ProbeResult, Protocol, Reason, Snapshot, Vantage};
 
 pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> bool {
     let is_gone = || {
@@ -19,7 +19,13 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
             && probe.ip().is_some_and(|ip| all.of(&[Peer]).to(ip).because(&[Reason::NoReply]).dead().any())
     };
     // Its answers to these tries are most likely still to come.
-    let responder_stutters = probe.responder_stalled.is_some() && probe.reason() == Some(Reason::Timeout);
+    let responder_stutters = || {
+        let unanswered = if probe.id.protocol == Protocol::Udp { Reason::Timeout } else { Reason::NoReply };
+        let is_alike = |other: &ProbeResult| (other.id.vantage, other.id.address) == (probe.id.vantage, probe.id.address);
+        probe.reason() == Some(unanswered)
+            && !matches!(probe.learnt, Some(Learnt::PathMtu { .. }))
+            && all.iter().any(|other| other.responder_stalled.is_some() && is_alike(other))
+    };
     // Workloads fall back on the other family when a name has no address, or no way, in one.
     let family_is_unused = || {
         let same_target = all.of(&[Target]).filter(|other| other.id.name == probe.id.name);
@@ -40,7 +46,7 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
         || is_unproven_stand_in
         || is_gone()
         || responder_is_frozen()
-        || responder_stutters
+        || responder_stutters()
         || family_is_unused()
         || is_filtered_udp(all, probe)
 }

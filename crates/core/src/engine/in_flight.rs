@@ -1,11 +1,11 @@
 //! The probes that are under way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Action;
 use super::plan::Planned;
-use crate::model::{Aim, Attempt, ProbeId, ProbeKind, Uptime, Vantage};
+use crate::model::{Aim, ProbeId, Uptime};
 use crate::request::Request;
 
 /// Outside names come from afar, and cluster DNS takes 2 s to give up on an upstream.
@@ -20,8 +20,6 @@ pub struct InFlight {
     began: BTreeMap<ProbeId, Uptime>,
     /// How many of them are not slow ones.
     quick: usize,
-    /// The vantages whose simplest probes were late too, in the run that is under way.
-    lagging: BTreeSet<Vantage>,
 }
 
 impl InFlight {
@@ -45,21 +43,9 @@ impl InFlight {
     }
 
     /// When this probe began, if it was under way.
-    pub fn land(&mut self, id: &ProbeId, attempts: &[Attempt], timeout: Duration) -> Option<Uptime> {
+    pub fn land(&mut self, id: &ProbeId) -> Option<Uptime> {
         let began = self.began.remove(id)?;
         self.quick -= usize::from(!id.is_slow());
-        let is_late =
-            |attempt: &Attempt| attempt.failure.is_none() && Duration::from_micros(attempt.micros) > timeout / 4;
-        if matches!(id.kind, ProbeKind::ApiService | ProbeKind::CanaryService)
-            && !id.is_slow()
-            && attempts.iter().any(is_late)
-        {
-            self.lagging.insert(id.vantage);
-        }
         Some(began)
-    }
-
-    pub fn take_lagging(&mut self) -> BTreeSet<Vantage> {
-        std::mem::take(&mut self.lagging)
     }
 }

@@ -17,6 +17,12 @@ pub fn still_recent(last: &ProbeResult, now: Uptime) -> (Option<LateAnswer>, Opt
     (last.late.filter(|late| is_recent(&late.at)), last.responder_stalled.filter(is_recent))
 }
 
+/// Since when the responder is known to stall: it has owned up to it, or its kernel takes connections that it ignores.
+pub fn stalled_since(result: &ProbeResult) -> Option<Uptime> {
+    let is_frozen = result.id.kind == ProbeKind::Peer && result.all_failed() && result.reason() == Some(Reason::NoReply);
+    result.responder_stalled.or(result.failing_since.filter(|_| is_frozen))
+}
+
 impl Engine {
     pub(super) fn answered_late(&mut self, now: Uptime, id: &ProbeId, launched: Uptime, answer: &Attempt) {
         self.delays.record(id, launched, std::slice::from_ref(answer));

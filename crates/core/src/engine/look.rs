@@ -163,7 +163,7 @@ impl Engine {
     }
 
     pub(super) fn probed(&mut self, now: Now, id: ProbeId, attempts: &[Attempt]) {
-        let Some(began) = self.in_flight.land(&id, attempts, self.probe_timeout) else { return };
+        let Some(began) = self.in_flight.land(&id) else { return };
         let is_aside = id.kind.is_aside();
         let changed = self.results.record(id.clone(), began, attempts, self.probe_timeout / 2, now.time);
         if let Some(limit) = plan::max_latency(&self.snapshot, &id).filter(|_| !attempts.is_empty()) {
@@ -194,10 +194,7 @@ impl Engine {
     }
 
     fn end_run(&mut self, now: Now, run: Run, actions: &mut Vec<Action>) {
-        // On a busy node the prober itself waits for the CPU, which must not pass for slow DNS.
-        for vantage in self.in_flight.take_lagging() {
-            self.results.forget_slowness(vantage, run.began);
-        }
+        self.results.forget_what_stalls_lost(self.probe_timeout);
         self.context.sweep = false;
         let called_for = self.results.efforts(now.uptime);
         if called_for == Efforts::default() {

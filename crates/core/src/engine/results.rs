@@ -11,7 +11,7 @@ use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
 use crate::diagnose::LOSS_WINDOW;
 use crate::model::ProbeKind::*;
-use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime, Vantage};
+use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime};
 
 const MOST_TALLIES: usize = 32;
 const HOUR_MS: u64 = 3_600_000;
@@ -145,10 +145,16 @@ impl Results {
         changed
     }
 
-    /// Takes back the slow answers of the runs that began then.
-    pub fn forget_slowness(&mut self, vantage: Vantage, at: Uptime) {
-        let results = self.results.values_mut().filter(|result| result.id.vantage == vantage);
-        results.filter_map(|result| result.recent.last_mut()).filter(|run| run.at == at).for_each(|run| run.slow = 0);
+    /// What a responder has not answered while it was stalled is no loss, whether or not the answers come in the end.
+    pub fn forget_what_stalls_lost(&mut self, timeout: Duration) {
+        let stall = |result: &ProbeResult| Some((result.id.vantage, result.id.address, late::stalled_since(result)?));
+        for (vantage, address, since) in Vec::from_iter(self.results.values().filter_map(stall)) {
+            let is_its = |result: &&mut ProbeResult| (result.id.vantage, result.id.address) == (vantage, address);
+            for result in self.results.values_mut().filter(is_its) {
+                // The run that first meets a stall comes before the one that shows it to be one.
+                result.recent.retain(|run| run.failed == 0 || since.since(run.at) > timeout * 2);
+            }
+        }
     }
 
     pub fn forget_losses(&mut self, probes: &BTreeSet<ProbeId>) {
