@@ -25,7 +25,7 @@ use crate::probes::responder::Visitors;
 /// A canary that is this much later than its slowest probe is frozen or starved.
 const SLACK: Duration = Duration::from_secs(3);
 /// Unless it has spoken within this time: then it is seldom scheduled, and gets up to `MOST_OVERDUE` more.
-const SILENCE: Duration = Duration::from_secs(5);
+const SILENCE: Duration = Duration::from_secs(10);
 const MOST_OVERDUE: Duration = Duration::from_secs(20);
 const REBIND: Duration = Duration::from_secs(5);
 const QUEUE: usize = 256;

@@ -130,14 +130,13 @@ async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Res
     stream.write_all(&[&length.to_be_bytes(), &bytes[..]].concat()).await.map_err(io_failure)?;
     let receive = async {
         let arrival = kernel_time::peek(&stream).await?;
+        stopwatch::note(sent.instant, sent.until(&arrival));
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
-        Ok((reply, arrival))
+        Ok(reply)
     };
     let received = stopwatch::answer(sent.instant, timeout, failure(Reason::NoReply, ""), receive).await?;
-    let (reply, arrival) = received.map_err(io_failure)?;
-    stopwatch::note(sent.instant, sent.until(&arrival));
-    reply_to(query, &reply)
+    reply_to(query, &received.map_err(io_failure)?)
 }
 
 async fn again_over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {

@@ -85,10 +85,8 @@ async fn in_turn(turns: Vec<BoxFuture<'_, Found>>, timeout: Duration) -> Found {
             }
         }
     };
-    match within(timeout, Reason::Timeout, ask).await {
-        Ok(Some(found)) => return Ok(found),
-        Err(unscheduled) if unscheduled.reason == Reason::Local => return Err(unscheduled),
-        _ => {}
+    if let Ok(Some(found)) = within(timeout, Reason::Timeout, ask).await {
+        return Ok(found);
     }
     Err(misses.into_iter().min_by_key(|miss| !is_denial(miss)).unwrap_or_else(|| failure(Reason::Timeout, "")))
 }

@@ -72,14 +72,14 @@ impl Prober {
             Trust { cluster_ca: cluster_ca.into(), token: token.map(Arc::from) };
     }
 
-    /// Ends within [`longest`].
+    /// Ends within [`longest`]. Tries that failed for want of a CPU are left out.
     pub async fn run(&self, request: &Request) -> Vec<Attempt> {
         let one = |index| async move {
             let stopwatch = Stopwatch::new(false);
             let outcome = stopwatch.time(self.in_turn(index, request)).await;
-            attempt(outcome, stopwatch.total())
+            judged(outcome, &stopwatch)
         };
-        join_all(tries(request).map(one)).await
+        join_all(tries(request).map(one)).await.into_iter().flatten().collect()
     }
 
     /// The same, but tries that time out go on listening.
@@ -92,7 +92,8 @@ impl Prober {
             until_overdue(work.boxed(), stopwatch)
         };
         let (attempts, listeners): (Vec<_>, Vec<_>) = join_all(tries(&request).map(one)).await.into_iter().unzip();
-        (attempts, listeners.into_iter().flatten().collect::<FuturesUnordered<_>>().filter_map(ready).boxed())
+        let listeners: FuturesUnordered<_> = listeners.into_iter().flatten().collect();
+        (attempts.into_iter().flatten().collect(), listeners.filter_map(ready).boxed())
     }
 
     async fn in_turn(&self, index: u32, request: &Request) -> Outcome {
@@ -150,13 +151,13 @@ fn listens_on(action: &ProbeAction, index: u32) -> bool {
 async fn until_overdue(
     mut work: BoxFuture<'static, Outcome>,
     stopwatch: Stopwatch,
-) -> (Attempt, Option<BoxFuture<'static, Option<Attempt>>>) {
+) -> (Option<Attempt>, Option<BoxFuture<'static, Option<Attempt>>>) {
     let ended = poll_fn(|context| match work.poll_unpin(context) {
         Poll::Ready(outcome) => Poll::Ready(Ok(outcome)),
         Poll::Pending => stopwatch.overdue().map_or(Poll::Pending, |overdue| Poll::Ready(Err(overdue))),
     });
     let (failure, waited) = match ended.await {
-        Ok(outcome) => return (attempt(outcome, stopwatch.total()), None),
+        Ok(outcome) => return (judged(outcome, &stopwatch), None),
         Err(overdue) => overdue,
     };
     let rest = LISTENERS.try_acquire().ok().map(|permit| {
@@ -170,7 +171,12 @@ async fn until_overdue(
         })
         .boxed()
     });
-    (attempt(Err(failure), waited), rest)
+    (Some(attempt(Err(failure), waited)), rest)
+}
+
+fn judged(outcome: Outcome, stopwatch: &Stopwatch) -> Option<Attempt> {
+    let is_void = outcome.as_ref().is_err_and(|failure| stopwatch.was_own_doing(failure));
+    (!is_void).then(|| attempt(outcome, stopwatch.total()))
 }
 
 fn attempt(outcome: Outcome, took: Duration) -> Attempt {

@@ -10,6 +10,9 @@ use tokio::time::Instant;
 use super::failure;
 use crate::patience::{self, GaveUp};
 
+/// Servers close a connection on which nothing is said for a second or two.
+const IDLE_TOO_LONG: Duration = Duration::from_secs(1);
+
 tokio::task_local! {
     static CURRENT: Stopwatch;
 }
@@ -21,6 +24,7 @@ pub struct Stopwatch(Arc<Mutex<Reading>>);
 struct Reading {
     waits: Vec<(Instant, Duration)>,
     listens_on: bool,
+    gave_up: bool,
     /// The try has failed so, but is still listening.
     overdue: Option<(Failure, Duration)>,
 }
@@ -51,6 +55,16 @@ impl Stopwatch {
 
     pub fn total(&self) -> Duration {
         self.read(Reading::total)
+    }
+
+    /// Whether the try may have failed so only because the prober was not scheduled.
+    pub fn was_own_doing(&self, failure: &Failure) -> bool {
+        let was_hung_up_on =
+            matches!(failure.reason, Reason::NoReply | Reason::Refused | Reason::Tls) && !failure.detail.is_empty();
+        self.read(|reading| {
+            let lasted = reading.waits.iter().map(|(began, _)| began.elapsed()).max().unwrap_or_default();
+            reading.gave_up || (was_hung_up_on && lasted > reading.total() + IDLE_TOO_LONG)
+        })
     }
 
     pub fn overdue(&self) -> Option<(Failure, Duration)> {
@@ -107,8 +121,6 @@ pub async fn within<T>(
     let began = Instant::now();
     let (done, ran) = patience::while_running(time, work).await;
     note(began, ran);
-    done.map_err(|gave_up| match gave_up {
-        GaveUp::TimedOut => failure(reason, if reason == Reason::Tls { "no answer in time" } else { "" }),
-        GaveUp::Unscheduled => failure(Reason::Local, "the prober was hardly scheduled"),
-    })?
+    current(|reading| reading.gave_up |= matches!(done, Err(GaveUp::Unscheduled)));
+    done.map_err(|_| failure(reason, if reason == Reason::Tls { "no answer in time" } else { "" }))?
 }

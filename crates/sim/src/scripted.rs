@@ -33,8 +33,6 @@ pub struct Script {
     pub admitting: Vec<&'static str>,
     /// The node whose responders are stopped again and again, and for how many milliseconds at a time.
     pub stuttering: Option<(&'static str, u64)>,
-    /// What the answers that come to such probes take, in microseconds.
-    pub takes: fn(&ProbeId) -> Option<u64>,
     /// The largest packet that passes, by how many full-size ones were sent that way before.
     pub size_limit: Option<fn(u32) -> u32>,
     /// How many tries each probe has sent.
@@ -82,7 +80,6 @@ impl World for Script {
         };
         let mut attempts: Vec<Attempt> = (0..request.tries).map(one).collect();
         for passing in attempts.iter_mut().filter(|attempt| attempt.failure.is_none()) {
-            passing.micros = (self.takes)(id).unwrap_or(passing.micros);
             if let Some(limit) = self.size_limit.filter(|_| id.kind == ProbeKind::PeerMtu) {
                 let learnt = Some(Learnt::PathMtu { tried: 1500, largest: limit(self.sent[id]) });
                 *passing = Attempt { learnt, ..attempt(Err(Reason::Timeout), request) };
@@ -117,7 +114,6 @@ impl Scripted {
             leaving: BTreeSet::new(),
             admitting: Vec::new(),
             stuttering: None,
-            takes: |_| None,
             size_limit: None,
             sent: BTreeMap::new(),
             treatments: Vec::new(),

@@ -79,6 +79,16 @@ async fn an_exchange_of_several_steps_outlasts_a_stall() {
 }
 
 #[tokio::test]
+async fn being_hung_up_on_counts_unless_the_prober_stalled() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let action = ProbeAction::Echo { address: listener.local_addr().unwrap(), protocol: Protocol::Tcp };
+    thread::spawn(move || listener.incoming().take(2).for_each(drop));
+    let (prober, request) = (Prober::default(), Request { action, tries: 1, timeout_ms: PATIENT });
+    assert_eq!(prober.run(&request).await.iter().map(reason).collect::<Vec<_>>(), [Some(Reason::NoReply)]);
+    assert_eq!(tokio::join!(biased; prober.run(&request), stall_after(0)).0, []);
+}
+
+#[tokio::test]
 async fn an_answer_after_the_timeout_is_reported_after_the_failure() {
     let (echo, query) = tokio::join!(listen(plain_echo(STALL), 200), listen(query(STALL), 200));
     for (attempt, late) in [echo, query] {

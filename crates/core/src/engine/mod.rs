@@ -79,7 +79,8 @@ pub enum Input {
     Observed(Box<Observation>),
     /// The answer to [`Action::ReadHost`].
     HostObserved(Box<Host>),
-    /// The answer to [`Action::Probe`]. There are no attempts if the canary went away first.
+    /// The answer to [`Action::Probe`]. There are no attempts if the canary went away first, or the prober was
+    /// too seldom scheduled.
     Probed(ProbeId, Vec<Attempt>),
     /// A try that [`Input::Probed`] gave as timed out has been answered after all. Its probe was launched at this time.
     AnsweredLate(ProbeId, Uptime, Attempt),

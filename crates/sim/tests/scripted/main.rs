@@ -19,6 +19,7 @@ mod quiet;
 mod routing;
 mod service_targets;
 mod slow_dns;
+mod target_options;
 mod tenants;
 mod timing;
 mod upstream;

@@ -14,19 +14,19 @@ fn is_echo_to_w2(id: &ProbeId) -> bool {
     (id.kind, id.protocol) == (Peer, Protocol::Udp) && on(id, "w2")
 }
 
-fn late_answers(agent: &Scripted) -> Vec<Option<Duration>> {
+fn late_answers(agent: &Scripted) -> Vec<Option<u64>> {
     let probes = agent.engine.snapshot().probes.iter();
-    probes.filter(|probe| is_echo_to_w2(&probe.id)).map(ProbeResult::answered_late).collect()
+    probes.filter(|probe| is_echo_to_w2(&probe.id)).map(|probe| Some(probe.answered_late()?.as_secs())).collect()
 }
 
 #[test]
 fn a_late_answer_stays_with_the_result_until_answers_end() {
     let mut agent = with_usual_rounds();
-    agent.world.takes = |id| is_echo_to_w2(id).then_some(3_000_000);
+    agent.delay(3000, is_echo_to_w2);
     agent.after(12);
     for _ in 0..40 {
         agent.after(1);
-        assert_eq!(late_answers(&agent), [Some(Duration::from_secs(3)); 4]);
+        assert_eq!(late_answers(&agent), [Some(3); 4]);
     }
     agent.fail(Reason::Timeout, is_echo_to_w2);
     agent.after(22);
