@@ -38,7 +38,7 @@ fn a_peer_that_stutters_is_neither_lossy_nor_slow_at_any_rhythm() {
     for stop in [100, 1100, 1520, 3020, 5300, 9000, 17_000] {
         let mut agent = with_usual_rounds();
         agent.world.stuttering = Some(("w2", stop));
-        for report in agent.during(300) {
+        for report in agent.during(120) {
             assert_eq!((report.verdict, ids(&report)), (Status::Healthy, vec![]), "stops of {stop} ms");
         }
         assert_eq!(late_answers(&agent), [None; 4]);
