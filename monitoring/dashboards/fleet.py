@@ -1,6 +1,6 @@
 """The fleet dashboard. No panel has a line for each node, and lists of nodes are capped."""
 
-from grafana_foundation_sdk.builders import dashboard, stat, table
+from grafana_foundation_sdk.builders import dashboard, prometheus, stat, table, timeseries
 from meanings import meanings
 from panels import (
     GREY,
@@ -89,6 +89,15 @@ def families() -> table.Panel:
     return listing("The families that the cluster declares", "unknown", ["family", "layer"], values)
 
 
+def dropping() -> timeseries.Panel:
+    def nodes(finding: str, legend: str, ref: str) -> prometheus.Dataquery:
+        return over_time(f'count(group by (node) (nodenet_finding{{{JOB}, id="{finding}"}})) or vector(0)', legend, ref)
+
+    queries = [nodes("link-congested", "a link is full", "A"), nodes("node-drops-packets", "kernel or card drops", "B")]
+    description = "`nodenet cluster` names the link, the pods and the counter. node_exporter graphs the counters."
+    return graph("Nodes that drop packets", "none", *queries).description(description)
+
+
 def build() -> dashboard.Dashboard:
     silent = listing("Unknown or silent", "none known", ["node"], {"scraped": f"topk(50, max by (node) ({UNKNOWN}))"})
     by_cause = over_time(f"count by (id) (group by (id, node) ({FINDING}))", "{{id}}")
@@ -114,6 +123,7 @@ def build() -> dashboard.Dashboard:
         .with_panel(families())
         .with_panel(graph("Nodes by cause", "none", by_cause).no_value("no finding reported"))
         .with_panel(failure_share(JOB))
+        .with_panel(dropping())
         .with_panel(graph("Nodes that fail each target", "none", targets).no_value("no target configured"))
         .with_panel(graph("Each target, from its slowest node", "s", durations).no_value("no target configured"))
     )

@@ -6,9 +6,10 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use nodenet_core::model::{Host, Link, NeighbourTable, Observed, Routing};
+use nodenet_core::model::{Host, Link, NeighbourTable, Observed, Routing, TrafficSample};
 
 use super::proc_files::ProcFiles;
+use super::traffic::{Sampler, TrafficQuery};
 use super::{Clues, procfs, routing};
 use crate::sources::netlink::{Client, links, neighbours, routes};
 use crate::worker::Activity;
@@ -41,6 +42,7 @@ pub struct Kernel {
     activity: Activity,
     client: Client,
     known: Host,
+    traffic: Sampler,
     /// The one whose pods' links were counted.
     pod_bridge: Option<String>,
     refreshed: Option<Instant>,
@@ -49,12 +51,13 @@ pub struct Kernel {
 
 impl Kernel {
     pub fn new(proc_dir: PathBuf, activity: Activity) -> Self {
-        let (client, known) = Default::default();
+        let (client, known, traffic) = Default::default();
         Self {
             proc: ProcFiles::new(proc_dir),
             activity,
             client,
             known,
+            traffic,
             pod_bridge: None,
             refreshed: None,
             neighbours_read: None,
@@ -75,17 +78,20 @@ impl Kernel {
         }
         self.read_neighbours();
         let routing = routing::read(&mut self.client, &self.proc, &self.known, query);
+        let traffic = self.read_traffic(query);
 
         self.activity.set(&self.proc.path("sys").to_string_lossy());
         // Only so many are read, so those that all traffic crosses come first.
         let links = self.known.links.items().iter();
-        let is_main = |link: &&Link| query.pod_bridge.as_deref() == Some(&link.name) || self.is_uplink(link, query);
+        let is_main =
+            |link: &&Link| query.pod_bridge.as_deref() == Some(&link.name) || is_uplink(&self.known, link, query);
         let is_tunnel = |link: &&Link| link.is_tunnel() || ["tun", "openvswitch"].contains(&link.kind.as_str());
         let watched = links.clone().filter(is_main).chain(links.filter(|link| !is_main(link) && is_tunnel(link)));
         Host {
             sysctls: procfs::sysctls(&self.proc, watched.map(|link| link.name.as_str())),
             conntrack: procfs::conntrack(&self.proc),
             routing,
+            traffic,
             ..self.known.clone()
         }
     }
@@ -107,7 +113,7 @@ impl Kernel {
         let mut pod_links = None;
         let links = links::dump(&mut self.client).map(|dump| {
             let matters = |link: &Link| {
-                !links::looks_like_pod_end(link) || listed.contains(&link.index) || self.is_uplink(link, query)
+                !links::looks_like_pod_end(link) || listed.contains(&link.index) || is_uplink(&self.known, link, query)
             };
             let pod_ends = dump.iter().filter(|it| !matters(&it.link));
             let bridge = dump.iter().find(|it| query.pod_bridge.as_deref() == Some(&it.link.name));
@@ -143,10 +149,17 @@ impl Kernel {
         self.known.neighbour_tables = observed("neighbour tables", tables);
     }
 
-    fn is_uplink(&self, link: &Link, query: &HostQuery) -> bool {
-        link.addresses.iter().any(|address| query.node_addresses.contains(&address.cidr.ip()))
-            || self.known.default_routes.items().iter().any(|route| route.link == Some(link.index))
+    fn read_traffic(&mut self, query: &HostQuery) -> Observed<Vec<TrafficSample>> {
+        let Some(links) = self.known.links.get() else { return self.known.links.map(|_| Vec::new()) };
+        let is_uplink = &|link: &Link| is_uplink(&self.known, link, query);
+        let query = TrafficQuery { links, is_uplink, wants_pods: query.clues.link_seems_congested };
+        observed("links' counters", self.traffic.read(&mut self.client, &self.proc, &query, Instant::now()))
     }
+}
+
+fn is_uplink(host: &Host, link: &Link, query: &HostQuery) -> bool {
+    link.addresses.iter().any(|address| query.node_addresses.contains(&address.cidr.ip()))
+        || host.default_routes.items().iter().any(|route| route.link == Some(link.index))
 }
 
 pub fn observed<T>(what: &str, result: io::Result<T>) -> Observed<T> {
@@ -166,6 +179,7 @@ pub fn unknown(reason: &str, route_to: &BTreeSet<IpAddr>) -> Host {
         routing: Routing { diversions: unknown(reason), reverse_path_drops: unknown(reason), ..Routing::default() },
         conntrack: unknown(reason),
         neighbour_tables: unknown(reason),
+        traffic: unknown(reason),
         ..Host::default()
     }
 }

@@ -8,11 +8,13 @@ pub mod procfs;
 mod routing;
 #[cfg(test)]
 mod tests;
+mod traffic;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
+use nodenet_core::diagnose::findings::link_congested;
 use nodenet_core::model::{Change, Host, Observed, ResolvConf, Snapshot};
 
 use self::changes::Changes;
@@ -24,17 +26,19 @@ use super::resolv_conf::ResolvConfReader;
 use crate::config::Settings;
 use crate::worker::Worker;
 
-/// What decides how deeply the routing is read.
+/// What decides how deeply the routing and the traffic are read.
 #[derive(Clone, Default)]
 pub struct Clues {
     pub probes_are_lost: bool,
+    pub link_seems_congested: bool,
     pub canary_addresses: Vec<IpAddr>,
 }
 
 impl Clues {
     pub fn of(snapshot: &Snapshot) -> Self {
         let canary_addresses = snapshot.canary.pod().map(|canary| canary.addresses.clone()).unwrap_or_default();
-        Self { probes_are_lost: snapshot.loses_probes(), canary_addresses }
+        let link_seems_congested = link_congested::is_suspected(snapshot);
+        Self { probes_are_lost: snapshot.loses_probes(), link_seems_congested, canary_addresses }
     }
 }
 

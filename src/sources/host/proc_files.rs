@@ -11,8 +11,8 @@ use rustix::fs::{PROC_SUPER_MAGIC, fstatfs};
 
 use crate::sources::files::{LARGEST_FILE, read_bounded};
 
-/// The node's own settings, and those of a few links.
-const MOST_KEPT: usize = 24;
+/// The node's own settings and counters, and the settings of a few links.
+const MOST_KEPT: usize = 28;
 
 pub struct ProcFiles {
     folder: PathBuf,

@@ -60,17 +60,20 @@ pub fn strict_links<'a>(proc: &ProcFiles, links: impl Iterator<Item = &'a str>) 
     links.filter(|link| all.max(setting(link)) == Some(1)).take(MOST_LINKS).map(Name::from).collect()
 }
 
-/// The file has a line of names, then a line of their values.
 pub fn reverse_path_drops(proc: &ProcFiles) -> Observed<u64> {
     const NAME: &str = "net/netstat";
     let counter = proc.read(NAME).map_err(|error| error.to_string()).and_then(|bytes| {
-        let text = String::from_utf8_lossy(&bytes);
-        let mut lines = text.lines().filter(|line| line.starts_with("TcpExt:")).map(str::split_ascii_whitespace);
-        let mut counters = lines.next().into_iter().flatten().zip(lines.next().into_iter().flatten());
-        let value = counters.find(|(name, _)| *name == "IPReversePathFilter").and_then(|(_, it)| it.parse().ok());
+        let value = named_value(&String::from_utf8_lossy(&bytes), "TcpExt:", "IPReversePathFilter");
         value.ok_or_else(|| "it has no IPReversePathFilter".to_owned())
     });
     counter.map_err(|cause| format!("cannot read {}: {cause}", proc.path(NAME).display())).into()
+}
+
+/// Each group has a line of names, then a line of their values.
+pub fn named_value(text: &str, group: &str, name: &str) -> Option<u64> {
+    let mut lines = text.lines().filter(|line| line.starts_with(group)).map(str::split_ascii_whitespace);
+    let (_, value) = lines.next()?.zip(lines.next()?).find(|(found, _)| *found == name)?;
+    value.parse().ok()
 }
 
 pub fn conntrack(proc: &ProcFiles) -> Observed<Conntrack> {

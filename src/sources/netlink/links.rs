@@ -10,12 +10,12 @@ use netlink_packet_route::link::{
     InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo,
     LinkLayerType, LinkMessage,
 };
-use nodenet_core::model::{Address, Family, Link, Mac, Vxlan};
+use nodenet_core::model::{Address, Family, Link, Mac, Name, Vxlan};
 
 use super::Client;
 
 /// Far above a full node's 250 pods or a bridge's 1,023 ports.
-const MOST_LINKS: usize = 16_384;
+pub const MOST_LINKS: usize = 16_384;
 /// In each family, so that one cannot crowd the other out. kube-proxy's IPVS mode puts every ClusterIP on one link.
 const MOST_ADDRESSES_PER_LINK: usize = 256;
 
@@ -75,6 +75,12 @@ pub fn dump(client: &mut Client) -> io::Result<Vec<KernelLink>> {
         }
     }
     Ok(links.into_values().collect())
+}
+
+pub fn name(client: &mut Client, index: u32) -> io::Result<Name> {
+    let mut name = Name::default();
+    client.ask(|handle| handle.link().get().match_index(index).execute(), |link| name = decode_link(link).link.name)?;
+    Ok(name)
 }
 
 /// The `ptp` plugin gives each pod's veth the gateway's address, alone in its prefix.

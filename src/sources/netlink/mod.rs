@@ -1,4 +1,4 @@
-//! The kernel's links, routes and neighbour tables, and its news of them.
+//! The kernel's links, queues, routes and neighbour tables, and its news of them.
 
 mod client;
 pub mod entries;
@@ -6,7 +6,9 @@ pub mod events;
 pub mod links;
 mod names;
 pub mod neighbours;
+pub mod queues;
 pub mod routes;
 pub mod rules;
+pub mod statistics;
 
 pub use client::Client;

@@ -20,6 +20,7 @@ mod slow_dns;
 mod step;
 mod surroundings;
 mod tenants;
+mod traffic;
 mod unscheduled;
 
 use std::process::ExitCode;
@@ -41,6 +42,7 @@ pub fn tests() -> Vec<Test> {
         .chain(churn::all())
         .chain(unscheduled::all())
         .chain(tenants::all())
+        .chain(traffic::healthy_set_ups())
         .map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
 }
@@ -57,6 +59,7 @@ pub fn print_scoreboard() -> ExitCode {
         .chain(&churn::all())
         .chain(&unscheduled::all())
         .chain(&tenants::all())
+        .chain(&traffic::healthy_set_ups())
         .map(|quiet| quiet.name)
         .collect();
     scoreboard::print(&faults, &set_ups)

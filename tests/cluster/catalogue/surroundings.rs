@@ -47,7 +47,7 @@ pub fn search_domain_answers(code: &'static str) -> Step {
     })
 }
 
-fn add_plugins(plugins: &str) -> Step {
+pub fn add_plugins(plugins: &str) -> Step {
     let script = format!(
         "cp {CNI_CONFIG} /run/plain; jq '.plugins += {plugins}' /run/plain >/run/next; cp /run/next {CNI_CONFIG}; sleep 2"
     );

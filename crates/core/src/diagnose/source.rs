@@ -19,6 +19,8 @@ pub enum Source {
     /// The inspector's count of conntrack's entries.
     Census,
     NeighbourTables,
+    /// The samples of the links' and the kernel's counters.
+    Traffic,
     NodeResolver,
     CniConfig,
     Leases,
@@ -70,6 +72,7 @@ impl Source {
                 ("conntrack's list", view.inspection.as_ref().and_then(|seen| seen.census_trouble.as_deref()))
             }
             Self::NeighbourTables => ("the neighbour tables", host.neighbour_tables.why_absent(also_pending)),
+            Self::Traffic => ("the links' counters", host.traffic.why_absent(also_pending)),
             Self::NodeResolver => ("the node's resolv.conf", host.node_resolver.why_absent(also_pending)),
             Self::CniConfig => ("the CNI config", view.cni.config.why_absent(also_pending)),
             Self::Leases => {

@@ -118,6 +118,13 @@ impl TrafficSample {
     }
 }
 
+impl Volume {
+    /// For two totals. `None` if the counting has started again.
+    pub fn since(self, before: Self) -> Option<Self> {
+        Some(Self { bytes: self.bytes.checked_sub(before.bytes)?, packets: self.packets.checked_sub(before.packets)? })
+    }
+}
+
 impl LinkTraffic {
     pub fn count(&self, counter: Counter) -> u64 {
         self.counters.get(&counter).copied().unwrap_or(0)

@@ -22,6 +22,7 @@ mod slow_dns;
 mod target_options;
 mod tenants;
 mod timing;
+mod traffic;
 mod upstream;
 mod verdicts;
 

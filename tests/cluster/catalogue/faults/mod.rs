@@ -41,6 +41,7 @@ pub fn all() -> Vec<Fault> {
         delay::all,
         routing::all,
         overlays::all,
+        super::traffic::faults,
         next_pod::all,
         together::all,
         engine::all,

@@ -40,10 +40,12 @@ pub mod ipv6_address_duplicate;
 pub mod ipv6_default_route_lost;
 pub mod ipv6_disabled;
 pub mod kube_proxy_down;
+pub mod link_congested;
 pub mod mtu_blackhole;
 pub mod neighbour_table_full;
 pub mod node_address_duplicate;
 pub mod node_address_family_missing;
+pub mod node_drops_packets;
 pub mod node_isolated;
 pub mod packet_loss;
 pub mod path_slow;
@@ -124,10 +126,12 @@ pub(super) static ALL: &[&Definition] = &[
     &ipv6_default_route_lost::FINDING,
     &ipv6_disabled::FINDING,
     &kube_proxy_down::FINDING,
+    &link_congested::FINDING,
     &mtu_blackhole::FINDING,
     &neighbour_table_full::FINDING,
     &node_address_duplicate::FINDING,
     &node_address_family_missing::FINDING,
+    &node_drops_packets::FINDING,
     &node_isolated::FINDING,
     &packet_loss::FINDING,
     &path_slow::FINDING,
