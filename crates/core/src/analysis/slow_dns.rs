@@ -131,6 +131,11 @@ fn way_behind_cache(snapshot: &Snapshot) -> Option<Duration> {
         matches!(probe.id.kind, DnsReplica | DnsService) && probe.ever_passed && !is_to_a_cache(snapshot, probe)
     };
     let waits = || snapshot.probes.iter().filter(is_behind).flat_map(|probe| &probe.waits);
-    let slowest = waits().filter(|wait| !wait.is_failure()).map(Wait::time).max();
-    (waits().filter(|wait| wait.is_failure()).count() <= 1).then(|| slowest.unwrap_or_default())
+    let mut times: Vec<Duration> = waits().filter(|wait| !wait.is_failure()).map(Wait::time).collect();
+    times.sort_unstable();
+    // The slowest quarter may be chance. Answers below the floor are not kept, so the mesh speaks for those.
+    let answer = times.get(times.len() * 3 / 4).copied().unwrap_or_default();
+    let farthest = snapshot.probes.iter().filter(is_behind).filter_map(|probe| probe.usual_micros).max();
+    let way = answer.max(Duration::from_micros(farthest.unwrap_or(0)));
+    (waits().filter(|wait| wait.is_failure()).count() <= 1).then_some(way)
 }

@@ -129,7 +129,7 @@ fn a_frozen_replica_and_a_blocked_port_keep_their_names() {
     assert_eq!(ids(&frozen.after(25)), ["dns-replica-failing"]);
 
     let mut blocked = agent();
-    blocked.answer(80, None, is_query);
+    blocked.answer(200, None, is_query);
     blocked.after(5);
     blocked.mend();
     blocked.fail(Reason::Timeout, |id| is_query(id) && id.protocol == Protocol::Udp);
