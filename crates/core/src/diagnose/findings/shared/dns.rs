@@ -2,7 +2,6 @@
 
 use crate::analysis::slow_dns;
 use crate::diagnose::findings::prelude::*;
-use crate::model::Wait;
 
 /// Above the 30 s for which cluster DNS usually caches an answer.
 pub const PAST_THE_CACHE: Duration = Duration::from_secs(35);
@@ -46,8 +45,10 @@ pub fn come_before(view: &View, servers: &Probes, other: IpAddr) -> bool {
 
 /// Whether the server that this probe asks shows signs of more queries than it can answer.
 pub fn may_be_overloaded(view: &View, probe: &ProbeResult) -> bool {
-    let is_backed_up = |wait: &Wait| wait.time() >= slow_dns::BACKLOG;
-    slow_dns::is_stalled(view, probe.id.address) || view.history.slow_dns.iter().any(is_backed_up)
+    // One long wait is chance on a busy node, and must not hold up the naming of an outage.
+    const RECENT: Duration = Duration::from_secs(15);
+    let backlog = view.history.slow_dns.iter().filter(|wait| wait.time() >= slow_dns::BACKLOG);
+    slow_dns::is_stalled(view, probe.id.address) || slow_dns::looks(view, backlog, RECENT) >= 2
 }
 
 pub fn canary_age(view: &View) -> Option<String> {
