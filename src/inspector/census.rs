@@ -6,13 +6,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use netlink_packet_core::ParseableParametrized;
+use netlink_packet_core::{DefaultNla, Emitable, NLA_F_NESTED, ParseableParametrized};
 use netlink_packet_netfilter::conntrack::{ConntrackAttribute, ConntrackMessage, IPTuple, ProtoTuple, Tuple};
 use netlink_packet_netfilter::{NetfilterMessage, NetfilterMessageInner};
 use nodenet_core::model::{Census, CensusRequest, Mapping, SourceCount, StaleEntry, UDP};
 
 use super::events::Header;
-use super::netlink::{Netfilter, explained};
+use super::netlink::{IPV4, IPV6, Netfilter, explained};
 
 const IPCTNL_MSG_CT_NEW: u16 = 1 << 8;
 const MOST_ENTRIES: u64 = 2_000_000;
@@ -21,16 +21,42 @@ const LONGEST: Duration = Duration::from_secs(5);
 const MOST_KEYS: usize = 8192;
 const SOURCES_SHOWN: usize = 5;
 const MOST_STALE: usize = 64;
+const MOST_FRONTS: usize = 64;
 
 pub fn take(request: &CensusRequest) -> io::Result<Census> {
     let (mut counter, began, mut is_partial) = (Counter::new(request), Instant::now(), false);
-    let dumped = Netfilter::dump(0, ConntrackMessage::Get(Vec::new()), |message| {
-        counter.count(message.payload);
-        is_partial = counter.entries >= MOST_ENTRIES || began.elapsed() >= LONGEST;
-        if is_partial { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    dumped.map_err(|error| explained(error, "conntrack's netlink interface"))?;
+    // The kernel filters only within one family.
+    let dumps = match request.only_udp {
+        true => vec![(IPV4, only_udp()), (IPV6, only_udp())],
+        false => vec![(0, ConntrackMessage::Get(Vec::new()))],
+    };
+    for (family, question) in dumps {
+        let dumped = Netfilter::dump(family, question, |message| {
+            counter.count(message.payload);
+            is_partial = counter.entries >= MOST_ENTRIES || began.elapsed() >= LONGEST;
+            if is_partial { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        dumped.map_err(|error| explained(error, "conntrack's netlink interface"))?;
+    }
     Ok(Census { is_partial, ..counter.finish() })
+}
+
+/// A tuple to compare with, and which of its fields count. The crate's own `Get` cannot mark a filter as nested.
+fn only_udp() -> ConntrackMessage {
+    const IPCTNL_MSG_CT_GET: u8 = 1;
+    const CTA_TUPLE_ORIG: u16 = 1;
+    const CTA_FILTER: u16 = 25;
+    const CTA_FILTER_ORIG_FLAGS: u16 = 1;
+    const CTA_FILTER_FLAG_PROTO_NUM: u32 = 1 << 3;
+    let nest = |kind: u16, inner: &dyn Emitable| {
+        let mut bytes = vec![0; inner.buffer_len()];
+        inner.emit(&mut bytes);
+        DefaultNla::new(kind | NLA_F_NESTED, bytes)
+    };
+    let tuple = Tuple::Proto(vec![ProtoTuple::Protocol(UDP.into())]);
+    let flags = DefaultNla::new(CTA_FILTER_ORIG_FLAGS, CTA_FILTER_FLAG_PROTO_NUM.to_ne_bytes().into());
+    let attributes = vec![nest(CTA_TUPLE_ORIG, &tuple), nest(CTA_FILTER, &flags)];
+    ConntrackMessage::Other { message_type: IPCTNL_MSG_CT_GET, attributes }
 }
 
 pub struct Counter<'a> {
@@ -40,11 +66,13 @@ pub struct Counter<'a> {
     /// Each with its client's lead in a running majority vote.
     mappings: BTreeMap<(u8, IpAddr, SocketAddr), (Mapping, u64)>,
     stale: BTreeSet<StaleEntry>,
+    fronts: BTreeMap<SocketAddr, u64>,
 }
 
 impl<'a> Counter<'a> {
     pub fn new(request: &'a CensusRequest) -> Self {
-        Self { request, entries: 0, sources: BTreeMap::new(), mappings: BTreeMap::new(), stale: BTreeSet::new() }
+        let (sources, mappings, stale, fronts) = Default::default();
+        Self { request, entries: 0, sources, mappings, stale, fronts }
     }
 
     pub fn count(&mut self, payload: &[u8]) {
@@ -55,17 +83,27 @@ impl<'a> Counter<'a> {
 
     pub fn note(&mut self, original: Header, reply: Header, seconds_left: u32) {
         self.entries += 1;
+        if original.protocol == UDP {
+            let (client, service, endpoint) = (original.source, original.destination, reply.source.ip());
+            self.note_udp(StaleEntry { client, service, endpoint, seconds_left });
+        }
+        if self.request.only_udp {
+            return;
+        }
         *self.sources.entry(original.source.ip()).or_default() += 1;
         thin_out(&mut self.sources, |entries| *entries);
         if reply.destination.ip() != original.source.ip() && reply.destination.port() != 0 {
             self.note_mapping(original.source.ip(), reply);
         }
-        let mut services = self.request.services.iter().filter(|_| original.protocol == UDP);
-        if let Some(service) = services.find(|service| service.address == original.destination)
-            && service.endpoints.binary_search(&reply.source.ip()).is_err()
-        {
-            let (client, service, endpoint) = (original.source, service.address, reply.source.ip());
-            self.stale.insert(StaleEntry { client, service, endpoint, seconds_left });
+    }
+
+    fn note_udp(&mut self, entry: StaleEntry) {
+        if entry.service.ip() != entry.endpoint {
+            *self.fronts.entry(entry.service).or_default() += 1;
+            thin_out(&mut self.fronts, |entries| *entries);
+        }
+        if self.request.is_stale(entry.service, entry.endpoint) {
+            self.stale.insert(entry);
             // The lowest are kept, so that the next census shows the same ones.
             if self.stale.len() > MOST_STALE {
                 self.stale.pop_last();
@@ -93,7 +131,10 @@ impl<'a> Counter<'a> {
         heaviest_sources.sort_by_key(|source| std::cmp::Reverse(source.entries));
         heaviest_sources.truncate(SOURCES_SHOWN);
         let mappings = self.mappings.into_values().map(|(mapping, _)| mapping);
+        let mut fronts = Vec::from_iter(self.fronts);
+        fronts.sort_by_key(|(_, entries)| std::cmp::Reverse(*entries));
         Census {
+            fronts: fronts.into_iter().map(|(front, _)| front).take(MOST_FRONTS).collect(),
             entries: self.entries,
             is_partial: false,
             heaviest_sources,

@@ -215,7 +215,7 @@ fn in_a_namespace_a_census_finds_the_heavy_the_stale_and_the_exhausted() {
         (0..100).for_each(|turn| send(FIRST_PORT + turn, "192.0.2.9:80".parse().unwrap(), 1));
         let take = |endpoint: &str| {
             let services = vec![UdpService { address: service, endpoints: vec![endpoint.parse().unwrap()] }];
-            census::take(&CensusRequest { services }).unwrap()
+            census::take(&CensusRequest { services, ..CensusRequest::default() }).unwrap()
         };
         let census = take("192.0.2.8");
         assert_eq!(census.stale.iter().map(|entry| entry.endpoint.to_string()).collect::<Vec<_>>(), ["192.0.2.7"]);
@@ -223,6 +223,12 @@ fn in_a_namespace_a_census_finds_the_heavy_the_stale_and_the_exhausted() {
         let mapping = census.fullest_mapping.unwrap();
         assert!(mapping.is_exhausted() && mapping.destination.port() == 80, "{mapping:?}");
         assert_eq!(take("192.0.2.7").stale, []);
+
+        sh("conntrack -I -p tcp -s 192.0.2.1 -d 192.0.2.9 --sport 1 --dport 2 --state ESTABLISHED -t 60");
+        let pod_ranges = vec!["192.0.2.4/30".parse().unwrap()];
+        let routine = census::take(&CensusRequest { only_udp: true, pod_ranges, ..CensusRequest::default() }).unwrap();
+        assert_eq!(routine.entries + 1, take("192.0.2.7").entries, "the kernel leaves out the TCP entry");
+        assert_eq!((routine.stale.len(), routine.fronts), (1, vec![service]));
     });
 }
 

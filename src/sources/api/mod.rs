@@ -1,14 +1,16 @@
 //! What the API server says, kept current in the background at a cost that is flat in the cluster's size.
 //!
-//! Each task fills a part of [`Cluster`] through [`crate::apiserver`]: `own`, `dns`, `services`, `peers`, `rechecks` and
-//! `sandbox`.
+//! Each task fills a part of [`Cluster`] through [`crate::apiserver`]: `own`, `dns`, `services`, `peers`, `rechecks`,
+//! `owners`, `fronts` and `sandbox`.
 
 mod context;
 mod dns;
 mod endpoints;
+mod fronts;
 pub mod ipam;
 mod newest_service;
 mod own;
+mod owners;
 mod peer_reads;
 mod peer_selection;
 mod peers;
@@ -117,6 +119,11 @@ impl ApiSource {
         spawn(Box::pin(dns::follow_service(context())));
         spawn(Box::pin(newest_service::follow(context())));
         spawn(Box::pin(rechecks::follow(context())));
+        spawn(Box::pin(owners::follow_nodes(context())));
+        spawn(Box::pin(owners::follow_services(context())));
+        if settings.inspector.socket.is_some() {
+            spawn(Box::pin(fronts::follow(context())));
+        }
         if environment.service.is_none() {
             spawn(Box::pin(own::find_api_service(context())));
         }

@@ -1,6 +1,7 @@
 //! Keeps a few peers, found among the endpoints of the canaries' headless Service, so that no agent lists all Nodes.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ const SUCCESSION: Duration = Duration::from_secs(15);
 const SUCCESSION_TRIES: u8 = 2;
 /// This many listed canaries gone in a row show that the sample is from before a rollout.
 const STALE_AFTER: u8 = 5;
+/// Nodes tend to be readdressed together, so the peers are read again this many seconds after this one was.
+const AFTER_READDRESSING: [u64; 4] = [45, 25, 10, 0];
 
 pub async fn follow(context: Arc<Context>, service: String) {
     let mesh = &context.settings.mesh;
@@ -45,6 +48,8 @@ pub async fn follow(context: Arc<Context>, service: String) {
         gone_in_a_row: 0,
         passed_over: BTreeMap::new(),
         rotate_at: Instant::now() + about(mesh.rotation),
+        own_addresses: None,
+        rereads: Vec::new(),
     };
     let mut backoff = Backoff::default();
     let mut endpoints = Observed::default();
@@ -88,6 +93,9 @@ struct Peers<'a> {
     is_sampled: bool,
     gone_in_a_row: u8,
     rotate_at: Instant,
+    own_addresses: Option<Vec<IpAddr>>,
+    /// When to read every peer again, the latest first.
+    rereads: Vec<Instant>,
 }
 
 /// A peer whose canary is being replaced. It keeps its place, and is not probed meanwhile.
@@ -106,7 +114,8 @@ impl Peers<'_> {
             Some(Duration::ZERO) => pardons.fold(self.rotate_at, Instant::min),
             Some(wait) => now + wait,
         };
-        self.awaited.iter().map(|awaited| awaited.due).fold(pick, Instant::min).max(now + Duration::from_millis(100))
+        let due = self.awaited.iter().map(|awaited| awaited.due).chain(self.rereads.last().copied());
+        due.fold(pick, Instant::min).max(now + Duration::from_millis(100))
     }
 
     fn places_taken(&self) -> usize {
@@ -131,6 +140,7 @@ impl Peers<'_> {
             self.publish();
         }
         self.find_successors(endpoints).await?;
+        self.follow_readdressing(endpoints).await?;
         while self.until_next_pick() == Some(Duration::ZERO) {
             let full = self.places_taken() >= mesh.peers;
             let due = Instant::now() >= self.rotate_at;
@@ -202,6 +212,21 @@ impl Peers<'_> {
                     self.awaited.push(Awaited { member, due: Instant::now() + SUCCESSION * 2, tries: tries + 1 });
                 }
                 None => self.pass_over(member.node.name.into(), endpoints),
+            }
+        }
+        Ok(())
+    }
+
+    async fn follow_readdressing(&mut self, endpoints: &Endpoints) -> Result<(), Error> {
+        let own = self.context.read(|cluster| Some(cluster.node.get()?.as_ref()?.addresses.clone()));
+        if let Some(own) = own
+            && self.own_addresses.replace(own.clone()).is_some_and(|before| before != own)
+        {
+            self.rereads = AFTER_READDRESSING.map(|seconds| Instant::now() + Duration::from_secs(seconds)).into();
+        }
+        if self.rereads.pop_if(|due| *due <= Instant::now()).is_some() {
+            for _ in 0..self.members.len() {
+                self.reread_oldest(endpoints).await?;
             }
         }
         Ok(())

@@ -49,14 +49,19 @@ pub async fn follow_target(context: Arc<Context>, name: String) {
 /// Adds the endpoints to a Service, following whichever Service it was last given.
 pub struct Joiner {
     context: Arc<Context>,
-    owner: String,
+    /// The name under which the endpoints are offered for rechecks, if they are probed.
+    owner: Option<String>,
     budget: Arc<Mutex<Budget>>,
     followed: Option<(String, Feed<Observed<Endpoints>>)>,
 }
 
 impl Joiner {
     pub fn new(context: &Arc<Context>, owner: String, budget: &Arc<Mutex<Budget>>) -> Self {
-        Self { context: context.clone(), owner, budget: budget.clone(), followed: None }
+        Self { owner: Some(owner), ..Self::unprobed(context, budget) }
+    }
+
+    pub fn unprobed(context: &Arc<Context>, budget: &Arc<Mutex<Budget>>) -> Self {
+        Self { context: context.clone(), owner: None, budget: budget.clone(), followed: None }
     }
 
     pub async fn changed(&mut self) {
@@ -67,7 +72,7 @@ impl Joiner {
     pub fn join(&mut self, found: Observed<Option<Service>>) -> Option<Observed<Option<Service>>> {
         let Observed::Present(Some(mut service)) = found else {
             self.followed = None;
-            self.context.set_backends(&self.owner, Vec::new());
+            self.owner.iter().for_each(|owner| self.context.set_backends(owner, Vec::new()));
             return Some(found);
         };
         self.followed.take_if(|(name, _)| *name != service.name);
@@ -92,7 +97,7 @@ impl Joiner {
             for port in &mut service.ports {
                 port.endpoint_port = endpoints.ports.get(&*port.name).copied();
             }
-            self.context.set_backends(&self.owner, endpoints.backends.clone());
+            self.owner.iter().for_each(|owner| self.context.set_backends(owner, endpoints.backends.clone()));
         }
         Some(Observed::Present(Some(service)))
     }

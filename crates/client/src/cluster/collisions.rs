@@ -38,7 +38,7 @@ pub fn findings(nodes: &[Node], answers: &AgentReports) -> BTreeMap<String, Vec<
     let mut by_node: BTreeMap<String, Vec<Finding>> = BTreeMap::new();
     for (finding, collision) in ranges.chain(addresses) {
         let is_same = |other: &Finding| (&other.id, &other.subject) == (&finding.id, &finding.subject);
-        for node in collision.nodes.into_iter().filter(|node| answers.contains_key(&*node.name)) {
+        for node in collision.nodes.iter().filter(|node| answers.contains_key(&*node.name)) {
             if report_of(node).is_some_and(|report| report.findings.iter().chain(&report.ignored).any(is_same)) {
                 continue;
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodenet_core::correlate::harm_to_peers;
 use nodenet_core::model::ProbeKind::{Peer, PeerMtu};
-use nodenet_core::model::{ProbeReport, Reachability, Report, Vantage};
+use nodenet_core::model::{Break, Hop, HopState, Machine, ProbeReport, Reachability, Report, Vantage};
 
 fn is_dead(probe: &ProbeReport) -> bool {
     probe.failed > 0 && probe.failed >= probe.sent
@@ -24,12 +24,18 @@ pub fn of(report: &Report) -> BTreeMap<String, Reachability> {
     BTreeSet::from_iter(peers).into_iter().map(|peer| (peer.clone(), to(report, peer))).collect()
 }
 
+fn takes_the_address_of(peer: &str, broken: &Break) -> bool {
+    broken.hop == Hop::FarHost(Machine::node(peer)) && broken.state == Some(HopState::Broken)
+}
+
 fn to(report: &Report, peer: &str) -> Reachability {
     let probes = |kind| report.probes.iter().filter(move |it| it.probe == kind && it.node.as_deref() == Some(peer));
     let from = |vantage| probes(Peer).filter(move |probe| probe.vantage == vantage);
     let is_named = |link: Reachability| {
-        let about_it = report.findings.iter().filter(|finding| finding.subject.is_empty() || finding.subject == peer);
+        let about_it = report.findings.iter().filter(|finding| ["", peer, &report.node].contains(&&*finding.subject));
+        let mut breaks = report.findings.iter().flat_map(|finding| &finding.breaks);
         about_it.filter_map(harm_to_peers).any(|harm| harm.includes(link))
+            || (link == Reachability::Lost && breaks.any(|broken| takes_the_address_of(peer, broken)))
     };
     let shown = [
         (Reachability::Lost, from(Vantage::Host).any(is_dead)),

@@ -6,19 +6,25 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 
 use crate::model::{Family, NextStep, Node, step};
-use crate::prose::shell_word;
+use crate::prose::{list, shell_word};
+
+/// Of the nodes that claim one thing, so many are named.
+const MOST_NAMED: usize = 5;
 
 pub struct Collision<'a> {
-    /// Ordered by name.
-    pub nodes: [&'a Node; 2],
+    /// At least two, ordered by name.
+    pub nodes: Vec<&'a Node>,
     pub family: Family,
+    /// What they all claim, where that is an address.
+    pub address: Option<IpAddr>,
     pub summary: String,
     pub evidence: Vec<String>,
 }
 
 impl Collision<'_> {
+    /// Empty for more than two, of which each agent knows others.
     pub fn subject(&self) -> String {
-        format!("{},{}", self.nodes[0].name, self.nodes[1].name)
+        if let [one, other] = self.nodes[..] { format!("{},{}", one.name, other.name) } else { String::new() }
     }
 
     pub fn involves(&self, node: &str) -> bool {
@@ -26,7 +32,13 @@ impl Collision<'_> {
     }
 
     pub fn next_steps(&self, id: &str) -> [NextStep; 2] {
-        let [one, other] = self.nodes.map(|node| shell_word(&node.name));
+        let [one, other] = self.nodes[..] else {
+            return [
+                step("Compare the Nodes.").command("kubectl get nodes -o wide"),
+                step("Change no route. Give each its own as the runbook shows.").runbook(id),
+            ];
+        };
+        let [one, other] = [one, other].map(|node| shell_word(&node.name));
         [
             step("Compare the two Nodes.").command(format!("kubectl describe node {one} {other}")),
             step("Change no route. Mend the newer of the two as the runbook shows.").runbook(id),
@@ -46,7 +58,7 @@ pub fn of_pod_cidrs<'a>(nodes: &[&'a Node]) -> Vec<Collision<'a>> {
         match widest.filter(|(wide, _)| wide.contains(cidr.network())) {
             Some((wide, owner)) if owner.name != node.name => {
                 let harm = "have overlapping pod CIDRs, so only one of them can get those pods' traffic";
-                collisions.push(collision([(owner, &wide), (node, &cidr)], Family::of(cidr.ip()), harm));
+                collisions.push(collision(vec![(owner, &wide), (node, &cidr)], Family::of(cidr.ip()), harm));
             }
             Some(_) => {}
             None => widest = Some((cidr, node)),
@@ -78,25 +90,31 @@ fn is_unique_in_a_cluster(address: &IpAddr) -> bool {
 
 fn equal_claims<'a>(mut claims: Vec<(Family, String, &'a Node)>, harm: &str) -> Vec<Collision<'a>> {
     claims.sort_by(|a, b| (a.0, &a.1, &a.2.name).cmp(&(b.0, &b.1, &b.2.name)));
-    let pair = |pair: &[(Family, String, &'a Node)]| {
-        let [(family, claim, one), (other_family, other_claim, other)] = pair else { return None };
-        ((family, claim) == (other_family, other_claim) && one.name != other.name)
-            .then(|| collision([(one, claim), (other, claim)], *family, harm))
+    claims.dedup_by(|a, b| (a.0, &a.1, &a.2.name) == (b.0, &b.1, &b.2.name));
+    let shared = |equal: &[(Family, String, &'a Node)]| {
+        let [(family, claim, _), _, ..] = equal else { return None };
+        let claims = equal.iter().map(|(.., node)| (*node, claim as &dyn Display)).collect();
+        Some(Collision { address: claim.parse().ok(), ..collision(claims, *family, harm) })
     };
-    claims.windows(2).filter_map(pair).collect()
+    claims.chunk_by(|a, b| (a.0, &a.1) == (b.0, &b.1)).filter_map(shared).collect()
 }
 
-fn collision<'a>(mut claims: [(&'a Node, &dyn Display); 2], family: Family, harm: &str) -> Collision<'a> {
+fn collision<'a>(mut claims: Vec<(&'a Node, &dyn Display)>, family: Family, harm: &str) -> Collision<'a> {
     claims.sort_by_key(|(node, _)| &node.name);
     let line = |(node, claim): &(&Node, &dyn Display)| {
         let created = node.created.map(|time| format!(", created {time},")).unwrap_or_default();
         format!("{}{created} has {claim}{}", node.name, if node.ready { "" } else { " and is not Ready" })
     };
+    let names = match claims[..] {
+        [(one, _), (other, _)] => format!("{} and {}", one.name, other.name),
+        _ => list(claims.iter().map(|(node, _)| &node.name), MOST_NAMED),
+    };
     Collision {
-        nodes: claims.map(|(node, _)| node),
+        nodes: claims.iter().map(|(node, _)| *node).collect(),
         family,
-        summary: format!("{} and {} {harm}.", claims[0].0.name, claims[1].0.name),
-        evidence: claims.iter().map(line).collect(),
+        address: None,
+        summary: format!("{names} {harm}."),
+        evidence: claims.iter().take(MOST_NAMED).map(line).collect(),
     }
 }
 
@@ -128,10 +146,10 @@ mod tests {
     }
 
     #[test]
-    fn a_cluster_of_clones_gives_one_pair_for_each() {
+    fn a_cluster_of_clones_gives_a_pair_for_each_range_and_one_collision_for_the_address() {
         let nodes: Vec<_> = (0..5000).map(|n| node(&format!("n{n}"), &["10.0.0.0/24"], "10.0.2.15")).collect();
         let nodes: Vec<_> = nodes.iter().collect();
-        assert_eq!((of_pod_cidrs(&nodes).len(), of_addresses(&nodes).len()), (4999, 4999));
+        assert_eq!((of_pod_cidrs(&nodes).len(), of_addresses(&nodes).len()), (4999, 1));
     }
 
     #[test]

@@ -14,5 +14,6 @@ pub mod sandboxes;
 pub mod selector;
 pub mod service;
 pub mod slow_dns;
+pub mod taken;
 pub mod tenants;
 pub mod tunnels;

@@ -8,7 +8,7 @@ use super::effort::{Efforts, Turn, sparing_dns};
 use super::plan::{self, Cadence, Planned};
 use super::schedule::Look;
 use super::{Action, Engine, Now, Observation, timeline};
-use crate::analysis::{outside_names, slow_dns};
+use crate::analysis::{outside_names, slow_dns, taken};
 use crate::diagnose;
 use crate::model::ProbeKind::*;
 use crate::model::{Aim, ApiQueries, Attempt, Change, Host, ProbeId, ProbeResult, Protocol, Snapshot, Uptime};
@@ -165,6 +165,8 @@ impl Engine {
     pub(super) fn probed(&mut self, now: Now, id: ProbeId, attempts: &[Attempt]) {
         let Some(began) = self.in_flight.land(&id) else { return };
         let is_aside = id.kind.is_aside();
+        let disowned = taken::disown_answers(&self.snapshot, &id, attempts);
+        let attempts = disowned.as_deref().unwrap_or(attempts);
         let changed = self.results.record(id.clone(), began, attempts, self.probe_timeout / 2, now.time);
         if let Some(limit) = plan::max_latency(&self.snapshot, &id).filter(|_| !attempts.is_empty()) {
             self.results.last_mut(&id).into_iter().for_each(|result| result.judge_latency(limit));
@@ -292,6 +294,7 @@ impl Engine {
             fresh_pod_list: self.wants_pod_list,
             dns_pods: slow_dns::is_strained(&self.snapshot) || outside_names::fail_in_the_cluster_alone(&self.snapshot),
             newest_service_is_doubted: self.snapshot.probes.iter().any(ProbeResult::shows_stale_record),
+            owners: taken::queries(&self.snapshot),
         }
     }
 }

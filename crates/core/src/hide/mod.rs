@@ -24,6 +24,11 @@ pub const LEFT_OUT: &str = "…";
 pub trait Hider {
     /// What to show in place of a string. One with no type is an address, a time, or a word of nodenet's own.
     fn text(&mut self, kind: Option<TextType>, text: &str) -> String;
+
+    /// Whether the reader may not know who talks to whom.
+    fn hides_flows(&self) -> bool {
+        false
+    }
 }
 
 /// The value did not survive being written and read again. The original must not be shown in its place.

@@ -122,6 +122,10 @@ impl Public {
 }
 
 impl Hider for Public {
+    fn hides_flows(&self) -> bool {
+        true
+    }
+
     fn text(&mut self, kind: Option<TextType>, text: &str) -> String {
         match kind {
             Some(TextType::Name) => self.name(text),

@@ -41,6 +41,9 @@ pub fn snapshot(original: &Snapshot, hider: &mut dyn Hider) -> Result<Snapshot, 
     }
     bare.history.timeline.clear();
     no_proxy::digest(&mut bare);
+    if hider.hides_flows() {
+        bare.hide_flows();
+    }
     let leases = std::mem::take(&mut bare.cni.leases);
     let mut hidden = rewrite(&bare, hider)?;
     hidden.cni.leases = one_by_one(leases, hider)?;

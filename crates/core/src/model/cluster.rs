@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    IpamRecords, Message, Name, NewestService, Observed, PortMapping, Protocol, ServiceArrival, TenantName, TenantText,
+    IpamRecords, Message, Name, NewestService, Observed, OwnerQueries, Owners, PortMapping, Protocol, ServiceArrival, TenantName, TenantText,
     TunnelEnd, Uptime,
 };
 
@@ -48,6 +48,8 @@ pub struct Cluster {
     pub target_services: BTreeMap<Name, Observed<Option<Service>>>,
     pub newest_service: Option<NewestService>,
     pub service_arrival: Option<ServiceArrival>,
+    #[serde(skip_serializing_if = "Owners::is_empty")]
+    pub owners: Owners,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -227,4 +229,5 @@ pub struct ApiQueries {
     pub newest_service_is_doubted: bool,
     /// DNS is slow or lacks its upstream, and its pods' limits and ages may tell why.
     pub dns_pods: bool,
+    pub owners: OwnerQueries,
 }

@@ -71,7 +71,7 @@ impl Snapshot {
     /// The links that hold one of the Node's addresses or carry a default route.
     pub fn uplinks(&self) -> impl Iterator<Item = &Link> {
         let node_addresses = self.own_node().map_or(&[][..], |node| &node.addresses);
-        self.host.links.items().iter().filter(move |link| {
+        self.host.links.items().iter().filter(|link| !link.is_for_ipvs()).filter(move |link| {
             link.addresses.iter().any(|address| node_addresses.contains(&address.cidr.ip()))
                 || self.host.default_routes.items().iter().any(|route| route.link == Some(link.index))
         })
@@ -88,14 +88,14 @@ impl Snapshot {
     }
 
     pub fn ipvs_link(&self) -> Option<&Link> {
-        self.host.links.items().iter().find(|link| IPVS_LINKS.contains(&link.name.as_str()))
+        self.host.links.items().iter().find(|link| link.is_for_ipvs())
     }
 
     /// The link that holds this address. The dummy on which an IPVS proxy keeps every ClusterIP does not count.
     pub fn link_holding(&self, ip: IpAddr) -> Option<&Link> {
         let holds = |link: &Link, ip: IpAddr| link.addresses.iter().any(|address| address.cidr.ip() == ip);
         let is_the_proxys = |link: &Link| {
-            IPVS_LINKS.contains(&link.name.as_str())
+            link.is_for_ipvs()
                 || self.cluster.api.service.is_some_and(|api| holds(link, api.ip()))
         };
         self.host.links.items().iter().find(|link| holds(link, ip) && !is_the_proxys(link))
@@ -215,6 +215,11 @@ impl ResolvConf {
 }
 
 impl Link {
+    /// An IPVS proxy keeps every Service's addresses on it.
+    pub fn is_for_ipvs(&self) -> bool {
+        IPVS_LINKS.contains(&self.name.as_str())
+    }
+
     pub fn is_tunnel(&self) -> bool {
         ["vxlan", "ipip", "geneve", "wireguard", "ip6tnl", "gre", "ip6gre"].contains(&self.kind.as_str())
     }

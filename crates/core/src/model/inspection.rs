@@ -1,7 +1,9 @@
 //! What the inspector is asked, and what it has seen of the firewall and of conntrack.
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
+use ipnetwork::IpNetwork;
 use serde::{Deserialize, Serialize};
 use strum::Display;
 
@@ -64,6 +66,9 @@ pub struct Inspection {
     /// The last count of conntrack's entries was cut short.
     pub census_is_partial: bool,
     pub stale_entries: Vec<WatchedEntry>,
+    /// What this node's translated UDP flows were sent to. The Services behind these are followed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fronts: Vec<SocketAddr>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -188,7 +193,15 @@ pub enum Wrapping {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct CensusRequest {
+    /// A routine census has the kernel leave out every other protocol, and counts no sources or ports.
+    pub only_udp: bool,
     pub services: Vec<UdpService>,
+    /// Only this node's pods have addresses in these.
+    pub pod_ranges: Vec<IpNetwork>,
+    /// The addresses of this node and of its pods.
+    pub held: BTreeSet<IpAddr>,
+    /// Those that its pods had until lately, which may have passed to another node.
+    pub departed: BTreeSet<IpAddr>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -206,6 +219,8 @@ pub struct Census {
     pub heaviest_sources: Vec<SourceCount>,
     pub fullest_mapping: Option<Mapping>,
     pub stale: Vec<StaleEntry>,
+    /// Some of the UDP destinations that are translated, the busiest first.
+    pub fronts: Vec<SocketAddr>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -227,10 +242,11 @@ pub struct Mapping {
     pub client: IpAddr,
 }
 
-/// An entry that sends a Service's UDP traffic to an address that is none of its endpoints.
+/// An entry that sends UDP traffic to a pod that is gone, or that is no endpoint of its Service.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StaleEntry {
     pub client: SocketAddr,
+    /// What the client dials: a Service's address, a node port or a host port.
     pub service: SocketAddr,
     /// The Service's own address, for an entry that was made before the Service had rules.
     pub endpoint: IpAddr,
@@ -243,6 +259,25 @@ pub struct WatchedEntry {
     pub seen: Uptime,
     /// When it was last found to have been renewed, which only a packet does.
     pub used: Option<Uptime>,
+    /// The most seconds that have passed between two such times.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longest_pause: Option<u64>,
+}
+
+impl CensusRequest {
+    pub fn service_at(&self, front: SocketAddr) -> Option<&UdpService> {
+        self.services.iter().find(|service| service.address == front)
+    }
+
+    /// For a UDP entry that takes what is sent to `front` to `endpoint`.
+    pub fn is_stale(&self, front: SocketAddr, endpoint: IpAddr) -> bool {
+        if let Some(service) = self.service_at(front) {
+            return service.endpoints.binary_search(&endpoint).is_err();
+        }
+        let was_here = self.pod_ranges.iter().any(|range| range.contains(endpoint))
+            || (self.held.contains(&front.ip()) && self.departed.contains(&endpoint));
+        front.ip() != endpoint && was_here && !self.held.contains(&endpoint)
+    }
 }
 
 impl Journey {
@@ -300,6 +335,21 @@ impl Snapshot {
     pub fn watched_services(&self) -> impl Iterator<Item = &Service> {
         let targets = self.cluster.target_services.values().filter_map(|service| service.get()?.as_ref());
         self.dns_service().into_iter().chain(targets)
+    }
+
+    /// Leaves of conntrack's entries only that they are stale, and which of the platform's Services they are for.
+    pub fn hide_flows(&mut self) {
+        let watched: Vec<IpAddr> = self.watched_services().flat_map(|service| service.addresses.clone()).collect();
+        self.cluster.owners.fronts.clear();
+        let Some(seen) = &mut self.inspection else { return };
+        seen.fronts.clear();
+        for WatchedEntry { entry, .. } in &mut seen.stale_entries {
+            let nobody: IpAddr = if entry.client.is_ipv4() { [0_u8; 4].into() } else { [0_u8; 16].into() };
+            entry.client = (nobody, 0).into();
+            if !watched.contains(&entry.service.ip()) {
+                (entry.service, entry.endpoint) = (entry.client, nobody);
+            }
+        }
     }
 
     /// Other nodes' probes of that responder that a rule has stopped since its last visit.

@@ -95,10 +95,11 @@ fn traces(jobs: &[InspectorJob]) -> usize {
 }
 
 #[test]
-fn a_healthy_node_asks_nothing_once_it_has_started() {
+fn a_healthy_node_asks_only_for_a_routine_census_once_it_has_started() {
     let mut agent = inspected();
     assert_eq!(traces(&run(&mut agent, 90, &QUIET)), 0);
-    assert!(run(&mut agent, 600, &QUIET).is_empty());
+    let jobs = run(&mut agent, 600, &QUIET);
+    assert!(jobs.len() <= 31 && jobs.iter().all(|job| matches!(job, InspectorJob::Census(asked) if asked.only_udp)));
     assert_eq!(agent.report.verdict, Status::Healthy);
 }
 
@@ -151,7 +152,7 @@ fn a_lasting_fault_is_traced_seldom_and_a_mended_one_not_at_all() {
 
     agent.mend();
     run(&mut agent, 30, &QUIET);
-    assert!(run(&mut agent, 120, &QUIET).is_empty());
+    assert_eq!(traces(&run(&mut agent, 120, &QUIET)), 0);
     // The same probes fail again, by something else.
     block_forwarding(&mut agent);
     run(&mut agent, 15, &Node { trace: &|flow| journey(flow, |_| JourneyEnd::Vanished(Hook::Prerouting)), ..QUIET });
@@ -240,6 +241,60 @@ fn only_a_stale_entry_that_is_in_use_is_a_finding() {
     assert_eq!(verdict(&|second| vec![stale(4000, 120 - second)]).findings, []);
     // New flows go there too, so some rule means them to.
     assert_eq!(verdict(&|second| vec![stale(4000, 29), stale(5000 + second, 29)]).findings, []);
+}
+
+/// A flow from another node's pod to a host port here, whose client sends once in `period` seconds until `end`.
+fn to_a_host_port(endpoint: &str, period: u64, end: u64) -> impl Fn(u64) -> Census {
+    let (client, service, endpoint) = (parse("10.244.12.9:4000"), parse("198.51.100.11:6831"), parse(endpoint));
+    move |second| {
+        let seconds_left = 120_u64.saturating_sub(second - second.min(end) / period * period) as u32;
+        Census { stale: vec![StaleEntry { client, service, endpoint, seconds_left }], ..Census::default() }
+    }
+}
+
+#[test]
+fn a_flow_to_a_pod_that_is_gone_is_one_finding_at_any_pace_and_is_hidden_off_the_node() {
+    for (period, clears_within) in [(2, 30), (25, 60)] {
+        let mut agent = inspected();
+        let node = Node { census: &to_a_host_port("10.244.11.77", period, 200), ..QUIET };
+        run(&mut agent, 200, &node);
+        assert_eq!(sole_finding(agent.report.clone()).0, "conntrack-stale");
+        let public = nodenet_core::hide::Public::round(&agent.report, agent.engine.snapshot()).unwrap();
+        let text = serde_json::to_string(&public).unwrap();
+        assert!(public.0.findings[0].advice.to_string().contains("only on the node"), "{text}");
+        assert!(!["10.244.12.9", ":6831", "10.244.11.77"].iter().any(|part| text.contains(part)), "{text}");
+        run(&mut agent, clears_within, &node);
+        assert_eq!((agent.report.verdict, agent.events.len()), (Status::Healthy, 2));
+    }
+}
+
+#[test]
+fn a_pod_is_gone_once_it_has_left_the_list_whatever_its_ipam() {
+    let mut agent = inspected();
+    let pod = Pod { terminating: true, ..stray_pod(&[Family::Ipv4]) };
+    present(&mut agent.sources().cluster.pods).push(pod);
+    let node = Node { census: &to_a_host_port("10.77.0.2", 2, 900), ..QUIET };
+    run(&mut agent, 90, &node);
+    assert!(!ids(&agent.report).contains(&"conntrack-stale"));
+    present(&mut agent.sources().cluster.pods).pop();
+    run(&mut agent, 340, &node);
+    assert_eq!(ids(&agent.report), ["conntrack-stale"]);
+}
+
+#[test]
+fn a_services_flow_is_stale_though_another_pod_has_the_address_now() {
+    let mut agent = inspected();
+    let entry = StaleEntry { service: parse("10.96.0.77:8125"), endpoint: parse("10.244.11.2"), ..stale(4000, 29) };
+    let census = |_| Census { stale: vec![entry], fronts: vec![entry.service], ..Census::default() };
+    run(&mut agent, 60, &Node { census: &census, ..QUIET });
+    assert_eq!(agent.report.findings, []);
+    assert_eq!(agent.engine.snapshot().inspection.as_ref().unwrap().fronts, [entry.service]);
+    let endpoints = Observed::Present(replica("w2", 12, 8));
+    let service = Service { name: "shop/statsd".into(), endpoints, ..Service::default() };
+    agent.sources().cluster.owners.fronts.push(FrontedService { front: entry.service, service });
+    run(&mut agent, 40, &Node { census: &census, ..QUIET });
+    let finding = &agent.report.findings[0];
+    assert!(finding.subject.is_empty() && finding.evidence[0].contains("shop/statsd) still goes to pod"), "{finding:#?}");
 }
 
 #[test]

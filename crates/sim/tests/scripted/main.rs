@@ -1,5 +1,6 @@
 //! The engine against faults and set-ups that the lab cannot make, or only slowly.
 
+mod addresses;
 mod any_failure;
 mod budgets;
 mod causes;

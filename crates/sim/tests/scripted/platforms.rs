@@ -362,5 +362,7 @@ fn in_ipvs_mode_a_cluster_ip_that_the_node_does_not_hold_is_no_blocked_port() {
     let report = without_the_dns_address("10.96.0.1");
     assert_eq!(ids(&report), ["service-rules-stale"]);
     assert!(report.findings[0].evidence.iter().any(|line| line.starts_with("10.96.0.10 is missing from kube-ipvs0")));
-    assert_eq!(ids(&without_the_dns_address("10.96.9.9")), ["dns-port-blocked"], "the link is a leftover");
+    let report = without_the_dns_address("10.96.9.9");
+    assert_eq!(ids(&report), ["service-rules-stale"]);
+    assert!(!report.findings[0].evidence.iter().any(|line| line.contains("kube-ipvs0")), "the link is a leftover");
 }

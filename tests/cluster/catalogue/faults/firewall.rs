@@ -91,7 +91,7 @@ fn among_twenty_thousand() -> Fault {
 }
 
 /// Sends from the canary's network, where a workload would, until the file goes or five minutes are over.
-fn client(node: &'static str, python: &str) -> Step {
+pub fn client(node: &'static str, python: &str) -> Step {
     let program = format!(
         "import os, socket, time\nend = time.time() + 300\ndef goes_on(): return os.path.exists('/run/client') and time.time() < end\n{python}"
     );

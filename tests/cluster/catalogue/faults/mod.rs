@@ -1,5 +1,6 @@
 //! The faults, by the check that they upset. Most are caused on cp, which hosts no DNS replica.
 
+pub mod addresses;
 mod api;
 pub mod delay;
 mod dns;
@@ -40,6 +41,7 @@ pub fn all() -> Vec<Fault> {
         peers::all,
         delay::all,
         routing::all,
+        addresses::all,
         overlays::all,
         super::traffic::faults,
         next_pod::all,

@@ -1,7 +1,7 @@
 //! An API server's own address does not answer.
 
 use super::prelude::*;
-use super::shared::api_servers::{RESTART, another_is_ready, backends, servers};
+use super::shared::api_servers::{RESTART, another_is_ready, backends, compare_with_nodes, node_of, servers};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
@@ -70,13 +70,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 .map(|node| format!("no full-size packet is seen to reach {node}, so an MTU black hole fits too")),
         )
         .suspects(black_hole.map(|node| Hop::Network(Machine::node(node)).drops(large)))
-        .next_steps([
-            step("On the control-plane node, see whether the API server runs.")
-                .command("crictl ps -a --name kube-apiserver"),
-            step("Read its log there.")
-                .command("crictl logs --tail 20 \"$(crictl ps -a -q --latest --name kube-apiserver)\""),
-            step("If it runs, check the firewall in between."),
-        ])
+        .next_steps(next_steps(view, &down, critical))
         .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
         .suspects(silent_node.map(|node| silent_part(view, node).has(Effect::DropsAtTimes, Flows::ALL)))
         .suspects(backends(&down))
@@ -90,6 +84,25 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         )
         .shown_by(down);
     vec![suspicion]
+}
+
+/// A server that is not known to be a Node may be a provider's or long gone, and then has no log to read.
+fn next_steps(view: &View, down: &Probes, is_the_last: bool) -> Vec<NextStep> {
+    let is_a_node = down.addresses().into_iter().any(|ip| node_of(view, ip).is_some());
+    if !is_a_node && !is_the_last {
+        return vec![
+            compare_with_nodes(),
+            step("See whether other nodes reach it.").command("nodenet cluster"),
+            step("If they do, check the firewall between this node and that address."),
+            step("If none does, ask whoever runs the control plane whether that server should still be listed."),
+        ];
+    }
+    let place = if is_a_node { "On the control-plane node" } else { "Unless a provider runs it, on its machine" };
+    vec![
+        step(format!("{place}, see whether the API server runs.")).command("crictl ps -a --name kube-apiserver"),
+        step("Read its log there.").command("crictl logs --tail 20 \"$(crictl ps -a -q --latest --name kube-apiserver)\""),
+        step("If it runs, check the firewall in between."),
+    ]
 }
 
 /// Where its pods still answer, the way to the node is sound.

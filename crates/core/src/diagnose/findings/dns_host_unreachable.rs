@@ -1,6 +1,7 @@
 //! Pods reach cluster DNS, and the host does not.
 
 use super::prelude::*;
+use super::shared::cluster_ips::is_at_the_translation;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -10,7 +11,7 @@ pub static FINDING: Definition = Definition {
     explains: &[&dns_lossy::FINDING],
     explained_by: &[&tunnel_checksum_suspected::FINDING, &peer_pods_unreachable::FINDING],
     traced: Some(SummaryEdit::Added),
-    takes: Takes::ByProbes(takes),
+    takes: Takes::ByProbes(|view, stop| takes(view, stop) && !is_at_the_translation(view, stop)),
     raise,
     ..Definition::named("dns-host-unreachable")
 };

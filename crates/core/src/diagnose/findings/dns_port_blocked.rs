@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::dns::{may_be_overloaded, same_way};
+use super::shared::cluster_ips::is_at_the_translation;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -22,7 +23,8 @@ fn takes(view: &View, stop: &Stop) -> bool {
     let only_from_pods = probes.all(|probe| probe.id.vantage == Vantage::Pod) && probes.of(&[DnsReplica]).none();
     // A port that accepts connections is not blocked, though the server behind it may be stalled.
     let is_stalled = matches!(stop.hop, Hop::Backend(_)) && probes.all(|probe| !probe.silent());
-    only_dns && (is_narrowed || only_from_pods) && !is_stalled && !dns_host_unreachable::takes(view, stop)
+    let is_anothers = || dns_host_unreachable::takes(view, stop) || is_at_the_translation(view, stop);
+    only_dns && (is_narrowed || only_from_pods) && !is_stalled && !is_anothers()
 }
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {

@@ -1,6 +1,7 @@
 //! The findings, one a file. docs/dev/extending.md shows how to add one.
 
 pub mod apiserver_cert_invalid;
+pub mod apiserver_endpoint_stale;
 pub mod apiserver_not_ready;
 pub mod apiserver_unreachable;
 pub mod bridge_netfilter_off;
@@ -71,6 +72,7 @@ pub mod route_diverted;
 pub mod rp_filter_drops;
 pub mod service_route_missing;
 pub mod service_rules_stale;
+pub mod service_takes_node_address;
 pub(super) mod shared;
 pub mod source_ports_exhausted;
 pub mod target_failing;
@@ -87,6 +89,7 @@ pub use super::definition::Definition;
 /// In any order: `graph` sorts them.
 pub(super) static ALL: &[&Definition] = &[
     &apiserver_cert_invalid::FINDING,
+    &apiserver_endpoint_stale::FINDING,
     &apiserver_not_ready::FINDING,
     &apiserver_unreachable::FINDING,
     &bridge_netfilter_off::FINDING,
@@ -156,6 +159,7 @@ pub(super) static ALL: &[&Definition] = &[
     &rp_filter_drops::FINDING,
     &service_route_missing::FINDING,
     &service_rules_stale::FINDING,
+    &service_takes_node_address::FINDING,
     &source_ports_exhausted::FINDING,
     &target_failing::FINDING,
     &tunnel_checksum_suspected::FINDING,

@@ -3,7 +3,8 @@
 use super::prelude::*;
 use super::shared::peers::known_nodes;
 use crate::analysis::claims::Collision;
-use crate::analysis::{claims, neighbours};
+use crate::analysis::taken::Taken;
+use crate::analysis::{claims, neighbours, taken};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Addressing,
@@ -23,29 +24,79 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     collisions.sort_by_key(|collision| (collision.subject(), collision.family));
     collisions.dedup_by_key(|collision| (collision.subject(), collision.family));
     let mut suspicions: Vec<Suspicion> = collisions.iter().map(|collision| claimed_twice(view, collision)).collect();
+    let taken = taken::from_others(view);
     for peer in view.cluster.peers.items().iter().map(|peer| &peer.node) {
+        let in_family = |family: Family| {
+            let is_this = |it: &&Taken| Family::of(it.address) == family && peer.addresses.contains(&it.address);
+            match taken.iter().find(is_this) {
+                Some(taken) => held_here(view, peer, taken),
+                None => answered_by_another(view, peer, family),
+            }
+        };
         if !collisions.iter().any(|collision| collision.involves(&peer.name)) {
-            suspicions.extend(Family::ALL.into_iter().filter_map(|family| answered_by_another(view, peer, family)));
+            suspicions.extend(Family::ALL.into_iter().filter_map(in_family));
         }
     }
     suspicions
 }
 
+fn pods_on<'a>(view: &View<'a>, node: &str) -> Probes<'a> {
+    view.probes.of(&[Peer]).from(Vantage::Pod).on_node(node)
+}
+
+/// A Node that is Ready may have been switched off. One whose canary answers has not.
+fn is_on(view: &View, node: &str) -> bool {
+    node == view.node || pods_on(view, node).over(Protocol::Udp).any_passed()
+}
+
 fn claimed_twice<'a>(view: &View<'a>, collision: &Collision) -> Suspicion<'a> {
     let family = collision.family;
-    let hops = collision.nodes.map(|node| match node.name == view.node {
-        true => Hop::Uplink.has(Effect::DropsAtTimes, family),
-        false => Hop::Network(Machine::node(&node.name)).spoils(family),
-    });
-    let is_felt = view.hurts(&view.explained_by(&hops).dead());
-    Suspicion::warning(collision.summary.as_str())
+    let reached_there = |node: &&&Node| taken::main_addresses(node).any(|ip| Some(ip) == collision.address);
+    let is_certain = collision.nodes.iter().filter(reached_there).filter(|node| is_on(view, &node.name)).count() > 1;
+    let others = || collision.nodes.iter().filter(|node| node.name != view.node).map(|node| &node.name);
+    // The routes to pods need not go by the Nodes' addresses.
+    let spares_pods = is_certain && others().all(|node| pods_on(view, node).family(family).silent().none());
+    let far = if spares_pods { Hop::FarHost } else { Hop::Network };
+    let own = (collision.involves(&view.node) && !spares_pods).then(|| Hop::Uplink.has(Effect::DropsAtTimes, family));
+    let hops: Vec<Break> = others().map(|node| far(Machine::node(node)).spoils(family)).chain(own).collect();
+    let is_felt = is_certain || view.hurts(&view.explained_by(&hops).dead());
+    let is_local = collision.address.filter(|address| view.routes_to_itself(*address));
+    Suspicion::critical_if(is_certain, collision.summary.as_str())
         .critical_when(Escalation::Felt)
         .family(family)
         .subject(collision.subject())
         .facts(collision.evidence.iter().map(String::as_str))
+        .facts(is_local.map(|address| format!("what this node sends to {address} never leaves it")))
         .next_steps(collision.next_steps(FINDING.id))
         .hold((!is_felt).then_some(STAYS_READY))
         .breaks(hops)
+        .extends_to(is_local.map(|address| Hop::Backend(address).spoils(family)))
+}
+
+/// This node has the peer's address, though its Node does not say so.
+fn held_here<'a>(view: &View<'a>, peer: &Node, taken: &Taken) -> Option<Suspicion<'a>> {
+    if taken.is_a_services() {
+        return None;
+    }
+    let (address, name, family) = (taken.address, &peer.name, Family::of(taken.address));
+    let place = taken.link.map_or("a local route".into(), |link| link.name.to_string());
+    let summary =
+        in_family(family, |ip| format!("This node has {name}'s {ip} address too, so its traffic for {name} stays here."));
+    let hops = [Hop::FarHost(Machine::node(name)).spoils(family)];
+    let is_felt = is_on(view, name) || view.hurts(&view.explained_by(&hops).dead());
+    let suspicion = Suspicion::critical(summary)
+        .family(family)
+        .subject(name)
+        .fact(format!("{address} is local here, on {place}"))
+        .next_steps([
+            step("See where this node has the address.")
+                .command(format!("ip address show to {address}; ip route get {address}")),
+            step("Find what put it there, such as a floating address or a link that every machine has alike."),
+        ])
+        .hold((!is_felt).then_some(STAYS_READY))
+        .breaks(hops)
+        .extends_to([Hop::Network(Machine::node(name)).spoils(family)]);
+    Some(suspicion)
 }
 
 fn answered_by_another<'a>(view: &View<'a>, peer: &Node, family: Family) -> Option<Suspicion<'a>> {

@@ -56,6 +56,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(family)
             .facts(dead_uplink.map(state))
             .facts(view.quote(&stop.probes))
+            .facts(view.ipvs_link().filter(|_| dead_uplink.is_none()).map(|_| {
+                "under IPVS, a Service with this node's address as its external IP fits too; the other nodes would say so"
+            }))
             .next_steps([
                 step("Look at the uplink and its neighbours.")
                     .command(format!("ip addr show{}; ip neigh", link.unwrap_or_default())),

@@ -47,6 +47,12 @@ fn current_trace<'a>(view: &View<'a>, probe: &ProbeResult, is_rate: bool) -> Opt
     (is_current && !trace.journeys.is_empty()).then_some(&trace.journeys[..])
 }
 
+/// Whether its trace shows NAT sending it where it was not meant to go.
+pub fn is_sent_astray(view: &View, probe: &ProbeResult) -> bool {
+    let mut destinations = current_trace(view, probe, false).into_iter().flatten().filter_map(|it| it.sent_to);
+    destinations.any(|to| !culprit::is_meant_for(view, probe, to))
+}
+
 /// Adds what the traces of its probes show.
 pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Suspicion<'a>) {
     let (Some(seen), Some(edit)) = (&view.snapshot.inspection, definition.traced) else { return };

@@ -19,6 +19,16 @@ pub fn another_is_ready(view: &View, failing: &Probes) -> bool {
     ready.addresses().difference(&failing.addresses()).next().is_some()
 }
 
+/// The Node that has an API server's address, where one is known to.
+pub fn node_of<'v>(view: &'v View, address: IpAddr) -> Option<&'v str> {
+    view.node_with(address).or_else(|| Some(&view.cluster.owners.nodes.get(&address)?.as_ref()?.name))
+}
+
+pub fn compare_with_nodes() -> NextStep {
+    step("Compare the API's endpoints with the Nodes' addresses.")
+        .command("kubectl -n default get endpointslices -l kubernetes.io/service-name=kubernetes; kubectl get nodes -o wide")
+}
+
 /// These probes' servers, on the ports that they asked.
 pub fn backends(failing: &Probes) -> Vec<Break> {
     let addresses: BTreeSet<SocketAddr> = failing.iter().filter_map(|probe| probe.id.address).collect();

@@ -2,33 +2,68 @@
 
 use crate::analysis::tenants::kube_proxy_pods;
 use crate::diagnose::findings::prelude::*;
+use crate::diagnose::firewall::is_sent_astray;
 
 pub const CLUSTER_IPS: [ProbeKind; 3] = [DnsService, ApiService, CanaryService];
 
-/// The probes of ClusterIPs that fail though their endpoints answer.
-pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
-    let host = view.probes.from(Vantage::Host);
-    // Rules for a replica that has gone lose only its share, as random loss would; a sick kube-proxy tells them apart.
-    let proxy_is_sick = view.history.had_kube_proxy && view.probes.of(&[KubeProxy]).all_dead();
-    let sees_every_replica = view.dns_service().is_some_and(|service| !service.polled);
-    let is_broken = |probe: &ProbeResult| {
-        let same_family = host.filter(|other| other.id.family == probe.id.family);
-        let service = same_family.of(&[probe.id.kind]).filter(|other| other.id.protocol != Protocol::Https);
+/// Whether the probes stop at a Service's translation, while packets like them reach its endpoints directly.
+pub fn is_at_the_translation(view: &View, stop: &Stop) -> bool {
+    let endpoints_answer = |probe: &ProbeResult| {
+        let endpoints = view.probes.family(stop.family).of(&[behind(probe)]).over(probe.id.protocol);
         match probe.id.kind {
-            ApiService if view.cluster.api.servers.is_empty() => {
-                service.all_silent() && view.probes.of(&[KubeProxy]).all_silent()
-            }
-            ApiService => service.all_silent() && same_family.of(&[ApiEndpoint]).over(Protocol::Tcp).all_passed(),
-            CanaryService => service.all_silent() && same_family.of(&[CanaryPod]).on_node(&view.node).all_passed(),
-            _ => {
-                let partly = proxy_is_sick && sees_every_replica && service.losing().any();
-                (service.all_silent() || partly) && same_family.of(&[DnsReplica]).all_passed()
-            }
+            CanaryService => endpoints.on_node(&view.node).all_passed(),
+            _ => endpoints.from(probe.id.vantage).all_passed(),
         }
     };
-    let broken =
-        host.of(&CLUSTER_IPS).losing().filter(is_broken).without(&dns_host_unreachable::lost_by_the_host_alone(view));
-    broken.and(&missing_from_ipvs_link(view))
+    // Pods' packets cross more of this node than the host's, and any of that may be what loses them.
+    let is_rival = |hop: &Hop| *hop != stop.hop && !matches!(hop, Hop::PodNetwork | Hop::FarPods(_));
+    let is_sure = stop.probes.from(Vantage::Host).any() || !stop.equals().any(|candidate| is_rival(&candidate.hop));
+    matches!(stop.hop, Hop::ServiceNat(_))
+        && is_sure
+        && stop.probes.of(&CLUSTER_IPS).all(endpoints_answer)
+        && (!dns_host_unreachable::takes(view, stop) || leads_the_host_astray(view, stop))
+}
+
+/// Some platforms never give the host cluster DNS, and a filter on its way out refuses a datagram at once.
+fn leads_the_host_astray(view: &View, stop: &Stop) -> bool {
+    let has_vanished = |probe: &ProbeResult| probe.ever_passed && probe.reason() != Some(Reason::Refused);
+    stop.probes.over(Protocol::Udp).all(has_vanished) || stop.probes.iter().any(|probe| is_sent_astray(view, probe))
+}
+
+fn stops_at_translations<'v, 'a>(view: &'v View<'a>) -> impl Iterator<Item = &'v Stop<'a>> {
+    Family::ALL.into_iter().flat_map(|family| view.stops(&service_rules_stale::FINDING, family))
+}
+
+/// The probes of ClusterIPs that fail though their endpoints answer.
+pub fn broken_cluster_ips<'a>(view: &View<'a>) -> Probes<'a> {
+    let located = stops_at_translations(view).fold(Probes::default(), |all, stop| all.and(&stop.probes));
+    located.of(&CLUSTER_IPS).and(&lost_beside_a_sick_proxy(view)).and(&missing_from_ipvs_link(view))
+}
+
+/// What the probes alone cannot place, and kube-proxy's own state does.
+fn lost_beside_a_sick_proxy<'a>(view: &View<'a>) -> Probes<'a> {
+    let (host, proxy) = (view.probes.from(Vantage::Host), view.probes.of(&[KubeProxy]));
+    let api = host.of(&[ApiService]);
+    let is_blind = view.cluster.api.servers.is_empty() && api.over(Protocol::Tcp).all_silent() && proxy.all_silent();
+    // Rules for a replica that has gone lose only its share, as random loss would.
+    let is_sick = view.history.had_kube_proxy && proxy.all_dead() && view.dns_service().is_some_and(|dns| !dns.polled);
+    let dns = host.of(&[DnsService]).filter(|probe| {
+        is_sick && host.of(&[DnsReplica]).filter(|replica| replica.id.family == probe.id.family).all_passed()
+    });
+    api.filter(|_| is_blind).and(&dns).losing().without(&dns_host_unreachable::lost_by_the_host_alone(view))
+}
+
+/// The packets that are lost, where the same ClusterIPs are seen to pass all others.
+pub fn narrowed_to(view: &View, broken: &Probes) -> Flows {
+    let addresses = broken.addresses();
+    let all = view.probes.of(&CLUSTER_IPS).filter(|probe| probe.ip().is_some_and(|ip| addresses.contains(&ip)));
+    let all = all.filter(|probe| !probe.id.is_slow());
+    let spare = |is_like: &dyn Fn(&ProbeResult) -> bool| broken.all(is_like) && all.filter(|it| !is_like(it)).all_passed();
+    Flows {
+        vantage: [Vantage::Host, Vantage::Pod].into_iter().find(|from| spare(&|it| it.id.vantage == *from)),
+        transport: [Protocol::Udp, Protocol::Tcp].into_iter().find(|over| spare(&|it| it.id.protocol == *over)),
+        ..Flows::ALL
+    }
 }
 
 fn behind(probe: &ProbeResult) -> ProbeKind {
@@ -64,9 +99,12 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
     // With the API out of reach, the DNS Service is known only as pods' nameserver.
     let nameservers = view.nameservers().iter().copied().filter(|_| view.cluster.dns_service.get().is_none());
     let targets = view.cluster.target_services.values().filter_map(|service| service.get()?.as_ref());
-    let others = nameservers.chain(targets.flat_map(|service| service.addresses.iter().copied()));
+    let flows = narrowed_to(view, &broken);
+    // The canary's call to itself has more ways to fail, so no stop of its own shows that it shares their fate.
+    let canary = view.canary_service().filter(|_| flows.vantage == Some(Vantage::Pod) && broken.addresses().len() > 1);
+    let others = nameservers.chain(targets.chain(canary).flat_map(|service| service.addresses.iter().copied()));
     // A connection that is tracked already needs no rule, so a few tries still pass.
-    let no_nat = |ip: IpAddr| Hop::ServiceNat(ip).has(Effect::DropsAtTimes, Flows::ALL);
+    let no_nat = |ip: IpAddr| Hop::ServiceNat(ip).has(Effect::DropsAtTimes, flows);
     suspicion
         .family(
             broken.sole_family().filter(|_| view.pod_families().len() > 1 && view.probes.of(&[KubeProxy]).all_passed()),
