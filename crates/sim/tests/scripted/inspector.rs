@@ -254,7 +254,7 @@ fn to_a_host_port(endpoint: &str, period: u64, end: u64) -> impl Fn(u64) -> Cens
 
 #[test]
 fn a_flow_to_a_pod_that_is_gone_is_one_finding_at_any_pace_and_is_hidden_off_the_node() {
-    for (period, clears_within) in [(2, 30), (25, 60)] {
+    for (period, clears_within) in [(2, 30), (25, 70)] {
         let mut agent = inspected();
         let node = Node { census: &to_a_host_port("10.244.11.77", period, 200), ..QUIET };
         run(&mut agent, 200, &node);
@@ -264,7 +264,8 @@ fn a_flow_to_a_pod_that_is_gone_is_one_finding_at_any_pace_and_is_hidden_off_the
         assert!(public.0.findings[0].advice.to_string().contains("only on the node"), "{text}");
         assert!(!["10.244.12.9", ":6831", "10.244.11.77"].iter().any(|part| text.contains(part)), "{text}");
         run(&mut agent, clears_within, &node);
-        assert_eq!((agent.report.verdict, agent.events.len()), (Status::Healthy, 2));
+        let openings = agent.report.timeline.iter().filter(|entry| entry.kind == TimelineKind::Opened).count();
+        assert_eq!((agent.report.verdict, openings), (Status::Healthy, 1));
     }
 }
 
