@@ -112,6 +112,10 @@ fn stale_flow(name: &'static str, node: &str, ip: &'static str, port: u16) -> Fa
         if ip.contains(':') { ("ip6", 1, Expected::ipv6) } else { ("ip", 0, Expected::ipv4) };
     let host_port = (node == "w1").then_some(port);
     let chain = "chain c { type nat hook prerouting priority -150; udp sport 20125 dnat to $(</run/gone); }";
+    // A bridge drops a packet for a pod that answers no ARP before its entry is kept, so that one is put in by hand.
+    let canary = format!("$(kubectl get {} -o 'jsonpath={{.items[0].status.podIP}}')", own_pod("w1", "canary"));
+    let flow = format!("-p udp -s {canary} -d {ip} --sport 20125 --dport {port}");
+    let insert = format!("conntrack -I {flow} --dst-nat $(</run/gone):8125 -t 120");
     let is_hidden = "! curl -s 198.51.100.11:9977/{status,snapshot} | grep -Ew '20125|default/sink'";
     fault(name, narrow(on(W1, "conntrack-stale").warning().quoting("port 20125")))
         .inspected()
@@ -120,6 +124,7 @@ fn stale_flow(name: &'static str, node: &str, ip: &'static str, port: u16) -> Fa
         .before(sh("w1", format!("kubectl get pod sink -o 'jsonpath={{.status.podIPs[{index}].ip}}' >/run/gone")))
         .cause(sequence([kubectl("delete pod sink"), start_sink(node, host_port)]))
         .cause(sh("w1", format!(r#"sleep 3; nft "table {family} stale {{ {chain}; }}""#)))
+        .cause(sh("w1", if host_port.is_some() { insert } else { "true".into() }))
         .cause(keep_sending(ip, port))
         .cause(until("w1", "conntrack -L -p udp --sport 20125 --reply-src $(</run/gone) | grep ."))
         .cause(sh("w1", format!("nft delete table {family} stale")))
