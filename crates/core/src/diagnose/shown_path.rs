@@ -10,7 +10,8 @@ use crate::model::{Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLo
 pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
     let mark = |hop: &Hop| suspicion.breaks.iter().filter(|broken| broken.hop == *hop).find_map(|broken| broken.state);
     let is_marked = |path: &Path| path.steps.iter().any(|step| mark(&step.hop).is_some());
-    let is_shown = |probe: &ProbeResult| !probe.passed() || suspicion.shown_by.contains(probe);
+    let is_shown =
+        |probe: &ProbeResult| !probe.passed() || probe.slowness().is_some() || suspicion.shown_by.contains(probe);
     let ways = explained
         .iter()
         .filter(|probe| is_shown(probe))
