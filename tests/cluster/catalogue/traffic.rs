@@ -178,8 +178,10 @@ pub fn healthy_set_ups() -> Vec<Quiet> {
                 "w1",
                 json!({"kubernetes.io/egress-bandwidth": "20M", "kubernetes.io/ingress-bandwidth": "20M"}),
             ))
-            .during(sh("w1", "tc qdisc add dev eth0 root tbf rate 100mbit burst 256k latency 50ms"))
             .during(sequence([pull_from(POD_ADDRESS), push_to(POD_ADDRESS)]))
+            // The plugin lets some hundred megabytes through before its limit holds.
+            .during(sh("w1", "sleep 15"))
+            .during(sh("w1", "tc qdisc add dev eth0 root tbf rate 100mbit burst 256k latency 50ms"))
             .during(shows("w1", "any(.links[]; .sent.bytes > 5e6 and .sent.bytes < 2e7)"))
             .after(stop_flows())
             .after(sh("w1", "tc qdisc del dev eth0 root"))

@@ -81,7 +81,8 @@ pub fn find<'a>(view: &View<'a>, finding: &Definition) -> Option<FullLink<'a>> {
     let queued = links().filter_map(|link| with_a_full_queue(view, link, &samples, is_open));
     queued.max_by_key(FullLink::rate).or_else(|| {
         let was_seen = is_raised(view, finding);
-        links().filter_map(|link| full_beyond_the_node(view, link, &samples, was_seen)).max_by_key(FullLink::rate)
+        let beyond = links().filter_map(|link| full_beyond_the_node(view, link, &samples, was_seen, is_open));
+        beyond.max_by_key(FullLink::rate)
     })
 }
 
@@ -128,6 +129,7 @@ fn full_beyond_the_node<'a>(
     link: &'a Link,
     samples: &[Sample<'a>],
     was_seen: bool,
+    is_open: bool,
 ) -> Option<FullLink<'a>> {
     view.uplinks().find(|uplink| uplink.index == link.index)?;
     let seen_in = |sample: &Sample<'a>| {
@@ -137,8 +139,9 @@ fn full_beyond_the_node<'a>(
     };
     let full = most_telling(samples.iter().filter(|sample| sample.is_late()).filter_map(seen_in))?;
     let probes = carried(view, link);
-    let slow = delayed(view, &probes);
-    let is_policed = full.drops_per_mille(10) && is_with_most_peers(&losing(view, &probes, was_seen), &probes);
+    // A burst that is over must not sit out the finding's hold.
+    let slow = delayed(view, &probes).filter(|probe| is_open || probe.delay.is_some_and(|it| it.last == probe.at));
+    let is_policed = full.drops_per_mille(10) && is_with_most_peers(&losing(view, &probes, is_open), &probes);
     // With one peer, nothing tells its end of the way from this one.
     let is_queued = slow.nodes().len() > 1 && is_with_most_peers(&slow, &probes);
     let began_together = || {
