@@ -7,7 +7,7 @@ use strum::IntoEnumIterator;
 
 use super::cause::Cause;
 use super::excuses::is_filtered_udp;
-use super::findings::check_blind;
+use super::findings::{check_blind, path_slow};
 use super::findings::target_failing::why_unprobed;
 use super::view::View;
 use super::{one_shot, overrides, phrases, pool_status, traffic};
@@ -268,7 +268,7 @@ fn peers(view: &View) -> (Status, Vec<String>) {
             let filtered = hosts.any() && !hosts.ever_passed();
             let note = filtered
                 .then(|| "no peer's own address has ever answered on the mesh port; it may be filtered".to_owned());
-            (Status::Healthy, note.into_iter().chain(filtered_udp(view)).collect())
+            (Status::Healthy, note.into_iter().chain(filtered_udp(view)).chain(path_slow::note(view)).collect())
         }
     }
 }

@@ -226,6 +226,7 @@ fn a_time_that_was_learnt_during_a_fault_is_dropped_when_it_ends() {
     let mut agent = among("a1 a2", None);
     agent.delay(300, |id| on(id, "a2"));
     stays_quiet(&mut agent, 60);
+    assert!(agent.report.notes.iter().any(|note| note.text.contains("a2 have always taken about 300 ms")));
     agent.mend();
     stays_quiet(&mut agent, 60);
     agent.delay(50, |id| on(id, "a2"));

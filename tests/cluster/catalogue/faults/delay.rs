@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::catalogue::quiet::{Quiet, quiet};
+use crate::catalogue::surroundings::{before_the_first_day, restart_agents};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const PODS: &str = "--only 10.244.0.0/16 --only fd00:244::/32";
@@ -14,21 +15,13 @@ fn slow_w2(name: &'static str, wire: &str, said: fn(Expected) -> Expected) -> Fa
         .delay(&format!("w2 {wire}"))
 }
 
-/// Waits until the agents that probe w2 have seen its label.
 fn put_w2_in_zone(zone: &str) -> Step {
-    let seen = format!(
-        r#"curl -s localhost:9977/snapshot | jq -e 'any(.cluster.peers[][]; .node.name == "w2" and .node.zone == "{zone}")'"#
-    );
-    sequence([
-        kubectl(format!("label --overwrite node cp w1 {ZONE}=near")),
-        kubectl(format!("label --overwrite node w2 {ZONE}={zone}")),
-        until("cp", &seen),
-        until("w1", &seen),
-    ])
+    sequence([kubectl(format!("label node cp w1 {ZONE}=near")), kubectl(format!("label node w2 {ZONE}={zone}"))])
 }
 
+/// New agents read their peers' labels at once, and old ones only in turn.
 fn remove_zones() -> Step {
-    kubectl(format!("label node --all {ZONE}-"))
+    sequence([kubectl(format!("label node --all {ZONE}-")), restart_agents()])
 }
 
 /// Waits until every node has a usual time for each of its peers, and all of them are short.
@@ -46,6 +39,12 @@ pub fn all() -> Vec<Fault> {
         slow_w2("delay::only-pods", &format!("100 {PODS}"), |it| it.quoting("only between pods")),
         slow_w2("delay::jitter", "120 --share 0.5", Expected::warning),
         slow_w2("delay::past-the-timeout", "1500", |it| it.quoting("take 1.5 s")),
+        // w2 is as slow to one peer as to the other, so it has nothing to go by.
+        fault("delay::slower-than-its-zone-for-new-agents", on(&["cp", "w1"], "path-slow").quoting("in its zone"))
+            .bound(60)
+            .cause(before_the_first_day(sequence([put_w2_in_zone("near"), cluster("delay w2 100")])))
+            .mend(cluster("delay off"))
+            .after(remove_zones()),
     ];
     faults.map(|fault| fault.before(all_are_near())).into()
 }
@@ -54,7 +53,8 @@ pub fn look_alikes() -> Vec<Quiet> {
     let far = r#"curl -s localhost:9977/snapshot | jq -e 'any(.probes[]; .kind == "peer" and .usual_micros > 100000)'"#;
     vec![
         quiet("healthy::far-zone")
-            .during(sequence([put_w2_in_zone("far"), cluster("delay w2 140"), sh("cp", "sleep 45")]))
+            .during(before_the_first_day(sequence([put_w2_in_zone("far"), cluster("delay w2 140")])))
+            .during(sh("cp", "sleep 40"))
             .confirm(sh("cp", far))
             .after(sequence([cluster("delay off"), remove_zones(), all_are_near()])),
         quiet("healthy::a-few-milliseconds-more")

@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::analysis::path::{self, Candidate, PathObservation};
 use crate::diagnose::phrases::round_trip;
-use crate::model::{Delay, Yardstick};
+use crate::model::{DELAY_FLOOR, Delay, Yardstick};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Loss,
@@ -43,6 +43,19 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         }
     }
     suspicions
+}
+
+/// For the farthest peer, where nothing says whether it is meant to be that far.
+pub fn note(view: &View) -> Option<String> {
+    let mesh = view.probes.of(&[Peer]);
+    let usual = |probe: &ProbeResult| Some((probe.usual_micros?, probe.id.node.clone()?));
+    let has_zone = view.own_node().is_some_and(|node| node.zone.is_some());
+    let unplaced = mesh.iter().filter_map(usual).filter(|(_, node)| !has_zone || zone_of(view, node).is_none());
+    let (micros, node) = unplaced.max().filter(|(micros, _)| Duration::from_micros(*micros) >= DELAY_FLOOR)?;
+    Some(format!(
+        "round trips to {node} have always taken about {}; without zone labels on both nodes, that counts as distance",
+        round_trip(micros)
+    ))
 }
 
 /// By the node at the far end. The name is empty for this node's own side, and for whole zones.
@@ -113,7 +126,7 @@ fn suspicion<'a>(view: &View<'a>, family: Family, subject: &str, place: Place<'a
     let (ends, verdict) = match subject {
         "" if !is_here => (format!("zone {own_zone} and zone {}", list(&zones, 3)), ""),
         "" if is_zonal => (format!("this node and zone {}", list(&zones, 3)), ""),
-        "" => (format!("this node and {}", list(&nodes, 3)), " The delay is on this node's side."),
+        "" => (format!("this node and {}", list(&nodes, 3)), " The delay is on this node's side, unless its peers are as slow to each other."),
         node => (format!("this node and {node}"), ""),
     };
     let usual = match delay.yardstick {
