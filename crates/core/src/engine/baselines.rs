@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Baseline, DELAY_FLOOR, Ends, Family, Vantage, Way, Yardstick};
+use crate::model::{Baseline, DELAY_FLOOR, Ends, Way, Yardstick};
 
 /// Four ways to each of 64 nodes.
 const MOST: usize = 256;
@@ -43,11 +43,11 @@ impl Baselines {
     /// A node that is new or in another zone, at either end, makes it another way. True if there was such a past.
     pub fn forget_if_moved(&mut self, way: &Way, ends: &Ends) -> bool {
         let before = self.all.len();
-        self.all.retain(|baseline| baseline.way != *way || baseline.ends == *ends);
+        self.all.retain(|baseline| baseline.way != *way || ends.are_still(&baseline.ends));
         self.all.len() < before
     }
 
-    /// The median of the other ways between the same two zones. Nodes without a zone may be anywhere.
+    /// The median of the other ways that should be about as long.
     pub fn like(&self, way: &Way, ends: &Ends) -> Option<u64> {
         let others = self.all.iter().filter(|other| other.way.node != way.node && is_like(other, way, ends));
         let mut times: Vec<u64> = others.filter(|other| !other.accepted).map(|other| other.micros).collect();
@@ -111,8 +111,5 @@ impl Baselines {
 }
 
 fn is_like(other: &Baseline, way: &Way, ends: &Ends) -> bool {
-    let packets = |way: &Way| -> (Vantage, Family) { (way.vantage, way.family) };
-    ends.own_zone.is_some()
-        && ends.zone.is_some()
-        && (&other.ends.own_zone, &other.ends.zone, packets(&other.way)) == (&ends.own_zone, &ends.zone, packets(way))
+    (other.way.vantage, other.way.family) == (way.vantage, way.family) && ends.are_like(&other.ends)
 }

@@ -15,8 +15,11 @@ const CALM: Duration = Duration::from_secs(15);
 /// A stall or a burst of traffic is over sooner than this.
 const LEAST_SPAN: Duration = Duration::from_secs(12);
 const LEAST_RUNS: usize = 3;
+/// A few tries in a row are slow by chance on any link that jitters.
+const LEAST_SLOW: usize = 12;
 /// How long a new way is measured, unless it is plainly a short one.
 const LEARNING: Duration = Duration::from_secs(8);
+const LEAST_TO_LEARN_FROM: usize = 20;
 const PLAINLY_SHORT_MICROS: u64 = DELAY_FLOOR.as_micros() as u64 / 4;
 /// A burst in each second of the window.
 const MOST_TRIES: usize = 256;
@@ -64,7 +67,7 @@ impl Delays {
     pub fn tries(&self, id: &ProbeId) -> Option<u32> {
         let track = self.tracks.get(id)?;
         let is_needed = track.delay.is_some() || track.is_learning || self.is_any_slow();
-        is_needed.then_some(if id.protocol == Protocol::Udp { BURST } else { BURST / 4 })
+        is_needed.then_some(if id.protocol == Protocol::Udp { BURST } else { BURST / 2 })
     }
 
     /// The addresses that are slow, and since when.
@@ -110,23 +113,23 @@ impl Delays {
             return;
         }
         let in_time: Vec<Try> = track.tries.iter().copied().filter(|one| one.micros <= self.timeout_micros).collect();
-        let (present, longest) = (quantile(&in_time, 3, 4), quantile(&in_time, 1, 1));
+        let (present, longest) = (quantile(&in_time, 9, 10), quantile(&in_time, 1, 1));
         let like = self.baselines.like(way, ends);
         let is_quicker = |like: u64, own: u64| like.saturating_add(margin(like)) < own;
         let learnt = match (own, like, present) {
-            (Some((usual, false)), Some(like), _) if is_quicker(like, usual) => Some((like, Yardstick::SameZone)),
+            (Some((usual, false)), Some(like), _) if is_quicker(like, usual) => Some((like, Yardstick::Like)),
             // It was learnt during a fault that is over.
             (Some((usual, _)), _, Some(now)) if runs(&in_time) >= 5 && longest < Some(usual / 2) => {
                 Some((now, Yardstick::OwnPast))
             }
             (Some(_), ..) => None,
             (None, Some(like), _) if quantile(&track.tries, 3, 4).is_some_and(|now| is_quicker(like, now)) => {
-                Some((like, Yardstick::SameZone))
+                Some((like, Yardstick::Like))
             }
             (None, _, None) => None,
             (None, _, Some(now)) => {
                 let is_short = now < PLAINLY_SHORT_MICROS && ends.own_zone == ends.zone;
-                let is_measured = runs(&in_time) >= LEAST_RUNS && span(&in_time) >= LEARNING;
+                let is_measured = in_time.len() >= LEAST_TO_LEARN_FROM && span(&in_time) >= LEARNING;
                 // What slows the known ways may slow a new one too.
                 let may_be_slow = is_any_slow && like.is_none() && now >= margin(0);
                 track.is_learning = !is_short && !is_measured;
@@ -162,7 +165,7 @@ impl Delays {
         track.delay = Some(Delay {
             since,
             last: slow.iter().map(|one| one.at).max().unwrap_or(first),
-            lasting: was_lasting || (runs(&slow) >= LEAST_RUNS && span(&slow) >= LEAST_SPAN && slow.len() * 2 >= answered),
+            lasting: was_lasting || (runs(&slow) >= LEAST_RUNS && span(&slow) >= LEAST_SPAN && slow.len() >= LEAST_SLOW.max(answered.div_ceil(2))),
             answered: count(answered),
             slow: count(slow.len()),
             late: count(slow.iter().filter(|one| one.micros > self.timeout_micros).count()),
@@ -184,7 +187,7 @@ impl Delays {
         let has_looked = snapshot.uptime.since(Uptime(0)) > self.calm * 2;
         for (way, mut tracks) in ways {
             let delays = || tracks.iter().filter_map(|track| track.delay);
-            let present = tracks.iter().filter_map(|track| quantile(&track.tries, 3, 4)).max();
+            let present = tracks.iter().filter_map(|track| quantile(&track.tries, 9, 10)).max();
             match (delays().find(|delay| delay.lasting), present) {
                 (Some(delay), _) if delay.late == 0 && self.baselines.note_slow(&way, delay.micros, snapshot.taken) => {
                     tracks.iter_mut().for_each(|track| track.delay = None);
@@ -210,7 +213,10 @@ fn way_of(id: &ProbeId) -> Option<Way> {
 
 fn ends_of(snapshot: &Snapshot, way: &Way) -> Option<Ends> {
     let peer = &snapshot.cluster.peers.items().iter().find(|peer| peer.node.name == way.node)?.node;
-    Some(Ends { own_zone: snapshot.own_node()?.zone.clone(), zone: peer.zone.clone(), created: peer.created })
+    // A VPN's subnet spans any distance.
+    let mut subnets = snapshot.uplinks().filter(|link| !link.is_tunnel() && link.kind != "tun").flat_map(|link| &link.addresses);
+    let on_link = subnets.any(|own| peer.addresses.iter().any(|address| own.cidr.contains(*address)));
+    Some(Ends { own_zone: snapshot.own_node()?.zone.clone(), zone: peer.zone.clone(), created: peer.created, on_link })
 }
 
 /// The time within which this share of the tries was answered.

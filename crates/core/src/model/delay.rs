@@ -33,8 +33,8 @@ pub struct Delay {
 #[serde(rename_all = "snake_case")]
 pub enum Yardstick {
     OwnPast,
-    /// The other nodes in the same zone as the far end.
-    SameZone,
+    /// The other nodes in the same zone as the far end or, without zones, on the same link.
+    Like,
     /// No usual time is known, and the probe's timeout stands in for it.
     Timeout,
 }
@@ -46,7 +46,7 @@ pub struct Baseline {
     pub way: Way,
     #[serde(flatten)]
     pub ends: Ends,
-    /// Three tries in four are answered within this time.
+    /// Nine tries in ten are answered within this time.
     pub micros: u64,
     pub yardstick: Yardstick,
     /// Brought up to date once an hour.
@@ -72,6 +72,22 @@ pub struct Ends {
     pub own_zone: Option<Name>,
     pub zone: Option<Name>,
     pub created: Option<Timestamp>,
+    /// The other node is in the subnet of this one's uplink, and that is no tunnel.
+    #[serde(default)]
+    pub on_link: bool,
+}
+
+impl Ends {
+    /// Whether the labels and the Node are still the same. The links may be unreadable for a while, and do not count.
+    pub fn are_still(&self, earlier: &Self) -> bool {
+        (&self.own_zone, &self.zone, self.created) == (&earlier.own_zone, &earlier.zone, earlier.created)
+    }
+
+    /// Whether both ways should be about as long. A node with no zone may be anywhere, unless it is on this link.
+    pub fn are_like(&self, other: &Self) -> bool {
+        let has_zones = self.own_zone.is_some() && self.zone.is_some();
+        (&self.own_zone, &self.zone) == (&other.own_zone, &other.zone) && (has_zones || (self.on_link && other.on_link))
+    }
 }
 
 impl ProbeResult {

@@ -15,8 +15,8 @@ fn slow_w2(name: &'static str, wire: &str, said: fn(Expected) -> Expected) -> Fa
         .delay(&format!("w2 {wire}"))
 }
 
-fn put_w2_in_zone(zone: &str) -> Step {
-    sequence([kubectl(format!("label node cp w1 {ZONE}=near")), kubectl(format!("label node w2 {ZONE}={zone}"))])
+fn put_w2_in_a_far_zone() -> Step {
+    sequence([kubectl(format!("label node cp w1 {ZONE}=near")), kubectl(format!("label node w2 {ZONE}=far"))])
 }
 
 /// New agents read their peers' labels at once, and old ones only in turn.
@@ -40,11 +40,10 @@ pub fn all() -> Vec<Fault> {
         slow_w2("delay::jitter", "120 --share 0.5", Expected::warning),
         slow_w2("delay::past-the-timeout", "1500", |it| it.quoting("take 1.5 s")),
         // w2 is as slow to one peer as to the other, so it has nothing to go by.
-        fault("delay::slower-than-its-zone-for-new-agents", on(&["cp", "w1"], "path-slow").quoting("in its zone"))
+        fault("delay::slow-from-the-first-day", on(&["cp", "w1"], "path-slow").quoting("in its zone"))
             .bound(60)
-            .cause(before_the_first_day(sequence([put_w2_in_zone("near"), cluster("delay w2 100")])))
-            .mend(cluster("delay off"))
-            .after(remove_zones()),
+            .cause(before_the_first_day(cluster("delay w2 100")))
+            .mend(cluster("delay off")),
     ];
     faults.map(|fault| fault.before(all_are_near())).into()
 }
@@ -53,7 +52,7 @@ pub fn look_alikes() -> Vec<Quiet> {
     let far = r#"curl -s localhost:9977/snapshot | jq -e 'any(.probes[]; .kind == "peer" and .usual_micros > 100000)'"#;
     vec![
         quiet("healthy::far-zone")
-            .during(before_the_first_day(sequence([put_w2_in_zone("far"), cluster("delay w2 140")])))
+            .during(before_the_first_day(sequence([put_w2_in_a_far_zone(), cluster("delay w2 140")])))
             .during(sh("cp", "sleep 40"))
             .confirm(sh("cp", far))
             .after(sequence([cluster("delay off"), remove_zones(), all_are_near()])),

@@ -11,8 +11,8 @@ pub static FINDING: Definition = Definition {
     checks: &[Check::Peers],
     explains: &[&dns_lossy::FINDING],
     is_rate: true,
-    // A round, in which the paths that were a little behind the first can catch up.
-    hold: Duration::from_secs(4),
+    // Two rounds, in which the paths that were a little behind the first can catch up.
+    hold: Duration::from_secs(8),
     raise,
     extent: Extent::Delay,
     ..Definition::named("path-slow")
@@ -32,6 +32,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let mut suspicions = Vec::new();
     for family in Family::ALL.into_iter().filter(|family| view.probes.slow().family(*family).any()) {
         for (subject, place) in locate(view, family) {
+            // In either family, since the report makes one finding of both.
             let is_open = view.history.onsets.iter().any(|onset| {
                 onset.id == FINDING.id && onset.subject == subject && onset.stage.is_open()
             });
@@ -176,7 +177,7 @@ fn quote(probe: &ProbeResult, delay: &Delay) -> String {
     };
     let usual = match delay.yardstick {
         Yardstick::OwnPast => "it used to take",
-        Yardstick::SameZone => "other nodes in its zone take",
+        Yardstick::Like => "other nodes in its zone or subnet take",
         Yardstick::Timeout => "the timeout is",
     };
     format!(
