@@ -25,9 +25,11 @@ pub fn layer(layer: Layer) -> &'static str {
     }
 }
 
-pub fn hop_state(state: HopState) -> &'static str {
+pub fn hop_state(state: HopState, is_slow: bool) -> &'static str {
     match state {
         HopState::Clear => "works",
+        HopState::Broken if is_slow => "slow",
+        HopState::Suspect if is_slow => "may be slow",
         HopState::Broken => "broken",
         HopState::Suspect => "may be broken",
         HopState::Unseen => "not tested",

@@ -145,7 +145,7 @@ mod tests {
         let slow = Some(SlowReport { seconds: 0.3, usual_seconds: Some(0.0002) });
         report.probes.push(ProbeReport { slow, ..samples::probe(ProbeKind::Peer, Vantage::Pod, 0) });
         let page = render(&report).into_string();
-        assert!(page.find("▲ UDP 300 ms, usually 0.2 ms").unwrap() < page.find("✓ UDP").unwrap());
+        assert!(page.find("▲ UDP 300 ms, was 0.2 ms").unwrap() < page.find("✓ UDP").unwrap());
     }
 
     #[test]

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use nodenet_core::model::{Finding, HopState, IncidentList, NextStep, PathHop, Pool, Report, Status};
+use nodenet_core::model::{Break, Finding, HopState, IncidentList, NextStep, PathHop, Pool, Report, Status};
 use nodenet_runbooks::Runbook;
 
 use super::style::{status_of, status_words};
@@ -151,7 +151,7 @@ fn finding(report: &Report, finding: &Finding) -> Markup {
 pub fn explanation(finding: &Finding) -> Markup {
     html! {
         p.summary { (plain(&finding.summary)) }
-        (path(&finding.path))
+        (path(&finding.path, &finding.breaks))
         ul { @for line in &finding.evidence { li { (plain(line)) } } }
         (next_steps(&finding.advice))
         @if let Some(runbook) = Runbook::named(&finding.id) {
@@ -178,7 +178,8 @@ fn next_steps(steps: &[NextStep]) -> Markup {
     }
 }
 
-fn path(hops: &[PathHop]) -> Markup {
+fn path(hops: &[PathHop], breaks: &[Break]) -> Markup {
+    let is_slow = !breaks.is_empty() && breaks.iter().all(|broken| broken.effect.delays());
     let status = |hop: &PathHop| match hop.state {
         HopState::Clear => Status::Healthy,
         HopState::Broken => Status::Failing,
@@ -188,7 +189,7 @@ fn path(hops: &[PathHop]) -> Markup {
     html! {
         @if !hops.is_empty() {
             ol.path aria-label="The path of one failing probe" {
-                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), labels::hop_state(hop.state))) } } }
+                @for hop in hops { li class=(status(hop)) { span.hop { (plain(&hop.name)) (state(status(hop), labels::hop_state(hop.state, is_slow))) } } }
             }
         }
     }
