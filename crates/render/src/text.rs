@@ -227,7 +227,8 @@ pub fn probe_outcome(probe: &ProbeReport) -> String {
     let time = |seconds: f64| format!("{:.1} ms", seconds * 1000.0);
     if let Some(slow) = probe.slow {
         let usual = slow.usual_seconds.map(|usual| format!(", was {}", time(usual))).unwrap_or_default();
-        let missed = if probe.failed > 0 { format!(" ({} of {} failed)", probe.failed, probe.sent) } else { String::new() };
+        let missed =
+            if probe.failed > 0 { format!(" ({} of {} failed)", probe.failed, probe.sent) } else { String::new() };
         return format!("{:.0} ms{usual}{missed}", slow.seconds * 1000.0);
     }
     if probe.failed == 0 {

@@ -14,7 +14,8 @@ fn is_dead(probe: &ProbeReport) -> bool {
 pub fn mesh_probes(probes: &[ProbeReport]) -> Vec<ProbeReport> {
     let mut seen = BTreeSet::new();
     let of_mesh = probes.iter().filter(|probe| probe.probe == Peer || (probe.probe == PeerMtu && is_dead(probe)));
-    let distinct = of_mesh.filter(|probe| seen.insert((&probe.node, probe.probe, probe.vantage, is_dead(probe), probe.slow.is_some())));
+    let distinct = of_mesh
+        .filter(|probe| seen.insert((&probe.node, probe.probe, probe.vantage, is_dead(probe), probe.slow.is_some())));
     distinct.map(|probe| ProbeReport { target: String::new(), error: None, ..probe.clone() }).collect()
 }
 

@@ -1,7 +1,9 @@
 //! Joining what nodes say into causes.
 
 use nodenet_core::model::ProbeKind::{Peer, PeerMtu};
-use nodenet_core::model::{Break, Finding, Flows, Hop, Node, ProbeReport, Report, Severity, SlowReport, Status, Vantage};
+use nodenet_core::model::{
+    Break, Finding, Flows, Hop, Node, ProbeReport, Report, Severity, SlowReport, Status, Vantage,
+};
 use nodenet_render::style;
 use nodenet_sim::samples;
 

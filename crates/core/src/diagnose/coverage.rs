@@ -73,7 +73,9 @@ fn share_lost(breaks: &[Break], path: &Path, probe: &ProbeResult) -> f64 {
     };
     let share = |way: (Crossing, Effect)| match way {
         (_, Effect::Spoils) => Some(1.0),
-        (_, Effect::Delays) => (probe.answered_late().is_some() || (probe.passed() && probe.took_long())).then_some(1.0),
+        (_, Effect::Delays) => {
+            (probe.answered_late().is_some() || (probe.passed() && probe.took_long())).then_some(1.0)
+        }
         (Crossing::Sure | Crossing::Maybe, _) if !looks_like_loss => None,
         (_, Effect::DropsSome) => Some(0.5),
         (_, Effect::Drops | Effect::DropsAtTimes | Effect::Degrades) => Some(1.0),

@@ -7,8 +7,8 @@ use strum::IntoEnumIterator;
 
 use super::cause::Cause;
 use super::excuses::is_filtered_udp;
-use super::findings::{check_blind, path_slow};
 use super::findings::target_failing::why_unprobed;
+use super::findings::{check_blind, path_slow};
 use super::view::View;
 use super::{one_shot, overrides, phrases, pool_status, traffic};
 use crate::model::ProbeKind::*;
@@ -286,7 +286,10 @@ fn filtered_udp(view: &View) -> Option<String> {
 fn targets(view: &View) -> (Status, Vec<String>) {
     let probes = view.probes.of(&[Target, TargetEndpoint]);
     let may_be_selected = view.settings.targets.iter().filter(|target| target.by_label && view.own_node().is_none());
-    let unprobed = view.own_targets().chain(may_be_selected).filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
+    let unprobed = view
+        .own_targets()
+        .chain(may_be_selected)
+        .filter(|target| !probes.iter().any(|probe| probe.id.name == target.name));
     let notes: Vec<String> =
         unprobed.map(|target| format!("{} has not been probed: {}", target.name, why_unprobed(view, target))).collect();
     let status = match notes.is_empty() {

@@ -72,7 +72,8 @@ impl Delays {
 
     /// The addresses that are slow, and since when.
     pub fn slow(&self) -> impl Iterator<Item = (IpAddr, Uptime)> {
-        let slow = |(id, track): (&ProbeId, &Track)| Some((id.address?.ip(), track.delay.filter(|it| it.lasting)?.since));
+        let slow =
+            |(id, track): (&ProbeId, &Track)| Some((id.address?.ip(), track.delay.filter(|it| it.lasting)?.since));
         self.tracks.iter().filter_map(slow)
     }
 
@@ -165,7 +166,10 @@ impl Delays {
         track.delay = Some(Delay {
             since,
             last: slow.iter().map(|one| one.at).max().unwrap_or(first),
-            lasting: was_lasting || (runs(&slow) >= LEAST_RUNS && span(&slow) >= LEAST_SPAN && slow.len() >= LEAST_SLOW.max(answered.div_ceil(2))),
+            lasting: was_lasting
+                || (runs(&slow) >= LEAST_RUNS
+                    && span(&slow) >= LEAST_SPAN
+                    && slow.len() >= LEAST_SLOW.max(answered.div_ceil(2))),
             answered: count(answered),
             slow: count(slow.len()),
             late: count(slow.iter().filter(|one| one.micros > self.timeout_micros).count()),
@@ -214,7 +218,8 @@ fn way_of(id: &ProbeId) -> Option<Way> {
 fn ends_of(snapshot: &Snapshot, way: &Way) -> Option<Ends> {
     let peer = &snapshot.cluster.peers.items().iter().find(|peer| peer.node.name == way.node)?.node;
     // A VPN's subnet spans any distance.
-    let mut subnets = snapshot.uplinks().filter(|link| !link.is_tunnel() && link.kind != "tun").flat_map(|link| &link.addresses);
+    let mut subnets =
+        snapshot.uplinks().filter(|link| !link.is_tunnel() && link.kind != "tun").flat_map(|link| &link.addresses);
     let on_link = subnets.any(|own| peer.addresses.iter().any(|address| own.cidr.contains(*address)));
     Some(Ends { own_zone: snapshot.own_node()?.zone.clone(), zone: peer.zone.clone(), created: peer.created, on_link })
 }

@@ -68,7 +68,13 @@ impl Saver {
         Self { at: None, gist: gist(history, worked, baselines), last_entry: history.timeline.last().cloned() }
     }
 
-    pub fn save_if_due(&mut self, history: &History, worked: &WhatWorked, baselines: &Baselines, now: Uptime) -> Option<Action> {
+    pub fn save_if_due(
+        &mut self,
+        history: &History,
+        worked: &WhatWorked,
+        baselines: &Baselines,
+        now: Uptime,
+    ) -> Option<Action> {
         let has_waited = |gap| self.at.is_none_or(|at| now.since(at) >= gap);
         let gist = gist(history, worked, baselines);
         let is_due = (gist != self.gist && has_waited(GAP))

@@ -91,7 +91,13 @@ fn one_slow_node_is_named_with_both_times() {
     assert_eq!(finding.summary, "Round trips between this node and a2 take 300 ms, where 0.4 ms is usual.");
     assert_eq!((&*finding.subject, &*finding.family, finding.severity), ("a2", "", Severity::Warning));
     assert!(finding.breaks.iter().all(|broken| broken.hop == Hop::Network(Machine::node("a2"))));
-    assert!(agent.report.probes.iter().all(|it| it.slow.is_some() == (it.probe == ProbeKind::Peer && it.node == Some("a2".into()))));
+    assert!(
+        agent
+            .report
+            .probes
+            .iter()
+            .all(|it| it.slow.is_some() == (it.probe == ProbeKind::Peer && it.node == Some("a2".into())))
+    );
     clears(&mut agent);
 }
 

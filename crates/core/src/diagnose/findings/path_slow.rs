@@ -33,11 +33,15 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     for family in Family::ALL.into_iter().filter(|family| view.probes.slow().family(*family).any()) {
         for (subject, place) in locate(view, family) {
             // In either family, since the report makes one finding of both.
-            let is_open = view.history.onsets.iter().any(|onset| {
-                onset.id == FINDING.id && onset.subject == subject && onset.stage.is_open()
-            });
+            let is_open = view
+                .history
+                .onsets
+                .iter()
+                .any(|onset| onset.id == FINDING.id && onset.subject == subject && onset.stage.is_open());
             // Paths recover one by one, and those that are left must not open a finding of their own.
-            let goes_on = |probe: &ProbeResult| probe.slowness().is_some_and(|delay| is_open || delay.last == probe.at || is_overdue(probe));
+            let goes_on = |probe: &ProbeResult| {
+                probe.slowness().is_some_and(|delay| is_open || delay.last == probe.at || is_overdue(probe))
+            };
             if place.probes.iter().any(goes_on) {
                 suspicions.extend(suspicion(view, family, subject, place));
             }
@@ -95,7 +99,9 @@ fn is_overdue(probe: &ProbeResult) -> bool {
 }
 
 fn is_quick(probe: &ProbeResult) -> bool {
-    probe.passed() && probe.usual_micros.is_some() && probe.delay.is_none_or(|it| !it.lasting && it.slow * 8 < it.answered)
+    probe.passed()
+        && probe.usual_micros.is_some()
+        && probe.delay.is_none_or(|it| !it.lasting && it.slow * 8 < it.answered)
 }
 
 fn zone_of<'a>(view: &View<'a>, node: &str) -> Option<&'a str> {
@@ -127,7 +133,10 @@ fn suspicion<'a>(view: &View<'a>, family: Family, subject: &str, place: Place<'a
     let (ends, verdict) = match subject {
         "" if !is_here => (format!("zone {own_zone} and zone {}", list(&zones, 3)), ""),
         "" if is_zonal => (format!("this node and zone {}", list(&zones, 3)), ""),
-        "" => (format!("this node and {}", list(&nodes, 3)), " The delay is on this node's side, unless its peers are as slow to each other."),
+        "" => (
+            format!("this node and {}", list(&nodes, 3)),
+            " The delay is on this node's side, unless its peers are as slow to each other.",
+        ),
         node => (format!("this node and {node}"), ""),
     };
     let usual = match delay.yardstick {
@@ -145,7 +154,14 @@ fn suspicion<'a>(view: &View<'a>, family: Family, subject: &str, place: Place<'a
     let suspicion = Suspicion::critical_if(is_late && subject.is_empty(), summary)
         .family(family)
         .subject(subject)
-        .facts(ranked.iter().take(MOST_QUOTED).map(|(probe, delay)| quote(probe, delay)).chain(unaffected).map(Fact::Probe))
+        .facts(
+            ranked
+                .iter()
+                .take(MOST_QUOTED)
+                .map(|(probe, delay)| quote(probe, delay))
+                .chain(unaffected)
+                .map(Fact::Probe),
+        )
         .next_steps(advice(example, is_here, is_zonal))
         .shown_by(probes.slow())
         .suspects(candidates.into_iter().map(|candidate| candidate.hop.has(effect, candidate.flows)));
@@ -202,6 +218,7 @@ fn advice(example: &ProbeResult, is_here: bool, is_zonal: bool) -> Vec<NextStep>
         true => step("Ask whoever runs the link between the zones whether it is full, or has been rerouted."),
         false => step("If there is none, look for a full or rerouted link at the hop where the time jumps."),
     };
-    let trace = ip.map(|ip| step("On this node, see at which hop the time jumps.").command(format!("tracepath -n {ip}")));
+    let trace =
+        ip.map(|ip| step("On this node, see at which hop the time jumps.").command(format!("tracepath -n {ip}")));
     trace.into_iter().chain((!is_zonal).then_some(queues)).chain([beyond]).collect()
 }
