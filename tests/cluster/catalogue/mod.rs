@@ -7,6 +7,7 @@ mod fault;
 mod faults;
 mod healthy;
 mod look_alikes;
+mod loss;
 mod named_rules;
 mod odd_routing;
 mod overrides;
@@ -39,6 +40,7 @@ pub fn tests() -> Vec<Test> {
         .chain(faults::delay::look_alikes())
         .chain(slow_dns::healthy_set_ups())
         .chain(faults::addresses::look_alikes())
+        .chain(loss::healthy_set_ups())
         .chain(platforms::healthy_set_ups())
         .chain(churn::all())
         .chain(unscheduled::all())
@@ -57,6 +59,7 @@ pub fn print_scoreboard() -> ExitCode {
         .chain(&faults::delay::look_alikes())
         .chain(&slow_dns::healthy_set_ups())
         .chain(&faults::addresses::look_alikes())
+        .chain(&loss::healthy_set_ups())
         .chain(&platforms::healthy_set_ups())
         .chain(&churn::all())
         .chain(&unscheduled::all())

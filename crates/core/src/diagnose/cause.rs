@@ -162,6 +162,10 @@ impl<'a> Cause<'a> {
         self.overrides.severity.unwrap_or(self.claim.severity)
     }
 
+    pub fn is_partial(&self) -> bool {
+        self.definition.is_partial(&self.claim.breaks)
+    }
+
     /// It is raised, and waits to be confirmed or for its hold time.
     pub fn is_suspected(&self) -> bool {
         self.presence == Presence::Raised && !self.onset.stage.is_open()

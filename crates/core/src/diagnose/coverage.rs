@@ -19,8 +19,8 @@ impl<'a> View<'a> {
         }
         // A probe that has just passed can still be part of a rate of loss.
         let delays = breaks.iter().any(|broken| broken.effect.delays());
-        let troubled =
-            |probe: &ProbeResult| !probe.passed() || !probe.recent.is_empty() || (delays && probe.took_long());
+        let troubled = |probe: &ProbeResult| !probe.passed() || probe.has_suffered() || (delays && probe.took_long());
+
         self.probes
             .filter(|probe| troubled(probe) && self.explains(breaks, probe) && !self.is_spared(breaks, since, probe))
     }
@@ -32,7 +32,7 @@ impl<'a> View<'a> {
             .any(|path| breaks.iter().all(|broken| path.crossing(&broken.hop, broken.flows).is_none()))
     }
 
-    fn explains(&self, breaks: &[Break], probe: &ProbeResult) -> bool {
+    fn explains(&self, breaks: &[Break], probe: &'a ProbeResult) -> bool {
         let paths = self.paths(probe);
         let shares: Vec<f64> = paths.iter().map(|path| share_lost(breaks, path, probe)).collect();
         if shares.iter().all(|share| *share == 0.0) {
@@ -43,6 +43,8 @@ impl<'a> View<'a> {
         let share = paths.iter().zip(&shares).map(at_most).sum::<f64>() / paths.len() as f64;
         let alone = paths.len() == 1;
         could_be_chance(if alone { shares[0] } else { share }, probe.lost_in_a_row)
+            || (breaks.iter().any(|broken| broken.effect == Effect::DropsSome)
+                && self.is_mere_chance(&[probe].into_iter().collect()))
     }
 
     fn backend_answers(&self, path: &Path, probe: &ProbeResult) -> bool {
@@ -76,6 +78,9 @@ fn share_lost(breaks: &[Break], path: &Path, probe: &ProbeResult) -> f64 {
         (_, Effect::Delays) => {
             (probe.answered_late().is_some() || (probe.passed() && probe.took_long())).then_some(1.0)
         }
+        // A connection may open by luck, and then stall.
+        (_, Effect::DropsSome) if probe.reason() == Some(Reason::NoReply) => Some(0.5),
+        (_, Effect::Degrades) if probe.reason() == Some(Reason::NoReply) => Some(1.0),
         (Crossing::Sure | Crossing::Maybe, _) if !looks_like_loss => None,
         (_, Effect::DropsSome) => Some(0.5),
         (_, Effect::Drops | Effect::DropsAtTimes | Effect::Degrades) => Some(1.0),

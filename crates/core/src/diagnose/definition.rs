@@ -7,7 +7,7 @@ use super::source::Source;
 use super::stops::Takes;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Check, Finding, Reachability, Scope, Snapshot};
+use crate::model::{Break, Check, Effect, Finding, Reachability, Scope, Snapshot};
 
 pub struct Definition {
     pub id: &'static str,
@@ -151,6 +151,11 @@ impl Definition {
             blames_the_firewall: false,
             raise: |_| Vec::new(),
         }
+    }
+
+    /// Whether, with these breaks, it tells of packets that are late or partly lost, and not of an outage.
+    pub(super) fn is_partial(&self, breaks: &[Break]) -> bool {
+        self.is_rate || breaks.iter().any(|broken| broken.effect == Effect::DropsSome || broken.effect.delays())
     }
 }
 

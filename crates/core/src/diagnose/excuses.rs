@@ -16,7 +16,13 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
     // The kernel still accepts connections for a frozen responder, which proves the path.
     let responder_is_frozen = || {
         matches!(probe.id.kind, Peer | PeerMtu | CanaryPod)
-            && probe.ip().is_some_and(|ip| all.of(&[Peer]).to(ip).because(&[Reason::NoReply]).dead().any())
+            && probe.ip().is_some_and(|ip| {
+                let echoes = all.of(&[Peer]).to(ip);
+                // Heavy loss, too, lets a connection open and then stall.
+                let is_lossy =
+                    |echo: &ProbeResult| echo.id.protocol == Protocol::Udp && echo.last_lost_at_random().is_some();
+                echoes.because(&[Reason::NoReply]).dead().any() && !echoes.iter().any(is_lossy)
+            })
     };
     // Its answers to these tries are most likely still to come.
     let responder_stutters = || {

@@ -8,12 +8,15 @@ use super::findings::unexplained_failure;
 use super::graph::GRAPH;
 use super::life_cycle::{Presence, are_out_of_date, probes_like};
 use super::one_shot::can_judge;
+use super::selection::Probes;
 use super::suspicion::{Hides, Suspicion};
 use super::view::View;
 use crate::model::{Onset, ProbeResult};
 
 /// A cause whose own hold is longer than this lets its symptoms show meanwhile, so that real harm is not kept quiet.
 const SHORT_HOLD: Duration = Duration::from_secs(15);
+/// A rate of loss or a delay is named in this time.
+const RATE_PATIENCE: Duration = Duration::from_secs(20);
 
 /// The findings that nothing else explains.
 pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
@@ -21,14 +24,33 @@ pub fn causes<'a>(view: &View<'a>) -> Vec<Cause<'a>> {
     let last_resort = &unexplained_failure::FINDING;
     for definition in GRAPH.order.iter().filter(|definition| **definition != last_resort && can_judge(view, definition))
     {
-        weigh(view, definition, (definition.raise)(view), &mut causes);
+        let mut suspicions = (definition.raise)(view);
+        suspicions.retain(|suspicion| !rests_on_chance(view, definition, suspicion));
+        weigh(view, definition, suspicions, &mut causes);
     }
     let is_explained =
         |probe: &ProbeResult| causes.iter().any(|cause| speaks_for_others(cause) && cause.stands_for(probe));
     let left = view.probes.filter(|probe| probe.all_failed() && probe.id.kind.is_essential() && !is_explained(probe));
-    let left = Some(left).filter(|left| !are_out_of_date(view, last_resort, left)).unwrap_or_default();
+    let is_due = |left: &Probes<'a>| !are_out_of_date(view, last_resort, left) && !awaits_a_rate(view, left);
+    let left = Some(left).filter(is_due).unwrap_or_default();
     weigh(view, last_resort, unexplained_failure::raise_for(view, left).into_iter().collect(), &mut causes);
     hand_over(view, causes)
+}
+
+/// Whether loss or delay would explain these failures, and its own finding may yet open.
+fn awaits_a_rate<'a>(view: &View<'a>, failing: &Probes<'a>) -> bool {
+    let is_new = |probe: &ProbeResult| view.failing_for(probe) < RATE_PATIENCE;
+    !view.mode().is_one_shot() && failing.all(is_new) && view.is_mere_chance(failing)
+}
+
+/// Whether it would call an outage what loss or delay explains. One that is open has been shown to be more.
+fn rests_on_chance<'a>(view: &View<'a>, definition: &Definition, suspicion: &Suspicion<'a>) -> bool {
+    let is_this = |onset: &&Onset| {
+        onset.id == definition.id && onset.family == suspicion.family && onset.subject == suspicion.subject
+    };
+    let is_proven = view.history.onsets.iter().find(is_this).is_some_and(|onset| onset.stage.is_open())
+        && !suspicion.shown_by.iter().any(|probe| probe.answered_late().is_some());
+    !is_proven && !definition.is_partial(&suspicion.breaks) && view.is_mere_chance(&suspicion.shown_by)
 }
 
 /// Closes each doubted finding whose failing probes other open findings have taken over.

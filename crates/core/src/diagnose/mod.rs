@@ -5,6 +5,7 @@
 
 mod assemble;
 mod cause;
+mod chance;
 mod coverage;
 mod definition;
 #[cfg(feature = "disable-a-rule")]
@@ -44,7 +45,7 @@ pub use definition::{Definition, Ownership, PeerRole};
 pub use findings::shared::ipams::REFUSALS;
 pub use firewall::TraceNeeds;
 use life_cycle::Presence;
-pub use loss::LOSS_WINDOW;
+pub use loss::{LOSS_WINDOW, Measuring, lossy_peers};
 pub use memory::{CONNTRACK_INSERT_FAILURES, remember, remember_counters};
 use view::View;
 
@@ -59,6 +60,7 @@ pub struct Diagnosis {
     pub next_opening: Option<Duration>,
     /// Probes whose losses have a known cause, and must not count towards a rate of loss once it is mended.
     pub accounted_for: BTreeSet<ProbeId>,
+    pub measuring: Measuring,
     /// This node is the likely cause of what its peers see.
     pub at_fault: bool,
     /// Some lease looks leaked, and only a fresh pod list can tell.
@@ -86,23 +88,40 @@ pub fn examine(snapshot: &Snapshot) -> Diagnosis {
     let view = View::new(snapshot);
     let mut causes = hiding::causes(&view);
     traffic::mark_causes(&view, &mut causes);
-    let lasting = causes.iter().filter(|cause| !cause.definition.is_rate && cause.onset.stage.is_open());
-    let accounted_for = lasting
-        .flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.stage.is_flapping()));
-    let is_overload = |cause: &&Cause| *cause.definition == findings::dns_overloaded::FINDING && cause.onset.stage.is_open();
-    let accounted_for = accounted_for.chain(causes.iter().filter(is_overload).flat_map(|cause| cause.explained.iter()));
+    let loss_is_known = causes.iter().any(|cause| cause.is_partial() && cause.onset.stage.is_open());
     let is_pending =
         |cause: &&Cause| cause.is_suspected() || (cause.presence == Presence::Fading && cause.explained.dead().any());
     Diagnosis {
         report: assemble::report(&view, &causes),
         next_opening: causes.iter().filter(is_pending).map(|cause| cause.hold_left).min(),
-        accounted_for: accounted_for.chain(view.excused.iter()).map(|probe| probe.id.clone()).collect(),
+        accounted_for: accounted_for(&view, &causes),
+        measuring: loss::measuring(&view, loss_is_known),
         at_fault: causes.iter().any(|cause| cause.claim.hurts_peers && cause.presence != Presence::Fading),
         wants_pod_list: view.pools.iter().any(|pool| pool.leaks.as_ref().is_some_and(|leaks| leaks.unconfirmed)),
         still_starting: !status::doubts_at_start(&view, &causes).is_empty(),
         trace_needs: firewall::needs(&causes),
         onsets: causes.into_iter().map(Cause::into_onset).collect(),
     }
+}
+
+/// What an outage loses is forgotten at once. A share that is lost is its finding's evidence until that closes.
+fn accounted_for(view: &View, causes: &[Cause]) -> BTreeSet<ProbeId> {
+    let (partial, outages): (Vec<&Cause>, Vec<&Cause>) = causes.iter().partition(|cause| cause.is_partial());
+    let lost = outages
+        .iter()
+        .filter(|cause| cause.onset.stage.is_open())
+        .flat_map(|cause| cause.explained.iter().filter(|probe| !probe.passed() || cause.onset.stage.is_flapping()));
+    let has_just_closed = |cause: &&&Cause| {
+        cause.presence == Presence::Fading
+            && view.history.onsets.iter().any(|onset| onset.is_same(&cause.onset) && onset.stage.is_open())
+    };
+    let is_evidence =
+        |probe| partial.iter().any(|cause| cause.presence == Presence::Raised && cause.explained.contains(probe));
+    let mended = partial.iter().filter(has_just_closed).flat_map(|cause| cause.explained.iter());
+    let is_overload = |cause: &&Cause| *cause.definition == findings::dns_overloaded::FINDING && cause.onset.stage.is_open();
+    let overloaded = causes.iter().filter(is_overload).flat_map(|cause| cause.explained.iter());
+    let forgotten = lost.chain(overloaded).chain(mended.filter(|probe| !is_evidence(probe))).chain(view.excused.iter());
+    forgotten.map(|probe| probe.id.clone()).collect()
 }
 
 /// The findings that the snapshot's history holds as open, as they were last said.

@@ -8,7 +8,7 @@ use super::findings::{canary_missing, check_blind};
 use super::overrides;
 use super::view::View;
 use crate::model::ProbeKind::{CanaryService, Target};
-use crate::model::{Canary, Observed, Pending, ProbeId, ProbeResult};
+use crate::model::{Canary, Observed, Pending, ProbeId, ProbeResult, Protocol};
 
 /// A failure that has raised no finding in this time is one that healthy clusters have too. A probe that has lost a
 /// packet is sent in bursts for as long, so lasting loss shows again within it.
@@ -26,7 +26,9 @@ pub fn report(view: &View, causes: &[Cause]) -> Option<Pending> {
     let suspicions: BTreeSet<&str> =
         suspected.map(|cause| cause.definition.id).chain(just_failed.map(|probe| probe.id.kind.into())).collect();
     let has_lost = |probe: &ProbeResult| {
-        !probe.all_failed() && probe.recent.iter().any(|run| run.failed > 0 && view.age(run.at) < UNSETTLED)
+        probe.id.protocol == Protocol::Udp
+            && !probe.all_failed()
+            && probe.recent.iter().any(|run| run.failed > 0 && view.age(run.at) < UNSETTLED)
     };
     let lacks_peers = match &view.cluster.peers {
         Observed::NotApplicable(_) => false,

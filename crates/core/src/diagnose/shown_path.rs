@@ -5,7 +5,7 @@ use super::suspicion::Suspicion;
 use super::view::View;
 use crate::analysis::path;
 use crate::analysis::path::{Crossing, Path, Step};
-use crate::model::{Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
+use crate::model::{Break, Effect, Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
 
 pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
     let mark = |hop: &Hop| suspicion.breaks.iter().filter(|broken| broken.hop == *hop).find_map(|broken| broken.state);
@@ -64,7 +64,7 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
     };
     let widest_flows = |hop: &Hop| {
         let breaks = suspicion.breaks.iter().filter(|broken| broken.hop == *hop);
-        let lost = breaks.map(|broken| broken.flows).min_by_key(|flows| flows.conditions())?;
+        let Break { flows: lost, effect, .. } = *breaks.min_by_key(|broken| broken.flows.conditions())?;
         // A finding may claim the whole hop, though the other transport is seen to pass it.
         let over_another = |pass: &ProbeResult| {
             let is_sure = |way: &Path| {
@@ -72,7 +72,7 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
             };
             pass.passed() && pass.id.vantage == probe.id.vantage && matches!(view.paths(pass), [way] if is_sure(way))
         };
-        let only = passes.iter().any(over_another).then_some(path.class.transport);
+        let only = (effect != Effect::DropsSome && passes.iter().any(over_another)).then_some(path.class.transport);
         Some(Flows { transport: lost.transport.or(only), ..lost })
     };
     path::describe(view, path, state, widest_flows)

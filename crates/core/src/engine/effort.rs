@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::plan::{Cadence, Planned};
-use crate::model::{CallsFor, DNS_PORT, Group, ProbeId, ProbeResult, Protocol, Reason, Tries, Uptime};
+use crate::model::{CallsFor, DNS_PORT, Group, ProbeId, ProbeKind, ProbeResult, Protocol, Reason, Tries, Uptime};
 use crate::request::{BURST, ProbeAction};
 
 /// A failure older than this has been named; going on with bursts would only add to an outage's load.
@@ -22,6 +22,13 @@ pub fn sparing_dns(planned: &Planned, last: Option<&ProbeResult>, turn: Turn, tr
     }
     let is_new = last.is_none() && planned.cadence != Cadence::InTrouble;
     (is_new || matches!(turn, Turn::Round(round) if planned.cadence.is_due(round))).then_some(1)
+}
+
+/// Whether the probe gets a burst while loss is being measured. These reach nothing but nodenet itself.
+pub fn measures_loss(id: &ProbeId, last: Option<&ProbeResult>) -> bool {
+    id.protocol == Protocol::Udp
+        && matches!(id.kind, ProbeKind::Peer | ProbeKind::CanaryService)
+        && last.is_some_and(|last| !last.all_failed() || last.last_lost_at_random().is_some())
 }
 
 /// How hard to look at a group of probes.
@@ -51,6 +58,8 @@ pub enum Turn {
     Round(u64),
     /// The quick probes that run in every round, and those that fail.
     Watch,
+    /// Only the echoes that measure loss.
+    Measure,
     Between,
 }
 
@@ -95,6 +104,8 @@ impl Efforts {
             _ if matches!(result.reason(), Some(Reason::Local | Reason::Status | Reason::Certificate)) => {
                 Self::default()
             }
+            // The way is open, and more echoes will tell the rate. Other probes would only add to the load.
+            CallsFor::Mesh if result.id.protocol == Protocol::Udp && !result.all_failed() => Self::default(),
             called_for @ (CallsFor::Everything | CallsFor::Api) => Self {
                 core: own,
                 dns: if called_for == CallsFor::Api { at_first } else { own },
@@ -143,7 +154,7 @@ impl Efforts {
         let failing = last.filter(|last| !last.passed() && (last.ever_passed || !may_never_pass));
         let has_lost =
             |last: &ProbeResult| last.recent.iter().any(|run| run.failed + run.slow > 0 && now.since(run.at) < FRESH);
-        let lossy = turn != Turn::Watch && last.is_some_and(has_lost);
+        let lossy = turn != Turn::Watch && id.protocol == Protocol::Udp && last.is_some_and(has_lost);
         let is_new = last.is_none() && planned.cadence != Cadence::InTrouble && (eager || !traits.rotates);
         let is_due = match turn {
             Turn::Round(round) => planned.cadence.is_due(round) || failing.is_some() || lossy,
@@ -153,7 +164,7 @@ impl Efforts {
                     && !id.is_slow()
                     && traits.group != Group::Alone
             }
-            Turn::Between => false,
+            Turn::Measure | Turn::Between => false,
         };
         if !(is_new || is_due || effort != Effort::Routine) {
             return None;
@@ -161,8 +172,10 @@ impl Efforts {
         let is_cheap =
             matches!(id.protocol, Protocol::Udp | Protocol::Tcp) && !id.is_slow() && traits.tries != Tries::One;
         let picks_a_backend = traits.tries == Tries::PicksABackend;
-        let long_dead =
-            |last: &ProbeResult| last.all_failed() && last.failing_since.is_some_and(|since| now.since(since) >= FRESH);
+        let long_dead = |last: &ProbeResult| {
+            let since = last.failing_since.max(last.last_passed);
+            last.all_failed() && since.is_some_and(|since| now.since(since) >= FRESH)
+        };
         Some(match failing {
             Some(_) if traits.tries == Tries::HalfBurst => BURST / 2,
             _ if !is_cheap => 1,

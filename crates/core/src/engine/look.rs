@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::effort::{Efforts, Turn, sparing_dns};
+use super::effort::{Efforts, Turn, measures_loss, sparing_dns};
 use super::plan::{self, Cadence, Planned};
 use super::schedule::Look;
 use super::{Action, Engine, Now, Observation, timeline};
 use crate::analysis::{outside_names, slow_dns, taken};
-use crate::diagnose;
+use crate::diagnose::{self, Measuring};
 use crate::model::ProbeKind::*;
 use crate::model::{Aim, ApiQueries, Attempt, Change, Host, ProbeId, ProbeResult, Protocol, Snapshot, Uptime};
+use crate::request::BURST;
 
 /// How long a run waits for slow probes, which on a healthy node is long enough. Later ones report by themselves.
 const SLOW_GRACE: Duration = Duration::from_millis(200);
@@ -76,6 +77,7 @@ impl Engine {
             _ if is_round => Turn::Round(self.context.round),
             Some(Look::Confirm) => Turn::Round(self.context.round),
             Some(Look::Watch) => Turn::Watch,
+            Some(Look::Measure | Look::Follow) => Turn::Measure,
             _ => Turn::Between,
         };
         let at_least = if asked == Some(Look::Confirm) { Efforts::THOROUGH } else { Efforts::default() };
@@ -148,11 +150,14 @@ impl Engine {
             || history.starting == Some(true)
             || history.onsets.iter().any(|onset| onset.stage.is_restored());
         let spares_dns = slow_dns::is_strained(&self.snapshot);
+        let is_measuring = self.measuring != Measuring::No && turn != Turn::Between;
         for planned in &self.plan {
             let to_time_it = self.delays.tries(&planned.id).filter(|_| matches!(turn, Turn::Round(_)));
+            let last = self.results.last(&planned.id);
+            let burst = (is_measuring && measures_loss(&planned.id, last)).then_some(BURST);
             if !self.in_flight.contains(&planned.id)
-                && let Some(tries) = efforts.tries(planned, self.results.last(&planned.id), turn, eager, now.uptime).max(to_time_it)
-                && let Some(tries) = if spares_dns { sparing_dns(planned, self.results.last(&planned.id), turn, tries) } else { Some(tries) }
+                && let Some(tries) = efforts.tries(planned, last, turn, eager, now.uptime).max(to_time_it).max(burst)
+                && let Some(tries) = if spares_dns { sparing_dns(planned, last, turn, tries) } else { Some(tries) }
             {
                 actions.push(self.in_flight.launch(planned, tries, self.probe_timeout, now.uptime));
             }
@@ -268,9 +273,20 @@ impl Engine {
         } else {
             self.schedule.ask(now.uptime, Look::Watch);
         }
+        self.measuring = diagnosis.measuring;
+        match self.measuring {
+            Measuring::No => {}
+            Measuring::OnSuspicion => self.schedule.ask(now.uptime, Look::Measure),
+            Measuring::ToFollow => self.schedule.ask(now.uptime, Look::Follow),
+        }
         if !snapshot.mode().is_one_shot() {
             self.announcer.announce(&diagnosis.report, &mut snapshot.history.timeline, now, actions);
-            actions.extend(self.saver.save_if_due(&snapshot.history, &self.results.worked, &self.delays.baselines, now.uptime));
+            actions.extend(self.saver.save_if_due(
+                &snapshot.history,
+                &self.results.worked,
+                &self.delays.baselines,
+                now.uptime,
+            ));
         }
         diagnosis.report.timeline.clone_from(&snapshot.history.timeline);
         actions.extend(self.inspecting.job(snapshot, &self.plan, diagnosis.trace_needs).map(Action::Inspect));
@@ -280,8 +296,9 @@ impl Engine {
     }
 
     fn queries(&self) -> ApiQueries {
-        // A slow peer stays in view, as one that fails does.
-        let mut failing: BTreeMap<IpAddr, Uptime> = self.delays.slow().collect();
+        // A slow or lossy peer stays in view, as one that fails does.
+        let mut failing: BTreeMap<IpAddr, Uptime> =
+            self.delays.slow().chain(diagnose::lossy_peers(&self.snapshot)).collect();
         for probe in self.snapshot.probes.iter().filter(|probe| probe.id.kind.traits().may_leave && probe.all_failed())
         {
             if let (Some(ip), Some(since)) = (probe.ip(), probe.failing_since) {

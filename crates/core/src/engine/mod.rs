@@ -35,6 +35,7 @@ use results::Results;
 use saving::Saver;
 use schedule::{Look, Schedule};
 
+use crate::diagnose::Measuring;
 use crate::model::{
     ApiQueries, Attempt, Canary, Change, Cluster, Cni, DiagnosisSettings, Finding, Host, Inspected, Inspection,
     Location, ProbeId, Report, SNAPSHOT_FORMAT, SavedState, Snapshot, Uptime, Vantage,
@@ -141,6 +142,7 @@ pub struct Engine {
     /// The kernel has announced a change that no reading has shown yet.
     host_changed: bool,
     wants_pod_list: bool,
+    measuring: Measuring,
     last_sweep: Option<Uptime>,
 }
 
@@ -182,6 +184,7 @@ impl Engine {
             delays,
             host_changed: false,
             wants_pod_list: false,
+            measuring: Measuring::No,
             last_sweep: None,
         }
     }
@@ -206,7 +209,12 @@ impl Engine {
                 self.schedule.ask(now.uptime, Look::News);
             }
             Input::Restored(saved) => {
-                self.results.recall(saving::restore(&mut self.snapshot.history, &mut self.delays.baselines, *saved, now));
+                self.results.recall(saving::restore(
+                    &mut self.snapshot.history,
+                    &mut self.delays.baselines,
+                    *saved,
+                    now,
+                ));
                 self.announcer.resume(&self.snapshot);
                 self.saver = Saver::default();
                 self.schedule.ask(now.uptime, Look::News);

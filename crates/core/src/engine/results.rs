@@ -11,20 +11,23 @@ use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
 use crate::diagnose::LOSS_WINDOW;
 use crate::model::ProbeKind::*;
-use crate::model::{Attempt, Failure, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime};
+use crate::model::{Attempt, Failure, Group, ProbeId, ProbeResult, Reason, Tally, Uptime};
 
-const MOST_TALLIES: usize = 32;
+/// One run a second fills the window.
+const MOST_TALLIES: usize = 48;
 const HOUR_MS: u64 = 3_600_000;
 
 #[derive(Clone)]
 pub struct Results {
     results: BTreeMap<ProbeId, ProbeResult>,
     pub worked: WhatWorked,
+    /// When some probe last lost a try that was no part of an outage. The others' clean runs then count too.
+    last_loss: Option<Uptime>,
 }
 
 impl Results {
     pub fn new(worked: WhatWorked) -> Self {
-        Self { results: BTreeMap::new(), worked }
+        Self { results: BTreeMap::new(), worked, last_loss: None }
     }
 
     /// Adds what worked before a restart.
@@ -85,6 +88,11 @@ impl Results {
             slow: count(&|attempt| {
                 id.kind != Peer && attempt.failure.is_none() && u128::from(attempt.micros) > slow.as_micros()
             }),
+            scattered: attempts
+                .windows(2)
+                .filter(|pair| pair[0].failure.is_some() != pair[1].failure.is_some())
+                .count()
+                > 1,
         };
         let last = self.results.remove(&id);
         let waits = super::waits::record(&id, last.iter().flat_map(|last| last.waits.clone()).collect(), at, &attempts);
@@ -105,7 +113,10 @@ impl Results {
         let (late, responder_stalled) = last.as_ref().map(|last| late::still_recent(last, at)).unwrap_or_default();
         let (failing_since, lost_before, mut recent) =
             last.map(|last| (last.failing_since, last.lost_in_a_row, last.recent)).unwrap_or_default();
-        if id.protocol == Protocol::Udp && matches!(id.kind, DnsService | DnsNameserver | Peer) && !all_local {
+        if !id.is_slow() && !id.kind.is_informational() && id.kind.traits().group != Group::Alone && !all_local {
+            if tally.failed > 0 && (some_passed || lost_before == 0) {
+                self.last_loss = Some(at);
+            }
             recent.push(tally);
             let expired = recent
                 .iter()
@@ -113,7 +124,8 @@ impl Results {
                 .count()
                 .max(recent.len().saturating_sub(MOST_TALLIES));
             recent.drain(..expired);
-            if recent.iter().all(|run| run.failed + run.slow == 0) {
+            let is_compared = self.last_loss.is_some_and(|lost| at.since(lost) <= LOSS_WINDOW);
+            if !is_compared && recent.iter().all(|run| run.failed + run.slow == 0) {
                 recent = Vec::new();
             }
         }

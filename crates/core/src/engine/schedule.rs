@@ -18,6 +18,10 @@ const WATCH: Duration = Duration::from_secs(15);
 pub enum Look {
     /// Read the sources again, and run only new probes.
     News,
+    /// A burst of each echo, to measure a loss that is known.
+    Follow,
+    /// The same, to tell whether a lost packet was a stray one.
+    Measure,
     /// A few cheap probes, since a fault that flaps would slip between the rounds. Only granted after new trouble.
     Watch,
     /// The kernel's state changed: bring the next round forward.
@@ -58,6 +62,7 @@ pub struct Schedule {
     advances: Allowance,
     confirmations: Allowance,
     watches: Allowance,
+    measurements: Allowance,
 }
 
 impl Schedule {
@@ -75,6 +80,7 @@ impl Schedule {
             advances: Allowance { period: interval * 8, burst: 10, whole_at: now },
             confirmations: Allowance { period: interval, burst: 12, whole_at: now },
             watches: Allowance { period: interval, burst: 30, whole_at: now },
+            measurements: Allowance { period: interval * 2, burst: 60, whole_at: now },
         }
     }
 
@@ -99,7 +105,9 @@ impl Schedule {
             Look::Confirm if self.confirmations.take(now) => (out_of_turn, look),
             Look::Sooner if self.advances.take(now) => (out_of_turn.max(now + SETTLE), look),
             Look::Watch if now < self.watch_until && self.watches.take(now) => (out_of_turn, look),
-            Look::Watch => return,
+            Look::Measure if self.measurements.take(now) => (out_of_turn, look),
+            Look::Follow => (out_of_turn, look),
+            Look::Watch | Look::Measure => return,
             _ => self.early.unwrap_or(((self.last_look + NEWS_GAP).max(now + SETTLE), Look::News)),
         });
     }

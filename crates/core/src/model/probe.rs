@@ -7,7 +7,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoStaticStr};
 
-use super::{Delay, Family, Message, Name, ProbeKind, TenantName, Uptime};
+use super::{Delay, Family, Message, Name, ProbeKind, Tally, TenantName, Uptime};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -205,7 +205,7 @@ pub struct ProbeResult {
     /// When the responder last turned out to have sat on a try past its timeout, while that is recent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub responder_stalled: Option<Uptime>,
-    /// The latest runs, oldest first, for rates of loss; empty while none of them lost anything.
+    /// The latest runs, oldest first, for rates of loss; empty unless this probe or another has lost one of late.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recent: Vec<Tally>,
     /// The latest runs of a probe of DNS, oldest first; empty while each was a quick answer.
@@ -222,15 +222,6 @@ pub struct LateAnswer {
 
 fn is_zero(count: &u32) -> bool {
     *count == 0
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
-    pub at: Uptime,
-    pub sent: u32,
-    pub failed: u32,
-    /// Tries that passed, but late.
-    pub slow: u32,
 }
 
 impl Protocol {

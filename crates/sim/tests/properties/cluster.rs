@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use ipnetwork::IpNetwork;
 use nodenet_core::engine::{Config, Now, Observation};
@@ -10,6 +11,7 @@ use nodenet_core::request::{ProbeAction, Question, Request};
 use nodenet_sim::driver::{World, attempt};
 use nodenet_sim::fixture::{self, pod_addresses, present};
 
+use super::degradation::Degradation;
 use super::layout::{BRIDGE, CANARY, FIRST_NUMBER, TUNNEL, UPLINK, node_object, owner, sound_sources};
 use super::network::{API_PORT, Destination, Fault, HERE, Journey, Packet, Packets, Part, ServiceName, Shape};
 
@@ -29,13 +31,16 @@ pub enum Source {
 pub struct ModelCluster {
     pub shape: Shape,
     pub faults: Vec<Fault>,
+    degradation: Option<Degradation>,
+    /// Some packet has been lost or delayed by a degradation.
+    pub has_suffered: bool,
     /// What the sources show while nothing is broken.
     pub sources: Snapshot,
     pub unreadable: Option<(Source, Uptime)>,
     /// The addresses of pods that have been deleted. Watches and Service rules may not know that yet.
     pub deleted: Vec<IpAddr>,
     pub node_without_agent: Option<u8>,
-    /// Picks a Service's backend.
+    /// Picks a Service's backend, and the packets that are lost.
     pub random: fastrand::Rng,
 }
 
@@ -46,12 +51,26 @@ impl ModelCluster {
         Self {
             shape,
             faults: Vec::new(),
+            degradation: None,
+            has_suffered: false,
             sources,
             unreadable: None,
             deleted: Vec::new(),
             node_without_agent: None,
             random,
         }
+    }
+
+    pub fn degrade(&mut self, degradation: Option<Degradation>) {
+        self.degradation = degradation;
+    }
+
+    /// The time that a degradation adds to one round trip, or `None` if it loses that.
+    fn round_trip(&mut self, journey: &Journey, is_for_the_process: bool) -> Option<Duration> {
+        let Some(degradation) = self.degradation else { return Some(Duration::ZERO) };
+        let added = degradation.meets(journey, is_for_the_process, &mut self.random);
+        self.has_suffered |= added != Some(Duration::ZERO);
+        added
     }
 
     /// The Service that has this address, if it is a ClusterIP.
@@ -135,7 +154,7 @@ impl ModelCluster {
         (!self.deleted.contains(&backend.ip())).then_some((journey, owner))
     }
 
-    fn try_once(&mut self, from: Vantage, action: &ProbeAction) -> Result<Option<Learnt>, Reason> {
+    fn try_once(&mut self, from: Vantage, action: &ProbeAction, took: &mut Duration) -> Result<Option<Learnt>, Reason> {
         let (to, transport) = match action {
             ProbeAction::Dns { server: address, protocol, .. } | ProbeAction::Echo { address, protocol } => {
                 (*address, *protocol)
@@ -161,9 +180,25 @@ impl ModelCluster {
         if self.node_without_agent.is_some_and(|node| answerer == Destination::Agent(node)) {
             return Err(Reason::Refused);
         }
+        *took = self.round_trip(&journey, transport == Protocol::Udp).ok_or(Reason::Timeout)?;
+        if transport == Protocol::Tcp && !matches!(action, ProbeAction::Connect { .. }) {
+            let exchange =
+                self.round_trip(&journey, true).ok_or(if is_large { Reason::Tls } else { Reason::NoReply })?;
+            // An echo's time is that of its handshake.
+            *took += if matches!(action, ProbeAction::Echo { .. }) { Duration::ZERO } else { exchange };
+        }
         let large = is_large.then(|| self.journey(from, to, Packet { is_large, ..packet })).flatten();
+        // Several copies of a large packet are sent, or it is sent again.
+        if large.as_ref().is_some_and(|(journey, _)| (0..4).all(|_| self.round_trip(journey, false).is_none())) {
+            return Err(if transport == Protocol::Tcp { Reason::Tls } else { Reason::Timeout });
+        }
         if large.is_some_and(|(journey, _)| journey.established().is_cut_by(&self.faults)) {
             return Err(if transport == Protocol::Tcp { Reason::Tls } else { Reason::NoReply });
+        }
+        if let (ProbeAction::Dns { question: Question::Nameservers, .. }, Destination::Replica(node)) =
+            (action, answerer)
+        {
+            *took += self.round_trip(&self.shape.journey_upstream(node), false).ok_or(Reason::Servfail)?;
         }
         match (action, answerer) {
             (ProbeAction::Dns { question: Question::Nameservers, .. }, Destination::Replica(node))
@@ -214,17 +249,31 @@ impl World for ModelCluster {
 
     fn send(&mut self, id: &ProbeId, request: &Request) -> Vec<Attempt> {
         let one = |_| {
-            let mut outcome = self.try_once(id.vantage, &request.action);
+            let mut took = Duration::ZERO;
+            let mut outcome = self.try_once(id.vantage, &request.action, &mut took);
             // A resolver asks twice.
             if outcome.is_err() && matches!(request.action, ProbeAction::Search { .. }) {
-                outcome = self.try_once(id.vantage, &request.action);
+                outcome = self.try_once(id.vantage, &request.action, &mut took);
             }
-            let is_too_large = outcome == Err(Reason::NoReply);
+            if took > request.timeout() && !request.action.listens_on() {
+                outcome = Err(Reason::Timeout);
+            }
+            let is_too_large = outcome == Err(Reason::NoReply) && id.protocol == Protocol::Udp;
             let mut attempt = attempt(if is_too_large { Err(Reason::Timeout) } else { outcome }, request);
+            attempt.micros += if attempt.failure.is_none() { took.as_micros() as u64 } else { 0 };
             attempt.learnt = attempt.learnt.or(is_too_large.then_some(Learnt::PathMtu { tried: 1500, largest: 1300 }));
             attempt
         };
         (0..request.tries).map(one).collect()
+    }
+
+    fn holds(&self, id: &ProbeId, now: Now) -> Duration {
+        match (self.degradation, id.kind, id.address.and_then(|address| owner(address.ip()))) {
+            (Some(degradation), ProbeKind::Peer | ProbeKind::CanaryPod, Some(Destination::Canary(node))) => {
+                degradation.holds(node, now.uptime)
+            }
+            _ => Duration::ZERO,
+        }
     }
 
     fn should_answer(&self, address: IpAddr) -> Option<bool> {

@@ -1,4 +1,4 @@
-//! Holds one report against the four properties. It sees what a user sees, and nothing else of the engine.
+//! Holds one report against the four properties of outages. It sees what a user sees, and no more.
 //!
 //! 1. Each fault is located within the promised time, and nothing else is blamed.
 //! 2. While an essential flow fails the verdict is never `healthy`, whatever warnings are open or ignored.

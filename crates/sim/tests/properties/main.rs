@@ -1,11 +1,14 @@
-//! Holds the engine to its four properties, in made-up clusters with made-up faults.
+//! Holds the engine to its six properties, in made-up clusters with made-up faults.
 //!
 //! Probes travel through the model in `network`, which `cluster` shows to the agent. `scenario` makes up what happens,
 //! `trial` plays it, `blame` reads each report, `oracle` knows the right answer, `judge` compares the two, and `search`
-//! goes through the seeds. `wrong_engines` shows that all this can fail.
+//! goes through the seeds. `degraded` does the same for the parts that `degradation` makes slow or lossy.
+//! `wrong_engines` shows that all this can fail.
 
 mod blame;
 mod cluster;
+mod degradation;
+mod degraded;
 mod judge;
 mod layout;
 mod network;
@@ -28,7 +31,7 @@ fn seeds() -> Result<Range<u64>, Failed> {
 }
 
 fn main() -> ExitCode {
-    let test = Trial::test("the_engine_keeps_its_four_properties", || match search::violations(seeds()?) {
+    let test = Trial::test("the_engine_keeps_its_six_properties", || match search::violations(seeds()?) {
         violations if violations.is_empty() => Ok(()),
         violations => Err(violations.join("\n\n").into()),
     });

@@ -123,6 +123,11 @@ impl Journey {
         self.0.iter().any(|(crossed, packet)| *crossed == part && is_such(packet))
     }
 
+    /// The packet as this part sees it, if it crosses that.
+    pub fn packet_at(&self, part: Part) -> Option<Packet> {
+        self.0.iter().find(|(crossed, _)| *crossed == part).map(|(_, packet)| *packet)
+    }
+
     /// A connection that is open already passes the firewalls.
     pub fn established(mut self) -> Self {
         self.0.retain(|(part, _)| !matches!(part, Part::InputChain(_) | Part::ForwardChain(_)));

@@ -7,7 +7,35 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
 use super::cluster::Source;
+use super::degraded::{self, Degraded};
 use super::network::{Fault, HERE, Part, Shape};
+
+/// One seed in this many tells of a degraded hop. Those take far longer to play. It is a prime, so
+/// that every core gets its share of them.
+const DEGRADED_EVERY: u64 = 41;
+
+#[derive(Debug, Clone)]
+pub enum Story {
+    Broken(Scenario),
+    Degraded(Degraded),
+}
+
+/// What each seed tells: of outages, and for some seeds of a degraded hop too.
+pub struct Stories([BoxedStrategy<Story>; 2]);
+
+impl Stories {
+    pub fn new() -> Self {
+        Self([scenarios().prop_map(Story::Broken).boxed(), degraded::scenarios().prop_map(Story::Degraded).boxed()])
+    }
+
+    pub fn for_property(&self, property: &str) -> &BoxedStrategy<Story> {
+        &self.0[usize::from(property.starts_with(['5', '6']))]
+    }
+
+    pub fn of(&self, seed: u64) -> &[BoxedStrategy<Story>] {
+        &self.0[..if seed.is_multiple_of(DEGRADED_EVERY) { 2 } else { 1 }]
+    }
+}
 
 #[derive(Debug, Clone)]
 pub struct Scenario {
@@ -58,7 +86,7 @@ impl Warning {
     }
 }
 
-fn shapes() -> impl Strategy<Value = Shape> {
+pub fn shapes() -> impl Strategy<Value = Shape> {
     const FAMILIES: &[&[Family]] = &[&[Ipv4], &[Ipv6], &[Ipv4, Ipv6]];
     const LAYOUTS: &[(u8, &[u8])] =
         &[(3, &[1, 2]), (3, &[HERE, 2]), (3, &[1]), (2, &[HERE, 1]), (2, &[1]), (4, &[2, 3]), (4, &[HERE, 1, 2])];
@@ -84,7 +112,7 @@ fn disturbances(shape: Shape) -> Vec<Disturbance> {
     all
 }
 
-pub fn scenarios() -> impl Strategy<Value = Scenario> {
+fn scenarios() -> impl Strategy<Value = Scenario> {
     let fault = || (0..5500u64, any::<Index>());
     let faults = (weighted(0.85, fault()), weighted(0.25, fault()));
     let warning = (weighted(0.2, select(&Warning::ALL[..])), any::<bool>());

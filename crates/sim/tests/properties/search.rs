@@ -6,7 +6,7 @@ use std::ops::Range;
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestCaseError, TestError, TestRunner};
 
-use super::scenario::scenarios;
+use super::scenario::Stories;
 use super::trial::Trials;
 use super::wrong_engines::WrongEngine;
 
@@ -24,9 +24,9 @@ pub fn violations(seeds: Range<u64>) -> Vec<String> {
 }
 
 /// The first violation among these seeds, in the simplest scenario that still shows one.
-fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
-    let (strategy, trials) = (scenarios(), RefCell::new(Trials::default()));
-    seeds.find_map(|seed| {
+fn first_violation(seeds: impl Iterator<Item = u64>) -> Option<String> {
+    let (stories, trials) = (Stories::new(), RefCell::new(Trials::default()));
+    seeds.flat_map(|seed| stories.of(seed).iter().map(move |strategy| (seed, strategy))).find_map(|(seed, strategy)| {
         let mut runner = runner(seed);
         let scenario = strategy.new_tree(&mut runner).unwrap();
         let outcome = runner.run_one(scenario, |scenario| {
@@ -44,8 +44,9 @@ fn first_violation(mut seeds: impl Iterator<Item = u64>) -> Option<String> {
 
 /// Whether one of these seeds catches the engine, by the property that is meant to.
 pub fn catches(wrong: WrongEngine, mut seeds: Range<u64>) -> bool {
-    let (strategy, mut trials) = (scenarios(), Trials::default());
+    let (stories, mut trials) = (Stories::new(), Trials::default());
     seeds.any(|seed| {
+        let strategy = stories.for_property(wrong.breaks);
         let scenario = strategy.new_tree(&mut runner(seed)).unwrap().current();
         trials.play(&scenario, Some(wrong)).is_err_and(|broken| broken.property == wrong.breaks)
             && trials.play(&scenario, None).is_ok()

@@ -11,10 +11,11 @@ use nodenet_sim::fixture::{present, stray_pod};
 
 use super::blame::is_marked;
 use super::cluster::ModelCluster;
+use super::degraded;
 use super::judge::*;
 use super::network::{Destination, Fault, HERE, Packets, Part, Shape};
 use super::oracle::Oracle;
-use super::scenario::{Disturbance, Scenario, Warning};
+use super::scenario::{Disturbance, Scenario, Story, Warning};
 use super::wrong_engines::{Past, WrongEngine};
 
 /// An outage may begin just after a round, and its probes must time out twice.
@@ -29,7 +30,7 @@ const STAYS_CALM_MS: u64 = UNDER_WAY_MS + 5000;
 /// Long enough for every probe to have had its turn.
 const WARM_UP: Duration = Duration::from_secs(60);
 
-type Agent = Driver<ModelCluster>;
+pub type Agent = Driver<ModelCluster>;
 
 /// The property that did not hold, and how.
 #[derive(Debug)]
@@ -43,18 +44,29 @@ pub struct Violation {
 pub struct Trials(BTreeMap<(Shape, bool), (Agent, Rc<Oracle>)>);
 
 impl Trials {
-    pub fn play(&mut self, scenario: &Scenario, wrong: Option<WrongEngine>) -> Result<(), Violation> {
-        let (agent, oracle) = self.0.entry((scenario.shape, scenario.ignores_warnings)).or_insert_with(|| {
-            let mut cluster = ModelCluster::new(scenario.shape);
-            let ignored = FindingOverride { ignore: scenario.ignores_warnings, ..FindingOverride::default() };
+    pub fn play(&mut self, story: &Story, wrong: Option<WrongEngine>) -> Result<(), Violation> {
+        let observer = Observer { wrong: wrong.map(|wrong| (wrong, Past::default())), ..Observer::default() };
+        match story {
+            Story::Broken(scenario) => {
+                let (agent, oracle) = self.warm(scenario.shape, scenario.ignores_warnings);
+                Trial { scenario, agent: agent.clone(), judge: Judge::new(oracle, scenario.warning), observer }.play()
+            }
+            Story::Degraded(scenario) => {
+                degraded::Trial { scenario, agent: self.warm(scenario.shape, false).0.clone(), observer }.play()
+            }
+        }
+    }
+
+    fn warm(&mut self, shape: Shape, ignores_warnings: bool) -> &(Agent, Rc<Oracle>) {
+        self.0.entry((shape, ignores_warnings)).or_insert_with(|| {
+            let mut cluster = ModelCluster::new(shape);
+            let ignored = FindingOverride { ignore: ignores_warnings, ..FindingOverride::default() };
             cluster.sources.settings.findings = Warning::ALL.map(|one| (one.finding().into(), ignored.clone())).into();
             let mut agent = Driver::new(cluster);
             agent.run(WARM_UP);
-            assert_eq!(agent.report.verdict, Status::Healthy, "{:?}: {:#?}", scenario.shape, agent.report);
-            (agent, Rc::new(Oracle::new(scenario.shape)))
-        });
-        let observer = Observer { wrong: wrong.map(|wrong| (wrong, Past::default())), ..Observer::default() };
-        Trial { scenario, agent: agent.clone(), judge: Judge::new(oracle, scenario.warning), observer }.play()
+            assert_eq!(agent.report.verdict, Status::Healthy, "{shape:?}: {:#?}", agent.report);
+            (agent, Rc::new(Oracle::new(shape)))
+        })
     }
 }
 
@@ -67,18 +79,34 @@ struct Trial<'a> {
 
 /// Reads the agent's reports, or a wrong engine's version of them.
 #[derive(Default)]
-struct Observer {
+pub struct Observer {
     wrong: Option<(WrongEngine, Past)>,
     spoilt: Option<Report>,
 }
 
 impl Observer {
-    fn look(&mut self, agent: &Agent) {
+    pub fn look(&mut self, agent: &Agent) {
         self.spoilt = self.wrong.as_mut().map(|(wrong, past)| wrong.report(past, &agent.world, &agent.report));
     }
 
-    fn report<'a>(&'a self, agent: &'a Agent) -> &'a Report {
+    pub fn report<'a>(&'a self, agent: &'a Agent) -> &'a Report {
         self.spoilt.as_ref().unwrap_or(&agent.report)
+    }
+
+    pub fn violation(&self, agent: &Agent, property: &'static str) -> Violation {
+        let report = self.report(agent);
+        let elapsed = agent.clock - WARM_UP.as_millis() as u64;
+        let mut details = format!("{elapsed} ms after the warm-up, {}", report.verdict);
+        for finding in report.findings.iter().chain(&report.ignored) {
+            let hop = |hop: &PathHop| match hop.flows.filter(|_| is_marked(hop)) {
+                Some(flows) => format!("[{}: {}, {}]", hop.name, hop.state, serde_json::json!(flows)),
+                None if is_marked(hop) => format!("[{}: {}]", hop.name, hop.state),
+                None => hop.name.to_string(),
+            };
+            let path = Vec::from_iter(finding.path.iter().map(hop)).join(" > ");
+            details += &format!("\n  {} {}: {}\n    {path}", finding.severity, finding.id, finding.summary);
+        }
+        Violation { property, details }
     }
 
     fn broken_property(&self, judge: &Judge, agent: &Agent) -> Option<&'static str> {
@@ -289,18 +317,6 @@ impl<'a> Trial<'a> {
     }
 
     fn violation(&self, property: &'static str) -> Violation {
-        let report = self.observer.report(&self.agent);
-        let elapsed = self.agent.clock - WARM_UP.as_millis() as u64;
-        let mut details = format!("{elapsed} ms after the warm-up, {}", report.verdict);
-        for finding in report.findings.iter().chain(&report.ignored) {
-            let hop = |hop: &PathHop| match hop.flows.filter(|_| is_marked(hop)) {
-                Some(flows) => format!("[{}: {}, {}]", hop.name, hop.state, serde_json::json!(flows)),
-                None if is_marked(hop) => format!("[{}: {}]", hop.name, hop.state),
-                None => hop.name.to_string(),
-            };
-            let path = Vec::from_iter(finding.path.iter().map(hop)).join(" > ");
-            details += &format!("\n  {} {}: {}\n    {path}", finding.severity, finding.id, finding.summary);
-        }
-        Violation { property, details }
+        self.observer.violation(&self.agent, property)
     }
 }

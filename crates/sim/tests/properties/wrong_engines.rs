@@ -1,9 +1,11 @@
 //! Engines that are wrong on purpose, to show that the properties can fail. Each spoils the real engine's reports.
 
-use nodenet_core::model::{HopState, Report};
+use nodenet_core::model::{HopState, ProbeReport, Report, Severity};
+use nodenet_sim::samples;
 
 use super::blame::is_marked;
 use super::cluster::ModelCluster;
+use super::degraded::{CALLED_AN_OUTAGE, MISPLACED, NOISE_RAISES};
 use super::judge::*;
 
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ impl Past {
     }
 }
 
-pub const ALL: [WrongEngine; 6] = [
+pub const ALL: [WrongEngine; 9] = [
     WrongEngine {
         name: "never_recovers_from_blindness",
         breaks: STAYS_BLIND,
@@ -80,6 +82,21 @@ pub const ALL: [WrongEngine; 6] = [
         breaks: FALSE_ALARM,
         spoil: |past, report| repeat_the_worst(past, report, past.was_calm_again),
     },
+    WrongEngine {
+        name: "blames_the_firewall_for_a_probe_that_loses_every_try",
+        breaks: CALLED_AN_OUTAGE,
+        spoil: |_, report| raise_if(report, "forward-blocked", |probe| probe.sent > 1 && probe.failed == probe.sent),
+    },
+    WrongEngine {
+        name: "looks_for_loss_at_the_sender",
+        breaks: MISPLACED,
+        spoil: |_, report| blame_the_sender(report, true),
+    },
+    WrongEngine {
+        name: "reports_every_lost_packet",
+        breaks: NOISE_RAISES,
+        spoil: |_, report| raise_if(report, "packet-loss", |probe| probe.failed > 0),
+    },
 ];
 
 fn blame_the_sender(report: &mut Report, applies: bool) {
@@ -87,6 +104,12 @@ fn blame_the_sender(report: &mut Report, applies: bool) {
         for (index, hop) in finding.path.iter_mut().enumerate() {
             hop.state = if index == 0 { HopState::Suspect } else { HopState::Clear };
         }
+    }
+}
+
+fn raise_if(report: &mut Report, id: &str, shows_it: fn(&ProbeReport) -> bool) {
+    if report.probes.iter().any(shows_it) {
+        report.findings.push(samples::finding(id, Severity::Warning));
     }
 }
 

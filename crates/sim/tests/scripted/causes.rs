@@ -44,7 +44,7 @@ fn lossy_dns_quotes_rising_insert_failures() {
     present(&mut agent.sources().host.conntrack).insert_failed = Some(41);
     let report = agent.after(5);
     assert_eq!(ids(&report), ["dns-lossy"]);
-    assert!(report.findings[0].summary.contains("25%"));
+    assert!(report.findings[0].summary.contains("About 26%"));
     assert!(report.findings[0].evidence.iter().any(|line| line.contains("insert_failed is rising, now 41")));
 }
 

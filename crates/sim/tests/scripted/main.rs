@@ -9,6 +9,7 @@ mod hiding;
 mod inspector;
 mod ipams;
 mod life_cycle;
+mod loss;
 mod nameservers;
 mod new_work;
 mod one_shot;

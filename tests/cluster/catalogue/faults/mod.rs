@@ -40,6 +40,7 @@ pub fn all() -> Vec<Fault> {
         dualstack::all,
         peers::all,
         delay::all,
+        super::loss::faults,
         routing::all,
         addresses::all,
         overlays::all,

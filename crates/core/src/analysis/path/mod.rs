@@ -1,6 +1,7 @@
 //! Which pieces of the network a probe or a connection crosses, and where the failing probes are lost.
 
 mod connection;
+mod lossy_places;
 mod naming;
 mod probes;
 mod tomography;
@@ -9,6 +10,7 @@ mod trace;
 use std::net::IpAddr;
 
 pub use connection::{Connection, End, Way, query_ways};
+pub use lossy_places::{CLEAR_LEAD, LossObservation, LossyPlace, rank_lossy_places};
 pub use naming::describe;
 pub use probes::{full_topology, paths, topology};
 pub use tomography::{Candidate, PathObservation, Suspect, locate};

@@ -99,7 +99,7 @@ impl<'a> Passes<'a> {
 }
 
 /// The sets of flows that hold this class, from the widest to the narrowest.
-fn widenings(class: Class) -> impl Iterator<Item = Flows> {
+pub(super) fn widenings(class: Class) -> impl Iterator<Item = Flows> {
     let conditions = [0, 1, 2, 4, 3, 5, 6, 7].into_iter().filter(move |bits| bits & 4 == 0 || class.port.is_some());
     conditions.map(move |bits| Flows {
         vantage: (bits & 1 != 0).then_some(class.vantage),

@@ -38,7 +38,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                     .iter()
                     .any(|probe| view.probes.filter(|other| other.ip() == probe.ip()).without(&stop.probes).any())
         };
-        let stops: Vec<&Stop> = view.stops(&FINDING, family).filter(is_sure).collect();
+        // So is one that is stalled, which still accepts connections there.
+        let stalled = view.probes.of(&[DnsReplica]).dead().because(&[Reason::NoReply]).addresses();
+        let is_not_stalled = |stop: &&Stop| stop.probes.addresses().is_disjoint(&stalled);
+        let stops: Vec<&Stop> = view.stops(&FINDING, family).filter(is_sure).filter(is_not_stalled).collect();
         let blocked = stops.iter().fold(Probes::default(), |all, stop| all.and(&stop.probes));
         let otherwise = same_way(view, blocked.first()?).without(&blocked);
         let protocols: BTreeSet<Protocol> = blocked.iter().map(|probe| probe.id.protocol).collect();
@@ -62,7 +65,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 step("Look for a rule about port 53 in the node's firewall.").command("nft list ruleset"),
                 steps::list_policies(),
                 step("Check the security groups."),
-                step(format!("Allow port 53 over {over} between nodes and pods.")),
+                step(format!("If one of them drops it, allow port 53 over {over} between nodes and pods.")),
             ])
             .shown_by(blocked)
             .lost_at(stops);

@@ -20,6 +20,11 @@ pub static FINDING: Definition = Definition {
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let unvisited = view.inspection.iter().flat_map(|seen| &seen.unvisited);
     let suspicion = |unvisited: &crate::model::Unvisited| {
+        // Where packets are lost at random, a trace may catch one of those, and visitors may stay away by chance.
+        let echoes = view.probes.of(&[Peer]).from(Vantage::Pod).family(unvisited.family);
+        if echoes.iter().any(|echo| echo.last_lost_at_random().is_some()) && !view.is_open(&FINDING) {
+            return None;
+        }
         let culprits: Vec<Culprit> = view.turned_away(unvisited).filter_map(Culprit::stopping).collect();
         let named = firewall::distinct(&culprits);
         // A finding about this node's own probes may name the same rule.

@@ -62,7 +62,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .next_steps([
                 step("Look at the uplink and its neighbours.")
                     .command(format!("ip addr show{}; ip neigh", link.unwrap_or_default())),
-                step("Check the node's firewall, cable, switch port or security group."),
+                step("No carrier points to the cable or the switch port, and FAILED neighbours to the switch or the VLAN."),
+                step("If the neighbours answer, check the node's firewall and its security group."),
             ])
             .shown_by(stop.probes.clone())
             .extends_to(view.missing_routes(family))

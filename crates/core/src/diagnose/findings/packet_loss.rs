@@ -1,8 +1,9 @@
 //! A lasting share of round trips to peers is lost.
 
 use super::prelude::*;
-use super::shared::peers::{groups, on_nodes, sole, way_to};
-use crate::diagnose::loss::{Loss, seconds_with};
+use crate::analysis::path::CLEAR_LEAD;
+use crate::diagnose::loss::{self, LOSS_WINDOW, Leak, Loss};
+use crate::model::Onset;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Loss,
@@ -16,39 +17,104 @@ pub static FINDING: Definition = Definition {
     ..Definition::named("packet-loss")
 };
 
+/// How long it waits for the counts to tell one node or family from several, before it goes by the likeliest.
+const PATIENCE: Duration = Duration::from_secs(25);
+const MOST_PLACES: usize = 5;
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    let peers = view.probes.of(&[Peer]).over(Protocol::Udp);
-    let lossy = peers.filter(|probe| !probe.all_failed() && probe.recent.iter().any(|run| run.failed > 0));
-    // A stray loss to a second peer does not make one peer's fault this node's own.
-    let how_often = |node: &str| seconds_with(&lossy.on_node(node), view.uptime, |run| run.failed).len();
-    let worst = lossy.nodes().into_iter().map(how_often).max().unwrap_or_default();
-    // Once it is known to be, a peer's lucky spell does not undo that.
-    let is_known_as_ours = view
-        .history
-        .onsets
-        .iter()
-        .any(|onset| onset.id == FINDING.id && onset.stage.is_open() && onset.subject.is_empty());
-    let least = if is_known_as_ours { 0 } else { worst / 2 };
-    let alike = lossy.nodes().into_iter().filter(|node| how_often(node) > least).count();
-    let is_everyone = alike * 2 > peers.nodes().len();
-    let suspicion = |nodes: Vec<&str>| {
-        let probes = on_nodes(&lossy, &nodes);
-        let loss = Loss::lasting(&probes, view.uptime)?;
-        let suspicion = Suspicion::warning(format!(
-            "About {}% of round trips between this node and {} are lost.",
-            loss.percent(),
-            list(&nodes, 3)
-        ))
-        .family(probes.sole_family())
-        .subject(sole(&nodes))
-        .fact(Fact::Probe(format!("of {} probes in the last {}, {} were lost", loss.sent, span(loss.over), loss.lost)))
-        .next_steps([
-            step("On both nodes, look for errors and drops.").command("ip -s link"),
-            step("Check the switch ports between them."),
-        ])
-        .shown_by(probes)
-        .suspects(way_to(&nodes, is_everyone, Effect::DropsSome, Flows::ALL));
-        Some(suspicion)
+    let open: Vec<&Onset> =
+        view.history.onsets.iter().filter(|onset| onset.id == FINDING.id && onset.stage.is_open()).collect();
+    let known =
+        |leak: &Leak| open.iter().copied().find(|onset| (onset.family, onset.subject.as_str()) == identity(leak));
+    // The canary's own Service shows whether pods' packets are lost before they are forwarded.
+    let mut left = view.probes.of(&[Peer, CanaryService]).over(Protocol::Udp);
+    let mut suspicions: Vec<Suspicion> = Vec::new();
+    for _ in 0..MOST_PLACES {
+        if loss::count_within(&left.of(&[Peer]), view.uptime, LOSS_WINDOW).lost < 2 {
+            break;
+        }
+        let ranked = Leak::ranked(view, &left);
+        let Some(best) = ranked.first() else { break };
+        // What has been said stands until the counts clearly speak against it.
+        let leak = [best].into_iter().chain(best.rivals(&ranked)).find(|leak| known(leak).is_some()).unwrap_or(best);
+        left = left.without(&leak.probes);
+        let echoes = leak.probes.of(&[Peer]);
+        let is_clear = || leak.rivals(&ranked).all(|rival| identity(rival) == identity(leak));
+        let loss = match known(leak) {
+            Some(_) => Loss::continuing(&echoes, view.uptime),
+            None if view.mode().is_one_shot() => Loss::glaring(&echoes, view.uptime),
+            None => Loss::lasting(&echoes, view.uptime).filter(|loss| loss.over >= PATIENCE || is_clear()),
+        };
+        let is_new = suspicions.iter().all(|other| (other.family, other.subject.as_str()) != identity(leak));
+        let Some(loss) = loss.filter(|_| is_new && leak.score >= CLEAR_LEAD) else { continue };
+        let is_critical = loss::cuts_off(view)
+            || loss::loses_dns_or_api(view, &view.explained_by(&Vec::from_iter(leak.breaks())))
+            || loss::stays_critical(known(leak), &loss);
+        let alike = leak.rivals(&ranked).filter(|rival| identity(rival) == identity(leak));
+        let suspicion = describe(view, leak, &loss, is_critical).suspects(alike.flat_map(Leak::breaks));
+        // One that takes another's place leaves no gap.
+        suspicions.push(suspicion.hold((!open.is_empty()).then_some(Duration::ZERO)));
+    }
+    suspicions
+}
+
+/// The family and the subject.
+fn identity<'a>(leak: &Leak<'a>) -> (Option<Family>, &'a str) {
+    let echoes = leak.probes.of(&[Peer]);
+    (echoes.sole_family(), super::shared::peers::sole(&Vec::from_iter(echoes.nodes())))
+}
+
+fn describe<'a>(view: &View<'a>, leak: &Leak<'a>, loss: &Loss, is_critical: bool) -> Suspicion<'a> {
+    let (echoes, (family, subject)) = (leak.probes.of(&[Peer]), identity(leak));
+    let spared = loss::echoes(view).without(&echoes);
+    let whom = list(echoes.nodes(), 3);
+    let is_spared = |other: Vantage| {
+        echoes.from(other).none() && spared.from(other).nodes().iter().any(|node| echoes.on_node(node).any())
     };
-    groups(lossy.nodes(), is_everyone).into_iter().filter_map(suspicion).collect()
+    let (only_pods, only_hosts) = (is_spared(Vantage::Host), is_spared(Vantage::Pod));
+    let between = match (only_pods, only_hosts) {
+        (true, _) => format!("this node's pods and those on {whom}"),
+        (_, true) => format!("this node's own address and {whom}"),
+        _ => format!("this node and {whom}"),
+    };
+    let over = family.filter(|_| spared.iter().any(|probe| probe.id.family != family));
+    let over = over.map(|family| format!(" over {family}")).unwrap_or_default();
+    let summary = format!("About {}% of round trips between {between}{over} are lost.", loss.percent());
+
+    let elsewhere = loss::count_within(&spared, view.uptime, LOSS_WINDOW);
+    let comparison =
+        format!("for comparison, of {} probes that go another way, {} were lost", elsewhere.sent, elsewhere.lost);
+    let place: String = match (subject, only_pods || only_hosts) {
+        ("", false) => {
+            "every peer is affected, so this node's link fits, and so does the network just beyond it".into()
+        }
+        ("", true) if only_pods => "the nodes' own packets get through, so the way of this node's pods fits".into(),
+        ("", true) => "pods' packets get through, so this node's own firewall or sockets fit".into(),
+        (node, _) if loss::echoes(view).nodes().len() == 1 => {
+            format!("there is no peer but {node} to compare with, so the loss may be at either node")
+        }
+        (node, false) => format!("{node}'s link fits, and so does the network on the way to it"),
+        (node, true) => format!("other packets reach {node}, so something on that node fits"),
+    };
+    let counters = step(
+        "Read the links' and the queues' counters twice. Rising errors mean a bad link, and rising drops a full one.",
+    )
+    .command("ip -s link; tc -s qdisc");
+    let last = if only_pods || only_hosts || !over.is_empty() {
+        step(
+            "A link loses all kinds of packets alike, so look for a rate limit, a shaper or a full table that picks these.",
+        )
+    } else {
+        step("If no counter rises on either node, check the switch ports between them.")
+    };
+    let ask_the_peer = (!subject.is_empty()).then(|| steps::ask_node(subject));
+    Suspicion::critical_if(is_critical, summary)
+        .family(family)
+        .subject(subject)
+        .fact(Fact::Probe(format!("of {} probes in the last {}, {} were lost", loss.sent, span(loss.over), loss.lost)))
+        .facts((elsewhere.sent > 0).then_some(Fact::Probe(comparison)))
+        .fact(place)
+        .next_steps(ask_the_peer.into_iter().chain([counters, last]))
+        .shown_by(echoes.filter(ProbeResult::has_lost))
+        .suspects(leak.breaks())
 }

@@ -25,7 +25,11 @@ pub(crate) fn raise_for<'a>(view: &View<'a>, failing: Probes<'a>) -> Option<Susp
     let stops = view.all_stops().iter().filter(|stop| stop.probes.iter().any(|probe| failing.contains(probe)));
     let (summary, steps) = one_shot::unexplained(view, &failing).unwrap_or_else(|| {
         let compare = step("On the node, compare the probes that fail with those that pass.");
-        (SUMMARY.into(), vec![compare.command("curl 'localhost:9977/healthz?verbose'")])
+        let follow = failing.silent().addresses().first().map(|address| {
+            step("See how far the packets get. If they leave and nothing returns, the fault is beyond this node.")
+                .command(format!("timeout 15 tcpdump -ni any -c 20 host {address}"))
+        });
+        (SUMMARY.into(), [compare.command("curl 'localhost:9977/healthz?verbose'")].into_iter().chain(follow).collect())
     });
     let suspicion = Suspicion::critical(summary)
         .family(failing.sole_family())
