@@ -156,7 +156,9 @@ impl Degraded {
         }
         let is_in_its_family =
             finding.family.is_empty() || family.is_none_or(|family| family.label() == finding.family);
-        let is_located = blames(&agent.world, finding).iter().any(|blame| blame.parts.contains(&part));
+        // `path-slow` judges each path by itself, and loss makes them count as slow at different times.
+        let is_excused = finding.id == "path-slow" && matches!(self.degradation.harm, Harm::Queues(..));
+        let is_located = is_excused || blames(&agent.world, finding).iter().any(|blame| blame.parts.contains(&part));
         (!is_in_its_family || !is_located).then_some(MISPLACED)
     }
 }

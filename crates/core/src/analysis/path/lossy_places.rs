@@ -36,8 +36,11 @@ pub struct LossyPlace {
 pub fn rank_lossy_places(observations: &[LossObservation]) -> Vec<LossyPlace> {
     let mut places: BTreeMap<Vec<usize>, Vec<Candidate>> = BTreeMap::new();
     for (hop, flows) in hypotheses(observations) {
-        let crosses = |path: &&Path| path.crossings(hop, flows).any(|crossing| crossing != Crossing::BehindCache);
-        let crossing = observations.iter().map(|observation| observation.paths.iter().filter(crosses).count());
+        let crossing = observations.iter().map(|observation| {
+            // A probe that may go another way does not clear a hop by losing nothing.
+            let counts = |way: Crossing| way == Crossing::Sure || (way == Crossing::Maybe && observation.count.lost > 0);
+            observation.paths.iter().filter(|path| path.crossings(hop, flows).any(counts)).count()
+        });
         places.entry(crossing.collect()).or_default().push(Candidate { hop: hop.clone(), flows });
     }
     let place = |(crossing, mut candidates): (Vec<usize>, Vec<Candidate>)| {

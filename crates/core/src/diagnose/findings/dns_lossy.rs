@@ -88,6 +88,7 @@ struct Place<'a> {
 /// `None` where other packets are lost with them, or may yet turn out to be. That is for `packet-loss` to say.
 fn locate<'a>(view: &View<'a>, queries: &Probes<'a>, loss: &Loss) -> Option<Place<'a>> {
     let counted = view.probes.of(&[DnsNameserver, DnsService, DnsReplica, Peer, CanaryService]).over(Protocol::Udp);
+    let counted = counted.filter(|probe| probe.id.family == queries.sole_family());
     let meets_queries = |leak: &&Leak| leak.probes.iter().any(|probe| queries.contains(probe));
     let loses_echoes = |leak: &Leak| loss::count_within(&leak.probes.of(&[Peer]), view.uptime, LOSS_WINDOW).lost > 1;
     let ranked = Leak::ranked(view, &counted);
@@ -96,7 +97,7 @@ fn locate<'a>(view: &View<'a>, queries: &Probes<'a>, loss: &Loss) -> Option<Plac
     if loses_echoes(best) || (loss.over < LOSS_WINDOW * 3 / 4 && rivals().any(loses_echoes)) {
         return None;
     }
-    let replicas = counted.of(&[DnsReplica]).filter(|probe| probe.id.family == queries.sole_family());
+    let replicas = counted.of(&[DnsReplica]);
     let behind = |leak: &Leak| replicas.filter(|probe| leak.probes.contains(probe));
     let (lossy, others) = (behind(best), replicas.without(&behind(best)));
     let is_one = lossy.nodes().len() == 1
