@@ -3,6 +3,7 @@
 mod check;
 mod local_agent;
 mod location;
+mod pod_lookup;
 mod snapshot;
 mod state_mount;
 mod why_probe;

@@ -8,7 +8,7 @@ use nodenet_k8s::Pod;
 use nodenet_k8s::kind::POD;
 use serde_json::json;
 
-use super::wire::{Order, Results};
+use super::wire::{Line, Order, Results};
 use crate::api::Api;
 use crate::output;
 use crate::why::source::{Read, call};
@@ -79,9 +79,13 @@ pub async fn run(api: &Api, pod: &Pod, image: &str, order: &Order) -> Read<Resul
         }
     };
     let late = |_| format!("the probe's container {name} has not finished in {}", humantime::format_duration(PATIENCE));
-    let end = tokio::time::timeout(PATIENCE, finished).await.map_err(late)??;
+    let end = tokio::time::timeout(PATIENCE + order.longest(), finished).await.map_err(late)??;
     let log = call(api, log(Some(name.clone())), "get", "pods/log", namespace).await?.ok_or_else(gone)?;
-    serde_json::from_slice(&log).map_err(|_| {
+    let results = log.split(|byte| *byte == b'\n').find_map(|line| match serde_json::from_slice(line) {
+        Ok(Line::Results(results)) => Some(*results),
+        _ => None,
+    });
+    results.ok_or_else(|| {
         let said: String =
             String::from_utf8_lossy(&log).lines().next().unwrap_or(&end.message).chars().take(200).collect();
         format!(

@@ -1,18 +1,55 @@
 //! What the command line asks of the container in the pod, and what it prints.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
 
 use nodenet_core::analysis::policy::Transport;
 use serde::{Deserialize, Serialize};
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Order {
     pub name: Option<String>,
     /// To dial on the addresses that the name has.
     pub port: Option<u16>,
     pub transport: Transport,
     pub addresses: BTreeSet<SocketAddr>,
+}
+
+impl Order {
+    /// Carrying it out never takes longer.
+    pub fn longest(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+}
+
+/// How far a request has come. It is given about once a second.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Progress {
+    pub tries: usize,
+    pub failed: usize,
+    pub seconds: u64,
+}
+
+impl fmt::Display for Progress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} tries in {} s, {} failed", self.tries, self.seconds, self.failed)
+    }
+}
+
+/// What the probe prints, as one line of JSON each. The results come last.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Line {
+    Progress(Progress),
+    Results(Box<Results>),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Lookup {
+    pub queries: Vec<Query>,
+    pub resolved: Vec<IpAddr>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

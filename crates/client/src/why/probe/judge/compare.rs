@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use nodenet_core::analysis::policy::{Direction, Transport};
 use nodenet_core::model::Family;
 
-use super::wire::{Connection, Outcome, Results};
+use crate::why::probe::wire::{Connection, Outcome, Results};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd, Leg};
 use crate::why::phrases::{ASK_THE_AGENTS, kubectl, list};
