@@ -7,6 +7,7 @@ pub mod cluster;
 mod failure;
 pub mod fleet;
 pub mod history;
+pub mod in_pod;
 pub mod kubeconfig;
 pub mod output;
 mod redact;

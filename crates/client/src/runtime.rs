@@ -20,6 +20,13 @@ pub enum Signal {
 
 /// The work's result, or the signal that ended it. As a container's first process we get no default handlers.
 pub fn until_signal<T>(work: impl Future<Output = T>) -> Result<Result<T, Signal>, Failure> {
+    until_signal_then(work, async {})
+}
+
+fn until_signal_then<T>(
+    work: impl Future<Output = T>,
+    tidy: impl Future<Output = ()>,
+) -> Result<Result<T, Signal>, Failure> {
     let cannot_start = |error| Failure::Unknown(format!("cannot start the runtime: {error}"));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -43,6 +50,7 @@ pub fn until_signal<T>(work: impl Future<Output = T>) -> Result<Result<T, Signal
             result = work => Ok(result),
         })
     });
+    runtime.block_on(tidy);
     // Dropping the runtime would wait for a read that hangs.
     runtime.shutdown_background();
     outcome.map_err(cannot_start)
@@ -58,5 +66,13 @@ pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static)
 
 /// Runs a command that ends by itself. A signal gives the exit code that a shell would.
 pub fn command(work: impl Future<Output = Result<ExitCode, Failure>>) -> Result<ExitCode, Failure> {
-    until_signal(work)?.unwrap_or_else(|signal| Ok((128 + signal as u8).into()))
+    command_then(work, async {})
+}
+
+/// The same, for one that has something to `tidy` however it ends.
+pub fn command_then(
+    work: impl Future<Output = Result<ExitCode, Failure>>,
+    tidy: impl Future<Output = ()>,
+) -> Result<ExitCode, Failure> {
+    until_signal_then(work, tidy)?.unwrap_or_else(|signal| Ok((128 + signal as u8).into()))
 }

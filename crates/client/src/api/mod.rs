@@ -1,6 +1,7 @@
-//! GET requests to the API server, each bounded in time and size.
+//! Requests to the API server, each bounded in time and size.
 
 mod objects;
+mod rights;
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use nodenet_render::response::NAMES_HIDDEN;
 use serde::Deserialize;
 
 pub use self::objects::{Query, ReadError};
+pub use self::rights::{Read, Unread, call, may};
 use crate::failure::Failure;
 use crate::kubeconfig;
 
@@ -22,6 +24,7 @@ pub const LARGEST_BODY: usize = 32 << 20;
 /// How often a request is sent again when the API server sheds load.
 const THROTTLED_RETRIES: u32 = 3;
 
+#[derive(Clone)]
 pub struct Api {
     client: kube::Client,
     pub timeout: Duration,

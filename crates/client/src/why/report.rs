@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use super::cause::FlowCause;
 use super::flow::{Flow, Leg};
+use crate::api::Unread;
 
 const SCHEMA: u32 = 1;
 
@@ -113,6 +114,19 @@ impl Stage {
 
     pub fn failed(self, cause: FlowCause, summary: impl Into<String>) -> Step {
         self.step(State::Failed, summary).cause(cause)
+    }
+}
+
+impl Unread {
+    pub fn step(&self, stage: Stage) -> Step {
+        let step = stage.unknown(&self.reason);
+        match &self.right {
+            Some(right) => step.next_command(
+                "Ask for the right. This says whether you have it.",
+                format!("kubectl auth can-i {right}"),
+            ),
+            None => step,
+        }
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod documents;
 mod files;
-mod live;
 mod manifests;
 
 use nodenet_core::analysis::selector::Selector;
@@ -11,12 +10,10 @@ use nodenet_k8s::{ApiGroup, Meta, Named, Pod, Resource};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-pub use self::live::{Unread, call};
 pub use self::manifests::Manifests;
 use super::question::is_name;
 use crate::api::{self, Api, ReadError};
-
-pub type Read<T> = Result<T, Unread>;
+pub use crate::api::{Read, Unread};
 
 pub enum Source {
     Cluster(Api),

@@ -1,12 +1,14 @@
-//! Reading from the API server, with the user's own rights.
+//! Requests that the user's own rights may not cover.
 
 use bytes::Bytes;
 use http::StatusCode;
+use kube::core::Request;
 use nodenet_core::prose::shell_word;
+use serde_json::{Value, json};
 
-use super::Read;
-use crate::api::{Api, ReadError};
-use crate::why::report::{Stage, Step};
+use super::{Api, ReadError};
+
+pub type Read<T> = Result<T, Unread>;
 
 /// Why something could not be read.
 #[derive(Debug, Clone)]
@@ -19,28 +21,25 @@ pub struct Unread {
 impl Unread {
     /// `verb` and `resource` name the right that the request needed.
     pub fn of(error: &ReadError, api: &Api, verb: &str, resource: &str, namespace: Option<&str>) -> Self {
-        let place = namespace.map_or("across the cluster".into(), |namespace| format!("in the namespace {namespace}"));
         // Admission refuses with the same status, and then no right is missing.
-        if !error.is_forbidden() || (verb == "patch" && !error.cause.contains("cannot patch")) {
-            return format!("cannot {verb} {resource} {place} at {}: {}", api.server, error.cause).into();
+        let may_be_admission = ["patch", "create"].contains(&verb) && !error.cause.contains(&format!("cannot {verb}"));
+        if !error.is_forbidden() || may_be_admission {
+            return format!("cannot {verb} {resource} {} at {}: {}", place(namespace), api.server, error.cause).into();
         }
+        Self::forbidden(verb, resource, namespace)
+    }
+
+    pub fn forbidden(verb: &str, resource: &str, namespace: Option<&str>) -> Self {
         let scope = namespace.map_or("-A".into(), |namespace| format!("-n {}", shell_word(namespace)));
         Self {
-            reason: format!("you may not {verb} {resource} {place}"),
+            reason: format!("you may not {verb} {resource} {}", place(namespace)),
             right: Some(format!("{verb} {} {scope}", resource.replace('/', " --subresource "))),
         }
     }
+}
 
-    pub fn step(&self, stage: Stage) -> Step {
-        let step = stage.unknown(&self.reason);
-        match &self.right {
-            Some(right) => step.next_command(
-                "Ask for the right. This says whether you have it.",
-                format!("kubectl auth can-i {right}"),
-            ),
-            None => step,
-        }
-    }
+fn place(namespace: Option<&str>) -> String {
+    namespace.map_or("across the cluster".into(), |namespace| format!("in the namespace {namespace}"))
 }
 
 impl From<String> for Unread {
@@ -65,4 +64,14 @@ pub async fn call(
         status if status.is_success() => Ok(Some(reply.body)),
         status => Err(failed(Some(status), reply.complaint())),
     }
+}
+
+/// Whether the user may do this to a part of a pod, such as `exec`. Where the API server does not say, it is worth trying.
+pub async fn may(api: &Api, verb: &str, part: &str, namespace: &str, pod: Option<&str>) -> bool {
+    let wanted = json!({"verb": verb, "resource": "pods", "subresource": part, "namespace": namespace, "name": pod});
+    let review = json!({"spec": {"resourceAttributes": wanted}}).to_string();
+    let reviews = Request::new("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+    let Ok(request) = reviews.create(&Default::default(), review.into_bytes()) else { return true };
+    let answer = api.send(request).await.ok().and_then(|reply| serde_json::from_slice::<Value>(&reply.body).ok());
+    answer.is_none_or(|answer| answer["status"]["allowed"] != false)
 }
