@@ -8,6 +8,8 @@ image:
   # sha256:...; used instead of the tag.
   digest: ""
   pullPolicy: IfNotPresent
+  # Names the image in a ConfigMap in kube-public that every user may read, so that `nodenet why --probe` needs no flag.
+  publish: true
 imagePullSecrets: []
 nameOverride: ""
 fullnameOverride: ""

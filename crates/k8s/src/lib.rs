@@ -24,7 +24,7 @@ pub use node::Node;
 pub use nodenet_core::model::clip;
 pub use object::{Condition, ListMeta, Meta, Named, Object, Reference, Resource};
 pub use own_node::{OwnNode, OwnNodeObject};
-pub use pod::{Container, DnsPolicy, Pod, PodFacts, StateDetail};
+pub use pod::{Container, ContainerState, DnsPolicy, Pod, PodFacts, StateDetail};
 pub use service::{Service, ServiceFacts, ServicePort, ServiceType};
 pub use small_kinds::{ApiGroup, ConfigMap, Event, Lease, NetworkPolicy, ServiceCidr};
 pub use workload::Workload;

@@ -103,6 +103,16 @@ impl Node {
         self.status.addresses.iter().any(|own| own.address.parse() == Ok(address))
     }
 
+    /// Where a client outside the cluster would look for it: its `ExternalIP`s, and then its `InternalIP`s.
+    pub fn addresses_from_outside(&self) -> impl Iterator<Item = IpAddr> {
+        let of_type = |wanted| self.status.addresses.iter().filter(move |address| address.r#type == wanted);
+        of_type("ExternalIP").chain(of_type("InternalIP")).filter_map(|address| address.address.parse().ok())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        Condition::find(&self.status.conditions, "Ready").is_some_and(Condition::holds)
+    }
+
     pub(super) fn conditions(&self) -> &[Condition] {
         &self.status.conditions
     }

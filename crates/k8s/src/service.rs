@@ -82,6 +82,7 @@ struct Balancer {
 #[serde(default)]
 struct BalancerAddress {
     ip: String,
+    hostname: Option<String>,
 }
 
 impl Resource for Service {
@@ -112,6 +113,11 @@ impl Service {
 
     pub fn has_balancer(&self) -> bool {
         !self.status.load_balancer.ingress.is_empty()
+    }
+
+    /// Some load balancers, such as those of AWS, have a name and no fixed address.
+    pub fn balancer_name(&self) -> Option<&str> {
+        self.status.load_balancer.ingress.iter().find_map(|address| address.hostname.as_deref())
     }
 
     pub fn balancer_ips(&self) -> Vec<IpAddr> {

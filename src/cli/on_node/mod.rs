@@ -10,8 +10,10 @@ mod why_probe;
 
 use std::convert::Infallible;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{ArgMatches, Subcommand};
+use nodenet_client::in_pod::guest;
 use nodenet_client::{Failure, output, runtime};
 
 use crate::config::{Settings, SettingsArgs};
@@ -33,6 +35,12 @@ pub enum Command {
     /// What `why --probe` runs in the client's pod
     #[command(hide = true)]
     WhyProbe(why_probe::Args),
+    /// Keeps the probe's container running, until it has not been used for this long
+    #[command(hide = true)]
+    WaitInPod {
+        #[arg(value_parser = humantime::parse_duration)]
+        idle: Duration,
+    },
 }
 
 /// `flags` are the command's own.
@@ -50,6 +58,7 @@ pub fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode, Failure> {
         Command::Canary(settings) => serve(true, settings.load()?, canary::run),
         Command::Inspector(settings) => serve(false, settings.load()?, inspector::run),
         Command::WhyProbe(args) => why_probe::run(&args),
+        Command::WaitInPod { idle } => runtime::until_signal(guest::wait(idle)).map(|_| ExitCode::SUCCESS),
     }
 }
 

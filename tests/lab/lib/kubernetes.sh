@@ -44,7 +44,7 @@ api_server_is_ready() {
 start_controllers() {
   local controllers=daemonset,deployment,replicaset,job,endpointslice,endpointslicemirroring,garbagecollector,namespace
   controllers+=,nodelifecycle,podgc,root-ca-cert-publisher,serviceaccount,serviceaccount-token,taint-eviction-controller
-  controllers+=,clusterrole-aggregation,service-cidr-controller
+  controllers+=,clusterrole-aggregation,service-cidr-controller,ttl-after-finished,resourcequota
   daemon cp controller-manager kube-controller-manager --kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0 \
     --controllers "$controllers" --root-ca-file "$STATE/pki/ca.crt" --flex-volume-plugin-dir /run/flex \
     --service-account-private-key-file "$STATE/pki/sa.key"

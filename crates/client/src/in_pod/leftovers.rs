@@ -14,7 +14,7 @@ use crate::api::{Api, Query, Read, Unread, call};
 use crate::output;
 
 /// On each Job and its pod, with the Job's name.
-pub const LABEL: &str = "nodenet.io/probe";
+pub const LABEL: &str = "nodenet-probe";
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]

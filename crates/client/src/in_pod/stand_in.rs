@@ -117,7 +117,7 @@ fn template(name: &str, client: &Value, labels: &Labels, mut probe: Value, lifet
     labels.insert(LABEL.into(), name.into());
     let mut spec = json!({
         "containers": [probe],
-        "readinessGates": [{"conditionType": "nodenet.io/never-ready"}],
+        "readinessGates": [{"conditionType": "nodenet/never-ready"}],
         "restartPolicy": "Never",
         "terminationGracePeriodSeconds": 0,
         "automountServiceAccountToken": false,

@@ -143,6 +143,11 @@ impl Flow {
         &self.clients[0]
     }
 
+    /// The client is the user's machine. Its address, as the cluster sees it, is not known.
+    pub fn is_from_here(&self) -> bool {
+        self.client().is_outside() && self.client().addresses.is_empty()
+    }
+
     pub fn asks_dns(&self) -> bool {
         self.lookup.as_ref().is_some_and(|lookup| lookup.asks_dns)
     }

@@ -22,31 +22,36 @@ use self::report::Record;
 use self::source::{Manifests, Source};
 pub use self::steps::resolver::candidates;
 use super::api::Api;
+use super::in_pod::Leftovers;
 use super::{Failure, output, runtime};
 
 pub const AFTER_HELP: &str = "\
 Examples:
   nodenet why shop/deploy/web shop/svc/db:5432
   nodenet why -n shop pod/web-6d4f http://pay.billing/health --probe
+  nodenet why here https://shop.example.com/ --probe
   helm template shop ./chart | nodenet why deploy/web svc/db -f -
 
 Exit codes: 0 reachable, 1 blocked, 2 bad usage, 3 unknown.";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The client: [NAMESPACE/]KIND/NAME of a pod or a workload, or an address
+    /// The client: [NAMESPACE/]KIND/NAME of a pod or a workload, an address, or here for this machine
     from: String,
     /// A pod, workload or Service, a DNS name or an address, with :PORT[/tcp|/udp|/sctp]; or a URL
     to: String,
     /// Answer from the manifests in this file or folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["probe", "context", "kubeconfig"])]
     files: Vec<PathBuf>,
-    /// Send real packets from the client's pod. This adds an ephemeral container, which stays in the pod's spec
+    /// Send real packets from the client. This adds an ephemeral container to its pods, or else runs a short Job beside them
     #[arg(long)]
     probe: bool,
     /// nodenet's image, for --probe [default: that of the agents]
     #[arg(long, requires = "probe")]
     image: Option<String>,
+    /// The most nodes to probe from, or whose node port to try from here
+    #[arg(long, value_name = "COUNT", default_value_t = 10, requires = "probe", value_parser = clap::value_parser!(u16).range(1..=100))]
+    max_nodes: u16,
     /// How to print the answer
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: output::Format,
@@ -80,9 +85,12 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         .then(|| Manifests::read(&args.files, args.namespace.as_deref().unwrap_or("default")))
         .transpose()
         .map_err(Failure::Usage)?;
-    runtime::command(async {
+    let leftovers = Leftovers::default();
+    let work = async {
         let source = match manifests {
             Some(manifests) => Source::Files(manifests),
+            // This machine's own resolver says what the name is, so no cluster is needed.
+            None if from == From::Here && matches!(to.host, Host::Name(_)) => Source::Files(Manifests::default()),
             None => Source::Cluster(
                 Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?,
             ),
@@ -91,17 +99,18 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         let namespace = fill_namespaces(&mut from, &mut to, usual, args.namespace.is_some());
         let mut context =
             Context { source: &source, args, namespace, flow: Flow::default(), record: Record::default() };
-        Box::pin(inquire(&mut context, &from, &to)).await?;
+        Box::pin(inquire(&mut context, &from, &to, &leftovers)).await?;
         let report = context.record.conclude();
         args.output.give(report.verdict.status(), &report, &report)
-    })
+    };
+    runtime::command_then(work, leftovers.remove_all())
 }
 
 /// Gives the namespace in which a destination is looked for first.
 fn fill_namespaces(from: &mut From, to: &mut To, usual: &str, is_given: bool) -> String {
     let own = match from {
         From::Object(object) => object.namespace.get_or_insert(usual.into()).as_str(),
-        From::Address(_) => usual,
+        From::Address(_) | From::Here => usual,
     };
     let namespace = if is_given { usual } else { own };
     if let Host::Object(object) = &mut to.host {
@@ -110,24 +119,24 @@ fn fill_namespaces(from: &mut From, to: &mut To, usual: &str, is_given: bool) ->
     namespace.into()
 }
 
-async fn inquire(context: &mut Context<'_>, from: &From, to: &To) -> Result<(), Failure> {
+async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Leftovers) -> Result<(), Failure> {
     steps::review_files(context);
     if let Err(stop) = steps::find_client(context, from).await {
         return stop.end(context);
     }
-    if context.args.probe && context.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in) {
-        return Err(Failure::Usage("--probe needs a running pod as FROM, and there is none".into()));
+    if context.args.probe && *from != From::Here && context.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in) {
+        return Err(Failure::Usage("--probe needs a running pod as FROM, and there is none; `here` probes from this machine".into()));
     }
     if let Err(stop) = steps::find_destination(context, to).await {
         stop.end(context)?;
     }
-    let (policies, agents) = tokio::join!(steps::policy::read(context), steps::nodes::ask(context));
+    let (policies, mut agents) = tokio::join!(steps::policy::read(context), steps::nodes::ask(context));
     policies.judge(&context.flow, &mut context.record);
     agents.judge(&context.flow, &mut context.record);
     context.record.doubt_legs_that_may_be_skipped(&context.flow);
     steps::caveats::add(context, &policies).await;
     if context.args.probe {
-        probe::run(context, &policies, agents.image()).await?;
+        probe::run(context, &policies, &mut agents, leftovers).await;
     }
     Ok(())
 }

@@ -20,6 +20,8 @@ pub struct Object {
 pub enum From {
     Object(Object),
     Address(IpAddr),
+    /// The user's own machine. A pod of that name is `pod/here`.
+    Here,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,11 +41,14 @@ pub struct To {
 }
 
 pub fn from(text: &str) -> Result<From, String> {
+    if text == "here" {
+        return Ok(From::Here);
+    }
     if let Some(address) = address(text) {
         return Ok(From::Address(address));
     }
     if text.contains(':') {
-        return Err("FROM takes no port: expected [NAMESPACE/]KIND/NAME, or an address".into());
+        return Err("FROM takes no port: expected [NAMESPACE/]KIND/NAME, an address, or here".into());
     }
     match object(text, POD)? {
         Object { kind, .. } if kind == SERVICE => Err("a Service sends nothing: name a pod or a workload".into()),
@@ -171,6 +176,7 @@ mod tests {
             assert_eq!(from(&format!("shop/{kind}/web")), Ok(From::Object(named(Some("shop"), DEPLOYMENT, "web"))));
             assert_eq!(from(&format!("{kind}/web")), Ok(From::Object(named(None, DEPLOYMENT, "web"))));
         }
+        assert_eq!((from("here"), from("pod/here")), (Ok(From::Here), Ok(From::Object(named(None, POD, "here")))));
         assert_eq!(from("web-1"), Ok(From::Object(named(None, POD, "web-1"))));
         assert_eq!(from("fd00::1"), Ok(From::Address("fd00::1".parse().unwrap())));
     }

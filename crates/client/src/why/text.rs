@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use nodenet_core::model::Status;
 use nodenet_render::{plain, style, text};
 
-use super::report::{FlowReport, FlowVerdict, State};
+use super::report::{FlowReport, FlowVerdict, Record, Stage, State};
 
 impl FlowVerdict {
     pub fn status(self) -> Status {
@@ -29,6 +29,18 @@ fn mark(state: State) -> impl Display {
     style::by_status(status, format!("{word:<5}"))
 }
 
+/// What is known comes first.
+fn undecided(record: &Record) -> String {
+    let open = || record.steps.iter().filter(|step| step.state == State::Unknown);
+    let warning = record.steps.iter().find(|step| step.state == State::Warning);
+    match (open().find(|step| step.stage == Stage::Connect), warning) {
+        (Some(connect), _) => connect.summary.clone(),
+        _ if open().any(|step| step.stage != Stage::Nodes) => "a step could not be decided".into(),
+        (None, Some(warning)) => format!("{}; the nodes could not be judged", warning.summary),
+        (None, None) => "the objects show nothing in the way, but the nodes could not be judged".into(),
+    }
+}
+
 impl Display for FlowReport {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let record = &self.record;
@@ -38,7 +50,7 @@ impl Display for FlowReport {
         };
         let headline = match self.verdict {
             FlowVerdict::Blocked => ids(true),
-            FlowVerdict::Unknown if self.causes.is_empty() => "a step could not be decided".into(),
+            FlowVerdict::Unknown if self.causes.is_empty() => undecided(record),
             FlowVerdict::Unknown => format!("perhaps {}", ids(false)),
             FlowVerdict::Reachable if record.probed => "a connection from the client's pod got through".into(),
             FlowVerdict::Reachable => "as far as the objects show; nothing was sent".into(),

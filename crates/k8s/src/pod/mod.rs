@@ -12,7 +12,7 @@ use serde::Deserialize;
 pub use self::facts::PodFacts;
 use self::spec::PodSpec;
 pub use self::spec::{Container, DnsPolicy};
-pub use self::status::StateDetail;
+pub use self::status::{ContainerState, StateDetail};
 use self::status::{Address, PodStatus};
 use crate::kind::{Kind, POD};
 use crate::{Condition, Meta, Resource};
@@ -126,6 +126,13 @@ impl Pod {
         })
     }
 
+    /// The control plane has marked it unready, which it does to every pod of a node that is not Ready.
+    pub fn is_on_a_lost_node(&self) -> bool {
+        let (conditions, containers) = (&self.status.conditions, &self.status.container_statuses);
+        let is_overruled = Condition::find(conditions, "Ready").is_some_and(|it| !it.holds() && it.reason.is_empty());
+        is_overruled && !containers.is_empty() && containers.iter().all(|status| status.ready)
+    }
+
     /// Why it is not ready.
     pub fn trouble(&self) -> String {
         let unmet = |kind| Condition::find(&self.status.conditions, kind).filter(|found| !found.holds());
@@ -148,8 +155,12 @@ impl Pod {
 
     /// The container of a service mesh that takes over the pod's connections.
     pub fn sidecar(&self) -> Option<&str> {
+        self.containers().map(|container| container.name.as_str()).find(|name| Self::is_sidecar_name(name))
+    }
+
+    pub fn is_sidecar_name(name: &str) -> bool {
         const PROXIES: [&str; 6] =
             ["istio-proxy", "linkerd-proxy", "kuma-sidecar", "consul-dataplane", "envoy-sidecar", "osm-envoy"];
-        self.containers().map(|container| container.name.as_str()).find(|name| PROXIES.contains(name))
+        PROXIES.contains(&name)
     }
 }

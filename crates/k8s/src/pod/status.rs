@@ -9,6 +9,8 @@ use crate::Condition;
 pub struct PodStatus {
     pub phase: String,
     pub(super) reason: Option<String>,
+    /// Why the kubelet has refused or evicted it.
+    pub message: String,
     pub(super) start_time: Option<IgnoredAny>,
     #[serde(rename = "podIP")]
     pub(super) pod_ip: String,

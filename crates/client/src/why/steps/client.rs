@@ -2,7 +2,7 @@
 
 use super::{address, pods};
 use crate::why::flow::{Context, FlowEnd, Stop};
-use crate::why::phrases::kubectl;
+use crate::why::phrases::{kubectl, list};
 use crate::why::question::From;
 use crate::why::report::{Stage, State};
 
@@ -12,6 +12,10 @@ const MOST_CLIENTS: usize = 200;
 pub async fn find_client(context: &mut Context<'_>, from: &From) -> Result<(), Stop> {
     let mut pods = match from {
         From::Object(object) => pods::of(context, object, Stage::Client).await?,
+        From::Here => {
+            context.flow.clients = vec![FlowEnd { name: "this machine".into(), ..FlowEnd::default() }];
+            return Ok(());
+        }
         From::Address(address) => {
             let end = address::owner(context, *address, Stage::Client).await;
             let what = match (&end.pod, &end.node) {
@@ -37,6 +41,12 @@ pub async fn find_client(context: &mut Context<'_>, from: &From) -> Result<(), S
         context
             .record
             .add(step.next_command("See why it is not running.", kubectl(pod.namespace(), "describe", &object)));
+    }
+    let lost = Vec::from_iter(pods.iter().filter(|pod| pod.is_on_a_lost_node()));
+    if !lost.is_empty() {
+        let (names, nodes) = (list(lost.iter().map(|pod| pod.name())), list(lost.iter().flat_map(|pod| &pod.spec.node_name)));
+        let summary = format!("the control plane has marked {names} unready, as it does when {nodes} is not Ready");
+        context.record.add(Stage::Client.step(State::Warning, summary));
     }
     let mut seen = std::collections::BTreeSet::new();
     pods.retain(|pod| seen.insert((pod.spec.node_name.clone(), pod.metadata.labels.clone())));

@@ -4,6 +4,7 @@ mod address;
 mod backends;
 pub mod caveats;
 mod client;
+mod here;
 mod name;
 pub mod nodes;
 mod on_path;
@@ -56,6 +57,14 @@ pub fn review_files(context: &mut Context) {
 }
 
 pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), Stop> {
+    let followed = follow(context, to).await;
+    if context.flow.is_from_here() {
+        here::choose_doors(context, to).await;
+    }
+    followed
+}
+
+async fn follow(context: &mut Context<'_>, to: &To) -> Result<(), Stop> {
     let mut to = to.clone();
     context.flow.transport = to.transport.unwrap_or_default();
     if let Some(nodenet_core::analysis::policy::PortRef::Number(port)) = to.port {
@@ -74,6 +83,7 @@ pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), 
     };
     for _ in 0..MOST_PLACES {
         place = match place {
+            Place::Name(name) if context.flow.is_from_here() => here::look_up(context, name),
             Place::Name(name) => name::resolve(context, &cluster, &name).await?,
             Place::Alias(name) => name::resolve_alias(context, &cluster, &name).await?,
             Place::Address(address) => address::identify(context, address, &mut to).await?,

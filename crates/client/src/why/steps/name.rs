@@ -6,7 +6,7 @@ use nodenet_k8s::{Pod, Service};
 
 use super::resolver::{Cluster, Meaning, NODE_CACHE, Resolver, Servers, candidates, dns_service};
 use super::service::{Entry, Visit};
-use super::unknown_name::{PUBLIC_SUFFIXES, missing, not_found};
+use super::unknown_name::{missing, not_found, unreadable};
 use super::{Place, pods};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Lookup, Stop, needed};
@@ -18,13 +18,19 @@ use crate::why::source::Source;
 /// A client calls a Service by its full name.
 pub async fn of_service(context: &mut Context<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
     let namespace = object.namespace.as_deref().unwrap_or_default();
-    let Some(service) = needed(Stage::Service, context.source.get(namespace, &object.name).await)? else {
+    let full = format!("{}.{namespace}.svc.{}", object.name, cluster.domain);
+    let read = context.source.get(namespace, &object.name).await;
+    if let Some(pod) = context.flow.client().pod.as_ref().filter(|_| read.is_err()) {
+        // A probe can still try its name.
+        let asks_cluster = Resolver::of(pod, cluster).servers == Servers::Cluster;
+        context.flow.lookup = Some(Lookup { name: full.clone(), asks_dns: true, asks_cluster, outside: None });
+    }
+    let Some(service) = needed(Stage::Service, read)? else {
         return Err(match pods::missing_namespace(context.source, namespace).await {
             Some(stop) => stop,
             None => not_found(context.source, namespace, &object.name).await.into(),
         });
     };
-    let full = format!("{}.{namespace}.svc.{}", object.name, cluster.domain);
     if let Some(pod) = context.flow.client().pod.clone() {
         if let Some(place) = from_hosts_file(context, &pod, &full) {
             return Ok(place);
@@ -48,7 +54,7 @@ pub async fn resolve(context: &mut Context<'_>, cluster: &Cluster, name: &str) -
         let asks_cluster = own.servers == Servers::Cluster;
         context.flow.lookup = Some(Lookup { name: name.into(), asks_dns: true, asks_cluster, outside: None });
     }
-    if let Some((full, place, what)) = first_known(context.source, cluster, &names).await? {
+    if let Some((full, place, what)) = first_known(context.source, cluster, name, &names).await? {
         if let Some(pod) = &pod {
             found(context, pod, cluster, name, &full, &what).await;
         }
@@ -71,11 +77,11 @@ pub async fn resolve_alias(context: &mut Context<'_>, cluster: &Cluster, name: &
         let step = invalid(format!("externalName {name} is an address, and DNS treats it as a name"));
         return Err(step.next("Use a Service without a selector, and an EndpointSlice with that address.").into());
     }
-    if let Some((_, place, _)) = first_known(context.source, cluster, std::slice::from_ref(&name)).await? {
+    if let Some((_, place, _)) = first_known(context.source, cluster, &name, std::slice::from_ref(&name)).await? {
         return Ok(place);
     }
     let completed = candidates(&name, &cluster.suffixes(&context.namespace), usize::MAX);
-    match (cluster.meaning(&name), first_known(context.source, cluster, &completed).await) {
+    match (cluster.meaning(&name), first_known(context.source, cluster, &name, &completed).await) {
         (Meaning::Service { namespace, name, .. }, _) => Err(not_found(context.source, &namespace, &name).await.into()),
         (_, Ok(Some((full, ..)))) => {
             let step = invalid(format!("externalName {name} is not a full name, and no search list applies to it"));
@@ -104,10 +110,11 @@ fn from_hosts_file(context: &mut Context, pod: &Pod, name: &str) -> Option<Place
     Some(Place::Address(address))
 }
 
-/// The first of these full names that the cluster's DNS knows, where it leads, and its answer in words.
+/// The first of these completions of `typed` that the cluster's DNS knows, where it leads, and its answer in words.
 async fn first_known(
     source: &Source,
     cluster: &Cluster,
+    typed: &str,
     names: &[String],
 ) -> Result<Option<(String, Place, String)>, Stop> {
     let mut names: Vec<_> = names.iter().map(|full| (full, cluster.meaning(full))).collect();
@@ -123,8 +130,8 @@ async fn first_known(
             Meaning::Address(address) => return Ok(Some((full.clone(), Place::Address(address), address.to_string()))),
             Meaning::Service { namespace, name, host } => {
                 let service = match source.get::<Service>(&namespace, &name).await {
-                    Err(_) if PUBLIC_SUFFIXES.contains(&namespace.as_str()) => None,
-                    read => needed(Stage::Name, read)?,
+                    Ok(service) => service,
+                    Err(unread) => unreadable(typed, &namespace, host.as_deref(), &unread).map(|()| None)?,
                 };
                 if let Some(service) = service.filter(|service| host.is_none() || service.is_headless()) {
                     let what = describe(&service, host.as_deref());

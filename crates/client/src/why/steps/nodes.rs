@@ -3,7 +3,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
 use nodenet_core::impact::{Certainty, Impact};
@@ -23,14 +23,15 @@ use crate::why::source::{Read, Unread};
 const MOST_NODES: usize = 256;
 const AT_ONCE: usize = 16;
 
-/// An agent's answer, and its image.
-type Asked = (Result<AgentReport, Unreached>, String);
+type Asked = Result<AgentReport, Unreached>;
 
 #[derive(Default)]
 pub struct Agents {
     /// `None` for a node without an agent.
     answers: Vec<(String, Read<Option<Asked>>)>,
     unasked: usize,
+    /// The pods that were asked.
+    pub pods: Vec<AgentPod>,
 }
 
 pub async fn ask(context: &Context<'_>) -> Agents {
@@ -46,21 +47,40 @@ pub async fn ask(context: &Context<'_>) -> Agents {
     let relay = Relay::default();
     let answers = stream::iter(nodes.iter().take(MOST_NODES).map(async |&node| {
         let namespace = context.args.agent_namespace.as_deref();
-        let answer = match AgentPod::find(api, namespace, Some(node)).await.map(|mut agents| agents.pop()) {
+        let (answer, pod) = match AgentPod::find(api, namespace, Some(node)).await.map(|mut agents| agents.pop()) {
             Ok(Some(agent)) => {
-                Ok(Some((cluster::ask_whole(async |path| relay.get(api, &agent, path).await).await, agent.image)))
+                (Ok(Some(cluster::ask_whole(async |path| relay.get(api, &agent, path).await).await)), Some(agent))
             }
-            Ok(None) => Ok(None),
-            Err(error) => Err(Unread::of(&error, api, "list", "pods", namespace)),
+            Ok(None) => (Ok(None), None),
+            Err(error) => (Err(Unread::of(&error, api, "list", "pods", namespace)), None),
         };
-        (node.clone(), answer)
+        ((node.clone(), answer), pod)
     }));
-    Agents { answers: answers.buffered(AT_ONCE).collect().await, unasked: nodes.len().saturating_sub(MOST_NODES) }
+    let (answers, pods): (_, Vec<_>) = answers.buffered(AT_ONCE).unzip().await;
+    Agents { answers, unasked: nodes.len().saturating_sub(MOST_NODES), pods: pods.into_iter().flatten().collect() }
 }
 
 impl Agents {
-    pub fn image(&self) -> Option<&str> {
-        self.answers.iter().find_map(|(_, answer)| Some(answer.as_ref().ok()?.as_ref()?.1.as_str()))
+    /// The nodes whose agents gave nothing by way of the API server, and may yet answer a pod.
+    pub fn unheard(&self) -> impl Iterator<Item = &str> {
+        let is_unheard = |answer: &Read<_>| matches!(answer, Err(_) | Ok(Some(Err(Unreached::Denied(_) | Unreached::Silent(_)))));
+        self.answers.iter().filter(move |(_, answer)| is_unheard(answer)).map(|(node, _)| node.as_str())
+    }
+
+    /// Takes what the agents told the probe, and judges anew.
+    pub fn hear(&mut self, mut told: BTreeMap<String, Result<AgentReport, String>>, flow: &Flow, record: &mut Record) {
+        for (node, answer) in &mut self.answers {
+            match told.remove(node) {
+                Some(Ok(report)) => *answer = Ok(Some(Ok(report))),
+                Some(Err(why)) if !matches!(answer, Ok(Some(Err(Unreached::Silent(_))))) => {
+                    *answer = Err(format!("the agent on {node} does not answer the probe: {why}").into());
+                }
+                _ => {}
+            }
+        }
+        record.steps.retain(|step| step.stage != Stage::Nodes);
+        self.judge(flow, record);
+        record.doubt_legs_that_may_be_skipped(flow);
     }
 
     pub fn judge(&self, flow: &Flow, record: &mut Record) {
@@ -72,23 +92,22 @@ impl Agents {
                 Step { concerns: Concerns::legs(flow.legs_through(node)), ..step }
             };
             match answer {
-                Err(unread) => steps.push(unread.step(Stage::Nodes)),
+                Err(Unread { reason, right: Some(_) }) => steps.push(forbidden(flow, reason)),
+                Err(unread) => steps.push(Step { concerns: Concerns::legs(flow.legs_through(node)), ..unread.step(Stage::Nodes) }),
                 Ok(None) => without.push(node),
-                Ok(Some((Err(Unreached::Denied(_)), _))) => {
-                    let step = Stage::Nodes
-                        .unknown("you may not get pods/proxy in nodenet's namespace, so its agents cannot be asked");
-                    steps.push(step.next("Ask for the right, or try the flow with --probe."));
+                Ok(Some(Err(Unreached::Denied(_)))) => {
+                    steps.push(forbidden(flow, "you may not get pods/proxy in nodenet's namespace"));
                 }
-                Ok(Some((Err(Unreached::Missing(why) | Unreached::Silent(why)), _))) => {
+                Ok(Some(Err(Unreached::Missing(why) | Unreached::Silent(why)))) => {
                     steps.push(unknown(why).next_command(
                         "See why its agent is silent.",
                         format!("nodenet cluster --node {}", shell_word(node)),
                     ));
                 }
-                Ok(Some((Ok(AgentReport { report, access: Access::Full }), _))) if report.topology.is_none() => {
+                Ok(Some(Ok(AgentReport { report, access: Access::Full }))) if report.topology.is_none() => {
                     steps.push(unknown("it is older than this client").next("Upgrade the agents."));
                 }
-                Ok(Some((Ok(AgentReport { report, .. }), _))) => {
+                Ok(Some(Ok(AgentReport { report, .. }))) => {
                     let before = steps.len();
                     steps.extend(report.findings.iter().filter_map(|finding| step(flow, node, report, finding)));
                     let has_outage = report.findings.iter().any(|finding| finding.severity == Severity::Critical);
@@ -118,6 +137,14 @@ impl Agents {
         if !without.is_empty() {
             record.add(Stage::Nodes.step(State::Skipped, format!("no nodenet agent is on {}", list(without))));
         }
+    }
+}
+
+fn forbidden(flow: &Flow, reason: &str) -> Step {
+    let step = Stage::Nodes.unknown(format!("the nodes' agents were not asked: {reason}"));
+    match flow.client().pod {
+        Some(_) => step.next("With --probe, the agents are asked from the client's own node. That needs no such right."),
+        None => step.next("Ask for the right, or try the flow with --probe."),
     }
 }
 

@@ -193,11 +193,12 @@ fn leg(backends: &Backends, client: usize, chosen: usize) -> Option<Leg> {
 /// A client outside has no use for a ClusterIP, and takes the Service's outside door.
 fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
     let (service, client) = (&visit.service, context.flow.client());
-    let address = client.addresses.first().copied()?;
+    let address = client.addresses.first().copied();
     if visit.entry == Entry::Name {
         visit.entry = match (service.spec.r#type, service.spec.external_ips.first()) {
             (ServiceType::LoadBalancer, _) => {
-                Entry::Balancer(service.balancer_ips().into_iter().find(|ip| ip.is_ipv4() == address.is_ipv4()))
+                let is_usable = |ip: &IpAddr| address.is_none_or(|own| own.is_ipv4() == ip.is_ipv4());
+                Entry::Balancer(service.balancer_ips().into_iter().find(is_usable))
             }
             (ServiceType::NodePort, _) => Entry::NodePort(None),
             (_, Some(address)) => Entry::ExternalIp(*address),
@@ -205,7 +206,7 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
         };
     }
     let ranges = &service.spec.load_balancer_source_ranges;
-    let admits = |range: &String| range.trim().parse::<IpNetwork>().is_ok_and(|range| range.contains(address));
+    let admits = |range: &String| range.trim().parse::<IpNetwork>().is_ok_and(|range| address.map_or(range.prefix() == 0, |own| range.contains(own)));
     let key = service.key();
     match visit.entry {
         Entry::Name | Entry::ClusterIp(_) if !service.is_headless() => {
@@ -218,7 +219,12 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
                     .next("Make it a LoadBalancer or a NodePort, or put an Ingress in front."),
             )
         }
-        Entry::Balancer(_) if !ranges.is_empty() && !ranges.iter().any(admits) => {
+        Entry::Balancer(_) if !ranges.is_empty() && (address.is_some() || service.has_balancer()) && !ranges.iter().any(admits) => {
+            let Some(address) = address else {
+                let summary = format!("loadBalancerSourceRanges admits only {}", list(ranges));
+                let step = Stage::Service.unknown(summary).cause(FlowCause::SourceRangeDenies);
+                return Some(step.next("Check that this machine's public address is among them."));
+            };
             let step = Stage::Service.failed(
                 FlowCause::SourceRangeDenies,
                 format!("loadBalancerSourceRanges admits {}, not {address}", list(ranges)),

@@ -8,10 +8,27 @@ use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Stop};
 use crate::why::phrases::{did_you_mean, kubectl, list};
 use crate::why::report::{Stage, Step};
-use crate::why::source::{Query, Source};
+use crate::why::source::{Query, Source, Unread};
 
 /// `example.com` reads as a Service in the namespace `com`, where the user may have no right to look.
-pub const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
+const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
+
+/// A search list completes `typed` to a Service's name, or a `host` under it, in a namespace that cannot be read.
+/// Stops unless the name is better taken for an outside one.
+pub fn unreadable(typed: &str, namespace: &str, host: Option<&str>, unread: &Unread) -> Result<(), Stop> {
+    let labels: Vec<&str> = typed.trim_end_matches('.').split('.').collect();
+    // The namespace is then the pod's own, or the name says that it is the cluster's.
+    if labels.last() != Some(&namespace) || labels.len() != 2 + usize::from(host.is_some()) {
+        return Err(unread.step(Stage::Name).into());
+    }
+    // Pods' names under a headless Service end in an ordinal, or are dashed addresses.
+    let is_a_pods = |host: &str| host.rsplit_once('-').is_some_and(|(_, last)| last.parse::<u32>().is_ok());
+    if PUBLIC_SUFFIXES.contains(&namespace) || host.is_some_and(|host| !is_a_pods(host)) {
+        return Ok(());
+    }
+    let summary = format!("{typed} is a name outside the cluster, or one in a namespace that you cannot read");
+    Err(Stage::Name.unknown(summary).details([unread.reason.clone()]).next("Try it with --probe.").into())
+}
 
 /// Stops if the name was meant for the cluster, which does not know it.
 pub async fn missing(

@@ -50,7 +50,7 @@ fn to_outside(name: &str) -> Flow {
 }
 
 fn judged(agent: AgentReport, flow: &Flow) -> Vec<Step> {
-    let agents = Agents { answers: vec![("w1".into(), Ok(Some((Ok(agent), String::new()))))], unasked: 0 };
+    let agents = Agents { answers: vec![("w1".into(), Ok(Some(Ok(agent))))], ..Agents::default() };
     let mut record = Record::default();
     agents.judge(flow, &mut record);
     record.steps
