@@ -12,6 +12,8 @@ use crate::why::source::{Query, Source, Unread};
 
 /// `example.com` reads as a Service in the namespace `com`, where the user may have no right to look.
 const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
+/// These end a DNS name far more often than they name a namespace, which decides only where that cannot be looked up.
+const LIKELY_SUFFIXES: [&str; 12] = ["example", "invalid", "local", "info", "biz", "co", "ai", "uk", "de", "fr", "jp", "cn"];
 
 /// A search list completes `typed` to a Service's name, or a `host` under it, in a namespace that cannot be read.
 /// Stops unless the name is better taken for an outside one.
@@ -23,7 +25,8 @@ pub fn unreadable(typed: &str, namespace: &str, host: Option<&str>, unread: &Unr
     }
     // Pods' names under a headless Service end in an ordinal, or are dashed addresses.
     let is_a_pods = |host: &str| host.rsplit_once('-').is_some_and(|(_, last)| last.parse::<u32>().is_ok());
-    if PUBLIC_SUFFIXES.contains(&namespace) || host.is_some_and(|host| !is_a_pods(host)) {
+    let is_a_suffix = PUBLIC_SUFFIXES.contains(&namespace) || LIKELY_SUFFIXES.contains(&namespace);
+    if is_a_suffix || host.is_some_and(|host| !is_a_pods(host)) {
         return Ok(());
     }
     let summary = format!("{typed} is a name outside the cluster, or one in a namespace that you cannot read");
