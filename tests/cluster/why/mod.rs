@@ -1,10 +1,12 @@
 //! `nodenet why`, held against what a real client in the pod gets.
 
 mod bench;
+mod placement;
 mod probes;
 mod rights;
 mod services;
 mod targets;
+mod tenants;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -26,6 +28,13 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::a-lost-route-to-the-pod-blocks", &shape::STANDARD, probes::lost_route).slow(),
         Test::new("why::probes-try-the-troubled-client", &shape::STANDARD, probes::troubled_client).slow(),
         Test::new("why::dns-faults-count-only-for-names", &PAIR, probes::dns_down).slow(),
+        Test::new("why::placed-on-every-node", &shape::STANDARD, placement::every_node).slow(),
+        Test::new("why::placed-in-one-container", &shape::STANDARD, placement::reuse).slow(),
+        Test::new("why::placed-here", &shape::STANDARD, placement::here).slow(),
+        Test::new("why::placed-for-a-tenant", &shape::STANDARD, tenants::sound_and_cut_off).slow(),
+        Test::new("why::placed-in-a-harmless-stand-in", &shape::STANDARD, tenants::stand_in_is_harmless).slow(),
+        Test::new("why::placed-under-admission-rules", &shape::STANDARD, tenants::admission).slow(),
+        Test::new("why::placed-with-no-tenants-image", &shape::STANDARD, tenants::lookalike_agent).slow(),
         Test::new("why::a-missing-right-is-named", &shape::API_ONLY, rights::missing_rights),
         Test::new("why::other-kinds-of-policy-are-noted", &shape::API_ONLY, rights::other_policies),
         Test::new("why::bench-pods-elsewhere-cost-nothing", &shape::API_ONLY, bench::pods_elsewhere).slow(),
@@ -51,10 +60,12 @@ fn in_shop(lab: &Lab, test: impl FnOnce() -> Result<()>) -> Result<()> {
 
 /// `nodenet why -n shop QUESTION -o json`, as from a machine that can reach the API server.
 fn why(lab: &Lab, question: &str) -> Result<Value> {
-    let output = lab
-        .command(&["net", "cp", &Lab::binary(), "why", "-n", "shop", "-o", "json"])
-        .args(question.split(' '))
-        .output()?;
+    why_in(lab, "cp", &format!("-n shop {question}"))
+}
+
+/// From the network of a node, or of the switch.
+fn why_in(lab: &Lab, place: &str, question: &str) -> Result<Value> {
+    let output = lab.command(&["net", place, &Lab::binary(), "why", "-o", "json"]).args(question.split(' ')).output()?;
     let answer: Value = serde_json::from_slice(&output.stdout).with_context(|| format!("{question}: {output:?}"))?;
     let code = ["reachable", "blocked", "", "unknown"].iter().position(|verdict| answer["verdict"] == *verdict);
     ensure!(output.status.code() == code.map(|code| code as i32), "{question}: {output:?}");
@@ -63,7 +74,10 @@ fn why(lab: &Lab, question: &str) -> Result<Value> {
 
 /// `wanted` is the verdict and then each cause.
 fn answers(lab: &Lab, question: &str, wanted: &str, phrases: &[&str]) -> Result<Value> {
-    let answer = why(lab, question)?;
+    is_answer(why(lab, question)?, question, wanted, phrases)
+}
+
+fn is_answer(answer: Value, question: &str, wanted: &str, phrases: &[&str]) -> Result<Value> {
     let causes = answer["causes"].as_array().into_iter().flatten().map(|cause| &cause["id"]);
     let words: Vec<_> = [&answer["verdict"]].into_iter().chain(causes).filter_map(Value::as_str).collect();
     ensure!(words.join(" ") == wanted, "{question}: not {wanted}: {answer:#}");

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
+use super::tenants::kubeconfig_of;
 use super::{answers, make_namespace};
 use crate::harness::{Lab, PATIENCE, eventually};
 
@@ -32,13 +33,9 @@ pub fn missing_rights(lab: &Lab) -> Result<()> {
     write_shop(lab)?;
     answers(lab, "web svc/db:80", "reachable", &["no nodenet agent is on cp and w1"])?;
 
-    let mut config: serde_json::Value =
-        serde_json::from_str(&lab.kubectl(&["config", "view", "--raw", "-o", "json"])?)?;
-    config["users"][0]["user"]["as"] = "developer".into();
-    let path = lab.state.join("developer.conf");
-    std::fs::write(&path, config.to_string())?;
+    let path = kubeconfig_of(lab, "developer")?;
     let ask = |to: &str, wanted: &str, phrases: &[&str]| {
-        eventually(to, PATIENCE, || answers(lab, &format!("web {to} --kubeconfig {}", path.display()), wanted, phrases))
+        eventually(to, PATIENCE, || answers(lab, &format!("web {to} --kubeconfig {path}"), wanted, phrases))
             .map(drop)
     };
     ask("svc/db:80", "unknown", &["you may not get pods in the namespace shop"])?;
