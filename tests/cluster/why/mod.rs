@@ -65,7 +65,8 @@ fn why(lab: &Lab, question: &str) -> Result<Value> {
 
 /// From the network of a node, or of the switch.
 fn why_in(lab: &Lab, place: &str, question: &str) -> Result<Value> {
-    let output = lab.command(&["net", place, &Lab::binary(), "why", "-o", "json"]).args(question.split(' ')).output()?;
+    let output =
+        lab.command(&["net", place, &Lab::binary(), "why", "-o", "json"]).args(question.split(' ')).output()?;
     let answer: Value = serde_json::from_slice(&output.stdout).with_context(|| format!("{question}: {output:?}"))?;
     let code = ["reachable", "blocked", "", "unknown"].iter().position(|verdict| answer["verdict"] == *verdict);
     ensure!(output.status.code() == code.map(|code| code as i32), "{question}: {output:?}");

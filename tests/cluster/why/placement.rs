@@ -26,13 +26,28 @@ pub fn every_node(lab: &Lab) -> Result<()> {
         lab.kubectl(&["-n", "shop", "rollout", "status", "deployment/spread", "--timeout=120s"])?;
         let on = |node: &str| {
             let place = format!("--field-selector=spec.nodeName={node}");
-            lab.kubectl(&["-n", "shop", "get", "pods", "-l", "app=spread", &place, "-o", "jsonpath={.items[0].metadata.name}"])
+            lab.kubectl(&[
+                "-n",
+                "shop",
+                "get",
+                "pods",
+                "-l",
+                "app=spread",
+                &place,
+                "-o",
+                "jsonpath={.items[0].metadata.name}",
+            ])
         };
         let pods = [on("w1")?, on("w2")?];
         let question = format!("deploy/spread {OUTSIDE} --probe");
         serving(lab, "switch", OUTSIDE, String::new, || {
             answers(lab, &question, "reachable", &[&format!("{} on w1", pods[0]), &format!("{} on w2", pods[1])])?;
-            answers(lab, &format!("{question} --max-nodes 1"), "unknown", &["nothing was sent from", "1 of the client's 2 nodes"])?;
+            answers(
+                lab,
+                &format!("{question} --max-nodes 1"),
+                "unknown",
+                &["nothing was sent from", "1 of the client's 2 nodes"],
+            )?;
             // Each node in turn, since either one's pod may be listed first.
             for (pod, range) in pods.iter().zip(["10.244.11.0/24", "10.244.12.0/24"]) {
                 dropping(lab, "switch", &format!("ip saddr {range} tcp dport 8091"), || {
@@ -74,7 +89,12 @@ pub fn reuse(lab: &Lab) -> Result<()> {
         ensure!(probe_containers(lab, "web")? == 2);
 
         for _ in 0..2 {
-            answers(lab, "web db:80 --probe --image localhost/absent:1", "unknown", &["cannot start", "localhost/absent:1"])?;
+            answers(
+                lab,
+                "web db:80 --probe --image localhost/absent:1",
+                "unknown",
+                &["cannot start", "localhost/absent:1"],
+            )?;
         }
         ensure!(probe_containers(lab, "web")? == 3);
         Ok(())

@@ -35,8 +35,7 @@ pub fn missing_rights(lab: &Lab) -> Result<()> {
 
     let path = kubeconfig_of(lab, "developer")?;
     let ask = |to: &str, wanted: &str, phrases: &[&str]| {
-        eventually(to, PATIENCE, || answers(lab, &format!("web {to} --kubeconfig {path}"), wanted, phrases))
-            .map(drop)
+        eventually(to, PATIENCE, || answers(lab, &format!("web {to} --kubeconfig {path}"), wanted, phrases)).map(drop)
     };
     ask("svc/db:80", "unknown", &["you may not get pods in the namespace shop"])?;
     lab.kubectl(&["-n", "shop", "create", "role", "developer", "--verb=get,list", "--resource=pods,services"])?;

@@ -65,8 +65,15 @@ pub fn sound_and_cut_off(lab: &Lab) -> Result<()> {
     in_team(lab, |team| {
         let mut text = lab.command(&["net", "cp", &Lab::binary(), "why", "deploy/web", "api:80"]);
         let text = String::from_utf8(text.args(team.flags.split(' ')).output()?.stdout)?;
-        ensure!(text.starts_with("unknown: the objects show nothing in the way") && text.contains("With --probe"), "{text}");
-        team.ask("deploy/web api.vendor.example:443", "unknown", &["api.vendor.example is a name outside the cluster\""])?;
+        ensure!(
+            text.starts_with("unknown: the objects show nothing in the way") && text.contains("With --probe"),
+            "{text}"
+        );
+        team.ask(
+            "deploy/web api.vendor.example:443",
+            "unknown",
+            &["api.vendor.example is a name outside the cluster\""],
+        )?;
 
         let question = "deploy/web api:80 --probe";
         team.ask(question, "reachable", &["w1 and w2 report nothing on this path", "a stand-in sent the probe"])?;
@@ -79,7 +86,9 @@ pub fn sound_and_cut_off(lab: &Lab) -> Result<()> {
             let _mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
             lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;
             ensure!(team.connect().is_err());
-            eventually("the node's finding is given", PATIENCE, || team.ask(question, "blocked ip-forwarding-off", &[]))?;
+            eventually("the node's finding is given", PATIENCE, || {
+                team.ask(question, "blocked ip-forwarding-off", &[])
+            })?;
         }
         team.nothing_is_left()
     })
@@ -89,7 +98,8 @@ pub fn stand_in_is_harmless(lab: &Lab) -> Result<()> {
     in_team(lab, |team| {
         let real = team.kubectl("get pods -l app=web -o name")?;
         for (signal, limit) in [("INT", Duration::ZERO), ("KILL", TO_END_BY_ITSELF)] {
-            let mut why = lab.command(&["net", "cp", &Lab::binary(), "why", "deploy/web", "api:80", "--probe", "--for", "5m"]);
+            let mut why =
+                lab.command(&["net", "cp", &Lab::binary(), "why", "deploy/web", "api:80", "--probe", "--for", "5m"]);
             let mut why = why.args(team.flags.split(' ')).stdout(Stdio::null()).spawn()?;
             let stand_in = eventually("the stand-in runs", PATIENCE, || {
                 let pod: Value = serde_json::from_str(&team.kubectl("get pods -l nodenet-probe -o json")?)?;
@@ -115,7 +125,11 @@ pub fn stand_in_is_harmless(lab: &Lab) -> Result<()> {
 
         // Now the Service and the policy go by the same label.
         team.kubectl("set selector service peers app=web")?;
-        team.ask("deploy/web api:80 --probe", "unknown", &["the Service peers would list it", "report nothing on this path"])?;
+        team.ask(
+            "deploy/web api:80 --probe",
+            "unknown",
+            &["the Service peers would list it", "report nothing on this path"],
+        )?;
         team.kubectl("delete networkpolicy api")?;
         team.ask("deploy/web api:80 --probe", "reachable", &["the stand-in lacks one label"]).map(drop)
     })
@@ -131,20 +145,32 @@ pub fn admission(lab: &Lab) -> Result<()> {
         let quota = |pods: u8| {
             apply("ResourceQuota", json!({"hard": {"pods": pods, "limits.cpu": 4, "requests.memory": "1Gi"}}))?;
             eventually("the quota holds", PATIENCE, || {
-                ensure!(team.kubectl("get quota bounds -o jsonpath={.status.hard.pods}/{.status.used.pods}")? == format!("{pods}/2"));
+                ensure!(
+                    team.kubectl("get quota bounds -o jsonpath={.status.hard.pods}/{.status.used.pods}")?
+                        == format!("{pods}/2")
+                );
                 Ok(())
             })
         };
         let range = include_str!("user-range.yaml");
-        let _remove = lab.undo(|lab| lab.kubectl(&["delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "user-range"]));
+        let _remove = lab.undo(|lab| {
+            lab.kubectl(&["delete", "validatingadmissionpolicy,validatingadmissionpolicybinding", "user-range"])
+        });
         lab.apply(range)?;
         quota(3)?;
         team.ask(question, "reachable", &[])?;
-        apply("LimitRange", json!({"limits": [{"type": "Container", "min": {"memory": "100Mi"}, "max": {"cpu": "200m"}}]}))?;
+        apply(
+            "LimitRange",
+            json!({"limits": [{"type": "Container", "min": {"memory": "100Mi"}, "max": {"cpu": "200m"}}]}),
+        )?;
         quota(3)?;
         team.ask(question, "reachable", &[])?;
         quota(3)?;
-        team.ask(&format!("{question} --image localhost/absent:1"), "unknown", &["cannot start on w1", "localhost/absent:1"])?;
+        team.ask(
+            &format!("{question} --image localhost/absent:1"),
+            "unknown",
+            &["cannot start on w1", "localhost/absent:1"],
+        )?;
         quota(2)?;
         team.ask(question, "unknown", &["exceeded quota: bounds", "\"probed\":false"])?;
         team.nothing_is_left()?;
@@ -158,7 +184,8 @@ pub fn lookalike_agent(lab: &Lab) -> Result<()> {
     in_team(lab, |team| {
         team.kubectl("label namespace team pod-security.kubernetes.io/enforce-")?;
         let mut lookalike = tenant::pod("zz-agent", json!({}), json!({"hostNetwork": true}));
-        lookalike["metadata"]["labels"] = json!({"app.kubernetes.io/name": "nodenet", "app.kubernetes.io/component": "agent"});
+        lookalike["metadata"]["labels"] =
+            json!({"app.kubernetes.io/name": "nodenet", "app.kubernetes.io/component": "agent"});
         tenant::create(lab, &lookalike)?;
         team.kubectl("wait --for=condition=Ready pod/zz-agent --timeout=120s")?;
         team.kubectl("create configmap nodenet-probe --from-literal=image=localhost/busybox:lab")?;

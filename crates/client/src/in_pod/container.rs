@@ -129,7 +129,8 @@ impl Container {
                     format!("it is still in {} after {}", wait.reason, seconds(began))
                 }
                 _ => {
-                    if began.elapsed() > TO_GET_A_NETWORK && !std::mem::replace(&mut has_read_events, true)
+                    if began.elapsed() > TO_GET_A_NETWORK
+                        && !std::mem::replace(&mut has_read_events, true)
                         && let Some(why) = sandbox_failure(api, &pod).await
                     {
                         return Err(format!("a new pod on {node} gets no network: {why}").into());
@@ -143,7 +144,10 @@ impl Container {
     }
 
     fn ended_badly(&self, end: &StateDetail) -> Unread {
-        self.failure(&format!("exit code {}", end.exit_code), if end.message.is_empty() { &end.reason } else { &end.message })
+        self.failure(
+            &format!("exit code {}", end.exit_code),
+            if end.message.is_empty() { &end.reason } else { &end.message },
+        )
     }
 
     /// The command has run, and failed.

@@ -12,7 +12,12 @@ use super::{Launcher, Trouble};
 use crate::api::{ReadError, Unread};
 use crate::output;
 
-pub async fn start(launcher: &Launcher<'_>, pod: &Pod, args: Vec<String>, may_reuse: bool) -> Result<Container, Trouble> {
+pub async fn start(
+    launcher: &Launcher<'_>,
+    pod: &Pod,
+    args: Vec<String>,
+    may_reuse: bool,
+) -> Result<Container, Trouble> {
     let (api, image, namespace) = (launcher.api, launcher.image, pod.namespace());
     let whole: Value = container::read_pod(api, namespace, pod.name()).await?;
     let named = |name: &str| Container {
@@ -27,8 +32,11 @@ pub async fn start(launcher: &Launcher<'_>, pod: &Pod, args: Vec<String>, may_re
     let name = container::new_name();
     let patch = json!({"spec": {"ephemeralContainers": [container::spec(&name, image, &args, &whole["spec"])]}});
     let pods = Request::new(POD.path(Some(namespace)));
-    let request = pods.patch_subresource("ephemeralcontainers", pod.name(), &PatchParams::default(), &Patch::Strategic(patch));
-    let unread = |status, cause| Unread::of(&ReadError { status, cause }, api, "patch", "pods/ephemeralcontainers", Some(namespace));
+    let request =
+        pods.patch_subresource("ephemeralcontainers", pod.name(), &PatchParams::default(), &Patch::Strategic(patch));
+    let unread = |status, cause| {
+        Unread::of(&ReadError { status, cause }, api, "patch", "pods/ephemeralcontainers", Some(namespace))
+    };
     let request = request.map_err(|error| unread(None, error.to_string()))?;
     let reply = api.send(request).await.map_err(|cause| unread(None, cause))?;
     match reply.status {
@@ -48,8 +56,10 @@ pub async fn start(launcher: &Launcher<'_>, pod: &Pod, args: Vec<String>, may_re
 fn reusable<'a>(pod: &'a Value, image: &str, args: &[String]) -> Option<&'a str> {
     let statuses = || pod["status"]["ephemeralContainerStatuses"].as_array().into_iter().flatten();
     let is_ours = |it: &&Value| {
-        let is_plain = ["command", "env", "envFrom", "volumeMounts", "targetContainerName"].iter().all(|key| it[key].is_null());
-        let has_ended = statuses().any(|status| status["name"] == it["name"] && status["state"]["terminated"].is_object());
+        let is_plain =
+            ["command", "env", "envFrom", "volumeMounts", "targetContainerName"].iter().all(|key| it[key].is_null());
+        let has_ended =
+            statuses().any(|status| status["name"] == it["name"] && status["state"]["terminated"].is_object());
         it["image"] == image && it["args"] == json!(args) && is_plain && !has_ended
     };
     let containers = pod["spec"]["ephemeralContainers"].as_array()?.iter().filter(is_ours);

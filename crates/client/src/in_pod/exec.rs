@@ -20,7 +20,8 @@ pub async fn run(api: &Api, container: &Container, task: &Task<'_>) -> Result<()
     let cannot = |cause: String| Unread::from(format!("cannot exec in {}: {cause}", container.pod));
     let pods = kube::Api::<Pod>::namespaced(api.client(), &container.namespace);
     let params = AttachParams::default().container(&container.name).stdin(true);
-    let opened = timeout(api.timeout, Box::pin(pods.exec(&container.pod, [guest::PROGRAM, task.command], &params))).await;
+    let opened =
+        timeout(api.timeout, Box::pin(pods.exec(&container.pod, [guest::PROGRAM, task.command], &params))).await;
     let mut process = opened.map_err(|_| cannot(no_answer_in(api.timeout)))?.map_err(|error| {
         let (code, cause) = match &error {
             kube::Error::Api(status) => (Some(status.code), status.message.clone()),
@@ -43,7 +44,8 @@ type Status = k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 
 /// How it ended, and its standard error. Its standard input stays open, since it stops when that closes.
 async fn converse(process: &mut AttachedProcess, task: &Task<'_>) -> Option<(Status, String)> {
-    let (mut stdin, stdout, stderr, status) = (process.stdin()?, process.stdout()?, process.stderr()?, process.take_status()?);
+    let (mut stdin, stdout, stderr, status) =
+        (process.stdin()?, process.stdout()?, process.stderr()?, process.take_status()?);
     let write = async {
         let _ = stdin.write_all(format!("{}\n", task.input).as_bytes()).await;
         std::future::pending().await

@@ -50,7 +50,8 @@ mod tests {
     fn dropped(selectors: &[(bool, Value)]) -> Vec<String> {
         let own = serde_json::from_value(json!({"app": "db", "role": "peer", "tier": "back"})).unwrap();
         let service = |(publishes, selector): &(bool, Value)| {
-            serde_json::from_value(json!({"spec": {"selector": selector, "publishNotReadyAddresses": publishes}})).unwrap()
+            serde_json::from_value(json!({"spec": {"selector": selector, "publishNotReadyAddresses": publishes}}))
+                .unwrap()
         };
         let services = Vec::from_iter(selectors.iter().map(service));
         let labels = escape(&own, &services, |labels| usize::from(!labels.contains_key("app")));

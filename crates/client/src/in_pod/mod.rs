@@ -98,7 +98,8 @@ impl Launcher<'_> {
     ) -> Result<(), Trouble> {
         let may = async |verb, part| may(self.api, verb, part, namespace, pod).await;
         // A WebSocket opens with a GET, and newer API servers ask for both verbs.
-        let (may_get, may_create, may_read_log) = tokio::join!(may("get", "exec"), may("create", "exec"), may("get", "log"));
+        let (may_get, may_create, may_read_log) =
+            tokio::join!(may("get", "exec"), may("create", "exec"), may("get", "log"));
         if may_get && may_create {
             let container = start(guest::arguments_to_wait(waits), true).await?;
             container.running(self.api).await?;

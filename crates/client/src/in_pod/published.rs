@@ -58,7 +58,8 @@ mod tests {
 
     #[test]
     fn a_tenants_lookalike_never_names_the_image() {
-        let agent = |namespace: &str| AgentPod { namespace: namespace.into(), image: namespace.into(), ..AgentPod::default() };
+        let agent =
+            |namespace: &str| AgentPod { namespace: namespace.into(), image: namespace.into(), ..AgentPod::default() };
         let agents = ["team", "nodenet", "watch"].map(agent);
         let published = Published { image: Some("published".into()), namespace: Some("watch".into()), port: None };
         assert_eq!(published.image(agents.iter()), Some("watch"));

@@ -83,7 +83,9 @@ async fn rehearse(api: &Api, namespace: &str, name: &str, template: &Value) -> R
     let mut pod = template.clone();
     pod["metadata"]["name"] = name.into();
     // The Job's controller makes the real one, so the user needs no right to.
-    create(api, POD, namespace, &pod, true).await.or_else(|unread| if unread.right.is_some() { Ok(()) } else { Err(unread) })
+    create(api, POD, namespace, &pod, true)
+        .await
+        .or_else(|unread| if unread.right.is_some() { Ok(()) } else { Err(unread) })
 }
 
 async fn create(api: &Api, kind: &Kind, namespace: &str, object: &Value, dry_run: bool) -> Read<()> {
@@ -112,7 +114,8 @@ fn resources_to_try(client: &Value) -> [Value; 4] {
 
 fn template(name: &str, client: &Value, labels: &Labels, mut probe: Value, lifetime: Duration) -> Value {
     // Some load balancers go by the containers' readiness, and not the pod's. This check is never due.
-    probe["readinessProbe"] = json!({"exec": {"command": [guest::PROGRAM, "--version"]}, "initialDelaySeconds": 2 * lifetime.as_secs()});
+    probe["readinessProbe"] =
+        json!({"exec": {"command": [guest::PROGRAM, "--version"]}, "initialDelaySeconds": 2 * lifetime.as_secs()});
     let mut labels = labels.clone();
     labels.insert(LABEL.into(), name.into());
     let mut spec = json!({

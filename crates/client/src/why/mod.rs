@@ -124,8 +124,11 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Le
     if let Err(stop) = steps::find_client(context, from).await {
         return stop.end(context);
     }
-    if context.args.probe && *from != From::Here && context.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in) {
-        return Err(Failure::Usage("--probe needs a running pod as FROM, and there is none; `here` probes from this machine".into()));
+    if context.args.probe && *from != From::Here && context.flow.clients[0].pod.as_ref().is_none_or(|pod| pod.stand_in)
+    {
+        return Err(Failure::Usage(
+            "--probe needs a running pod as FROM, and there is none; `here` probes from this machine".into(),
+        ));
     }
     if let Err(stop) = steps::find_destination(context, to).await {
         stop.end(context)?;

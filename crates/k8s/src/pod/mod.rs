@@ -12,8 +12,8 @@ use serde::Deserialize;
 pub use self::facts::PodFacts;
 use self::spec::PodSpec;
 pub use self::spec::{Container, DnsPolicy};
-pub use self::status::{ContainerState, StateDetail};
 use self::status::{Address, PodStatus};
+pub use self::status::{ContainerState, StateDetail};
 use crate::kind::{Kind, POD};
 use crate::{Condition, Meta, Resource};
 

@@ -79,7 +79,9 @@ impl Dispatcher<'_> {
             if !is_alike {
                 return Err(format!("{dilemma}, and without it NetworkPolicies would treat it differently").into());
             }
-            notes.push(format!("the stand-in lacks one label: {dilemma}. A policy that was not read may go by that label"));
+            notes.push(format!(
+                "the stand-in lacks one label: {dilemma}. A policy that was not read may go by that label"
+            ));
         }
         Ok(labels.kept)
     }

@@ -76,7 +76,8 @@ async fn ask(addresses: &[SocketAddr]) -> Result<Told, String> {
     let mut first_trouble = None;
     for address in addresses {
         let get = async |path: &str| {
-            let stream = timeout(TO_CONNECT, TcpStream::connect(address)).await.map_err(|_| no_answer_in(TO_CONNECT))?;
+            let stream =
+                timeout(TO_CONNECT, TcpStream::connect(address)).await.map_err(|_| no_answer_in(TO_CONNECT))?;
             Reply::get(stream.map_err(|error| error.to_string())?, &address.to_string(), path).await
         };
         match ask_whole(async |path| get(path).await.map_err(Unreached::Silent)).await {

@@ -20,7 +20,11 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(is_long: bool) -> Self {
-        Self { is_shown: is_long || std::io::stderr().is_terminal(), by_client: RefCell::default(), second: Cell::new(0) }
+        Self {
+            is_shown: is_long || std::io::stderr().is_terminal(),
+            by_client: RefCell::default(),
+            second: Cell::new(0),
+        }
     }
 
     pub fn note(&self, client: usize, progress: Progress) {

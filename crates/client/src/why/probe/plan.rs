@@ -12,7 +12,8 @@ const MOST_OTHER_AGENTS: usize = 16;
 /// One client on each node, by index. Those that something is read against come first, so that the probe puts it to the test.
 pub fn one_on_each_node(flow: &Flow, record: &Record) -> Vec<usize> {
     let with = |state| record.steps.iter().filter(move |step| step.state == state);
-    let troubled = with(State::Failed).chain(with(State::Unknown)).flat_map(|step| step.concerns.clients.iter().copied());
+    let troubled =
+        with(State::Failed).chain(with(State::Unknown)).flat_map(|step| step.concerns.clients.iter().copied());
     let mut nodes = BTreeSet::new();
     troubled.chain(0..flow.clients.len()).filter(|client| nodes.insert(&flow.clients[*client].node)).collect()
 }
@@ -64,7 +65,10 @@ mod tests {
         let mut flow = Flow { clients: [1, 2].map(on).into(), ..Flow::default() };
         flow.lead_to(on(3), 80);
         let shares = agents_to_ask(&flow, &[0, 1], ["w2", "w3", "w1", "w9"].into_iter(), 9977);
-        assert_eq!(Vec::from_iter(shares.iter().map(|share| Vec::from_iter(share.keys()))), [&["w1", "w3"][..], &["w2"]]);
+        assert_eq!(
+            Vec::from_iter(shares.iter().map(|share| Vec::from_iter(share.keys()))),
+            [&["w1", "w3"][..], &["w2"]]
+        );
         assert_eq!(shares[0]["w3"], ["192.0.2.3:9977".parse().unwrap()]);
     }
 }

@@ -38,14 +38,6 @@ impl fmt::Display for Progress {
     }
 }
 
-/// What the probe prints, as one line of JSON each. The results come last.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Line {
-    Progress(Progress),
-    Results(Box<Results>),
-}
-
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Lookup {
     pub queries: Vec<Query>,

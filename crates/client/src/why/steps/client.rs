@@ -44,7 +44,8 @@ pub async fn find_client(context: &mut Context<'_>, from: &From) -> Result<(), S
     }
     let lost = Vec::from_iter(pods.iter().filter(|pod| pod.is_on_a_lost_node()));
     if !lost.is_empty() {
-        let (names, nodes) = (list(lost.iter().map(|pod| pod.name())), list(lost.iter().flat_map(|pod| &pod.spec.node_name)));
+        let (names, nodes) =
+            (list(lost.iter().map(|pod| pod.name())), list(lost.iter().flat_map(|pod| &pod.spec.node_name)));
         let summary = format!("the control plane has marked {names} unready, as it does when {nodes} is not Ready");
         context.record.add(Stage::Client.step(State::Warning, summary));
     }

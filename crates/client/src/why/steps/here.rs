@@ -52,11 +52,15 @@ async fn node_ports(context: &mut Context<'_>, service: &Service) {
         Ok(nodes) => {
             let serves = |node: &&Node| !is_local || backends().any(|(name, _)| *name == node.meta().name);
             let nodes = nodes.iter().filter(|node| node.is_ready() && !node.meta().is_virtual_node()).filter(serves);
-            nodes.filter_map(|node| Some((node.meta().name.clone(), node.addresses_from_outside().find(is_usable)?))).collect()
+            nodes
+                .filter_map(|node| Some((node.meta().name.clone(), node.addresses_from_outside().find(is_usable)?)))
+                .collect()
         }
         Err(unread) => {
             context.record.note(format!("only the backends' nodes are known: {}", unread.reason));
-            backends().filter_map(|(node, pod)| Some((node.clone(), pod.node_addresses().into_iter().find(is_usable)?))).collect()
+            backends()
+                .filter_map(|(node, pod)| Some((node.clone(), pod.node_addresses().into_iter().find(is_usable)?)))
+                .collect()
         }
     };
     doors.sort();
@@ -68,7 +72,9 @@ async fn node_ports(context: &mut Context<'_>, service: &Service) {
     let tried = doors.iter().map(|(node, address)| format!("{node} is {address}"));
     let which = if is_local { ", which have backends, since externalTrafficPolicy is Local" } else { "" };
     let summary = format!("the node port {port} is tried on {}{which}", list(doors.iter().map(|(node, _)| node)));
-    context.record.add(Stage::Service.step(if doors.is_empty() { State::Unknown } else { State::Ok }, summary).details(tried));
+    context
+        .record
+        .add(Stage::Service.step(if doors.is_empty() { State::Unknown } else { State::Ok }, summary).details(tried));
     if !untried.is_empty() {
         let summary = format!("the node port was not tried on {}", list(untried.iter().map(|(node, _)| node)));
         let mut step = Stage::Connect.unknown(summary).next("Raise --max-nodes, or give one node's address as TO.");

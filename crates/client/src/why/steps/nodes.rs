@@ -63,7 +63,8 @@ pub async fn ask(context: &Context<'_>) -> Agents {
 impl Agents {
     /// The nodes whose agents gave nothing by way of the API server, and may yet answer a pod.
     pub fn unheard(&self) -> impl Iterator<Item = &str> {
-        let is_unheard = |answer: &Read<_>| matches!(answer, Err(_) | Ok(Some(Err(Unreached::Denied(_) | Unreached::Silent(_)))));
+        let is_unheard =
+            |answer: &Read<_>| matches!(answer, Err(_) | Ok(Some(Err(Unreached::Denied(_) | Unreached::Silent(_)))));
         self.answers.iter().filter(move |(_, answer)| is_unheard(answer)).map(|(node, _)| node.as_str())
     }
 
@@ -93,7 +94,9 @@ impl Agents {
             };
             match answer {
                 Err(Unread { reason, right: Some(_) }) => steps.push(forbidden(flow, reason)),
-                Err(unread) => steps.push(Step { concerns: Concerns::legs(flow.legs_through(node)), ..unread.step(Stage::Nodes) }),
+                Err(unread) => {
+                    steps.push(Step { concerns: Concerns::legs(flow.legs_through(node)), ..unread.step(Stage::Nodes) })
+                }
                 Ok(None) => without.push(node),
                 Ok(Some(Err(Unreached::Denied(_)))) => {
                     steps.push(forbidden(flow, "you may not get pods/proxy in nodenet's namespace"));
@@ -143,7 +146,9 @@ impl Agents {
 fn forbidden(flow: &Flow, reason: &str) -> Step {
     let step = Stage::Nodes.unknown(format!("the nodes' agents were not asked: {reason}"));
     match flow.client().pod {
-        Some(_) => step.next("With --probe, the agents are asked from the client's own node. That needs no such right."),
+        Some(_) => {
+            step.next("With --probe, the agents are asked from the client's own node. That needs no such right.")
+        }
         None => step.next("Ask for the right, or try the flow with --probe."),
     }
 }

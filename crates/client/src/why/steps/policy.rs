@@ -174,8 +174,10 @@ impl Policies {
     /// How many of the selectors that bear on this pod's own connections would take it differently with these labels.
     pub fn selectors_changed_by(&self, pod: &Pod, labels: &Labels) -> usize {
         let policies = || self.namespaces.values().flat_map(|namespace| namespace.policies.iter().flatten());
-        let isolating = policies().filter(|it| it.namespace == pod.namespace() && it.spec.applies_to(Direction::Egress));
-        let peers = policies().flat_map(|it| it.spec.rules(Direction::Ingress)).flat_map(|it| it.peers(Direction::Ingress));
+        let isolating =
+            policies().filter(|it| it.namespace == pod.namespace() && it.spec.applies_to(Direction::Egress));
+        let peers =
+            policies().flat_map(|it| it.spec.rules(Direction::Ingress)).flat_map(|it| it.peers(Direction::Ingress));
         let selectors = isolating.map(|it| &it.spec.pod_selector).chain(peers.flat_map(|peer| &peer.pod_selector));
         selectors.filter(|selector| selector.matches(labels) != selector.matches(&pod.metadata.labels)).count()
     }
@@ -186,10 +188,18 @@ impl Policies {
         other.pod.iter_mut().for_each(|pod| pod.metadata.labels.clone_from(labels));
         let legs = Vec::from_iter(flow.legs.iter().filter(|leg| leg.client == client));
         let ways = legs.iter().map(|leg| (&*leg.to, leg.address, leg.port, flow.transport));
-        let lookups = self.dns.servers.iter().map(|(server, port)| (server, server.addresses.first().copied(), *port, Transport::Udp));
+        let lookups = self
+            .dns
+            .servers
+            .iter()
+            .map(|(server, port)| (server, server.addresses.first().copied(), *port, Transport::Udp));
         let is_alike = |(to, address, port, transport): (&FlowEnd, Option<IpAddr>, u16, Transport)| {
             [Direction::Egress, Direction::Ingress].into_iter().all(|direction| {
-                let allows = |from: &FlowEnd| match self.case(from, to, self.between(from, to, address, port, transport), direction).ok()?.ruling {
+                let allows = |from: &FlowEnd| match self
+                    .case(from, to, self.between(from, to, address, port, transport), direction)
+                    .ok()?
+                    .ruling
+                {
                     Ruling::Undecided(_) => None,
                     ruling => Some(!matches!(ruling, Ruling::Denied(_))),
                 };

@@ -206,7 +206,12 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
         };
     }
     let ranges = &service.spec.load_balancer_source_ranges;
-    let admits = |range: &String| range.trim().parse::<IpNetwork>().is_ok_and(|range| address.map_or(range.prefix() == 0, |own| range.contains(own)));
+    let admits = |range: &String| {
+        range
+            .trim()
+            .parse::<IpNetwork>()
+            .is_ok_and(|range| address.map_or(range.prefix() == 0, |own| range.contains(own)))
+    };
     let key = service.key();
     match visit.entry {
         Entry::Name | Entry::ClusterIp(_) if !service.is_headless() => {
@@ -219,7 +224,9 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
                     .next("Make it a LoadBalancer or a NodePort, or put an Ingress in front."),
             )
         }
-        Entry::Balancer(_) if !ranges.is_empty() && (address.is_some() || service.has_balancer()) && !ranges.iter().any(admits) => {
+        Entry::Balancer(_)
+            if !ranges.is_empty() && (address.is_some() || service.has_balancer()) && !ranges.iter().any(admits) =>
+        {
             let Some(address) = address else {
                 let summary = format!("loadBalancerSourceRanges admits only {}", list(ranges));
                 let step = Stage::Service.unknown(summary).cause(FlowCause::SourceRangeDenies);

@@ -13,7 +13,8 @@ use crate::why::source::{Query, Source, Unread};
 /// `example.com` reads as a Service in the namespace `com`, where the user may have no right to look.
 const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
 /// These end a DNS name far more often than they name a namespace, which decides only where that cannot be looked up.
-const LIKELY_SUFFIXES: [&str; 12] = ["example", "invalid", "local", "info", "biz", "co", "ai", "uk", "de", "fr", "jp", "cn"];
+const LIKELY_SUFFIXES: [&str; 12] =
+    ["example", "invalid", "local", "info", "biz", "co", "ai", "uk", "de", "fr", "jp", "cn"];
 
 /// A search list completes `typed` to a Service's name, or a `host` under it, in a namespace that cannot be read.
 /// Stops unless the name is better taken for an outside one.

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use nodenet_core::analysis::policy::{Direction, Transport};
 use nodenet_core::model::Family;
 
-use crate::why::probe::wire::{Connection, Outcome, Results};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd, Leg};
 use crate::why::phrases::{ASK_THE_AGENTS, kubectl, list};
+use crate::why::probe::wire::{Connection, Outcome, Results};
 use crate::why::report::{Record, Stage, State, Step};
 use crate::why::steps::policy::Policies;
 

@@ -17,15 +17,21 @@ const MOST_RESOLVED: usize = 8;
 const MOST_ADDRESSES: usize = 128;
 
 /// `look_up` resolves a name as programs do in this place. Dropping the future stops all sending.
-pub async fn carry_out(order: &Order, look_up: impl AsyncFn(&str) -> Lookup, mut progress: impl FnMut(Progress)) -> Results {
+pub async fn carry_out(
+    order: &Order,
+    look_up: impl AsyncFn(&str) -> Lookup,
+    mut progress: impl FnMut(Progress),
+) -> Results {
     progress(Progress::default());
     let Lookup { queries, resolved } = match &order.name {
         Some(name) => look_up(name).await,
         None => Lookup::default(),
     };
     let mut addresses = order.addresses.clone();
-    addresses.extend(resolved.iter().take(MOST_RESOLVED).filter_map(|address| Some(SocketAddr::new(*address, order.port?))));
-    let connections = join_all(addresses.into_iter().take(MOST_ADDRESSES).map(|address| dial(address, order.transport))).await;
+    addresses
+        .extend(resolved.iter().take(MOST_RESOLVED).filter_map(|address| Some(SocketAddr::new(*address, order.port?))));
+    let connections =
+        join_all(addresses.into_iter().take(MOST_ADDRESSES).map(|address| dial(address, order.transport))).await;
     Results { queries, resolved, connections }
 }
 
