@@ -31,6 +31,9 @@ pub async fn choose_doors(context: &mut Context<'_>, to: &To) {
         // On this machine's network, a ClusterIP is somebody else's address.
         Some(service) => flow.fronts.retain(|front| !service.cluster_ips().contains(&front.ip())),
         None => {
+            // An ExternalName has led to a name.
+            let named = flow.legs.iter().find(|leg| leg.to.is_outside() && leg.address.is_none());
+            flow.lookup = named.map(|leg| lookup(&leg.to.name));
             let pods = flow.legs.iter().filter(|leg| !flow.idle && leg.to.pod.is_some());
             flow.fronts = pods.filter_map(Leg::socket).take(context.args.max_nodes.into()).collect();
         }
