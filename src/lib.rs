@@ -25,7 +25,6 @@ mod sinks;
 #[cfg(target_os = "linux")]
 mod sources;
 #[cfg(target_os = "linux")]
-mod tls;
 #[cfg(target_os = "linux")]
 mod worker;
 

@@ -16,7 +16,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::tls;
+use nodenet_io::tls;
 
 pub const SERVER_NAME: &str = "kubernetes.default.svc";
 /// Long enough for a healthy handshake, short enough that a silent ClusterIP barely delays the first verdict.

@@ -71,7 +71,7 @@ impl Server {
         std::fs::write(credentials.path().join("ca.crt"), identity.cert.pem()).unwrap();
         std::fs::write(credentials.path().join("token"), "first\n").unwrap();
         let key = PrivateKeyDer::Pkcs8(identity.signing_key.serialize_der().into());
-        let config = rustls::ServerConfig::builder_with_provider(crate::tls::provider());
+        let config = rustls::ServerConfig::builder_with_provider(nodenet_io::tls::provider());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let mut config = config.with_single_cert(vec![identity.cert.der().clone()], key).unwrap();
         config.alpn_protocols = vec![b"h2".to_vec()];

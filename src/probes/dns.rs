@@ -121,7 +121,7 @@ async fn over_udp(server: SocketAddr, query: &Message, timeout: Duration) -> Res
     Err(so_far)
 }
 
-async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
+pub async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
     let bytes = encode(query)?;
     let length = u16::try_from(bytes.len()).unwrap_or(u16::MAX);
     let mut stream = connect::tcp(server, timeout).await?;

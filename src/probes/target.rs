@@ -10,7 +10,7 @@ use rustls::pki_types::ServerName;
 
 use super::http::{Connection, status_failure};
 use super::{Outcome, Trust, connect, failure, lookup};
-use crate::tls;
+use nodenet_io::tls;
 
 /// A target may be far away, so each phase gets this many timeouts.
 const PATIENCE: u32 = 3;

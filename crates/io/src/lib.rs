@@ -4,6 +4,7 @@ pub mod clock;
 pub mod encoding;
 pub mod http;
 pub mod listen;
+pub mod tls;
 
 /// The innermost cause; the layers of an HTTP client around it add only their own names.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {

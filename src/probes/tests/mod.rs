@@ -77,7 +77,7 @@ async fn the_responder_ignores_strangers_and_never_amplifies() {
 /// An HTTPS server whose certificate has this one name, and a prober that trusts it.
 async fn https_server(name: &str, answer: fn(&str) -> (u16, &'static str)) -> (SocketAddr, Prober) {
     let key = rcgen::generate_simple_self_signed([name.to_owned()]).unwrap();
-    let config = rustls::ServerConfig::builder_with_provider(crate::tls::provider())
+    let config = rustls::ServerConfig::builder_with_provider(nodenet_io::tls::provider())
         .with_safe_default_protocol_versions()
         .unwrap();
     let secret = PrivateKeyDer::try_from(key.signing_key.serialize_der()).unwrap();

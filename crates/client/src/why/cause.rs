@@ -9,6 +9,8 @@ use serde::{Serialize, Serializer};
 pub enum FlowCause {
     PolicyHasUnknownKey,
 
+    PodLinkBroken,
+
     DnsPolicySkipsCluster,
     SearchListMissesName,
     NameInOtherNamespace,
@@ -17,6 +19,7 @@ pub enum FlowCause {
     NameNotResolved,
     DnsUnreachable,
     NameResolvesElsewhere,
+    DnsSlow,
 
     ServiceNotFound,
     PortNotExposed,
@@ -33,13 +36,22 @@ pub enum FlowCause {
     PolicyDeniesEgress,
     PolicyDeniesIngress,
 
+    LocalPortsExhausted,
     ServiceNotForwarding,
     ConnectionFails,
+    ConnectionLossy,
+    LargePacketsLost,
+    TlsInvalid,
+    ConnectionReset,
+    NoResponse,
+    HttpError,
+    ConnectionSlow,
 
     PodNotRunning,
     ListensOnLoopback,
     NothingListening,
     ListensOnOneFamily,
+    AcceptQueueFull,
 
     /// An agent's finding, by its id.
     #[strum(to_string = "{0}")]

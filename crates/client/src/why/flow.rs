@@ -8,6 +8,7 @@ use nodenet_core::model::Family;
 use nodenet_k8s::{Pod, Service};
 
 use super::Args;
+use super::probe::wire::Url;
 use super::report::{Record, Stage, Step};
 use super::source::{Read, Source};
 
@@ -43,6 +44,8 @@ pub struct Flow {
     pub clients: Vec<FlowEnd>,
     pub transport: Transport,
     pub lookup: Option<Lookup>,
+    /// What the client requests, if TO is an HTTP URL and no proxy takes the call.
+    pub url: Option<Url>,
     /// The port that the client dials.
     pub port: Option<u16>,
     /// The Service addresses that the client dials, the preferred family first. Empty when it dials a backend itself.

@@ -52,6 +52,8 @@ pub struct Args {
     /// The most nodes to probe from, or whose node port to try from here
     #[arg(long, value_name = "COUNT", default_value_t = 10, requires = "probe", value_parser = clap::value_parser!(u16).range(1..=100))]
     max_nodes: u16,
+    #[command(flatten)]
+    request: probe::order::Args,
     /// How to print the answer
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: output::Format,

@@ -5,7 +5,10 @@ use std::net::IpAddr;
 use nodenet_core::analysis::policy::{PortRef, Transport};
 use nodenet_k8s::kind::{Kind, POD, SERVICE};
 
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
 use super::phrases::did_you_mean;
+use super::probe::wire::Url;
 
 const LONGEST_NAME: usize = 253;
 
@@ -38,6 +41,28 @@ pub struct To {
     pub transport: Option<Transport>,
     /// Of a URL.
     pub scheme: Option<String>,
+    /// A URL's path and query, which are sent and never printed.
+    path: String,
+}
+
+impl To {
+    /// What to request, if this is an HTTP URL.
+    pub fn url(&self) -> Option<Url> {
+        const NOT_IN_A_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+        let tls = match self.scheme.as_deref()? {
+            "http" | "ws" => false,
+            "https" | "wss" => true,
+            _ => return None,
+        };
+        let host = match &self.host {
+            Host::Name(name) => name.clone(),
+            Host::Address(address) => address.to_string(),
+            Host::Object(_) => return None,
+        };
+        let Some(PortRef::Number(port)) = self.port else { return None };
+        let path = self.path.strip_prefix('/').unwrap_or(&self.path);
+        Some(Url { tls, host, port, path: format!("/{}", utf8_percent_encode(path, NOT_IN_A_PATH)) })
+    }
 }
 
 pub fn from(text: &str) -> Result<From, String> {
@@ -68,10 +93,10 @@ pub fn to(text: &str) -> Result<To, String> {
         None => (port, None),
     };
     let host = if host.contains('/') { Host::Object(object(host, SERVICE)?) } else { name_or_address(host)? };
-    Ok(To { host, port: port.map(parse_port).transpose()?, transport, scheme: None })
+    Ok(To { host, port: port.map(parse_port).transpose()?, transport, scheme: None, path: String::new() })
 }
 
-/// The user name, password, path and query are dropped here, so that nothing can print them.
+/// The user name and password are dropped here, so that nothing can print or send them.
 fn url(scheme: &str, rest: &str) -> Result<To, String> {
     let authority = rest.split(['/', '?', '#']).next().unwrap_or_default();
     let (host, port) = split_port(authority.rsplit('@').next().unwrap_or_default())?;
@@ -89,7 +114,8 @@ fn url(scheme: &str, rest: &str) -> Result<To, String> {
     let number = |port: &str| port.parse::<std::num::NonZeroU16>().map_err(|error| bad(error.to_string()));
     let port = port.map(number).transpose()?.map(u16::from).or(usual).map(PortRef::Number);
     let transport = Some(scheme.parse().unwrap_or_default());
-    Ok(To { host: name_or_address(host).map_err(bad)?, port, transport, scheme: Some(scheme.into()) })
+    let path = rest[authority.len()..].split('#').next().unwrap_or_default().into();
+    Ok(To { host: name_or_address(host).map_err(bad)?, port, transport, scheme: Some(scheme.into()), path })
 }
 
 fn split_port(text: &str) -> Result<(&str, Option<&str>), String> {
@@ -190,6 +216,14 @@ mod tests {
         assert_eq!(parts("DB.shop."), (Host::Name("db.shop.".into()), None, None));
         assert_eq!(parts("[::1]:9/SCTP"), (Host::Address("::1".parse().unwrap()), number(9), Some(Transport::Sctp)));
         assert_eq!(parts("https://me:secret@pay/a:b?c"), (Host::Name("pay".into()), number(443), Some(Transport::Tcp)));
+    }
+
+    #[test]
+    fn only_an_http_url_is_requested_and_without_its_credentials() {
+        let request = |text| to(text).unwrap().url().map(|url| format!("{} {} {} {}", url.tls, url.host, url.port, url.path));
+        assert_eq!(request("https://me:secret@pay/a b/é?c=%20#d").unwrap(), "true pay 443 /a%20b/%C3%A9?c=%20");
+        assert_eq!(request("http://[::1]:81?a").unwrap(), "false ::1 81 /?a");
+        assert_eq!((request("postgres://db/orders"), request("db:80")), (None, None));
     }
 
     #[test]

@@ -47,6 +47,38 @@ pub enum Basis {
     Probed,
 }
 
+/// What a failed step does to the client, worst first. It is the text's first word.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Harm {
+    Blocked,
+    /// The connection opens, and every request fails.
+    Failing,
+    #[strum(to_string = "partly blocked")]
+    PartlyBlocked,
+    Unreliable,
+    Slow,
+}
+
+/// The tries from one client to one address. The times are of those that did not fail, and all but one are medians.
+#[derive(Serialize)]
+pub struct Measurement {
+    pub from: String,
+    pub node: Option<String>,
+    pub to: String,
+    pub address: std::net::SocketAddr,
+    pub tries: usize,
+    pub failed: usize,
+    pub stalled: usize,
+    pub status: Option<u16>,
+    pub median_ms: Option<f64>,
+    pub worst_ms: Option<f64>,
+    pub connect_ms: Option<f64>,
+    pub tls_ms: Option<f64>,
+    pub reply_ms: Option<f64>,
+    pub body_ms: Option<f64>,
+}
+
 #[derive(Debug, Clone, Serialize)]
 pub struct Step {
     #[serde(rename = "step")]
@@ -65,6 +97,8 @@ pub struct Step {
     pub beyond_probes: bool,
     #[serde(skip)]
     pub concerns: Concerns,
+    #[serde(skip)]
+    pub harm: Harm,
 }
 
 /// What a step was read against, by index in the flow. No clients means all of them; no legs, all or only the lookup.
@@ -101,6 +135,7 @@ impl Stage {
             suggested_policy: None,
             beyond_probes: false,
             concerns: Concerns::default(),
+            harm: Harm::Blocked,
         }
     }
 
@@ -185,6 +220,7 @@ pub struct Record {
     /// Whether packets were sent.
     pub probed: bool,
     pub steps: Vec<Step>,
+    pub measurements: Vec<Measurement>,
     pub disagreements: Vec<String>,
     pub notes: Vec<String>,
 }

@@ -52,10 +52,12 @@ impl Display for FlowReport {
             FlowVerdict::Blocked => ids(true),
             FlowVerdict::Unknown if self.causes.is_empty() => undecided(record),
             FlowVerdict::Unknown => format!("perhaps {}", ids(false)),
-            FlowVerdict::Reachable if record.probed => "a connection from the client's pod got through".into(),
+            FlowVerdict::Reachable if record.probed => "every try got through".into(),
             FlowVerdict::Reachable => "as far as the objects show; nothing was sent".into(),
         };
-        writeln!(f, "{}: {}", style::by_status(self.verdict.status(), self.verdict), plain(&headline))?;
+        let harm = record.steps.iter().filter(|step| step.state == State::Failed).map(|step| step.harm).min();
+        let word = harm.map_or(self.verdict.to_string(), |harm| harm.to_string());
+        writeln!(f, "{}: {}", style::by_status(self.verdict.status(), word), plain(&headline))?;
         for step in &record.steps {
             let stage: &str = step.stage.into();
             let source = if step.state == State::Skipped { String::new() } else { format!(" [{}]", step.source) };

@@ -4,9 +4,10 @@ mod dispatch;
 pub mod errand;
 pub mod judge;
 mod meter;
-mod order;
+pub(super) mod order;
 mod plan;
 pub mod request;
+mod trust;
 pub mod wire;
 
 use std::collections::BTreeMap;
@@ -40,7 +41,7 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents: &mut Ag
     };
     let image = context.args.image.as_deref().or(published.image(agents.pods.iter())).map(str::to_owned);
     let launcher = context.source.api().zip(image.as_deref()).map(|(api, image)| Launcher { api, image, leftovers });
-    let meter = Meter::new(false);
+    let meter = Meter::new(context.args.request.is_long());
     let (origins, undecided) = match &launcher {
         _ if flow.is_from_here() => (vec![from_here(context, &meter).await], Vec::new()),
         Some(launcher) => from_pods(context, policies, agents, launcher, published.agent_port(), &meter).await,

@@ -74,6 +74,7 @@ async fn follow(context: &mut Context<'_>, to: &To) -> Result<(), Stop> {
     let needs_domain = !matches!(&to.host, Host::Object(object) if object.kind != SERVICE);
     let cluster =
         if needs_domain { resolver::Cluster::read(source, domain).await } else { resolver::Cluster::assumed() };
+    context.flow.url = to.url();
     proxy::divert(context, &mut to, &cluster).await;
     let mut place = match &to.host {
         Host::Object(object) if object.kind == SERVICE => name::of_service(context, &cluster, object).await?,

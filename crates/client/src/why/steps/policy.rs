@@ -210,6 +210,13 @@ impl Policies {
             || (!legs.is_empty() && ways.chain(lookups).all(is_alike))
     }
 
+    /// Whether a policy isolates this pod's egress, or the policies could not be read.
+    pub fn may_limit_egress(&self, pod: &FlowEnd) -> bool {
+        let anywhere = FlowEnd::default();
+        let flow = self.between(pod, &anywhere, None, 0, Transport::Tcp);
+        !matches!(self.case(pod, &anywhere, flow, Direction::Egress), Ok(Case { ruling: Ruling::NotIsolated, .. }))
+    }
+
     /// Whether a block is aimed at this address, which some CNIs see before a node translates it.
     fn allows_address(&self, client: &FlowEnd, address: IpAddr, port: u16, transport: Transport) -> bool {
         let front = FlowEnd::at(address, None);

@@ -60,7 +60,7 @@ pub async fn divert(context: &mut Context<'_>, to: &mut To, cluster: &Cluster) {
             _ => match proxy.as_deref().and_then(address_of) {
                 Some(proxy) => {
                     context.flow.port = if let Some(PortRef::Number(port)) = proxy.port { Some(port) } else { None };
-                    *to = proxy;
+                    (*to, context.flow.url) = (proxy, None);
                     Stage::Name.step(
                         State::Warning,
                         format!("{sets}, so the steps below lead to the proxy, and not on to {host}"),

@@ -1,21 +1,29 @@
 //! What the results of a probe mean.
 
-mod compare;
+mod backend;
+mod causes;
+mod connect;
 mod forward;
+mod link;
+mod name;
+mod path;
+mod settle;
+mod spread;
+mod words;
 
-use std::net::SocketAddr;
+use std::net::IpAddr;
 
-use nodenet_core::analysis::policy::Transport;
 use nodenet_k8s::Pod;
 
+use self::path::Path;
+use self::settle::Tried;
 use super::order::{MOST_BACKENDS, legs_of};
-use super::wire::{Order, Outcome, Results};
-use crate::why::flow::{Context, Leg};
-use crate::why::report::{Stage, Step};
+use super::trust::{self, Trusted};
+use super::wire::{Order, Results};
+use crate::why::flow::{Context, Flow};
+use crate::why::report::{Record, Stage};
 use crate::why::source::Read;
 use crate::why::steps::policy::Policies;
-
-const MOST_FORWARDS: usize = 4;
 
 /// One place that carried out its order.
 pub struct Origin {
@@ -35,6 +43,20 @@ pub enum Place {
     Here,
 }
 
+/// All that is known once the packets have been sent.
+struct Case<'a> {
+    flow: &'a Flow,
+    policies: &'a Policies,
+    origins: &'a [Origin],
+    tried: Tried,
+    paths: Vec<Path<'a>>,
+    idle: Option<std::time::Duration>,
+    /// What was asked afterwards, where the paths gave reason to.
+    backends: backend::Answers,
+    node_labels: spread::NodeLabels,
+    trusted: Option<Trusted>,
+}
+
 /// Adds the steps that the packets show, and sets aside those that they disprove.
 ///
 /// `beside` carries out an order in a backend pod's own network. It is called only for a few backends that stall.
@@ -42,59 +64,72 @@ pub(super) async fn conclude(
     context: &mut Context<'_>,
     policies: &Policies,
     origins: &[Origin],
-    _beside: impl AsyncFn(&Pod, &Order) -> Read<Results>,
+    beside: impl AsyncFn(&Pod, &Order) -> Read<Results>,
 ) {
-    let Some(Origin { client: index, results, .. }) = origins.first() else { return };
-    let (flow, record, index) = (&mut context.flow, &mut context.record, *index);
-    let client = flow.clients[index].clone();
-    let (tried, left_out) = legs_of(flow, record, index);
-    if !left_out.is_empty() {
-        record.note(format!("only {MOST_BACKENDS} of the {} backends were probed", tried.len() + left_out.len()));
+    context.record.probed = true;
+    let legs: Vec<_> = origins.iter().map(|origin| legs_of(&context.flow, &context.record, origin.client)).collect();
+    if let Some((tried, left_out)) = legs.iter().find(|(_, left_out)| !left_out.is_empty()) {
+        let all = tried.len() + left_out.len();
+        context.record.note(format!("only {MOST_BACKENDS} of the {all} backends were probed"));
     }
-    let legs = std::mem::take(&mut flow.legs).into_iter().enumerate();
-    flow.legs = legs.filter(|(leg, _)| tried.contains(leg)).map(|(_, leg)| leg).collect();
-    let usable = |socket: &SocketAddr| client.address_towards(Some(socket.ip())).is_some();
-    let covers = |step: &Step| {
-        let any = |legs: &[usize]| legs.iter().any(|leg| step.concerns.legs.contains(leg));
-        (step.concerns.clients.is_empty() || step.concerns.clients.contains(&index)) && (!any(&left_out) || any(&tried))
-    };
-    record.probed = true;
-    let untried: Vec<_> = record.steps.extract_if(.., |step| !covers(step)).collect();
+    place_outside_name(&mut context.flow, &mut context.record, policies, origins);
 
-    // An outside name's addresses are known only now, and an ipBlock can be judged by them.
-    if let Some(leg) =
-        flow.legs.first().filter(|leg| leg.address.is_none() && leg.to.is_outside() && !results.resolved.is_empty())
-    {
-        let (to, port) = (leg.to.clone(), leg.port);
-        let resolved = results.resolved.iter().filter(|address| usable(&SocketAddr::new(**address, port)));
-        let mut legs: Vec<Leg> =
-            resolved.map(|address| Leg { client: index, to: to.clone(), address: Some(*address), port }).collect();
-        // A client falls back on the next address.
-        let connects = |leg: &Leg| leg.socket().and_then(|socket| results.outcome(socket)) == Some(Outcome::Connected);
-        legs.sort_by_key(|leg| !connects(leg));
-        legs.truncate(1);
-        if !legs.is_empty() {
-            flow.legs = legs;
-            record.steps.retain(|step| !matches!(step.stage, Stage::Egress | Stage::Ingress));
-            let read = record.policy;
-            policies.judge_legs(flow, record);
-            if untried.iter().any(|step| matches!(step.stage, Stage::Egress | Stage::Ingress)) {
-                record.policy = read;
-            }
-        }
-    }
-    let refuses = |leg: &&Leg| {
-        flow.transport == Transport::Tcp
-            && leg.socket().and_then(|socket| results.outcome(socket)) == Some(Outcome::Refused)
+    let mut record = std::mem::take(&mut context.record);
+    let flow = &context.flow;
+    let tried = Tried::new(flow, origins, legs.iter().flat_map(|(_, left_out)| left_out).copied());
+    let paths = origins.iter().zip(&legs).flat_map(|(origin, (legs, _))| path::of(flow, origin, legs, &mut record));
+    let mut case = Case {
+        flow,
+        policies,
+        origins,
+        tried,
+        paths: paths.collect(),
+        idle: context.args.request.effort().idle,
+        backends: backend::Answers::default(),
+        node_labels: spread::NodeLabels::default(),
+        trusted: None,
     };
-    let forwards = flow
-        .legs
-        .iter()
-        .filter(refuses)
-        .filter_map(|leg| Some((leg.socket()?, leg.to.pod.as_ref()?, context.source.api()?)))
-        .take(MOST_FORWARDS);
-    let forwards = forwards.map(async |(socket, pod, api)| (socket, forward::accepts(api, pod, socket.port()).await));
-    let forwards = futures_util::future::join_all(forwards).await;
-    compare::Probed { flow, client: &client, policies, results, forwards: &forwards }.outrank(record);
-    record.steps.extend(untried);
+    case.settle(&mut record);
+    case.backends = backend::ask(&case, &record, context.source.api(), beside).await;
+    case.node_labels = spread::read_nodes(&case, context.source).await;
+    if let Some(path) = case.paths.iter().find(|path| path.is_untrusted()) {
+        case.trusted = Some(trust::of(context, path.from).await);
+    }
+    case.conclude(&mut record);
+    if context.args.request.insecure && flow.url.as_ref().is_some_and(|url| url.tls) {
+        record.note("the certificate was not checked");
+    }
+    context.record = record;
+}
+
+impl Case<'_> {
+    fn conclude(&self, record: &mut Record) {
+        record.measurements = self.paths.iter().map(|path| words::measurement(self.flow, path)).collect();
+        let cut_off = self.cut_off_clients(record);
+        self.name(record, &cut_off);
+        self.connections(record, &cut_off);
+    }
+}
+
+/// An outside name's addresses are known only now, and an ipBlock can be judged by them.
+fn place_outside_name(flow: &mut Flow, record: &mut Record, policies: &Policies, origins: &[Origin]) {
+    // A client falls back on the next address.
+    let best = |origin: &Origin| -> Option<IpAddr> {
+        let client = &flow.clients[origin.client];
+        let usable = origin.results.connections.iter().filter(|connection| {
+            client.is_outside() || client.address_towards(Some(connection.address.ip())).is_some()
+        });
+        Some(usable.min_by_key(|connection| connection.opened == 0)?.address.ip())
+    };
+    let found: Vec<_> = origins.iter().filter_map(|origin| Some((origin.client, best(origin)?))).collect();
+    let mut is_changed = false;
+    for leg in flow.legs.iter_mut().filter(|leg| leg.address.is_none() && leg.to.is_outside()) {
+        let own = found.iter().find(|(client, _)| *client == leg.client);
+        leg.address = own.or(found.first()).map(|(_, address)| *address);
+        is_changed |= leg.address.is_some();
+    }
+    if is_changed {
+        record.steps.retain(|step| !matches!(step.stage, Stage::Egress | Stage::Ingress));
+        policies.judge_legs(flow, record);
+    }
 }
