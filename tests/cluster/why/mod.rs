@@ -7,6 +7,7 @@ mod rights;
 mod services;
 mod targets;
 mod tenants;
+mod tickets;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -28,6 +29,16 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::a-lost-route-to-the-pod-blocks", &shape::STANDARD, probes::lost_route).slow(),
         Test::new("why::probes-try-the-troubled-client", &shape::STANDARD, probes::troubled_client).slow(),
         Test::new("why::dns-faults-count-only-for-names", &PAIR, probes::dns_down).slow(),
+        Test::new("why::ticket-bad-servers", &PAIR, tickets::bad_servers).slow(),
+        Test::new("why::ticket-certificates", &PAIR, tickets::certificates).slow(),
+        Test::new("why::ticket-lost-syns", &PAIR, tickets::lost_syns).slow(),
+        Test::new("why::ticket-full-accept-queue", &PAIR, tickets::full_accept_queue).slow(),
+        Test::new("why::ticket-slow-lookups", &PAIR, tickets::slow_lookups).slow(),
+        Test::new("why::ticket-black-hole", &PAIR, tickets::black_hole).slow(),
+        Test::new("why::ticket-one-node-not-allowed", &PAIR, tickets::one_node_not_allowed).slow(),
+        Test::new("why::ticket-detached-link", &PAIR, tickets::detached_link).slow(),
+        Test::new("why::ticket-forgotten-while-idle", &PAIR, tickets::forgotten_while_idle).slow(),
+        Test::new("why::a-sound-path-gets-no-cause", &PAIR, tickets::sound_path).slow(),
         Test::new("why::placed-on-every-node", &shape::STANDARD, placement::every_node).slow(),
         Test::new("why::placed-in-one-container", &shape::STANDARD, placement::reuse).slow(),
         Test::new("why::placed-here", &shape::STANDARD, placement::here).slow(),

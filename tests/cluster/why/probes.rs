@@ -6,7 +6,7 @@ use super::{agrees, answers, connects, field, in_shop};
 use crate::harness::{Lab, PATIENCE, eventually};
 
 /// The lab's CNI enforces no policy, so rules such as these stand in for one, or for a stray firewall.
-fn with_rule(lab: &Lab, node: &str, hook: &str, rule: &str, test: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn with_rule(lab: &Lab, node: &str, hook: &str, rule: &str, test: impl FnOnce() -> Result<()>) -> Result<()> {
     let _remove = lab.undo(|lab| lab.sh(node, "nft delete table inet why"));
     lab.sh(node, &format!("nft 'add table inet why; add chain inet why c {{ type filter hook {hook} priority -150; }}; add rule inet why c {rule}'"))?;
     test()

@@ -8,23 +8,24 @@ use futures_util::future::join_all;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::attempt::{Dialler, Try};
 use super::clock::micros;
+use super::schedule::Schedule;
 use crate::why::probe::wire::{Fault, Held, Phase, Url};
 
 /// A forgotten connection through a Service still works whenever it is sent to the same backend again.
-const HELD: u32 = 3;
+const HELD: u32 = 8;
 const GAP: Duration = Duration::from_millis(200);
 const SECOND: Duration = Duration::from_secs(1);
 /// Three keep-alives a second apart have gone unanswered by then.
 const KEEPALIVE_PATIENCE: Duration = Duration::from_secs(6);
 
 /// Leaves out a connection that could not be opened.
-pub async fn hold(dialler: &Dialler<'_>, address: SocketAddr, span: Duration) -> Vec<Held> {
+pub async fn hold(dialler: &Dialler<'_>, address: SocketAddr, span: Duration, schedule: Schedule) -> Vec<Held> {
     let one = async |turn| {
-        sleep(GAP * turn).await;
+        sleep_until(schedule.due(turn)).await;
         match &dialler.order.url {
             Some(url) => between_requests(dialler, address, url, span).await,
             None => bare(dialler.connect(address, None, &mut Try::default()).await.ok()?, span).await,

@@ -118,10 +118,11 @@ impl Run<'_> {
         if let Some(span) = order.effort.idle.filter(|_| order.transport == Transport::Tcp) {
             self.progress.set(Progress { is_idling: true, ..self.progress.get() });
             let sound = connections.iter_mut().take(full).filter(|connection| connection.failed() == 0);
-            let hold = async |connection: &mut Connection| {
-                connection.held = idle::hold(&self.dialler, connection.address, span).await;
+            let schedule = Schedule::new(order.effort, full);
+            let hold = async |(turn, connection): (usize, &mut Connection)| {
+                connection.held = idle::hold(&self.dialler, connection.address, span, schedule.in_turn(turn)).await;
             };
-            join_all(sound.map(hold)).await;
+            join_all(sound.enumerate().map(hold)).await;
         }
         Results { lookups, connections, counters, queue: None, silence }
     }

@@ -57,6 +57,11 @@ impl Schedule {
         Self { start: self.start + SHARED_GAP * turn as u32, ..self }
     }
 
+    /// When the try with this number is due, if none waits for another.
+    pub fn due(&self, number: u32) -> Instant {
+        self.start + self.gap * number
+    }
+
     /// Waits for the next try, if there is to be one. `last` is when the one before began.
     pub async fn next(&self, last: &mut Option<Instant>, tries: usize, failed: usize) -> bool {
         let due = last.map_or(self.start, |last| last + self.gap).max(Instant::now());
