@@ -28,7 +28,7 @@ fn kind(family: Family) -> &'static str {
 
 /// Which of the two queries held this name up, and how.
 fn delay(query: &Query) -> Option<String> {
-    let (kinds, servers): (Vec<_>, Vec<_>) = query.missed.iter().map(|(family, server)| (kind(*family), server)).unzip();
+    let (kinds, servers): (Vec<&str>, Vec<&std::net::IpAddr>) = query.missed.iter().map(|(family, server)| (kind(*family), server)).unzip();
     Some(match &query.last {
         _ if !kinds.is_empty() => format!("the {} query for {} got no reply in time from {}", list(kinds), query.name, list(servers)),
         Some((family, Some(code))) => format!("the {} query for {} ended in {code}", kind(*family), query.name),
