@@ -68,7 +68,10 @@ fn a_url_gets_one_get_a_try_and_no_secret_is_shown() {
     let url = format!("http://me:password@localhost:{port}/health?token=hush --count 3");
     let text = says(&url, "reachable", &["HTTP 200: 0 of 3 failed", "connect ", "reply "]);
     assert!(["password", "hush", "hidden"].iter().all(|secret| !text.contains(secret)), "{text}");
-    let head = format!("GET /health?token=hush HTTP/1.1\nhost: localhost:{port}\nuser-agent: nodenet/{}", env!("CARGO_PKG_VERSION"));
+    let head = format!(
+        "GET /health?token=hush HTTP/1.1\nhost: localhost:{port}\nuser-agent: nodenet/{}",
+        env!("CARGO_PKG_VERSION")
+    );
     assert_eq!(Vec::from_iter((0..3).map(|_| told.recv_timeout(Duration::from_secs(10)).unwrap())), [head.as_str(); 3]);
     assert!(told.try_recv().is_err());
 }
@@ -157,7 +160,11 @@ fn an_idle_connection_that_is_reset_only_on_use_fails() {
 }
 
 /// Gives a URL, and a file with the server's self-signed certificate.
-fn tls_server(name: &str, change: impl FnOnce(&mut CertificateParams), wants_client: bool) -> (String, tempfile::NamedTempFile) {
+fn tls_server(
+    name: &str,
+    change: impl FnOnce(&mut CertificateParams),
+    wants_client: bool,
+) -> (String, tempfile::NamedTempFile) {
     let (mut params, key) = (CertificateParams::new([name.to_owned()]).unwrap(), KeyPair::generate().unwrap());
     change(&mut params);
     let (certificate, provider) = (params.self_signed(&key).unwrap(), nodenet_io::tls::provider());
@@ -182,11 +189,16 @@ fn tls_server(name: &str, change: impl FnOnce(&mut CertificateParams), wants_cli
 
 #[test]
 fn a_certificates_flaw_is_told_in_plain_words() {
-    let trusting = |(url, file): &(String, tempfile::NamedTempFile)| format!("{url} --cacert {}", file.path().display());
+    let trusting =
+        |(url, file): &(String, tempfile::NamedTempFile)| format!("{url} --cacert {}", file.path().display());
     let private = tls_server("localhost", |params| params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained), false);
     let misnamed = tls_server("other", |_| {}, false);
     says(&trusting(&private), "reachable", &["TLS "]);
-    says(&format!("{} --cacert {}", private.0, misnamed.1.path().display()), "failing: tls-invalid", &["unknown issuer"]);
+    says(
+        &format!("{} --cacert {}", private.0, misnamed.1.path().display()),
+        "failing: tls-invalid",
+        &["unknown issuer"],
+    );
     says(&trusting(&misnamed), "failing: tls-invalid", &["is for other, not for localhost"]);
     says(&format!("{} --insecure", misnamed.0), "reachable", &["was not checked"]);
     let expired = tls_server("localhost", |params| params.not_after = rcgen::date_time_ymd(2020, 1, 2), false);
@@ -205,6 +217,9 @@ fn a_bad_flag_is_named() {
         ("--cacert absent.pem", "cannot read it"),
     ] {
         let output = command(&format!("localhost:1 {flag}")).output().unwrap();
-        assert!(output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+        assert!(
+            output.status.code() == Some(2) && String::from_utf8_lossy(&output.stderr).contains(cause),
+            "{output:?}"
+        );
     }
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use http::StatusCode;
 use nodenet_core::model::{Failure, Reason};
+use nodenet_io::tls;
 
 use super::http::{Connection, status_failure};
 use super::{Outcome, Trust, connect, failure};
-use nodenet_io::tls;
 
 /// With etcd frozen, `/readyz` takes 4 s to say so.
 const READYZ_TIMEOUT: Duration = Duration::from_secs(6);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nodenet_core::model::{Failure, Reason};
+use nodenet_io::tls;
 use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
 use rustls::{CertificateError, ClientConfig, RootCertStore};

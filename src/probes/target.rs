@@ -6,11 +6,11 @@ use std::time::Duration;
 use nodenet_core::model::{Failure, Reason, TargetHost};
 use nodenet_core::request::TargetRequest;
 use nodenet_io::http::Stream;
+use nodenet_io::tls;
 use rustls::pki_types::ServerName;
 
 use super::http::{Connection, status_failure};
 use super::{Outcome, Trust, connect, failure, lookup};
-use nodenet_io::tls;
 
 /// A target may be far away, so each phase gets this many timeouts.
 const PATIENCE: u32 = 3;

@@ -27,7 +27,10 @@ pub async fn look_up(name: &str) -> Lookup {
         Ok(stub) => stub.look_up(name).await,
         Err(cause) => {
             let answer = format!("resolv.conf: {cause}");
-            Lookup { queries: vec![Query { name: name.into(), answer, unanswered: true, ..Query::default() }], resolved }
+            Lookup {
+                queries: vec![Query { name: name.into(), answer, unanswered: true, ..Query::default() }],
+                resolved,
+            }
         }
     }
 }
@@ -63,7 +66,8 @@ impl Stub {
         let (conf, text) = (resolv_conf::parse(bytes)?, String::from_utf8_lossy(bytes));
         let options = text.lines().filter_map(|line| line.strip_prefix("options")).flat_map(str::split_whitespace);
         let options: Vec<&str> = options.collect();
-        let number = |name: &str| options.iter().rev().find_map(|option| option.strip_prefix(name)?.parse::<u16>().ok());
+        let number =
+            |name: &str| options.iter().rev().find_map(|option| option.strip_prefix(name)?.parse::<u16>().ok());
         Ok(Self {
             servers: conf.nameservers.iter().map(|server| SocketAddr::new(*server, port)).collect(),
             search: conf.search.iter().map(ToString::to_string).collect(),
@@ -146,7 +150,12 @@ impl Stub {
     }
 
     /// With the index of the query that it answers.
-    async fn next_reply(&self, socket: &UdpSocket, server: SocketAddr, sent: &[(Family, Message)]) -> Option<(usize, Reply)> {
+    async fn next_reply(
+        &self,
+        socket: &UdpSocket,
+        server: SocketAddr,
+        sent: &[(Family, Message)],
+    ) -> Option<(usize, Reply)> {
         let mut buffer = [0; 4096];
         // The caller's deadline is the one that counts.
         let over_tcp = async |index: usize| dns::over_tcp(server, &sent[index].1, self.timeout * 2).await.ok();
@@ -155,7 +164,8 @@ impl Stub {
                 break (0, over_tcp(0).await?);
             }
             let length = socket.recv(&mut buffer).await.ok()?;
-            let answers = |(index, (_, query)): (usize, &(_, _))| Some((index, dns::reply_to(query, &buffer[..length]).ok()?));
+            let answers =
+                |(index, (_, query)): (usize, &(_, _))| Some((index, dns::reply_to(query, &buffer[..length]).ok()?));
             match sent.iter().enumerate().find_map(answers) {
                 Some((index, reply)) if reply.metadata.truncation => break (index, over_tcp(index).await?),
                 Some(found) => break found,
@@ -210,14 +220,19 @@ mod tests {
 
     fn answers(lookup: &Lookup) -> Vec<String> {
         let missed = |query: &Query| list(query.missed.iter().map(|(family, _)| dns::record_type(*family)));
-        lookup.queries.iter().map(|query| format!("{}: {}, missed {}", query.name, query.answer, missed(query))).collect()
+        lookup
+            .queries
+            .iter()
+            .map(|query| format!("{}: {}, missed {}", query.name, query.answer, missed(query)))
+            .collect()
     }
 
     #[tokio::test]
     async fn a_lost_query_costs_the_resolvers_timeout_and_is_named() {
         for options in ["", "single-request"] {
             let mut is_first = true;
-            let lookup = look_up_with(options, |_, kind| kind == RecordType::AAAA && std::mem::take(&mut is_first)).await;
+            let lookup =
+                look_up_with(options, |_, kind| kind == RecordType::AAAA && std::mem::take(&mut is_first)).await;
             assert_eq!(answers(&lookup), ["api.one: NXDOMAIN, missed AAAA", "api.two: 192.0.2.7, missed none"]);
             assert!(lookup.queries[0].micros >= 1_000_000);
         }

@@ -37,7 +37,8 @@ fn probe(lab: &Lab, question: &str, wanted: &str, phrases: &[&str]) -> Result<()
 
 /// How long the pod's own client takes for the slowest of these requests, in whole seconds.
 fn worst_of(lab: &Lab, count: u32, url: &str) -> Result<u64> {
-    let times = inside(lab, "web", &format!("for i in $(seq {count}); do time -p wget -qO /dev/null {url}; done 2>&1; true"))?;
+    let times =
+        inside(lab, "web", &format!("for i in $(seq {count}); do time -p wget -qO /dev/null {url}; done 2>&1; true"))?;
     let seconds = times.lines().filter_map(|line| line.strip_prefix("real ")?.split('.').next()?.parse().ok());
     seconds.max().with_context(|| format!("no time in {times}"))
 }
@@ -73,18 +74,28 @@ pub fn certificates(lab: &Lab) -> Result<()> {
 pub fn lost_syns(lab: &Lab) -> Result<()> {
     with_api(lab, || {
         let backend = field(lab, "pod/api-1", ".status.podIP")?;
-        with_rule(lab, "w1", "forward", &format!("ip daddr {backend} tcp flags == syn numgen inc mod 10 == 0 drop"), || {
-            ensure!(worst_of(lab, 10, &format!("http://{backend}:8080/"))? >= 1);
-            let phrases = ["to 1 of 2 backends (api-1 on w1)", "RetransSegs", "has never overflowed"];
-            probe(lab, "web http://api/ --count 30", "blocked connection-lossy", &phrases)
-        })
+        with_rule(
+            lab,
+            "w1",
+            "forward",
+            &format!("ip daddr {backend} tcp flags == syn numgen inc mod 10 == 0 drop"),
+            || {
+                ensure!(worst_of(lab, 10, &format!("http://{backend}:8080/"))? >= 1);
+                let phrases = ["to 1 of 2 backends (api-1 on w1)", "RetransSegs", "has never overflowed"];
+                probe(lab, "web http://api/ --count 30", "blocked connection-lossy", &phrases)
+            },
+        )
     })
 }
 
 pub fn full_accept_queue(lab: &Lab) -> Result<()> {
     with_api(lab, || {
         let url = format!("http://{}:8085/", field(lab, "pod/api-1", ".status.podIP")?);
-        inside(lab, "api-1", "kill -STOP $(cat /www/pid); for i in $(seq 12); do timeout 1 nc 127.0.0.1 8085 -e true; done; true")?;
+        inside(
+            lab,
+            "api-1",
+            "kill -STOP $(cat /www/pid); for i in $(seq 12); do timeout 1 nc 127.0.0.1 8085 -e true; done; true",
+        )?;
         fetches(lab, "web", &url, "gave up")?;
         probe(lab, "web api:85", "blocked accept-queue-full", &["api-1 does not accept", "ListenOverflows"])
     })
@@ -107,32 +118,47 @@ pub fn slow_lookups(lab: &Lab) -> Result<()> {
 
 pub fn black_hole(lab: &Lab) -> Result<()> {
     with_api(lab, || {
-        serving(lab, "switch", OUTSIDE, || "x".repeat(20_000) + "end", || {
-            let (url, client) = (format!("http://{OUTSIDE}/"), field(lab, "pod/web", ".status.podIP")?);
-            fetches(lab, "web", &url, "end")?;
-            let _mend = lab.undo(|lab| lab.sh("cp", &format!("ip route del {client}")));
-            with_rule(lab, "cp", "output", "icmp type destination-unreachable icmp code frag-needed drop", || {
-                lab.sh("cp", &format!("ip route add {client} dev cni0 mtu lock 1380"))?;
-                fetches(lab, "web", &url, "gave up")?;
-                probe(lab, &format!("web {url}"), "blocked large-packets-lost", &["kept to 1360 bytes"])
-            })
-        })
+        serving(
+            lab,
+            "switch",
+            OUTSIDE,
+            || "x".repeat(20_000) + "end",
+            || {
+                let (url, client) = (format!("http://{OUTSIDE}/"), field(lab, "pod/web", ".status.podIP")?);
+                fetches(lab, "web", &url, "end")?;
+                let _mend = lab.undo(|lab| lab.sh("cp", &format!("ip route del {client}")));
+                with_rule(lab, "cp", "output", "icmp type destination-unreachable icmp code frag-needed drop", || {
+                    lab.sh("cp", &format!("ip route add {client} dev cni0 mtu lock 1380"))?;
+                    fetches(lab, "web", &url, "gave up")?;
+                    probe(lab, &format!("web {url}"), "blocked large-packets-lost", &["kept to 1360 bytes"])
+                })
+            },
+        )
     })
 }
 
 pub fn one_node_not_allowed(lab: &Lab) -> Result<()> {
     with_api(lab, || {
-        serving(lab, "switch", OUTSIDE, || "fine".into(), || {
-            with_rule(lab, "w1", "forward", "tcp dport 8091 drop", || {
-                let on = |node| field(lab, "pods", &format!(".items[?(@.spec.nodeName==\"{node}\")].metadata.name"));
-                let worker = |node| Ok::<_, anyhow::Error>(on(node)?.rsplit(' ').next().unwrap_or_default().to_owned());
-                let (url, failing, working) = (format!("http://{OUTSIDE}/"), worker("w1")?, worker("cp")?);
-                fetches(lab, &failing, &url, "gave up")?;
-                fetches(lab, &working, &url, "fine")?;
-                let phrases = [&format!("from {failing} on w1: "), &format!("not seen from {working}"), "has the node w1"];
-                probe(lab, &format!("ds/worker {url}"), "blocked connection-fails", &phrases)
-            })
-        })
+        serving(
+            lab,
+            "switch",
+            OUTSIDE,
+            || "fine".into(),
+            || {
+                with_rule(lab, "w1", "forward", "tcp dport 8091 drop", || {
+                    let on =
+                        |node| field(lab, "pods", &format!(".items[?(@.spec.nodeName==\"{node}\")].metadata.name"));
+                    let worker =
+                        |node| Ok::<_, anyhow::Error>(on(node)?.rsplit(' ').next().unwrap_or_default().to_owned());
+                    let (url, failing, working) = (format!("http://{OUTSIDE}/"), worker("w1")?, worker("cp")?);
+                    fetches(lab, &failing, &url, "gave up")?;
+                    fetches(lab, &working, &url, "fine")?;
+                    let phrases =
+                        [&format!("from {failing} on w1: "), &format!("not seen from {working}"), "has the node w1"];
+                    probe(lab, &format!("ds/worker {url}"), "blocked connection-fails", &phrases)
+                })
+            },
+        )
     })
 }
 
@@ -166,7 +192,8 @@ pub fn forgotten_while_idle(lab: &Lab) -> Result<()> {
 
 pub fn sound_path(lab: &Lab) -> Result<()> {
     with_api(lab, || {
-        let questions = ["web http://api/", "web api:80", "ds/worker http://api/", "web https://kubernetes.default/livez"];
+        let questions =
+            ["web http://api/", "web api:80", "ds/worker http://api/", "web https://kubernetes.default/livez"];
         questions.iter().cycle().take(50).try_for_each(|question| probe(lab, question, "reachable", &[]))
     })
 }

@@ -4,7 +4,6 @@ use std::net::IpAddr;
 
 use nodenet_core::analysis::policy::{PortRef, Transport};
 use nodenet_k8s::kind::{Kind, POD, SERVICE};
-
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::phrases::did_you_mean;
@@ -220,7 +219,8 @@ mod tests {
 
     #[test]
     fn only_an_http_url_is_requested_and_without_its_credentials() {
-        let request = |text| to(text).unwrap().url().map(|url| format!("{} {} {} {}", url.tls, url.host, url.port, url.path));
+        let request =
+            |text| to(text).unwrap().url().map(|url| format!("{} {} {} {}", url.tls, url.host, url.port, url.path));
         assert_eq!(request("https://me:secret@pay/a b/é?c=%20#d").unwrap(), "true pay 443 /a%20b/%C3%A9?c=%20");
         assert_eq!(request("http://[::1]:81?a").unwrap(), "false ::1 81 /?a");
         assert_eq!((request("postgres://db/orders"), request("db:80")), (None, None));

@@ -25,7 +25,8 @@ const VARIABLES: [&str; 7] = [
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
 /// In a mount's path or a volume's name, these suggest authorities that the program loads itself.
-const TELLING_WORDS: [&str; 9] = ["ca", "cacerts", "cert", "certs", "certificates", "ssl", "tls", "trust", "truststore"];
+const TELLING_WORDS: [&str; 9] =
+    ["ca", "cacerts", "cert", "certs", "certificates", "ssl", "tls", "trust", "truststore"];
 const CLUSTER_CA: &str = "kube-root-ca.crt";
 
 pub struct Trusted {
@@ -58,7 +59,9 @@ pub async fn of(context: &Context<'_>, client: &FlowEnd) -> Trusted {
     let sure = |trust, who: &str| Trusted { trust, who: who.into(), doubt: None };
     let pod = match (&context.args.request, &client.pod) {
         (args, _) if args.insecure => return sure(Trust::Anything, "anybody"),
-        (super::order::Args { cacert: Some(pem), .. }, _) => return sure(Trust::Only(pem.clone()), "those of --cacert"),
+        (super::order::Args { cacert: Some(pem), .. }, _) => {
+            return sure(Trust::Only(pem.clone()), "those of --cacert");
+        }
         (_, None) => return sure(Trust::System, "those that this machine trusts"),
         (_, Some(pod)) => pod,
     };
@@ -105,10 +108,13 @@ fn in_spec(spec: &core::PodSpec) -> (Vec<String>, Option<String>) {
             let volume = spec.volumes.iter().flatten().find(|volume| volume.name == mount.name);
             let own = volume.map(config_maps).unwrap_or_default();
             let is_looked_at = places.iter().any(|place| overlap(place, &mount.mount_path));
-            let mut words = [&mount.name, &mount.mount_path].into_iter().flat_map(|text| text.split(['/', '-', '_', '.']));
+            let mut words =
+                [&mount.name, &mount.mount_path].into_iter().flat_map(|text| text.split(['/', '-', '_', '.']));
             if is_looked_at && !own.is_empty() {
                 maps.extend(own);
-            } else if is_looked_at || (words.any(|word| TELLING_WORDS.contains(&word)) && !mount.name.starts_with("kube-api-access")) {
+            } else if is_looked_at
+                || (words.any(|word| TELLING_WORDS.contains(&word)) && !mount.name.starts_with("kube-api-access"))
+            {
                 doubt = Some(format!("it mounts {} at {}", mount.name, mount.mount_path));
             }
         }
@@ -156,6 +162,9 @@ mod tests {
     #[test]
     fn a_key_beside_the_certificates_is_left_behind() {
         let block = |kind| format!("-----BEGIN {kind}-----\nAAAA\n-----END {kind}-----\n");
-        assert_eq!(certificates(&["PRIVATE KEY", "CERTIFICATE", "PRIVATE KEY"].map(block).concat()), block("CERTIFICATE"));
+        assert_eq!(
+            certificates(&["PRIVATE KEY", "CERTIFICATE", "PRIVATE KEY"].map(block).concat()),
+            block("CERTIFICATE")
+        );
     }
 }

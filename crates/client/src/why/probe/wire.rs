@@ -190,7 +190,10 @@ pub enum Fault {
     Hung(Phase),
     Status(u16),
     /// What is wrong with it, in words, other than its issuer.
-    Certificate { flaws: Vec<String>, is_untrusted: bool },
+    Certificate {
+        flaws: Vec<String>,
+        is_untrusted: bool,
+    },
     /// The server ended the handshake, or speaks no TLS.
     Handshake(String),
     /// The probe cannot go on where the real client may. The words say why.

@@ -63,7 +63,8 @@ pub async fn ask(
         let order = Order { glances: [socket].into(), listener: Some(socket.port()), in_pod, ..Order::default() };
         (socket, Box::pin(beside(pod, &order)).await)
     };
-    let (forwards, visits) = tokio::join!(join_all(refusing.into_iter().map(forward)), join_all(stalling.into_iter().map(visit)));
+    let (forwards, visits) =
+        tokio::join!(join_all(refusing.into_iter().map(forward)), join_all(stalling.into_iter().map(visit)));
     Answers { forwards: forwards.into_iter().collect(), visits: visits.into_iter().collect() }
 }
 
@@ -72,7 +73,9 @@ impl Case<'_> {
     pub fn in_backend(&self, record: &Record, path: &Path) -> Option<Step> {
         match self.backends.visits.get(&path.connection.address) {
             _ if path.connection.is_refused() => self.listener(record, path),
-            Some(Ok(results)) => full_queue(path, results).or_else(|| self.broken_link(Stage::Backend, path.to()?, results)),
+            Some(Ok(results)) => {
+                full_queue(path, results).or_else(|| self.broken_link(Stage::Backend, path.to()?, results))
+            }
             _ => None,
         }
     }
@@ -116,7 +119,8 @@ impl Case<'_> {
             let step = Stage::Backend.failed(FlowCause::ListensOnOneFamily, summary);
             return Some(step.next("Make the process listen on [::], which takes both families."));
         }
-        let admits_another = self.paths.iter().any(|other| other.connection.address == socket && other.connection.opened > 0);
+        let admits_another =
+            self.paths.iter().any(|other| other.connection.address == socket && other.connection.opened > 0);
         match self.backends.forwards.get(&socket) {
             Some(Ok(false)) => Some(nothing("its address and a port-forward are both refused")),
             _ if others_may_refuse || admits_another => None,
@@ -138,7 +142,9 @@ impl Case<'_> {
                 FlowCause::ConnectionFails,
                 format!("{name} refuses, and may listen on loopback or not at all: {why}"),
             )),
-            None if self.flow.transport == Transport::Udp => Some(nothing("its address refuses; it may listen on loopback")),
+            None if self.flow.transport == Transport::Udp => {
+                Some(nothing("its address refuses; it may listen on loopback"))
+            }
             None => None,
         }
     }
@@ -146,7 +152,8 @@ impl Case<'_> {
 
 fn full_queue(path: &Path, results: &Results) -> Option<Step> {
     let (queue, pod) = (results.queue?, path.to()?.pod.as_ref()?);
-    let (now, ever) = results.counters.map_or((0, 0), |counters| (counters.listen_overflows, counters.listen_overflows_ever));
+    let (now, ever) =
+        results.counters.map_or((0, 0), |counters| (counters.listen_overflows, counters.listen_overflows_ever));
     // The kernel lets in one more than the limit. The counter is of all the pod's ports, so it alone is not enough.
     if queue.waiting <= queue.limit && (now == 0 || queue.waiting * 2 <= queue.limit) {
         return None;
@@ -156,7 +163,9 @@ fn full_queue(path: &Path, results: &Results) -> Option<Step> {
         "{name} does not accept connections as fast as they come: {} wait on port {port}, whose queue is for {}",
         queue.waiting, queue.limit
     );
-    let counted = format!("its kernel turned away {now} while it was watched, and {ever} since the pod started (ListenOverflows)");
+    let counted = format!(
+        "its kernel turned away {now} while it was watched, and {ever} since the pod started (ListenOverflows)"
+    );
     Some(
         Stage::Backend
             .failed(FlowCause::AcceptQueueFull, summary)

@@ -28,7 +28,9 @@ impl Case<'_> {
             Trouble::Dead | Trouble::Flaky | Trouble::Lossy if self.is_not_forwarded(trouble, hit) => {
                 format!("the backends answer, but the Service's address {fault}{share}")
             }
-            Trouble::Dead if self.paths.iter().filter(|path| path.shares_origin_with(first)).all(|path| path.has(trouble)) => {
+            Trouble::Dead
+                if self.paths.iter().filter(|path| path.shares_origin_with(first)).all(|path| path.has(trouble)) =>
+            {
                 format!("the connection {fault}")
             }
             Trouble::NoLocalPort => format!("no local port is free for a connection to {to}{share}"),
@@ -41,14 +43,26 @@ impl Case<'_> {
                 format!("a round trip to {to} takes {}, and nothing is lost", time(slowest(hit).connection.round_trip))
             }
             Trouble::Slow => {
-                format!("{count} of {tries} tries to {to} stall, for up to {}, and nothing is lost", time(slowest(hit).connection.worst.total))
+                format!(
+                    "{count} of {tries} tries to {to} stall, for up to {}, and nothing is lost",
+                    time(slowest(hit).connection.worst.total)
+                )
             }
-            Trouble::IdleReset => format!("after {idle} idle, {count} of {tries} connections to {to} are reset when they are used"),
-            Trouble::IdleDropped => format!("after {idle} idle, {count} of {tries} connections to {to} get no answer any more"),
-            Trouble::Undecided => match (commonest(trouble, hit), first.from.pod.as_ref().and_then(|pod| pod.sidecar())) {
-                (Some(Fault::Undecided(why)), _) => why.clone(),
-                (_, sidecar) => format!("{} accepts every connection itself, so these prove nothing", sidecar.unwrap_or("a sidecar")),
-            },
+            Trouble::IdleReset => {
+                format!("after {idle} idle, {count} of {tries} connections to {to} are reset when they are used")
+            }
+            Trouble::IdleDropped => {
+                format!("after {idle} idle, {count} of {tries} connections to {to} get no answer any more")
+            }
+            Trouble::Undecided => {
+                match (commonest(trouble, hit), first.from.pod.as_ref().and_then(|pod| pod.sidecar())) {
+                    (Some(Fault::Undecided(why)), _) => why.clone(),
+                    (_, sidecar) => format!(
+                        "{} accepts every connection itself, so these prove nothing",
+                        sidecar.unwrap_or("a sidecar")
+                    ),
+                }
+            }
             _ => format!("the connection to {to} {fault}{share}"),
         }
     }
@@ -129,8 +143,12 @@ impl Case<'_> {
         });
         let step = match is_only_the_issuer {
             true => step,
-            false if faults().any(|fault| matches!(fault, Fault::Handshake(_))) => step.next("Check the URL's scheme, name and port against the server's settings."),
-            false => step.next("Check which certificate the server has loaded, and renew it or call a name that it lists."),
+            false if faults().any(|fault| matches!(fault, Fault::Handshake(_))) => {
+                step.next("Check the URL's scheme, name and port against the server's settings.")
+            }
+            false => {
+                step.next("Check which certificate the server has loaded, and renew it or call a name that it lists.")
+            }
         };
         let Some(trusted) = self.trusted.as_ref() else { return step };
         let step = step

@@ -23,7 +23,8 @@ impl Case<'_> {
         record.steps.retain(|step| step.stage != Stage::Backend || !matches!(step.state, State::Ok | State::Skipped));
         let first = record.steps.len();
         for trouble in Trouble::iter() {
-            let hit: Vec<&Path> = self.paths.iter().filter(|path| path.has(trouble) && !self.is_echo(path, trouble)).collect();
+            let hit: Vec<&Path> =
+                self.paths.iter().filter(|path| path.has(trouble) && !self.is_echo(path, trouble)).collect();
             if trouble.keeps_from_opening() {
                 self.failure_to_open(record, trouble, hit, cut_off);
             } else if !hit.is_empty() {
@@ -41,10 +42,13 @@ impl Case<'_> {
 
     /// Whether a Service's address only shows what its backends do.
     fn is_echo(&self, path: &Path, trouble: Trouble) -> bool {
-        let is_alike = |other: &Trouble| *other == trouble || (other.keeps_from_opening() && trouble.keeps_from_opening());
+        let is_alike =
+            |other: &Trouble| *other == trouble || (other.keeps_from_opening() && trouble.keeps_from_opening());
         let mut backends = self.paths.iter().filter(|other| other.shares_origin_with(path) && other.leg.is_some());
         // One stall at a backend does not explain a Service's address that never opens.
-        let explains = |backend: &Path| backend.troubles.iter().any(is_alike) && (trouble != Trouble::Dead || backend.connection.failed() > 0);
+        let explains = |backend: &Path| {
+            backend.troubles.iter().any(is_alike) && (trouble != Trouble::Dead || backend.connection.failed() > 0)
+        };
         path.leg.is_none() && backends.any(explains)
     }
 
@@ -75,15 +79,22 @@ impl Case<'_> {
         if !explained.is_empty() {
             let step = self.step(trouble, &explained);
             for cause in found {
-                let is_confirmed = |step: &&mut Step| cause.is(&FlowCause::NothingListening) && step.is(&FlowCause::TargetPortWrong);
+                let is_confirmed =
+                    |step: &&mut Step| cause.is(&FlowCause::NothingListening) && step.is(&FlowCause::TargetPortWrong);
                 record.steps.iter_mut().filter(is_confirmed).for_each(|suspicion| suspicion.state = State::Failed);
                 let cause = Step { harm: step.harm, ..cause };
-                if failures(record, &[Stage::Service]).next().is_some() { record.add(cause.probed()) } else { surprise(record, cause) }
+                if failures(record, &[Stage::Service]).next().is_some() {
+                    record.add(cause.probed())
+                } else {
+                    surprise(record, cause)
+                }
             }
             record.add(step);
         }
         if !open.is_empty() {
-            let step = self.step(trouble, &open).details(open.iter().filter_map(|path| self.seen_in_backend(path)).collect::<std::collections::BTreeSet<_>>());
+            let step = self.step(trouble, &open).details(
+                open.iter().filter_map(|path| self.seen_in_backend(path)).collect::<std::collections::BTreeSet<_>>(),
+            );
             let step = self.explain(step, trouble, &open);
             if trouble == Trouble::Dead { surprise(record, step) } else { record.add(step) }
         }
@@ -93,11 +104,18 @@ impl Case<'_> {
     fn step(&self, trouble: Trouble, hit: &[&Path]) -> Step {
         let is_hit = |origin: &&Origin| hit.iter().any(|path| path.origin.client == origin.client);
         let origins: Vec<&Origin> = self.origins.iter().filter(is_hit).collect();
-        let (count, tries) = hit.iter().map(|path| path.share(trouble)).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
+        let (count, tries) =
+            hit.iter().map(|path| path.share(trouble)).fold((0, 0), |sum, one| (sum.0 + one.0, sum.1 + one.1));
         let is_everywhere = self.paths.iter().all(|path| path.has(trouble));
         let harm = match trouble {
             Trouble::Slow => Harm::Slow,
-            Trouble::Dead if is_everywhere || self.paths.iter().filter(|path| path.leg.is_none()).all(|front| front.has(trouble)) && !self.flow.fronts.is_empty() => Harm::Blocked,
+            Trouble::Dead
+                if is_everywhere
+                    || self.paths.iter().filter(|path| path.leg.is_none()).all(|front| front.has(trouble))
+                        && !self.flow.fronts.is_empty() =>
+            {
+                Harm::Blocked
+            }
             Trouble::Dead => Harm::PartlyBlocked,
             Trouble::Lossy | Trouble::IdleReset | Trouble::IdleDropped => Harm::Unreliable,
             _ if is_everywhere && count == tries => Harm::Failing,
@@ -110,9 +128,11 @@ impl Case<'_> {
 
     fn success(&self) -> Step {
         let from = self.senders(&Vec::from_iter(self.origins));
-        let stalled = self.paths.iter().filter(|path| path.connection.slow > 0).map(|path| path.connection.worst.total).max();
+        let stalled =
+            self.paths.iter().filter(|path| path.connection.slow > 0).map(|path| path.connection.worst.total).max();
         let what = if self.flow.url.is_some() { "the request is answered" } else { "the connection gets through" };
-        let is_never_held = self.idle.is_some() && !self.paths.iter().any(|path| path.connection.held.contains(&Held::Works));
+        let is_never_held =
+            self.idle.is_some() && !self.paths.iter().any(|path| path.connection.held.contains(&Held::Works));
         let step = match stalled {
             Some(worst) => Stage::Connect
                 .step(State::Warning, format!("from {from}: {what}, though a single try took {}", words::time(worst)))
@@ -121,7 +141,10 @@ impl Case<'_> {
                 Stage::Connect.unknown(format!("from {from}: {what}, but none could be held idle"))
             }
             None if is_never_held => Stage::Connect
-                .step(State::Warning, format!("from {from}: {what}; an idle one is closed openly, which a pool notices"))
+                .step(
+                    State::Warning,
+                    format!("from {from}: {what}; an idle one is closed openly, which a pool notices"),
+                )
                 .next("Keep the pool's idle timeout below the time after which the other side closes."),
             None => Stage::Connect.ok(format!("from {from}: {what}")),
         };
@@ -133,15 +156,24 @@ impl Case<'_> {
         paths.sort_by_key(|path| (path.troubles.is_empty(), path.leg.is_some()));
         let line = |path: &&Path| words::line(self.flow, path, self.origins.len() > 1);
         let more = paths.len().checked_sub(MOST_LINES).filter(|more| *more > 0);
-        paths.iter().take(MOST_LINES).map(line).chain(more.map(|more| format!("and {more} more, which -o json lists"))).collect()
+        paths
+            .iter()
+            .take(MOST_LINES)
+            .map(line)
+            .chain(more.map(|more| format!("and {more} more, which -o json lists")))
+            .collect()
     }
 
     fn notes(&self, record: &mut Record) {
-        self.paths.iter().filter_map(|path| path.connection.spared).for_each(|spared| record.note(words::sparing(spared)));
+        self.paths
+            .iter()
+            .filter_map(|path| path.connection.spared)
+            .for_each(|spared| record.note(words::sparing(spared)));
         let Some(service) = &self.flow.service else { return };
         let is_for_outsiders = |path: &&Path| {
             let address = path.connection.address.ip();
-            path.leg.is_none() && (service.balancer_ips().contains(&address) || service.spec.external_ips.contains(&address))
+            path.leg.is_none()
+                && (service.balancer_ips().contains(&address) || service.spec.external_ips.contains(&address))
         };
         if let Some(path) = self.paths.iter().filter(|path| path.origin.place != Place::Here).find(is_for_outsiders) {
             record.note(format!(

@@ -26,7 +26,15 @@ impl Case<'_> {
 
     pub fn broken_link(&self, stage: Stage, end: &FlowEnd, results: &Results) -> Option<Step> {
         let (silence, pod) = (results.silence.as_ref()?, end.on_pod_network()?);
-        let knocked = || list(silence.gateway.iter().map(|gateway| format!("its gateway {gateway}")).chain(silence.nameserver.iter().map(|server| format!("its nameserver {server}"))));
+        let knocked = || {
+            list(
+                silence
+                    .gateway
+                    .iter()
+                    .map(|gateway| format!("its gateway {gateway}"))
+                    .chain(silence.nameserver.iter().map(|server| format!("its nameserver {server}"))),
+            )
+        };
         let sign = match silence.gateway {
             // Some CNIs give a pod a default route with no next hop, so a missing gateway alone is no fault.
             Some(gateway) if silence.is_unresolved => format!("its gateway {gateway} does not even answer ARP"),
@@ -35,13 +43,17 @@ impl Case<'_> {
             _ => format!("{} stayed silent, and no other traffic came in", knocked()),
         };
         let node = end.node.as_deref().unwrap_or("its node");
-        let step = stage.failed(FlowCause::PodLinkBroken, format!("nothing reaches {} over its own link to {node}", end.name));
+        let step =
+            stage.failed(FlowCause::PodLinkBroken, format!("nothing reaches {} over its own link to {node}", end.name));
         let doubt = "a policy of the CNI's own kind that denies this pod everything would look the same";
         Some(
             step.details([sign])
                 .details((!silence.is_unresolved).then(|| doubt.into()))
                 .next(format!("Ask the same from another pod on {node}. If that works, the fault is this pod's alone."))
-                .next_command("Read the pod's Events.", kubectl(pod.namespace(), "describe", &format!("pod/{}", pod.name())))
+                .next_command(
+                    "Read the pod's Events.",
+                    kubectl(pod.namespace(), "describe", &format!("pod/{}", pod.name())),
+                )
                 .next("If so, replace the pod, which gives it a new link."),
         )
     }

@@ -28,9 +28,12 @@ fn kind(family: Family) -> &'static str {
 
 /// Which of the two queries held this name up, and how.
 fn delay(query: &Query) -> Option<String> {
-    let (kinds, servers): (Vec<&str>, Vec<&std::net::IpAddr>) = query.missed.iter().map(|(family, server)| (kind(*family), server)).unzip();
+    let (kinds, servers): (Vec<&str>, Vec<&std::net::IpAddr>) =
+        query.missed.iter().map(|(family, server)| (kind(*family), server)).unzip();
     Some(match &query.last {
-        _ if !kinds.is_empty() => format!("the {} query for {} got no reply in time from {}", list(kinds), query.name, list(servers)),
+        _ if !kinds.is_empty() => {
+            format!("the {} query for {} got no reply in time from {}", list(kinds), query.name, list(servers))
+        }
         Some((family, Some(code))) => format!("the {} query for {} ended in {code}", kind(*family), query.name),
         Some((family, None)) => format!("the {} query for {} was answered late", kind(*family), query.name),
         None => return None,
@@ -41,10 +44,20 @@ fn lines(lookups: &Lookups) -> Vec<String> {
     let queries = &lookups.example.queries;
     let line = |query: &Query| {
         let why = delay(query).filter(|_| query.micros >= STALL && !query.unanswered);
-        format!("{}: {} in {}{}", query.name, query.answer, time(query.micros), why.map_or(String::new(), |why| format!("; {why}")))
+        format!(
+            "{}: {} in {}{}",
+            query.name,
+            query.answer,
+            time(query.micros),
+            why.map_or(String::new(), |why| format!("; {why}"))
+        )
     };
     let Lookups { tries, failed, stalled, median, worst, .. } = lookups;
-    let all = format!("of {tries} lookups {failed} failed and {stalled} stalled; median {}, worst {}", time(*median), time(*worst));
+    let all = format!(
+        "of {tries} lookups {failed} failed and {stalled} stalled; median {}, worst {}",
+        time(*median),
+        time(*worst)
+    );
     queries.iter().map(line).chain((*tries > 1).then_some(all)).collect()
 }
 
@@ -75,7 +88,8 @@ impl Case<'_> {
         let Some(name) = self.flow.lookup.as_ref().map(|lookup| &lookup.name) else { return };
         let mut is_sound = true;
         for trouble in <NameTrouble as strum::IntoEnumIterator>::iter() {
-            let hit: Vec<&Origin> = self.origins.iter().filter(|origin| self.name_trouble(origin) == Some(trouble)).collect();
+            let hit: Vec<&Origin> =
+                self.origins.iter().filter(|origin| self.name_trouble(origin) == Some(trouble)).collect();
             let Some(worst) = hit.iter().max_by_key(|origin| origin.results.lookups.worst) else { continue };
             is_sound = false;
             let lookups = &worst.results.lookups;
@@ -88,7 +102,8 @@ impl Case<'_> {
             let from = if self.origins.len() > 1 { format!("from {}: ", self.senders(&hit)) } else { String::new() };
             let step = Stage::Name.step(State::Failed, from + &self.name_summary(name, trouble, lookups));
             let step = Step { harm, ..step.details(self.contrast(&hit)).details(lines(lookups)).probed() };
-            let is_explained = |origin: &&Origin| cut_off.contains(&origin.client) || self.explains_lookup(record, origin, trouble);
+            let is_explained =
+                |origin: &&Origin| cut_off.contains(&origin.client) || self.explains_lookup(record, origin, trouble);
             match trouble {
                 NameTrouble::Slow => record.add(advise(step, trouble, name, lookups)),
                 _ if hit.iter().all(is_explained) => record.add(step),
@@ -110,7 +125,9 @@ impl Case<'_> {
         let Lookups { tries, failed, stalled, resolved, .. } = lookups;
         match trouble {
             NameTrouble::Unanswered => format!("no nameserver answers for {name}"),
-            NameTrouble::NoAddress if failed < tries => format!("{name} does not resolve in {failed} of {tries} lookups"),
+            NameTrouble::NoAddress if failed < tries => {
+                format!("{name} does not resolve in {failed} of {tries} lookups")
+            }
             NameTrouble::NoAddress => format!("{name} does not resolve"),
             NameTrouble::Elsewhere => {
                 let ours = self.flow.service.iter().flat_map(|service| service.cluster_ips());
@@ -119,7 +136,8 @@ impl Case<'_> {
             NameTrouble::Slow => {
                 let slowest = lookups.example.queries.iter().max_by_key(|query| query.micros);
                 let why = slowest.and_then(delay).map_or(String::new(), |why| format!(": {why}"));
-                let share = if *tries > 1 { format!(" in {} of {tries} lookups", failed + stalled) } else { String::new() };
+                let share =
+                    if *tries > 1 { format!(" in {} of {tries} lookups", failed + stalled) } else { String::new() };
                 format!("{name} keeps a program waiting for up to {}{share}{why}", time(lookups.worst))
             }
         }
@@ -136,7 +154,9 @@ impl Case<'_> {
         };
         // A finding that spoils only some lookups is beyond a probe's disproof, and explains all the same.
         let partial = record.steps.iter().filter(|step| step.state == State::Failed && is_dns_finding(step));
-        failures(record, &[Stage::Name, Stage::Service, Stage::Nodes]).chain(partial).any(|step| concerns(step, origin) && explains(step))
+        failures(record, &[Stage::Name, Stage::Service, Stage::Nodes])
+            .chain(partial)
+            .any(|step| concerns(step, origin) && explains(step))
     }
 }
 
@@ -148,14 +168,16 @@ fn advise(step: Step, trouble: NameTrouble, name: &str, lookups: &Lookups) -> St
             .cause(FlowCause::DnsUnreachable)
             .next_command("Look at the DNS pods.", DNS_PODS)
             .next_command(ASK_THE_AGENTS, "nodenet cluster"),
-        NameTrouble::NoAddress => step.cause(FlowCause::NameNotResolved).next("Check the name's spelling and its DNS record."),
+        NameTrouble::NoAddress => {
+            step.cause(FlowCause::NameNotResolved).next("Check the name's spelling and its DNS record.")
+        }
         NameTrouble::Elsewhere => step
             .cause(FlowCause::NameResolvesElsewhere)
             .next("Call it by its full name, with a final dot.")
             .next("Look for a wildcard record under the search domains."),
-        NameTrouble::Slow if queries.is_empty() => {
-            step.cause(FlowCause::DnsSlow).next("Ask each of this machine's nameservers for the name, with dig or nslookup.")
-        }
+        NameTrouble::Slow if queries.is_empty() => step
+            .cause(FlowCause::DnsSlow)
+            .next("Ask each of this machine's nameservers for the name, with dig or nslookup."),
         NameTrouble::Slow => {
             let step = step.cause(FlowCause::DnsSlow).next_command(
                 "See whether cluster DNS logs timeouts or errors for that name.",
@@ -163,7 +185,8 @@ fn advise(step: Step, trouble: NameTrouble, name: &str, lookups: &Lookups) -> St
             );
             let step = step.next_command(ASK_THE_AGENTS, "nodenet cluster");
             match queries.last().filter(|last| queries.len() > 1 && last.name == name) {
-                Some(_) => step.next(format!("Call it \"{name}.\", with the final dot, which spares the search list's queries.")),
+                Some(_) => step
+                    .next(format!("Call it \"{name}.\", with the final dot, which spares the search list's queries.")),
                 None => step,
             }
         }

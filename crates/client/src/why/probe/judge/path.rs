@@ -75,7 +75,8 @@ pub fn of<'a>(flow: &'a Flow, origin: &'a Origin, legs: &[usize], record: &mut R
         }
         Path { origin, from, leg, connection, troubles }
     };
-    let mut paths: Vec<Path> = fronts_of(flow).filter_map(|front| Some(path(None, results.connection(front)?))).collect();
+    let mut paths: Vec<Path> =
+        fronts_of(flow).filter_map(|front| Some(path(None, results.connection(front)?))).collect();
     let mut backends = Vec::new();
     for (index, leg) in legs.iter().map(|index| (*index, &flow.legs[*index])) {
         let Some(first) = leg.socket().and_then(|socket| results.connection(socket)) else { continue };
@@ -87,13 +88,18 @@ pub fn of<'a>(flow: &'a Flow, origin: &'a Origin, legs: &[usize], record: &mut R
                 backends.push(path(Some((index, &leg.to)), other));
             } else if first.opened > 0 && from.address_towards(Some(other.address.ip())).is_some() {
                 let how = words::fate(other);
-                record.note(format!("from {}, {} {how}, so a client must fall back on another address", from.name, other.address));
+                record.note(format!(
+                    "from {}, {} {how}, so a client must fall back on another address",
+                    from.name, other.address
+                ));
             }
         }
     }
     if paths.is_empty() && backends.is_empty() {
         // The objects led nowhere, and the name has an address all the same.
-        paths.extend(results.connections.iter().min_by_key(|connection| connection.opened == 0).map(|best| path(None, best)));
+        paths.extend(
+            results.connections.iter().min_by_key(|connection| connection.opened == 0).map(|best| path(None, best)),
+        );
     }
     // A policy or a mesh may admit a flow only by its Service's address, and the client dials nothing else.
     let always_fails = |path: &Path| path.connection.failed() == path.connection.tries;

@@ -19,7 +19,8 @@ impl Tried {
     pub fn new(flow: &Flow, origins: &[Origin], left_out_legs: impl Iterator<Item = usize>) -> Self {
         let clients: BTreeSet<usize> = origins.iter().map(|origin| origin.client).collect();
         let node = |client: &usize| &flow.clients[*client].node;
-        let neighbours = (0..flow.clients.len()).filter(|other| clients.iter().any(|client| node(client) == node(other)));
+        let neighbours =
+            (0..flow.clients.len()).filter(|other| clients.iter().any(|client| node(client) == node(other)));
         Self { neighbours: neighbours.collect(), clients, left_out_legs: left_out_legs.collect() }
     }
 
@@ -87,11 +88,13 @@ impl Case<'_> {
         let all = |holds: &dyn Fn(&Origin) -> bool| origins().next().is_some() && origins().all(holds);
         let resolves = self.flow.lookup.is_some() && all(&|origin| self.name_trouble(origin).is_none());
         if step.is(&FlowCause::PolicyDeniesDns) {
-            let is_answered = |origin: &Origin| origin.results.lookups.example.queries.iter().any(|query| !query.unanswered);
+            let is_answered =
+                |origin: &Origin| origin.results.lookups.example.queries.iter().any(|query| !query.unanswered);
             return (resolves || all(&is_answered)).then_some("DNS replies");
         }
         if step.stage == Stage::Name {
-            let has_address = |origin: &Origin| !origin.results.lookups.resolved.is_empty() && !self.resolves_elsewhere(origin);
+            let has_address =
+                |origin: &Origin| !origin.results.lookups.resolved.is_empty() && !self.resolves_elsewhere(origin);
             return all(&has_address).then_some("the name resolves");
         }
         if is_dns_finding(step) && resolves && self.flow.asks_dns() {
@@ -119,7 +122,8 @@ impl Case<'_> {
     }
 
     fn clears(&self, step: &Step, path: &Path) -> bool {
-        let has_sidecar = path.origin.place == Place::Pod && path.from.pod.as_ref().is_some_and(|pod| pod.sidecar().is_some());
+        let has_sidecar =
+            path.origin.place == Place::Pod && path.from.pod.as_ref().is_some_and(|pod| pod.sidecar().is_some());
         let connection = path.connection;
         match step.stage {
             _ if has_sidecar => path.troubles.is_empty() && !is_answered_by_sidecar(self.flow, path.origin),
@@ -150,6 +154,7 @@ impl Case<'_> {
 
     /// Whether a step that was read says why this path does not open.
     pub fn is_foretold(&self, record: &Record, path: &Path, stages: &[Stage]) -> bool {
-        failures(record, stages).any(|step| self.meets(step, path) || (path.leg.is_none() && concerns(step, path.origin)))
+        failures(record, stages)
+            .any(|step| self.meets(step, path) || (path.leg.is_none() && concerns(step, path.origin)))
     }
 }

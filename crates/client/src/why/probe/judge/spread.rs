@@ -25,9 +25,8 @@ pub async fn read_nodes(case: &Case<'_>, source: &Source) -> NodeLabels {
         return NodeLabels::new();
     }
     let nodes = case.origins.iter().filter_map(|origin| case.flow.clients[origin.client].node.as_ref());
-    let labels = async |name: &String| {
-        Some((name.clone(), source.get_as::<Named>(NODE, "", name).await.ok()??.metadata.labels))
-    };
+    let labels =
+        async |name: &String| Some((name.clone(), source.get_as::<Named>(NODE, "", name).await.ok()??.metadata.labels));
     join_all(nodes.map(labels)).await.into_iter().flatten().collect()
 }
 
@@ -51,7 +50,8 @@ impl Case<'_> {
         let traits = |origin: &&Origin| self.traits(&self.flow.clients[origin.client]);
         let mut shared = hit.first().map(traits).unwrap_or_default();
         shared.retain(|own| {
-            hit.iter().all(|other| traits(other).contains(own)) && spared.iter().all(|other| !traits(other).contains(own))
+            hit.iter().all(|other| traits(other).contains(own))
+                && spared.iter().all(|other| !traits(other).contains(own))
         });
         let addresses = hit.iter().flat_map(|origin| &self.flow.clients[origin.client].addresses);
         vec![
@@ -91,13 +91,19 @@ impl Case<'_> {
             Some(_) => placed(end),
             None => socket.to_string(),
         };
-        let (names, kind) = (list(struck.iter().map(name)), if self.flow.service.is_some() { "backends" } else { "addresses" });
+        let (names, kind) =
+            (list(struck.iter().map(name)), if self.flow.service.is_some() { "backends" } else { "addresses" });
         match (struck.len(), nodes.first()) {
             (0, _) => list(hit.iter().map(|path| path.connection.address)),
             (1, _) if all.len() == 1 => names,
-            (count, Some(Some(node))) if count == all.len() && nodes.len() == 1 => format!("all {count} {kind}, which are on {node}"),
+            (count, Some(Some(node))) if count == all.len() && nodes.len() == 1 => {
+                format!("all {count} {kind}, which are on {node}")
+            }
             (count, _) if count == all.len() => format!("all {count} {kind}"),
-            (count @ 2.., Some(Some(node))) if nodes.len() == 1 && all.values().filter(|end| end.node.as_deref() == Some(node)).count() == count => {
+            (count @ 2.., Some(Some(node)))
+                if nodes.len() == 1
+                    && all.values().filter(|end| end.node.as_deref() == Some(node)).count() == count =>
+            {
                 format!("the {count} {kind} on {node} and none of the {} elsewhere", all.len() - count)
             }
             (count, _) => format!("{count} of {} {kind} ({names})", all.len()),

@@ -33,7 +33,10 @@ pub fn fault(fault: &Fault) -> String {
         }
         Fault::Certificate { flaws, is_untrusted } => {
             let issuer = is_untrusted.then_some("comes from an unknown issuer");
-            format!("gets a certificate that {}", Vec::from_iter(issuer.into_iter().chain(flaws.iter().map(String::as_str))).join(", and "))
+            format!(
+                "gets a certificate that {}",
+                Vec::from_iter(issuer.into_iter().chain(flaws.iter().map(String::as_str))).join(", and ")
+            )
         }
         Fault::Handshake(why) => format!("fails: {why}"),
         Fault::Undecided(why) => format!("cannot be judged: {why}"),
@@ -70,7 +73,8 @@ pub fn line(flow: &Flow, path: &Path, names_origin: bool) -> String {
     if failed == *tries {
         return format!("{head} {}: {failed} of {tries} failed", fate(connection));
     }
-    let mut line = format!("{head} answers{}", connection.status.map_or(String::new(), |status| format!(" HTTP {status}")));
+    let mut line =
+        format!("{head} answers{}", connection.status.map_or(String::new(), |status| format!(" HTTP {status}")));
     line += &format!(": {failed} of {tries} failed");
     if failed > 0 {
         line += &format!(" (it {})", fate(connection));
@@ -94,7 +98,9 @@ pub fn line(flow: &Flow, path: &Path, names_origin: bool) -> String {
 
 pub fn sparing(spared: Spared) -> &'static str {
     match spared {
-        Spared::Greets => "few tries were made, since a server that speaks first may ban a client that keeps hanging up; --count makes more",
+        Spared::Greets => {
+            "few tries were made, since a server that speaks first may ban a client that keeps hanging up; --count makes more"
+        }
         Spared::TooManyRequests => "the tries ended when the server answered 429 Too Many Requests",
     }
 }
@@ -102,7 +108,10 @@ pub fn sparing(spared: Spared) -> &'static str {
 pub fn retransmissions(path: &Path) -> Option<String> {
     let counters = path.origin.results.counters.filter(|counters| counters.segments_resent > 0)?;
     let whose = if path.origin.place == Place::Pod { &path.from.name } else { "the probe's own pod" };
-    Some(format!("{whose} sent {} TCP segments meanwhile, and {} again (RetransSegs)", counters.segments_sent, counters.segments_resent))
+    Some(format!(
+        "{whose} sent {} TCP segments meanwhile, and {} again (RetransSegs)",
+        counters.segments_sent, counters.segments_resent
+    ))
 }
 
 pub fn measurement(flow: &Flow, path: &Path) -> Measurement {
@@ -117,7 +126,11 @@ pub fn measurement(flow: &Flow, path: &Path) -> Measurement {
         tries: connection.tries,
         failed: connection.failed(),
         stalled: connection.resent + connection.slow,
-        status: connection.faults.iter().find_map(|(fault, _)| if let Fault::Status(code) = fault { Some(*code) } else { None }).or(connection.status),
+        status: connection
+            .faults
+            .iter()
+            .find_map(|(fault, _)| if let Fault::Status(code) = fault { Some(*code) } else { None })
+            .or(connection.status),
         median_ms: millis(connection.median.total),
         worst_ms: millis(connection.worst.total),
         connect_ms: millis(connection.median.connect),

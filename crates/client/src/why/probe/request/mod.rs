@@ -50,7 +50,11 @@ struct Run<'a> {
 }
 
 /// `look_up` resolves a name as programs do in this place. Dropping the future stops all sending.
-pub async fn carry_out(order: &Order, look_up: impl AsyncFn(&str) -> Lookup, mut tell: impl FnMut(Progress)) -> Results {
+pub async fn carry_out(
+    order: &Order,
+    look_up: impl AsyncFn(&str) -> Lookup,
+    mut tell: impl FnMut(Progress),
+) -> Results {
     let (clock, started) = (Clock::new(), Instant::now());
     let run = Run { order, clock: &clock, dialler: Dialler::new(order, &clock), progress: Cell::default() };
     let longest_queue = Cell::new(None::<Queue>);
@@ -101,7 +105,8 @@ impl Run<'_> {
                 tokio::join!(dial, async { while series.go_on(self, &schedule, look_up(name)).await {} });
             (series.sum_up(), connections)
         };
-        let listed = |addresses: &std::collections::BTreeSet<_>| addresses.iter().copied().take(MOST_ADDRESSES).collect();
+        let listed =
+            |addresses: &std::collections::BTreeSet<_>| addresses.iter().copied().take(MOST_ADDRESSES).collect();
         let ((lookups, named), mut connections, glanced) =
             tokio::join!(by_name, self.try_all(listed(&order.addresses)), self.glance_at(listed(&order.glances)));
         let full = if order.addresses.is_empty() { named.len() } else { connections.len() };
@@ -142,6 +147,10 @@ impl Run<'_> {
 
     fn count(&self, is_failed: bool) {
         let before = self.progress.get();
-        self.progress.set(Progress { tries: before.tries + 1, failed: before.failed + usize::from(is_failed), ..before });
+        self.progress.set(Progress {
+            tries: before.tries + 1,
+            failed: before.failed + usize::from(is_failed),
+            ..before
+        });
     }
 }

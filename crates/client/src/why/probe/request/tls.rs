@@ -103,7 +103,13 @@ impl Authorities {
         Ok(Some(Self { verifier: verifier.map_err(|error| unusable(&error))?, given }))
     }
 
-    fn object(&self, own: &CertificateDer, chain: &[CertificateDer], name: &ServerName, now: UnixTime) -> Option<Fault> {
+    fn object(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        now: UnixTime,
+    ) -> Option<Fault> {
         let Err(error) = self.verifier.verify_server_cert(own, chain, name, &[], now) else { return None };
         let (mut flaws, mut is_untrusted) = (Vec::new(), false);
         // The verifier stops at the first flaw, and the name comes last.
@@ -121,7 +127,9 @@ impl Authorities {
         // What `openssl req -x509` makes is an authority's certificate, which most clients take for a server's too.
         let is_authority = format!("{flaw:?}").contains("CaUsedAsEndEntity");
         match flaw {
-            CertificateError::UnknownIssuer | CertificateError::BadSignature => is_untrusted = !self.given.contains(own),
+            CertificateError::UnknownIssuer | CertificateError::BadSignature => {
+                is_untrusted = !self.given.contains(own)
+            }
             _ if is_authority => is_untrusted = !self.given.contains(own),
             CertificateError::ExpiredContext { not_after, .. } => flaws.push(format!("expired at {}", date(not_after))),
             CertificateError::NotValidYetContext { not_before, .. } => {

@@ -59,7 +59,9 @@ fn gateway(routes: &str, ipv6_routes: &str) -> Option<IpAddr> {
     });
     ipv4.or_else(|| {
         ipv6_routes.lines().find_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, "00", _, _, via, .., link] if link != "lo" => Some(Ipv6Addr::from(u128::from_str_radix(via, 16).ok()?).into()),
+            [_, "00", _, _, via, .., link] if link != "lo" => {
+                Some(Ipv6Addr::from(u128::from_str_radix(via, 16).ok()?).into())
+            }
             _ => None,
         })
     })
@@ -73,8 +75,11 @@ mod tests {
 
     #[test]
     fn the_gateway_is_the_next_hop_of_a_default_route() {
-        let ipv4 = format!("Iface\tDestination\tGateway\neth0\t00000000\t{:08X}\t0003", u32::from_ne_bytes([10, 244, 11, 1]));
-        let route = |via: u128, link| format!("{0:032x} 00 {0:032x} 00 {via:032x} 00000400 00000001 00000000 00000003 {link}\n", 0);
+        let ipv4 =
+            format!("Iface\tDestination\tGateway\neth0\t00000000\t{:08X}\t0003", u32::from_ne_bytes([10, 244, 11, 1]));
+        let route = |via: u128, link| {
+            format!("{0:032x} 00 {0:032x} 00 {via:032x} 00000400 00000001 00000000 00000003 {link}\n", 0)
+        };
         let ipv6 = route(0, "lo") + &route(0xfd00 << 112 | 1, "eth0");
         assert_eq!(gateway(&ipv4, &ipv6), "10.244.11.1".parse().ok());
         assert_eq!(gateway("", &ipv6), "fd00::1".parse().ok());
