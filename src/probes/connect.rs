@@ -17,7 +17,6 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::{failure, io_failure, kernel_time, reserved, stopwatch, within};
-use nodenet_io::tls;
 
 /// After how long the kernel sends a SYN again, at the least.
 const SYN_TIMEOUT: Duration = Duration::from_secs(1);

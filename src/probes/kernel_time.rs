@@ -6,22 +6,13 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use netlink_packet_core::{NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_sock_diag::inet::nlas::Nla;
-use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, SocketId, StateFlags};
-use netlink_packet_sock_diag::{AF_INET, AF_INET6, IPPROTO_TCP, SockDiagMessage};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, SockaddrStorage, recvmsg, setsockopt, sockopt};
 use nix::sys::time::TimeSpec;
-use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
+use nodenet_io::sock_diag;
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::Instant;
-
-/// Where `tcpi_rtt` and `tcpi_total_retrans` lie in `struct tcp_info`, which each kernel only makes longer.
-const RTT: usize = 68;
-const TOTAL_RETRANS: usize = 100;
-/// `INET_DIAG_NOCOOKIE`.
-const ANY_SOCKET: [u8; 8] = [0xff; 8];
 
 /// Has the kernel stamp what this socket receives. Where it will not, arrivals are timed as they are read.
 pub fn stamp_arrivals(socket: &impl AsFd) {
@@ -96,37 +87,6 @@ pub struct Handshake {
 
 /// What the kernel measured of a connection that has sent nothing yet. `None` if it lacks `sock_diag`, or withholds it.
 pub fn handshake(stream: &TcpStream) -> Option<Handshake> {
-    let (own, peer) = (stream.local_addr().ok()?, stream.peer_addr().ok()?);
-    let mut request = NetlinkMessage::from(SockDiagMessage::InetRequest(InetRequest {
-        family: if peer.is_ipv4() { AF_INET } else { AF_INET6 },
-        protocol: IPPROTO_TCP,
-        extensions: ExtensionFlags::INFO,
-        states: StateFlags::all(),
-        socket_id: SocketId {
-            source_port: own.port(),
-            destination_port: peer.port(),
-            source_address: own.ip(),
-            destination_address: peer.ip(),
-            interface_id: 0,
-            cookie: ANY_SOCKET,
-        },
-    }));
-    request.header.flags = NLM_F_REQUEST;
-    request.finalize();
-    let mut buffer = [0; 1024];
-    let bytes = buffer.get_mut(..request.buffer_len())?;
-    request.serialize(bytes);
-    let (family, flags) = (AddressFamily::NETLINK, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
-    let kernel = rustix::net::socket_with(family, SocketType::DGRAM, flags, Some(netlink::SOCK_DIAG)).ok()?;
-    // The kernel answers within the call.
-    rustix::net::send(&kernel, bytes, SendFlags::empty()).ok()?;
-    let (length, _) = rustix::net::recv(&kernel, &mut buffer, RecvFlags::empty()).ok()?;
-    let NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) =
-        NetlinkMessage::deserialize(&buffer[..length]).ok()?.payload
-    else {
-        return None;
-    };
-    let info = response.nlas.iter().find_map(|nla| if let Nla::TcpInfo(info) = nla { Some(info) } else { None })?;
-    let field = |offset: usize| Some(u32::from_ne_bytes(*info.get(offset..)?.first_chunk()?));
-    Some(Handshake { round_trip: Duration::from_micros(field(RTT)?.into()), resent: field(TOTAL_RETRANS)? })
+    let info = sock_diag::tcp_info(stream.local_addr().ok()?, stream.peer_addr().ok()?)?;
+    Some(Handshake { round_trip: Duration::from_micros(info.rtt.into()), resent: info.total_retrans })
 }

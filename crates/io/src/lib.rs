@@ -4,6 +4,8 @@ pub mod clock;
 pub mod encoding;
 pub mod http;
 pub mod listen;
+#[cfg(target_os = "linux")]
+pub mod sock_diag;
 pub mod tls;
 
 /// The innermost cause; the layers of an HTTP client around it add only their own names.

@@ -1,70 +1,19 @@
-//! Single sockets, as `ss` sees them.
+//! What the probe needs to know of single sockets.
 
 use std::net::SocketAddr;
 
-use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_sock_diag::SockDiagMessage;
-use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP};
-use netlink_packet_sock_diag::inet::nlas::Nla;
-use netlink_packet_sock_diag::inet::{ExtensionFlags, InetRequest, InetResponse, SocketId, StateFlags};
-use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketType, netlink};
+use nodenet_io::sock_diag;
 
 use crate::why::probe::request::attempt::SocketFacts;
 use crate::why::probe::wire::Queue;
 
-/// The kernel's `INET_DIAG_NOCOOKIE`.
-const ANY_COOKIE: [u8; 8] = [0xff; 8];
-
-/// `None` once the socket is closed, and where the kernel lacks `tcp_diag`.
 pub fn socket((own, far): (SocketAddr, SocketAddr)) -> Option<SocketFacts> {
-    let socket_id = SocketId {
-        source_port: own.port(),
-        destination_port: far.port(),
-        source_address: own.ip(),
-        destination_address: far.ip(),
-        interface_id: 0,
-        cookie: ANY_COOKIE,
-    };
-    let found = ask(socket_id, StateFlags::all(), 0)?.pop()?;
-    // In place of a connection that is gone, the kernel may give a listener.
-    let mut facts = found.nlas.iter().filter(|_| found.header.socket_id.destination_port == far.port());
-    facts.find_map(|fact| match fact {
-        Nla::TcpInfo(info) => Some(SocketFacts {
-            // What the other side got twice was not lost.
-            resent: info.total_retrans.saturating_sub(info.dsack_dups),
-            round_trip: info.rtt.into(),
-        }),
-        _ => None,
-    })
+    let info = sock_diag::tcp_info(own, far)?;
+    // What the other side got twice was not lost.
+    Some(SocketFacts { resent: info.total_retrans.saturating_sub(info.dsack_dups), round_trip: info.rtt.into() })
 }
 
 pub fn accept_queues(port: u16) -> Vec<Queue> {
-    let listeners = [SocketId::new_v4(), SocketId::new_v6()]
-        .into_iter()
-        .flat_map(|any| ask(SocketId { source_port: port, ..any }, StateFlags::LISTEN, NLM_F_DUMP))
-        .flatten();
-    listeners.map(|found| Queue { waiting: found.header.recv_queue, limit: found.header.send_queue }).collect()
-}
-
-/// The kernel has answered by the time that the request is sent, so nothing waits. A long list is cut short.
-fn ask(socket_id: SocketId, states: StateFlags, flags: u16) -> Option<Vec<InetResponse>> {
-    let family = if socket_id.source_address.is_ipv4() { AF_INET } else { AF_INET6 };
-    let request = InetRequest { family, protocol: IPPROTO_TCP, extensions: ExtensionFlags::INFO, states, socket_id };
-    let mut message = NetlinkMessage::from(SockDiagMessage::InetRequest(request));
-    message.header.flags = NLM_F_REQUEST | flags;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
-    let socket = net::socket(AddressFamily::NETLINK, SocketType::DGRAM, Some(netlink::SOCK_DIAG)).ok()?;
-    net::send(&socket, &bytes, SendFlags::DONTWAIT).ok()?;
-    bytes.resize(32 * 1024, 0);
-    let (length, _) = net::recv(&socket, &mut bytes[..], RecvFlags::DONTWAIT).ok()?;
-    let (mut rest, mut found) = (bytes.get(..length)?, Vec::new());
-    while let Ok(NetlinkMessage { header, payload, .. }) = NetlinkMessage::deserialize(rest)
-        && let NetlinkPayload::InnerMessage(SockDiagMessage::InetResponse(response)) = payload
-    {
-        found.push(*response);
-        rest = rest.get((header.length as usize).next_multiple_of(4)..).unwrap_or_default();
-    }
-    Some(found)
+    let listeners = sock_diag::listeners(port).into_iter();
+    listeners.map(|listener| Queue { waiting: listener.recv_queue, limit: listener.send_queue }).collect()
 }
