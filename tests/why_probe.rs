@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::Stdio;
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
@@ -82,6 +81,8 @@ fn a_bare_port_gets_no_data_and_one_that_greets_gets_few_tries() {
     let port = server(move |stream, _| tell.send(std::io::read_to_string(stream).unwrap()).unwrap());
     says(&format!("localhost:{port} --count 2"), "reachable", &["0 of 2 failed"]);
     assert_eq!(told.recv_timeout(Duration::from_secs(10)).unwrap(), "");
+    let deaf = TcpListener::bind("127.0.0.1:0").unwrap();
+    says(&format!("localhost:{} --count 1", deaf.local_addr().unwrap().port()), "reachable", &["The server may hang"]);
     let port = server(|mut stream, _| drop(stream.write_all(b"SSH-2.0\r\n")));
     says(&format!("localhost:{port}"), "reachable", &["a server that speaks first"]);
 }
@@ -134,7 +135,8 @@ fn a_probe_that_is_kept_from_running_blames_nobody() {
 
     let (tell, told) = mpsc::channel();
     let port = server(move |stream, _| tell.send(stream).unwrap());
-    let child = command(&format!("http://localhost:{port}/ --count 2")).stdout(Stdio::piped()).spawn().unwrap();
+    let child =
+        command(&format!("http://localhost:{port}/ --count 2")).stdout(std::process::Stdio::piped()).spawn().unwrap();
     for _ in 0..2 {
         let mut stream = told.recv_timeout(Duration::from_secs(60)).unwrap();
         reply(&mut stream, "");

@@ -38,6 +38,8 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::ticket-one-node-not-allowed", &PAIR, tickets::one_node_not_allowed).slow(),
         Test::new("why::ticket-detached-link", &PAIR, tickets::detached_link).slow(),
         Test::new("why::ticket-forgotten-while-idle", &PAIR, tickets::forgotten_while_idle).slow(),
+        Test::new("why::ticket-balancer-from-a-pod", &PAIR, tickets::balancer_from_a_pod).slow(),
+        Test::new("why::ticket-no-local-port", &PAIR, tickets::no_local_port).slow(),
         Test::new("why::a-sound-path-gets-no-cause", &PAIR, tickets::sound_path).slow(),
         Test::new("why::placed-on-every-node", &shape::STANDARD, placement::every_node).slow(),
         Test::new("why::placed-in-one-container", &shape::STANDARD, placement::reuse).slow(),

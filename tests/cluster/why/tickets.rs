@@ -106,7 +106,7 @@ pub fn slow_lookups(lab: &Lab) -> Result<()> {
         // The type follows the DNS header and the 18 bytes of the name.
         with_rule(lab, "switch", "input", "udp dport 53 @th,304,16 28 drop", || {
             let started = Instant::now();
-            inside(lab, "web", "nc -w 1 upstream.example 53 -e true; true")?;
+            inside(lab, "web", "timeout 5 nc upstream.example 53 -e true; true")?;
             ensure!(started.elapsed() > Duration::from_secs(4), "the pod's own lookup is quick");
             let answer = super::why(lab, "web upstream.example:53 --probe")?.to_string();
             let is_named = ["\"dns-slow\"", "the AAAA query for upstream.example"].iter().all(|it| answer.contains(it));
@@ -187,6 +187,42 @@ pub fn forgotten_while_idle(lab: &Lab) -> Result<()> {
             probe(lab, &format!("web {to} --count 3 --idle 6s"), "blocked connection-reset", &["after 6s idle"])?;
         }
         Ok(())
+    })
+}
+
+/// No balancer exists, so only kube-proxy's short cut can answer.
+pub fn balancer_from_a_pod(lab: &Lab) -> Result<()> {
+    with_api(lab, || {
+        let patch = |more: &[&str]| lab.kubectl(&[&["-n", "shop", "patch", "service", "api"], more].concat());
+        patch(&["-p", r#"{"spec": {"type": "LoadBalancer"}}"#])?;
+        patch(&[
+            "--subresource=status",
+            "-p",
+            r#"{"status": {"loadBalancer": {"ingress": [{"ip": "203.0.113.9"}]}}}"#,
+        ])?;
+        eventually("kube-proxy has the address", PATIENCE, || fetches(lab, "web", "http://203.0.113.9/", "fine"))?;
+        probe(lab, "web http://203.0.113.9/ --count 3", "reachable", &["proves nothing for clients outside"])
+    })
+}
+
+pub fn no_local_port(lab: &Lab) -> Result<()> {
+    with_api(lab, || {
+        let pod = serde_json::json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "greedy", "namespace": "shop"}, "spec": {
+            "nodeName": "cp",
+            "terminationGracePeriodSeconds": 0,
+            "securityContext": {"sysctls": [{"name": "net.ipv4.ip_local_port_range", "value": "40000 40007"}]},
+            "containers": [{"name": "main", "image": "localhost/busybox:lab"}],
+        }});
+        lab.apply(&pod.to_string())?;
+        lab.kubectl(&["-n", "shop", "wait", "--for=condition=Ready", "pod/greedy", "--timeout=120s"])?;
+        let backend = field(lab, "pod/api-1", ".status.podIP")?;
+        inside(
+            lab,
+            "greedy",
+            &format!("for i in $(seq 8); do (sleep 60 | nc {backend} 8080) >/dev/null 2>&1 & done; sleep 2"),
+        )?;
+        fetches(lab, "greedy", &format!("http://{backend}:8080/"), "assign requested address")?;
+        probe(lab, &format!("greedy {backend}:8080"), "blocked local-ports-exhausted", &["and 8 local ports"])
     })
 }
 

@@ -77,4 +77,5 @@ items:
         metadata: {labels: {app: worker}}
         spec:
           terminationGracePeriodSeconds: 0
+          tolerations: [{operator: Exists}]
           containers: [{name: main, image: "localhost/busybox:lab"}]

@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use nodenet_core::model::Status;
 use nodenet_render::{plain, style, text};
 
-use super::report::{FlowReport, FlowVerdict, Record, Stage, State};
+use super::report::{Basis, FlowReport, FlowVerdict, Record, Stage, State};
 
 impl FlowVerdict {
     pub fn status(self) -> Status {
@@ -55,7 +55,9 @@ impl Display for FlowReport {
             FlowVerdict::Reachable if record.probed => "every try got through".into(),
             FlowVerdict::Reachable => "as far as the objects show; nothing was sent".into(),
         };
-        let harm = record.steps.iter().filter(|step| step.state == State::Failed).map(|step| step.harm).min();
+        // Only packets tell how bad it is.
+        let felt = record.steps.iter().filter(|step| step.state == State::Failed && step.source == Basis::Probed);
+        let harm = felt.map(|step| step.harm).min();
         let word = harm.map_or(self.verdict.to_string(), |harm| harm.to_string());
         writeln!(f, "{}: {}", style::by_status(self.verdict.status(), word), plain(&headline))?;
         for step in &record.steps {

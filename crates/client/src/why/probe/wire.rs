@@ -147,6 +147,8 @@ pub struct Connection {
     pub round_trip: Micros,
     /// The last one below 500.
     pub status: Option<u16>,
+    /// The server neither spoke on any bare connection nor closed one.
+    pub is_ignored: bool,
     /// The tries were cut short, for the server's sake.
     pub spared: Option<Spared>,
     /// Present if stalled requests succeed in smaller packets: the largest size that was seen to pass.

@@ -35,7 +35,7 @@ impl Case<'_> {
             }
             Trouble::NoLocalPort => format!("no local port is free for a connection to {to}{share}"),
             Trouble::Lossy => {
-                let percent = (count * 100).div_ceil(tries.max(1));
+                let percent = ((count * 100 + tries / 2) / tries.max(1)).max(1);
                 format!("{count} of {tries} connections ({percent}%) to {to} lose a packet, and stall or time out")
             }
             Trouble::LargePackets => format!("the connection to {to} opens, and a reply comes only in small packets"),

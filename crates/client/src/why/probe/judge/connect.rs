@@ -4,7 +4,7 @@ use strum::IntoEnumIterator;
 
 use super::path::{Path, Trouble};
 use super::settle::{failures, surprise};
-use super::{Case, Origin, Place, words};
+use super::{Case, Origin, words};
 use crate::why::cause::FlowCause;
 use crate::why::probe::wire::{Fault, Held};
 use crate::why::report::{Harm, Record, Stage, State, Step};
@@ -133,7 +133,16 @@ impl Case<'_> {
         let what = if self.flow.url.is_some() { "the request is answered" } else { "the connection gets through" };
         let is_never_held =
             self.idle.is_some() && !self.paths.iter().any(|path| path.connection.held.contains(&Held::Works));
+        let ignored: Vec<&Path> = self.paths.iter().filter(|path| path.connection.is_ignored).collect();
         let step = match stalled {
+            None if !ignored.is_empty() => {
+                let to = self.receivers(&ignored);
+                let summary =
+                    format!("from {from}: {what}, though no program at {to} seems to notice that it is closed");
+                Stage::Connect
+                    .step(State::Warning, summary)
+                    .next("The server may hang. If it speaks HTTP, give a URL as TO.")
+            }
             Some(worst) => Stage::Connect
                 .step(State::Warning, format!("from {from}: {what}, though a single try took {}", words::time(worst)))
                 .next("Try for longer, with --for 1m, to see whether that comes again."),
@@ -169,18 +178,6 @@ impl Case<'_> {
             .iter()
             .filter_map(|path| path.connection.spared)
             .for_each(|spared| record.note(words::sparing(spared)));
-        let Some(service) = &self.flow.service else { return };
-        let is_for_outsiders = |path: &&Path| {
-            let address = path.connection.address.ip();
-            path.leg.is_none()
-                && (service.balancer_ips().contains(&address) || service.spec.external_ips.contains(&address))
-        };
-        if let Some(path) = self.paths.iter().filter(|path| path.origin.place != Place::Here).find(is_for_outsiders) {
-            record.note(format!(
-                "a pod's own node may send {} straight to a backend, so this proves nothing for clients outside; give here as FROM",
-                path.connection.address.ip()
-            ));
-        }
     }
 
     /// Whether only the Service's address fails, in a way that lost packets do not explain.

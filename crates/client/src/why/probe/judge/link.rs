@@ -54,7 +54,7 @@ impl Case<'_> {
                     "Read the pod's Events.",
                     kubectl(pod.namespace(), "describe", &format!("pod/{}", pod.name())),
                 )
-                .next("If so, replace the pod, which gives it a new link."),
+                .next("If only this pod is cut off, replace it, which gives it a new link."),
         )
     }
 }

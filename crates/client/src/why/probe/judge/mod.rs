@@ -1,6 +1,7 @@
 //! What the results of a probe mean.
 
 mod backend;
+mod balancer;
 mod causes;
 mod connect;
 mod forward;
@@ -96,6 +97,7 @@ pub(super) async fn conclude(
         case.trusted = Some(trust::of(context, path.from).await);
     }
     case.conclude(&mut record);
+    record.notes.extend(balancer::caveat(&case, context.source).await);
     if context.args.request.insecure && flow.url.as_ref().is_some_and(|url| url.tls) {
         record.note("the certificate was not checked");
     }

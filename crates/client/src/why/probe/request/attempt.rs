@@ -52,6 +52,7 @@ pub struct Try {
 }
 
 /// What the kernel knows of one connection.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub struct SocketFacts {
     pub resent: u32,
     pub round_trip: Micros,
@@ -62,8 +63,6 @@ pub struct Manner<'a> {
     pub url: Option<&'a Url>,
     /// The largest IP packet that either side may send.
     pub packet: Option<u16>,
-    /// Whether a bare connection waits for the server to close, so that ours never pile up in its accept queue.
-    pub awaits_close: bool,
 }
 
 pub struct Dialler<'a> {
@@ -86,7 +85,7 @@ impl<'a> Dialler<'a> {
                 (Transport::Udp, _) => self.exchange(address, &mut this).await,
                 (Transport::Tcp, None) => {
                     let stream = self.connect(address, None, &mut this).await?;
-                    self.stay(stream, manner.awaits_close, &mut this).await
+                    self.stay(stream, &mut this).await
                 }
                 (Transport::Tcp, Some(url)) => {
                     let stream = self.connect(address, manner.packet, &mut this).await?;
@@ -123,12 +122,13 @@ impl<'a> Dialler<'a> {
         Ok(stream)
     }
 
-    async fn stay(&self, mut stream: TcpStream, awaits_close: bool, this: &mut Try) -> Result<(), Fault> {
+    /// Waits for the server to close too, so that our connections do not pile up in its accept queue.
+    async fn stay(&self, mut stream: TcpStream, this: &mut Try) -> Result<(), Fault> {
         let mut scrap = [0; 1024];
         match self.clock.within(BARE_STAY, stream.read(&mut scrap)).await {
             Some(Err(_)) => return Err(Fault::Reset(Phase::Open)),
             Some(Ok(read)) => this.is_greeted = read > 0,
-            None if awaits_close && stream.shutdown().await.is_ok() => {
+            None if stream.shutdown().await.is_ok() => {
                 this.is_left_open = self.clock.within(CLOSE_PATIENCE, stream.read(&mut scrap)).await.is_none();
             }
             None => {}

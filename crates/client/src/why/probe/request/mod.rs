@@ -32,7 +32,7 @@ const GLANCES: usize = 3;
 /// A queue that overflows only in bursts needs a while to show it.
 const QUEUE_WATCH: Duration = Duration::from_secs(2);
 /// For the lookup and the tries that are under way when the time is up, smaller packets, and the link.
-const OVERTIME: Duration = Duration::from_secs(120);
+const OVERTIME: Duration = Duration::from_secs(180);
 
 impl Order {
     /// Carrying it out takes no longer.
@@ -133,7 +133,7 @@ impl Run<'_> {
     }
 
     async fn try_all(&self, addresses: Vec<SocketAddr>) -> Vec<Connection> {
-        let schedule = Schedule::new(self.order.effort, addresses.len());
+        let schedule = Schedule::new(self.order.effort, addresses.len()).after(Duration::from_micros(self.clock.now()));
         let url = self.order.url.as_ref();
         let each = addresses.iter().enumerate();
         join_all(each.map(|(turn, address)| series::of_tries(self, *address, url, schedule.in_turn(turn)))).await

@@ -52,6 +52,11 @@ impl Schedule {
         Self { fewest: 1, most, span: USUAL_SPAN / 3, ..Self::new(Effort::default(), addresses) }
     }
 
+    /// A span that the user gave includes the wait for the name's addresses.
+    pub fn after(self, spent: Duration) -> Self {
+        if self.is_free { self } else { Self { span: self.span.saturating_sub(spent), ..self } }
+    }
+
     /// Spreads the addresses' tries, so that they do not come in bursts.
     pub fn in_turn(self, turn: usize) -> Self {
         Self { start: self.start + SHARED_GAP * turn as u32, ..self }

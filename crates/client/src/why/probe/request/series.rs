@@ -25,7 +25,7 @@ const LOOKUP_PATIENCE: Duration = Duration::from_secs(45);
 
 pub async fn of_tries(run: &Run<'_>, address: SocketAddr, url: Option<&Url>, schedule: Schedule) -> Connection {
     let (mut tries, mut last, mut failed, mut spared) = (Vec::<Try>::new(), None, 0, None);
-    let mut manner = Manner { url, packet: None, awaits_close: true };
+    let manner = Manner { url, packet: None };
     while spared.is_none() && schedule.next(&mut last, tries.len(), failed).await {
         let mut this = run.dialler.attempt(address, manner).await;
         let is_first = tries.is_empty();
@@ -39,8 +39,6 @@ pub async fn of_tries(run: &Run<'_>, address: SocketAddr, url: Option<&Url>, sch
             Some(Fault::Refused | Fault::Unreachable) => is_datagram,
             _ => false,
         };
-        // Some servers never close first.
-        manner.awaits_close &= !(this.is_left_open && tries.iter().all(|earlier| earlier.is_left_open) && !is_first);
         spared = match this.status {
             Some(429) => Some(Spared::TooManyRequests),
             _ => (this.is_greeted && schedule.is_free && tries.len() + 1 >= TRIES_IF_GREETED).then_some(Spared::Greets),
@@ -106,6 +104,7 @@ fn sum_up(address: SocketAddr, tries: &[Try]) -> Connection {
         worst: passed().map(|this| this.times).max_by_key(|times| times.total).unwrap_or_default(),
         round_trip: percentile(opened().filter(|this| !this.is_resent).map(|this| this.round_trip), 90),
         status: tries.iter().rev().find_map(|this| this.status),
+        is_ignored: opened().next().is_some() && opened().all(|this| this.is_left_open),
         spared: None,
         passing_packet: None,
         held: Vec::new(),
