@@ -96,6 +96,21 @@ fn the_agent_may_write_only_events() -> Result<()> {
 
 #[test]
 #[ignore = "needs helm"]
+fn every_user_may_read_the_images_name_and_nothing_else() -> Result<()> {
+    let release = Release::with("{image: {repository: registry.example/nodenet, tag: v7}, port: 9000}")?;
+    let published = release.get("ConfigMap", "nodenet-probe");
+    assert_eq!(published["metadata"]["namespace"], "kube-public");
+    assert_eq!([&published["data"]["image"], &published["data"]["port"]], ["registry.example/nodenet:v7", "9000"]);
+    let one =
+        json!([{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["nodenet-probe"], "verbs": ["get"]}]);
+    assert_eq!(release.get("Role", "nodenet-probe")["rules"], one);
+    let private = Release::with("image: {publish: false}")?;
+    assert!(["ConfigMap", "Role", "RoleBinding"].iter().all(|kind| private.find(kind, "nodenet-probe").is_none()));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_roles_for_people_only_read_and_can_be_left_out() -> Result<()> {
     let release = Release::with("")?;
     for rule in

@@ -100,6 +100,14 @@ fn is_answer(answer: Value, question: &str, wanted: &str, phrases: &[&str]) -> R
     Ok(answer)
 }
 
+/// Runs the test while a node, or the switch, drops these packets.
+fn dropping<T>(lab: &Lab, place: &str, hook: &str, packets: &str, test: impl FnOnce() -> Result<T>) -> Result<T> {
+    let _remove = lab.undo(|lab| lab.sh(place, "nft delete table inet placed"));
+    let chain = format!("add chain inet placed c {{ type filter hook {hook} priority -300; }}");
+    lab.sh(place, &format!("nft 'add table inet placed; {chain}; add rule inet placed c {packets} drop'"))?;
+    test()
+}
+
 /// Whether busybox in the pod can connect to `host:port`.
 fn connects(lab: &Lab, pod: &str, to: &str) -> Result<bool> {
     let (host, port) = to.rsplit_once(':').context("no port")?;

@@ -4,17 +4,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::tenants::kubeconfig_of;
-use super::{answers, connects, field, in_shop, is_answer, why_in};
+use super::{answers, connects, dropping, field, in_shop, is_answer, why_in};
 use crate::harness::{Lab, PATIENCE, eventually, serving};
 
 const OUTSIDE: &str = "198.51.100.1:8091";
-
-fn dropping<T>(lab: &Lab, place: &str, packets: &str, test: impl FnOnce() -> Result<T>) -> Result<T> {
-    let _remove = lab.undo(|lab| lab.sh(place, "nft delete table inet placed"));
-    let chain = "add chain inet placed c { type filter hook prerouting priority -300; }";
-    lab.sh(place, &format!("nft 'add table inet placed; {chain}; add rule inet placed c {packets} drop'"))?;
-    test()
-}
 
 fn probe_containers(lab: &Lab, pod: &str) -> Result<usize> {
     Ok(field(lab, &format!("pod/{pod}"), ".spec.ephemeralContainers[*].name")?.split_whitespace().count())
@@ -50,7 +43,7 @@ pub fn every_node(lab: &Lab) -> Result<()> {
             )?;
             // Each node in turn, since either one's pod may be listed first.
             for (pod, range) in pods.iter().zip(["10.244.11.0/24", "10.244.12.0/24"]) {
-                dropping(lab, "switch", &format!("ip saddr {range} tcp dport 8091"), || {
+                dropping(lab, "switch", "prerouting", &format!("ip saddr {range} tcp dport 8091"), || {
                     let answer = answers(lab, &question, "blocked connection-fails", &[])?;
                     ensure!(answer["causes"][0]["summary"].to_string().contains(pod), "not {pod}: {answer:#}");
                     ensure!(!connects(lab, pod, OUTSIDE)?);
@@ -81,7 +74,8 @@ pub fn reuse(lab: &Lab) -> Result<()> {
         let rule = |verbs: &[&str], resource| json!({"apiGroups": [""], "resources": [resource], "verbs": verbs});
         let rules = [rule(&["patch"], "pods/ephemeralcontainers"), rule(&["get"], "pods/log")];
         let metadata = json!({"name": "debugger", "namespace": "shop"});
-        lab.apply(&json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "Role", "metadata": metadata, "rules": rules}).to_string())?;
+        let version = "rbac.authorization.k8s.io/v1";
+        lab.apply(&json!({"apiVersion": version, "kind": "Role", "metadata": metadata, "rules": rules}).to_string())?;
         lab.kubectl(&["-n", "shop", "create", "rolebinding", "debugger", "--role=debugger", "--user=debugger"])?;
         lab.kubectl(&["-n", "shop", "create", "rolebinding", "viewer", "--clusterrole=view", "--user=debugger"])?;
         let question = format!("web db:80 --probe --kubeconfig {}", kubeconfig_of(lab, "debugger")?);
@@ -109,7 +103,7 @@ pub fn here(lab: &Lab) -> Result<()> {
         lab.kubectl(&["-n", "shop", "create", "service", "nodeport", "open", "--tcp=80:8080", "--node-port=30081"])?;
         lab.kubectl(&["-n", "shop", "set", "selector", "service", "open", "app=db"])?;
         eventually("the node port works", PATIENCE, || ask("svc/open", "reachable", &["tried on cp, w1 and w2"]))?;
-        dropping(lab, "w2", "tcp dport 30081", || {
+        dropping(lab, "w2", "prerouting", "tcp dport 30081", || {
             ensure!(lab.sh("switch", "curl -s -m 2 http://198.51.100.12:30081/").is_err());
             ask("svc/open", "blocked connection-fails", &["198.51.100.12:30081"])?;
             ask("198.51.100.11:30081", "reachable", &[])

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::{is_answer, why_in};
+use super::{dropping, is_answer, why_in};
 use crate::harness::{Lab, PATIENCE, eventually, tenant, throughout};
 
 /// The stand-in waits 20 s for a client that has gone.
@@ -81,13 +81,23 @@ pub fn sound_and_cut_off(lab: &Lab) -> Result<()> {
         team.ask("deploy/web kube-system/svc/kube-dns:53 --probe", "reachable", &[])?;
         team.nothing_is_left()?;
 
+        // The bridge plugin switches forwarding on for each new pod.
+        let _mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
+        lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;
+        eventually("the agent names it", PATIENCE, || {
+            lab.sh("w1", "curl -s localhost:9977/healthz | grep ip-forwarding-off")
+        })?;
+        let answer = why_in(lab, "cp", &format!("{} {question}", team.flags))?;
+        ensure!(answer["verdict"] == "reachable" && answer.to_string().contains("ip-forwarding-off"), "{answer:#}");
+        team.connect()?;
+
         for values in ["", "security: {restrictRoutes: true}"] {
             lab.deploy(values)?;
-            let _mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
-            lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;
-            ensure!(team.connect().is_err());
-            eventually("the node's finding is given", PATIENCE, || {
-                team.ask(question, "blocked ip-forwarding-off", &[])
+            dropping(lab, "w1", "forward", "", || {
+                ensure!(team.connect().is_err());
+                eventually("the node's finding is given", PATIENCE, || {
+                    team.ask(question, "blocked forward-blocked", &[])
+                })
             })?;
         }
         team.nothing_is_left()
@@ -128,7 +138,7 @@ pub fn stand_in_is_harmless(lab: &Lab) -> Result<()> {
         team.ask(
             "deploy/web api:80 --probe",
             "unknown",
-            &["the Service peers would list it", "report nothing on this path"],
+            &["the Service peers would list a stand-in", "report nothing on this path"],
         )?;
         team.kubectl("delete networkpolicy api")?;
         team.ask("deploy/web api:80 --probe", "reachable", &["the stand-in lacks one label"]).map(drop)

@@ -28,6 +28,8 @@ use crate::api::{Api, Read, Unread, may};
 const EPHEMERAL_WAITS: Duration = Duration::from_secs(30 * 60);
 /// Long enough for the client to see it start. It ends this soon after a client that was killed.
 const STAND_IN_WAITS: Duration = Duration::from_secs(20);
+/// Other nodes admit a new pod only once they have heard of its address.
+const POLICIES_LAG: Duration = Duration::from_secs(2);
 
 pub struct Launcher<'a> {
     pub api: &'a Api,
@@ -80,7 +82,10 @@ impl Launcher<'_> {
             // An exec that admission refuses leaves a first one, which may hold the last of a quota.
             self.leftovers.remove(&name).await;
             let job = if waits { name.clone() } else { format!("{name}-once") };
-            Ok(stand_in::start(self, &job, pod, labels, args, task.longest).await?)
+            let container = stand_in::start(self, &job, pod, labels, args, task.longest).await?;
+            container.running(self.api).await?;
+            tokio::time::sleep(POLICIES_LAG).await;
+            Ok(container)
         };
         let outcome = self.run(pod.namespace(), None, task, STAND_IN_WAITS, start).await;
         self.leftovers.remove(&name).await;

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodenet_core::model::Report;
+use nodenet_core::diagnose::definition;
+use nodenet_core::model::{Report, TimelineKind};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -47,6 +48,15 @@ pub struct Told {
     is_restricted: bool,
 }
 
+impl Told {
+    /// The ids of the findings that closed this shortly before the report.
+    pub fn closed_within(&self, span: Duration) -> impl Iterator<Item = &'static str> {
+        let Report { time, timeline, .. } = &self.report;
+        let recent = timeline.iter().filter(move |entry| time.duration_since(entry.time).unsigned_abs() <= span);
+        recent.filter_map(|entry| Some(definition(entry.text.split_whitespace().next()?)?.id))
+    }
+}
+
 impl From<Told> for AgentReport {
     fn from(Told { report, is_restricted }: Told) -> Self {
         Self { report, access: if is_restricted { Access::Restricted } else { Access::Full } }
@@ -81,8 +91,8 @@ async fn ask(addresses: &[SocketAddr]) -> Result<Told, String> {
             Reply::get(stream.map_err(|error| error.to_string())?, &address.to_string(), path).await
         };
         match ask_whole(async |path| get(path).await.map_err(Unreached::Silent)).await {
-            Ok(AgentReport { report, access }) => {
-                let report = Report { timeline: Vec::new(), ..report };
+            Ok(AgentReport { mut report, access }) => {
+                report.timeline.retain(|entry| entry.kind == TimelineKind::Closed);
                 return Ok(Told { report, is_restricted: access == Access::Restricted });
             }
             Err(why) => drop(first_trouble.get_or_insert(format!("{address}: {why}"))),

@@ -29,7 +29,7 @@ use crate::in_pod::{Launcher, Leftovers, Published};
 pub async fn run(context: &mut Context<'_>, policies: &Policies, agents: &mut Agents, leftovers: &Leftovers) {
     let flow = &context.flow;
     let dials_backends =
-        !flow.idle && flow.legs.iter().any(|leg| !flow.is_from_here() || !flow.is_proxied() && leg.to.pod.is_none());
+        (0..flow.clients.len()).any(|client| !order::legs_of(flow, &context.record, client).0.is_empty());
     if flow.lookup.is_none() && flow.fronts.is_empty() && !dials_backends {
         return context
             .record
@@ -42,7 +42,7 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents: &mut Ag
     let image = context.args.image.as_deref().or(published.image(agents.pods.iter())).map(str::to_owned);
     let launcher = context.source.api().zip(image.as_deref()).map(|(api, image)| Launcher { api, image, leftovers });
     let meter = Meter::new(context.args.request.is_long());
-    let (origins, undecided) = match &launcher {
+    let (origins, steps) = match &launcher {
         _ if flow.is_from_here() => (vec![from_here(context, &meter).await], Vec::new()),
         Some(launcher) => from_pods(context, policies, agents, launcher, published.agent_port(), &meter).await,
         None => {
@@ -57,7 +57,7 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents: &mut Ag
         };
         judge::conclude(context, policies, &origins, beside).await;
     }
-    context.record.steps.extend(undecided);
+    context.record.steps.extend(steps);
 }
 
 async fn from_here(context: &Context<'_>, meter: &Meter) -> Origin {
@@ -66,7 +66,7 @@ async fn from_here(context: &Context<'_>, meter: &Meter) -> Origin {
     Origin { client: 0, place: Place::Here, results }
 }
 
-/// From one pod on each node, all at once. Also gives a step for the pods that sent nothing.
+/// From one pod on each node, all at once. Also gives the steps that no result may overrule.
 async fn from_pods(
     context: &mut Context<'_>,
     policies: &Policies,
@@ -87,13 +87,14 @@ async fn from_pods(
     let sent = join_all(sent).await;
 
     let record = &mut context.record;
-    let (mut origins, mut told) = (Vec::new(), BTreeMap::new());
+    let (mut origins, mut told, mut steps) = (Vec::new(), BTreeMap::new(), Vec::new());
     let mut unsent: Vec<(Unread, Vec<usize>)> = Vec::new();
     for (client, returned) in sent {
         let why_not = returned.map_or_else(Some, |returned| {
             told.extend(returned.done.agents.into_iter().map(|(node, answer)| (node, answer.map(Into::into))));
             origins.extend(returned.done.results.map(|results| Origin { client, place: returned.place, results }));
             returned.notes.into_iter().for_each(|note| record.note(note));
+            steps.extend(returned.mended);
             returned.unsent
         });
         let Some(why_not) = why_not else { continue };
@@ -111,13 +112,13 @@ async fn from_pods(
         let from = list(clients.into_iter().map(|client| named(flow, client)));
         Step { summary: format!("nothing was sent from {from}: {}", why.reason), ..why.step(Stage::Connect) }
     };
-    let mut undecided = Vec::from_iter(unsent.into_iter().map(not_from));
+    steps.extend(unsent.into_iter().map(not_from));
     if !untried.is_empty() {
         let (most, all) = (clients.len(), clients.len() + untried.len());
         let why = Unread::from(format!("--max-nodes allows {most} of the client's {all} nodes"));
-        undecided.push(not_from((why, untried)).next("Raise --max-nodes, or give one of those pods as FROM."));
+        steps.push(not_from((why, untried)).next("Raise --max-nodes, or give one of those pods as FROM."));
     }
-    (origins, undecided)
+    (origins, steps)
 }
 
 fn named(flow: &Flow, client: usize) -> String {
