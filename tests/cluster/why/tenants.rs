@@ -75,7 +75,7 @@ pub fn sound_and_cut_off(lab: &Lab) -> Result<()> {
             &["api.vendor.example is a name outside the cluster\""],
         )?;
 
-        let question = "deploy/web api:80 --probe";
+        let question = "deploy/web api:80 --probe --count 3";
         team.ask(question, "reachable", &["w1 and w2 report nothing on this path", "a stand-in sent the probe"])?;
         team.ask("deploy/web upstream.example:53 --probe", "reachable", &[])?;
         team.ask("deploy/web kube-system/svc/kube-dns:53 --probe", "reachable", &[])?;
@@ -147,7 +147,7 @@ pub fn stand_in_is_harmless(lab: &Lab) -> Result<()> {
 
 pub fn admission(lab: &Lab) -> Result<()> {
     in_team(lab, |team| {
-        let question = "deploy/web api:80 --probe";
+        let question = "deploy/web api:80 --probe --count 3";
         let apply = |kind: &str, spec: Value| {
             let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "bounds", "namespace": "team"}, "spec": spec});
             lab.apply(&object.to_string())
