@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::tenants::kubeconfig_of;
-use super::{answers, connects, dropping, field, in_shop, is_answer, why_in};
+use super::{answers, connects, dropping, field, in_shop, is_answer, why, why_in};
 use crate::harness::{Lab, PATIENCE, eventually, serving};
 
 const OUTSIDE: &str = "198.51.100.1:8091";
@@ -44,7 +44,11 @@ pub fn every_node(lab: &Lab) -> Result<()> {
             // Each node in turn, since either one's pod may be listed first.
             for (pod, range) in pods.iter().zip(["10.244.11.0/24", "10.244.12.0/24"]) {
                 dropping(lab, "switch", "prerouting", &format!("ip saddr {range} tcp dport 8091"), || {
-                    let answer = answers(lab, &question, "blocked connection-fails", &[])?;
+                    let answer = why(lab, &question)?;
+                    ensure!(
+                        answer["verdict"] == "blocked" && answer["causes"][0]["id"] == "connection-fails",
+                        "{answer:#}"
+                    );
                     ensure!(answer["causes"][0]["summary"].to_string().contains(pod), "not {pod}: {answer:#}");
                     ensure!(!connects(lab, pod, OUTSIDE)?);
                     Ok(())
