@@ -4,7 +4,7 @@ use super::prelude::*;
 use super::shared::drop_counters::{Meaning, Proof, meaning};
 use super::shared::full_links::has_had_a_backlog;
 use super::shared::samples::{self, Sample, going_on, is_with_most_peers, leap, share};
-use crate::diagnose::loss::Loss;
+use crate::diagnose::loss::{self, Loss};
 use crate::model::{Counter, LinkTraffic};
 
 pub static FINDING: Definition = Definition {
@@ -67,8 +67,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     // AWS queues what exceeds an allowance before it drops any.
     let queues =
         matches!(gauge.counter, Counter::InboundAllowance | Counter::OutboundAllowance | Counter::PacketAllowance);
+    // As `packet-loss` would be, which it could not hide otherwise.
+    let earlier = view.history.onsets.iter().find(|onset| onset.id == FINDING.id && onset.stage.is_open());
+    let is_critical = worst.loss.as_ref().is_some_and(|(_, lost)| loss::cuts_off(view) || loss::stays_critical(earlier, lost));
     let effects = [Effect::DropsSome].into_iter().chain(queues.then_some(Effect::Delays));
-    let suspicion = Suspicion::warning(format!("This node drops {amount}{place}: {}.", meaning.cause))
+    let suspicion = Suspicion::critical_if(is_critical, format!("This node drops {amount}{place}: {}.", meaning.cause))
         .facts(all.iter().take(MOST_QUOTED).map(quote))
         .facts(lost)
         .facts(samples::circumstances(view))
@@ -138,7 +141,8 @@ fn lost_probes<'a>(view: &View<'a>, gauge: Gauge) -> Option<(Probes<'a>, Loss)> 
         Counter::UdpBufferErrors => lossy.from(Vantage::Pod).none() && all.from(Vantage::Pod).any(),
         _ => true,
     };
-    let loss = Loss::lasting(&lossy, view.uptime).filter(|loss| loss.lost > 0)?;
+    let judge = if view.is_open(&FINDING) { Loss::continuing } else { Loss::lasting };
+    let loss = judge(&lossy, view.uptime).filter(|loss| loss.lost > 0)?;
     (could_be_its_doing && is_with_most_peers(&lossy, &all)).then_some((lossy, loss))
 }
 
