@@ -3,10 +3,10 @@
 alerts:
   - name: NodenetDnsFailing
     summary: Cluster DNS is failing
-    ids: dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-wrong-answer
+    ids: dns-aaaa-failing|dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-overloaded|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-upstream-slow|dns-wrong-answer
   - name: NodenetServiceNetworkFailing
     summary: The service network is failing
-    ids: apiserver-cert-invalid|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted
+    ids: apiserver-cert-invalid|apiserver-endpoint-stale|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted
   - name: NodenetPoolExhausted
     summary: No pod address is left
     ids: pool-exhausted
@@ -24,7 +24,7 @@ alerts:
     ids: family-order-mismatch|ipv6-address-duplicate|ipv6-default-route-lost|ipv6-disabled|node-address-family-missing|pod-address-family-missing|pod-cidr-family-missing
   - name: NodenetBetweenNodesFailing
     summary: Traffic between nodes is failing
-    ids: inbound-blocked|mtu-blackhole|node-address-duplicate|node-isolated|packet-loss|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered
+    ids: inbound-blocked|link-congested|mtu-blackhole|node-address-duplicate|node-drops-packets|node-isolated|packet-loss|path-slow|peer-node-unreachable|peer-pods-unreachable|pod-bridge-down|pod-route-missing|route-diverted|rp-filter-drops|service-takes-node-address|tunnel-checksum-suspected|tunnel-down|tunnel-entry-wrong|uplink-mtu-lowered
   - name: NodenetTargetFailing
     summary: "Target {{ $labels.target }} is failing"
     ids: target-failing
@@ -65,6 +65,10 @@ findings:
   apiserver-cert-invalid:
     cause: Pods cannot verify the API server's certificate
     hurts: Every in-cluster client fails at its next connection
+  apiserver-endpoint-stale:
+    cause: The kubernetes Service lists an address where no API server is
+    hurts: A share of pods' new connections to the API fails
+    first: kubectl -n default get endpointslices -l kubernetes.io/service-name=kubernetes
   apiserver-not-ready:
     cause: An API server says that it is not ready
     hurts: Pods cannot use the Kubernetes API
@@ -104,17 +108,21 @@ findings:
     warning: Nothing fails yet; new connections will be dropped when it fills
     onNode: sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max
   conntrack-stale:
-    cause: Old connection entries send a Service's UDP traffic to an endpoint that has gone
+    cause: Old connection entries send UDP traffic to a pod that has gone
     hurts: Clients there that keep one UDP socket get no answer
     onNode: conntrack -L -p udp
+  dns-aaaa-failing:
+    cause: AAAA queries fail while A queries work
+    hurts: Lookups of outside names take seconds or fail
+    warning: Lookups of outside names are slow, or fail in some pods
+    first: kubectl -n kube-system logs -l k8s-app=kube-dns --tail=20
   dns-domain-mismatch:
     cause: Pods search another domain than cluster DNS serves
     hurts: Pods there cannot resolve short Service names
     first: kubectl -n kube-system get configmap coredns -o yaml
   dns-forward-loop:
     cause: The node's resolv.conf makes cluster DNS forward to itself
-    hurts: DNS pods exit, and lookups fail
-    warning: Outside names may fail in any pod
+    hurts: Outside names fail, and all lookups once the DNS pods exit
     first: kubectl -n kube-system logs -l k8s-app=kube-dns --tail=5
   dns-host-unreachable:
     cause: The node itself cannot reach cluster DNS, though its pods can
@@ -142,6 +150,11 @@ findings:
     hurts: Pods there resolve nothing
     warning: Lookups there work only through another nameserver
     first: kubectl -n kube-system get pods -l k8s-app=node-local-dns -o wide
+  dns-overloaded:
+    cause: DNS servers are overloaded
+    hurts: Lookups time out
+    warning: Lookups are slow
+    first: kubectl -n kube-system describe pods -l k8s-app=kube-dns
   dns-port-blocked:
     cause: Port 53 is filtered on the way to the DNS pods
     hurts: Pods there cannot resolve names
@@ -171,7 +184,12 @@ findings:
   dns-upstream-failing:
     cause: Cluster DNS gets no answer from its upstream resolvers
     hurts: Pods cannot resolve names outside the cluster
+    warning: A share of the lookups of outside names fail
     first: kubectl -n kube-system logs -l k8s-app=kube-dns
+  dns-upstream-slow:
+    cause: Cluster DNS waits long for its upstream resolvers
+    hurts: Pods wait for every outside name that is not cached
+    first: kubectl -n kube-system get configmap coredns -o yaml
   dns-wrong-answer:
     cause: Cluster DNS gives wrong answers for the cluster's own names
     hurts: Pods cannot find Services by name
@@ -218,6 +236,11 @@ findings:
     hurts: Pods there cannot reach Services
     warning: Pods there miss new Services and changed backends
     first: kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide
+  link-congested:
+    cause: A link of the node is full
+    hurts: Much of the node's traffic is lost, so lookups and connections fail
+    warning: All traffic to and from the node is slow, and some is lost
+    onNode: tc -s qdisc show
   mtu-blackhole:
     cause: Full-size packets vanish between nodes
     hurts: Connections open, then hang at the first large message
@@ -235,6 +258,10 @@ findings:
     cause: The Node has an address in only one of its two families
     hurts: Services of the other family leave out its host-network pods
     first: kubectl describe node NODE
+  node-drops-packets:
+    cause: The node's kernel or network card drops packets
+    hurts: Connections are slow, and lookups time out
+    onNode: ip -s -s link
   node-isolated:
     cause: The node reaches no other machine
     hurts: Every pod there is cut off
@@ -243,6 +270,10 @@ findings:
     cause: A lasting share of packets between nodes is lost
     hurts: Connections are slow, and lookups time out
     onNode: ip -statistics link
+  path-slow:
+    cause: Round trips between nodes take much longer than usual
+    hurts: Every request and lookup that crosses that path waits
+    onNode: tc -s qdisc show
   peer-node-unreachable:
     cause: A Ready node does not answer at its own address
     hurts: Pods that need that node lose DNS or the API
@@ -330,6 +361,10 @@ findings:
     hurts: Pods there cannot reach Services
     warning: Pods there miss new Services and changed backends
     first: kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide
+  service-takes-node-address:
+    cause: A Service has a node's address as its external IP
+    hurts: Other nodes cannot reach that node, and it may lose the API
+    first: kubectl get services --all-namespaces -o wide
   source-ports-exhausted:
     cause: Masquerading has no source port left for one destination
     hurts: Pods' new connections to that destination are dropped

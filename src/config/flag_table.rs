@@ -14,7 +14,7 @@ pub const SETTINGS: &[Flag] = &[
     Flag { key: "nodeResolvConf", value_name: "PATH", is_list: false, default: "/etc/resolv.conf", meaning: "The node's resolv.conf, read below the host root" },
     Flag { key: "overrides", value_name: "YAML", is_list: false, default: "", meaning: "Changes to findings for the nodes that a label selector matches, or until a time" },
     Flag { key: "port", value_name: "PORT", is_list: false, default: "9977", meaning: "The agent's HTTP port" },
-    Flag { key: "probeEgress", value_name: "BOOL", is_list: false, default: "true", meaning: "Ask the node's own nameservers from the canary, to see whether pods get out of the cluster" },
+    Flag { key: "probeEgress", value_name: "BOOL", is_list: false, default: "true", meaning: "Ask the node's own nameservers to see whether pods get out of the cluster, and whether the site is closed" },
     Flag { key: "probeHostPorts", value_name: "BOOL", is_list: false, default: "true", meaning: "Connect to a few of this node's host ports each minute, sending no data" },
     Flag { key: "probeTimeout", value_name: "DURATION", is_list: false, default: "1s", meaning: "How long a probe waits for its answer; 10ms to 1m" },
     Flag { key: "procDir", value_name: "PATH", is_list: false, default: "/proc", meaning: "Where procfs is mounted" },
