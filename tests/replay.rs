@@ -18,8 +18,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// The recordings whose findings no rule can raise at that moment, and why.
-const NEED_THEIR_CLAIMS: &[(&str, &str)] =
-    &[("engine/forwarding-flaps/w1", "it was taken between two outages of a flapping fault")];
+const NEED_THEIR_CLAIMS: &[(&str, &str)] = &[
+    ("engine/forwarding-flaps/w1", "it was taken between two outages of a flapping fault"),
+    ("traffic/download-fills-an-ifb/w2", "its loss has eased, and it stays as severe as it was"),
+];
 
 #[derive(Debug, PartialEq, Deserialize)]
 struct Gist {

@@ -28,5 +28,5 @@ pub use document::Document;
 pub use error::Error;
 pub use overrides::selecting;
 pub use settings::*;
-pub use target::{selected_targets, check_targets, parse_target};
+pub use target::{check_targets, parse_target, selected_targets};
 pub use validate::{FileKind, MOST_PROBLEMS, guess_kind, validate};

@@ -109,10 +109,13 @@ impl TryFrom<TextOrKeys<LongForm>> for Item {
     type Error = Error;
 
     fn try_from(item: TextOrKeys<LongForm>) -> Result<Self, Error> {
-        let LongForm { target: As(target), name, severity, vantage, family, max_latency, expect_status, node_selector } = match item {
-            TextOrKeys::Text(text) => return parse(text.trim()).map(|it| Self(it.into())).map_err(|it| Error::bad_value(&text, &it)),
-            TextOrKeys::Keys(long_form) => long_form,
-        };
+        let LongForm { target: As(target), name, severity, vantage, family, max_latency, expect_status, node_selector } =
+            match item {
+                TextOrKeys::Text(text) => {
+                    return parse(text.trim()).map(|it| Self(it.into())).map_err(|it| Error::bad_value(&text, &it));
+                }
+                TextOrKeys::Keys(long_form) => long_form,
+            };
         if let Some(As(family)) = family
             && let TargetKind::Tcp { host, .. } | TargetKind::Http { host, .. } = &target.kind
             && let TargetHost::Address(address) = host

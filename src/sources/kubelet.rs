@@ -131,7 +131,12 @@ impl Kubelet {
         let domain = domain.trim_end_matches('.').to_lowercase();
         let nameservers: Vec<_> = servers.iter().filter_map(|server| server.parse().ok()).take(3).collect();
         let search = ["default.svc.", "svc.", ""].map(|prefix| format!("{prefix}{domain}").into()).into();
-        (!nameservers.is_empty() && !domain.is_empty()).then_some(ResolvConf { nameservers, search, ndots: 5, written: None })
+        (!nameservers.is_empty() && !domain.is_empty()).then_some(ResolvConf {
+            nameservers,
+            search,
+            ndots: 5,
+            written: None,
+        })
     }
 
     fn read_configs(&self, path: &Path) -> Vec<Config> {

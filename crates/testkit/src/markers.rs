@@ -40,6 +40,8 @@ impl Planter {
     ) -> Value {
         let (mut planted, mut strings) = (snapshot.clone(), Vec::new());
         find_strings(snapshot, "", "", &mut strings);
+        // It says what sort of file this is, which serde does not check.
+        strings.retain(|(pointer, ..)| pointer != "/kind");
         for (pointer, place, text) in strings {
             let takes_any_text = || {
                 let mut tried = snapshot.clone();

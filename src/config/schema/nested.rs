@@ -70,7 +70,8 @@ pub fn targets(_: &mut SchemaGenerator) -> Schema {
     let mut max_latency = MaxLatency::schema();
     max_latency.as_object_mut().unwrap().remove("limits");
     let code = json!({"type": "integer", "minimum": 200, "maximum": 599});
-    let status = json!({"if": {"type": "string"}, "then": matching("^[2-5](?:[0-9]{2}|xx)$", STATUS_FORMS), "else": code});
+    let status =
+        json!({"if": {"type": "string"}, "then": matching("^[2-5](?:[0-9]{2}|xx)$", STATUS_FORMS), "else": code});
     let statuses = json!({"minItems": 1, "maxItems": LONGEST_LIST, "items": status});
     let mut long_form = map_of(json!({
         "target": reference("target"),

@@ -46,7 +46,8 @@ async fn stall_after(turns: u32) {
 }
 
 async fn listen(action: ProbeAction, timeout_ms: u64) -> (Attempt, Vec<Attempt>) {
-    let (mut attempts, late) = Arc::new(Prober::default()).run_and_listen(Request { action, tries: 1, timeout_ms }).await;
+    let (mut attempts, late) =
+        Arc::new(Prober::default()).run_and_listen(Request { action, tries: 1, timeout_ms }).await;
     (attempts.remove(0), late.collect().await)
 }
 
@@ -57,14 +58,11 @@ async fn an_answer_that_sat_in_the_socket_passes_with_the_time_that_it_took() {
     once(&prober, plain_echo(soon), PATIENT).await;
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let connect = ProbeAction::Connect { address: listener.local_addr().unwrap() };
-    let (echo, query, (connect, ())) = tokio::join!(
-        once(&prober, plain_echo(soon), BRIEF),
-        once(&prober, query(soon), BRIEF),
-        async {
+    let (echo, query, (connect, ())) =
+        tokio::join!(once(&prober, plain_echo(soon), BRIEF), once(&prober, query(soon), BRIEF), async {
             sleep(Duration::from_millis(2)).await;
             tokio::join!(biased; once(&prober, connect, BRIEF), stall_after(0))
-        },
-    );
+        },);
     for (attempt, least) in [(echo, 20_000), (query, 20_000), (connect, 1)] {
         assert!(attempt.failure.is_none() && (least..QUICK).contains(&attempt.micros), "{attempt:?}");
     }

@@ -74,8 +74,9 @@ pub fn targets(scrape: &Scrape, report: &Report, room: usize) {
     let mut targets: Vec<_> = report.probes.iter().filter(|probe| probe.probe == ProbeKind::Target).collect();
     targets.sort_by_key(|probe| probe.failed == 0);
     let kept = targets.into_iter().take(room);
-    success
-        .set_all_passed(kept.map(|probe| ([&*probe.target, probe.family.map_or("", Family::label)], probe.failed == 0)));
+    success.set_all_passed(
+        kept.map(|probe| ([&*probe.target, probe.family.map_or("", Family::label)], probe.failed == 0)),
+    );
 }
 
 /// Makes at most `room` series.

@@ -34,7 +34,8 @@ pub async fn follow(context: Arc<Context>) {
             let start = || Feed::spawn(|output| follow_one(context.clone(), front, budget.clone(), output));
             feeds.entry(front).or_insert_with(start);
         }
-        let found = feeds.iter().filter_map(|(&front, feed)| Some(FrontedService { front, service: feed.get().clone()? }));
+        let found =
+            feeds.iter().filter_map(|(&front, feed)| Some(FrontedService { front, service: feed.get().clone()? }));
         context.set(|cluster| &mut cluster.owners.fronts, found.collect());
         tokio::select! {
             () = changed(&mut queries) => {}
@@ -120,6 +121,8 @@ mod tests {
         let service = serde_json::from_value(json!({"spec": spec})).unwrap();
         let serves = |front: &str, is_this_node| serves(&service, front.parse().unwrap(), is_this_node);
         assert!(serves("[fd00::5]:8125", false) && serves("192.0.2.1:8125", false) && serves("192.0.2.9:30125", true));
-        assert!(!serves("10.96.0.5:80", false) && !serves("192.0.2.9:30080", true) && !serves("192.0.2.9:30125", false));
+        assert!(
+            !serves("10.96.0.5:80", false) && !serves("192.0.2.9:30080", true) && !serves("192.0.2.9:30125", false)
+        );
     }
 }

@@ -85,7 +85,9 @@ pub fn name(client: &mut Client, index: u32) -> io::Result<Name> {
 
 /// The `ptp` plugin gives each pod's veth the gateway's address, alone in its prefix.
 pub fn looks_like_pod_end(link: &Link) -> bool {
-    matches!(link.kind.as_str(), "veth" | "netkit") && !link.is_for_ipvs() && link.addresses.iter().all(|it| is_single_address(it.cidr))
+    matches!(link.kind.as_str(), "veth" | "netkit")
+        && !link.is_for_ipvs()
+        && link.addresses.iter().all(|it| is_single_address(it.cidr))
 }
 
 pub fn is_single_address(network: IpNetwork) -> bool {

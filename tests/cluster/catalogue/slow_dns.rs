@@ -84,7 +84,11 @@ impl Move {
         let (family, flags) = if from.contains(':') { ("ip6", "nodad") } else { ("ip", "") };
         let chain = format!("type filter hook input priority 0; {family} daddr {from} th dport 53 {verdict};");
         let close = format!("nft 'table inet moved {{ chain old {{ {chain} }}; }}'");
-        sequence([sh("switch", format!("ip addr add {to} dev br0 {flags}")), nodes_resolve_with(to), sh("switch", close)])
+        sequence([
+            sh("switch", format!("ip addr add {to} dev br0 {flags}")),
+            nodes_resolve_with(to),
+            sh("switch", close),
+        ])
     }
 
     fn undo(&self) -> Step {
@@ -176,7 +180,9 @@ pub fn healthy_set_ups() -> Vec<Quiet> {
         lab.cluster(&["upstream", "start", &corefile.to_string_lossy()]).map(drop)
     });
     vec![
-        quiet("healthy::burst-of-dns-queries").during(sequence([ask("10.96.0.10", 1000, 15), watch()])).after(stop_asking()),
+        quiet("healthy::burst-of-dns-queries")
+            .during(sequence([ask("10.96.0.10", 1000, 15), watch()]))
+            .after(stop_asking()),
         quiet("healthy::aaaa-gives-an-empty-success")
             .during(sequence([upstream_with(EMPTY_AAAA), watch()]))
             .confirm(probed("dns_known_lookup"))

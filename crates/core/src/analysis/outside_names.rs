@@ -69,5 +69,9 @@ pub fn is_in_doubt(snapshot: &Snapshot, probe: &ProbeResult) -> bool {
 /// Whether the node's own resolver answers what cluster DNS, or one of its replicas, does not.
 pub fn fail_in_the_cluster_alone(snapshot: &Snapshot) -> bool {
     let is_outside = |probe: &&ProbeResult| matches!(probe.id.kind, DnsUpstream | DnsLookup);
-    snapshot.probes.iter().filter(is_outside).any(|probe| probe.lost_in_a_row >= 2 && witness(snapshot, probe).is_some())
+    snapshot
+        .probes
+        .iter()
+        .filter(is_outside)
+        .any(|probe| probe.lost_in_a_row >= 2 && witness(snapshot, probe).is_some())
 }

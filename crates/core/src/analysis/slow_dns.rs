@@ -45,7 +45,8 @@ pub fn servers(snapshot: &Snapshot) -> Vec<SlowServer<'_>> {
 /// Keeps one slow run for each look, the longest.
 pub fn remember(snapshot: &mut Snapshot) {
     let replicas = servers(snapshot).into_iter().filter(|server| !server.is_cache());
-    let mut waits: Vec<Wait> = replicas.flat_map(|server| server.slow).chain(&snapshot.history.slow_dns).copied().collect();
+    let mut waits: Vec<Wait> =
+        replicas.flat_map(|server| server.slow).chain(&snapshot.history.slow_dns).copied().collect();
     waits.retain(|wait| snapshot.uptime.since(wait.at) <= REMEMBERED);
     waits.sort_by_key(|wait| (wait.at, Reverse(wait.millis)));
     waits.dedup_by_key(|wait| wait.at);
@@ -66,7 +67,9 @@ pub fn is_strained(snapshot: &Snapshot) -> bool {
 /// Whether the server at this address is reached, and leaves queries waiting.
 pub fn is_stalled(snapshot: &Snapshot, address: Option<SocketAddr>) -> bool {
     let stalls = |probe: &ProbeResult| {
-        probe.reason() == Some(Reason::NoReply) || probe.answered_late().is_some() || (probe.id.protocol == Protocol::Tcp && probe.last_wait_is(is_backlog))
+        probe.reason() == Some(Reason::NoReply)
+            || probe.answered_late().is_some()
+            || (probe.id.protocol == Protocol::Tcp && probe.last_wait_is(is_backlog))
     };
     cluster_queries(snapshot).any(|probe| probe.id.address == address && stalls(probe))
 }
@@ -95,7 +98,9 @@ fn server<'a>(snapshot: &'a Snapshot, query: &'a ProbeResult) -> Option<SlowServ
     // Lost queries are a busy server's doing only among slow answers. A frozen server or a firewall gives none.
     let is_backed_up = |lost: &Wait| {
         let is_among_late = match late[..] {
-            [first, .., last] => late.len() >= quick.len() && first.at <= lost.at && lost.at.since(last.at) <= NEXT_ROUND,
+            [first, .., last] => {
+                late.len() >= quick.len() && first.at <= lost.at && lost.at.since(last.at) <= NEXT_ROUND
+            }
             _ => false,
         };
         is_among_late || stalled_since.is_some_and(|since| since <= lost.at)

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use crate::model::{Attempt, Failure, ProbeId, Reason, Family, Link, Node, Observed, OwnerQueries, ProbeKind, RouteLookup, Snapshot, TenantName, Vantage};
+use crate::model::{
+    Attempt, Failure, Family, Link, Node, Observed, OwnerQueries, ProbeId, ProbeKind, Reason, RouteLookup, Snapshot,
+    TenantName, Vantage,
+};
 
 /// Of the addresses that an IPVS proxy holds on the nodes' own network.
 const MOST_SUSPECTS: usize = 256;
@@ -89,7 +92,8 @@ pub fn own_in_doubt(snapshot: &Snapshot) -> Vec<IpAddr> {
 pub fn disown_answers(snapshot: &Snapshot, id: &ProbeId, attempts: &[Attempt]) -> Option<Vec<Attempt>> {
     let is_to_a_peer = matches!(id.kind, ProbeKind::Peer | ProbeKind::PeerMtu) && id.vantage == Vantage::Host;
     id.address.filter(|address| is_to_a_peer && snapshot.routes_to_itself(address.ip()))?;
-    let failure = Failure { reason: Reason::Unreachable, detail: "it is this node's own address".into(), resolving: false };
+    let failure =
+        Failure { reason: Reason::Unreachable, detail: "it is this node's own address".into(), resolving: false };
     Some(vec![Attempt { failure: Some(failure), ..Attempt::default() }; attempts.len()])
 }
 

@@ -7,7 +7,9 @@ use super::life_cycle::Presence;
 use super::view::View;
 use super::{families, firewall, next_steps, pending, phrases, status};
 use crate::analysis::{ipam, path};
-use crate::model::{Aim, Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report, SlowReport};
+use crate::model::{
+    Aim, Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report, SlowReport,
+};
 
 pub fn report(view: &View, causes: &[Cause]) -> Report {
     let findings = findings(view, causes, false);
@@ -113,8 +115,10 @@ fn finding(view: &View, group: &[&Cause]) -> Option<Finding> {
 }
 
 fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
-    let is_evidence = view.history.onsets.iter().filter(|onset| onset.stage.is_open()).filter_map(|onset| onset.claim.as_ref());
-    let is_evidence = probe.id.kind.traits().aim == Aim::OutsideName && is_evidence.into_iter().any(|claim| claim.probes.contains(&probe.id));
+    let is_evidence =
+        view.history.onsets.iter().filter(|onset| onset.stage.is_open()).filter_map(|onset| onset.claim.as_ref());
+    let is_evidence = probe.id.kind.traits().aim == Aim::OutsideName
+        && is_evidence.into_iter().any(|claim| claim.probes.contains(&probe.id));
     let air_gapped = match probe.id.kind {
         ProbeKind::DnsUpstream => !probe.ever_passed && view.settings.external_names.is_empty(),
         _ => probe.may_lack_an_upstream() && !view.probes.of(&[ProbeKind::DnsUpstream]).ever_passed(),

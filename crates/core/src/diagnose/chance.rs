@@ -35,7 +35,7 @@ impl<'a> View<'a> {
         if !may_be_loss(probe) {
             return 0.0;
         }
-        if probe.answered_late().is_some() || self.on_the_way_of(probe, Harm::Lateness).any() {
+        if Harm::Lateness.shows_in(probe) || self.on_the_way_of(probe, Harm::Lateness).any() {
             return 1.0;
         }
         let silent_since = probe.last_passed.max(probe.failing_since).unwrap_or(probe.at);

@@ -27,7 +27,8 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
     // Its answers to these tries are most likely still to come.
     let responder_stutters = || {
         let unanswered = if probe.id.protocol == Protocol::Udp { Reason::Timeout } else { Reason::NoReply };
-        let is_alike = |other: &ProbeResult| (other.id.vantage, other.id.address) == (probe.id.vantage, probe.id.address);
+        let is_alike =
+            |other: &ProbeResult| (other.id.vantage, other.id.address) == (probe.id.vantage, probe.id.address);
         probe.reason() == Some(unanswered)
             && !matches!(probe.learnt, Some(Learnt::PathMtu { .. }))
             && all.iter().any(|other| other.responder_stalled.is_some() && is_alike(other))

@@ -118,7 +118,8 @@ fn accounted_for(view: &View, causes: &[Cause]) -> BTreeSet<ProbeId> {
     let is_evidence =
         |probe| partial.iter().any(|cause| cause.presence == Presence::Raised && cause.explained.contains(probe));
     let mended = partial.iter().filter(has_just_closed).flat_map(|cause| cause.explained.iter());
-    let is_overload = |cause: &&Cause| *cause.definition == findings::dns_overloaded::FINDING && cause.onset.stage.is_open();
+    let is_overload =
+        |cause: &&Cause| *cause.definition == findings::dns_overloaded::FINDING && cause.onset.stage.is_open();
     let overloaded = causes.iter().filter(is_overload).flat_map(|cause| cause.explained.iter());
     let forgotten = lost.chain(overloaded).chain(mended.filter(|probe| !is_evidence(probe))).chain(view.excused.iter());
     forgotten.map(|probe| probe.id.clone()).collect()

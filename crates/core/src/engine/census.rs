@@ -103,7 +103,9 @@ impl Pace {
     fn note_fronts(&mut self, busiest: &[SocketAddr], now: Uptime) {
         self.fronts.retain(|front, at| busiest.contains(front) || now.since(*at) < REMEMBERED);
         for front in busiest {
-            if !self.watched.contains(&front.ip()) && (self.fronts.len() < MOST_FRONTS || self.fronts.contains_key(front)) {
+            if !self.watched.contains(&front.ip())
+                && (self.fronts.len() < MOST_FRONTS || self.fronts.contains_key(front))
+            {
                 self.fronts.insert(*front, now);
             }
         }

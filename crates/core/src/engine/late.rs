@@ -19,7 +19,8 @@ pub fn still_recent(last: &ProbeResult, now: Uptime) -> (Option<LateAnswer>, Opt
 
 /// Since when the responder is known to stall: it has owned up to it, or its kernel takes connections that it ignores.
 pub fn stalled_since(result: &ProbeResult) -> Option<Uptime> {
-    let is_frozen = result.id.kind == ProbeKind::Peer && result.all_failed() && result.reason() == Some(Reason::NoReply);
+    let is_frozen =
+        result.id.kind == ProbeKind::Peer && result.all_failed() && result.reason() == Some(Reason::NoReply);
     result.responder_stalled.or(result.failing_since.filter(|_| is_frozen))
 }
 

@@ -11,7 +11,7 @@ use crate::model::{
 /// The places of a snapshot that only nodenet or the platform team fills. Any other string counts as a tenant's.
 const PLATFORMS: &str = r"(?x) ^/(
     version | node | standpoint | policy | host | cni | canary
-    | cluster/(api | node | ipam | dns_service | dns_pods | canary_service | peers | rechecks)
+    | cluster/(api | node | ipam | dns_service | dns_pods | canary_service | peers | rechecks | owners/nodes)
     | cluster/.*/(unknown | not_applicable)$
     | cluster/target_services/\*/present/(name | endpoints/present/(node | hints))
     | history/(routing | proven_configs | saving_trouble | timeline/(about | text))
@@ -132,7 +132,9 @@ fn a_public_snapshot_replays_alike_and_a_finding_that_names_no_tenant_reads_alik
         }
         for (full, shown) in report.findings.iter().zip(&public.findings).filter(|(full, shown)| full != shown) {
             let is_from_the_past = full.unverifiable || full.flapping;
-            if !is_from_the_past && !["hidden-", LEFT_OUT].iter().any(|mark| json(shown).contains(mark)) {
+            if !is_from_the_past
+                && !["hidden-", LEFT_OUT, "shown only on the node"].iter().any(|mark| json(shown).contains(mark))
+            {
                 changed.push(format!("{path}: {:?} became {:?}", full.evidence, shown.evidence));
             }
         }

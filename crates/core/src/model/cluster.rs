@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    IpamRecords, Message, Name, NewestService, Observed, OwnerQueries, Owners, PortMapping, Protocol, ServiceArrival, TenantName, TenantText,
-    TunnelEnd, Uptime,
+    IpamRecords, Message, Name, NewestService, Observed, OwnerQueries, Owners, PortMapping, Protocol, ServiceArrival,
+    TenantName, TenantText, TunnelEnd, Uptime,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -94,10 +94,8 @@ impl Snapshot {
     /// The link that holds this address. The dummy on which an IPVS proxy keeps every ClusterIP does not count.
     pub fn link_holding(&self, ip: IpAddr) -> Option<&Link> {
         let holds = |link: &Link, ip: IpAddr| link.addresses.iter().any(|address| address.cidr.ip() == ip);
-        let is_the_proxys = |link: &Link| {
-            link.is_for_ipvs()
-                || self.cluster.api.service.is_some_and(|api| holds(link, api.ip()))
-        };
+        let is_the_proxys =
+            |link: &Link| link.is_for_ipvs() || self.cluster.api.service.is_some_and(|api| holds(link, api.ip()));
         self.host.links.items().iter().find(|link| holds(link, ip) && !is_the_proxys(link))
     }
 

@@ -39,7 +39,8 @@ impl Resources {
     /// The API server writes a CPU limit as whole CPUs or as thousandths.
     pub(super) fn cpu_limit_millis(&self) -> Option<u64> {
         let text = self.limits.as_ref()?.cpu.as_str()?;
-        let millis = text.strip_suffix('m').map_or_else(|| text.parse::<u64>().ok()?.checked_mul(1000), |it| it.parse().ok());
+        let millis =
+            text.strip_suffix('m').map_or_else(|| text.parse::<u64>().ok()?.checked_mul(1000), |it| it.parse().ok());
         millis.filter(|millis| *millis > 0)
     }
 }

@@ -11,7 +11,11 @@ fn is_to(id: &ProbeId, ip: &str) -> bool {
 }
 
 fn peer<'a>(agent: &'a mut Scripted, name: &str) -> &'a mut Node {
-    present(&mut agent.sources().cluster.peers).iter_mut().map(|peer| &mut peer.node).find(|it| it.name == name).unwrap()
+    present(&mut agent.sources().cluster.peers)
+        .iter_mut()
+        .map(|peer| &mut peer.node)
+        .find(|it| it.name == name)
+        .unwrap()
 }
 
 fn list_a_second_server(agent: &mut Scripted, owner: Option<Node>) {
@@ -115,7 +119,9 @@ fn the_node_that_is_taken_blames_the_service_only_while_it_is_cut_off() {
     let mut agent = Scripted::running();
     make_local(&mut agent, "kube-ipvs0", "198.51.100.11");
     assert_eq!(agent.after(20).verdict, Status::Healthy);
-    agent.fail(Reason::Timeout, |id| id.family == Some(Family::Ipv4) && (on(id, "cp") || on(id, "w2") || id.kind == ApiService));
+    agent.fail(Reason::Timeout, |id| {
+        id.family == Some(Family::Ipv4) && (on(id, "cp") || on(id, "w2") || id.kind == ApiService)
+    });
     let finding = steady_finding(&mut agent, 30);
     assert_eq!((&*finding.id, &*finding.subject), ("service-takes-node-address", "w1"));
 }

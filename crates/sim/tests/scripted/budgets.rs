@@ -26,7 +26,9 @@ fn is_dns(id: &ProbeId) -> bool {
 
 fn dns_queries_a_second(sent: &[(ProbeId, u32)]) -> f64 {
     // The short name is found under the second search domain, and a lookup asks for two types.
-    let queries = |(id, tries): &(ProbeId, u32)| tries * if matches!(id.kind, DnsSearch | DnsLookup | DnsKnownLookup | NodeLookup) { 2 } else { 1 };
+    let queries = |(id, tries): &(ProbeId, u32)| {
+        tries * if matches!(id.kind, DnsSearch | DnsLookup | DnsKnownLookup | NodeLookup) { 2 } else { 1 }
+    };
     f64::from(sent.iter().filter(|(id, _)| is_dns(id)).map(queries).sum::<u32>()) / SECONDS as f64
 }
 

@@ -295,7 +295,10 @@ fn a_services_flow_is_stale_though_another_pod_has_the_address_now() {
     agent.sources().cluster.owners.fronts.push(FrontedService { front: entry.service, service });
     run(&mut agent, 40, &Node { census: &census, ..QUIET });
     let finding = &agent.report.findings[0];
-    assert!(finding.subject.is_empty() && finding.evidence[0].contains("shop/statsd) still goes to pod"), "{finding:#?}");
+    assert!(
+        finding.subject.is_empty() && finding.evidence[0].contains("shop/statsd) still goes to pod"),
+        "{finding:#?}"
+    );
 }
 
 #[test]

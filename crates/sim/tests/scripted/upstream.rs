@@ -63,7 +63,9 @@ fn stays_quiet(agent: &mut Scripted) {
 
 #[test]
 fn a_lost_upstream_is_critical_on_the_first_day_if_the_nodes_resolver_answers() {
-    for (resolver, has_canary) in [("192.0.2.53", true), ("2001:db8::53", true), ("127.0.0.53", true), ("192.0.2.53", false)] {
+    for (resolver, has_canary) in
+        [("192.0.2.53", true), ("2001:db8::53", true), ("127.0.0.53", true), ("192.0.2.53", false)]
+    {
         let mut agent = first_day(resolver);
         if !has_canary {
             agent.sources().canary = Canary::Disabled;

@@ -77,7 +77,11 @@ fn shared(name: &'static str, expected: Expected, nodes: &[&'static str], addres
 
 fn old_rule(name: &'static str, expected: Expected, hook: &str, rule: &str) -> Fault {
     let table = format!("table inet old {{ chain c {{ type nat hook {hook} priority -110; {rule}; }}; }}");
-    fault(name, expected).by_rule("w1", "inet old c", "dnat").shell("w1", format!("nft '{table}'"), "nft delete table inet old")
+    fault(name, expected).by_rule("w1", "inet old c", "dnat").shell(
+        "w1",
+        format!("nft '{table}'"),
+        "nft delete table inet old",
+    )
 }
 
 /// A pod that takes UDP on port 8125, also as its host's port and behind the dual-stack Service `sink`.
@@ -176,12 +180,17 @@ pub fn all() -> Vec<Fault> {
 }
 
 pub fn look_alikes() -> Vec<Quiet> {
-    let is_followed = "curl -s localhost:9977/snapshot | jq -e '.cluster.owners.fronts[0].service.name == \"default/sink\"'";
-    let unused = "conntrack -I -p udp -s 10.244.11.200 -d 198.51.100.11 --sport 1 --dport 2 --dst-nat 10.244.11.201:2 -t 60";
+    let is_followed =
+        "curl -s localhost:9977/snapshot | jq -e '.cluster.owners.fronts[0].service.name == \"default/sink\"'";
+    let unused =
+        "conntrack -I -p udp -s 10.244.11.200 -d 198.51.100.11 --sport 1 --dport 2 --dst-nat 10.244.11.201:2 -t 60";
     vec![
         quiet("healthy::external-ip-beside-the-nodes")
             .during(sequence([expose_at("198.51.100.80"), bind_like_ipvs("198.51.100.80")]))
-            .confirm(sh("w1", r#"curl -s localhost:9977/snapshot | jq -e '.cluster.owners.nodes | has("198.51.100.80")'"#))
+            .confirm(sh(
+                "w1",
+                r#"curl -s localhost:9977/snapshot | jq -e '.cluster.owners.nodes | has("198.51.100.80")'"#,
+            ))
             .after(unbind()),
         quiet("healthy::external-ip-is-a-nodes-without-ipvs")
             .during(expose_at("198.51.100.12"))

@@ -42,7 +42,13 @@ fn web_target(name: &'static str, values: &'static str, expected: Expected) -> F
 
 fn web_served(name: &'static str, values: &'static str, expected: Expected) -> Fault {
     fault(name, expected.about("web"))
-        .before(sequence([sh("w1", WRITE_PAGE), page_after(0), Box::new(|lab| lab.apply(WEB)), until("cp", FETCH), deploy(values)]))
+        .before(sequence([
+            sh("w1", WRITE_PAGE),
+            page_after(0),
+            Box::new(|lab| lab.apply(WEB)),
+            until("cp", FETCH),
+            deploy(values),
+        ]))
         .after(kubectl("delete deployment/web service/web"))
 }
 

@@ -38,7 +38,8 @@ pub fn rank_lossy_places(observations: &[LossObservation]) -> Vec<LossyPlace> {
     for (hop, flows) in hypotheses(observations) {
         let crossing = observations.iter().map(|observation| {
             // A probe that may go another way does not clear a hop by losing nothing.
-            let counts = |way: Crossing| way == Crossing::Sure || (way == Crossing::Maybe && observation.count.lost > 0);
+            let counts =
+                |way: Crossing| way == Crossing::Sure || (way == Crossing::Maybe && observation.count.lost > 0);
             observation.paths.iter().filter(|path| path.crossings(hop, flows).any(counts)).count()
         });
         places.entry(crossing.collect()).or_default().push(Candidate { hop: hop.clone(), flows });

@@ -44,8 +44,9 @@ fn suspicion<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
         .fact("a removed server's lease fits, as does a running server with a wrong --advertise-address")
         .next_steps([
             compare_with_nodes(),
-            step(format!("See whether a running API server advertises {first}."))
-                .command("kubectl -n kube-system get pods -l component=kube-apiserver -o yaml | grep advertise-address"),
+            step(format!("See whether a running API server advertises {first}.")).command(
+                "kubectl -n kube-system get pods -l component=kube-apiserver -o yaml | grep advertise-address",
+            ),
             step("If none does, and no machine has the address, remove its lease as the runbook shows.")
                 .runbook(FINDING.id),
         ])

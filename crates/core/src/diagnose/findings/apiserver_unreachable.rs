@@ -100,7 +100,8 @@ fn next_steps(view: &View, down: &Probes, is_the_last: bool) -> Vec<NextStep> {
     let place = if is_a_node { "On the control-plane node" } else { "Unless a provider runs it, on its machine" };
     vec![
         step(format!("{place}, see whether the API server runs.")).command("crictl ps -a --name kube-apiserver"),
-        step("Read its log there.").command("crictl logs --tail 20 \"$(crictl ps -a -q --latest --name kube-apiserver)\""),
+        step("Read its log there.")
+            .command("crictl logs --tail 20 \"$(crictl ps -a -q --latest --name kube-apiserver)\""),
         step("If it runs, check the firewall in between."),
     ]
 }

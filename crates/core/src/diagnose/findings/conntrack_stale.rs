@@ -21,7 +21,8 @@ const LEAST_IDLE_SECONDS: u64 = 14;
 const MOST_SHOWN: usize = 3;
 
 fn is_in_use(watched: &WatchedEntry) -> bool {
-    let idle = watched.longest_pause.map_or(IDLE_SECONDS, |pause| pause.saturating_add(pause / 2).max(LEAST_IDLE_SECONDS));
+    let idle =
+        watched.longest_pause.map_or(IDLE_SECONDS, |pause| pause.saturating_add(pause / 2).max(LEAST_IDLE_SECONDS));
     watched.used.is_some_and(|used| watched.seen.since(used).as_secs() < idle)
 }
 

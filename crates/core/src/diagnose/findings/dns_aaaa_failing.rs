@@ -36,7 +36,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     if !is_sure && !view.is_open(&FINDING) {
         return Vec::new();
     }
-    let is_cluster_name = |probe: &ProbeResult| view.probes.of(&[DnsService, DnsNameserver]).iter().any(|query| query.id.name == probe.id.name);
+    let is_cluster_name = |probe: &ProbeResult| {
+        view.probes.of(&[DnsService, DnsNameserver]).iter().any(|query| query.id.name == probe.id.name)
+    };
     let in_the_cluster = lacking.filter(is_cluster_name).any();
     let sound = all.of(&[DnsLookup]).filter(|probe| !probe.waits.iter().any(lacks_aaaa));
     let replicas = only_some_replicas(&lacking, &sound);
@@ -56,10 +58,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
 
     let own_resolver = view.probes.of(&[NodeLookup]).first().filter(|_| lacking.of(&[DnsLookup]).any());
     let place = match own_resolver.and_then(|probe| Some((probe.ip()?, probe))) {
-        _ if in_the_cluster => Some("cluster names suffer too, so the fault is in cluster DNS or on the way to it".into()),
-        Some((ip, probe)) if probe.last_wait_is(lacks_aaaa) => {
-            Some(format!("this node's own resolver {ip} does the same to the host, so the fault is outside the cluster"))
+        _ if in_the_cluster => {
+            Some("cluster names suffer too, so the fault is in cluster DNS or on the way to it".into())
         }
+        Some((ip, probe)) if probe.last_wait_is(lacks_aaaa) => Some(format!(
+            "this node's own resolver {ip} does the same to the host, so the fault is outside the cluster"
+        )),
         Some((ip, probe)) if probe.passed() => Some(format!("this node's own resolver {ip} answers both to the host")),
         _ => None,
     };

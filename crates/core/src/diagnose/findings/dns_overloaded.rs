@@ -35,7 +35,8 @@ const UNTIL_IT_LASTS: Duration = Duration::from_secs(15);
 const CALM: Duration = Duration::from_secs(20);
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
-    let (caches, replicas): (Vec<_>, Vec<_>) = slow_dns::servers(view.snapshot).into_iter().partition(SlowServer::is_cache);
+    let (caches, replicas): (Vec<_>, Vec<_>) =
+        slow_dns::servers(view.snapshot).into_iter().partition(SlowServer::is_cache);
     let of_caches: Vec<Wait> = caches.iter().flat_map(|cache| &cache.slow).map(|wait| **wait).collect();
     // A cache waits for slow replicas.
     let of_replicas = suspicion(view, &replicas, &view.history.slow_dns, "");
@@ -118,7 +119,8 @@ fn replicas<'a>(view: &View<'a>, servers: &[&SlowServer]) -> Vec<&'a Endpoint> {
     let endpoints = view.snapshot.dns_service().map_or(&[][..], |service| service.endpoints.items());
     let is_slow = |endpoint: &&Endpoint| servers.iter().any(|server| server.query.ip() == Some(endpoint.address));
     let slow: Vec<&Endpoint> = endpoints.iter().filter(is_slow).collect();
-    let is_same_pod = |one: &Endpoint, other: &Endpoint| one == other || (one.pod == other.pod && one.node == other.node);
+    let is_same_pod =
+        |one: &Endpoint, other: &Endpoint| one == other || (one.pod == other.pod && one.node == other.node);
     endpoints.iter().filter(|endpoint| slow.iter().any(|slow| is_same_pod(slow, endpoint))).collect()
 }
 
@@ -182,7 +184,8 @@ fn cpu_limits(view: &View) -> String {
     };
     let mut by_limit: BTreeMap<Option<u64>, usize> = BTreeMap::new();
     pods.iter().filter(|pod| !pod.terminating).for_each(|pod| *by_limit.entry(pod.cpu_limit_millis).or_default() += 1);
-    let limit = |millis: &Option<u64>| millis.map_or("no CPU limit".into(), |millis| format!("a CPU limit of {millis}m"));
+    let limit =
+        |millis: &Option<u64>| millis.map_or("no CPU limit".into(), |millis| format!("a CPU limit of {millis}m"));
     match Vec::from_iter(&by_limit)[..] {
         [] => String::new(),
         [(millis, _)] => format!(", with {}", limit(millis)),

@@ -1,8 +1,8 @@
 //! DNS's port is blocked on a way that otherwise works.
 
 use super::prelude::*;
-use super::shared::dns::{may_be_overloaded, same_way};
 use super::shared::cluster_ips::is_at_the_translation;
+use super::shared::dns::{may_be_overloaded, same_way};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,

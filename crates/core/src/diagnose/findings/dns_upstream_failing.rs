@@ -94,9 +94,8 @@ fn shows_a_fault(view: &View, probe: &ProbeResult) -> bool {
 
 /// Where the node could resolve outside names and cluster DNS declines to, which may or may not be meant.
 pub(crate) fn note(view: &View) -> Option<String> {
-    let is_declined = |probe: &ProbeResult| {
-        !probe.ever_passed && witness(view, probe).is_some() && !shows_a_fault(view, probe)
-    };
+    let is_declined =
+        |probe: &ProbeResult| !probe.ever_passed && witness(view, probe).is_some() && !shows_a_fault(view, probe);
     (view.settings.external_names.is_empty() && dead_names(view).all(is_declined)).then(|| {
         "cluster DNS turns outside names down at once, as one with no forward does, though the node's resolver answers; \
          if pods need them, set `dns.externalNames`"
@@ -129,7 +128,9 @@ fn upstream<'a>(view: &View<'a>, suspicion: Suspicion<'a>, failing: Probes<'a>) 
     let own_resolver = match (answers, view.host.node_resolver.why_unknown()) {
         (Some(ip), _) => Some(format!("this node's own resolver {ip} answers")),
         (_, Some(why)) => Some(format!("this node's own resolver is unknown: {why}")),
-        _ => resolvers.all_dead().then(|| format!("this node's own resolver {} fails too", list(resolvers.addresses(), 3))),
+        _ => resolvers
+            .all_dead()
+            .then(|| format!("this node's own resolver {} fails too", list(resolvers.addresses(), 3))),
     };
     let change = resolver_change(view);
     let renew = change.as_ref().filter(|_| answers.is_some()).map(|_| {

@@ -46,16 +46,23 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             true => "so the resolver or the way to it is slow",
             false => "so cluster DNS uses another one too, or takes another way",
         };
-        Some(Fact::Probe(format!("this node's own resolver {ip} takes {} from the host, {reading}", round_trip(micros))))
+        Some(Fact::Probe(format!(
+            "this node's own resolver {ip} takes {} from the host, {reading}",
+            round_trip(micros)
+        )))
     });
     let suspicion = Suspicion::warning(summary)
-        .fact(Fact::Probe(format!("{} for names that no cache holds took about {usual}", count(times.len(), "lookup", "lookups"))))
+        .fact(Fact::Probe(format!(
+            "{} for names that no cache holds took about {usual}",
+            count(times.len(), "lookup", "lookups")
+        )))
         .facts(cluster_name.map(|time| Fact::Probe(format!("a cluster name takes {time}"))))
         .facts(own_resolver)
         .fact("a pod pays that once for each of the node's search domains, and once more for the name itself")
         .next_steps([
             read_corefile(view),
-            step("On the node, time each of them with a name that no cache holds.").command(steps::dig_made_up_name("invalid")),
+            step("On the node, time each of them with a name that no cache holds.")
+                .command(steps::dig_made_up_name("invalid")),
             step("Repair or replace the slow one. More DNS replicas will not help."),
         ])
         .shown_by(slow)

@@ -80,8 +80,9 @@ fn held_here<'a>(view: &View<'a>, peer: &Node, taken: &Taken) -> Option<Suspicio
     }
     let (address, name, family) = (taken.address, &peer.name, Family::of(taken.address));
     let place = taken.link.map_or("a local route".into(), |link| link.name.to_string());
-    let summary =
-        in_family(family, |ip| format!("This node has {name}'s {ip} address too, so its traffic for {name} stays here."));
+    let summary = in_family(family, |ip| {
+        format!("This node has {name}'s {ip} address too, so its traffic for {name} stays here.")
+    });
     let hops = [Hop::FarHost(Machine::node(name)).spoils(family)];
     let is_felt = is_on(view, name) || view.hurts(&view.explained_by(&hops).dead());
     let suspicion = Suspicion::critical(summary)

@@ -69,7 +69,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         matches!(gauge.counter, Counter::InboundAllowance | Counter::OutboundAllowance | Counter::PacketAllowance);
     // As `packet-loss` would be, which it could not hide otherwise.
     let earlier = view.history.onsets.iter().find(|onset| onset.id == FINDING.id && onset.stage.is_open());
-    let is_critical = worst.loss.as_ref().is_some_and(|(_, lost)| loss::cuts_off(view) || loss::stays_critical(earlier, lost));
+    let is_critical =
+        worst.loss.as_ref().is_some_and(|(_, lost)| loss::cuts_off(view) || loss::stays_critical(earlier, lost));
     let effects = [Effect::DropsSome].into_iter().chain(queues.then_some(Effect::Delays));
     let suspicion = Suspicion::critical_if(is_critical, format!("This node drops {amount}{place}: {}.", meaning.cause))
         .facts(all.iter().take(MOST_QUOTED).map(quote))

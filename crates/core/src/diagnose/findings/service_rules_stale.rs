@@ -1,7 +1,9 @@
 //! A ClusterIP fails though its endpoints answer, or kube-proxy has stopped keeping the rules.
 
 use super::prelude::*;
-use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, is_at_the_translation, narrowed_to, proxy_is_down, replacement};
+use super::shared::cluster_ips::{
+    about_cluster_ips, broken_cluster_ips, is_at_the_translation, narrowed_to, proxy_is_down, replacement,
+};
 use super::shared::idle_proxy;
 
 pub static FINDING: Definition = Definition {
@@ -48,8 +50,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let is_proxy_healthy = view.probes.of(&[KubeProxy]).all_passed();
     // Restarting a proxy does nothing about another program's rules.
     let find_rules = broken.addresses().first().filter(|_| is_proxy_healthy).map(|ip| {
-        step("Look for a rule that comes before kube-proxy's, such as an earlier proxy's.")
-            .command(format!("{{ nft list ruleset; {}-legacy-save; }} | grep -wF {ip}", steps::iptables(Family::of(*ip))))
+        step("Look for a rule that comes before kube-proxy's, such as an earlier proxy's.").command(format!(
+            "{{ nft list ruleset; {}-legacy-save; }} | grep -wF {ip}",
+            steps::iptables(Family::of(*ip))
+        ))
     });
     let summary = format!(
         "A Service fails{over}{whom} on this node though its endpoints answer: the node's Service rules are out of date."

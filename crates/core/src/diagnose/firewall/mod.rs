@@ -15,9 +15,7 @@ pub use shut_out::{ShutOut, pods_shut_out};
 use super::definition::Definition;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{
-    Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, Note, ProbeResult, Vantage, step,
-};
+use crate::model::{Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, Note, ProbeResult, Vantage, step};
 use crate::prose::list;
 
 /// How a finding's summary takes the news of a rule.

@@ -203,7 +203,9 @@ impl Asker<'_, '_> {
         let has_been_slow = |probe: &ProbeResult| {
             (probe.id.kind, probe.id.address) == (DnsReplica, Some(address)) && probe.has_answered_slowly()
         };
-        if self.plan.snapshot.probes.iter().any(has_been_slow) || slow_dns::is_stalled(self.plan.snapshot, Some(address)) {
+        if self.plan.snapshot.probes.iter().any(has_been_slow)
+            || slow_dns::is_stalled(self.plan.snapshot, Some(address))
+        {
             let id = probe_of(ReplicaPod, self.plan.main_vantage(), Protocol::Tcp, address, node);
             let cadence = if is_slow { Cadence::ALWAYS } else { Cadence::every(2, 0) };
             self.plan.add(id, ProbeAction::Connect { address }, cadence);

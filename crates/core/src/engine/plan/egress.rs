@@ -109,5 +109,6 @@ fn is_outside(snapshot: &Snapshot, ip: IpAddr) -> bool {
 }
 
 fn is_cluster_dns(snapshot: &Snapshot, ip: IpAddr) -> bool {
-    snapshot.nameservers().contains(&ip) || snapshot.dns_service().is_some_and(|service| service.addresses.contains(&ip))
+    snapshot.nameservers().contains(&ip)
+        || snapshot.dns_service().is_some_and(|service| service.addresses.contains(&ip))
 }

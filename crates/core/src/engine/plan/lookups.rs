@@ -25,8 +25,7 @@ pub fn plan(plan: &mut Plan) {
     let has_more_servers = plan.probes.iter().any(|planned| planned.id.kind == DnsNameserver);
     let (made_up_rounds, known_rounds) = if has_more_servers { (ROUTINE + 1, RARE / 2) } else { (ROUTINE, ROUTINE) };
     let is_strained = slow_dns::is_strained(snapshot);
-    let cadence =
-        |turn| if in_doubt && !is_strained { Cadence::ALWAYS } else { Cadence::every(made_up_rounds, turn) };
+    let cadence = |turn| if in_doubt && !is_strained { Cadence::ALWAYS } else { Cadence::every(made_up_rounds, turn) };
 
     let domain = domain(snapshot);
     let label = format!("nodenet-absent.{domain}");
@@ -52,13 +51,17 @@ pub fn plan(plan: &mut Plan) {
             ask(plan, ProbeId { kind: DnsLookup, name: made_up.name.clone(), ..replica }, &name, cadence(0));
         }
     }
-    if snapshot.probes.iter().any(|probe| probe.id.kind == DnsLookup && probe.last_wait_is(|it| it.reply == Reply::OnlyA))
+    if snapshot
+        .probes
+        .iter()
+        .any(|probe| probe.id.kind == DnsLookup && probe.last_wait_is(|it| it.reply == Reply::OnlyA))
         && let Some(cluster_name) = cluster_name(plan)
     {
         let id = ProbeId { kind: DnsKnownLookup, name: cluster_name.as_str().into(), ..usual };
         ask(plan, id, &cluster_name, Cadence::every(2, 0));
     }
-    let fails = |probe: &ProbeResult| probe.id == made_up && probe.all_failed() && cluster_names_resolve(snapshot, probe);
+    let fails =
+        |probe: &ProbeResult| probe.id == made_up && probe.all_failed() && cluster_names_resolve(snapshot, probe);
     // A stub on loopback may deny a made-up name without asking anyone.
     if (in_doubt || snapshot.probes.iter().any(fails))
         && let Some(resolver) = own_resolvers(snapshot).find(|ip| !ip.is_loopback())

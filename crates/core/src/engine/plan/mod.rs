@@ -15,7 +15,6 @@ use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 pub use sweep::has_replicas_out_of_view;
-
 pub use targets::max_latency;
 
 use crate::model::{Family, ProbeId, ProbeKind, Protocol, Snapshot, Vantage};

@@ -60,8 +60,15 @@ fn direct(plan: &mut Plan, target: &Target, vantage: Vantage, cadence: Cadence, 
             node: None,
         };
         let tls = protocol == Protocol::Https;
-        let request =
-            TargetRequest { host: host.clone(), family, resolver: resolver.clone(), port, path: path.clone(), tls, expect_status: target.expect_status.clone() };
+        let request = TargetRequest {
+            host: host.clone(),
+            family,
+            resolver: resolver.clone(),
+            port,
+            path: path.clone(),
+            tls,
+            expect_status: target.expect_status.clone(),
+        };
         plan.add(id, ProbeAction::Target(request), cadence);
     }
 }

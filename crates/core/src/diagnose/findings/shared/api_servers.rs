@@ -25,8 +25,9 @@ pub fn node_of<'v>(view: &'v View, address: IpAddr) -> Option<&'v str> {
 }
 
 pub fn compare_with_nodes() -> NextStep {
-    step("Compare the API's endpoints with the Nodes' addresses.")
-        .command("kubectl -n default get endpointslices -l kubernetes.io/service-name=kubernetes; kubectl get nodes -o wide")
+    step("Compare the API's endpoints with the Nodes' addresses.").command(
+        "kubectl -n default get endpointslices -l kubernetes.io/service-name=kubernetes; kubectl get nodes -o wide",
+    )
 }
 
 /// These probes' servers, on the ports that they asked.

@@ -58,7 +58,8 @@ pub fn narrowed_to(view: &View, broken: &Probes) -> Flows {
     let addresses = broken.addresses();
     let all = view.probes.of(&CLUSTER_IPS).filter(|probe| probe.ip().is_some_and(|ip| addresses.contains(&ip)));
     let all = all.filter(|probe| !probe.id.is_slow());
-    let spare = |is_like: &dyn Fn(&ProbeResult) -> bool| broken.all(is_like) && all.filter(|it| !is_like(it)).all_passed();
+    let spare =
+        |is_like: &dyn Fn(&ProbeResult) -> bool| broken.all(is_like) && all.filter(|it| !is_like(it)).all_passed();
     Flows {
         vantage: [Vantage::Host, Vantage::Pod].into_iter().find(|from| spare(&|it| it.id.vantage == *from)),
         transport: [Protocol::Udp, Protocol::Tcp].into_iter().find(|over| spare(&|it| it.id.protocol == *over)),

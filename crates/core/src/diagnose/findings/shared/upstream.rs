@@ -27,7 +27,8 @@ pub fn keeps_being(view: &View, probe: &ProbeResult, holds: impl Fn(&Wait) -> bo
 /// Such as "the DNS replica on w1", where these lookups show a fault that another replica's do not.
 pub fn only_some_replicas(faulty: &Probes, sound: &Probes) -> Option<String> {
     let nodes = faulty.nodes();
-    let replicas = if faulty.filter(|probe| probe.id.node.is_some()).addresses().len() > 1 { "replicas" } else { "replica" };
+    let replicas =
+        if faulty.filter(|probe| probe.id.node.is_some()).addresses().len() > 1 { "replicas" } else { "replica" };
     (!nodes.is_empty() && !sound.nodes().is_empty()).then(|| format!("the DNS {replicas} on {}", list(nodes, 3)))
 }
 
