@@ -17,11 +17,11 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
     let responder_is_frozen = || {
         matches!(probe.id.kind, Peer | PeerMtu | CanaryPod)
             && probe.ip().is_some_and(|ip| {
-                let echoes = all.of(&[Peer]).to(ip);
+                let echoes = all.of(&[Peer]).filter(|echo| echo.id.node == probe.id.node);
                 // Heavy loss, too, lets a connection open and then stall.
                 let is_lossy =
                     |echo: &ProbeResult| echo.id.protocol == Protocol::Udp && echo.last_lost_at_random().is_some();
-                echoes.because(&[Reason::NoReply]).dead().any() && !echoes.iter().any(is_lossy)
+                echoes.to(ip).because(&[Reason::NoReply]).dead().any() && !echoes.iter().any(is_lossy)
             })
     };
     // Its answers to these tries are most likely still to come.

@@ -143,7 +143,7 @@ impl Loss {
         let goes_on = |spell: &Spell| {
             let quiet = spell.last.since(spell.first) * MISSED_LOSSES / count.lost.max(1);
             let lately = count_within(probes, now, quiet.clamp(QUIET, LONGEST_QUIET));
-            lately.rate() > BEYOND_NOISE.min(count.rate() / 8.0)
+            lately.rate() > BEYOND_NOISE.min(count.rate() / 16.0)
         };
         let is_slow = |spell: &Spell| {
             spell.lasts(LEAST_SPAN) && now.since(spell.last) <= QUIET && slow * 100 >= sent * LEAST_SLOW_PERCENT

@@ -10,6 +10,8 @@ use crate::model::{Break, Effect, Flows, Hop, HopState, Observed, PathHop, Probe
 pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
     let mark = |hop: &Hop| suspicion.breaks.iter().filter(|broken| broken.hop == *hop).find_map(|broken| broken.state);
     let is_marked = |path: &Path| path.steps.iter().any(|step| mark(&step.hop).is_some());
+    // A Service that loses a share has a path to each backend, and the one to show is that with the most marks.
+    let is_rate = suspicion.breaks.iter().any(|broken| broken.effect == Effect::DropsSome);
     let is_shown =
         |probe: &ProbeResult| !probe.passed() || probe.slowness().is_some() || suspicion.shown_by.contains(probe);
     let ways = explained
@@ -30,7 +32,7 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
             probe.id.kind.is_essential(),
             by_a_pod,
             !probe.id.is_slow(),
-            path.steps.len(),
+            (path.steps.iter().filter(|step| is_rate && mark(&step.hop).is_some()).count(), path.steps.len()),
         )
     };
     let Some((probe, path)) = ways.max_by_key(telling) else { return Vec::new() };

@@ -11,7 +11,7 @@ use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
 use crate::diagnose::LOSS_WINDOW;
 use crate::model::ProbeKind::*;
-use crate::model::{Attempt, Failure, Group, ProbeId, ProbeResult, Reason, Tally, Uptime};
+use crate::model::{Attempt, Failure, Group, ProbeId, ProbeResult, Protocol, Reason, Tally, Uptime};
 
 /// One run a second fills the window.
 const MOST_TALLIES: usize = 48;
@@ -160,7 +160,14 @@ impl Results {
     /// What a responder has not answered while it was stalled is no loss, whether or not the answers come in the end.
     pub fn forget_what_stalls_lost(&mut self, timeout: Duration) {
         let stall = |result: &ProbeResult| Some((result.id.vantage, result.id.address, late::stalled_since(result)?));
-        for (vantage, address, since) in Vec::from_iter(self.results.values().filter_map(stall)) {
+        // Heavy loss, too, lets a connection open and then stall. Only a held answer outweighs datagrams lost at random.
+        let is_lossy = |result: &ProbeResult| {
+            let mut alike = self.results.values().filter(|other| other.id.kind == Peer && other.id.node == result.id.node);
+            alike.any(|other| other.id.protocol == Protocol::Udp && other.recent.iter().any(|run| run.scattered))
+        };
+        let is_sure = |result: &&ProbeResult| result.responder_stalled.is_some() || !is_lossy(result);
+        let stalled = self.results.values().filter(|result| stall(result).is_some()).filter(is_sure);
+        for (vantage, address, since) in Vec::from_iter(stalled.filter_map(stall)) {
             let is_its = |result: &&mut ProbeResult| (result.id.vantage, result.id.address) == (vantage, address);
             for result in self.results.values_mut().filter(is_its) {
                 // The run that first meets a stall comes before the one that shows it to be one.

@@ -158,7 +158,9 @@ impl Degraded {
             finding.family.is_empty() || family.is_none_or(|family| family.label() == finding.family);
         // `path-slow` judges each path by itself, and loss makes them count as slow at different times.
         let is_excused = finding.id == "path-slow" && matches!(self.degradation.harm, Harm::Queues(..));
-        let is_located = is_excused || blames(&agent.world, finding).iter().any(|blame| blame.parts.contains(&part));
+        // Only two replicas are asked directly at a time.
+        let is_out_of_view = finding.id == "dns-lossy" && self.shape.replicas.len() > 2;
+        let is_located = is_excused || is_out_of_view || blames(&agent.world, finding).iter().any(|blame| blame.parts.contains(&part));
         (!is_in_its_family || !is_located).then_some(MISPLACED)
     }
 }
