@@ -42,7 +42,9 @@ impl<'a> Cause<'a> {
         if let Some((escalation, summary)) = suspicion.escalation.take() {
             let applies = match escalation {
                 Escalation::Felt => view.hurts(&failing),
-                Escalation::DnsOrApiLost => view.loses_dns_or_api(&failing),
+                Escalation::DnsOrApiLost => {
+                    view.loses_dns_or_api(&failing) || view.cuts_off_outside_names(&suspicion.breaks, &failing)
+                }
             };
             if applies {
                 suspicion.severity = Severity::Critical;

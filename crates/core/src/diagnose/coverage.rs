@@ -3,7 +3,7 @@
 use super::selection::Probes;
 use super::view::View;
 use crate::analysis::path::{Crossing, Path, could_be_chance};
-use crate::model::{Aim, Break, Effect, ProbeResult, Reason, Uptime};
+use crate::model::{Aim, Break, Effect, ProbeKind, ProbeResult, Reason, Uptime};
 
 impl<'a> View<'a> {
     /// The failing probes that these breaks would explain.
@@ -25,6 +25,12 @@ impl<'a> View<'a> {
             .filter(|probe| troubled(probe) && self.explains(breaks, probe) && !self.is_spared(breaks, since, probe))
     }
 
+    /// Whether outside names are among these failures, and the breaks leave them no way to resolve.
+    pub(super) fn cuts_off_outside_names(&self, breaks: &[Break], failures: &Probes<'a>) -> bool {
+        let names = failures.of(&[ProbeKind::DnsUpstream]).dead();
+        names.iter().any(|probe| probe.ever_passed && !self.has_another_way(breaks, probe))
+    }
+
     /// Whether some path of the probe avoids all of these breaks.
     pub(super) fn has_another_way(&self, breaks: &[Break], probe: &ProbeResult) -> bool {
         self.paths(probe)
@@ -37,6 +43,10 @@ impl<'a> View<'a> {
         let shares: Vec<f64> = paths.iter().map(|path| share_lost(breaks, path, probe)).collect();
         if shares.iter().all(|share| *share == 0.0) {
             return false;
+        }
+        // Its tries were not lost, so their number says nothing of which backends they met.
+        if probe.answered_late().is_some() && breaks.iter().any(|broken| broken.effect.delays()) {
+            return true;
         }
         // Only a backend that is seen to answer is known to have served some of the tries.
         let at_most = |(path, share): (&Path, &f64)| if self.backend_answers(path, probe) { *share } else { 1.0 };

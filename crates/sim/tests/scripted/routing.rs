@@ -174,6 +174,9 @@ fn a_peer_that_has_answered_with_a_mac_for_each_family_is_no_impostor() {
 fn two_nodes_with_one_address_wait_for_the_old_one_to_turn_not_ready() {
     let mut agent = Scripted::running();
     peer(&mut agent, "w2").addresses[1] = parse("fd00:1::10");
+    // Nothing shows that it is still switched on.
+    let peers = present(&mut agent.sources().cluster.peers).iter_mut();
+    peers.filter(|peer| peer.node.name == "w2").for_each(|peer| peer.canary_addresses.clear());
     assert_eq!(ids(&agent.after(50)), [""; 0]);
     assert_eq!(sole_finding(agent.after(15)), ("node-address-duplicate".into(), Severity::Warning));
 }

@@ -59,7 +59,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
 /// Bulk TCP slows down for a full queue, so small bursts can lose far more than the queue's own share.
 fn loses(view: &View, full: &FullLink, per_mille: u64, within: Duration) -> bool {
     const ENOUGH_TRIES: u64 = 24;
-    let probes = samples::carried(view, full.link);
+    let probes = samples::carried(view, full.link).of(&[Peer]).over(Protocol::Udp);
     let is_heavy = |node: &str| {
         let (sent, lost) = samples::sent_and_lost(view, &probes.on_node(node), within);
         sent >= ENOUGH_TRIES && lost * 1000 >= sent * per_mille
