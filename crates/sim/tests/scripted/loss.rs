@@ -129,7 +129,8 @@ fn a_block_is_named_at_once_beside_loss_elsewhere_and_soon_on_a_lossy_way() {
     fn is_blocked(id: &ProbeId) -> bool {
         id.protocol == Protocol::Udp && id.kind.traits().group == Group::Dns
     }
-    let cases: [[fn(&ProbeId) -> f64; 2]; 2] = [
+    type Loss = fn(&ProbeId) -> f64;
+    let cases: [[Loss; 2]; 2] = [
         [
             |id| if on(id, "n20") { 0.7 } else { 0.0 },
             |id| {
