@@ -96,6 +96,8 @@ fn a_redirect_a_refusal_or_a_stream_proves_the_way() {
     ] {
         says(&format!("http://localhost:{}/ --count 2", replying(text)), "reachable", &[phrase]);
     }
+    let stops = replying("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n");
+    says(&format!("http://localhost:{stops}/ --count 1"), "unknown", &["begins and then stops"]);
     says(&format!("http://localhost:{}/", replying("\0\0\0\x04\0\0\0\0\0")), "unknown", &["not HTTP/1"]);
 }
 

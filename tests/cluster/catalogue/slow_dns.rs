@@ -132,10 +132,10 @@ pub fn faults() -> Vec<Fault> {
     );
     vec![
         starved("dns::replicas-starved", "10m", "10.96.0.10", overloaded().quoting("a CPU limit of 10m")),
-        starved("dns::replicas-short-of-cpu", "18m", "fd00:96::a", overloaded().quoting("2 replicas")),
+        starved("dns::replicas-short-of-cpu", "14m", "fd00:96::a", overloaded().quoting("2 replicas")),
         starved(
             "dns::one-replica-starved",
-            "20m",
+            "12m",
             &format!("$(kubectl {on_w2} -o jsonpath={{.items[0].status.podIP}})"),
             overloaded().warning().quoting("replica on w2"),
         ),

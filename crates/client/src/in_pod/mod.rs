@@ -43,6 +43,8 @@ pub struct Task<'a> {
     pub command: &'a str,
     /// One line.
     pub input: String,
+    /// The input may hold a secret, so it goes into no spec.
+    pub is_private: bool,
     /// How long the command may take, once it runs.
     pub longest: Duration,
     /// Gets each line that the command prints.
@@ -109,9 +111,12 @@ impl Launcher<'_> {
             let container = start(guest::arguments_to_wait(waits), true).await?;
             container.running(self.api).await?;
             match exec::run(self.api, &container, task).await {
-                Err(Trouble::Refused(_)) if may_read_log => {}
+                Err(Trouble::Refused(_)) if may_read_log && !task.is_private => {}
                 outcome => return outcome,
             }
+        }
+        if task.is_private {
+            return Err(Trouble::Refused(Unread::forbidden("create", "pods/exec", Some(namespace))));
         }
         if !may_read_log {
             return Err(Trouble::Refused(Unread::forbidden("get", "pods/log", Some(namespace))));

@@ -44,7 +44,11 @@ pub fn slow_runs<'a>(snapshot: &Snapshot, lookup: &'a ProbeResult) -> Vec<&'a Wa
 /// A probe of the node's own resolver that shows it to answer what cluster DNS has since failed to.
 pub fn witness<'a>(snapshot: &'a Snapshot, failing: &ProbeResult) -> Option<&'a ProbeResult> {
     let is_same_question = |probe: &ProbeResult| match failing.id.kind {
-        DnsUpstream => probe.id.kind == NodeResolver,
+        // A stub may answer for the root by itself, and then names no server.
+        DnsUpstream => {
+            probe.id.kind == NodeResolver
+                && (failing.ever_passed || probe.learnt.is_some() || !probe.ip().is_some_and(|ip| ip.is_loopback()))
+        }
         _ => probe.id.kind == NodeLookup && probe.id.name == failing.id.name,
     };
     let since = failing.failing_since?;

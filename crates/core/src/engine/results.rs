@@ -162,7 +162,8 @@ impl Results {
         let stall = |result: &ProbeResult| Some((result.id.vantage, result.id.address, late::stalled_since(result)?));
         // Heavy loss, too, lets a connection open and then stall. Only a held answer outweighs datagrams lost at random.
         let is_lossy = |result: &ProbeResult| {
-            let mut alike = self.results.values().filter(|other| other.id.kind == Peer && other.id.node == result.id.node);
+            let mut alike =
+                self.results.values().filter(|other| other.id.kind == Peer && other.id.node == result.id.node);
             alike.any(|other| other.id.protocol == Protocol::Udp && other.recent.iter().any(|run| run.scattered))
         };
         let is_sure = |result: &&ProbeResult| result.responder_stalled.is_some() || !is_lossy(result);

@@ -274,8 +274,13 @@ impl CensusRequest {
         if let Some(service) = self.service_at(front) {
             return service.endpoints.binary_search(&endpoint).is_err();
         }
-        let was_here = self.pod_ranges.iter().any(|range| range.contains(endpoint))
-            || (self.held.contains(&front.ip()) && self.departed.contains(&endpoint));
+        // Any tenant's Service may lead to an unused address of this node, so one sign alone is not enough.
+        let signs = [
+            self.pod_ranges.iter().any(|range| range.contains(endpoint)),
+            self.held.contains(&front.ip()),
+            self.departed.contains(&endpoint),
+        ];
+        let was_here = signs.into_iter().filter(|sign| *sign).count() >= 2;
         front.ip() != endpoint && was_here && !self.held.contains(&endpoint)
     }
 }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{ProbeResult, Uptime};
 
-/// On a node with far more work than CPUs, a name server with no backlog still often takes over 50 ms.
-pub const DNS_WAIT_FLOOR: Duration = Duration::from_millis(150);
+/// A name server on a busy node takes some milliseconds, and one that its CPU limit throttles up to 100.
+pub const DNS_WAIT_FLOOR: Duration = Duration::from_millis(50);
 
 /// One run of a probe, by its slowest answer. It counts as failed only if no try was answered.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

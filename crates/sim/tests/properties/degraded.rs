@@ -160,7 +160,9 @@ impl Degraded {
         let is_excused = finding.id == "path-slow" && matches!(self.degradation.harm, Harm::Queues(..));
         // Only two replicas are asked directly at a time.
         let is_out_of_view = finding.id == "dns-lossy" && self.shape.replicas.len() > 2;
-        let is_located = is_excused || is_out_of_view || blames(&agent.world, finding).iter().any(|blame| blame.parts.contains(&part));
+        let is_located = is_excused
+            || is_out_of_view
+            || blames(&agent.world, finding).iter().any(|blame| blame.parts.contains(&part));
         (!is_in_its_family || !is_located).then_some(MISPLACED)
     }
 }

@@ -127,7 +127,8 @@ async fn run(
         Err(_) => {}
     };
     let input = serde_json::to_string(errand).map_err(|error| Unread::from(error.to_string()))?;
-    launch(&Task { command: COMMAND, input, longest: errand.longest(), on_line: &on_line }).await?;
+    let is_private = errand.order.iter().flat_map(|order| &order.url).any(|url| url.path.contains('?'));
+    launch(&Task { command: COMMAND, input, is_private, longest: errand.longest(), on_line: &on_line }).await?;
     done.take().ok_or_else(|| Unread::from(no_result()).into())
 }
 

@@ -35,7 +35,14 @@ pub async fn choose_doors(context: &mut Context<'_>, to: &To) {
             let named = flow.legs.iter().find(|leg| leg.to.is_outside() && leg.address.is_none());
             flow.lookup = named.map(|leg| lookup(&leg.to.name));
             let pods = flow.legs.iter().filter(|leg| !flow.idle && leg.to.pod.is_some());
-            flow.fronts = pods.filter_map(Leg::socket).take(context.args.max_nodes.into()).collect();
+            flow.fronts = pods.filter_map(Leg::socket).collect();
+            let (all, most) = (flow.fronts.len(), usize::from(context.args.max_nodes));
+            flow.fronts.truncate(most);
+            if all > most && context.args.probe {
+                let mut step = Stage::Connect.unknown(format!("only {most} of the {all} pods were tried"));
+                step.beyond_probes = true;
+                context.record.add(step.next("Raise --max-nodes."));
+            }
         }
     }
     if !context.args.probe && context.flow.service.is_none() {

@@ -62,7 +62,7 @@ pub async fn divert(context: &mut Context<'_>, to: &mut To, cluster: &Cluster) {
                     context.flow.port = if let Some(PortRef::Number(port)) = proxy.port { Some(port) } else { None };
                     (*to, context.flow.url) = (proxy, None);
                     Stage::Name.step(
-                        State::Warning,
+                        if context.args.probe { State::Unknown } else { State::Warning },
                         format!("{sets}, so the steps below lead to the proxy, and not on to {host}"),
                     )
                 }

@@ -31,7 +31,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let lacking = all.filter(|probe| probe.last_wait_is(lacks_aaaa));
     // Chance loses A queries as often.
     let is_sure = lacking.iter().any(|probe| keeps_being(view, probe, lacks_aaaa))
-        && !all.iter().flat_map(|probe| &probe.waits).any(Wait::is_failure);
+        && !all
+            .filter(|probe| probe.ever_passed || lacking.contains(probe))
+            .iter()
+            .flat_map(|probe| &probe.waits)
+            .any(Wait::is_failure);
     let Some(worst) = lacking.iter().max_by_key(|probe| (stalls(probe), probe.all_failed())) else { return Vec::new() };
     if !is_sure && !view.is_open(&FINDING) {
         return Vec::new();

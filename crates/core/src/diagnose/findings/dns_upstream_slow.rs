@@ -1,6 +1,7 @@
 //! Cluster DNS is quick with cluster names, and waits long for its upstream.
 
 use super::prelude::*;
+use super::shared::samples::is_with_most_peers;
 use super::shared::upstream::{keeps_being, lookups, only_some_replicas, read_corefile};
 use crate::analysis::outside_names::{SLOW_UPSTREAM, slow_runs};
 use crate::diagnose::phrases::round_trip;
@@ -32,7 +33,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let mut times: Vec<u64> = slow.iter().flat_map(|probe| slow_runs(view, probe)).map(|wait| wait.millis).collect();
     times.sort_unstable();
     // A slow link out of this node delays its own replica's queries too.
-    let Some(usual) = times.get(times.len() / 2).filter(|_| view.probes.slow().none()) else { return Vec::new() };
+    let Some(usual) =
+        times.get(times.len() / 2).filter(|_| !is_with_most_peers(&view.probes.slow(), &view.probes.of(&[Peer])))
+    else {
+        return Vec::new();
+    };
     let usual = round_trip(usual * 1000);
     let quick = all.without(&slow).filter(|probe| probe.passed() && slow_runs(view, probe).is_empty());
     let through = only_some_replicas(&slow, &quick).map(|replicas| format!(" through {replicas}")).unwrap_or_default();

@@ -46,7 +46,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             None => Loss::lasting(&echoes, view.uptime).filter(|loss| loss.over >= PATIENCE || is_clear()),
         };
         let is_new = suspicions.iter().all(|other| (other.family, other.subject.as_str()) != identity(leak));
-        let Some(loss) = loss.filter(|_| is_new && (leak.score >= CLEAR_LEAD || known(leak).is_some())) else { continue };
+        let Some(loss) = loss.filter(|_| is_new && (leak.score >= CLEAR_LEAD || known(leak).is_some())) else {
+            continue;
+        };
         let is_critical = loss::cuts_off(view)
             || loss::loses_dns_or_api(view, &view.explained_by(&Vec::from_iter(leak.breaks())))
             || loss::stays_critical(known(leak), &loss);

@@ -8,7 +8,9 @@ use super::{Cadence, Plan, Planned, probe_of};
 use crate::analysis::outside_names::{cluster_names_resolve, is_in_doubt};
 use crate::analysis::slow_dns;
 use crate::model::ProbeKind::*;
-use crate::model::{DNS_PORT, Learnt, ProbeId, ProbeResult, Protocol, ROOT_NAMESERVERS, Reply, Snapshot, Vantage};
+use crate::model::{
+    DNS_PORT, Learnt, ProbeId, ProbeResult, Protocol, ROOT_NAMESERVERS, Reply, Snapshot, Vantage, Wait,
+};
 use crate::request::{ProbeAction, Question};
 
 const ROUTINE: usize = 3;
@@ -30,7 +32,9 @@ pub fn plan(plan: &mut Plan) {
     let domain = domain(snapshot);
     let label = format!("nodenet-absent.{domain}");
     // Nodes share a name, so only the first to ask waits for the upstream. One that has had to takes its own.
-    let name = match in_doubt {
+    // An upstream that has stopped answering may be overloaded, and gets no name from each node on top of that.
+    let has_stopped = |it: &ProbeResult| it.id.kind == DnsLookup && it.ever_passed && it.last_wait_is(Wait::is_failure);
+    let name = match in_doubt && !snapshot.probes.iter().any(has_stopped) {
         true => format!("nodenet-absent-{}.{domain}", plan.context.round.wrapping_add(snapshot.uptime.0)),
         false => format!("{}.{domain}", made_up_label(snapshot)),
     };

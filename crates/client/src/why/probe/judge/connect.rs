@@ -17,6 +17,9 @@ impl Case<'_> {
     /// `cut_off` are the clients whose own link explains whatever fails for them.
     pub fn connections(&self, record: &mut Record, cut_off: &[usize]) {
         if self.paths.is_empty() {
+            if !record.steps.iter().any(|step| matches!(step.state, State::Failed | State::Unknown)) {
+                record.add(Stage::Connect.unknown("no connection was tried").next("Give TO with a port's number."));
+            }
             return;
         }
         // They say only what was not known before the probe.

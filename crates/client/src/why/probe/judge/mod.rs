@@ -22,7 +22,7 @@ use super::order::{MOST_BACKENDS, legs_of};
 use super::trust::{self, Trusted};
 use super::wire::{Order, Results};
 use crate::why::flow::{Context, Flow};
-use crate::why::report::{Record, Stage};
+use crate::why::report::{Record, Stage, Step};
 use crate::why::source::Read;
 use crate::why::steps::policy::Policies;
 
@@ -71,7 +71,8 @@ pub(super) async fn conclude(
     let legs: Vec<_> = origins.iter().map(|origin| legs_of(&context.flow, &context.record, origin.client)).collect();
     if let Some((tried, left_out)) = legs.iter().find(|(_, left_out)| !left_out.is_empty()) {
         let all = tried.len() + left_out.len();
-        context.record.note(format!("only {MOST_BACKENDS} of the {all} backends were probed"));
+        let step = Stage::Connect.unknown(format!("only {MOST_BACKENDS} of the {all} backends were probed"));
+        context.record.add(Step { beyond_probes: true, ..step.next("Give one of the other pods as TO.") });
     }
     place_outside_name(&mut context.flow, &mut context.record, policies, origins);
 

@@ -68,7 +68,8 @@ impl Trouble {
 pub fn of<'a>(flow: &'a Flow, origin: &'a Origin, legs: &[usize], record: &mut Record) -> Vec<Path<'a>> {
     let (from, results) = (&flow.clients[origin.client], &origin.results);
     let path = |leg: Option<(usize, &'a FlowEnd)>, connection| {
-        let is_inside = origin.place != Place::Here && leg.map_or(flow.service.is_some(), |(_, to)| !to.is_outside());
+        let stays_inside = flow.service.is_some() && flow.legs.iter().all(|leg| !leg.to.is_outside());
+        let is_inside = origin.place != Place::Here && leg.map_or(stays_inside, |(_, to)| !to.is_outside());
         let mut troubles = troubles(origin, connection, if is_inside { SLOW_INSIDE } else { SLOW_OUTSIDE });
         if troubles.is_empty() && is_answered_by_sidecar(flow, origin) {
             troubles.push(Trouble::Undecided);
@@ -81,10 +82,10 @@ pub fn of<'a>(flow: &'a Flow, origin: &'a Origin, legs: &[usize], record: &mut R
     for (index, leg) in legs.iter().map(|index| (*index, &flow.legs[*index])) {
         let Some(first) = leg.socket().and_then(|socket| results.connection(socket)) else { continue };
         backends.push(path(Some((index, &leg.to)), first));
-        // A client of an outside name gets any of its addresses, and passes over those that do not open.
+        // A client of an outside name gets any of its addresses, and passes over a family that does not open.
         let is_by_name = leg.to.is_outside() && leg.to.addresses.is_empty();
         for other in results.connections.iter().filter(|other| is_by_name && other.address != first.address) {
-            if other.opened > 0 {
+            if other.opened > 0 || other.address.is_ipv4() == first.address.is_ipv4() {
                 backends.push(path(Some((index, &leg.to)), other));
             } else if first.opened > 0 && from.address_towards(Some(other.address.ip())).is_some() {
                 let how = words::fate(other);
@@ -97,9 +98,9 @@ pub fn of<'a>(flow: &'a Flow, origin: &'a Origin, legs: &[usize], record: &mut R
     }
     if paths.is_empty() && backends.is_empty() {
         // The objects led nowhere, and the name has an address all the same.
-        paths.extend(
-            results.connections.iter().min_by_key(|connection| connection.opened == 0).map(|best| path(None, best)),
-        );
+        let best = results.connections.iter().min_by_key(|connection| connection.opened == 0);
+        let is_alike = |it: &&Connection| best.is_some_and(|best| best.address.is_ipv4() == it.address.is_ipv4());
+        paths.extend(results.connections.iter().filter(is_alike).map(|it| path(None, it)));
     }
     // A policy or a mesh may admit a flow only by its Service's address, and the client dials nothing else.
     let always_fails = |path: &Path| path.connection.failed() == path.connection.tries;

@@ -53,6 +53,10 @@ pub async fn of_tries(run: &Run<'_>, address: SocketAddr, url: Option<&Url>, sch
     let hangs = tries.iter().any(|this| this.is_unfinished || matches!(this.fault, Some(Fault::Hung(_))));
     let never_ends = tries.iter().all(|this| this.is_unfinished || this.fault.is_some());
     let passing_packet = if hangs && never_ends { passing_packet(run, address, manner).await } else { None };
+    for this in tries.iter_mut().filter(|this| this.is_unfinished && passing_packet.is_none()) {
+        this.fault =
+            Some(Fault::Undecided("the reply begins and then stops, as a hung server's or a stream's does".into()));
+    }
     Connection { spared, passing_packet, ..sum_up(address, &tries) }
 }
 
