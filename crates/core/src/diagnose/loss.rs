@@ -217,7 +217,7 @@ pub enum Measuring {
     No,
     /// To tell whether a lost packet was a stray one.
     OnSuspicion,
-    /// To follow a loss that is known, and so light that the rounds would miss it.
+    /// To follow a loss that is known, and too light or too heavy for the rounds to measure.
     ToFollow,
 }
 
@@ -232,11 +232,21 @@ pub fn measuring(view: &View, is_known: bool) -> Measuring {
     let (echoes, now) = (echoes(view), view.uptime);
     let lately = |probes: &Probes| count_within(probes, now, LONGEST_QUIET);
     let is_above_noise = |node: &str| lately(&echoes.on_node(node)).rate() >= BEYOND_NOISE * 0.75;
+    // Where nearly all is lost, it takes many tries to show that the way is still open.
+    let is_rarely_heard = |node: &str| {
+        let count = lately(&echoes.on_node(node));
+        count.lost > 0 && count.sent - count.lost < PLENTY
+    };
     let others = view.probes.without(&echoes);
     let are_first = |lost: u32| lost > 0 && lost == count_within(&others, now, LONGEST_QUIET).lost;
     match lately(&echoes).lost {
         _ if echoes.none() => Measuring::No,
-        1.. if is_known && count_within(&echoes, now, QUIET).lost >= PLENTY => Measuring::No,
+        1.. if is_known
+            && count_within(&echoes, now, QUIET).lost >= PLENTY
+            && !echoes.nodes().into_iter().any(is_rarely_heard) =>
+        {
+            Measuring::No
+        }
         1.. if is_known => Measuring::ToFollow,
         1.. if echoes.nodes().into_iter().any(is_above_noise) => Measuring::OnSuspicion,
         _ if are_first(count_within(&others, now, A_GLANCE).lost) => Measuring::OnSuspicion,

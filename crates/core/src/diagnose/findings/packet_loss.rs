@@ -37,6 +37,12 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let Some(best) = ranked.first() else { break };
         // What has been said stands until the counts clearly speak against it.
         let leak = [best].into_iter().chain(best.rivals(&ranked)).find(|leak| known(leak).is_some()).unwrap_or(best);
+        // Nor is the loss said to spare pods or hosts before the counts show that.
+        let alike = || leak.rivals(&ranked).chain([leak]).filter(|other| identity(other) == identity(leak));
+        let widest = alike().max_by_key(|other| other.probes.of(&[Peer]).iter().count()).unwrap_or(leak);
+        let breaks: Vec<Break> =
+            alike().filter(|other| other.candidates != widest.candidates).flat_map(Leak::breaks).collect();
+        let leak = widest;
         left = left.without(&leak.probes);
         let echoes = leak.probes.of(&[Peer]);
         let is_clear = || leak.rivals(&ranked).all(|rival| identity(rival) == identity(leak));
@@ -52,8 +58,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let is_critical = loss::cuts_off(view)
             || loss::loses_dns_or_api(view, &view.explained_by(&Vec::from_iter(leak.breaks())))
             || loss::stays_critical(known(leak), &loss);
-        let alike = leak.rivals(&ranked).filter(|rival| identity(rival) == identity(leak));
-        let suspicion = describe(view, leak, &loss, is_critical).suspects(alike.flat_map(Leak::breaks));
+
+        let suspicion = describe(view, leak, &loss, is_critical).suspects(breaks);
         // One that takes another's place leaves no gap.
         suspicions.push(suspicion.hold((!open.is_empty()).then_some(Duration::ZERO)));
     }
