@@ -139,7 +139,10 @@ impl Expectation {
     pub fn check_others(&self, reports: &Reports) -> Result<()> {
         for (node, report) in reports.iter().filter(|(node, _)| !self.concerns(node)) {
             let is_allowed = report.findings.iter().all(|finding| self.allows(node, finding));
-            ensure!(is_allowed && report.findings.len() <= 1, "{node} says {:#?}", report.findings);
+            // From afar, a full queue is both slow and lossy.
+            let is_lossy = report.findings.iter().any(|finding| finding.id == "packet-loss");
+            let faults = report.findings.iter().filter(|finding| !(is_lossy && finding.id == "path-slow")).count();
+            ensure!(is_allowed && faults <= 1, "{node} says {:#?}", report.findings);
             if let Others::MustName(culprit) = self.others {
                 ensure!(!report.findings.is_empty(), "{node} does not name {culprit}");
             }
