@@ -30,10 +30,8 @@ pub use named_rules::INSPECTOR_ON;
 
 use crate::harness::Test;
 
-pub fn tests() -> Vec<Test> {
-    let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
-    repairs::check(&faults).expect("every repair has its fault and its runbook's commands");
-    let quiet = healthy::all()
+fn healthy_set_ups() -> impl Iterator<Item = quiet::Quiet> {
+    healthy::all()
         .into_iter()
         .chain(odd_routing::all())
         .chain(look_alikes::all())
@@ -46,26 +44,17 @@ pub fn tests() -> Vec<Test> {
         .chain(unscheduled::all())
         .chain(tenants::all())
         .chain(traffic::healthy_set_ups())
-        .map(quiet::Quiet::into_test);
+}
+
+pub fn tests() -> Vec<Test> {
+    let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
+    repairs::check(&faults).expect("every repair has its fault and its runbook's commands");
+    let quiet = healthy_set_ups().map(quiet::Quiet::into_test);
     quiet.chain(faults::all().into_iter().map(fault::Fault::into_test)).chain(overrides::tests()).collect()
 }
 
 pub fn print_scoreboard() -> ExitCode {
     let faults: Vec<_> = faults::all().iter().map(|fault| fault.name).collect();
-    let set_ups: Vec<_> = healthy::all()
-        .iter()
-        .chain(&odd_routing::all())
-        .chain(&look_alikes::all())
-        .chain(&faults::delay::look_alikes())
-        .chain(&slow_dns::healthy_set_ups())
-        .chain(&faults::addresses::look_alikes())
-        .chain(&loss::healthy_set_ups())
-        .chain(&platforms::healthy_set_ups())
-        .chain(&churn::all())
-        .chain(&unscheduled::all())
-        .chain(&tenants::all())
-        .chain(&traffic::healthy_set_ups())
-        .map(|quiet| quiet.name)
-        .collect();
+    let set_ups: Vec<_> = healthy_set_ups().map(|quiet| quiet.name).collect();
     scoreboard::print(&faults, &set_ups)
 }
