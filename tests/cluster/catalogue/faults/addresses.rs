@@ -68,9 +68,14 @@ fn shared(name: &'static str, expected: Expected, nodes: &[&'static str], addres
             true => format!("198.51.100.{number},{address}"),
             false => format!("{address},fd00:1::{number}"),
         };
+        let publishes = |place: usize, prefix: &str| {
+            kubectl(format!(
+                "wait node/{node} --timeout 60s --for jsonpath={{.status.addresses[{place}].address}}={prefix}{number}"
+            ))
+        };
         fault
             .cause(sequence([add_link(node, "nat0", address), restart_kubelet(node, &format!("--node-ip {own}"))]))
-            .mend(restart_kubelet(node, ""))
+            .mend(sequence([restart_kubelet(node, ""), publishes(0, "198.51.100."), publishes(1, "fd00:1::")]))
             .after(sh(node, "ip link del nat0"))
     })
 }
