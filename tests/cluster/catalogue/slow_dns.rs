@@ -38,11 +38,11 @@ fn limit_replicas(cpu: &str) -> Step {
     sequence([set, kubectl("-n kube-system rollout status deployment/coredns --timeout 150s"), dns_settles()])
 }
 
-fn starved(name: &'static str, cpu: &str, server: &str, expected: Expected) -> Fault {
+fn starved(name: &'static str, cpu: &str, rate: u32, server: &str, expected: Expected) -> Fault {
     fault(name, expected)
         .bound(BOUND)
         .before(limit_replicas(cpu))
-        .cause(ask(server, 100, 200))
+        .cause(ask(server, rate, 200))
         .mend(sequence([stop_asking(), limit_replicas("0")]))
 }
 
@@ -131,11 +131,12 @@ pub fn faults() -> Vec<Fault> {
         "for _ in {{1..300}}; do [[ -e /run/asking ]] || break; kill -STOP {cache}; sleep 0.6; kill -CONT {cache}; sleep 0.02; done"
     );
     vec![
-        starved("dns::replicas-starved", "10m", "10.96.0.10", overloaded().quoting("a CPU limit of 10m")),
-        starved("dns::replicas-short-of-cpu", "14m", "fd00:96::a", overloaded().quoting("2 replicas")),
+        starved("dns::replicas-starved", "10m", 100, "10.96.0.10", overloaded().quoting("a CPU limit of 10m")),
+        starved("dns::replicas-short-of-cpu", "14m", 100, "fd00:96::a", overloaded().quoting("2 replicas")),
         starved(
             "dns::one-replica-starved",
-            "12m",
+            "30m",
+            400,
             &format!("$(kubectl {on_w2} -o jsonpath={{.items[0].status.podIP}})"),
             overloaded().warning().quoting("replica on w2"),
         ),
