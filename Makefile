@@ -69,9 +69,12 @@ lint-monitoring:
 chart-tests:
 	cargo test --locked --test chart -- --ignored
 
-generate: setup schema
-	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
+# The reference lists the alerts, and the dashboards read the reference.
+generate: setup
+	mkdir -p target
 	$(LAB_LINTERS)/bin/python -B monitoring/write_alerts.py >target/alerts.yaml && mv target/alerts.yaml chart/
+	$(MAKE) schema
+	$(LAB_LINTERS)/bin/python -B monitoring/dashboards/generate.py chart/dashboards
 	monitoring/render-rules >monitoring/rules.yaml
 
 # Rewrites the table of flags, the chart's schema and the generated lists in docs/reference.
