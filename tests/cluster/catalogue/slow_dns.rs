@@ -136,9 +136,9 @@ pub fn faults() -> Vec<Fault> {
         starved(
             "dns::one-replica-starved",
             "30m",
-            400,
+            220,
             &format!("$(kubectl {on_w2} -o jsonpath={{.items[0].status.podIP}})"),
-            overloaded().warning().quoting("replica on w2"),
+            overloaded().quoting("replica on w2"),
         ),
         fault("dns::node-cache-slow", on(&["cp"], "dns-overloaded").about("cp"))
             .bound(BOUND)

@@ -46,10 +46,12 @@ fn suspicion<'a>(view: &View, service: Option<&str>, entries: &[StaleEntry]) -> 
     let summary = format!("Clients that keep their UDP socket still send {what} that has gone; new sockets work.");
     let in_use = count(entries.len(), "such conntrack entry is", "such conntrack entries are");
     let shown = entries.iter().filter(|entry| !entry.client.ip().is_unspecified());
+    let is_hidden = shown.clone().count() < entries.len();
     let suspicion = Suspicion::warning(summary)
         .subject(service.unwrap_or_default())
         .facts(shown.take(MOST_SHOWN).map(|entry| describe(view, entry)))
-        .fact(format!("at least {in_use} in use"));
+        .fact(format!("at least {in_use} in use"))
+        .facts(is_hidden.then_some("their clients are shown only on the node"));
     let ways: BTreeSet<(IpAddr, IpAddr)> = entries.iter().map(|entry| (entry.service.ip(), entry.endpoint)).collect();
     if ways.iter().any(|(front, _)| front.is_unspecified()) {
         let ask = step("The flows are tenants', and are shown only on the node. Ask there.");

@@ -2,6 +2,7 @@
 
 use crate::analysis::slow_dns;
 use crate::diagnose::findings::prelude::*;
+use crate::model::DNS_WAIT_FLOOR;
 
 /// Above the 30 s for which cluster DNS usually caches an answer.
 pub const PAST_THE_CACHE: Duration = Duration::from_secs(35);
@@ -48,7 +49,14 @@ pub fn may_be_overloaded(view: &View, probe: &ProbeResult) -> bool {
     // One long wait is chance on a busy node, and must not hold up the naming of an outage.
     const RECENT: Duration = Duration::from_secs(15);
     let backlog = view.history.slow_dns.iter().filter(|wait| wait.time() >= slow_dns::BACKLOG);
-    slow_dns::is_stalled(view, probe.id.address) || slow_dns::looks(view, backlog, RECENT) >= 2
+    // A server that drops every datagram for lack of CPU still works off its connections, slowly.
+    let is_its_slow_query = |query: &ProbeResult| {
+        (query.id.kind, query.id.address) == (DnsReplica, probe.id.address)
+            && query.last_wait_is(|wait| wait.is_answer_after(DNS_WAIT_FLOOR))
+    };
+    slow_dns::is_stalled(view, probe.id.address)
+        || slow_dns::looks(view, backlog, RECENT) >= 2
+        || (view.is_open(&dns_overloaded::FINDING) && view.probes.iter().any(is_its_slow_query))
 }
 
 pub fn canary_age(view: &View) -> Option<String> {
