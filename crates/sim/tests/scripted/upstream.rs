@@ -71,9 +71,17 @@ fn a_lost_upstream_is_critical_on_the_first_day_if_the_nodes_resolver_answers() 
             agent.sources().canary = Canary::Disabled;
         }
         agent.fail(Reason::Timeout, is_forwarded);
+        agent.answer(1, Some(Learnt::Name("a.root-servers.net".into())), |id| id.kind == NodeResolver);
         let finding = named(agent, "dns-upstream-failing", Severity::Critical);
         assert!(says(&finding, &format!("own resolver {resolver} answers")) && !says(&finding, "changed"));
     }
+}
+
+#[test]
+fn a_stub_that_answers_for_the_root_by_itself_shows_no_upstream() {
+    let mut agent = first_day("127.0.0.53");
+    agent.fail(Reason::Timeout, is_forwarded);
+    stays_quiet(&mut agent);
 }
 
 #[test]
