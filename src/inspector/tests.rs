@@ -226,7 +226,9 @@ fn in_a_namespace_a_census_finds_the_heavy_the_stale_and_the_exhausted() {
 
         sh("conntrack -I -p tcp -s 192.0.2.1 -d 192.0.2.9 --sport 1 --dport 2 --state ESTABLISHED -t 60");
         let pod_ranges = vec!["192.0.2.4/30".parse().unwrap()];
-        let routine = census::take(&CensusRequest { only_udp: true, pod_ranges, ..CensusRequest::default() }).unwrap();
+        let departed = ["192.0.2.7".parse().unwrap()].into();
+        let routine =
+            census::take(&CensusRequest { only_udp: true, pod_ranges, departed, ..CensusRequest::default() }).unwrap();
         assert_eq!(routine.entries + 1, take("192.0.2.7").entries, "the kernel leaves out the TCP entry");
         assert_eq!((routine.stale.len(), routine.fronts), (1, vec![service]));
     });

@@ -71,7 +71,9 @@ pub fn from_others(snapshot: &Snapshot) -> Vec<Taken<'_>> {
     let taken = |(address, node)| {
         let by_the_proxy = proxy_holds(snapshot, address);
         let link = if by_the_proxy { snapshot.ipvs_link() } else { snapshot.link_holding(address) };
-        let is_taken = (link.is_some() || snapshot.routes_to_itself(address)) && !is_own(snapshot, address);
+        // An IPv6 address that has not passed duplicate detection is on its link, and takes nothing.
+        let is_held = link.is_some() && (address.is_ipv4() || by_the_proxy);
+        let is_taken = (is_held || snapshot.routes_to_itself(address)) && !is_own(snapshot, address);
         is_taken.then(|| Taken { address, node, link, service: cluster.owners.services.get(&address), by_the_proxy })
     };
     machines.into_iter().filter_map(taken).collect()
