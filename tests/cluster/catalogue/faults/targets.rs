@@ -61,6 +61,7 @@ pub fn all() -> Vec<Fault> {
     let timed = "targets: [{name: web, target: 'http://10.96.0.80/cgi-bin/page', maxLatency: 500ms}]";
     vec![
         web_target("targets::slower-than-its-limit", timed, failing().warning().quoting("over 500ms"))
+            .bound(60)
             .cause(page_after(1))
             .mend(page_after(0)),
         web_served("targets::unexpected-status-on-selected-nodes", picky, on(CP, "target-failing").quoting("404, 5xx"))
