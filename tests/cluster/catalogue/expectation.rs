@@ -126,7 +126,8 @@ impl Expectation {
         for (node, report) in reports.iter().filter(|(node, _)| self.concerns(node)) {
             for expected in self.of(node) {
                 let is_met = report.findings.iter().any(|finding| expected.is_met_by(finding));
-                ensure!(is_met, "{node} should say {expected:?}, and says {:#?}", report.findings);
+                let (findings, failing) = (&report.findings, report.failing_probes());
+                ensure!(is_met, "{node} should say {expected:?}, and says {findings:#?} of {failing:#?}");
             }
             ensure!(report.findings.len() == self.of(node).count(), "{node} says more: {:?}", report.ids());
             let is_critical = report.findings.iter().any(|finding| finding.severity == "critical");

@@ -63,6 +63,11 @@ impl Report {
     pub fn ids(&self) -> Vec<&str> {
         self.findings.iter().map(|finding| finding.id.as_str()).collect()
     }
+
+    pub fn failing_probes(&self) -> Vec<String> {
+        let probes = self.rest["probes"].as_array().into_iter().flatten();
+        probes.filter(|probe| probe["failed"] != 0).map(Value::to_string).collect()
+    }
 }
 
 async fn fetch(address: &str, path: &str) -> Result<(u16, String)> {

@@ -11,7 +11,7 @@ use crate::model::{Attempt, LateAnswer, ProbeId, ProbeKind, ProbeResult, Reason,
 /// answer may pass for slowness this long.
 const RECENT: Duration = Duration::from_secs(10);
 
-/// What a run that begins now inherits from the last one: its `late` and its `responder_stalled`.
+/// What still counts of a result's `late` and `responder_stalled`.
 pub fn still_recent(last: &ProbeResult, now: Uptime) -> (Option<LateAnswer>, Option<Uptime>) {
     let is_recent = |at: &Uptime| now.since(*at) <= RECENT;
     (last.late.filter(|late| is_recent(&late.at)), last.responder_stalled.filter(is_recent))

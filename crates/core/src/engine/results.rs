@@ -55,6 +55,10 @@ impl Results {
             |planned: &&Planned| planned.cadence != Cadence::InTrouble || efforts.of(&planned.id) != Effort::Routine;
         let wanted: BTreeSet<&ProbeId> = plan.iter().filter(wanted).map(|planned| &planned.id).collect();
         self.results.retain(|id, _| wanted.contains(id));
+        // One that passes may not run again for minutes, and would excuse every silence on its way meanwhile.
+        for result in self.results.values_mut().filter(|result| result.passed()) {
+            (result.late, result.responder_stalled) = late::still_recent(result, now);
+        }
     }
 
     /// How hard the present failures call for looking.

@@ -38,6 +38,27 @@ fn pods_that_lose_their_way_out_are_named_within_15_seconds_in_that_family() {
 }
 
 #[test]
+fn lost_egress_is_named_soon_after_the_resolver_answers_the_host_again() {
+    for (pods_got_out, silent_for) in [(true, 2), (true, 50), (false, 2)] {
+        let mut agent = node_resolving_with("192.0.2.53");
+        let fail_from_pods = |agent: &mut Scripted| {
+            agent.fail(Reason::Timeout, |id| id.kind == NodeResolver && from_a_pod(id));
+        };
+        if pods_got_out {
+            agent.after(20);
+        }
+        agent.fail(Reason::Timeout, |id| id.kind == NodeResolver);
+        let host_has_asked =
+            |agent: &Scripted| agent.world.sent.keys().any(|id| id.kind == NodeResolver && !from_a_pod(id));
+        assert!(agent.run_until(Duration::from_secs(30), host_has_asked));
+        agent.after(silent_for);
+        agent.mend();
+        fail_from_pods(&mut agent);
+        assert_eq!(ids(&agent.after(25)), ["pod-egress-failing"], "{pods_got_out} {silent_for}");
+    }
+}
+
+#[test]
 fn pods_that_never_got_out_are_an_outage_only_if_outside_names_fail_too() {
     for (names_fail, severity) in [(true, Severity::Critical), (false, Severity::Warning)] {
         let mut agent = node_resolving_with("192.0.2.53");

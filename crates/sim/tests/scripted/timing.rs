@@ -34,6 +34,19 @@ fn a_late_answer_stays_with_the_result_until_answers_end() {
 }
 
 #[test]
+fn a_probe_that_passes_again_drops_its_late_answer_however_seldom_it_runs() {
+    let mut agent = Scripted::with(|script| script.interval = Duration::from_secs(5));
+    agent.after(30);
+    agent.delay(1500, |_| true);
+    agent.after(10);
+    agent.mend();
+    agent.after(18);
+    let probes = agent.engine.snapshot().probes.iter();
+    let still_late: Vec<_> = probes.filter(|probe| probe.passed() && probe.answered_late().is_some()).collect();
+    assert!(still_late.is_empty(), "{still_late:#?}");
+}
+
+#[test]
 fn a_peer_that_stutters_is_neither_lossy_nor_slow_at_any_rhythm() {
     for stop in [100, 1100, 1520, 3020, 5300, 9000, 17_000] {
         let mut agent = with_usual_rounds();

@@ -10,6 +10,7 @@ use crate::request::{ProbeAction, Question};
 
 /// The host's probes and those of further servers, which only serve for comparison.
 const RARE: usize = 24;
+const SURELY_SILENT: u32 = 3;
 
 pub fn plan(plan: &mut Plan) {
     from_pods(plan);
@@ -70,6 +71,10 @@ fn from_pods(plan: &mut Plan) {
         let in_doubt = results(Vantage::Pod).all(ProbeResult::silent)
             && results(Vantage::Pod)
                 .any(|pod| pod.silent() && results(Vantage::Host).any(|host| host.ip() == pod.ip() && !host.silent()));
+        // The host's silence clears the pods only while it lasts, and one lost query is no air gap.
+        let pods_got_out = results(Vantage::Pod).any(|pod| pod.ever_passed);
+        let host_may_get_out =
+            results(Vantage::Host).any(|host| host.silent() && (pods_got_out || host.lost_in_a_row < SURELY_SILENT));
         let lost_since = results(Vantage::Pod).filter(|pod| pod.silent()).filter_map(|pod| pod.failing_since).max();
         let is_outdated =
             |ip| results(Vantage::Pod).any(|pod| pod.ip() == Some(ip) && !pod.silent() && Some(pod.at) < lost_since);
@@ -80,7 +85,7 @@ fn from_pods(plan: &mut Plan) {
             for vantage in host.into_iter().chain([Vantage::Pod]) {
                 let cadence = match (index, vantage) {
                     _ if in_doubt => Cadence::ALWAYS,
-                    (0, Vantage::Pod) => Cadence::every(2, turn + 1),
+                    (0, _) if vantage == Vantage::Pod || host_may_get_out => Cadence::every(2, turn + 1),
                     // A later server's old pass must not speak against the first one's failure for long.
                     (_, Vantage::Pod) if is_outdated(*ip) => Cadence::ALWAYS,
                     _ => Cadence::every(RARE, turn + index * 2),
