@@ -8,16 +8,17 @@ pub struct Kind {
     pub version: &'static str,
     pub plural: &'static str,
     pub short: &'static str,
+    pub namespaced: bool,
 }
 
-pub(crate) const fn kind(name: &'static str, group: &'static str, plural: &'static str, short: &'static str) -> Kind {
-    Kind { name, group, version: "v1", plural, short }
+pub const fn kind(name: &'static str, group: &'static str, plural: &'static str, short: &'static str) -> Kind {
+    Kind { name, group, version: "v1", plural, short, namespaced: true }
 }
 
 pub const POD: &Kind = &kind("Pod", "", "pods", "po");
 pub const SERVICE: &Kind = &kind("Service", "", "services", "svc");
-pub const NAMESPACE: &Kind = &kind("Namespace", "", "namespaces", "ns");
-pub const NODE: &Kind = &kind("Node", "", "nodes", "no");
+pub const NAMESPACE: &Kind = &kind("Namespace", "", "namespaces", "ns").cluster_wide();
+pub const NODE: &Kind = &kind("Node", "", "nodes", "no").cluster_wide();
 pub const NODE_STATUS: &Kind = &Kind { plural: "nodes/status", ..*NODE };
 pub const EVENT: &Kind = &kind("Event", "", "events", "ev");
 pub const LEASE: &Kind = &kind("Lease", "coordination.k8s.io", "leases", "lease");
@@ -27,10 +28,10 @@ pub const CONFIG_MAP: &Kind = &kind("ConfigMap", "", "configmaps", "cm");
 pub const ENDPOINTS: &Kind = &kind("Endpoints", "", "endpoints", "ep");
 pub const SLICE: &Kind = &kind("EndpointSlice", "discovery.k8s.io", "endpointslices", "endpointslice");
 pub const POLICY: &Kind = &kind("NetworkPolicy", "networking.k8s.io", "networkpolicies", "netpol");
-pub const SERVICE_CIDR: &Kind = &kind("ServiceCIDR", "networking.k8s.io", "servicecidrs", "servicecidr");
+pub const SERVICE_CIDR: &Kind = &kind("ServiceCIDR", "networking.k8s.io", "servicecidrs", "servicecidr").cluster_wide();
 /// Kubernetes 1.31 and 1.32.
 pub const BETA_SERVICE_CIDR: &Kind = &Kind { version: "v1beta1", ..*SERVICE_CIDR };
-pub const CILIUM_NODE: &Kind = &Kind { version: "v2", ..kind("CiliumNode", "cilium.io", "ciliumnodes", "cn") };
+pub const CILIUM_NODE: &Kind = &Kind { version: "v2", ..kind("CiliumNode", "cilium.io", "ciliumnodes", "cn").cluster_wide() };
 pub const CILIUM_POOL: &Kind =
     &Kind { name: "CiliumPodIPPool", plural: "ciliumpodippools", short: "cpip", ..*CILIUM_NODE };
 pub const ALPHA_CILIUM_POOL: &Kind = &Kind { version: "v2alpha1", ..*CILIUM_POOL };
@@ -67,9 +68,8 @@ impl Kind {
         [self.name.to_lowercase(), self.plural.into(), self.short.into()]
     }
 
-    /// Only for the kinds `in_manifests`.
-    pub fn is_namespaced(&self) -> bool {
-        self != NAMESPACE && self != NODE
+    pub const fn cluster_wide(self) -> Self {
+        Self { namespaced: false, ..self }
     }
 
     /// Whether the stock `edit` role can write such objects, and so make them as large as etcd allows.

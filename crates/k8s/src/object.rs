@@ -43,6 +43,8 @@ pub struct Meta {
     pub owner_references: Vec<Reference>,
     /// Like every `too_large`, set by the agent's transport in place of a field that it has left out.
     pub labels_too_large: bool,
+    /// Set by `why` on an object that only a file holds in this form. No controller has seen it, whatever its status says.
+    pub unapplied: bool,
 }
 
 impl Meta {

@@ -125,7 +125,7 @@ impl Manifests {
         let name = field("name").or(field("generateName")).filter(|_| json["metadata"].is_object());
         let name = name.ok_or_else(|| blame("metadata", format!("the {kind} has no name")))?;
         let namespace = match field("namespace") {
-            _ if !known.is_namespaced() => String::new(),
+            _ if !known.namespaced => String::new(),
             Some(namespace) => namespace,
             None => self.defaulted_to.insert(origin.namespace.into()).clone(),
         };

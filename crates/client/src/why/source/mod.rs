@@ -82,7 +82,7 @@ impl Source {
 
     /// The same for a type that reads several kinds.
     pub async fn get_as<T: DeserializeOwned>(&self, kind: &Kind, namespace: &str, name: &str) -> Read<Option<T>> {
-        let namespace = kind.is_namespaced().then_some(namespace);
+        let namespace = kind.namespaced.then_some(namespace);
         match self {
             Self::Cluster(_) if !is_name(name) || !namespace.is_none_or(is_name) => Ok(None),
             Self::Cluster(api) => {
@@ -134,7 +134,7 @@ impl Source {
     pub async fn names(&self, kind: &Kind, namespace: &str) -> Vec<String> {
         let query = match self {
             Self::Files(manifests) if kind == NAMESPACE => return manifests.namespaces().map(Into::into).collect(),
-            _ if kind.is_namespaced() => Query::within(namespace),
+            _ if kind.namespaced => Query::within(namespace),
             _ => Query::everywhere(),
         };
         self.metadata(kind, query).await.unwrap_or_default().into_iter().map(|object| object.name).collect()
