@@ -19,7 +19,7 @@ use self::flow::{Context, Flow, Stop};
 pub use self::phrases::list;
 use self::question::{From, Host, To};
 use self::report::Record;
-use self::source::{Manifests, Source};
+use self::source::Source;
 pub use self::steps::resolver::candidates;
 use super::api::Api;
 use super::in_pod::Leftovers;
@@ -31,6 +31,7 @@ Examples:
   nodenet why -n shop pod/web-6d4f http://pay.billing/health --probe
   nodenet why here https://shop.example.com/ --probe
   helm template shop ./chart | nodenet why deploy/web svc/db -f -
+  nodenet why shop/deploy/web shop/svc/db --with new-policy.yaml
 
 Exit codes: 0 reachable, 1 blocked, 2 bad usage, 3 unknown.";
 
@@ -43,6 +44,9 @@ pub struct Args {
     /// Answer from the manifests in this file or folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["probe", "context", "kubeconfig"])]
     files: Vec<PathBuf>,
+    /// Answer as if these manifests were applied to the cluster, which is not changed; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "files")]
+    with: Vec<PathBuf>,
     /// Send real packets from the client. This adds an ephemeral container to its pods, or else runs a short Job beside them
     #[arg(long)]
     probe: bool,
@@ -83,19 +87,24 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     if let Some(bad) = args.namespace.iter().chain(&args.agent_namespace).find(|name| !question::is_name(name)) {
         return Err(Failure::Usage(format!("{bad:?} is not a namespace's name")));
     }
-    let manifests = (!args.files.is_empty())
-        .then(|| Manifests::read(&args.files, args.namespace.as_deref().unwrap_or("default")))
+    if args.probe && !args.with.is_empty() {
+        let cause = "--probe cannot go with --with: packets would meet the cluster as it is, not as it would be";
+        return Err(Failure::Usage(format!("{cause}. Apply the files, then probe")));
+    }
+    let files = (!args.files.is_empty())
+        .then(|| Source::files(&args.files, args.namespace.as_deref().unwrap_or("default")))
         .transpose()
         .map_err(Failure::Usage)?;
     let leftovers = Leftovers::default();
     let work = async {
-        let source = match manifests {
-            Some(manifests) => Source::Files(manifests),
+        let source = match files {
+            Some(files) => files,
             // This machine's own resolver says what the name is, so no cluster is needed.
-            None if from == From::Here && matches!(to.host, Host::Name(_)) => Source::Files(Manifests::default()),
-            None => Source::Cluster(
-                Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?,
-            ),
+            None if from == From::Here && matches!(to.host, Host::Name(_)) && args.with.is_empty() => Source::default(),
+            None => {
+                let api = Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?;
+                Source::cluster(api, &args.with, args.namespace.as_deref()).await.map_err(Failure::Usage)?
+            }
         };
         let usual = args.namespace.as_deref().or(source.api().map(Api::default_namespace)).unwrap_or("default");
         let namespace = fill_namespaces(&mut from, &mut to, usual, args.namespace.is_some());
@@ -122,7 +131,6 @@ fn fill_namespaces(from: &mut From, to: &mut To, usual: &str, is_given: bool) ->
 }
 
 async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Leftovers) -> Result<(), Failure> {
-    steps::review_files(context);
     if let Err(stop) = steps::find_client(context, from).await {
         return stop.end(context);
     }
@@ -140,6 +148,7 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Le
     agents.judge(&context.flow, &mut context.record);
     context.record.doubt_legs_that_may_be_skipped(&context.flow);
     steps::caveats::add(context, &policies).await;
+    steps::files::review(context).await;
     if context.args.probe {
         probe::run(context, &policies, &mut agents, leftovers).await;
     }

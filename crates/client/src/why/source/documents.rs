@@ -1,184 +1,93 @@
-//! The YAML or JSON documents of one file, and the line of any value in them.
+//! The documents of one file, as JSON text that knows its lines. A tree of values costs some forty times its text, so
+//! only one object at a time becomes one.
 
-use std::fmt;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
-use serde_saphyr::{DuplicateKeyPolicy, Spanned};
-
-/// A CustomResourceDefinition's schema nests about 40 deep.
-const DEEPEST: usize = 100;
-const MOST_NODES: usize = 5_000_000;
-const MOST_DOCUMENTS: usize = 100_000;
-
-/// A value, and the line on which it or its key begins.
-pub struct Node {
-    line: u64,
-    content: Content,
-}
-
-enum Content {
-    Scalar(Value),
-    List(Vec<Node>),
-    /// With every entry of a key that is repeated.
-    Map(Vec<(String, Node)>),
-}
+use super::yaml;
 
 pub struct Misread {
     pub line: u64,
     pub cause: String,
 }
 
-fn options(text: &str) -> serde_saphyr::Options {
-    let mut budget = serde_saphyr::Budget::default();
-    (budget.max_depth, budget.max_documents) = (DEEPEST, MOST_DOCUMENTS);
-    // Aliases may repeat parts of a file, but a small one must not cost what the largest does.
-    let nodes = MOST_NODES.min(50_000 + 10 * text.len());
-    (budget.max_nodes, budget.max_events) = (nodes, 2 * nodes);
-    budget.enforce_alias_anchor_ratio = false;
-    let mut options = serde_saphyr::Options::default();
-    options.budget = Some(budget);
-    options.duplicate_keys = DuplicateKeyPolicy::PassThrough;
-    // A snippet could show a Secret.
-    options.with_snippet = false;
-    options.strict_booleans = true;
-    options.non_finite_float_policy = serde_saphyr::NonFiniteFloatPolicy::AsString;
-    options
+/// One valid JSON value, and the line of the file on which it begins.
+#[derive(Clone, Copy)]
+pub struct Span<'a> {
+    pub json: &'a str,
+    pub line: u64,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Node>, Misread> {
-    yaml_stream(text).or_else(|misread| json_stream(text).ok_or(misread))
-}
-
-/// Some JSON is not YAML, such as one value after another, as jq prints them. Each has the line on which it begins.
-fn json_stream(text: &str) -> Option<Vec<Node>> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut documents, mut counted, mut line) = (Vec::new(), 0, 1);
-    loop {
-        let start = text.len() - text[values.byte_offset()..].trim_start().len();
-        let Some(json) = values.next() else { return Some(documents) };
-        line += text[counted..start].matches('\n').count() as u64;
-        counted = start;
-        documents.push(Node::of(json.ok()?, line));
+/// Gives the line of the first repeated key, if there is one.
+pub fn for_each(text: &str, mut take: impl FnMut(Span) -> Result<(), Misread>) -> Result<Option<u64>, Misread> {
+    // JSON values may follow one another, as jq prints them and kubectl takes them. That is not YAML.
+    if serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().all(|value| value.is_ok()) {
+        return values(text, 1).try_for_each(take).map(|()| None);
     }
+    let mut repeated = None;
+    for document in yaml::to_json(text)? {
+        take(Span { json: &document.json, line: document.first_line })?;
+        repeated = repeated.or(document.repeated_key);
+    }
+    Ok(repeated)
 }
 
-fn yaml_stream(text: &str) -> Result<Vec<Node>, Misread> {
-    serde_saphyr::from_multiple_with_options(text, options(text)).map_err(|error| {
-        let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        let hint = if text.contains("{{") {
-            "; if this is a chart's template, give the output of `helm template`"
-        } else {
-            ""
-        };
-        Misread {
-            line: error.location().map_or(1, |location| location.line()),
-            cause: format!("not valid YAML or JSON: {cause}{hint}"),
-        }
+/// The values and keys up to the end of the text, or of the list or object that it lies in.
+fn values(mut rest: &str, mut line: u64) -> impl Iterator<Item = Span<'_>> {
+    std::iter::from_fn(move || {
+        let start = rest.trim_start_matches([' ', '\t', '\r', '\n', ',', ':']);
+        let mut stream = serde_json::Deserializer::from_str(start).into_iter::<IgnoredAny>();
+        stream.next()?.ok()?;
+        let (json, after) = start.split_at(stream.byte_offset());
+        let span = Span { json, line: line + breaks(&rest[..rest.len() - start.len()]) };
+        (rest, line) = (after, span.line + breaks(json));
+        Some(span)
     })
 }
 
-impl Node {
-    fn of(json: Value, line: u64) -> Self {
-        let content = match json {
-            Value::Array(items) => Content::List(items.into_iter().map(|item| Self::of(item, line)).collect()),
-            Value::Object(fields) => {
-                Content::Map(fields.into_iter().map(|(key, value)| (key, Self::of(value, line))).collect())
-            }
-            scalar => Content::Scalar(scalar),
-        };
-        Self { line, content }
+fn breaks(text: &str) -> u64 {
+    text.matches('\n').count() as u64
+}
+
+impl<'a> Span<'a> {
+    pub fn misread(self, cause: impl Into<String>) -> Misread {
+        Misread { line: self.line, cause: cause.into() }
     }
 
-    /// Takes a document as Kubernetes would: a null field is an absent one, a null item an empty one, and of a
-    /// repeated key, as charts often have among their labels, the last counts. `repeated` gets the first such line.
-    pub fn to_json(&self, repeated: &mut Option<u64>) -> Value {
-        match &self.content {
-            Content::Scalar(value) => value.clone(),
-            Content::List(items) => {
-                let items = items.iter().map(|item| item.to_json(repeated));
-                items.map(|item| if item.is_null() { Map::new().into() } else { item }).collect()
-            }
-            Content::Map(entries) => {
-                let mut fields = Map::new();
-                for (key, value) in entries {
-                    if fields.insert(key.clone(), value.to_json(repeated)).is_some() {
-                        repeated.get_or_insert(value.line);
-                    }
-                }
-                fields.retain(|_, value| !value.is_null());
-                fields.into()
-            }
-        }
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T, Misread> {
+        serde_json::from_str(self.json).map_err(|error| self.misread(format!("not valid JSON: {error}")))
     }
 
-    /// The line on which another object begins within this document.
-    pub fn second_object(&self) -> Option<u64> {
-        let Content::Map(entries) = &self.content else { return None };
-        let again = |wanted| entries.iter().filter(|(key, _)| key == wanted).nth(1).map(|(_, value)| value.line);
-        ["apiVersion", "kind", "metadata"].into_iter().filter_map(again).min()
+    pub fn is_list(self) -> bool {
+        self.json.starts_with('[')
     }
 
-    /// The line of the value at these keys and indexes, or of as much of the path as exists.
-    pub fn line_of(&self, path: &[String]) -> u64 {
-        let Some((first, rest)) = path.split_first() else { return self.line };
-        let child = match &self.content {
-            Content::Scalar(_) => None,
-            Content::List(items) => first.parse().ok().and_then(|index: usize| items.get(index)),
-            Content::Map(entries) => entries.iter().rfind(|(key, _)| key == first).map(|(_, value)| value),
-        };
-        child.map_or(self.line, |child| child.line_of(rest))
+    /// None, unless it is a list.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        values(self.json.strip_prefix('[').unwrap_or_default(), self.line)
+    }
+
+    /// None, unless it is an object. A key may come twice.
+    pub fn entries(self) -> impl Iterator<Item = (String, Self)> {
+        let mut parts = values(self.json.strip_prefix('{').unwrap_or_default(), self.line);
+        std::iter::from_fn(move || Some((parts.next()?.parse().unwrap_or_default(), parts.next()?)))
+    }
+
+    /// The value at these keys and indexes, or at as much of the path as exists.
+    pub fn at(self, path: &[impl AsRef<str>]) -> Self {
+        let Some((first, rest)) = path.split_first() else { return self };
+        let item = || first.as_ref().parse().ok().and_then(|index| self.items().nth(index));
+        let field = self.entries().filter(|(key, _)| key == first.as_ref()).last().map(|(_, value)| value);
+        field.or_else(item).map_or(self, |child| child.at(rest))
+    }
+
+    /// Empty, unless it is a string.
+    pub fn text(self) -> String {
+        self.parse().unwrap_or_default()
     }
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Spanned::deserialize(deserializer).map(|found| Self { line: found.referenced.line(), content: found.value })
-    }
-}
-
-impl<'de> Deserialize<'de> for Content {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ContentVisitor)
-    }
-}
-
-struct ContentVisitor;
-
-macro_rules! scalars {
-    ($($method:ident($type:ty)),+) => {
-        $(fn $method<E>(self, value: $type) -> Result<Content, E> {
-            Ok(Content::Scalar(value.into()))
-        })+
-    };
-}
-
-impl<'de> Visitor<'de> for ContentVisitor {
-    type Value = Content;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("any value")
-    }
-
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_unit<E>(self) -> Result<Content, E> {
-        Ok(Content::Scalar(Value::Null))
-    }
-
-    fn visit_none<E>(self) -> Result<Content, E> {
-        Ok(Content::Scalar(Value::Null))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
-        std::iter::from_fn(|| access.next_element().transpose()).collect::<Result<_, _>>().map(Content::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Content, A::Error> {
-        let mut entries = Vec::new();
-        while let Some((key, content)) = access.next_entry::<Spanned<String>, Content>()? {
-            entries.push((key.value, Node { line: key.referenced.line(), content }));
-        }
-        Ok(Content::Map(entries))
-    }
+/// The string in a field, or else an empty one.
+pub fn text<'a>(json: &'a Value, pointer: &str) -> &'a str {
+    json.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
 }

@@ -1,15 +1,32 @@
-//! The files that `-f` names.
+//! The files that `-f` and `--with` name.
 
-use std::fs::{self, File};
+use std::fmt::Display;
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::kustomize::is_kustomization;
 
 /// Several times the manifests of a large cluster's two namespaces.
 const MOST_BYTES: u64 = 64 << 20;
 const MOST_ENTRIES: usize = 100_000;
 
-/// Each file's name, for messages, and its bytes. A folder gives its manifests at any depth, in the order of their names.
-pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>, String> {
+pub struct File {
+    pub path: PathBuf,
+    /// For messages.
+    pub name: Rc<str>,
+    pub bytes: Vec<u8>,
+}
+
+impl File {
+    pub fn blame(&self, line: u64, cause: impl Display) -> String {
+        format!("{}, line {line}: {cause}", self.name)
+    }
+}
+
+/// A folder gives its manifests at any depth, in the order of their names.
+pub fn read(paths: &[PathBuf]) -> Result<Vec<File>, String> {
     let mut files = Vec::new();
     let mut room = MOST_BYTES;
     for given in paths {
@@ -20,13 +37,14 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<(String, Vec<u8>)>, String> {
             let mut bytes = Vec::new();
             let read = match is_stdin {
                 true => io::stdin().take(room + 1).read_to_end(&mut bytes),
-                false => File::open(&path).and_then(|file| file.take(room + 1).read_to_end(&mut bytes)),
+                false => fs::File::open(&path).and_then(|file| file.take(room + 1).read_to_end(&mut bytes)),
             };
             let size = read.map_err(|error| format!("{name}: {error}"))?;
             room = room
                 .checked_sub(size as u64)
                 .ok_or(format!("{name}: the manifests may be {} MiB in all", MOST_BYTES >> 20))?;
-            files.push((name, bytes));
+            bytes.shrink_to_fit();
+            files.push(File { path, name: name.into(), bytes });
         }
     }
     Ok(files)
@@ -52,7 +70,7 @@ fn manifests_in(top: &Path) -> Result<Vec<PathBuf>, String> {
                 continue;
             } else if path.is_dir() {
                 folders.push(path);
-            } else if ["yaml", "yml", "json"].iter().any(|known| extension == *known)
+            } else if (["yaml", "yml", "json"].iter().any(|known| extension == *known) || is_kustomization(&path))
                 && (path.is_file() || !path.exists())
             {
                 files.push(path);

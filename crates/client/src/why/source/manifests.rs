@@ -1,259 +1,151 @@
-//! Manifests, taken as a cluster would take them.
+//! The objects of the files, of every kind. Each is kept as text, and decoded when a step asks for it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::rc::Rc;
 
-use nodenet_io::encoding;
-use nodenet_k8s::kind::{CONFIG_MAP, ENDPOINTS, Kind, NAMESPACE, NODE, POD, POLICY, SERVICE, SLICE, WORKLOADS};
-use nodenet_k8s::{EndpointSlice, Endpoints, Meta, Named, NetworkPolicy, Node, Pod, Reference, Service, Workload};
-use serde::Deserialize;
+use nodenet_k8s::kind::Kind;
+use nodenet_k8s::{Meta, Named};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_path_to_error::Segment;
 
-use super::{Query, documents, files};
+use super::intake::Doubt;
+use super::{Query, Read, checks};
 
-const MOST_STRAY_KEYS: usize = 5;
+/// The kinds of Kubernetes itself are left out by their groups. These others make no pod and no Service either.
+const INERT_KINDS: [&str; 9] =
+    ["Policy", "Route", "Monitor", "Rule", "Secret", "Certificate", "Issuer", "Middleware", "ScaledObject"];
+const INERT_GROUPS: [&str; 6] =
+    ["networking.istio.io", "security.istio.io", "projectcalico.org", "cilium.io", "antrea.io", "cert-manager.io"];
 
 #[derive(Default)]
 pub struct Manifests {
-    /// By kind, namespace and name, with the file that each came from.
-    objects: BTreeMap<(&'static str, String, String), (Value, String)>,
-    /// For the workloads whose pods are not among the objects.
-    pub stand_ins: Vec<Pod>,
-    /// The API group, kind and metadata of what was skipped.
-    pub skipped: Vec<(String, String, Meta)>,
-    /// Keys that a NetworkPolicy does not have. kubectl refuses them, and other clients drop them.
-    pub stray_keys: Vec<String>,
+    /// By API group and kind, then by namespace and name.
+    objects: BTreeMap<(String, String), BTreeMap<(String, String), Stored>>,
+    /// One for each API group.
+    pub(super) versions: BTreeMap<String, String>,
+    pub(super) namespaces: BTreeSet<String>,
+    pub doubts: Vec<Doubt>,
     pub notes: Vec<String>,
     /// Where objects without a namespace went, if there were any.
     pub defaulted_to: Option<String>,
 }
 
-/// The keys and indexes that lead to a value, and what is wrong with it.
-type Flaw = (Vec<String>, String);
-
-struct Origin<'a> {
-    file: &'a str,
-    document: &'a documents::Node,
-    namespace: &'a str,
+pub(super) struct Stored {
+    pub json: Box<str>,
+    pub file: Rc<str>,
+    pub line: u64,
+    pub is_defaulted: bool,
 }
 
-impl Origin<'_> {
-    fn blame(&self, within: &[String], (path, cause): Flaw) -> String {
-        format!("{}, line {}: {cause}", self.file, self.document.line_of(&[within, &path].concat()))
-    }
+/// One object of the files.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    /// Empty for a kind that has none.
+    pub namespace: &'a str,
+    pub name: &'a str,
+    stored: &'a Stored,
 }
 
 impl Manifests {
-    pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Self, String> {
-        let mut manifests = Self::default();
-        let files = files::read(paths)?;
-        for (file, bytes) in &files {
-            let text = encoding::decode(bytes).map_err(|error| format!("{file}, line {}: {error}", error.line))?;
-            let told = |line: u64, cause: &str| format!("{file}, line {line}: {cause}");
-            let mut repeated = None;
-            for document in documents::parse(&text).map_err(|misread| told(misread.line, &misread.cause))? {
-                if let Some(line) = document.second_object() {
-                    return Err(told(line, "a second object begins here, with no `---` before it"));
-                }
-                manifests.add(
-                    document.to_json(&mut repeated),
-                    &Origin { file, document: &document, namespace },
-                    &[],
-                )?;
-            }
-            manifests.notes.extend(repeated.map(|line| told(line, "a key is repeated, and the last one counts")));
-        }
-        if manifests.objects.is_empty() {
-            let names = crate::why::phrases::list(files.iter().map(|(file, _)| file));
-            return Err(format!("{names}: found no pod, workload, Service or NetworkPolicy"));
-        }
-        manifests.stand_ins = manifests.missing_pods();
-        Ok(manifests)
+    pub(super) fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.doubts.is_empty()
     }
 
-    fn add(&mut self, mut json: Value, origin: &Origin, within: &[String]) -> Result<(), String> {
-        let text = |key: &str| json[key].as_str().unwrap_or_default().to_owned();
-        let (kind, version) = (text("kind"), text("apiVersion"));
-        let blame = |key: &str, cause: String| origin.blame(within, (vec![key.into()], cause));
-        if json.is_array() || (kind.ends_with("List") && json["items"].is_array()) {
-            let key = json.is_object().then(|| "items".to_owned());
-            let Value::Array(items) = (if json.is_array() { json } else { json["items"].take() }) else {
-                return Ok(());
-            };
-            return items.into_iter().enumerate().try_for_each(|(index, mut item)| {
-                // The API's own lists give the kind once.
-                if let (Some(item), Some(kind @ [_, ..])) =
-                    (item.as_object_mut(), kind.strip_suffix("List").map(str::as_bytes))
-                {
-                    item.entry("kind").or_insert(String::from_utf8_lossy(kind).into());
-                    item.entry("apiVersion").or_insert(version.clone().into());
-                }
-                let place: Vec<String> = within.iter().cloned().chain(key.clone()).chain([index.to_string()]).collect();
-                self.add(item, origin, &place)
-            });
+    pub(super) fn insert(&mut self, (group, kind): (&str, &str), key: (String, String), stored: Stored) {
+        let objects = self.objects.entry((group.into(), kind.into())).or_default();
+        let is_read = Kind::in_manifests().any(|known| known.name == kind);
+        if let Some(earlier) = objects.get(&key).filter(|earlier| is_read && earlier.json != stored.json) {
+            self.notes.push(format!("the {kind} {} in {} replaces the one in {}", key.1, stored.file, earlier.file));
         }
-        if kind.is_empty() {
-            // A chart's values and the like lie beside manifests.
-            let is_object = json["metadata"].is_object() && (!version.is_empty() || json["spec"].is_object());
-            return if is_object { Err(blame("kind", "the object has no `kind`".into())) } else { Ok(()) };
-        }
-        let group = version.rsplit_once('/').map_or("", |(group, _)| group);
-        // A group with a dot is someone else's, such as Calico's NetworkPolicy or Knative's Service.
-        let is_known =
-            |known: &&Kind| known.name.eq_ignore_ascii_case(&kind) && (known.group == group || !group.contains('.'));
-        // Skipping a misspelt NetworkPolicy would allow what it denies.
-        let is_misspelt = |known: &&Kind| known.group == group && strsim::damerau_levenshtein(known.name, &kind) == 1;
-        let Some(known) = Kind::in_manifests().find(is_known).or_else(|| Kind::in_manifests().find(is_misspelt)) else {
-            let mut metadata = Meta::deserialize(&json["metadata"]).unwrap_or_default();
-            if metadata.namespace.is_empty() {
-                metadata.namespace = origin.namespace.into();
-            }
-            self.skipped.push((group.into(), kind, metadata));
-            return Ok(());
-        };
-        if known.name != kind {
-            return Err(blame("kind", format!("there is no kind {kind}; write {}", known.name)));
-        }
-        // A cluster sets these itself, and people blank them out of dumps in any way.
-        if let Some(metadata) = json["metadata"].as_object_mut() {
-            metadata.retain(|key, _| !["uid", "resourceVersion", "creationTimestamp"].contains(&key.as_str()));
-        }
-        check(known, &json).map_err(|flaw| origin.blame(within, flaw))?;
-        let field = |key: &str| json["metadata"][key].as_str().filter(|text| !text.is_empty()).map(String::from);
-        let name = field("name").or(field("generateName")).filter(|_| json["metadata"].is_object());
-        let name = name.ok_or_else(|| blame("metadata", format!("the {kind} has no name")))?;
-        let namespace = match field("namespace") {
-            _ if !known.namespaced => String::new(),
-            Some(namespace) => namespace,
-            None => self.defaulted_to.insert(origin.namespace.into()).clone(),
-        };
-        if known == POLICY && self.stray_keys.len() < MOST_STRAY_KEYS {
-            let stray = stray_key(&json, "").map(|path| {
-                let cause = format!("the NetworkPolicy {name} has the unknown key {}", path.join("."));
-                origin.blame(within, (path, cause))
-            });
-            self.stray_keys.extend(stray);
-        }
-        json["metadata"]["name"] = name.clone().into();
-        json["metadata"]["namespace"] = namespace.clone().into();
-        let key = (known.name, namespace, name);
-        if let Some((_, earlier)) = self.objects.get(&key).filter(|(earlier, _)| *earlier != json) {
-            self.notes.push(format!("the {kind} {} in {} replaces the one in {earlier}", key.2, origin.file));
-        }
-        self.objects.insert(key, (json, origin.file.into()));
-        Ok(())
+        objects.insert(key, stored);
     }
 
-    fn missing_pods(&self) -> Vec<Pod> {
-        let pods: Vec<Pod> = self.list(POD, &Query::everywhere()).collect();
-        // By the owner's name, and by its stem, so that a large dump is not searched once for each workload.
-        let mut owned: BTreeMap<&str, Vec<&Pod>> = BTreeMap::new();
-        for (pod, owner) in
-            pods.iter().flat_map(|pod| pod.metadata.owner_references.iter().map(move |owner| (pod, &owner.name)))
-        {
-            for name in [owner.as_str()].into_iter().chain(owner.rsplit_once('-').map(|(stem, _)| stem)) {
-                owned.entry(name).or_default().push(pod);
+    fn of_kind(&self, kind: &Kind) -> Option<&BTreeMap<(String, String), Stored>> {
+        self.objects.get(&(kind.group.into(), kind.name.into()))
+    }
+
+    pub fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Option<Written<'_>> {
+        let Some(namespace) = namespace else { return self.all(kind, None).find(|object| object.name == name) };
+        let ((namespace, name), stored) = self.of_kind(kind)?.get_key_value(&(namespace.into(), name.into()))?;
+        Some(Written { namespace, name, stored })
+    }
+
+    /// In this namespace, or in all.
+    pub fn all(&self, kind: &Kind, within: Option<&str>) -> impl Iterator<Item = Written<'_>> + use<'_> {
+        let (namespaced, within) = (kind.namespaced, within.filter(|_| kind.namespaced).map(String::from));
+        let objects = self.of_kind(kind).into_iter().flatten();
+        let near = objects.filter(move |((namespace, _), _)| within.as_ref().is_none_or(|within| within == namespace));
+        near.map(move |((namespace, name), stored)| Written {
+            namespace: if namespaced { namespace } else { "" },
+            name,
+            stored,
+        })
+    }
+
+    pub(super) fn list<T: DeserializeOwned>(&self, kind: &Kind, query: &Query) -> Read<Vec<T>> {
+        let mut found = Vec::new();
+        for object in self.all(kind, query.namespace) {
+            if query.labels.is_empty() || query.labels.matches(&object.metadata()?.labels) {
+                found.push(object.decode()?);
             }
         }
-        let mut stand_ins = Vec::new();
-        for kind in WORKLOADS {
-            for workload in self.list::<Workload>(kind, &Query::everywhere()) {
-                let Meta { name, namespace, owner_references, .. } = &workload.metadata;
-                let is_here = |owner: &Reference| {
-                    WORKLOADS
-                        .iter()
-                        .any(|kind| kind.name == owner.kind && self.get(kind, Some(namespace), &owner.name).is_some())
-                };
-                let mut pods = owned.get(name.as_str()).into_iter().flatten();
-                if !owner_references.iter().any(is_here)
-                    && !pods.any(|pod| workload.owns(kind, pod) && !pod.is_finished())
-                {
-                    stand_ins.extend(workload.stand_ins(kind).into_iter().map(|mut pod| {
-                        if workload.is_scaled_to_zero() {
-                            pod.status.phase = "scaled to zero".into();
-                        }
-                        pod
-                    }));
-                }
-            }
+        Ok(found)
+    }
+
+    /// The objects of kinds that `why` does not know, whose operators may make pods and Services in this namespace.
+    pub fn may_make_more(&self, namespace: &str) -> Vec<String> {
+        let mut makers = Vec::new();
+        for ((group, kind), objects) in self.objects.iter().filter(|((group, kind), _)| is_an_operators(group, kind)) {
+            // One that names no namespace may be of a kind that has none.
+            let near = objects.iter().filter(|((own, _), stored)| own == namespace || stored.is_defaulted);
+            makers.extend(near.map(|((_, name), _)| format!("the {kind} {name} ({group})")));
         }
-        stand_ins
-    }
-
-    pub(super) fn get(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Option<&Value> {
-        self.objects.get(&(kind.name, namespace.unwrap_or_default().into(), name.into())).map(|(json, _)| json)
-    }
-
-    pub(super) fn list<T: DeserializeOwned>(&self, kind: &Kind, query: &Query) -> impl Iterator<Item = T> {
-        let first = (kind.name, query.namespace.unwrap_or_default().to_owned(), String::new());
-        let in_scope = self.objects.range(first..).take_while(|((own, namespace, _), _)| {
-            *own == kind.name && query.namespace.is_none_or(|wanted| wanted == namespace)
-        });
-        let labels = |json: &Value| Deserialize::deserialize(&json["metadata"]["labels"]).unwrap_or_default();
-        in_scope
-            .map(|(_, (json, _))| json)
-            .filter(move |json| query.labels.is_empty() || query.labels.matches(&labels(json)))
-            .filter_map(|json| T::deserialize(json).ok())
-    }
-
-    pub(super) fn namespaces(&self) -> impl Iterator<Item = &str> {
-        let names =
-            self.objects.keys().map(|(kind, namespace, name)| if *kind == NAMESPACE.name { name } else { namespace });
-        names.map(String::as_str).filter(|name| !name.is_empty()).collect::<BTreeSet<_>>().into_iter()
+        makers
     }
 }
 
-fn typed<T: DeserializeOwned>(json: &Value) -> Result<T, Flaw> {
-    serde_path_to_error::deserialize(json).map_err(|error| {
-        let segment = |segment: &Segment| match segment {
-            Segment::Seq { index } => index.to_string(),
-            other => other.to_string(),
-        };
-        (error.path().iter().map(segment).collect(), error.to_string())
-    })
+fn is_an_operators(group: &str, kind: &str) -> bool {
+    let is_inert = !group.contains('.')
+        || group.ends_with(".k8s.io")
+        || INERT_GROUPS.iter().any(|inert| group.ends_with(inert))
+        || INERT_KINDS.iter().any(|inert| kind.ends_with(inert))
+        || Kind::ends().any(|known| (known.group, known.name) == (group, kind));
+    // Many controllers make a Deployment and a Service for each Gateway.
+    !is_inert || (group, kind) == ("gateway.networking.k8s.io", "Gateway")
 }
 
-fn check(kind: &Kind, json: &Value) -> Result<(), Flaw> {
-    typed::<Named>(json)?;
-    match kind {
-        POLICY => typed::<NetworkPolicy>(json)?.spec.check().map_err(|(rule, cause)| {
-            let rule = rule.into_iter().flat_map(|(direction, index)| [direction.to_string(), index.to_string()]);
-            (["spec".to_owned()].into_iter().chain(rule).collect(), cause)
-        }),
-        POD => typed::<Pod>(json).map(drop),
-        SERVICE => typed::<Service>(json).map(drop),
-        SLICE => typed::<EndpointSlice>(json).map(drop),
-        ENDPOINTS => typed::<Endpoints>(json).map(drop),
-        NODE => typed::<Node>(json).map(drop),
-        NAMESPACE | CONFIG_MAP => Ok(()),
-        _ => typed::<Workload>(json).map(drop),
+impl Written<'_> {
+    /// "FILE, line N".
+    pub fn place(&self) -> String {
+        format!("{}, line {}", self.stored.file, self.stored.line)
     }
-}
 
-/// The path of the first key in a NetworkPolicy that the API does not know.
-fn stray_key(json: &Value, under: &str) -> Option<Vec<String>> {
-    let known: &[&str] = match under {
-        "" => &["apiVersion", "kind", "metadata", "spec", "status"],
-        "spec" => &["podSelector", "policyTypes", "ingress", "egress"],
-        "ingress" => &["from", "ports"],
-        "egress" => &["to", "ports"],
-        "from" | "to" => &["podSelector", "namespaceSelector", "ipBlock"],
-        "podSelector" | "namespaceSelector" => &["matchLabels", "matchExpressions"],
-        "matchExpressions" => &["key", "operator", "values"],
-        "ipBlock" => &["cidr", "except"],
-        "ports" => &["port", "endPort", "protocol"],
-        _ => return None,
-    };
-    let (first, rest) = match json {
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, item)| Some((index.to_string(), stray_key(item, under)?)))?
+    /// Its file gives it no namespace.
+    pub fn is_defaulted(&self) -> bool {
+        self.stored.is_defaulted
+    }
+
+    pub(super) fn json(&self) -> Value {
+        let mut json: Value = serde_json::from_str(&self.stored.json).unwrap_or_default();
+        if let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) {
+            metadata.insert("name".into(), self.name.into());
+            metadata.insert("namespace".into(), self.namespace.into());
         }
-        Value::Object(fields) => fields.iter().find_map(|(key, value)| {
-            Some((key.clone(), if known.contains(&key.as_str()) { stray_key(value, key)? } else { Vec::new() }))
-        })?,
-        _ => return None,
-    };
-    Some([vec![first], rest].concat())
+        json
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Read<T> {
+        self.decode_as(&self.json())
+    }
+
+    /// `json` is this object, or what applying it would give.
+    pub(super) fn decode_as<T: DeserializeOwned>(&self, json: &Value) -> Read<T> {
+        checks::typed(json).map_err(|(_, cause)| format!("{}: {} cannot be read: {cause}", self.place(), self.name).into())
+    }
+
+    pub(super) fn metadata(&self) -> Read<Meta> {
+        // This spares a tree of the whole object, unless there is a flaw to name.
+        let Named { metadata } = serde_json::from_str(&self.stored.json).or_else(|_| self.decode())?;
+        Ok(Meta { name: self.name.into(), namespace: self.namespace.into(), ..metadata })
+    }
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use futures_util::{StreamExt, stream};
 use nodenet_core::analysis::service::Backend;
 use nodenet_core::model::Hints;
+use nodenet_k8s::kind::ENDPOINTS;
 use nodenet_k8s::{EndpointSlice, Endpoints, Node, Object, Pod, SERVICE_NAME, Service, ServicePort};
 
 use crate::why::flow::FlowEnd;
@@ -57,10 +58,16 @@ pub async fn read(source: &Source, service: &Service, port: &ServicePort) -> Rea
     let mut pods = pods?;
     pods.retain(|pod| !pod.is_finished());
     let mut backends = Backends::default();
+    let would_change = match has_selector {
+        true => service.metadata.unapplied || source.changes_pods_in(namespace),
+        false => source.manifests.get(ENDPOINTS, Some(namespace), name).is_some(),
+    };
+    let are_current = |slices: &[EndpointSlice]| match source.is_live() {
+        true => !would_change,
+        false => !slices.is_empty() && (!has_selector || pods.is_empty()),
+    };
     match slices {
-        Ok(slices) if source.is_live() || (!slices.is_empty() && (!has_selector || pods.is_empty())) => {
-            backends.add_slices(slices, port, &pods)
-        }
+        Ok(slices) if are_current(&slices) => backends.add_slices(slices, port, &pods),
         // The pods say nearly all that the slices would.
         slices if has_selector => {
             pods.iter().for_each(|pod| backends.add_pod(pod, service, port));

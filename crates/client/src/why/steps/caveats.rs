@@ -91,16 +91,9 @@ fn mesh(pod: &Pod, policies: &Policies) -> Option<String> {
 async fn other_policies(source: &Source, groups: &[(String, String)], namespaces: &BTreeSet<&str>) -> Vec<String> {
     let each = OTHER_POLICIES.iter().map(async |&(group, kind, plural, namespaced)| {
         let mut names = Vec::new();
-        if let Source::Files(manifests) = source {
-            let same = manifests
-                .skipped
-                .iter()
-                .filter(|(own, name, _)| name == kind && !own.is_empty() && group.ends_with(own.as_str()));
-            let near = same.filter(|(.., metadata)| !namespaced || namespaces.contains(metadata.namespace.as_str()));
-            names.extend(near.map(|(.., metadata)| metadata.name.clone()));
-        } else {
+        {
             let (_, version) = groups.iter().find(|(name, _)| name == group)?;
-            let served = Kind { name: kind, group, version: known_version(version), plural, ..*NAMESPACE };
+            let served = Kind { name: kind, group, version: known_version(version), plural, namespaced, ..*NAMESPACE };
             let scopes: Vec<_> = if namespaced {
                 namespaces.iter().map(|name| Query::within(name)).collect()
             } else {

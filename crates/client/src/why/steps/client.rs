@@ -33,7 +33,8 @@ pub async fn find_client(context: &mut Context<'_>, from: &From) -> Result<(), S
         pods.retain(|pod| pod.is_running());
     }
     pods.sort_by_key(|pod| (pod.is_terminating(), !pod.is_ready()));
-    if let Some(pod) = pods.first().filter(|pod| context.source.is_live() && (pod.stand_in || !pod.is_running())) {
+    let source = context.source;
+    if let Some(pod) = pods.first().filter(|pod| source.is_absent(pod) || (source.is_live() && !pod.is_running())) {
         let (name, why) = (pod.name(), if pod.stand_in { "it has no pods".into() } else { pod.trouble() });
         let step =
             Stage::Client.step(State::Warning, format!("{name} is not running ({why}); this is what it would meet"));

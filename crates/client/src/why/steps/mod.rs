@@ -1,9 +1,11 @@
 //! The steps that read objects, in the order that a connection meets them.
 
 mod address;
+mod api_server;
 mod backends;
 pub mod caveats;
 mod client;
+pub mod files;
 mod here;
 mod name;
 pub mod nodes;
@@ -27,7 +29,6 @@ use self::service::Visit;
 use super::flow::{Context, FlowEnd, Stop};
 use super::question::{Host, To};
 use super::report::Stage;
-use super::source::Source;
 use crate::why::cause::FlowCause;
 
 /// ExternalName Services may name one another, also in a circle.
@@ -44,16 +45,6 @@ enum Place {
     Pods(Vec<Pod>),
     /// A node, or something outside the cluster.
     Host(Box<FlowEnd>),
-}
-
-pub fn review_files(context: &mut Context) {
-    let Source::Files(manifests) = context.source else { return };
-    for stray in &manifests.stray_keys {
-        let step =
-            Stage::Files.unknown(format!("{stray}, which is left out here")).cause(FlowCause::PolicyHasUnknownKey);
-        context.record.add(step.next("Correct the key, since kubectl refuses this policy."));
-    }
-    manifests.notes.iter().take(5).for_each(|note| context.record.note(note));
 }
 
 pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), Stop> {

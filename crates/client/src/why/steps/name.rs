@@ -7,7 +7,7 @@ use nodenet_k8s::{Pod, Service};
 use super::resolver::{Cluster, Meaning, NODE_CACHE, Resolver, Servers, candidates, dns_service};
 use super::service::{Entry, Visit};
 use super::unknown_name::{missing, not_found, unreadable};
-use super::{Place, pods};
+use super::{Place, api_server, pods};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Lookup, Stop, needed};
 use crate::why::phrases::list;
@@ -19,7 +19,7 @@ use crate::why::source::Source;
 pub async fn of_service(context: &mut Context<'_>, cluster: &Cluster, object: &Object) -> Result<Place, Stop> {
     let namespace = object.namespace.as_deref().unwrap_or_default();
     let full = format!("{}.{namespace}.svc.{}", object.name, cluster.domain);
-    let read = context.source.get(namespace, &object.name).await;
+    let read = api_server::service(context.source, namespace, &object.name).await;
     if let Some(pod) = context.flow.client().pod.as_ref().filter(|_| read.is_err()) {
         // A probe can still try its name.
         let asks_cluster = Resolver::of(pod, cluster).servers == Servers::Cluster;
@@ -129,7 +129,7 @@ async fn first_known(
         match meaning {
             Meaning::Address(address) => return Ok(Some((full.clone(), Place::Address(address), address.to_string()))),
             Meaning::Service { namespace, name, host } => {
-                let service = match source.get::<Service>(&namespace, &name).await {
+                let service = match api_server::service(source, &namespace, &name).await {
                     Ok(service) => service,
                     Err(unread) => unreadable(typed, &namespace, host.as_deref(), &unread).map(|()| None)?,
                 };

@@ -12,28 +12,19 @@ use crate::why::flow::{Context, FlowEnd, Stop, needed};
 use crate::why::phrases::{did_you_mean, kubectl, list};
 use crate::why::question::{Object, To, kind_spellings};
 use crate::why::report::{Stage, State};
-use crate::why::source::{Query, Source};
+use crate::why::source::Source;
 
 /// Never empty: a workload without pods gives those that it would make.
 pub async fn of(context: &Context<'_>, object: &Object, stage: Stage) -> Result<Vec<Pod>, Stop> {
     let (source, namespace) = (context.source, object.namespace.as_deref().unwrap_or_default());
     if object.kind == POD {
-        let mut found = needed(stage, source.get::<Pod>(namespace, &object.name).await)?;
-        if let (None, Source::Files(manifests)) = (&found, source) {
-            found = manifests
-                .stand_ins
-                .iter()
-                .find(|pod| pod.namespace() == namespace && pod.name() == object.name)
-                .cloned();
-        }
+        let found = needed(stage, source.pod(namespace, &object.name).await)?;
         return if let Some(pod) = found { Ok(vec![pod]) } else { Err(not_found(source, object).await) };
     }
     let Some(workload) = needed(stage, source.get_as::<Workload>(object.kind, namespace, &object.name).await)? else {
         return Err(not_found(source, object).await);
     };
-    let mut pods: Vec<Pod> = needed(stage, source.list(Query::within(namespace).labels(workload.selector())).await)?;
-    pods.retain(|pod| workload.owns(object.kind, pod) && !pod.is_finished());
-    Ok(if pods.is_empty() { workload.stand_ins(object.kind) } else { pods })
+    needed(stage, source.pods_of(object.kind, &workload).await)
 }
 
 /// The usage error for a namespace that does not exist.
@@ -45,9 +36,7 @@ pub async fn missing_namespace(source: &Source, namespace: &str) -> Option<Stop>
     let kinds = kind_spellings().filter(|kind| strsim::damerau_levenshtein(kind, namespace) == 1);
     let mut message = format!("there is no namespace {namespace}");
     message += &did_you_mean(namespace, source.names(NAMESPACE, "").await.into_iter().chain(kinds));
-    if let Source::Files(manifests) = source
-        && let Some(usual) = &manifests.defaulted_to
-    {
+    if let Some(usual) = &source.manifests.defaulted_to {
         message += &format!(" Objects that name none are in {usual}; -n changes that");
     }
     Some(Stop::Usage(message))
@@ -69,7 +58,7 @@ async fn not_found(source: &Source, object: &Object) -> Stop {
 }
 
 pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> {
-    let (flow, live) = (&mut context.flow, context.source.is_live());
+    let (flow, source) = (&mut context.flow, context.source);
     let declared =
         || pods.iter().flat_map(Pod::ports).filter(|port| to.transport.is_none_or(|wanted| wanted == port.protocol));
     let name = pods.first().map_or("", Pod::name).to_owned();
@@ -92,7 +81,7 @@ pub fn dial(context: &mut Context, pods: Vec<Pod>, to: &To) -> Result<(), Stop> 
             PortRef::Number(port.number)
         }
     };
-    let answers = |pod: &Pod| pod.is_running() && !(live && pod.stand_in);
+    let answers = |pod: &Pod| pod.is_running() && !source.is_absent(pod);
     flow.idle = !pods.iter().any(answers);
     for pod in pods.iter().filter(|pod| answers(pod) || !pods.iter().any(answers)) {
         if let Some(port) = pod.port(&wanted, flow.transport) {

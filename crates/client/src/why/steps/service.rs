@@ -10,12 +10,15 @@ use nodenet_core::model::Family;
 use nodenet_k8s::{Service, ServicePort, ServiceType};
 
 use super::backends::{Backends, Endpoint};
-use super::{backends, service_summary};
+use super::{api_server, backends, service_summary};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow, FlowEnd, Leg, Stop, needed};
 use crate::why::phrases::{did_you_mean, kubectl, list};
 use crate::why::question::To;
 use crate::why::report::{Stage, State, Step};
+
+/// Unless the cluster is set up otherwise.
+const FIRST_NODE_PORT: u16 = 30000;
 
 pub struct Visit {
     pub service: Service,
@@ -106,6 +109,10 @@ pub async fn follow(context: &mut Context<'_>, mut visit: Visit, to: &mut To) ->
     (context.flow.port, context.flow.transport, context.flow.fronts) = (Some(dialled), port.protocol, fronts(dialled));
 
     let mut backends = needed(Stage::Service, backends::read(context.source, service, &port).await)?;
+    if backends.all.is_empty() && api_server::is_its_service(context.source, service) {
+        api_server::lead_there(context);
+        return Ok(None);
+    }
     if let Some(step) = service_summary::without_backends(context.source, &visit, &backends).await {
         return Err(step.into());
     }
@@ -238,7 +245,7 @@ fn enter_from_outside(context: &Context, visit: &mut Visit) -> Option<Step> {
             );
             Some(step.next(format!("If it should get in, add {} there.", IpNetwork::from(address))))
         }
-        Entry::Balancer(_) if context.source.is_live() && !service.has_balancer() => {
+        Entry::Balancer(_) if context.source.is_live() && !service.metadata.unapplied && !service.has_balancer() => {
             let step = Stage::Service
                 .failed(FlowCause::LoadBalancerPending, format!("no load balancer has given {key} an address"));
             Some(step.next_command("Read the Service's Events.", visit.describe_command()))
@@ -279,6 +286,10 @@ fn choose_port(visit: &Visit, to: &To) -> Result<ServicePort, Stop> {
     }
     if visit.service.is_headless() {
         return Ok(ServicePort::unlisted(number, transport));
+    }
+    if visit.entry == Entry::NodePort(None) && ports.iter().any(|port| port.node_port.is_none()) && number >= FIRST_NODE_PORT {
+        let step = Stage::Service.unknown(format!("{key} has a node port with no number yet, which may not be {number}"));
+        return Err(step.next(format!("Set nodePort: {number}, or ask about one of {}.", list(ports))).into());
     }
     let hint = ports.iter().find_map(|port| match port.target() {
         _ if port.port == number => Some(format!("{number} is exposed over {}, not {transport}", port.protocol)),

@@ -9,6 +9,7 @@ use nodenet_k8s::kind::{DEPLOYMENT, STATEFUL_SET};
 use nodenet_k8s::{Pod, ServicePort, Workload};
 
 use super::backends::Backends;
+use super::files;
 use super::service::{Entry, Visit};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Flow, FlowEnd};
@@ -26,7 +27,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
     let (service, key) = (&visit.service, visit.service.key());
     let (namespace, selector) = (&service.metadata.namespace, service.selector());
     if selector.is_empty() {
-        let state = if source.is_live() { State::Failed } else { State::Unknown };
+        let state = if source.is_live() && !service.metadata.unapplied { State::Failed } else { State::Unknown };
         let step =
             Stage::Service.step(state, format!("{key} has no selector, and no EndpointSlice lists an address for it"));
         let label = format!("kubernetes.io/service-name={}", service.metadata.name);
@@ -79,7 +80,7 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
         step =
             step.next_command("Read the pods' labels.", format!("{} --show-labels", kubectl(namespace, "get", "pods")));
     }
-    Some(step.next("Make the selector and the pods' labels agree."))
+    Some(files::unless_made_elsewhere(source, namespace, step.next("Make the selector and the pods' labels agree.")))
 }
 
 fn declared(pods: &[&Pod]) -> String {
@@ -161,6 +162,9 @@ pub fn served(flow: &Flow, visit: &Visit, port: &ServicePort, backends: &Backend
     };
     let on = count(legs().count(), noun, &format!("{noun}s"));
     let door = match &visit.entry {
+        Entry::NodePort(_) if port.node_port.is_none() => {
+            format!("a node port of {}, which has no number yet: ", visit.service.key())
+        }
         Entry::NodePort(_) => format!("node port {} of {}: ", flow.port.unwrap_or_default(), visit.service.key()),
         Entry::Balancer(_) => format!("load balancer of {}: ", visit.service.key()),
         Entry::ClusterIp(address) | Entry::ExternalIp(address) => format!("{address} is {}: ", visit.service.key()),

@@ -3,6 +3,7 @@
 use nodenet_k8s::Service;
 use nodenet_k8s::kind::SERVICE;
 
+use super::files;
 use super::resolver::{Cluster, Meaning, Resolver};
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Stop};
@@ -137,9 +138,10 @@ pub async fn not_found(source: &Source, namespace: &str, name: &str) -> Step {
     let hint = did_you_mean(name, source.names(SERVICE, namespace).await);
     let step = Stage::Service
         .failed(FlowCause::ServiceNotFound, format!("there is no Service {name} in the namespace {namespace}{hint}"));
-    if source.is_live() {
+    let step = if source.is_live() {
         step.next_command("See which Services there are.", kubectl(namespace, "get", "services"))
     } else {
         step.next("Correct the name, or add the Service's manifest with -f.")
-    }
+    };
+    files::unless_misplaced(source, namespace, name, step)
 }

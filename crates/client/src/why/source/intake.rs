@@ -1,0 +1,170 @@
+//! Takes files in as a cluster would, and remembers whatever could have hidden a policy.
+
+use std::path::PathBuf;
+
+use nodenet_io::encoding;
+use nodenet_k8s::kind::{Kind, NAMESPACE, POLICY};
+use serde_json::{Value, json};
+
+use super::checks::{self, Flaw, group_of};
+use super::documents::{self, Misread, text};
+use super::files::{self, File};
+use super::manifests::{Manifests, Stored};
+use super::unpack::{self, Found, Wrapping};
+use super::{kustomize, normal_form};
+use crate::why::phrases::list;
+
+/// A policy that cannot be judged as it was meant.
+pub struct Doubt {
+    pub flaw: PolicyFlaw,
+    /// With its file and line.
+    pub summary: String,
+    /// The only namespace that it could bear on, if it names one.
+    pub namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PolicyFlaw {
+    StrayKey,
+    /// It uses a Template's parameter that has no value.
+    Unfilled,
+    /// It lies inside another object.
+    Embedded,
+}
+
+/// An object without a namespace goes into `namespace`.
+pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Manifests, String> {
+    let files = files::read(paths)?;
+    kustomize::check(&files)?;
+    let names = list(files.iter().map(|file| &file.name));
+    let mut manifests = Manifests::default();
+    for file in files.into_iter().filter(|file| !kustomize::is_kustomization(&file.path)) {
+        let text = encoding::decode(&file.bytes).map_err(|error| file.blame(error.line, &error))?;
+        let mut intake = Intake { manifests: &mut manifests, file: &file, namespace };
+        let repeated = documents::for_each(&text, |document| {
+            unpack::objects(document, &Wrapping::default(), &mut |found| intake.add(found))
+        });
+        let repeated = repeated.map_err(|misread| file.blame(misread.line, misread.cause))?;
+        manifests.notes.extend(repeated.map(|line| file.blame(line, "a key is repeated, and the last one counts")));
+    }
+    if manifests.is_empty() {
+        return Err(format!("{names}: found no pod, workload, Service or NetworkPolicy"));
+    }
+    Ok(manifests)
+}
+
+struct Intake<'a> {
+    manifests: &'a mut Manifests,
+    file: &'a File,
+    namespace: &'a str,
+}
+
+impl Intake<'_> {
+    fn add(&mut self, mut found: Found) -> Result<(), Misread> {
+        let span = found.span;
+        let blame = |(path, cause): Flaw| span.at(&path).misread(cause);
+        normal_form::tidy(&mut found.json, "");
+        let (kind, version) = (text(&found.json, "/kind").to_owned(), text(&found.json, "/apiVersion").to_owned());
+        if group_of(&version) == "kustomize.config.k8s.io" {
+            return Err(span.misread("this is a kustomization; give the output of `kubectl kustomize`"));
+        }
+        let known = checks::identify(&found.json).map_err(blame)?;
+        if known.is_none() {
+            self.doubt_embedded_policy(&found);
+        }
+        if kind.is_empty() {
+            // A chart's values and the like lie beside manifests.
+            let is_object = found.json["metadata"].is_object() && (!version.is_empty() || found.json["spec"].is_object());
+            return if is_object { Err(span.misread("the object has no `kind`")) } else { Ok(()) };
+        }
+        let group = known.map_or(group_of(&version), |known| known.group);
+        self.doubt_policy(group, &kind, &found);
+        let mut json = found.json;
+        normal_form::settle_metadata(&mut json);
+        if let Some((path, cause)) = known.and_then(|known| checks::check(known, &json).err()) {
+            let hint = found.unfilled.map(|name| format!("; {name} has no value, so give the output of `oc process`"));
+            return Err(blame((path, cause + &hint.unwrap_or_default())));
+        }
+        if kind == "Ingress" && version.ends_with("/v1beta1") {
+            json.get_mut("spec").into_iter().for_each(normal_form::upgrade_ingress);
+        }
+        let names = ["/metadata/name", "/metadata/generateName"].map(|pointer| text(&json, pointer).to_owned());
+        match names.into_iter().find(|name| !name.is_empty()) {
+            Some(name) => self.store(known, (group, &kind, name), json, span.line),
+            None if known.is_some() || checks::is_policy(&kind) => {
+                return Err(span.at(&["metadata"]).misread(format!("the {kind} has no name")));
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, known: Option<&Kind>, (group, kind, name): (&str, &str, String), mut json: Value, line: u64) {
+        let written = text(&json, "/metadata/namespace").to_owned();
+        let is_cluster_wide = known.is_some_and(|known| !known.namespaced);
+        let is_defaulted = written.is_empty() && !is_cluster_wide;
+        let namespace = match () {
+            () if is_cluster_wide => String::new(),
+            () if is_defaulted => self.namespace.into(),
+            () => written,
+        };
+        let manifests = &mut *self.manifests;
+        if known == Some(NAMESPACE) {
+            manifests.namespaces.insert(name.clone());
+        } else if known.is_some() && !is_cluster_wide {
+            manifests.namespaces.insert(namespace.clone());
+            if is_defaulted {
+                manifests.defaulted_to = Some(namespace.clone());
+            }
+        }
+        // Nothing reads a Secret's data, or a definition's schema.
+        if ["Secret", "CustomResourceDefinition"].contains(&kind) {
+            json = json!({"metadata": {"labels": json["metadata"].get("labels").unwrap_or(&json!({}))}});
+        }
+        let version = text(&json, "/apiVersion").rsplit('/').next().filter(|version| !version.is_empty());
+        manifests.versions.entry(group.into()).or_insert(version.unwrap_or("v1").into());
+        let stored = Stored { json: json.to_string().into(), file: self.file.name.clone(), line, is_defaulted };
+        manifests.insert((group, kind), (namespace, name), stored);
+    }
+
+    fn doubt_policy(&mut self, group: &str, kind: &str, Found { json, span, unfilled }: &Found) {
+        let policy = format!("the {kind} {}", text(json, "/metadata/name"));
+        let namespace = Some(text(json, "/metadata/namespace")).filter(|_| (group, kind) == (POLICY.group, POLICY.name));
+        if let Some(path) = checks::stray_key(group, kind, json) {
+            let summary = format!("{policy} has the unknown key {}, which is left out here", path.join("."));
+            self.doubt(PolicyFlaw::StrayKey, span.at(&path).line, summary, namespace);
+        }
+        if let Some(name) = unfilled.as_ref().filter(|_| checks::is_policy(kind)) {
+            let summary = format!("{policy} uses the Template's parameter {name}, which has no value");
+            self.doubt(PolicyFlaw::Unfilled, span.line, summary, namespace);
+        }
+    }
+
+    fn doubt_embedded_policy(&mut self, Found { json, span, .. }: &Found) {
+        let holder = match text(json, "/kind") {
+            "" => "this document".into(),
+            kind => format!("the {kind} {}", text(json, "/metadata/name")),
+        };
+        for policy in embedded_policies(json) {
+            let kind = text(policy, "/kind");
+            let namespace = Some(text(policy, "/metadata/namespace")).filter(|_| kind == POLICY.name);
+            let summary = format!("{holder} holds a {kind}, and whether and where that is made is not known");
+            self.doubt(PolicyFlaw::Embedded, span.line, summary, namespace);
+        }
+    }
+
+    fn doubt(&mut self, flaw: PolicyFlaw, line: u64, summary: String, namespace: Option<&str>) {
+        let namespace = namespace.filter(|name| crate::why::question::is_name(name)).map(Into::into);
+        self.manifests.doubts.push(Doubt { flaw, summary: self.file.blame(line, summary), namespace });
+    }
+}
+
+/// As Kyverno's rules and other controllers' objects hold them, to make them.
+fn embedded_policies(json: &Value) -> Vec<&Value> {
+    let is_one = |json: &Value| {
+        checks::is_policy(text(json, "/kind")) && (json["spec"].is_object() || json["data"]["spec"].is_object())
+    };
+    let fields = json.as_object().into_iter().flat_map(|fields| fields.values());
+    let children = fields.chain(json.as_array().into_iter().flatten());
+    children.flat_map(|child| if is_one(child) { vec![child] } else { embedded_policies(child) }).collect()
+}

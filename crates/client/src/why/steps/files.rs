@@ -1,0 +1,116 @@
+//! The Files step: what in the manifests keeps the other steps' answer from being the whole one.
+
+use std::collections::BTreeSet;
+
+use nodenet_core::analysis::policy::Direction;
+use nodenet_k8s::kind::{POLICY, SERVICE};
+use nodenet_k8s::{NetworkPolicy, Pod};
+
+use super::resolver::DNS_NAMESPACE;
+use crate::why::cause::FlowCause;
+use crate::why::flow::{Context, Flow, FlowEnd};
+use crate::why::phrases::list;
+use crate::why::report::{PolicyVerdict, Stage, State, Step};
+use crate::why::source::{PolicyFlaw, Source};
+
+const MOST_SHOWN: usize = 5;
+const ASK_THE_CLUSTER: &str = "Ask the cluster, with --with in place of -f, or add those objects from `kubectl get -o yaml`.";
+
+/// Runs last, since only what could bear on the flow's ends counts.
+pub async fn review(context: &mut Context<'_>) {
+    let source = context.source;
+    let mut namespaces: BTreeSet<&str> = ends(&context.flow).map(Pod::namespace).collect();
+    namespaces.extend(context.flow.asks_cluster_dns().then_some(DNS_NAMESPACE));
+    let near = source.manifests.doubts.iter().filter(|it| it.namespace.as_deref().is_none_or(|own| namespaces.contains(own)));
+    for doubt in near.take(MOST_SHOWN) {
+        let step = Stage::Files.unknown(&doubt.summary);
+        context.record.add(match doubt.flaw {
+            PolicyFlaw::StrayKey => {
+                step.cause(FlowCause::PolicyHasUnknownKey).next("Correct the key, since kubectl refuses this policy.")
+            }
+            PolicyFlaw::Unfilled => step.next("Give the output of `oc process`."),
+            PolicyFlaw::Embedded => step.next("Give the policy as it is made, in place of what holds it."),
+        });
+    }
+    if context.args.namespace.is_none() {
+        doubt_policies_without_a_namespace(context).await;
+    }
+    if !context.args.with.is_empty() {
+        let files = list(context.args.with.iter().map(|path| path.display()));
+        context.record.note(format!("this is the answer once {files} is applied and rolled out; nothing was changed"));
+    }
+    let refusals = source.refusals().map(|refusal| format!("kubectl apply would refuse {refusal}; it is judged as if made anew"));
+    refusals.chain(source.manifests.notes.iter().cloned()).take(MOST_SHOWN).for_each(|note| context.record.note(note));
+}
+
+fn ends(flow: &Flow) -> impl Iterator<Item = &Pod> {
+    flow.clients.iter().chain(flow.legs.iter().map(|leg| &*leg.to)).filter_map(FlowEnd::on_pod_network)
+}
+
+/// One that selects nothing where it lands, and would select an end, was probably meant for that end's namespace.
+async fn doubt_policies_without_a_namespace(context: &mut Context<'_>) {
+    let (source, flow, record) = (context.source, &context.flow, &mut context.record);
+    let mut shown = 0;
+    for written in source.manifests.all(POLICY, None).filter(|written| written.is_defaulted()) {
+        let Ok(NetworkPolicy { spec, .. }) = written.decode() else { continue };
+        let meant = |direction: Direction| {
+            let pods: Vec<&FlowEnd> = match direction {
+                Direction::Egress => flow.clients.iter().collect(),
+                Direction::Ingress => flow.legs.iter().map(|leg| &*leg.to).collect(),
+            };
+            let mut pods = pods.into_iter().filter(|_| spec.applies_to(direction)).filter_map(FlowEnd::on_pod_network);
+            pods.find(|pod| pod.namespace() != written.namespace && spec.pod_selector.matches(&pod.metadata.labels))
+        };
+        let Some(pod) = meant(Direction::Ingress).or_else(|| meant(Direction::Egress)) else { continue };
+        let (place, name, landed, namespace) = (written.place(), written.name, written.namespace, pod.namespace());
+        let summary = format!("{place}: the NetworkPolicy {name} names no namespace, so it is in {landed}");
+        if source.pods(landed, spec.pod_selector.clone()).await.is_ok_and(|pods| !pods.is_empty()) {
+            record.note(format!("policies that name no namespace are in {landed}, not in {namespace}; -n changes that"));
+            continue;
+        }
+        // What it would allow may be what another policy denies.
+        for (direction, stages) in [(Direction::Egress, &[Stage::Name, Stage::Egress][..]), (Direction::Ingress, &[Stage::Ingress])] {
+            let may_allow = meant(direction).is_some() && !spec.rules(direction).is_empty();
+            let denials = record.steps.iter_mut().filter(|step| may_allow && stages.contains(&step.stage) && is_denial(step));
+            denials.for_each(|step| step.state = State::Unknown);
+        }
+        let is_denied = record.steps.iter().any(is_denial);
+        record.policy = record.policy.filter(|verdict| *verdict == PolicyVerdict::Denied && is_denied);
+        shown += 1;
+        if shown <= MOST_SHOWN {
+            let step = Stage::Files.unknown(format!("{summary}; in {namespace} it would select {}", pod.name()));
+            record.add(step.next(format!("Give -n {namespace} if it is applied there, or else -n {landed}.")));
+        }
+    }
+}
+
+fn is_denial(step: &Step) -> bool {
+    let denials = [FlowCause::PolicyDeniesDns, FlowCause::PolicyDeniesEgress, FlowCause::PolicyDeniesIngress];
+    step.state == State::Failed && denials.iter().any(|cause| step.is(cause))
+}
+
+/// A step has failed for want of pods or a Service in this namespace. It is unknown if the files need not hold them.
+pub fn unless_made_elsewhere(source: &Source, namespace: &str, mut step: Step) -> Step {
+    let makers = source.manifests.may_make_more(namespace);
+    let (reason, advice) = match () {
+        () if !makers.is_empty() && source.is_live() => {
+            (format!("an operator may make it from {}", list(makers)), "Ask again when that is applied.")
+        }
+        () if !makers.is_empty() => (format!("an operator may make it from {}", list(makers)), ASK_THE_CLUSTER),
+        () if namespace == DNS_NAMESPACE && !source.is_live() => ("the cluster may have its own".into(), ASK_THE_CLUSTER),
+        () => return step,
+    };
+    (step.state, step.advice) = (State::Unknown, Default::default());
+    step.summary += &format!(", but {reason}");
+    step.next(advice)
+}
+
+/// The same for a Service, which may also have landed in another namespace for want of its own.
+pub fn unless_misplaced(source: &Source, namespace: &str, name: &str, step: Step) -> Step {
+    let mut step = unless_made_elsewhere(source, namespace, step);
+    if let Some(written) = source.manifests.all(SERVICE, None).find(|it| it.name == name && it.is_defaulted()) {
+        let (place, landed) = (written.place(), written.namespace);
+        step.details.push(format!("{place}: the Service {name} names no namespace, so it is in {landed}; -n changes that"));
+    }
+    step
+}
