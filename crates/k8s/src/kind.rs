@@ -31,7 +31,8 @@ pub const POLICY: &Kind = &kind("NetworkPolicy", "networking.k8s.io", "networkpo
 pub const SERVICE_CIDR: &Kind = &kind("ServiceCIDR", "networking.k8s.io", "servicecidrs", "servicecidr").cluster_wide();
 /// Kubernetes 1.31 and 1.32.
 pub const BETA_SERVICE_CIDR: &Kind = &Kind { version: "v1beta1", ..*SERVICE_CIDR };
-pub const CILIUM_NODE: &Kind = &Kind { version: "v2", ..kind("CiliumNode", "cilium.io", "ciliumnodes", "cn").cluster_wide() };
+pub const CILIUM_NODE: &Kind =
+    &Kind { version: "v2", ..kind("CiliumNode", "cilium.io", "ciliumnodes", "cn").cluster_wide() };
 pub const CILIUM_POOL: &Kind =
     &Kind { name: "CiliumPodIPPool", plural: "ciliumpodippools", short: "cpip", ..*CILIUM_NODE };
 pub const ALPHA_CILIUM_POOL: &Kind = &Kind { version: "v2alpha1", ..*CILIUM_POOL };

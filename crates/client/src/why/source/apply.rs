@@ -20,7 +20,9 @@ const DEFAULTS: [(&str, &str); 5] = [
 pub fn apply(kind: &Kind, live: Option<&Value>, mut written: Value) -> Value {
     written.as_object_mut().map(|fields| fields.remove("status"));
     let mut applied = match live {
-        Some(live) => merge(live, &last_applied(live), written, Kind::ends().any(|end| end == kind) && !kind.group.contains('.')),
+        Some(live) => {
+            merge(live, &last_applied(live), written, Kind::ends().any(|end| end == kind) && !kind.group.contains('.'))
+        }
         None => written,
     };
     if kind == SERVICE {
@@ -77,7 +79,8 @@ fn merge_list(key: &str, live: &[Value], last: &Value, written: &[Value]) -> Val
     };
     let protocol = |item: &Value| item["protocol"].as_str().unwrap_or("TCP").to_owned();
     let find = |items: &[Value], wanted: &Value| {
-        let is_it = |item: &&Value| names.iter().all(|name| item[name] == wanted[name]) && protocol(item) == protocol(wanted);
+        let is_it =
+            |item: &&Value| names.iter().all(|name| item[name] == wanted[name]) && protocol(item) == protocol(wanted);
         items.iter().find(is_it).cloned().unwrap_or_default()
     };
     let last = last.as_array().map_or(&[][..], Vec::as_slice);

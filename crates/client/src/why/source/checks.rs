@@ -138,8 +138,10 @@ fn admin_policy_keys(under: &str) -> Keys {
         "egress" => "name action to ports",
         "subject" | "from" => "namespaces pods",
         "to" => "namespaces pods nodes networks domainNames",
-        "pods" => "namespaceSelector podSelector",
-        "namespaces" | "nodes" => return policy_keys("podSelector"),
+        // The later keys of these two are from its first drafts.
+        "pods" => "namespaceSelector podSelector namespaces",
+        "namespaces" => "matchLabels matchExpressions namespaceSelector sameLabels notSameLabels",
+        "nodes" => "matchLabels matchExpressions",
         "ports" => "portNumber portRange namedPort",
         "portNumber" => "protocol port",
         "portRange" => "protocol start end",

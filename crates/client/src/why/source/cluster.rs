@@ -28,7 +28,12 @@ impl Cluster<'_> {
         written.decode_as(&apply(kind, live.as_ref(), written.json())).map(Some)
     }
 
-    pub async fn get_live<T: DeserializeOwned>(self, kind: &Kind, namespace: Option<&str>, name: &str) -> Read<Option<T>> {
+    pub async fn get_live<T: DeserializeOwned>(
+        self,
+        kind: &Kind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Read<Option<T>> {
         if !is_name(name) || !namespace.is_none_or(is_name) {
             return Ok(None);
         }
@@ -43,7 +48,8 @@ impl Cluster<'_> {
         if self.with.all(kind, query.namespace).next().is_none() {
             return self.listed(kind, query, self.api.list_as(kind, query.for_api(), |object| object).await);
         }
-        let key = |json: &Value| (text(json, "/metadata/namespace").to_owned(), text(json, "/metadata/name").to_owned());
+        let key =
+            |json: &Value| (text(json, "/metadata/namespace").to_owned(), text(json, "/metadata/name").to_owned());
         let live = self.api.list_as(kind, query.for_api(), |json: Value| (key(&json), json)).await;
         let mut live = BTreeMap::from_iter(self.listed(kind, query, live)?);
         let mut found = Vec::new();
@@ -60,7 +66,9 @@ impl Cluster<'_> {
             }
         }
         for ((_, name), json) in live {
-            found.push(T::deserialize(json).map_err(|error| format!("the {} {name} cannot be read: {error}", kind.name))?);
+            found.push(
+                T::deserialize(json).map_err(|error| format!("the {} {name} cannot be read: {error}", kind.name))?,
+            );
         }
         Ok(found)
     }

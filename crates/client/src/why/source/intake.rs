@@ -74,7 +74,8 @@ impl Intake<'_> {
         }
         if kind.is_empty() {
             // A chart's values and the like lie beside manifests.
-            let is_object = found.json["metadata"].is_object() && (!version.is_empty() || found.json["spec"].is_object());
+            let is_object =
+                found.json["metadata"].is_object() && (!version.is_empty() || found.json["spec"].is_object());
             return if is_object { Err(span.misread("the object has no `kind`")) } else { Ok(()) };
         }
         let group = known.map_or(group_of(&version), |known| known.group);
@@ -129,7 +130,8 @@ impl Intake<'_> {
 
     fn doubt_policy(&mut self, group: &str, kind: &str, Found { json, span, unfilled }: &Found) {
         let policy = format!("the {kind} {}", text(json, "/metadata/name"));
-        let namespace = Some(text(json, "/metadata/namespace")).filter(|_| (group, kind) == (POLICY.group, POLICY.name));
+        let namespace =
+            Some(text(json, "/metadata/namespace")).filter(|_| (group, kind) == (POLICY.group, POLICY.name));
         if let Some(path) = checks::stray_key(group, kind, json) {
             let summary = format!("{policy} has the unknown key {}, which is left out here", path.join("."));
             self.doubt(PolicyFlaw::StrayKey, span.at(&path).line, summary, namespace);

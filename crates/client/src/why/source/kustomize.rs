@@ -21,7 +21,8 @@ pub fn is_kustomization(path: &Path) -> bool {
 
 /// Refuses any kustomization that does more than list the files beside it, since the answer could be wrong either way.
 pub fn check(files: &[File]) -> Result<(), String> {
-    let (kustomizations, manifests): (Vec<&File>, Vec<&File>) = files.iter().partition(|file| is_kustomization(&file.path));
+    let (kustomizations, manifests): (Vec<&File>, Vec<&File>) =
+        files.iter().partition(|file| is_kustomization(&file.path));
     let given = BTreeSet::from_iter(files.iter().map(|file| place(&file.path)));
     let mut listed = BTreeSet::new();
     for file in &kustomizations {

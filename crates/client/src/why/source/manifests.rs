@@ -140,7 +140,8 @@ impl Written<'_> {
 
     /// `json` is this object, or what applying it would give.
     pub(super) fn decode_as<T: DeserializeOwned>(&self, json: &Value) -> Read<T> {
-        checks::typed(json).map_err(|(_, cause)| format!("{}: {} cannot be read: {cause}", self.place(), self.name).into())
+        checks::typed(json)
+            .map_err(|(_, cause)| format!("{}: {} cannot be read: {cause}", self.place(), self.name).into())
     }
 
     pub(super) fn metadata(&self) -> Read<Meta> {

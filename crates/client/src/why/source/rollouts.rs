@@ -55,7 +55,9 @@ pub fn in_files(manifests: &Manifests) -> Vec<Rollout> {
         owner_references.iter().any(|owner| WORKLOADS.iter().any(|kind| is_here(kind, owner)))
     };
     workloads(manifests)
-        .filter(|(kind, it)| !have_pods.contains(&(kind.name, it.namespace, it.name)) && !it.metadata().is_ok_and(is_owned))
+        .filter(|(kind, it)| {
+            !have_pods.contains(&(kind.name, it.namespace, it.name)) && !it.metadata().is_ok_and(is_owned)
+        })
         .map(|(kind, written)| Rollout::of(kind, written, None))
         .collect()
 }

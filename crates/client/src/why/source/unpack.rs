@@ -53,7 +53,9 @@ pub fn objects(
         (Some(""), ..) if fields.values().any(|value| value.is_list()) => {
             return Err(span.misread("a List holds its objects in `items`"));
         }
-        (.., Some(objects)) if kind == "Template" && ["", "template.openshift.io"].contains(&group_of(&api_version)) => {
+        (.., Some(objects))
+            if kind == "Template" && ["", "template.openshift.io"].contains(&group_of(&api_version)) =>
+        {
             inner.parameters = fields.get("parameters").map_or(Ok(BTreeMap::new()), |span| parameters(*span))?;
             *objects
         }

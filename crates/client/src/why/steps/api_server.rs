@@ -16,7 +16,8 @@ pub async fn service(source: &Source, namespace: &str, name: &str) -> Read<Optio
     let assumed = (!source.is_live() && (namespace, name) == (NAMESPACE, NAME)).then(|| {
         let (mut service, mut port) = (Service::default(), ServicePort::default());
         (port.name, port.port) = ("https".into(), PORTS[0]);
-        (service.metadata.namespace, service.metadata.name, service.spec.ports) = (NAMESPACE.into(), NAME.into(), vec![port]);
+        (service.metadata.namespace, service.metadata.name, service.spec.ports) =
+            (NAMESPACE.into(), NAME.into(), vec![port]);
         service
     });
     Ok(source.get(namespace, name).await?.or(assumed))
@@ -32,6 +33,9 @@ pub fn lead_there(context: &mut Context) {
         context.flow.lead_to(FlowEnd { name: "the API server".into(), ..FlowEnd::default() }, port);
     }
     context.flow.may_skip_legs = true;
-    let summary = format!("{NAMESPACE}/{NAME} is in every cluster, and leads to the API server on port {} or {}", PORTS[0], PORTS[1]);
+    let summary = format!(
+        "{NAMESPACE}/{NAME} is in every cluster, and leads to the API server on port {} or {}",
+        PORTS[0], PORTS[1]
+    );
     context.record.add(Stage::Service.ok(summary));
 }

@@ -14,14 +14,16 @@ use crate::why::report::{PolicyVerdict, Stage, State, Step};
 use crate::why::source::{PolicyFlaw, Source};
 
 const MOST_SHOWN: usize = 5;
-const ASK_THE_CLUSTER: &str = "Ask the cluster, with --with in place of -f, or add those objects from `kubectl get -o yaml`.";
+const ASK_THE_CLUSTER: &str =
+    "Ask the cluster, with --with in place of -f, or add those objects from `kubectl get -o yaml`.";
 
 /// Runs last, since only what could bear on the flow's ends counts.
 pub async fn review(context: &mut Context<'_>) {
     let source = context.source;
     let mut namespaces: BTreeSet<&str> = ends(&context.flow).map(Pod::namespace).collect();
     namespaces.extend(context.flow.asks_cluster_dns().then_some(DNS_NAMESPACE));
-    let near = source.manifests.doubts.iter().filter(|it| it.namespace.as_deref().is_none_or(|own| namespaces.contains(own)));
+    let near =
+        source.manifests.doubts.iter().filter(|it| it.namespace.as_deref().is_none_or(|own| namespaces.contains(own)));
     for doubt in near.take(MOST_SHOWN) {
         let step = Stage::Files.unknown(&doubt.summary);
         context.record.add(match doubt.flaw {
@@ -39,7 +41,8 @@ pub async fn review(context: &mut Context<'_>) {
         let files = list(context.args.with.iter().map(|path| path.display()));
         context.record.note(format!("this is the answer once {files} is applied and rolled out; nothing was changed"));
     }
-    let refusals = source.refusals().map(|refusal| format!("kubectl apply would refuse {refusal}; it is judged as if made anew"));
+    let refusals =
+        source.refusals().map(|refusal| format!("kubectl apply would refuse {refusal}; it is judged as if made anew"));
     refusals.chain(source.manifests.notes.iter().cloned()).take(MOST_SHOWN).for_each(|note| context.record.note(note));
 }
 
@@ -65,13 +68,17 @@ async fn doubt_policies_without_a_namespace(context: &mut Context<'_>) {
         let (place, name, landed, namespace) = (written.place(), written.name, written.namespace, pod.namespace());
         let summary = format!("{place}: the NetworkPolicy {name} names no namespace, so it is in {landed}");
         if source.pods(landed, spec.pod_selector.clone()).await.is_ok_and(|pods| !pods.is_empty()) {
-            record.note(format!("policies that name no namespace are in {landed}, not in {namespace}; -n changes that"));
+            record
+                .note(format!("policies that name no namespace are in {landed}, not in {namespace}; -n changes that"));
             continue;
         }
         // What it would allow may be what another policy denies.
-        for (direction, stages) in [(Direction::Egress, &[Stage::Name, Stage::Egress][..]), (Direction::Ingress, &[Stage::Ingress])] {
+        for (direction, stages) in
+            [(Direction::Egress, &[Stage::Name, Stage::Egress][..]), (Direction::Ingress, &[Stage::Ingress])]
+        {
             let may_allow = meant(direction).is_some() && !spec.rules(direction).is_empty();
-            let denials = record.steps.iter_mut().filter(|step| may_allow && stages.contains(&step.stage) && is_denial(step));
+            let denials =
+                record.steps.iter_mut().filter(|step| may_allow && stages.contains(&step.stage) && is_denial(step));
             denials.for_each(|step| step.state = State::Unknown);
         }
         let is_denied = record.steps.iter().any(is_denial);
@@ -97,7 +104,9 @@ pub fn unless_made_elsewhere(source: &Source, namespace: &str, mut step: Step) -
             (format!("an operator may make it from {}", list(makers)), "Ask again when that is applied.")
         }
         () if !makers.is_empty() => (format!("an operator may make it from {}", list(makers)), ASK_THE_CLUSTER),
-        () if namespace == DNS_NAMESPACE && !source.is_live() => ("the cluster may have its own".into(), ASK_THE_CLUSTER),
+        () if namespace == DNS_NAMESPACE && !source.is_live() => {
+            ("the cluster may have its own".into(), ASK_THE_CLUSTER)
+        }
         () => return step,
     };
     (step.state, step.advice) = (State::Unknown, Default::default());
@@ -110,7 +119,8 @@ pub fn unless_misplaced(source: &Source, namespace: &str, name: &str, step: Step
     let mut step = unless_made_elsewhere(source, namespace, step);
     if let Some(written) = source.manifests.all(SERVICE, None).find(|it| it.name == name && it.is_defaulted()) {
         let (place, landed) = (written.place(), written.namespace);
-        step.details.push(format!("{place}: the Service {name} names no namespace, so it is in {landed}; -n changes that"));
+        step.details
+            .push(format!("{place}: the Service {name} names no namespace, so it is in {landed}; -n changes that"));
     }
     step
 }

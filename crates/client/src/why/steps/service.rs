@@ -287,8 +287,12 @@ fn choose_port(visit: &Visit, to: &To) -> Result<ServicePort, Stop> {
     if visit.service.is_headless() {
         return Ok(ServicePort::unlisted(number, transport));
     }
-    if visit.entry == Entry::NodePort(None) && ports.iter().any(|port| port.node_port.is_none()) && number >= FIRST_NODE_PORT {
-        let step = Stage::Service.unknown(format!("{key} has a node port with no number yet, which may not be {number}"));
+    if visit.entry == Entry::NodePort(None)
+        && ports.iter().any(|port| port.node_port.is_none())
+        && number >= FIRST_NODE_PORT
+    {
+        let step =
+            Stage::Service.unknown(format!("{key} has a node port with no number yet, which may not be {number}"));
         return Err(step.next(format!("Set nodePort: {number}, or ask about one of {}.", list(ports))).into());
     }
     let hint = ports.iter().find_map(|port| match port.target() {
