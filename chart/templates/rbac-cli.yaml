@@ -9,12 +9,15 @@
 - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list]}
 - {apiGroups: [apps.openshift.io], resources: [deploymentconfigs], verbs: [get, list]}
 - {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list]}
-# The other kinds of policy that `why` warns of.
+# The other kinds of policy that `why` reads. Calico's own API server also asks for the rights to tiers.
 - {apiGroups: [policy.networking.k8s.io], resources: [adminnetworkpolicies, baselineadminnetworkpolicies, clusternetworkpolicies], verbs: [list]}
-- {apiGroups: [crd.projectcalico.org], resources: [globalnetworkpolicies, networkpolicies], verbs: [list]}
+- {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [globalnetworkpolicies, networkpolicies], verbs: [list]}
+- {apiGroups: [projectcalico.org], resources: [tier.globalnetworkpolicies, tier.networkpolicies], verbs: [list]}
+- {apiGroups: [projectcalico.org], resources: [tiers], verbs: [get]}
 - {apiGroups: [cilium.io], resources: [ciliumclusterwidenetworkpolicies, ciliumnetworkpolicies], verbs: [list]}
 - {apiGroups: [crd.antrea.io], resources: [clusternetworkpolicies, networkpolicies], verbs: [list]}
-- {apiGroups: [security.istio.io], resources: [authorizationpolicies], verbs: [list]}
+- {apiGroups: [networking.k8s.aws], resources: [applicationnetworkpolicies, clusternetworkpolicies], verbs: [list]}
+- {apiGroups: [security.istio.io], resources: [authorizationpolicies, peerauthentications], verbs: [list]}
 # The ranges that `capacity` counts.
 - {apiGroups: [crd.projectcalico.org, projectcalico.org], resources: [ippools, ipamblocks], verbs: [list]}
 - {apiGroups: [cilium.io], resources: [ciliumnodes, ciliumpodippools], verbs: [list]}

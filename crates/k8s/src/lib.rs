@@ -14,6 +14,7 @@ mod node;
 mod object;
 mod own_node;
 mod pod;
+pub mod policy_kinds;
 mod service;
 mod small_kinds;
 mod tunnel_ends;

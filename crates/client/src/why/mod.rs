@@ -147,7 +147,6 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Le
     policies.judge(&context.flow, &mut context.record);
     agents.judge(&context.flow, &mut context.record);
     context.record.doubt_legs_that_may_be_skipped(&context.flow);
-    steps::caveats::add(context, &policies).await;
     steps::files::review(context).await;
     if context.args.probe {
         probe::run(context, &policies, &mut agents, leftovers).await;

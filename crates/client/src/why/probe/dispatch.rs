@@ -88,9 +88,7 @@ impl Dispatcher<'_> {
             if !is_alike {
                 return Err(format!("{dilemma}, and without it NetworkPolicies would treat it differently").into());
             }
-            notes.push(format!(
-                "the stand-in lacks one label: {dilemma}. A policy that was not read may go by that label"
-            ));
+            notes.push(format!("the stand-in lacks one label: {dilemma}"));
         }
         Ok(labels.kept)
     }

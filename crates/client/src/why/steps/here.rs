@@ -9,7 +9,7 @@ use super::Place;
 use crate::why::flow::{Context, FlowEnd, Leg, Lookup};
 use crate::why::phrases::list;
 use crate::why::question::{Host, To};
-use crate::why::report::{Stage, State};
+use crate::why::report::{Stage, State, Step};
 use crate::why::source::Query;
 
 pub fn look_up(context: &mut Context, name: String) -> Place {
@@ -67,7 +67,11 @@ async fn node_ports(context: &mut Context<'_>, service: &Service) {
                 .collect()
         }
         Err(unread) => {
-            context.record.note(format!("only the backends' nodes are known: {}", unread.reason));
+            // With `Local`, no other node takes connections.
+            if context.args.probe && !is_local {
+                let summary = format!("the node port is tried only on the backends' nodes: {}", unread.reason);
+                context.record.add(Step { summary, beyond_probes: true, ..unread.step(Stage::Connect) });
+            }
             backends()
                 .filter_map(|(node, pod)| Some((node.clone(), pod.node_addresses().into_iter().find(is_usable)?)))
                 .collect()

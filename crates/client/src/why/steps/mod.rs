@@ -3,7 +3,6 @@
 mod address;
 mod api_server;
 mod backends;
-pub mod caveats;
 mod client;
 pub mod files;
 mod here;
@@ -12,7 +11,6 @@ pub mod nodes;
 mod on_path;
 mod pods;
 pub mod policy;
-mod policy_summary;
 mod proxy;
 pub mod resolver;
 mod service;

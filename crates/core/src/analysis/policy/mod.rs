@@ -1,14 +1,17 @@
-//! What standard NetworkPolicies allow.
+//! What standard NetworkPolicies allow. `admin` adds the tiers around them.
 
+pub mod admin;
 mod remedy;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod vendor;
 
 use std::net::IpAddr;
 
 pub use remedy::smallest_policy;
 pub use spec::{Block, ContainerPort, Direction, Peer, PortRef, Rule, Spec, Transport};
+pub use vendor::Vendor;
 
 use super::selector::{Labels, Selector};
 
@@ -32,10 +35,24 @@ pub struct Member<'a> {
     pub ports: &'a [ContainerPort],
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct End<'a> {
     pub pod: Option<Member<'a>>,
     pub address: Option<IpAddr>,
+    pub node: AsNode<'a>,
+    /// The name outside the cluster that the client has looked up.
+    pub domain: Option<&'a str>,
+}
+
+/// Whether an end is a node.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum AsNode<'a> {
+    #[default]
+    No,
+    Perhaps,
+    /// It is one, and its labels are not known.
+    Unlabelled,
+    Labelled(&'a Labels),
 }
 
 /// A connection as policies see it: after a Service has chosen the backend and its port.
@@ -54,7 +71,7 @@ pub enum Ruling<'a> {
     NotIsolated,
     Local,
     Allowed(Match<'a>),
-    /// This rule may allow it, by an address or by namespace labels that are not known.
+    /// This rule may allow it: by an address or namespace labels that are not known, or by a block that holds a pod.
     Undecided(Match<'a>),
     Denied(Denial<'a>),
 }
@@ -64,8 +81,6 @@ pub struct Denial<'a> {
     pub isolating: Vec<&'a Policy>,
     /// `None` when they have no rule at all.
     pub nearest: Option<Match<'a>>,
-    /// An `ipBlock` has the right port and private addresses, and the pod at the other end has no address yet.
-    pub block_may_match: bool,
 }
 
 /// How one peer of one rule compares with a flow.
@@ -97,6 +112,29 @@ impl<'a> Flow<'a> {
         match direction {
             Direction::Egress => (self.from, self.to),
             Direction::Ingress => (self.to, self.from),
+        }
+    }
+}
+
+impl Member<'_> {
+    /// Whether its namespace matches. `None` where that depends on labels which are not known.
+    fn is_in(&self, namespaces: &Selector) -> Option<bool> {
+        let Some(labels) = self.namespace_labels else {
+            let known = Labels::from([(NAMESPACE_NAME.into(), self.namespace.into())]);
+            let misses = namespaces.unmet(&known).any(|key| key == NAMESPACE_NAME);
+            return (misses || namespaces.keys().all(|key| key == NAMESPACE_NAME)).then_some(!misses);
+        };
+        Some(namespaces.matches(labels))
+    }
+}
+
+impl Ruling<'_> {
+    pub fn as_tier(&self) -> admin::Standard {
+        match self {
+            Self::NotIsolated => admin::Standard::NotIsolated,
+            Self::Local | Self::Allowed(_) => admin::Standard::Allows(Some(true)),
+            Self::Undecided(_) => admin::Standard::Allows(None),
+            Self::Denied(_) => admin::Standard::Allows(Some(false)),
         }
     }
 }
@@ -152,20 +190,17 @@ pub fn judge<'a>(policies: &'a [Policy], flow: &Flow, direction: Direction) -> R
     match matches.iter().copied().min_by_key(Match::distance) {
         Some(best @ Match { port_fits: true, peer_fit: Fit::Yes, .. }) => Ruling::Allowed(best),
         Some(best @ Match { port_fits: true, peer_fit: Fit::Maybe, .. }) => Ruling::Undecided(best),
-        nearest => {
-            let block_may_match = other.address.is_none()
-                && matches.iter().any(|found| found.port_fits && found.block().is_some_and(Block::may_hold_pods));
-            Ruling::Denied(Denial { isolating, nearest, block_may_match })
-        }
+        nearest => Ruling::Denied(Denial { isolating, nearest }),
     }
 }
 
 fn fit(peer: &Peer, policy: &Policy, other: &End) -> Fit {
     if let Some(block) = &peer.ip_block {
         return match (other.address, other.pod) {
-            (Some(address), _) if block.contains(address) => Fit::Yes,
+            (Some(address), None) if block.contains(address) => Fit::Yes,
             (Some(_), None) => Fit::Misses(1),
-            // Blocks are meant for what is outside, and no manifest can say which address a pod will get.
+            // Calico matches a pod by its address, and Cilium never does.
+            (address, Some(_)) if address.map_or(block.may_hold_pods(), |address| block.contains(address)) => Fit::Maybe,
             (_, Some(_)) => OTHER_KIND,
             (None, None) if block.cidr.prefix() == 0 && block.except.is_empty() => Fit::Yes,
             (None, None) => Fit::Maybe,
@@ -177,11 +212,10 @@ fn fit(peer: &Peer, policy: &Policy, other: &End) -> Fit {
     match (&peer.namespace_selector, pod.namespace_labels) {
         (None, _) => misses += usize::from(pod.namespace != policy.namespace),
         (Some(selector), Some(labels)) => misses += selector.unmet(labels).count(),
-        (Some(selector), None) => {
-            let known = Labels::from([(NAMESPACE_NAME.into(), pod.namespace.into())]);
-            misses += selector.unmet(&known).filter(|key| *key == NAMESPACE_NAME).count();
-            unread = selector.keys().any(|key| key != NAMESPACE_NAME);
-        }
+        (Some(selector), None) => match pod.is_in(selector) {
+            Some(is_in) => misses += usize::from(!is_in),
+            None => unread = true,
+        },
     }
     match misses {
         0 if unread => Fit::Maybe,

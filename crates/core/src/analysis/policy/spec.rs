@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Selector;
 
+const PRIVATE_RANGES: [&str; 4] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
+const SHARED_RANGE: &str = "100.64.0.0/10";
+
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a NetworkPolicy's spec")]
 pub struct Spec {
@@ -135,20 +138,27 @@ impl Peer {
 }
 
 impl Block {
-    /// Whether any of it lies in the private ranges, from which pods get their addresses.
-    pub(super) fn may_hold_pods(&self) -> bool {
+    /// Whether any of it lies in the private ranges, from which pods get their addresses. The shared range counts only
+    /// for a block within it, since few who except the private ranges think of it.
+    pub fn may_hold_pods(&self) -> bool {
         let holds =
             |outer: &IpNetwork, inner: &IpNetwork| outer.contains(inner.ip()) && outer.prefix() <= inner.prefix();
-        ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"].iter().flat_map(|range| range.parse()).any(
-            |private| {
-                let common = if holds(&self.cidr, &private) { &private } else { &self.cidr };
-                holds(&private, common) && !self.except.iter().any(|range| holds(range, common))
-            },
-        )
+        let overlaps = |private: IpNetwork| {
+            let common = if holds(&self.cidr, &private) { &private } else { &self.cidr };
+            holds(&private, common) && !self.except.iter().any(|range| holds(range, common))
+        };
+        let is_shared = SHARED_RANGE.parse().is_ok_and(|shared| holds(&shared, &self.cidr));
+        is_shared || (!self.cidr.ip().is_multicast() && PRIVATE_RANGES.iter().flat_map(|it| it.parse()).any(overlaps))
     }
 
     pub fn contains(&self, address: IpAddr) -> bool {
         self.cidr.contains(address) && !self.except.iter().any(|range| range.contains(address))
+    }
+}
+
+impl ContainerPort {
+    pub(super) fn is(&self, name: &str, number: u16, transport: Transport) -> bool {
+        self.name == name && self.number == number && self.protocol == transport
     }
 }
 
@@ -159,9 +169,7 @@ impl RulePort {
             && match &self.port {
                 None => true,
                 Some(PortRef::Number(first)) => (*first..=self.end_port.unwrap_or(*first)).contains(&number),
-                Some(PortRef::Name(name)) => {
-                    named.iter().any(|port| port.name == *name && port.number == number && port.protocol == transport)
-                }
+                Some(PortRef::Name(name)) => named.iter().any(|port| port.is(name, number, transport)),
             }
     }
 

@@ -126,6 +126,8 @@ impl Case<'_> {
             path.origin.place == Place::Pod && path.from.pod.as_ref().is_some_and(|pod| pod.sidecar().is_some());
         let connection = path.connection;
         match step.stage {
+            // So a mesh, or a policy that reads HTTP, refuses a request.
+            Stage::Egress | Stage::Ingress if step.cause.is_none() && connection.status == Some(403) => false,
             _ if has_sidecar => path.troubles.is_empty() && !is_answered_by_sidecar(self.flow, path.origin),
             Stage::Nodes => {
                 connection.opened > 0
@@ -148,6 +150,11 @@ impl Case<'_> {
         match step.stage {
             Stage::Name => lookups().next().is_some(),
             Stage::Nodes => fails() || lookups().any(|lookups| lookups.example.is_unanswered()),
+            // A refusal is as likely to come from a closed port.
+            Stage::Egress | Stage::Ingress => {
+                let is_dropped = |path: &Path| path.has(Trouble::Dead) && !path.connection.is_refused();
+                self.paths.iter().any(|path| self.meets(step, path) && is_dropped(path))
+            }
             _ => (step.is(&FlowCause::NoLocalEndpoint) || step.is(&FlowCause::PodNotRunning)) && fails(),
         }
     }

@@ -1,82 +1,36 @@
-//! What a Policy step says: who isolates, which rule comes nearest, and what would allow the flow.
+//! What a Policy step says of NetworkPolicies: who isolates, which rule comes nearest, and what would allow the flow.
 
 use nodenet_core::analysis::policy::{
-    Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Ruling, Transport, smallest_policy,
+    Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Transport, smallest_policy,
 };
 use nodenet_core::analysis::selector::Selector;
 
-use super::policy::{Case, Policies};
-use crate::why::cause::FlowCause;
-use crate::why::flow::FlowEnd;
+use super::summary::TRY_IT;
+use super::{Case, Policies};
 use crate::why::phrases::list;
-use crate::why::report::{Record, Stage, Step};
+use crate::why::report::{Stage, State, Step};
 
 const BLOCKS_AND_PODS: &str =
     "CNIs differ on whether an ipBlock matches a pod: Calico goes by its address, and Cilium never matches";
 
-impl Case<'_> {
-    /// The end whose policies apply, and then the other.
-    fn ends(&self, direction: Direction) -> (&FlowEnd, &FlowEnd) {
-        if direction == Direction::Egress { (self.client, self.backend) } else { (self.backend, self.client) }
-    }
-}
-
-pub fn step(policies: &Policies, cases: &[Case], direction: Direction, stage: Stage, record: &mut Record) -> Step {
-    let denied: Vec<_> = cases
-        .iter()
-        .filter_map(|case| if let Ruling::Denied(denial) = &case.ruling { Some((case, denial)) } else { None })
-        .collect();
-    if let Some((case, denial)) = denied.first() {
-        if denial.block_may_match {
-            record.note(format!("no ipBlock was matched with a pod that has no address yet. {BLOCKS_AND_PODS}"));
-        }
-        let some = (denied.len() < cases.len()).then(|| {
-            let pairs = denied.iter().map(|(case, _)| format!("{} to {}", case.client.name, case.backend.name));
-            format!("only some connections fail, {} of {} pairs: {}", denied.len(), cases.len(), list(pairs))
-        });
-        return denial_step(policies, case, denial, direction, stage).details(some);
-    }
-    let mut allowing = Vec::new();
-    for case in cases {
-        let (own, other) = case.ends(direction);
-        match &case.ruling {
-            Ruling::Undecided(found) => return undecided(policies, found, other, direction, stage),
-            Ruling::Allowed(found) => {
-                if found.is_by_address() && other.on_pod_network().is_some() {
-                    record.note(BLOCKS_AND_PODS);
-                }
-                allowing.push(admits(found, direction));
-            }
-            Ruling::Local => {
-                allowing.push(format!("no policy applies between {} and itself or its own node", own.name))
-            }
-            Ruling::NotIsolated | Ruling::Denied(_) => {}
-        }
-    }
-    let own = || cases.iter().map(|case| case.ends(direction).0);
-    stage.ok(match () {
-        () if !allowing.is_empty() => list(allowing),
-        () if own().all(|end| end.on_pod_network().is_none()) => {
-            format!("no policy applies off the pod network, so none covers {}", list(own().map(|end| &end.name)))
-        }
-        () => format!("no policy isolates {}", list(own().map(|end| &end.name))),
-    })
-}
-
-fn undecided(policies: &Policies, found: &Match, other: &FlowEnd, direction: Direction, stage: Stage) -> Step {
+pub fn undecided(policies: &Policies, case: &Case, found: &Match, stage: Stage) -> Step {
+    let other = case.ends().1;
     let namespace = other.on_pod_network().and_then(|pod| policies.namespaces.get(pod.namespace()));
-    let mut step = match namespace.map(|namespace| &namespace.labels) {
+    let step = match namespace.map(|namespace| &namespace.labels) {
+        Some(_) if found.is_by_address() => stage
+            .unknown(BLOCKS_AND_PODS)
+            .next(TRY_IT)
+            .next(format!("To allow it on every CNI, select {} by its labels.", other.name)),
         Some(Err(unread)) => unread.step(stage),
         _ => stage
             .unknown(format!("the address of {} is not known", other.name))
             .next("Give the address in place of the name, or try it with --probe."),
     };
-    step.summary = format!("{}, and {}", admits(found, direction), step.summary);
-    step
+    Step { summary: format!("{}, and {}", admits(found, case.direction), step.summary), ..step }
 }
 
-fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Direction, stage: Stage) -> Step {
-    let (own, other) = case.ends(direction);
+pub fn denial(policies: &Policies, case: &Case, denial: &Denial, stage: Stage) -> Step {
+    let ((own, other), direction) = (case.ends(), case.direction);
     let isolating = list(denial.isolating.iter().map(|policy| &policy.name));
     let summary = match &denial.nearest {
         None => format!("{} is isolated by {isolating}, with no {direction} rule", own.name),
@@ -87,7 +41,7 @@ fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Dir
     });
     let by_namespace = denial.nearest.and_then(|nearest| nearest.peer?.namespace_selector.as_ref());
     let implied = other.on_pod_network().map(|pod| pod.namespace()).filter(|name| {
-        policies.namespaces.get(*name).is_some_and(|namespace| namespace.is_implied)
+        policies.is_implied(name)
             && by_namespace.is_some_and(|selector| selector.keys().any(|key| key != NAMESPACE_NAME))
     });
     let implied =
@@ -100,16 +54,12 @@ fn denial_step(policies: &Policies, case: &Case, denial: &Denial, direction: Dir
         Some(_) => "If this flow should be allowed, review and apply the policy below. nodenet applies nothing.".into(),
         None => format!("If this flow should be allowed, add an ipBlock with the addresses of {}.", other.name),
     };
-    let cause = match direction {
-        Direction::Egress => FlowCause::PolicyDeniesEgress,
-        Direction::Ingress => FlowCause::PolicyDeniesIngress,
-    };
-    let step = stage.failed(cause, summary).details(isolated).details(implied).next(next);
+    let step = stage.step(State::Failed, summary).details(isolated).details(implied).next(next);
     Step { suggested_policy, ..step }
 }
 
 /// "db-only admits app=api on 5432/TCP".
-fn admits(found: &Match, direction: Direction) -> String {
+pub fn admits(found: &Match, direction: Direction) -> String {
     let verb = if direction == Direction::Ingress { "admits" } else { "allows egress to" };
     let ports = if found.rule.ports.is_empty() { String::new() } else { format!(" on {}", list(&found.rule.ports)) };
     format!(
@@ -137,7 +87,7 @@ fn peers(peer: &Peer, own_namespace: &str) -> String {
 
 /// What the flow has in place of what the rule wants.
 fn shortfall(case: &Case, nearest: &Match, direction: Direction) -> String {
-    let (name, end) = (&case.ends(direction).1.name, case.flow.ends(direction).1);
+    let (name, end) = (&case.ends().1.name, case.flow.ends(direction).1);
     let mut parts = Vec::new();
     match (nearest.peer.filter(|_| matches!(nearest.peer_fit, Fit::Misses(_))), end.pod) {
         (None, _) => {}
