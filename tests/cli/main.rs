@@ -22,3 +22,4 @@ mod usage;
 mod validate;
 mod why;
 mod why_files;
+mod why_policies;

@@ -55,7 +55,7 @@ fn client(spec: Value) -> String {
 }
 
 /// On the shop and `more`, in the namespace shop.
-fn why(more: &str, question: &str) -> Outcome {
+pub fn why(more: &str, question: &str) -> Outcome {
     let machine = Machine::bare();
     machine.write("shop.yaml", format!("{SHOP}---\n{more}"));
     machine.run(&format!("why -n shop -f shop.yaml {question}").split(' ').collect::<Vec<_>>())
@@ -63,7 +63,7 @@ fn why(more: &str, question: &str) -> Outcome {
 
 /// The verdict, then each cause.
 #[track_caller]
-fn answers(more: &str, question: &str, wanted: &str) -> Value {
+pub fn answers(more: &str, question: &str, wanted: &str) -> Value {
     let code =
         ["reachable", "blocked", "", "unknown"].iter().position(|verdict| wanted.split(' ').next() == Some(verdict));
     let answer = why(more, &format!("{question} -o json")).exits(code.unwrap() as i32).json();
@@ -284,14 +284,6 @@ fn a_client_outside_meets_the_load_balancer() {
         "blocked policy-denies-ingress",
     );
     answers(&(balancer("externalTrafficPolicy: Cluster") + &office), "192.0.2.1 svc/s", "unknown");
-}
-
-#[test]
-fn what_could_change_the_answer_is_said_and_not_taken_for_a_standard_policy() {
-    let calico =
-        "apiVersion: projectcalico.org/v3\nkind: NetworkPolicy\nmetadata: {name: tiered}\nspec: {selector: all()}\n";
-    why(calico, "deploy/web svc/db").exits(0).prints("NetworkPolicy tiered (crd.projectcalico.org) is not evaluated");
-    why(&client(json!({"containers": [{"name": "istio-proxy"}]})), "client svc/db").prints("mesh sidecar istio-proxy");
 }
 
 #[test]

@@ -8,12 +8,15 @@ const ADMIN_GROUP: &str = "policy.networking.k8s.io";
 pub const EKS_GROUP: &str = "networking.k8s.aws";
 
 pub const ADMIN: &Kind = &policy("AdminNetworkPolicy", ADMIN_GROUP, "v1alpha1", "adminnetworkpolicies").cluster_wide();
-pub const BASELINE: &Kind = &Kind { name: "BaselineAdminNetworkPolicy", plural: "baselineadminnetworkpolicies", ..*ADMIN };
-pub const CLUSTER: &Kind = &policy("ClusterNetworkPolicy", ADMIN_GROUP, "v1alpha2", "clusternetworkpolicies").cluster_wide();
+pub const BASELINE: &Kind =
+    &Kind { name: "BaselineAdminNetworkPolicy", plural: "baselineadminnetworkpolicies", ..*ADMIN };
+pub const CLUSTER: &Kind =
+    &policy("ClusterNetworkPolicy", ADMIN_GROUP, "v1alpha2", "clusternetworkpolicies").cluster_wide();
 pub const PEER_AUTHENTICATION: &Kind = &policy("PeerAuthentication", "security.istio.io", "v1", "peerauthentications");
 
 const CALICO: &Kind = &policy("NetworkPolicy", "projectcalico.org", "v3", "networkpolicies");
-const CALICO_GLOBAL: &Kind = &Kind { name: "GlobalNetworkPolicy", plural: "globalnetworkpolicies", ..*CALICO }.cluster_wide();
+const CALICO_GLOBAL: &Kind =
+    &Kind { name: "GlobalNetworkPolicy", plural: "globalnetworkpolicies", ..*CALICO }.cluster_wide();
 const CILIUM: &Kind = &policy("CiliumNetworkPolicy", "cilium.io", "v2", "ciliumnetworkpolicies");
 
 pub const ALL: [(Vendor, &Kind); 15] = [
@@ -25,7 +28,11 @@ pub const ALL: [(Vendor, &Kind); 15] = [
     (Calico, &Kind { group: "crd.projectcalico.org", version: "v1", ..*CALICO }),
     (Calico, &Kind { group: "crd.projectcalico.org", version: "v1", ..*CALICO_GLOBAL }),
     (Cilium, CILIUM),
-    (Cilium, &Kind { name: "CiliumClusterwideNetworkPolicy", plural: "ciliumclusterwidenetworkpolicies", ..*CILIUM }.cluster_wide()),
+    (
+        Cilium,
+        &Kind { name: "CiliumClusterwideNetworkPolicy", plural: "ciliumclusterwidenetworkpolicies", ..*CILIUM }
+            .cluster_wide(),
+    ),
     (Antrea, &Kind { group: "crd.antrea.io", version: "v1beta1", ..*CALICO }),
     (Antrea, &Kind { group: "crd.antrea.io", version: "v1beta1", ..*CLUSTER }),
     (Eks, &policy("ApplicationNetworkPolicy", EKS_GROUP, "v1alpha1", "applicationnetworkpolicies")),

@@ -2,6 +2,7 @@
 
 mod bench;
 mod placement;
+mod policies;
 mod probes;
 mod rights;
 mod services;
@@ -49,7 +50,10 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::placed-under-admission-rules", &shape::STANDARD, tenants::admission).slow(),
         Test::new("why::placed-with-no-tenants-image", &shape::STANDARD, tenants::lookalike_agent).slow(),
         Test::new("why::a-missing-right-is-named", &shape::API_ONLY, rights::missing_rights),
-        Test::new("why::other-kinds-of-policy-are-noted", &shape::API_ONLY, rights::other_policies),
+        Test::new("why::policies-are-found-in-each-version", &shape::API_ONLY, policies::are_found_in_each_version),
+        Test::new("why::policies-unread-or-unenforced", &shape::API_ONLY, policies::that_cannot_be_read_or_enforced)
+            .slow(),
+        Test::new("why::policies-of-vendors-yield-to-a-probe", &PAIR, policies::are_decided_by_a_probe).slow(),
         Test::new("why::bench-pods-elsewhere-cost-nothing", &shape::API_ONLY, bench::pods_elsewhere).slow(),
     ]
 }

@@ -1,4 +1,4 @@
-//! What needs only an API server: the user's own rights, and other kinds of policy.
+//! What needs only an API server: the user's own rights.
 
 use anyhow::Result;
 use serde_json::json;
@@ -47,23 +47,4 @@ pub fn missing_rights(lab: &Lab) -> Result<()> {
     )?;
     ask("svc/typo", "blocked selector-matches-nothing", &[])?;
     ask("svc/db:80 --probe --image nodenet", "unknown", &["you may not get pods/log in the namespace shop"])
-}
-
-pub fn other_policies(lab: &Lab) -> Result<()> {
-    let name = "ciliumnetworkpolicies.cilium.io";
-    let _remove = lab.undo(|lab| lab.kubectl(&["delete", "crd", name]).and_then(|_| clear_shop(lab)));
-    write_shop(lab)?;
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let definition = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
-        "spec": {"group": "cilium.io", "scope": "Namespaced",
-                 "names": {"kind": "CiliumNetworkPolicy", "plural": "ciliumnetworkpolicies"},
-                 "versions": [{"name": "v2", "served": true, "storage": true, "schema": schema}]},
-    });
-    lab.apply(&definition.to_string())?;
-    let policy = json!({"apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "l7", "namespace": "shop"}});
-    eventually("the policy is noted", PATIENCE, || {
-        lab.apply(&policy.to_string())?;
-        answers(lab, "web svc/db:80", "reachable", &["CiliumNetworkPolicy l7 (cilium.io) is not evaluated"]).map(drop)
-    })
 }

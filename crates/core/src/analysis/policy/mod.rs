@@ -200,7 +200,9 @@ fn fit(peer: &Peer, policy: &Policy, other: &End) -> Fit {
             (Some(address), None) if block.contains(address) => Fit::Yes,
             (Some(_), None) => Fit::Misses(1),
             // Calico matches a pod by its address, and Cilium never does.
-            (address, Some(_)) if address.map_or(block.may_hold_pods(), |address| block.contains(address)) => Fit::Maybe,
+            (address, Some(_)) if address.map_or(block.may_hold_pods(), |address| block.contains(address)) => {
+                Fit::Maybe
+            }
             (_, Some(_)) => OTHER_KIND,
             (None, None) if block.cidr.prefix() == 0 && block.except.is_empty() => Fit::Yes,
             (None, None) => Fit::Maybe,

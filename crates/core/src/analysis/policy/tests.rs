@@ -24,7 +24,10 @@ fn pod(namespace: &'static str, app: &str) -> Pod {
 
 fn end(pod: &Pod) -> End<'_> {
     let Pod { namespace, namespace_labels, labels, ports } = pod;
-    End { pod: Some(Member { namespace, namespace_labels: namespace_labels.as_ref(), labels, ports }), ..End::default() }
+    End {
+        pod: Some(Member { namespace, namespace_labels: namespace_labels.as_ref(), labels, ports }),
+        ..End::default()
+    }
 }
 
 fn address(text: &str) -> End<'static> {
@@ -144,8 +147,12 @@ fn an_exception_narrows_only_its_block_and_a_block_covers_one_family() {
     let (web, db) = (pod("x", "web"), pod("y", "db"));
     let to = |end_| passes(&policies, &flow(end(&web), end_, 80));
     assert_eq!(["192.0.2.1", "10.2.0.1", "10.1.0.1", "fd00::1"].map(|ip| to(address(ip))), [true, false, true, false]);
-    let to_pod = |at: &str| judge(&policies, &flow(end(&web), End { address: at.parse().ok(), ..end(&db) }, 80), Egress);
-    assert!(matches!(["", "10.1.0.1", "10.2.0.1"].map(to_pod), [Ruling::Undecided(_), Ruling::Undecided(_), Ruling::Denied(_)]));
+    let to_pod =
+        |at: &str| judge(&policies, &flow(end(&web), End { address: at.parse().ok(), ..end(&db) }, 80), Egress);
+    assert!(matches!(
+        ["", "10.1.0.1", "10.2.0.1"].map(to_pod),
+        [Ruling::Undecided(_), Ruling::Undecided(_), Ruling::Denied(_)]
+    ));
     assert!(matches!(judge(&policies, &flow(end(&web), address("a name"), 80), Egress), Ruling::Undecided(_)));
 }
 

@@ -38,9 +38,11 @@ pub fn denial(case: &Case, stage: Stage) -> Step {
     let policy = deciding.policy;
     let object = format!("{}.policy.networking.k8s.io/{}", policy.kind.to_lowercase(), policy.name);
     let remedy = match policy.tier {
-        Tier::Admin => "If this flow should be allowed, ask the cluster's admin for a rule that comes before that one. \
+        Tier::Admin => {
+            "If this flow should be allowed, ask the cluster's admin for a rule that comes before that one. \
                         No NetworkPolicy can override it."
-            .into(),
+                .into()
+        }
         Tier::Baseline => format!(
             "If this flow should be allowed, ask the cluster's admin, or give {} a NetworkPolicy. That replaces the \
              baseline for the pod, so it must allow all the {} that the pod needs.",
@@ -48,15 +50,21 @@ pub fn denial(case: &Case, stage: Stage) -> Step {
             case.direction
         ),
     };
-    let step = stage.step(State::Failed, format!("from {} to {}, {}", case.client.name, case.backend.name, does(deciding)));
-    step.details(others).next_command("Read the policy.", format!("kubectl get -o yaml {}", shell_word(&object))).next(remedy)
+    let step =
+        stage.step(State::Failed, format!("from {} to {}, {}", case.client.name, case.backend.name, does(deciding)));
+    step.details(others)
+        .next_command("Read the policy.", format!("kubectl get -o yaml {}", shell_word(&object)))
+        .next(remedy)
 }
 
 pub fn undecided(policies: &Policies, case: &Case, stage: Stage) -> Step {
     let hits = &case.decision.hits;
     let Some((hit, doubt)) = hits.iter().find_map(|hit| Some((hit, hit.doubt?))) else {
         let step = stage.unknown("admin policies with the same priority disagree, and the CNI may take any of them");
-        return step.details(hits.iter().map(does)).next("Ask the cluster's admin to give each its own priority.").next(TRY_IT);
+        return step
+            .details(hits.iter().map(does))
+            .next("Ask the cluster's admin to give each its own priority.")
+            .next(TRY_IT);
     };
     let other = &case.ends().1.name;
     let unknown = |reason: String| stage.unknown(reason).next(TRY_IT);

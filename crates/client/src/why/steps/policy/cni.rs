@@ -97,7 +97,8 @@ impl Policies {
             && fronts.iter().any(|front| self.has_block_for(case.client, *front, case.flow.transport));
         self.skipped.may_lift(case).or_else(|| match self.cni.enforcement {
             Enforcement::Off(why) => Some(why.into()),
-            _ => by_front.then(|| "an ipBlock covers the address that is dialled, but most CNIs judge by the backend's".into()),
+            _ => by_front
+                .then(|| "an ipBlock covers the address that is dialled, but most CNIs judge by the backend's".into()),
         })
     }
 
@@ -122,7 +123,8 @@ impl Policies {
     /// A NetworkPolicy may take such a pod as its node or as a pod. An admin policy never takes it as a pod.
     fn doubt_of_host_network<'a>(&'a self, case: &Case<'a>) -> Option<String> {
         let pod = [case.client, case.backend].into_iter().flat_map(|end| &end.pod).find(|pod| pod.spec.host_network)?;
-        let as_pod = |own: &'a FlowEnd, end: End<'a>| End { pod: own.pod.as_ref().map(|pod| self.member(pod, own)), ..end };
+        let as_pod =
+            |own: &'a FlowEnd, end: End<'a>| End { pod: own.pod.as_ref().map(|pod| self.member(pod, own)), ..end };
         let (from, to) = (as_pod(case.client, case.flow.from), as_pod(case.backend, case.flow.to));
         let otherwise = self.ruling(&policy::Flow { from, to, ..case.flow }, case.direction);
         let differs = matches!(
@@ -143,7 +145,10 @@ impl Policies {
         let by_block = matches!(&case.ruling, Ok(Ruling::Allowed(found)) if found.is_by_address());
         let is_node = !matches!(case.flow.ends(case.direction).1.node, policy::AsNode::No | policy::AsNode::Perhaps);
         if self.cni.is_cilium && by_block && is_node && case.decision.reaches_standard {
-            return Some(format!("{} is a node, which Cilium's ipBlocks match only with policy-cidr-match-mode", other.name));
+            return Some(format!(
+                "{} is a node, which Cilium's ipBlocks match only with policy-cidr-match-mode",
+                other.name
+            ));
         }
         let differs = |flow| self.case(case.client, case.backend, flow, case.direction).decision.allows != Some(true);
         let (from, to) = (self.without_implied_labels(case.flow.from), self.without_implied_labels(case.flow.to));

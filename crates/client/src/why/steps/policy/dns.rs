@@ -82,7 +82,8 @@ impl Policies {
                 steps.extend(self.skipped.step(&cases, Stage::Name, &mut told));
             }
             for step in steps {
-                let assumed = format!("its pods are taken to be in {DNS_NAMESPACE}, with {}={}", DNS_LABEL.0, DNS_LABEL.1);
+                let assumed =
+                    format!("its pods are taken to be in {DNS_NAMESPACE}, with {}={}", DNS_LABEL.0, DNS_LABEL.1);
                 let step = Step { summary: format!("DNS {direction}: {}", step.summary), ..step };
                 record.add(step.details(self.dns.is_assumed.then_some(assumed)));
             }
@@ -93,7 +94,8 @@ impl Policies {
         let pairs = flow.clients.iter().flat_map(|client| self.dns.servers.iter().map(move |server| (client, server)));
         let cases = pairs.map(|(client, (server, port))| {
             let address = server.address_towards(client.addresses.first().copied());
-            let case = self.case(client, server, self.between(client, server, address, *port, Transport::Udp), direction);
+            let case =
+                self.case(client, server, self.between(client, server, address, *port, Transport::Udp), direction);
             Case { doubt: self.doubt_of_denial(&case, &self.dns.fronts), ..case }
         });
         cases.collect()

@@ -24,7 +24,8 @@ impl Policies {
         let mut told = BTreeSet::new();
         for (cases, opposite, stage) in [(&egress, &ingress, Stage::Egress), (&ingress, &egress, Stage::Ingress)] {
             let mut step = summary::step(self, cases, stage);
-            let is_meant = |case: &Case| if step.state == State::Failed { case.allows() == Some(false) } else { case.is_denied() };
+            let is_meant =
+                |case: &Case| if step.state == State::Failed { case.allows() == Some(false) } else { case.is_denied() };
             step.concerns = Concerns::legs(flow.legs.iter().enumerate().filter(|(index, _)| is_meant(&cases[*index])));
             if step.suggested_policy.is_some() && step.concerns.legs.iter().all(|leg| admin::forbids(&opposite[*leg])) {
                 (step.suggested_policy, step.advice) = (None, Advice::default());
@@ -48,15 +49,21 @@ impl Policies {
                 "externalTrafficPolicy is Cluster, so the backend may see a node's address in place of the client's"
                     .into(),
             );
-            if own.state == State::Ok && rulings().any(|it| matches!(it, Ruling::Allowed(found) if found.is_by_address())) {
+            if own.state == State::Ok
+                && rulings().any(|it| matches!(it, Ruling::Allowed(found) if found.is_by_address()))
+            {
                 own.state = State::Unknown;
                 own.advice = [step("Set externalTrafficPolicy: Local to keep the client's address.")].into();
             }
         }
         let mut refused = flow.legs.iter().zip(cases).filter(|_| own.state == State::Ok).flat_map(|(leg, case)| {
-            let is_usable = |other: &&IpAddr| Some(**other) != leg.address && case.client.address_towards(Some(**other)).is_some();
+            let is_usable =
+                |other: &&IpAddr| Some(**other) != leg.address && case.client.address_towards(Some(**other)).is_some();
             let others = leg.to.addresses.iter().filter(is_usable).copied();
-            others.filter(|other| self.of_leg(flow, leg, Some(*other), case.direction).is_denied()).take(1).collect::<Vec<_>>()
+            others
+                .filter(|other| self.of_leg(flow, leg, Some(*other), case.direction).is_denied())
+                .take(1)
+                .collect::<Vec<_>>()
         });
         if let Some(other) = refused.next() {
             own.state = State::Warning;

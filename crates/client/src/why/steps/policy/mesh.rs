@@ -44,9 +44,13 @@ impl Policies {
     pub(super) fn mesh_step(&self, cases: &[Case], stage: Stage, has_url: bool) -> Option<Step> {
         let pods = cases.iter().filter(|case| !case.flow.local).filter_map(|case| case.ends().0.on_pod_network());
         let (name, mesh) = pods.into_iter().find_map(|pod| Some((pod.name(), self.mesh_of(pod)?)))?;
-        let step = stage.unknown(format!("{name} has {mesh}, whose routes, mutual TLS and authorization are not evaluated"));
+        let step =
+            stage.unknown(format!("{name} has {mesh}, whose routes, mutual TLS and authorization are not evaluated"));
         // The mesh's proxy accepts a connection before it judges it.
-        Some(Step { beyond_probes: !has_url, ..step.next("Give a URL as TO, with --probe, since only a reply decides it.") })
+        Some(Step {
+            beyond_probes: !has_url,
+            ..step.next("Give a URL as TO, with --probe, since only a reply decides it.")
+        })
     }
 
     /// A manifest shows no sidecar yet, only the request for one. The pod's own label outranks its namespace's.

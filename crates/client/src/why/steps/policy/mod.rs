@@ -118,7 +118,8 @@ impl Policies {
         let is_it = |node: &&Node| {
             end.node.as_ref() == Some(&node.meta().name) || end.addresses.iter().any(|own| node.has_address(*own))
         };
-        let is_private = |address: &IpAddr| policy::Block { cidr: (*address).into(), except: Vec::new() }.may_hold_pods();
+        let is_private =
+            |address: &IpAddr| policy::Block { cidr: (*address).into(), except: Vec::new() }.may_hold_pods();
         match nodes.iter().find(is_it) {
             Some(node) => AsNode::Labelled(&node.meta().labels),
             None if !end.is_outside() => AsNode::Unlabelled,

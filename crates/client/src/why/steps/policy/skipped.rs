@@ -58,7 +58,9 @@ impl Skipped {
             let bearing = self.at(own).filter(|it| it.bears_on(case));
             // A mesh does not carry queries.
             let bearing = bearing.filter(|it| stage != Stage::Name || it.vendor != Vendor::Istio);
-            met.extend(bearing.filter(|it| !told.contains(it.label()) && told.insert(it.label().into())).map(|it| (it, own)));
+            met.extend(
+                bearing.filter(|it| !told.contains(it.label()) && told.insert(it.label().into())).map(|it| (it, own)),
+            );
         }
         met.sort_by_key(|(skipped, _)| skipped.policy.is_err());
         let ((first, own), others) = met.split_first()?;

@@ -1,8 +1,6 @@
 //! What a Policy step says of NetworkPolicies: who isolates, which rule comes nearest, and what would allow the flow.
 
-use nodenet_core::analysis::policy::{
-    Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Transport, smallest_policy,
-};
+use nodenet_core::analysis::policy::{Denial, Direction, Fit, Match, NAMESPACE_NAME, Peer, Transport, smallest_policy};
 use nodenet_core::analysis::selector::Selector;
 
 use super::summary::TRY_IT;

@@ -49,7 +49,9 @@ fn denial(policies: &Policies, case: &Case, stage: Stage) -> Step {
 fn undecided(policies: &Policies, case: &Case, stage: Stage) -> Step {
     let step = match &case.ruling {
         Err(unread) if case.decision.reaches_standard => unread.step(stage),
-        Ok(Ruling::Undecided(found)) if case.decision.reaches_standard => standard::undecided(policies, case, found, stage),
+        Ok(Ruling::Undecided(found)) if case.decision.reaches_standard => {
+            standard::undecided(policies, case, found, stage)
+        }
         _ => return admin::undecided(policies, case, stage),
     };
     step.details(case.decision.hits.iter().map(admin::does))
