@@ -62,7 +62,8 @@ impl Kind {
 
     /// Those that are read from manifests.
     pub fn in_manifests() -> impl Iterator<Item = &'static Self> {
-        Self::ends().chain([NAMESPACE, NODE, CONFIG_MAP, ENDPOINTS, SLICE, POLICY])
+        let policies = crate::policy_kinds::ALL.map(|(_, kind)| kind);
+        Self::ends().chain([NAMESPACE, NODE, CONFIG_MAP, ENDPOINTS, SLICE, POLICY]).chain(policies)
     }
 
     pub fn spellings(&self) -> [String; 3] {

@@ -75,11 +75,9 @@ pub async fn read(
 }
 
 async fn list(source: &Source, served: &Served, kind: &Kind, namespace: Option<&str>) -> Read<Vec<Value>> {
-    let query = namespace.map_or_else(Query::everywhere, Query::within);
     match served.version_of(kind)? {
-        Some(kind) => source.list_as(&kind, query).await,
-        None if source.is_live() => Ok(Vec::new()),
-        None => source.list_as(kind, query).await,
+        Some(kind) => source.list_as(&kind, namespace.map_or_else(Query::everywhere, Query::within)).await,
+        None => source.manifests.all(kind, namespace).map(|written| written.decode()).collect(),
     }
 }
 
@@ -118,7 +116,7 @@ mod tests {
     #[test]
     fn the_charts_role_for_people_covers_every_kind_that_is_read() {
         let role = include_str!("../../../../../../chart/templates/rbac-cli.yaml");
-        for Kind { group, plural, .. } in Kind::in_manifests().chain(policy_kinds::ALL.map(|(_, kind)| kind)) {
+        for Kind { group, plural, .. } in Kind::in_manifests() {
             let has = |rule: &str, word: &str| rule.split(['[', ']', ',', ' ']).any(|it| it == word);
             let group = if group.is_empty() { r#""""# } else { group };
             assert!(role.lines().any(|rule| has(rule, group) && has(rule, plural)), "{plural}.{group}");

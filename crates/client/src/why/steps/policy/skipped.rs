@@ -41,7 +41,7 @@ impl Skipped {
         self.by_end.get(&key(end)).into_iter().flatten().map(|index| &self.all[*index])
     }
 
-    /// Why a denial may not stand. A mesh and the baseline can only deny more.
+    /// Why a denial may not stand. A mesh can only deny more.
     pub fn may_lift(&self, case: &Case) -> Option<String> {
         let lifting = self.at(case.ends().0).find(|it| it.vendor != Vendor::Istio && it.bears_on(case))?;
         Some(match &lifting.policy {
@@ -85,7 +85,7 @@ impl Unevaluated {
             && self.policy.as_ref().ok().is_none_or(|found| self.vendor.may_select(&found.object, end))
     }
 
-    /// An admin policy counts only if the flow gets as far as its tier.
+    /// The baseline counts only if the flow gets that far.
     fn bears_on(&self, case: &Case) -> bool {
         self.kind != BASELINE || (case.decision.reaches_standard && matches!(case.ruling, Ok(Ruling::NotIsolated)))
     }
