@@ -23,3 +23,4 @@ mod validate;
 mod why;
 mod why_files;
 mod why_policies;
+mod why_manifests;

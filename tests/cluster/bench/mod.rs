@@ -5,6 +5,7 @@ mod cost;
 mod exporter;
 mod install;
 mod leases;
+mod manifests;
 mod process;
 mod soak;
 
@@ -25,6 +26,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("bench::latency", &shape::STANDARD, cost::latency).slow(),
         Test::new("bench::first-verdict", &shape::STANDARD, cost::first_verdict).slow(),
         Test::new("bench::leases", &shape::API_ONLY, leases::measure).slow(),
+        Test::new("bench::manifests", &shape::API_ONLY, manifests::measure).slow(),
         Test::new("faults-come-and-go", &SOAK, soak::run).slow(),
     ]
 }

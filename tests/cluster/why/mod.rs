@@ -9,6 +9,7 @@ mod services;
 mod targets;
 mod tenants;
 mod tickets;
+mod with;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -22,6 +23,8 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::new("why::service-causes-match-a-real-client", &shape::STANDARD, services::causes),
         Test::new("why::other-doors-and-names-match-a-real-client", &PAIR, services::doors_and_names).slow(),
+        Test::new("why::with-foretells-services-and-workloads", &PAIR, with::services_and_workloads).slow(),
+        Test::new("why::with-foretells-policies", &PAIR, with::policies).slow(),
         Test::new("why::a-family-that-the-client-lacks", &PAIR, services::family).slow(),
         Test::new("why::targets-meet-a-service-as-a-client-does", &PAIR, targets::agree_with_why).slow(),
         Test::new("why::probes-find-what-objects-hide", &PAIR, probes::backends).slow(),

@@ -92,7 +92,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         return Err(Failure::Usage(format!("{cause}. Apply the files, then probe")));
     }
     let files = (!args.files.is_empty())
-        .then(|| Source::files(&args.files, args.namespace.as_deref().unwrap_or("default")))
+        .then(|| Source::files(&args.files, args.namespace.as_deref()))
         .transpose()
         .map_err(Failure::Usage)?;
     let leftovers = Leftovers::default();

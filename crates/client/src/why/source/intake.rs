@@ -32,12 +32,13 @@ pub enum PolicyFlaw {
     Embedded,
 }
 
-/// An object without a namespace goes into `namespace`.
-pub fn read(paths: &[PathBuf], namespace: &str) -> Result<Manifests, String> {
+/// An object without a namespace goes into the `given` one, or else the `usual`.
+pub fn read(paths: &[PathBuf], given: Option<&str>, usual: &str) -> Result<Manifests, String> {
     let files = files::read(paths)?;
     kustomize::check(&files)?;
     let names = list(files.iter().map(|file| &file.name));
-    let mut manifests = Manifests::default();
+    let (mut manifests, namespace) = (Manifests::default(), given.unwrap_or(usual));
+    manifests.assumed_namespace = given.is_none().then(|| usual.into());
     for file in files.into_iter().filter(|file| !kustomize::is_kustomization(&file.path)) {
         let text = encoding::decode(&file.bytes).map_err(|error| file.blame(error.line, &error))?;
         let mut intake = Intake { manifests: &mut manifests, file: &file, namespace };
@@ -112,7 +113,7 @@ impl Intake<'_> {
         let manifests = &mut *self.manifests;
         if known == Some(NAMESPACE) {
             manifests.namespaces.insert(name.clone());
-        } else if known.is_some() && !is_cluster_wide {
+        } else if !is_cluster_wide && (known.is_some() || !is_defaulted) {
             manifests.namespaces.insert(namespace.clone());
             if is_defaulted {
                 manifests.defaulted_to = Some(namespace.clone());

@@ -67,5 +67,5 @@ fn place(path: &Path) -> PathBuf {
 
 fn refusal(file: &File, deed: &str) -> String {
     let folder = folder(&file.path).display().to_string();
-    format!("{} {deed}; give the output of `kubectl kustomize`, as for {}", file.name, shell_word(&folder))
+    format!("{} {deed}; render it first, as in `kubectl kustomize {}`", file.name, shell_word(&folder))
 }

@@ -28,6 +28,8 @@ pub struct Manifests {
     pub notes: Vec<String>,
     /// Where objects without a namespace went, if there were any.
     pub defaulted_to: Option<String>,
+    /// Where they would go, unless the user has chosen that.
+    pub assumed_namespace: Option<String>,
 }
 
 pub(super) struct Stored {

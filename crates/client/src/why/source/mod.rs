@@ -73,15 +73,15 @@ impl<'a> Query<'a> {
 
 impl Source {
     /// Objects without a namespace go into `namespace`.
-    pub fn files(paths: &[PathBuf], namespace: &str) -> Result<Self, String> {
-        let manifests = intake::read(paths, namespace)?;
+    pub fn files(paths: &[PathBuf], namespace: Option<&str>) -> Result<Self, String> {
+        let manifests = intake::read(paths, namespace, "default")?;
         Ok(Self { api: None, rollouts: rollouts::in_files(&manifests), manifests })
     }
 
     /// As it would be after `kubectl apply` of the files in `with`, if there are any.
     pub async fn cluster(api: Api, with: &[PathBuf], namespace: Option<&str>) -> Result<Self, String> {
-        let namespace = namespace.unwrap_or(api.default_namespace());
-        let manifests = if with.is_empty() { Manifests::default() } else { intake::read(with, namespace)? };
+        let usual = api.default_namespace();
+        let manifests = if with.is_empty() { Manifests::default() } else { intake::read(with, namespace, usual)? };
         let rollouts = rollouts::over(Cluster { api: &api, with: &manifests }).await;
         Ok(Self { api: Some(api), manifests, rollouts })
     }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use nodenet_core::analysis::policy::Direction;
-use nodenet_k8s::kind::{POLICY, SERVICE};
-use nodenet_k8s::{NetworkPolicy, Pod};
+use nodenet_core::analysis::selector::Selector;
+use nodenet_core::model::Advice;
+use nodenet_k8s::kind::{POLICY, SERVICE, WORKLOADS};
+use nodenet_k8s::{NetworkPolicy, Pod, Workload};
 
 use super::resolver::DNS_NAMESPACE;
 use crate::why::cause::FlowCause;
@@ -34,7 +36,7 @@ pub async fn review(context: &mut Context<'_>) {
             PolicyFlaw::Embedded => step.next("Give the policy as it is made, in place of what holds it."),
         });
     }
-    if context.args.namespace.is_none() {
+    if source.manifests.assumed_namespace.is_some() {
         doubt_policies_without_a_namespace(context).await;
     }
     if !context.args.with.is_empty() {
@@ -86,7 +88,7 @@ async fn doubt_policies_without_a_namespace(context: &mut Context<'_>) {
         shown += 1;
         if shown <= MOST_SHOWN {
             let step = Stage::Files.unknown(format!("{summary}; in {namespace} it would select {}", pod.name()));
-            record.add(step.next(format!("Give -n {namespace} if it is applied there, or else -n {landed}.")));
+            record.add(step.next(choose(namespace, landed)));
         }
     }
 }
@@ -96,31 +98,55 @@ fn is_denial(step: &Step) -> bool {
     step.state == State::Failed && denials.iter().any(|cause| step.is(cause))
 }
 
-/// A step has failed for want of pods or a Service in this namespace. It is unknown if the files need not hold them.
-pub fn unless_made_elsewhere(source: &Source, namespace: &str, mut step: Step) -> Step {
-    let makers = source.manifests.may_make_more(namespace);
-    let (reason, advice) = match () {
-        () if !makers.is_empty() && source.is_live() => {
-            (format!("an operator may make it from {}", list(makers)), "Ask again when that is applied.")
-        }
-        () if !makers.is_empty() => (format!("an operator may make it from {}", list(makers)), ASK_THE_CLUSTER),
-        () if namespace == DNS_NAMESPACE && !source.is_live() => {
-            ("the cluster may have its own".into(), ASK_THE_CLUSTER)
-        }
-        () => return step,
-    };
-    (step.state, step.advice) = (State::Unknown, Default::default());
-    step.summary += &format!(", but {reason}");
-    step.next(advice)
+/// The step for a Service that is missing. It is unknown if the cluster could have that Service all the same.
+pub fn doubt_missing_service(source: &Source, namespace: &str, name: &str, step: Step) -> Step {
+    let assumed = source.manifests.assumed_namespace.as_deref();
+    match assumed.and_then(|assumed| source.manifests.get(SERVICE, Some(assumed), name)).filter(|it| it.is_defaulted())
+    {
+        Some(written) => misplaced(step, &format!("the one in {}", written.place()), written.namespace, namespace),
+        None => doubt_what_others_make(source, namespace, step),
+    }
 }
 
-/// The same for a Service, which may also have landed in another namespace for want of its own.
-pub fn unless_misplaced(source: &Source, namespace: &str, name: &str, step: Step) -> Step {
-    let mut step = unless_made_elsewhere(source, namespace, step);
-    if let Some(written) = source.manifests.all(SERVICE, None).find(|it| it.name == name && it.is_defaulted()) {
-        let (place, landed) = (written.place(), written.namespace);
-        step.details
-            .push(format!("{place}: the Service {name} names no namespace, so it is in {landed}; -n changes that"));
+/// The same for a selector that matches no pod.
+pub fn doubt_missing_pods(source: &Source, namespace: &str, selector: &Selector, step: Step) -> Step {
+    let assumed = source.manifests.assumed_namespace.as_deref().filter(|assumed| *assumed != namespace);
+    let all = WORKLOADS.into_iter().flat_map(|kind| source.manifests.all(kind, assumed).map(move |it| (kind, it)));
+    let is_selected =
+        |kind, workload: Workload| workload.stand_ins(kind).iter().any(|pod| selector.matches(&pod.metadata.labels));
+    let mut defaulted = all.filter(|(_, written)| assumed.is_some() && written.is_defaulted());
+    match defaulted.find(|(kind, written)| written.decode().is_ok_and(|workload| is_selected(kind, workload))) {
+        Some((kind, it)) => misplaced(step, &format!("{}/{}", kind.short, it.name), it.namespace, namespace),
+        None => doubt_what_others_make(source, namespace, step),
     }
-    step
+}
+
+fn misplaced(step: Step, object: &str, landed: &str, namespace: &str) -> Step {
+    doubted(step, &format!("{object} is in {landed} only because it names no namespace"))
+        .next(choose(namespace, landed))
+}
+
+fn choose(meant: &str, landed: &str) -> String {
+    format!("Give -n {meant} if it is applied there, or else -n {landed}.")
+}
+
+fn doubt_what_others_make(source: &Source, namespace: &str, step: Step) -> Step {
+    let makers = source.manifests.may_make_more(namespace);
+    let advice = if source.is_live() { "Ask again when that is applied." } else { ASK_THE_CLUSTER };
+    if !makers.is_empty() {
+        doubted(step, &format!("an operator may make it from {}", list(makers))).next(advice)
+    } else if namespace == DNS_NAMESPACE && !source.is_live() {
+        doubted(step, "the cluster may have its own").next(advice)
+    } else {
+        step
+    }
+}
+
+fn doubted(step: Step, reason: &str) -> Step {
+    Step {
+        state: State::Unknown,
+        summary: format!("{}, but {reason}", step.summary),
+        advice: Advice::default(),
+        ..step
+    }
 }

@@ -80,7 +80,12 @@ pub async fn without_backends(source: &Source, visit: &Visit, backends: &Backend
         step =
             step.next_command("Read the pods' labels.", format!("{} --show-labels", kubectl(namespace, "get", "pods")));
     }
-    Some(files::unless_made_elsewhere(source, namespace, step.next("Make the selector and the pods' labels agree.")))
+    Some(files::doubt_missing_pods(
+        source,
+        namespace,
+        &selector,
+        step.next("Make the selector and the pods' labels agree."),
+    ))
 }
 
 fn declared(pods: &[&Pod]) -> String {

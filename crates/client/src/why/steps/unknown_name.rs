@@ -143,5 +143,5 @@ pub async fn not_found(source: &Source, namespace: &str, name: &str) -> Step {
     } else {
         step.next("Correct the name, or add the Service's manifest with -f.")
     };
-    files::unless_misplaced(source, namespace, name, step)
+    files::doubt_missing_service(source, namespace, name, step)
 }
