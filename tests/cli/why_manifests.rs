@@ -38,6 +38,8 @@ fn a_policy_in_a_group_that_no_cluster_serves_is_refused() {
         with(version).exits(2).complains("write networking.k8s.io/v1");
     }
     with("extensions/v1beta1").exits(1);
+    let calico = "apiVersion: calico.example/v3\nkind: NetworkPolicy\nmetadata: {name: all}\nspec: {selector: all()}";
+    web_to_db(calico).exits(3).prints("not known to have that kind");
     web_to_db(&in_shop(DB_ONLY).replace("NetworkPolicy", "NetworkPolicies")).exits(2).complains("write NetworkPolicy");
     web_to_db(&json!({"kind": "List", "item": [policy()]}).to_string()).exits(2).complains("`items`");
 }

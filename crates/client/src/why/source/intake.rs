@@ -1,9 +1,9 @@
-//! Takes files in as a cluster would, and remembers whatever could have hidden a policy.
+//! Takes files in as a cluster would.
 
 use std::path::PathBuf;
 
 use nodenet_io::encoding;
-use nodenet_k8s::kind::{Kind, NAMESPACE, POLICY};
+use nodenet_k8s::kind::{Kind, NAMESPACE};
 use serde_json::{Value, json};
 
 use super::checks::{self, Flaw, group_of};
@@ -11,26 +11,8 @@ use super::documents::{self, Misread, text};
 use super::files::{self, File};
 use super::manifests::{Manifests, Stored};
 use super::unpack::{self, Found, Wrapping};
-use super::{kustomize, normal_form};
+use super::{doubts, kustomize, normal_form};
 use crate::why::phrases::list;
-
-/// A policy that cannot be judged as it was meant.
-pub struct Doubt {
-    pub flaw: PolicyFlaw,
-    /// With its file and line.
-    pub summary: String,
-    /// The only namespace that it could bear on, if it names one.
-    pub namespace: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum PolicyFlaw {
-    StrayKey,
-    /// It uses a Template's parameter that has no value.
-    Unfilled,
-    /// It lies inside another object.
-    Embedded,
-}
 
 /// An object without a namespace goes into the `given` one, or else the `usual`.
 pub fn read(paths: &[PathBuf], given: Option<&str>, usual: &str) -> Result<Manifests, String> {
@@ -70,9 +52,7 @@ impl Intake<'_> {
             return Err(span.misread("this is a kustomization; give the output of `kubectl kustomize`"));
         }
         let known = checks::identify(&found.json).map_err(blame)?;
-        if known.is_none() {
-            self.doubt_embedded_policy(&found);
-        }
+        self.manifests.doubts.extend(doubts::about(&found, known, self.file));
         if kind.is_empty() {
             // A chart's values and the like lie beside manifests.
             let is_object =
@@ -80,7 +60,6 @@ impl Intake<'_> {
             return if is_object { Err(span.misread("the object has no `kind`")) } else { Ok(()) };
         }
         let group = known.map_or(group_of(&version), |known| known.group);
-        self.doubt_policy(group, &kind, &found);
         let mut json = found.json;
         normal_form::settle_metadata(&mut json);
         if let Some((path, cause)) = known.and_then(|known| checks::check(known, &json).err()) {
@@ -128,46 +107,4 @@ impl Intake<'_> {
         let stored = Stored { json: json.to_string().into(), file: self.file.name.clone(), line, is_defaulted };
         manifests.insert((group, kind), (namespace, name), stored);
     }
-
-    fn doubt_policy(&mut self, group: &str, kind: &str, Found { json, span, unfilled }: &Found) {
-        let policy = format!("the {kind} {}", text(json, "/metadata/name"));
-        let namespace =
-            Some(text(json, "/metadata/namespace")).filter(|_| (group, kind) == (POLICY.group, POLICY.name));
-        if let Some(path) = checks::stray_key(group, kind, json) {
-            let summary = format!("{policy} has the unknown key {}, which is left out here", path.join("."));
-            self.doubt(PolicyFlaw::StrayKey, span.at(&path).line, summary, namespace);
-        }
-        if let Some(name) = unfilled.as_ref().filter(|_| checks::is_policy(kind)) {
-            let summary = format!("{policy} uses the Template's parameter {name}, which has no value");
-            self.doubt(PolicyFlaw::Unfilled, span.line, summary, namespace);
-        }
-    }
-
-    fn doubt_embedded_policy(&mut self, Found { json, span, .. }: &Found) {
-        let holder = match text(json, "/kind") {
-            "" => "this document".into(),
-            kind => format!("the {kind} {}", text(json, "/metadata/name")),
-        };
-        for policy in embedded_policies(json) {
-            let kind = text(policy, "/kind");
-            let namespace = Some(text(policy, "/metadata/namespace")).filter(|_| kind == POLICY.name);
-            let summary = format!("{holder} holds a {kind}, and whether and where that is made is not known");
-            self.doubt(PolicyFlaw::Embedded, span.line, summary, namespace);
-        }
-    }
-
-    fn doubt(&mut self, flaw: PolicyFlaw, line: u64, summary: String, namespace: Option<&str>) {
-        let namespace = namespace.filter(|name| crate::why::question::is_name(name)).map(Into::into);
-        self.manifests.doubts.push(Doubt { flaw, summary: self.file.blame(line, summary), namespace });
-    }
-}
-
-/// As Kyverno's rules and other controllers' objects hold them, to make them.
-fn embedded_policies(json: &Value) -> Vec<&Value> {
-    let is_one = |json: &Value| {
-        checks::is_policy(text(json, "/kind")) && (json["spec"].is_object() || json["data"]["spec"].is_object())
-    };
-    let fields = json.as_object().into_iter().flat_map(|fields| fields.values());
-    let children = fields.chain(json.as_array().into_iter().flatten());
-    children.flat_map(|child| if is_one(child) { vec![child] } else { embedded_policies(child) }).collect()
 }

@@ -21,8 +21,10 @@ pub fn is_kustomization(path: &Path) -> bool {
 
 /// Refuses any kustomization that does more than list the files beside it, since the answer could be wrong either way.
 pub fn check(files: &[File]) -> Result<(), String> {
-    let (kustomizations, manifests): (Vec<&File>, Vec<&File>) =
-        files.iter().partition(|file| is_kustomization(&file.path));
+    let kustomizations = Vec::from_iter(files.iter().filter(|file| is_kustomization(&file.path)));
+    if kustomizations.is_empty() {
+        return Ok(());
+    }
     let given = BTreeSet::from_iter(files.iter().map(|file| place(&file.path)));
     let mut listed = BTreeSet::new();
     for file in &kustomizations {
@@ -35,8 +37,10 @@ pub fn check(files: &[File]) -> Result<(), String> {
         }
     }
     let folders = Vec::from_iter(kustomizations.iter().map(|file| (place(&file.path), file)));
-    for unlisted in manifests.iter().filter(|file| !folders.is_empty() && !listed.contains(&place(&file.path))) {
-        if let Some((_, file)) = folders.iter().find(|(folder, _)| place(&unlisted.path).starts_with(folder)) {
+    for unlisted in files {
+        let path = place(&unlisted.path);
+        let above = folders.iter().find(|(folder, _)| path != *folder && path.starts_with(folder));
+        if let Some((_, file)) = above.filter(|_| !listed.contains(&path)) {
             return Err(refusal(file, &format!("leaves out {}", unlisted.name)));
         }
     }

@@ -8,7 +8,7 @@ use nodenet_k8s::{Meta, Named};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::intake::Doubt;
+use super::doubts::Doubt;
 use super::{Query, Read, checks};
 
 /// The kinds of Kubernetes itself are left out by their groups. These others make no pod and no Service either.
@@ -85,10 +85,15 @@ impl Manifests {
     }
 
     pub(super) fn list<T: DeserializeOwned>(&self, kind: &Kind, query: &Query) -> Read<Vec<T>> {
+        self.list_if(kind, query, |_| true)
+    }
+
+    /// For when all of them together could cost too much memory.
+    pub fn list_if<T: DeserializeOwned>(&self, kind: &Kind, query: &Query, keep: impl Fn(&T) -> bool) -> Read<Vec<T>> {
         let mut found = Vec::new();
         for object in self.all(kind, query.namespace) {
             if query.labels.is_empty() || query.labels.matches(&object.metadata()?.labels) {
-                found.push(object.decode()?);
+                found.extend(Some(object.decode::<T>()?).filter(&keep));
             }
         }
         Ok(found)

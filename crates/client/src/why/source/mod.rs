@@ -4,6 +4,7 @@ mod apply;
 mod checks;
 mod cluster;
 mod documents;
+mod doubts;
 mod files;
 mod intake;
 mod kustomize;
@@ -22,7 +23,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use self::cluster::Cluster;
-pub use self::intake::PolicyFlaw;
+pub use self::doubts::PolicyFlaw;
 pub use self::manifests::Manifests;
 use self::rollouts::Rollout;
 use crate::api::{self, Api};

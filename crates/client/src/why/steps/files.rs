@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use nodenet_core::analysis::policy::Direction;
 use nodenet_core::analysis::selector::Selector;
 use nodenet_core::model::Advice;
-use nodenet_k8s::kind::{POLICY, SERVICE, WORKLOADS};
+use nodenet_k8s::kind::{Kind, POLICY, SERVICE, WORKLOADS};
 use nodenet_k8s::{NetworkPolicy, Pod, Workload};
 
 use super::resolver::DNS_NAMESPACE;
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Flow, FlowEnd};
 use crate::why::phrases::list;
-use crate::why::report::{PolicyVerdict, Stage, State, Step};
+use crate::why::report::{PolicyVerdict, Record, Stage, State, Step};
 use crate::why::source::{PolicyFlaw, Source};
 
 const MOST_SHOWN: usize = 5;
@@ -26,7 +26,14 @@ pub async fn review(context: &mut Context<'_>) {
     namespaces.extend(context.flow.asks_cluster_dns().then_some(DNS_NAMESPACE));
     let near =
         source.manifests.doubts.iter().filter(|it| it.namespace.as_deref().is_none_or(|own| namespaces.contains(own)));
-    for doubt in near.take(MOST_SHOWN) {
+    for (index, doubt) in near.enumerate() {
+        if doubt.flaw != PolicyFlaw::StrayKey {
+            let stages = [Stage::Name, Stage::Egress, Stage::Ingress];
+            doubt_denials(&mut context.record, if doubt.may_allow { &stages[..] } else { &[] });
+        }
+        if index >= MOST_SHOWN {
+            continue;
+        }
         let step = Stage::Files.unknown(&doubt.summary);
         context.record.add(match doubt.flaw {
             PolicyFlaw::StrayKey => {
@@ -34,10 +41,14 @@ pub async fn review(context: &mut Context<'_>) {
             }
             PolicyFlaw::Unfilled => step.next("Give the output of `oc process`."),
             PolicyFlaw::Embedded => step.next("Give the policy as it is made, in place of what holds it."),
+            PolicyFlaw::UnknownGroup => {
+                step.next("Correct its apiVersion, or leave it out if it is no network policy.")
+            }
         });
     }
     if source.manifests.assumed_namespace.is_some() {
         doubt_policies_without_a_namespace(context).await;
+        doubt_other_policies_without_a_namespace(context).await;
     }
     if !context.args.with.is_empty() {
         let files = list(context.args.with.iter().map(|path| path.display()));
@@ -74,23 +85,40 @@ async fn doubt_policies_without_a_namespace(context: &mut Context<'_>) {
                 .note(format!("policies that name no namespace are in {landed}, not in {namespace}; -n changes that"));
             continue;
         }
-        // What it would allow may be what another policy denies.
-        for (direction, stages) in
-            [(Direction::Egress, &[Stage::Name, Stage::Egress][..]), (Direction::Ingress, &[Stage::Ingress])]
-        {
-            let may_allow = meant(direction).is_some() && !spec.rules(direction).is_empty();
-            let denials =
-                record.steps.iter_mut().filter(|step| may_allow && stages.contains(&step.stage) && is_denial(step));
-            denials.for_each(|step| step.state = State::Unknown);
-        }
-        let is_denied = record.steps.iter().any(is_denial);
-        record.policy = record.policy.filter(|verdict| *verdict == PolicyVerdict::Denied && is_denied);
+        let may_allow = |direction| meant(direction).is_some() && !spec.rules(direction).is_empty();
+        doubt_denials(record, if may_allow(Direction::Egress) { &[Stage::Name, Stage::Egress] } else { &[] });
+        doubt_denials(record, if may_allow(Direction::Ingress) { &[Stage::Ingress] } else { &[] });
         shown += 1;
         if shown <= MOST_SHOWN {
             let step = Stage::Files.unknown(format!("{summary}; in {namespace} it would select {}", pod.name()));
             record.add(step.next(choose(namespace, landed)));
         }
     }
+}
+
+/// Other vendors' selectors are not read here, so one of theirs is in doubt if it lands where there is no pod.
+async fn doubt_other_policies_without_a_namespace(context: &mut Context<'_>) {
+    let source = context.source;
+    let kinds = Kind::in_manifests().filter(|kind| kind.namespaced && *kind != POLICY && kind.name.ends_with("Policy"));
+    let mut all = kinds.flat_map(|kind| source.manifests.all(kind, None).map(move |written| (kind.name, written)));
+    let Some((kind, written)) = all.find(|(_, written)| written.is_defaulted()) else { return };
+    let (place, name, landed) = (written.place(), written.name, written.namespace);
+    let Some(meant) = ends(&context.flow).map(Pod::namespace).find(|own| *own != landed) else { return };
+    if source.pods(landed, Selector::default()).await.is_ok_and(|pods| !pods.is_empty()) {
+        return;
+    }
+    let summary = format!("{place}: the {kind} {name} names no namespace, so it is in {landed}, which has no pods");
+    let step = Stage::Files.unknown(summary).next(choose(meant, landed));
+    doubt_denials(&mut context.record, &[]);
+    context.record.add(step);
+}
+
+/// A policy was not judged, and could allow what these stages deny. It could also deny what is allowed.
+fn doubt_denials(record: &mut Record, stages: &[Stage]) {
+    let denials = record.steps.iter_mut().filter(|step| stages.contains(&step.stage) && is_denial(step));
+    denials.for_each(|step| step.state = State::Unknown);
+    let is_denied = record.steps.iter().any(is_denial);
+    record.policy = record.policy.filter(|verdict| *verdict == PolicyVerdict::Denied && is_denied);
 }
 
 fn is_denial(step: &Step) -> bool {
