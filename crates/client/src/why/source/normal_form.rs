@@ -35,7 +35,7 @@ pub fn tidy(json: &mut Value, under: &str) {
 /// Leaves out what a cluster sets by itself, since people blank that out of dumps in any way.
 pub fn settle_metadata(json: &mut Value) {
     let is_a_dump = !text(json, "/metadata/uid").is_empty() || has_content(&json["status"]);
-    let Some(metadata) = json["metadata"].as_object_mut() else { return };
+    let Some(metadata) = json.get_mut("metadata").and_then(Value::as_object_mut) else { return };
     metadata.retain(|key, _| !["uid", "resourceVersion", "creationTimestamp", "managedFields"].contains(&key.as_str()));
     metadata.insert("unapplied".into(), (!is_a_dump).into());
 }
