@@ -22,5 +22,5 @@ mod usage;
 mod validate;
 mod why;
 mod why_files;
-mod why_policies;
 mod why_manifests;
+mod why_policies;

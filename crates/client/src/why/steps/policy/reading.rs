@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use nodenet_core::analysis::policy::admin::AdminPolicy;
 use nodenet_core::analysis::policy::{NAMESPACE_NAME, Policy};
-use nodenet_k8s::kind::NAMESPACE;
+use nodenet_k8s::kind::{NAMESPACE, POLICY};
 use nodenet_k8s::{Named, NetworkPolicy, Pod};
 
 use super::cni::Cni;
@@ -22,7 +22,8 @@ impl Policies {
         let ends = flow.clients.iter().chain(flow.legs.iter().map(|leg| &*leg.to));
         let ends = Vec::from_iter(ends.chain(dns.servers.iter().map(|(server, _)| server)));
         let names: BTreeSet<&str> = ends.iter().flat_map(|end| &end.pod).map(Pod::namespace).collect();
-        let namespaces = join_all(names.iter().map(async |name| ((*name).into(), Namespace::read(source, name).await)));
+        let namespaces =
+            join_all(names.iter().map(async |name| ((*name).into(), Namespace::read(source, name, &ends).await)));
         let (namespaces, (admin, unevaluated)) = tokio::join!(namespaces, other_kinds::read(source, &served, &names));
 
         let goes_by_nodes = admin.iter().any(AdminPolicy::has_node_peers) || !unevaluated.is_empty();
@@ -51,11 +52,18 @@ impl Policies {
 }
 
 impl Namespace {
-    async fn read(source: &Source, name: &str) -> Self {
-        let (policies, object) = tokio::join!(
-            source.list::<NetworkPolicy>(Query::within(name)),
-            source.get_as::<Named>(NAMESPACE, "", name)
-        );
+    async fn read(source: &Source, name: &str, ends: &[&FlowEnd]) -> Self {
+        // Only a probe has a use for the others, and files may hold tens of thousands.
+        let selects_an_end = |policy: &NetworkPolicy| {
+            ends.iter().flat_map(|end| &end.pod).any(|pod| policy.spec.pod_selector.matches(&pod.metadata.labels))
+        };
+        let policies = async {
+            match source.is_live() {
+                true => source.list::<NetworkPolicy>(Query::within(name)).await,
+                false => source.manifests.list_if(POLICY, &Query::within(name), selects_an_end),
+            }
+        };
+        let (policies, object) = tokio::join!(policies, source.get_as::<Named>(NAMESPACE, "", name));
         let is_implied = matches!(object, Ok(None));
         let labels = object.map(|object| {
             let mut labels = object.unwrap_or_default().metadata.labels;
