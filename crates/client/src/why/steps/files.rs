@@ -52,7 +52,7 @@ pub async fn review(context: &mut Context<'_>) {
     }
     if !context.args.with.is_empty() {
         let files = list(context.args.with.iter().map(|path| path.display()));
-        context.record.note(format!("this is the answer once {files} is applied and rolled out; nothing was changed"));
+        context.record.note(format!("this is the answer after applying and rolling out {files}; nothing was changed"));
     }
     let refusals =
         source.refusals().map(|refusal| format!("kubectl apply would refuse {refusal}; it is judged as if made anew"));
