@@ -177,7 +177,7 @@ fn the_timeline_keeps_its_fields() {
 
 #[test]
 fn the_answer_of_why_keeps_its_fields() {
-    let noted = "{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicy, metadata: {name: more}}";
+    let noted = "{apiVersion: v1, kind: ConfigMap, metadata: {name: repeated, name: repeated}}";
     let answers = [why(DB_ONLY, "svc/db"), why("", "svc/db:1"), why(noted, "svc/db")];
     assert_has_fields("why-fields.txt", answers.map(|answer| answer.json()));
 }

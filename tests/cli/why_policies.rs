@@ -64,8 +64,10 @@ fn the_admin_tier_comes_first_and_the_baseline_last() {
 
 #[test]
 fn priority_and_then_order_decide_and_the_rule_is_named() {
-    let pair = |denying, allowing| admin("no", denying, &ingress("Deny")) + &admin("ok", allowing, &ingress("Allow"));
-    why(&pair(9, 10), TO_DB).exits(1).prints("ingress rule 1 (everyone) of AdminNetworkPolicy no (priority 9) denies");
+    let pair = |denying, allowing| admin("stop", denying, &ingress("Deny")) + &admin("ok", allowing, &ingress("Allow"));
+    why(&pair(9, 10), TO_DB)
+        .exits(1)
+        .prints("ingress rule 1 (everyone) of AdminNetworkPolicy stop (priority 9) denies");
     answers(&pair(10, 9), TO_DB, "reachable");
     why(&pair(9, 9), TO_DB).exits(3).prints("the same priority");
     answers(&(admin("a", 9, &ingress("Pass")) + &admin("b", 9, &ingress("Allow"))), TO_DB, "reachable");
@@ -191,6 +193,13 @@ fn a_vendors_policy_counts_only_if_it_may_select_an_end() {
         answers(&format!("{DB_ONLY}{}", policy("shop", "db")), TO_DB, if is_mesh { DENIED_IN } else { PERHAPS_IN });
         answers(&format!("{DB_ONLY}{}", policy("shop", "web")), TO_DB, DENIED_IN);
     }
+    let for_nodes = object("cilium.io/v2", "CiliumClusterwideNetworkPolicy", "name: c", "nodeSelector: {}");
+    answers(&for_nodes, TO_DB, "reachable");
+    answers(
+        &(for_nodes + &object("v1", "Pod", "name: host", "hostNetwork: true")),
+        "deploy/web pod/host:80",
+        "unknown",
+    );
     let several = |app| {
         let specs = ["cache", app].map(|app| json!({"endpointSelector": {"matchLabels": {"app": app}}}));
         json!({"apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": {"name": "c"}, "specs": specs})

@@ -73,12 +73,12 @@ impl Display for FlowReport {
         let urgent = if self.verdict == FlowVerdict::Blocked { State::Failed } else { State::Unknown };
         let open = || record.steps.iter().filter(|step| step.state == urgent || step.state == State::Warning);
         let mut said = Vec::new();
-        for advice in open().map(|step| &step.advice) {
-            if !said.contains(&advice) {
-                said.push(advice);
+        for next in open().flat_map(|step| step.advice.iter()) {
+            if !said.contains(next) {
+                said.push(next.clone());
             }
         }
-        text::next_steps(&Vec::from_iter(said.into_iter().flat_map(|advice| advice.iter().cloned()))).fmt(f)?;
+        text::next_steps(&said).fmt(f)?;
         for policy in open().filter_map(|step| step.suggested_policy.as_ref()) {
             writeln!(f, "---")?;
             policy.lines().try_for_each(|line| writeln!(f, "{}", plain(line)))?;

@@ -79,8 +79,8 @@ pub fn undecided(policies: &Policies, case: &Case, stage: Stage) -> Step {
         (Doubt::DomainName, _) => stage
             .unknown(format!("it goes by domain names, and those of {other} are not known"))
             .next("Give the name that the client looks up as TO."),
-        (Doubt::UnknownPeer, _) => unknown("nodenet does not know one of its peers, which the CNI may".into()),
+        (Doubt::UnknownPeer, _) => unknown("nodenet does not know one of its peers, and the CNI may or may not".into()),
     };
-    let others = hits.iter().filter(|own| !std::ptr::eq(*own, hit)).map(does);
+    let others = hits.iter().filter(|own| own.action != hit.action || own.to_string() != hit.to_string()).map(does);
     Step { summary: format!("{}: {}", does(hit), step.summary), ..step.details(others) }
 }
