@@ -99,6 +99,9 @@ pub struct Step {
     pub concerns: Concerns,
     #[serde(skip)]
     pub harm: Harm,
+    /// It is unknown only because the policies around DNS could not be read, as few users may.
+    #[serde(skip)]
+    pub is_unread_dns: bool,
 }
 
 /// What a step was read against, by index in the flow. No clients means all of them; no legs, all or only the lookup.
@@ -136,6 +139,7 @@ impl Stage {
             beyond_probes: false,
             concerns: Concerns::default(),
             harm: Harm::Blocked,
+            is_unread_dns: false,
         }
     }
 

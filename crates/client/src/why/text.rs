@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use nodenet_core::model::Status;
 use nodenet_render::{plain, style, text};
 
+use super::phrases::list;
 use super::report::{Basis, FlowReport, FlowVerdict, Record, Stage, State};
 
 impl FlowVerdict {
@@ -33,11 +34,14 @@ fn mark(state: State) -> impl Display {
 fn undecided(record: &Record) -> String {
     let open = || record.steps.iter().filter(|step| step.state == State::Unknown);
     let warning = record.steps.iter().find(|step| step.state == State::Warning);
+    let unjudged = list(open().map(|step| if step.is_unread_dns { "DNS's policies" } else { "the nodes" }));
     match (open().find(|step| step.stage == Stage::Connect), warning) {
         (Some(connect), _) => connect.summary.clone(),
-        _ if open().any(|step| step.stage != Stage::Nodes) => "a step could not be decided".into(),
-        (None, Some(warning)) => format!("{}; the nodes could not be judged", warning.summary),
-        (None, None) => "the objects show nothing in the way, but the nodes could not be judged".into(),
+        _ if open().any(|step| step.stage != Stage::Nodes && !step.is_unread_dns) => {
+            "a step could not be decided".into()
+        }
+        (None, Some(warning)) => format!("{}; {unjudged} could not be judged", warning.summary),
+        (None, None) => format!("the objects show nothing in the way, but {unjudged} could not be judged"),
     }
 }
 

@@ -107,6 +107,9 @@ impl Policies {
         step.concerns.clients.extend(cases.iter().filter(|case| case.is_denied()).filter_map(index));
         // A policy that could not be read is no ground for a suspicion.
         let is_suspect = cases.iter().any(|case| case.is_denied() || (case.allows().is_none() && case.ruling.is_ok()));
-        Some(Step { cause: is_suspect.then_some(FlowCause::PolicyDeniesDns), ..step })
+        Some(match is_suspect {
+            true => step.cause(FlowCause::PolicyDeniesDns),
+            false => Step { is_unread_dns: true, ..step.next(summary::TRY_IT) },
+        })
     }
 }
