@@ -23,7 +23,8 @@ apt_install() (
     "${missing[@]}" >/dev/null
   [[ -d /run/systemd/system ]] || return 0
   for package in "${missing[@]}"; do
-    [[ $package != prometheus* && $package != containerd ]] || systemctl disable --now "$package"
+    [[ $package != prometheus* && $package != containerd && $package != haproxy ]] ||
+      systemctl disable --now "$package"
   done
 )
 
