@@ -4,6 +4,13 @@
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies, servicecidrs], verbs: [get, list]}
+# The front door. It has no right to Secrets, since none covers only their metadata.
+- {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [get, list]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, httproutes, referencegrants, grpcroutes, listenersets], verbs: [get, list]}
+- {apiGroups: [traefik.io], resources: [ingressroutes], verbs: [list]}
+- {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [list]}
+- {apiGroups: [projectcontour.io], resources: [httpproxies], verbs: [list]}
+- {apiGroups: [route.openshift.io], resources: [routes], verbs: [list]}
 # The workloads that `why` takes as the ends of a connection.
 - {apiGroups: [apps], resources: [deployments, statefulsets, daemonsets, replicasets], verbs: [get, list]}
 - {apiGroups: [batch], resources: [jobs, cronjobs], verbs: [get, list]}

@@ -21,6 +21,7 @@ mod ui;
 mod usage;
 mod validate;
 mod why;
+mod why_door;
 mod why_files;
 mod why_manifests;
 mod why_policies;

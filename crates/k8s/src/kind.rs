@@ -36,6 +36,15 @@ pub const CILIUM_NODE: &Kind =
 pub const CILIUM_POOL: &Kind =
     &Kind { name: "CiliumPodIPPool", plural: "ciliumpodippools", short: "cpip", ..*CILIUM_NODE };
 pub const ALPHA_CILIUM_POOL: &Kind = &Kind { version: "v2alpha1", ..*CILIUM_POOL };
+/// Only its metadata is ever asked for.
+pub const SECRET: &Kind = &kind("Secret", "", "secrets", "secret");
+pub const INGRESS: &Kind = &kind("Ingress", "networking.k8s.io", "ingresses", "ing");
+pub const INGRESS_CLASS: &Kind = &kind("IngressClass", INGRESS.group, "ingressclasses", "ingressclass").cluster_wide();
+pub const GATEWAY: &Kind = &kind("Gateway", "gateway.networking.k8s.io", "gateways", "gtw");
+pub const GATEWAY_CLASS: &Kind = &kind("GatewayClass", GATEWAY.group, "gatewayclasses", "gc").cluster_wide();
+pub const HTTP_ROUTE: &Kind = &kind("HTTPRoute", GATEWAY.group, "httproutes", "httproute");
+pub const REFERENCE_GRANT: &Kind =
+    &Kind { version: "v1beta1", ..kind("ReferenceGrant", GATEWAY.group, "referencegrants", "refgrant") };
 pub const DEPLOYMENT: &Kind = &kind("Deployment", "apps", "deployments", "deploy");
 pub const STATEFUL_SET: &Kind = &kind("StatefulSet", "apps", "statefulsets", "sts");
 pub const DAEMON_SET: &Kind = &kind("DaemonSet", "apps", "daemonsets", "ds");
@@ -54,6 +63,9 @@ pub const WORKLOADS: [&Kind; 9] = [
     &Kind { version: "v1alpha1", ..kind("Rollout", "argoproj.io", "rollouts", "ro") },
 ];
 
+/// Those by which a request from outside comes in.
+pub const DOORS: [&Kind; 3] = [INGRESS, GATEWAY, HTTP_ROUTE];
+
 impl Kind {
     /// Those that can be an end of a flow.
     pub fn ends() -> impl Iterator<Item = &'static Self> {
@@ -63,7 +75,8 @@ impl Kind {
     /// Those that are read from manifests.
     pub fn in_manifests() -> impl Iterator<Item = &'static Self> {
         let policies = crate::policy_kinds::ALL.map(|(_, kind)| kind);
-        Self::ends().chain([NAMESPACE, NODE, CONFIG_MAP, ENDPOINTS, SLICE, POLICY]).chain(policies)
+        let doors = DOORS.into_iter().chain([INGRESS_CLASS, GATEWAY_CLASS, REFERENCE_GRANT]);
+        Self::ends().chain([NAMESPACE, NODE, CONFIG_MAP, ENDPOINTS, SLICE, POLICY]).chain(policies).chain(doors)
     }
 
     pub fn spellings(&self) -> [String; 3] {

@@ -5,10 +5,13 @@
 //! object's `Object::Slim`. k8s-openapi's types would hold every field while it is parsed, and add megabytes of code.
 
 mod address;
+mod annotated;
 pub mod calico;
 pub mod cilium;
 pub mod condition;
 mod endpoint_slice;
+pub mod gateway;
+pub mod ingress;
 pub mod kind;
 mod node;
 mod object;
@@ -20,7 +23,9 @@ mod small_kinds;
 mod tunnel_ends;
 mod workload;
 
+pub use annotated::Annotated;
 pub use endpoint_slice::{Backend, EndpointSlice, Endpoints, SERVICE_NAME, SliceEndpoint, SliceFacts};
+pub use ingress::{Ingress, IngressClass};
 pub use node::Node;
 pub use nodenet_core::model::clip;
 pub use object::{Condition, ListMeta, Meta, Named, Object, Reference, Resource};

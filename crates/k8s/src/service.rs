@@ -124,6 +124,19 @@ impl Service {
         self.status.load_balancer.ingress.iter().filter_map(|address| address.ip.parse().ok()).collect()
     }
 
+    /// The name that an ExternalName stands for.
+    pub fn alias(&self) -> Option<&str> {
+        (self.spec.r#type == ServiceType::ExternalName).then_some(&self.spec.external_name)
+    }
+
+    /// As a proxy uses it that dials the endpoints itself, headless or not, and on whichever node they are.
+    pub fn without_front(mut self) -> Self {
+        self.spec.cluster_ip.clear();
+        self.spec.cluster_ips.clear();
+        self.spec.internal_traffic_policy.clear();
+        self
+    }
+
     pub fn front<'a>(&'a self, families: &'a [Family], local: bool) -> Front<'a> {
         match self.spec.r#type {
             ServiceType::ExternalName => Front::Alias(&self.spec.external_name),

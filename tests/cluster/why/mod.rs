@@ -1,6 +1,7 @@
 //! `nodenet why`, held against what a real client in the pod gets.
 
 mod bench;
+mod door;
 mod placement;
 mod policies;
 mod probes;
@@ -52,6 +53,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::placed-in-a-harmless-stand-in", &shape::STANDARD, tenants::stand_in_is_harmless).slow(),
         Test::new("why::placed-under-admission-rules", &shape::STANDARD, tenants::admission).slow(),
         Test::new("why::placed-with-no-tenants-image", &shape::STANDARD, tenants::lookalike_agent).slow(),
+        Test::new("why::the-front-door-matches-curl", &door::SHAPE, door::causes).slow(),
         Test::new("why::a-missing-right-is-named", &shape::API_ONLY, rights::missing_rights),
         Test::new("why::policies-are-found-in-each-version", &shape::API_ONLY, policies::are_found_in_each_version),
         Test::new("why::policies-unread-or-unenforced", &shape::API_ONLY, policies::that_cannot_be_read_or_enforced)

@@ -21,6 +21,12 @@ pub enum FlowCause {
     NameResolvesElsewhere,
     DnsSlow,
 
+    IngressClassMissing,
+    TlsSecretMissing,
+    RouteNotAttached,
+    NoRouteMatches,
+    ReferenceNotGranted,
+
     ServiceNotFound,
     PortNotExposed,
     SelectorMatchesNothing,

@@ -21,6 +21,23 @@ pub struct Context<'a> {
     pub record: Record,
 }
 
+impl Context<'_> {
+    /// For another connection on the way, such as a proxy's own.
+    pub fn for_hop(&self, clients: Vec<FlowEnd>) -> Self {
+        let (flow, record) = (Flow { clients, ..Flow::default() }, Record::default());
+        Self { source: self.source, args: self.args, namespace: self.namespace.clone(), flow, record }
+    }
+
+    /// The user has not typed a hop's destination, so what would be bad usage leaves this stage unknown.
+    pub fn stop_at(&mut self, followed: Result<(), Stop>, stage: Stage) {
+        match followed {
+            Ok(()) => {}
+            Err(Stop::At(step)) => self.record.add(*step),
+            Err(Stop::Usage(message)) => self.record.add(stage.unknown(message)),
+        }
+    }
+}
+
 /// Why the way to the destination cannot be followed further.
 pub enum Stop {
     Usage(String),

@@ -20,6 +20,7 @@ pub use self::phrases::list;
 use self::question::{From, Host, To};
 use self::report::Record;
 use self::source::Source;
+use self::steps::door;
 pub use self::steps::resolver::candidates;
 use super::api::Api;
 use super::in_pod::Leftovers;
@@ -30,6 +31,7 @@ Examples:
   nodenet why shop/deploy/web shop/svc/db:5432
   nodenet why -n shop pod/web-6d4f http://pay.billing/health --probe
   nodenet why here https://shop.example.com/ --probe
+  nodenet why here shop/ingress/store
   helm template shop ./chart | nodenet why deploy/web svc/db -f -
   nodenet why shop/deploy/web shop/svc/db --with new-policy.yaml
 
@@ -39,7 +41,7 @@ Exit codes: 0 reachable, 1 blocked, 2 bad usage, 3 unknown.";
 pub struct Args {
     /// The client: [NAMESPACE/]KIND/NAME of a pod or a workload, an address, or here for this machine
     from: String,
-    /// A pod, workload or Service, a DNS name or an address, with :PORT[/tcp|/udp|/sctp]; or a URL
+    /// A pod, workload, Service, Ingress, HTTPRoute or Gateway, a DNS name or an address, with :PORT[/tcp|/udp|/sctp]; or a URL
     to: String,
     /// Answer from the manifests in this file or folder, or - for standard input; may be repeated
     #[arg(short = 'f', long = "filename", value_name = "FILE", conflicts_with_all = ["probe", "context", "kubeconfig"])]
@@ -58,6 +60,8 @@ pub struct Args {
     max_nodes: u16,
     #[command(flatten)]
     request: probe::order::Args,
+    #[command(flatten)]
+    routing: door::Args,
     /// How to print the answer
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: output::Format,
@@ -99,12 +103,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     let work = async {
         let source = match files {
             Some(files) => files,
-            // This machine's own resolver says what the name is, so no cluster is needed.
-            None if from == From::Here && matches!(to.host, Host::Name(_)) && args.with.is_empty() => Source::default(),
-            None => {
-                let api = Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?;
-                Source::cluster(api, &args.with, args.namespace.as_deref()).await.map_err(Failure::Usage)?
-            }
+            None => connect(args, &from, &to).await?,
         };
         let usual = args.namespace.as_deref().or(source.api().map(Api::default_namespace)).unwrap_or("default");
         let namespace = fill_namespaces(&mut from, &mut to, usual, args.namespace.is_some());
@@ -115,6 +114,19 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         args.output.give(report.verdict.status(), &report, &report)
     };
     runtime::command_then(work, leftovers.remove_all())
+}
+
+/// This machine's own resolver says what a name is. A cluster can only add the door that a URL leads to.
+async fn connect(args: &Args, from: &From, to: &To) -> Result<Source, Failure> {
+    let is_optional = *from == From::Here && matches!(to.host, Host::Name(_)) && args.with.is_empty();
+    if is_optional && to.url().is_none_or(|url| url.host == "localhost") {
+        return Ok(Source::default());
+    }
+    match Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await {
+        Ok(api) => Source::cluster(api, &args.with, args.namespace.as_deref()).await.map_err(Failure::Usage),
+        Err(_) if is_optional && args.context.is_none() => Ok(Source::default()),
+        Err(failure) => Err(failure),
+    }
 }
 
 /// Gives the namespace in which a destination is looked for first.
@@ -140,16 +152,23 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Le
             "--probe needs a running pod as FROM, and there is none; `here` probes from this machine".into(),
         ));
     }
-    if let Err(stop) = steps::find_destination(context, to).await {
+    let mut to = to.clone();
+    let door = match door::Named::read(context, &mut to).await {
+        Ok(door) => door,
+        Err(stop) => return stop.end(context),
+    };
+    let dialled = door.as_ref().map_or(Some(to), |door| door.sample(context));
+    if let Some(to) = &dialled
+        && let Err(stop) = steps::find_destination(context, to).await
+    {
         stop.end(context)?;
     }
-    let (policies, mut agents) = tokio::join!(steps::policy::read(context), steps::nodes::ask(context));
-    policies.judge(&context.flow, &mut context.record);
-    agents.judge(&context.flow, &mut context.record);
-    context.record.doubt_legs_that_may_be_skipped(&context.flow);
-    steps::files::review(context).await;
+    let (policies, mut agents) = steps::judge(context).await;
     if context.args.probe {
         probe::run(context, &policies, &mut agents, leftovers).await;
+    }
+    if !Box::pin(door::follow(context, door.as_ref())).await {
+        steps::doubt_if_nothing_was_checked(context, &policies);
     }
     Ok(())
 }

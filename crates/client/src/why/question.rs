@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use nodenet_core::analysis::policy::{PortRef, Transport};
-use nodenet_k8s::kind::{Kind, POD, SERVICE};
+use nodenet_k8s::kind::{DOORS, Kind, POD, SERVICE};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::phrases::did_you_mean;
@@ -45,6 +45,12 @@ pub struct To {
 }
 
 impl To {
+    /// A TCP port of a destination that is already known.
+    pub fn port(port: PortRef) -> Self {
+        let (port, transport) = (Some(port), Some(Transport::Tcp));
+        Self { host: Host::Name(String::new()), port, transport, scheme: None, path: String::new() }
+    }
+
     /// What to request, if this is an HTTP URL.
     pub fn url(&self) -> Option<Url> {
         const NOT_IN_A_PATH: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
@@ -157,25 +163,27 @@ pub fn is_name(text: &str) -> bool {
     text.len() <= LONGEST_NAME && text.split('.').all(is_label)
 }
 
-fn kind(word: &str) -> Option<&'static Kind> {
+/// Only a destination, whose `usual` kind is Service, may be a door.
+fn kind(word: &str, usual: &Kind) -> Option<&'static Kind> {
     let word = word.to_lowercase();
     // `kubectl get -o name` prints deployment.apps/web.
     let (word, group) = word.split_once('.').map_or((word.as_str(), None), |(word, group)| (word, Some(group)));
     let in_group = |kind: &&Kind| group.is_none_or(|group| group == kind.group);
-    Kind::ends().filter(in_group).find(|kind| kind.spellings().iter().any(|spelling| spelling == word))
+    let doors = DOORS.into_iter().filter(|_| usual == SERVICE);
+    Kind::ends().chain(doors).filter(in_group).find(|kind| kind.spellings().iter().any(|spelling| spelling == word))
 }
 
 pub fn kind_spellings() -> impl Iterator<Item = String> {
-    Kind::ends().flat_map(Kind::spellings)
+    Kind::ends().chain(DOORS).flat_map(Kind::spellings)
 }
 
 fn object(text: &str, usual: &'static Kind) -> Result<Object, String> {
     let (namespace, kind, name) = match text.split('/').collect::<Vec<_>>()[..] {
         [name] => (None, usual, name),
-        [first, name] => kind(first).map_or((Some(first), usual, name), |kind| (None, kind, name)),
+        [first, name] => kind(first, usual).map_or((Some(first), usual, name), |kind| (None, kind, name)),
         [namespace, word, name] => {
             let unknown = || format!("unknown kind {word:?}{}", did_you_mean(word, kind_spellings()));
-            (Some(namespace), kind(word).ok_or_else(unknown)?, name)
+            (Some(namespace), kind(word, usual).ok_or_else(unknown)?, name)
         }
         _ => return Err("expected [NAMESPACE/]KIND/NAME".into()),
     };

@@ -11,6 +11,9 @@ use crate::api::Unread;
 
 const SCHEMA: u32 = 1;
 
+/// Begins the disagreement about a failure that no object foretold.
+pub const SURPRISE: &str = "nothing that was read shows it";
+
 /// In the order that a connection meets them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -19,6 +22,9 @@ pub enum Stage {
     Files,
     Client,
     Name,
+    Door,
+    Listener,
+    Route,
     Service,
     Egress,
     Ingress,
@@ -257,6 +263,11 @@ impl Record {
         if !self.notes.contains(&text) {
             self.notes.push(text);
         }
+    }
+
+    /// For when an object that is read after the probe explains its failure.
+    pub fn forget_surprises(&mut self) {
+        self.disagreements.retain(|text| !text.starts_with(SURPRISE));
     }
 
     /// Where it is not known which backends a client gets, a step blocks it only if it stops them all.

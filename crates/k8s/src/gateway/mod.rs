@@ -59,7 +59,7 @@ impl Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} is {} ({})", self.r#type, self.status, self.reason)?;
-        if self.message.is_empty() { Ok(()) } else { write!(f, ": {}", crate::clip(&self.message, 300)) }
+        if self.message.is_empty() { Ok(()) } else { write!(f, ": {}", crate::clip(&self.message)) }
     }
 }
 

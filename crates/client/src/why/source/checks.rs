@@ -1,7 +1,8 @@
 //! What kubectl or the API server would refuse in an object.
 
-use nodenet_k8s::kind::{ENDPOINTS, Kind, NODE, POD, POLICY, SERVICE, SLICE, WORKLOADS};
-use nodenet_k8s::{EndpointSlice, Endpoints, Named, NetworkPolicy, Node, Pod, Service, Workload};
+use nodenet_k8s::gateway::{Gateway, HttpRoute};
+use nodenet_k8s::kind::{ENDPOINTS, GATEWAY, HTTP_ROUTE, INGRESS, Kind, NODE, POD, POLICY, SERVICE, SLICE, WORKLOADS};
+use nodenet_k8s::{EndpointSlice, Endpoints, Ingress, Named, NetworkPolicy, Node, Pod, Service, Workload};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -78,6 +79,9 @@ pub fn check(kind: &Kind, json: &Value) -> Result<(), Flaw> {
         SLICE => typed::<EndpointSlice>(json).map(drop),
         ENDPOINTS => typed::<Endpoints>(json).map(drop),
         NODE => typed::<Node>(json).map(drop),
+        INGRESS => typed::<Ingress>(json).map(drop),
+        GATEWAY => typed::<Gateway>(json).map(drop),
+        HTTP_ROUTE => typed::<HttpRoute>(json).map(drop),
         _ if WORKLOADS.contains(&kind) => typed::<Workload>(json).map(drop),
         _ => Ok(()),
     }

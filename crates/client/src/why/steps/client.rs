@@ -7,7 +7,7 @@ use crate::why::question::From;
 use crate::why::report::{Stage, State};
 
 /// Each is judged against each backend.
-const MOST_CLIENTS: usize = 200;
+pub const MOST_CLIENTS: usize = 200;
 
 pub async fn find_client(context: &mut Context<'_>, from: &From) -> Result<(), Stop> {
     let mut pods = match from {

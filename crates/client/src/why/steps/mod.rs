@@ -4,6 +4,7 @@ mod address;
 mod api_server;
 mod backends;
 mod client;
+pub mod door;
 pub mod files;
 mod here;
 mod name;
@@ -26,7 +27,7 @@ pub use self::client::find_client;
 use self::service::Visit;
 use super::flow::{Context, FlowEnd, Stop};
 use super::question::{Host, To};
-use super::report::Stage;
+use super::report::{Stage, Step};
 use crate::why::cause::FlowCause;
 
 /// ExternalName Services may name one another, also in a circle.
@@ -43,6 +44,29 @@ enum Place {
     Pods(Vec<Pod>),
     /// A node, or something outside the cluster.
     Host(Box<FlowEnd>),
+}
+
+/// The policies and the nodes that the flow meets.
+pub async fn judge(context: &mut Context<'_>) -> (policy::Policies, nodes::Agents) {
+    let (policies, agents) = tokio::join!(policy::read(context), nodes::ask(context));
+    policies.judge(&context.flow, &mut context.record);
+    agents.judge(&context.flow, &mut context.record);
+    context.record.doubt_legs_that_may_be_skipped(&context.flow);
+    files::review(context).await;
+    (policies, agents)
+}
+
+/// No object knows the destination, no policy bears on it, and nothing was sent. A pod's flow to a bare address is a
+/// question about the policies alone.
+pub fn doubt_if_nothing_was_checked(context: &mut Context, policies: &policy::Policies) {
+    let (flow, record) = (&context.flow, &mut context.record);
+    let Some(leg) = flow.legs.first().filter(|leg| leg.to.is_outside() && !context.args.probe) else { return };
+    let is_told = |step: &Step| matches!(step.stage, Stage::Service | Stage::Connect);
+    let is_about_policies = (leg.address.is_some() && flow.url.is_none()) || policies.may_limit_egress(flow.client());
+    if !record.steps.iter().any(is_told) && (flow.client().is_outside() || !is_about_policies) {
+        let step = Stage::Connect.unknown(format!("nothing was sent, and no object says anything of {}", leg.to.name));
+        record.add(step.next("Try it with --probe."));
+    }
 }
 
 pub async fn find_destination(context: &mut Context<'_>, to: &To) -> Result<(), Stop> {

@@ -12,7 +12,7 @@ use crate::why::report::{Stage, Step};
 use crate::why::source::{Query, Source, Unread};
 
 /// `example.com` reads as a Service in the namespace `com`, where the user may have no right to look.
-const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
+pub const PUBLIC_SUFFIXES: [&str; 6] = ["com", "net", "org", "io", "edu", "gov"];
 /// These end a DNS name far more often than they name a namespace, which decides only where that cannot be looked up.
 const LIKELY_SUFFIXES: [&str; 12] =
     ["example", "invalid", "local", "info", "biz", "co", "ai", "uk", "de", "fr", "jp", "cn"];

@@ -6,7 +6,7 @@ use super::path::{Path, Trouble, is_answered_by_sidecar};
 use super::{Case, Origin, Place};
 use crate::why::cause::FlowCause;
 use crate::why::flow::Flow;
-use crate::why::report::{Basis, Record, Stage, State, Step};
+use crate::why::report::{Basis, Record, SURPRISE, Stage, State, Step};
 
 pub struct Tried {
     clients: BTreeSet<usize>,
@@ -53,7 +53,7 @@ pub fn failures<'a>(record: &'a Record, stages: &'a [Stage]) -> impl Iterator<It
 /// Adds a failure that no object foretold.
 pub fn surprise(record: &mut Record, step: Step) {
     if let Some(cause) = step.cause.as_ref().filter(|_| step.state == State::Failed) {
-        let text = format!("nothing that was read shows it, but the probe finds {cause}");
+        let text = format!("{SURPRISE}, but the probe finds {cause}");
         if !record.disagreements.contains(&text) {
             record.disagreements.push(text);
         }

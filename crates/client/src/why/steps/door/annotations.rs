@@ -71,7 +71,8 @@ pub fn uses_expressions(ingress: &Ingress) -> bool {
 
 /// Whether it may answer requests that none of its rules matches.
 pub fn adds_routes(ingress: &Ingress) -> bool {
-    const WORDS: [&str; 7] = ["alias", "app-root", "conditions.", "default-backend", "matcher", "passthrough", "snippet"];
+    const WORDS: [&str; 7] =
+        ["alias", "app-root", "conditions.", "default-backend", "matcher", "passthrough", "snippet"];
     has(ingress, |key, _| WORDS.iter().any(|word| key.contains(word)))
 }
 

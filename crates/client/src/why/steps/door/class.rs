@@ -45,7 +45,8 @@ fn suspect(step: Step) -> Step {
 
 /// Like cluster DNS, a class belongs to the cluster, and an app's manifests leave it out.
 fn left_out(door: Door) -> Step {
-    let summary = format!("the files hold no {}Class, so a controller is taken to serve {}", door.kind().name, door.name());
+    let summary =
+        format!("the files hold no {}Class, so a controller is taken to serve {}", door.kind().name, door.name());
     Stage::Door.step(State::Skipped, summary)
 }
 
@@ -60,7 +61,9 @@ fn of_ingress(doors: &Doors, ingress: &Ingress, controller: &Read<Controller>) -
     let is_seen = !ingress.metadata.unapplied;
     let is_found = controller.as_ref().is_ok_and(Controller::is_found);
     match (doors.ingress_class(ingress), &ingress.spec.ingress_class_name, ingress.class_name()) {
-        (None, Some(name), _) => Some(missing(door, &format!("names the class {name}, and there is none")).details(there_are)),
+        (None, Some(name), _) => {
+            Some(missing(door, &format!("names the class {name}, and there is none")).details(there_are))
+        }
         _ if is_seen && !ingress.addresses().is_empty() => None,
         (None, _, None) => {
             let step = missing(door, "names no class, and none is the default").details(there_are);
@@ -73,9 +76,9 @@ fn of_ingress(doors: &Doors, ingress: &Ingress, controller: &Read<Controller>) -
             })
         }
         _ if is_seen => unpublished(doors, ingress, controller),
-        (None, _, Some(name)) if !is_found => {
-            Some(suspect(missing(door, &format!("is annotated for {name}, which is no known class")).details(there_are)))
-        }
+        (None, _, Some(name)) if !is_found => Some(suspect(
+            missing(door, &format!("is annotated for {name}, which is no known class")).details(there_are),
+        )),
         _ => None,
     }
 }
@@ -86,7 +89,8 @@ fn unpublished(doors: &Doors, ingress: &Ingress, controller: &Read<Controller>) 
     let is_served = |other: &Ingress| other.class_name() == ingress.class_name() && !other.addresses().is_empty();
     if doors.ingresses.found.iter().any(is_served) {
         let step = missing(door, &format!("has no address, though {name} has given one to others"));
-        let is_new = ingress.metadata.creation_timestamp.is_some_and(|at| Timestamp::now().duration_since(at) < TO_PUBLISH);
+        let is_new =
+            ingress.metadata.creation_timestamp.is_some_and(|at| Timestamp::now().duration_since(at) < TO_PUBLISH);
         return Some(if is_new { suspect(step) } else { step });
     }
     let is_absent = controller.as_ref().is_ok_and(|controller| !controller.is_found());
@@ -100,7 +104,8 @@ fn of_gateway(doors: &Doors, gateway: &Gateway, controller: &Read<Controller>) -
     match (&doors.gateway_classes, doors.gateway_class(gateway)) {
         (Ok(classes), _) if classes.is_empty() && !doors.is_live => return Some(left_out(door)),
         (Ok(classes), None) => {
-            let there_are = format!("the GatewayClasses are {}", list(classes.iter().map(|class| &class.metadata.name)));
+            let there_are =
+                format!("the GatewayClasses are {}", list(classes.iter().map(|class| &class.metadata.name)));
             return Some(missing(door, &format!("names the class {name}, and there is none")).details([there_are]));
         }
         (_, Some(class)) if !class.metadata.unapplied && class.status.conditions.are_pending() => {

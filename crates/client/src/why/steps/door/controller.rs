@@ -20,10 +20,12 @@ const PRODUCTS: [(&str, &str); 8] = [
 ];
 
 /// Parts of the names of controllers whose proxy is a cloud's load balancer, or a part of the CNI.
-const WITHOUT_PODS: [&str; 7] = ["k8s.aws", "amazonaws.com", "alb", "gce", "gke", "azure/application-gateway", "cilium"];
+const WITHOUT_PODS: [&str; 7] =
+    ["k8s.aws", "amazonaws.com", "alb", "gce", "gke", "azure/application-gateway", "cilium"];
 
 /// Controllers that run a proxy for each Gateway put its name in one of these.
-const GATEWAY_LABELS: [&str; 2] = ["gateway.networking.k8s.io/gateway-name", "gateway.envoyproxy.io/owning-gateway-name"];
+const GATEWAY_LABELS: [&str; 2] =
+    ["gateway.networking.k8s.io/gateway-name", "gateway.envoyproxy.io/owning-gateway-name"];
 
 #[derive(Default)]
 pub struct Controller<'a> {
@@ -62,7 +64,8 @@ pub fn could_be_one(service: &Service) -> bool {
 }
 
 pub fn has_address(service: &Service, address: &str) -> bool {
-    let mut own = service.balancer_ips().into_iter().chain(service.spec.external_ips.clone()).chain(service.cluster_ips());
+    let mut own =
+        service.balancer_ips().into_iter().chain(service.spec.external_ips.clone()).chain(service.cluster_ips());
     own.any(|own| own.to_string() == address) || service.balancer_name() == Some(address)
 }
 

@@ -87,9 +87,9 @@ impl Doors {
                 let class = self.ingress_class(ingress).map(|class| class.spec.controller.as_str());
                 class.or(ingress.class_name()).unwrap_or_default()
             }
-            Door::Gateway(gateway) => {
-                self.gateway_class(gateway).map_or(&gateway.spec.gateway_class_name, |class| &class.spec.controller_name)
-            }
+            Door::Gateway(gateway) => self
+                .gateway_class(gateway)
+                .map_or(&gateway.spec.gateway_class_name, |class| &class.spec.controller_name),
         }
     }
 

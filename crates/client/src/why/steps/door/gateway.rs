@@ -175,7 +175,8 @@ pub fn whole<'a>(doors: &'a Doors, gateway: &'a Gateway, port: Option<&PortRef>)
     let mut passage = Passage::through(door);
     enter_all(&mut passage, gateway, &listeners);
     if !others.is_empty() {
-        let summary = format!("only HTTPRoutes are followed, so {} is not", list(others.into_iter().map(listener::words)));
+        let summary =
+            format!("only HTTPRoutes are followed, so {} is not", list(others.into_iter().map(listener::words)));
         passage.steps.push(Stage::Listener.unknown(summary).next("Name one listener, as in gateway/NAME:80."));
     }
     let mut attachments = attachment::all_of(doors, gateway);
@@ -184,7 +185,9 @@ pub fn whole<'a>(doors: &'a Doors, gateway: &'a Gateway, port: Option<&PortRef>)
     for Attachment { route, listeners: mut own, objection } in attachments {
         // Anyone may name a Gateway, and it is right to refuse them.
         let is_stray = is_used && own.is_empty();
-        passage.steps.extend(objection.map(|step| if is_stray { Step { state: State::Warning, ..step } } else { step }));
+        passage
+            .steps
+            .extend(objection.map(|step| if is_stray { Step { state: State::Warning, ..step } } else { step }));
         own.retain(|listener| is_meant(listener, port));
         if !own.is_empty() {
             http_route::take_all(doors, &mut passage, route);
@@ -193,7 +196,8 @@ pub fn whole<'a>(doors: &'a Doors, gateway: &'a Gateway, port: Option<&PortRef>)
     }
     passage.steps.extend(doors.routes.unread.as_ref().map(|unread| unread.step(Stage::Route)));
     if !listeners.is_empty() && passage.steps.iter().all(|step| step.stage != Stage::Route) {
-        let step = Stage::Route.failed(FlowCause::NoRouteMatches, format!("no HTTPRoute is attached to {}", door.name()));
+        let step =
+            Stage::Route.failed(FlowCause::NoRouteMatches, format!("no HTTPRoute is attached to {}", door.name()));
         passage.steps.push(step.next("Add an HTTPRoute that names it in parentRefs."));
     }
     Some(passage)

@@ -16,7 +16,8 @@ use crate::why::phrases::list;
 use crate::why::report::{Stage, State, Step};
 
 /// These leave the request with its backend.
-const PLAIN_FILTERS: [&str; 5] = ["RequestHeaderModifier", "ResponseHeaderModifier", "RequestMirror", "URLRewrite", "CORS"];
+const PLAIN_FILTERS: [&str; 5] =
+    ["RequestHeaderModifier", "ResponseHeaderModifier", "RequestMirror", "URLRewrite", "CORS"];
 
 pub struct Hit<'a> {
     pub route: &'a HttpRoute,
@@ -93,13 +94,21 @@ pub fn take<'a>(doors: &Doors, passage: &mut Passage<'a>, hits: &[Hit<'a>]) -> b
         None => (best.fit == Fit::Maybe).then(|| "the expression matches only as some controllers apply it".into()),
     };
     let at = passage.steps.len();
-    let step = Stage::Route.ok(format!("{} in {} -> {}", best.by, name(best.route), lead(doors, passage, best.route, best.rule)));
+    let step = Stage::Route.ok(format!(
+        "{} in {} -> {}",
+        best.by,
+        name(best.route),
+        lead(doors, passage, best.route, best.rule)
+    ));
     (passage.host, passage.progress) = (passage.host.max(best.host), Progress::Routed);
     passage.is_doubtful |= doubt.is_some();
-    passage.steps.insert(at, match doubt {
-        Some(why) => Step { state: State::Unknown, ..step.details([why]).next("Try the URL with --probe.") },
-        None => step,
-    });
+    passage.steps.insert(
+        at,
+        match doubt {
+            Some(why) => Step { state: State::Unknown, ..step.details([why]).next("Try the URL with --probe.") },
+            None => step,
+        },
+    );
     true
 }
 
@@ -149,7 +158,8 @@ fn lead<'a>(doors: &Doors, passage: &mut Passage<'a>, route: &'a HttpRoute, rule
     let opaque = filters().filter(|filter| !is_redirect(filter) && !PLAIN_FILTERS.contains(&filter.r#type.as_str()));
     let opaque = Vec::from_iter(opaque.map(|filter| &filter.r#type));
     if !opaque.is_empty() {
-        let summary = format!("{} has the filter {}, which could reroute or refuse the request", name(route), list(&opaque));
+        let summary =
+            format!("{} has the filter {}, which could reroute or refuse the request", name(route), list(&opaque));
         passage.steps.push(Stage::Route.unknown(summary).next("Try the URL with --probe."));
     }
     if let Some(redirect) = rule.filters.iter().find(is_redirect).map(|filter| &filter.request_redirect) {
@@ -183,9 +193,9 @@ fn lead_to<'a>(doors: &Doors, passage: &mut Passage<'a>, route: &'a HttpRoute, t
     let mut conditions = route.spec.parent_refs.iter().filter_map(|parent| route.condition(parent, "ResolvedRefs"));
     let refusal = conditions.find(|it| it.fails() && it.reason == "InvalidKind");
     let step = match refusal {
-        None if is_resolved || could_be_served(doors, group) => {
-            Stage::Service.unknown(format!("{leads}, which only its controller knows")).next("Try the URL with --probe.")
-        }
+        None if is_resolved || could_be_served(doors, group) => Stage::Service
+            .unknown(format!("{leads}, which only its controller knows"))
+            .next("Try the URL with --probe."),
         _ => Stage::Service
             .failed(FlowCause::ServiceNotFound, format!("{leads}, and the group {group:?} has no such backend"))
             .details(refusal.map(|condition| format!("its controller says: {condition}")))

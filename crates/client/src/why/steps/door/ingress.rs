@@ -123,10 +123,13 @@ fn by_rule<'a>(best: &Hit<'a>, others: &[Hit<'a>], passes_over_host: bool) -> Pa
     };
     let step = Stage::Route.ok(format!("{} -> {target}", best.words()));
     passage.is_doubtful = doubt.is_some();
-    passage.steps.insert(0, match doubt {
-        Some(why) => Step { state: State::Unknown, ..step.details([why]).next("Try the URL with --probe.") },
-        None => step,
-    });
+    passage.steps.insert(
+        0,
+        match doubt {
+            Some(why) => Step { state: State::Unknown, ..step.details([why]).next("Try the URL with --probe.") },
+            None => step,
+        },
+    );
     if others.is_empty() && passage.is_doubtful {
         passage.steps[0].cause = Some(FlowCause::NoRouteMatches);
     }

@@ -45,7 +45,9 @@ fn port_behind(doors: &Doors, gateway: &Gateway, dialled: Port) -> Option<u16> {
     let is_a_door = own.is_some() || dialled == Port::usual(dialled.tls);
     let alike = listeners.iter().filter(|it| it.speaks_http() && it.speaks_tls() == dialled.tls);
     let by_protocol = alike.min_by_key(|it| own.is_none_or(|port| port.name != it.name)).map(|it| it.port);
-    mapped.find(|number| listeners.iter().any(|it| it.port == *number)).or(by_protocol.filter(|_| may_be_mapped && is_a_door))
+    mapped
+        .find(|number| listeners.iter().any(|it| it.port == *number))
+        .or(by_protocol.filter(|_| may_be_mapped && is_a_door))
 }
 
 pub fn none_for(gateway: &Gateway, request: &Request) -> Step {
@@ -100,9 +102,10 @@ fn complaint(gateway: &Gateway, listener: &Listener, name: &str) -> Option<Step>
         _ => None,
     });
     let refused = said("Accepted").filter(|it| it.fails()).or(said("Conflicted").filter(|it| it.holds()));
-    let (condition, cause) = unresolved
-        .or(refused.map(|it| (it, Some(FlowCause::RouteNotAttached))))
-        .or(said("Programmed").filter(|it| it.fails()).map(|it| (it, None)))?;
+    let (condition, cause) =
+        unresolved
+            .or(refused.map(|it| (it, Some(FlowCause::RouteNotAttached))))
+            .or(said("Programmed").filter(|it| it.fails()).map(|it| (it, None)))?;
     let state = if cause.is_some() { State::Failed } else { State::Unknown };
     let step = Stage::Listener.step(state, format!("the controller does not serve {name}"));
     Some(Step { cause, ..step.details([condition.to_string()]) })

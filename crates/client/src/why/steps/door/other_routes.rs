@@ -21,7 +21,8 @@ const KINDS: [&Kind; 6] = [
 /// A step if one of them mentions this host or Gateway. What cannot be read counts only where nothing else `is_routed`.
 pub async fn doubt(source: &Source, doors: &Doors, name: &str, is_routed: bool) -> Option<Step> {
     let served = KINDS.iter().filter(|kind| doors.groups.iter().any(|group| group == kind.group));
-    let lists = join_all(served.map(async |kind| (kind, source.list_as::<Value>(kind, Query::everywhere()).await))).await;
+    let lists =
+        join_all(served.map(async |kind| (kind, source.list_as::<Value>(kind, Query::everywhere()).await))).await;
     let wildcard = name.split_once('.').map(|(_, parent)| format!("*.{parent}"));
     let mentions = |object: &&Value| {
         let spec = object["spec"].to_string();

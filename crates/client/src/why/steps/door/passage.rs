@@ -65,6 +65,12 @@ impl<'a> Passage<'a> {
         Self { door: Some(door), ..Self::default() }
     }
 
+    /// Something that was not followed may take the request first.
+    pub fn doubt(&mut self) {
+        self.is_doubtful = true;
+        self.steps.iter_mut().filter(|step| step.state == State::Failed).for_each(|step| step.state = State::Unknown);
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.steps.iter().any(|step| step.state == State::Failed)
     }

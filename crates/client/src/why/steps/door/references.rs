@@ -34,12 +34,15 @@ pub async fn lacks_grant(source: &Source, reference: &Reference<'_>, stage: Stag
         Err(unread) => return (!is_resolved).then(|| unread.step(stage)),
     };
     let (from_kind, to_kind) = (from.name, to.name);
-    let summary = format!("no ReferenceGrant lets {from_kind}s in {from_namespace} use the {to_kind} {namespace}/{name}");
+    let summary =
+        format!("no ReferenceGrant lets {from_kind}s in {from_namespace} use the {to_kind} {namespace}/{name}");
     (!grants.iter().any(|grant| grant.allows(from, from_namespace, to, name))).then(|| {
         stage
             .failed(FlowCause::ReferenceNotGranted, summary)
             .next_command("See which grants there are.", kubectl(namespace, "get", "referencegrants"))
-            .next(format!("Have the owner of {namespace} add one there, from that kind and namespace to the {to_kind}."))
+            .next(format!(
+                "Have the owner of {namespace} add one there, from that kind and namespace to the {to_kind}."
+            ))
     })
 }
 

@@ -97,7 +97,9 @@ pub enum HostMatch {
 /// As Gateway API has it, where a wildcard stands for one label or more.
 pub fn match_host(pattern: &str, host: &str) -> Option<HostMatch> {
     match pattern.strip_prefix('*') {
-        Some(suffix) => (host.len() > suffix.len() && host.ends_with(suffix)).then_some(HostMatch::Wildcard(suffix.len())),
+        Some(suffix) => {
+            (host.len() > suffix.len() && host.ends_with(suffix)).then_some(HostMatch::Wildcard(suffix.len()))
+        }
         None if pattern.is_empty() => Some(HostMatch::Any),
         None => (pattern == host).then_some(HostMatch::Exact),
     }
