@@ -128,7 +128,12 @@ fn the_policies_are_those_between_the_controller_and_the_backend() {
     };
     let traefik = app("traefik", "edge", "type: LoadBalancer");
     answers(&(from("edge") + &traefik), "ingress/store", "reachable", "load balancer of edge/traefik");
-    answers(&(from("shop") + &traefik), "http://store.example/", "blocked policy-denies-ingress", "from the controller");
+    answers(
+        &(from("shop") + &traefik),
+        "http://store.example/",
+        "blocked policy-denies-ingress",
+        "from the controller",
+    );
     answers(&from("edge"), "ingress/store", "unknown policy-denies-ingress", "pods are not known");
     let closed = object(NETWORKING, "NetworkPolicy", "closed", "podSelector: {}");
     answers(&(store("", "") + &closed), "ingress/store", "blocked policy-denies-ingress", "closed");
@@ -192,7 +197,8 @@ fn another_namespace_must_grant_its_services_and_secrets() {
         let from = format!("{{group: gateway.networking.k8s.io, kind: {from}, namespace: shop}}");
         object(GATEWAYS, "ReferenceGrant", "g, namespace: far", &format!("from: [{from}], to: [{{group: '', {to}}}]"))
     };
-    let far = app("far", "far", "") + &route("r", "", "rules: [{backendRefs: [{name: far, namespace: far, port: 80}]}]");
+    let far =
+        app("far", "far", "") + &route("r", "", "rules: [{backendRefs: [{name: far, namespace: far, port: 80}]}]");
     let (objects, refused) = (gateway(WEB) + &far, "blocked reference-not-granted");
     leads(&(objects.clone() + &grant("HTTPRoute", "kind: Service")), "httproute/r", "far");
     answers(&(objects.clone() + &grant("HTTPRoute", "kind: Service, name: near")), "httproute/r", refused, "far/far");
@@ -214,7 +220,11 @@ fn every_backend_with_a_weight_counts_and_a_redirect_needs_none() {
     is("backendRefs: [{name: one, port: 8080}]", "blocked port-not-exposed", "80/TCP");
     is("backendRefs: [{name: one, kind: Servise, port: 80}]", not_found, "no such backend");
     is("backendRefs: [{name: one, group: multicluster.x-k8s.io, kind: ServiceImport}]", "unknown", "ServiceImport");
-    is("filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}]", "reachable", "(302) to the scheme https");
+    is(
+        "filters: [{type: RequestRedirect, requestRedirect: {scheme: https}}]",
+        "reachable",
+        "(302) to the scheme https",
+    );
     is("filters: [{type: ExtensionRef}], backendRefs: [{name: one, port: 80}]", "unknown", "ExtensionRef");
     is("", not_found, "names no backend");
 }

@@ -108,7 +108,12 @@ fn by_name(lab: &Lab) -> Result<()> {
     answers(lab, "ingress/hollow", "blocked selector-matches-nothing", "app=nothing")?;
     ensure!(curl(lab, "http://hollow.example/")? != "200");
     answers(lab, "httproute/store:web", "reachable", "PathPrefix /cart")?;
-    answers(lab, "other/httproute/stranger", "blocked route-not-attached reference-not-granted", "its controller says")?;
+    answers(
+        lab,
+        "other/httproute/stranger",
+        "blocked route-not-attached reference-not-granted",
+        "its controller says",
+    )?;
     answers(lab, "gateway/edge:keyless", "blocked tls-secret-missing route-not-attached", "keyless").map(drop)
 }
 

@@ -24,7 +24,7 @@ pub struct Context<'a> {
 impl Context<'_> {
     /// For another connection on the way, such as a proxy's own.
     pub fn for_hop(&self, clients: Vec<FlowEnd>) -> Self {
-        let (flow, record) = (Flow { clients, ..Flow::default() }, Record::default());
+        let (flow, record) = (Flow { clients, url: self.flow.url.clone(), ..Flow::default() }, Record::default());
         Self { source: self.source, args: self.args, namespace: self.namespace.clone(), flow, record }
     }
 

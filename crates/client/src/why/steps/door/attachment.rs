@@ -75,8 +75,8 @@ pub fn of<'a>(doors: &Doors, gateway: &'a Gateway, route: &'a HttpRoute, parent:
         }
         _ if listeners.iter().all(is_broken) => None,
         (Some(condition), _) if condition.fails() => {
-            listeners.clear();
-            Some(refused.details([format!("its controller says: {condition}")]))
+            listeners.retain(|_| doors.complaint != State::Failed);
+            Some(Step { state: doors.complaint, ..refused.details([format!("its controller says: {condition}")]) })
         }
         (Some(condition), _) if condition.holds() => None,
         (_, Err(unread)) if listeners.iter().all(selects) => perhaps(unread.reason.clone()),

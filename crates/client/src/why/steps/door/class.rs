@@ -58,7 +58,8 @@ fn of_ingress(doors: &Doors, ingress: &Ingress, controller: &Read<Controller>) -
         Err(unread) => return ingress.addresses().is_empty().then(|| unread.step(Stage::Door)),
     };
     let there_are = [format!("the IngressClasses are {}", list(classes.iter().map(|class| &class.metadata.name)))];
-    let is_seen = !ingress.metadata.unapplied;
+    let has_new_class = doors.is_live && doors.ingress_class(ingress).is_some_and(|class| class.metadata.unapplied);
+    let is_seen = !ingress.metadata.unapplied && !has_new_class;
     let is_found = controller.as_ref().is_ok_and(Controller::is_found);
     match (doors.ingress_class(ingress), &ingress.spec.ingress_class_name, ingress.class_name()) {
         (None, Some(name), _) => {

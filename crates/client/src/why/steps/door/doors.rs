@@ -4,7 +4,9 @@ use nodenet_k8s::gateway::{Gateway, GatewayClass, HttpRoute};
 use nodenet_k8s::kind::{GATEWAY, INGRESS, Kind, NAMESPACE};
 use nodenet_k8s::{Annotated, Ingress, IngressClass, Meta, Resource, Service};
 
+use crate::why::flow::Context;
 use crate::why::phrases::kubectl;
+use crate::why::report::State;
 use crate::why::source::{Query, Read, Source, Unread};
 
 pub struct Doors {
@@ -18,6 +20,8 @@ pub struct Doors {
     pub namespaces: Read<Vec<Meta>>,
     pub groups: Vec<String>,
     pub is_live: bool,
+    /// What a controller's complaint counts as. Files that are laid over the cluster may remove its reason.
+    pub complaint: State,
 }
 
 pub struct Listed<T> {
@@ -41,7 +45,8 @@ async fn list_if<T: Resource>(source: &Source, is_wanted: bool) -> Read<Vec<T>> 
 }
 
 impl Doors {
-    pub async fn read(source: &Source, namespace: &str) -> Self {
+    pub async fn read(context: &Context<'_>, namespace: &str) -> Self {
+        let source = context.source;
         let groups = Vec::from_iter(source.groups().await.into_iter().map(|(group, _)| group));
         // A kind that is not served is forbidden to most users, and not absent.
         let has_gateways = groups.is_empty() || groups.iter().any(|group| group == GATEWAY.group);
@@ -60,7 +65,19 @@ impl Doors {
             async { if selects { source.metadata(NAMESPACE, Query::everywhere()).await } else { Ok(Vec::new()) } },
         );
         let is_live = source.is_live();
-        Self { ingresses, gateways, routes, ingress_classes, gateway_classes, services, namespaces, groups, is_live }
+        let complaint = if context.args.with.is_empty() { State::Failed } else { State::Unknown };
+        Self {
+            ingresses,
+            gateways,
+            routes,
+            ingress_classes,
+            gateway_classes,
+            services,
+            namespaces,
+            groups,
+            is_live,
+            complaint,
+        }
     }
 
     pub fn unread(&self) -> Option<&Unread> {

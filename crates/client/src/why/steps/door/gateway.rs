@@ -65,7 +65,7 @@ fn through<'a>(doors: &'a Doors, gateway: &'a Gateway, request: &Request) -> Pas
     if passage.is_blocked() || !chosen.speaks_http() {
         return passage;
     }
-    listener::enter(&mut passage, gateway, chosen);
+    listener::enter(doors, &mut passage, gateway, chosen);
     let on = |listener: &'a Listener| attachments.iter().filter(move |it| it.is_on(listener));
     let hits_on = |(host, listener)| http_route::hits(on(listener).map(|it| it.route), host, request);
     let hits = hits_on((host, chosen));
@@ -113,9 +113,9 @@ fn is_meant(listener: &Listener, port: Option<&PortRef>) -> bool {
     })
 }
 
-fn enter_all<'a>(passage: &mut Passage<'a>, gateway: &'a Gateway, listeners: &[&'a Listener]) {
+fn enter_all<'a>(doors: &Doors, passage: &mut Passage<'a>, gateway: &'a Gateway, listeners: &[&'a Listener]) {
     for listener in listeners {
-        listener::enter(passage, gateway, listener);
+        listener::enter(doors, passage, gateway, listener);
         add_once(&mut passage.ports, listener::port(listener));
     }
 }
@@ -139,7 +139,7 @@ pub fn whole_route<'a>(doors: &'a Doors, route: &'a HttpRoute, port: Option<&Por
         let Attachment { mut listeners, objection, .. } = attachment::of(doors, gateway, route, parent);
         let mut passage = Passage { steps: Vec::from_iter(objection), ..Passage::through(Door::Gateway(gateway)) };
         listeners.retain(|listener| is_meant(listener, port));
-        enter_all(&mut passage, gateway, &listeners);
+        enter_all(doors, &mut passage, gateway, &listeners);
         Passage { sample: sample(route, &listeners), ..passage }
     });
     let mut passages = Vec::from_iter(by_parent);
@@ -173,7 +173,7 @@ pub fn whole<'a>(doors: &'a Doors, gateway: &'a Gateway, port: Option<&PortRef>)
         return None;
     }
     let mut passage = Passage::through(door);
-    enter_all(&mut passage, gateway, &listeners);
+    enter_all(doors, &mut passage, gateway, &listeners);
     if !others.is_empty() {
         let summary =
             format!("only HTTPRoutes are followed, so {} is not", list(others.into_iter().map(listener::words)));

@@ -73,10 +73,10 @@ pub fn other_protocol(gateway: &Gateway, listener: &Listener, request: &Request)
 }
 
 /// Adds its step and its certificates.
-pub fn enter<'a>(passage: &mut Passage<'a>, gateway: &'a Gateway, listener: &'a Listener) {
+pub fn enter<'a>(doors: &Doors, passage: &mut Passage<'a>, gateway: &'a Gateway, listener: &'a Listener) {
     let door = Door::Gateway(gateway);
     let name = format!("{} of {}", words(listener), door.name());
-    if let Some(step) = complaint(gateway, listener, &name) {
+    if let Some(step) = complaint(doors, gateway, listener, &name) {
         return passage.steps.push(step.next_command("Read the listeners' conditions.", door.describe_command()));
     }
     passage.steps.push(Stage::Listener.ok(&name));
@@ -94,7 +94,7 @@ pub fn enter<'a>(passage: &mut Passage<'a>, gateway: &'a Gateway, listener: &'a 
 }
 
 /// What its controller has against it.
-fn complaint(gateway: &Gateway, listener: &Listener, name: &str) -> Option<Step> {
+fn complaint(doors: &Doors, gateway: &Gateway, listener: &Listener, name: &str) -> Option<Step> {
     let said = |kind| gateway.listener_condition(listener, kind);
     let unresolved = said("ResolvedRefs").filter(|it| it.fails()).and_then(|it| match it.reason.as_str() {
         "RefNotPermitted" => Some((it, Some(FlowCause::ReferenceNotGranted))),
@@ -106,7 +106,7 @@ fn complaint(gateway: &Gateway, listener: &Listener, name: &str) -> Option<Step>
         unresolved
             .or(refused.map(|it| (it, Some(FlowCause::RouteNotAttached))))
             .or(said("Programmed").filter(|it| it.fails()).map(|it| (it, None)))?;
-    let state = if cause.is_some() { State::Failed } else { State::Unknown };
+    let state = if cause.is_some() { doors.complaint } else { State::Unknown };
     let step = Stage::Listener.step(state, format!("the controller does not serve {name}"));
     Some(Step { cause, ..step.details([condition.to_string()]) })
 }

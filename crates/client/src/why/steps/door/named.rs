@@ -29,7 +29,7 @@ impl Named {
             _ => return Ok(None),
         };
         let (source, namespace) = (context.source, object.namespace.clone().unwrap_or_default());
-        let named = Self { doors: Doors::read(source, &namespace).await, object, port: to.port.clone() };
+        let named = Self { doors: Doors::read(context, &namespace).await, object, port: to.port.clone() };
         let Object { kind, name, .. } = &named.object;
         if named.exists() {
             let no_listener = || Stop::Usage(format!("the {} {name} has no such listener or port", kind.name));

@@ -27,7 +27,7 @@ fn may_meet_a_door(flow: &Flow) -> bool {
 pub async fn follow(context: &Context<'_>) -> Option<Behind> {
     let (source, flow) = (context.source, &context.flow);
     let url = flow.url.as_ref().filter(|url| may_meet_a_door(flow) && url.host != "localhost")?;
-    let (doors, request) = (Doors::read(source, &context.namespace).await, Request::new(url, &context.args.routing));
+    let (doors, request) = (Doors::read(context, &context.namespace).await, Request::new(url, &context.args.routing));
     let measured = context.record.measurements.iter().map(|it| it.address.ip().to_string());
     let dialled = Vec::from_iter(measured.chain([url.host.clone()]));
     let inquiry = Inquiry { context, doors: &doors, request: &request, dialled };
