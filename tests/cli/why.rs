@@ -196,7 +196,7 @@ fn the_pods_own_resolver_settings_count() {
     );
     let ndots = client(json!({"dnsConfig": {"options": [{"name": "ndots", "value": "1"}]}}));
     why(&ndots, "client db.shop:15432").exits(0).prints("musl").prints("costs 6 queries");
-    why(&ndots, "client example.com:443").exits(0).prints("costs 2 queries");
+    why(&ndots, "client example.com:443").exits(3).prints("costs 2 queries");
     why("", "deploy/web https://example.com").exits(3).prints("costs 8 queries");
 }
 

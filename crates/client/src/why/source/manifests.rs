@@ -100,11 +100,14 @@ impl Manifests {
     }
 
     /// The objects of kinds that `why` does not know, whose operators may make pods and Services in this namespace.
-    pub fn may_make_more(&self, namespace: &str) -> Vec<String> {
+    /// `wanted` is the name or selector of what is missing. What is made for a Gateway has the Gateway's name in it.
+    pub fn may_make_more(&self, namespace: &str, wanted: &str) -> Vec<String> {
+        let parts = format!("-{}-", wanted.replace(['=', ','], "-"));
         let mut makers = Vec::new();
         for ((group, kind), objects) in self.objects.iter().filter(|((group, kind), _)| is_an_operators(group, kind)) {
             // One that names no namespace may be of a kind that has none.
             let near = objects.iter().filter(|((own, _), stored)| own == namespace || stored.is_defaulted);
+            let near = near.filter(|((_, name), _)| kind != "Gateway" || parts.contains(&format!("-{name}-")));
             makers.extend(near.map(|((_, name), _)| format!("the {kind} {name} ({group})")));
         }
         makers

@@ -132,7 +132,7 @@ pub fn doubt_missing_service(source: &Source, namespace: &str, name: &str, step:
     match assumed.and_then(|assumed| source.manifests.get(SERVICE, Some(assumed), name)).filter(|it| it.is_defaulted())
     {
         Some(written) => misplaced(step, &format!("the one in {}", written.place()), written.namespace, namespace),
-        None => doubt_what_others_make(source, namespace, step),
+        None => doubt_what_others_make(source, namespace, name, step),
     }
 }
 
@@ -145,7 +145,7 @@ pub fn doubt_missing_pods(source: &Source, namespace: &str, selector: &Selector,
     let mut defaulted = all.filter(|(_, written)| assumed.is_some() && written.is_defaulted());
     match defaulted.find(|(kind, written)| written.decode().is_ok_and(|workload| is_selected(kind, workload))) {
         Some((kind, it)) => misplaced(step, &format!("{}/{}", kind.short, it.name), it.namespace, namespace),
-        None => doubt_what_others_make(source, namespace, step),
+        None => doubt_what_others_make(source, namespace, &selector.to_string(), step),
     }
 }
 
@@ -158,8 +158,8 @@ fn choose(meant: &str, landed: &str) -> String {
     format!("Give -n {meant} if it is applied there, or else -n {landed}.")
 }
 
-fn doubt_what_others_make(source: &Source, namespace: &str, step: Step) -> Step {
-    let makers = source.manifests.may_make_more(namespace);
+fn doubt_what_others_make(source: &Source, namespace: &str, wanted: &str, step: Step) -> Step {
+    let makers = source.manifests.may_make_more(namespace, wanted);
     let advice = if source.is_live() { "Ask again when that is applied." } else { ASK_THE_CLUSTER };
     if !makers.is_empty() {
         doubted(step, &format!("an operator may make it from {}", list(makers))).next(advice)

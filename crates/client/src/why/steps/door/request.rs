@@ -128,7 +128,11 @@ pub fn match_expression(expression: &str, text: &str) -> Fit {
 
 /// How far a rule's host and path are from the request's, for naming the nearest rule.
 pub fn distance(request: &Request, host: &str, path: &str) -> (usize, usize) {
-    let hosts = if match_host(host, &request.host).is_some() { 0 } else { strsim::levenshtein(host, &request.host) };
+    let hosts = match match_host(host, &request.host) {
+        Some(HostMatch::Exact) => 0,
+        Some(_) => 1,
+        None => 1 + strsim::levenshtein(host, &request.host),
+    };
     let start: String = request.path.chars().take(path.len().max(64)).collect();
     (hosts, strsim::levenshtein(path, &start))
 }
