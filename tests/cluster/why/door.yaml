@@ -35,7 +35,7 @@ spec:
   tls: [{hosts: [store.example], secretName: store}]
   rules:
     - host: store.example
-      http: {paths: [{path: /cart, pathType: Prefix, backend: {service: {name: store, port: {name: http}}}}]}
+      http: {paths: [{path: /cart/, pathType: Prefix, backend: {service: {name: store, port: {name: http}}}}]}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
