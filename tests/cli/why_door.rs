@@ -135,6 +135,8 @@ fn the_policies_are_those_between_the_controller_and_the_backend() {
         "from the controller",
     );
     answers(&from("edge"), "ingress/store", "unknown policy-denies-ingress", "pods are not known");
+    let unexposed = object("v1", "Pod", "traefik, namespace: edge, labels: {app: traefik}", "containers: [{name: c}]");
+    answers(&(from("edge") + &unexposed), "ingress/store", "unknown service-not-found", "no host port");
     let closed = object(NETWORKING, "NetworkPolicy", "closed", "podSelector: {}");
     answers(&(store("", "") + &closed), "ingress/store", "blocked policy-denies-ingress", "closed");
     why(&(from("shop") + &traefik), "pod/two http://store.example/").exits(1);

@@ -6,6 +6,7 @@ use nodenet_k8s::{Pod, Service, ServicePort, ServiceType};
 use super::controller::Controller;
 use super::doors::Door;
 use super::request::Port;
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop};
 use crate::why::question::To;
 use crate::why::report::{Basis, Record, Stage, State, Step};
@@ -79,9 +80,8 @@ async fn by_service(
         return Err(Stage::Service.unknown(summary).next("Try the URL with --probe.").into());
     }
     let is_published = !door.addresses().is_empty();
-    let has_host_port = pods.iter().any(|pod| pod.spec.host_network || pod.ports().any(|own| own.host_port.is_some()));
     let is_internal = kind == ServiceType::ClusterIp && service.spec.external_ips.is_empty();
-    if let Some(own) = own.filter(|_| is_internal && (is_published || has_host_port) && !pods.is_empty()) {
+    if let Some(own) = own.filter(|_| is_internal && (is_published || has_host_port(pods)) && !pods.is_empty()) {
         return pods::dial(context, pods.to_vec(), &To::port(own.target()));
     }
     let entry = match service.balancer_ips().first() {
@@ -94,7 +94,15 @@ async fn by_service(
     service::follow(context, Visit::new(service.clone(), entry), &mut to).await.map(drop)
 }
 
+fn has_host_port(pods: &[Pod]) -> bool {
+    pods.iter().any(|pod| pod.spec.host_network || pod.ports().any(|own| own.host_port.is_some()))
+}
+
 fn by_host_port(context: &mut Context, pods: &[Pod], port: Port) -> Result<(), Stop> {
+    if !has_host_port(pods) {
+        let step = Stage::Service.unknown("no Service and no host port is found to lead to its pods");
+        return Err(step.cause(FlowCause::ServiceNotFound).next("Check the controller's Service.").into());
+    }
     let declared = || pods.iter().flat_map(Pod::ports).filter(|own| own.protocol == Transport::Tcp);
     let own = declared().find(|own| own.host_port == Some(port.number) || own.number == port.number);
     let own = own.or_else(|| declared().find(|own| port.is_named(&own.name)));

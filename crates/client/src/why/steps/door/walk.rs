@@ -76,7 +76,7 @@ impl Behind {
         if state == Some(State::Failed) {
             return;
         }
-        if state != Some(State::Skipped) {
+        if state.is_none() {
             self.steps.push(served_by(doors, door, controller));
         }
         let Some(controller) = controller.as_ref().ok().filter(|controller| controller.is_found()) else { return };
