@@ -25,7 +25,7 @@ pub(super) type Matches<'a> = Result<bool, Doubt<'a>>;
 
 /// One certain match settles it.
 pub(super) fn any<'a>(all: impl Iterator<Item = Matches<'a>>) -> Matches<'a> {
-    all.fold(Ok(false), |so_far, next| if so_far == Ok(false) || next == Ok(true) { next } else { so_far })
+    all.reduce(|so_far, next| if so_far == Ok(false) || next == Ok(true) { next } else { so_far }).unwrap_or(Ok(false))
 }
 
 impl Pods {
