@@ -4,9 +4,11 @@
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies, servicecidrs], verbs: [get, list]}
-# The front door. It has no right to Secrets, since none covers only their metadata.
+# The front door. It has no right to Secrets, since none covers only their names.
 - {apiGroups: [networking.k8s.io], resources: [ingresses, ingressclasses], verbs: [get, list]}
-- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, httproutes, referencegrants, grpcroutes, listenersets], verbs: [get, list]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [gatewayclasses, gateways, httproutes, referencegrants, grpcroutes, listenersets, backendtlspolicies], verbs: [get, list]}
+- {apiGroups: [gateway.networking.x-k8s.io], resources: [xlistenersets], verbs: [list]}
+- {apiGroups: [gateway.envoyproxy.io], resources: [securitypolicies], verbs: [list]}
 - {apiGroups: [traefik.io], resources: [ingressroutes], verbs: [list]}
 - {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [list]}
 - {apiGroups: [projectcontour.io], resources: [httpproxies], verbs: [list]}

@@ -225,7 +225,7 @@ fn a_proxy_variable_captures_a_url_unless_no_proxy_has_its_name() {
     answers(&with(".svc"), "client http://db.shop:15432", "blocked proxy-captures-cluster");
     answers(&with(".svc"), "client http://db.shop.svc:15432", "reachable");
     answers(&with(".svc"), "client https://db.shop:15432", "reachable");
-    assert!(!why(&with(""), "client http://example.com").exits(0).prints("192.0.2.8").stdout.contains("secret"));
+    assert!(!why(&with(""), "client http://example.com").exits(3).prints("192.0.2.8").stdout.contains("secret"));
 }
 
 #[test]

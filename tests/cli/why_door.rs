@@ -1,6 +1,10 @@
 //! What `nodenet why` makes of Ingresses and Gateways in manifests. tests/cluster/why holds it against a real controller.
 
+use serde_json::json;
+
+use crate::cluster::machine_with_kubeconfig;
 use crate::machine::{Machine, Outcome};
+use crate::scripted::Scripted;
 
 const GATEWAYS: &str = "gateway.networking.k8s.io/v1";
 const NETWORKING: &str = "networking.k8s.io/v1";
@@ -189,7 +193,7 @@ fn a_listener_refuses_by_section_port_host_kind_and_namespace() {
     }
     let namespace = object("v1", "Namespace", "shop, labels: {open: door}", "");
     leads(&(selecting + &namespace + &route("r", "", TO_ONE)), "gateway/edge", "one");
-    answers(&listener(""), "gateway/edge", "blocked no-route-matches", "no HTTPRoute is attached");
+    answers(&listener(""), "gateway/edge", "unknown no-route-matches", "no HTTPRoute is attached");
     answers(&route("r", "", TO_ONE), "httproute/r", "unknown", "not among the files");
 }
 
@@ -229,4 +233,171 @@ fn every_backend_with_a_weight_counts_and_a_redirect_needs_none() {
     );
     is("filters: [{type: ExtensionRef}], backendRefs: [{name: one, port: 80}]", "unknown", "ExtensionRef");
     is("", not_found, "names no backend");
+}
+
+const STORE: &str = "http://store.example/";
+
+#[test]
+fn a_secret_is_asked_for_only_as_a_row_of_a_table() {
+    let machine = machine_with_kubeconfig();
+    let _api = Scripted::serve(&machine.port, |path| match path.contains("/secrets") {
+        true if !path.contains("includeObject=None") => (500, String::new()),
+        true => (200, json!({"rows": path.ends_with("key").then(|| json!([{"cells": ["key"]}]))}).to_string()),
+        false => (404, json!({"kind": "Status", "message": "not found"}).to_string()),
+    });
+    for (secret, phrase) in [("key", "shop/key exists"), ("absent", "shop/absent, and there is none")] {
+        let file = machine.write("new.yaml", store("", &format!("tls: [{{secretName: {secret}}}]")));
+        machine.run(&["why", "-n", "shop", "here", "ingress/store", "--with", &file]).prints(phrase);
+    }
+}
+
+#[test]
+fn a_controllers_complaint_counts_unless_another_rule_explains_it() {
+    let said = |condition: &str, rules: &str| {
+        let parent =
+            format!("parentRef: {{name: edge}}, conditions: [{{type: Accepted, status: 'True'}}, {{{condition}}}]");
+        gateway(WEB) + &route("r", "", rules) + &format!("status: {{parents: [{{{parent}}}]}}\n")
+    };
+    let unresolved = "type: ResolvedRefs, status: 'False', reason: Odd";
+    answers(&said(unresolved, TO_ONE), STORE, "unknown", "ResolvedRefs is False (Odd)");
+    answers(&said("type: PartiallyInvalid, status: 'True'", TO_ONE), "httproute/r", "unknown", "PartiallyInvalid");
+    let rules = format!("rules: [{}, {}]", rule("", "one"), rule("path: {value: /old}", "gone"));
+    leads(&said(unresolved, &rules), STORE, "one");
+}
+
+#[test]
+fn a_policy_on_the_way_through_a_gateway_is_unknown() {
+    let with = |version, kind, target: &str, more: &str| {
+        gateway(WEB)
+            + &route("r", "", TO_ONE)
+            + &object(version, kind, "p", &format!("targetRefs: [{{{target}}}], {more}"))
+    };
+    let backend = |target| with(GATEWAYS, "BackendTLSPolicy", target, "validation: {hostname: a}");
+    answers(&backend("kind: Service, name: one"), STORE, "unknown", "BackendTLSPolicy shop/p");
+    leads(&backend("kind: Service, name: two"), STORE, "one");
+    let envoy = |more| with("gateway.envoyproxy.io/v1alpha1", "SecurityPolicy", "kind: Gateway, name: edge", more);
+    answers(&envoy("basicAuth: {}"), STORE, "unknown", "SecurityPolicy shop/p");
+    leads(&envoy("cors: {}"), STORE, "one");
+}
+
+#[test]
+fn a_listener_needs_a_certificate_and_a_port_of_its_own() {
+    let (url, routed) = ("https://store.example/", route("r", "", TO_ONE));
+    let https = |tls: &str| gateway(&format!("{{name: tls, port: 443, protocol: HTTPS, tls: {{{tls}}}}}"));
+    answers(&(https("") + &routed), url, "blocked tls-secret-missing", "names no certificate");
+    let managed = https("options: {example.com/certificate: mine}") + &routed;
+    leads(&managed, url, "one");
+    let mutual = managed.replace("listeners:", "tls: {frontend: {default: {validation: {}}}}, listeners:");
+    answers(&mutual, url, "unknown", "a client's certificate");
+    let shared = gateway(
+        &format!("{{name: raw, port: 80, protocol: TCP}}, {WEB}").replace("HTTP", "HTTP, hostname: store.example"),
+    );
+    answers(&(shared + &routed), STORE, "unknown", "conflicts with raw");
+    let elsewhere = object(GATEWAYS, "HTTPRoute", "other", "parentRefs: [{name: other}]");
+    let keyless = https("certificateRefs: [{name: absent}]") + &elsewhere;
+    answers(&keyless, "gateway/edge", "unknown tls-secret-missing no-route-matches", "shop/absent");
+    answers(&(gateway(WEB) + &elsewhere), "gateway/edge", "blocked no-route-matches", "no HTTPRoute is attached");
+}
+
+#[test]
+fn a_controller_that_the_files_leave_out_is_still_a_pod() {
+    let policy =
+        |metadata, spec: &str| object(NETWORKING, "NetworkPolicy", metadata, &format!("podSelector: {{}}, {spec}"));
+    let with = |policy: &str| store("", "") + policy;
+    let anyone = policy("p", "ingress: [{from: [{ipBlock: {cidr: 0.0.0.0/0}}]}]");
+    answers(&with(&anyone), STORE, "unknown", "CNIs differ");
+    leads(&(store("", "ingressClassName: alb") + &anyone), STORE, "one");
+    let on = |port: u16| {
+        with(&policy("p", &format!("ingress: [{{from: [{{podSelector: {{}}}}], ports: [{{port: {port}}}]}}]")))
+    };
+    answers(&on(8080), STORE, "unknown policy-denies-ingress", "the labels of the controller are not known");
+    answers(&on(80), STORE, "blocked policy-denies-ingress", "the flow is to 8080");
+    answers(&with(&policy("p, namespace: edge", "policyTypes: [Egress]")), STORE, "unknown", "may select its pods");
+    leads(&with(&policy("p", "policyTypes: [Egress]")), STORE, "one");
+    let wide = object("cilium.io/v2", "CiliumClusterwideNetworkPolicy", "p", "endpointSelector: {matchLabels: {a: b}}");
+    answers(&with(&wide), STORE, "unknown", "may select its pods");
+}
+
+#[test]
+fn an_ingress_is_not_taken_to_serve_more_than_it_says() {
+    let fallback = "defaultBackend: {service: {name: two, port: {number: 80}}}";
+    let objects = ingress("a", "a.example", &[], fallback) + &ingress("b", "b.example", &[], "");
+    leads(&objects, "http://a.example/", "two");
+    answers(&objects, "http://b.example/", "unknown no-route-matches", "only for the hosts");
+    answers(&store("", ""), "http://store.example:8081/", "unknown", "the port 8081");
+    leads(&store("", ""), "http://store.example:30080/", "one");
+    let annotated = |key: &str| store(&format!("annotations: {{{key}: x}}"), "");
+    for key in ["nginx.ingress.kubernetes.io/auth-type", "konghq.com/methods", "haproxy.org/route-acl"] {
+        answers(&annotated(key), STORE, "unknown", key);
+    }
+    leads(&annotated("example.com/auth-type"), STORE, "one");
+}
+
+#[test]
+fn only_what_makes_a_secret_excuses_it() {
+    let tls = |annotations: &str| store(&format!("annotations: {{{annotations}}}"), "tls: [{secretName: key}]");
+    answers(&tls("cert-manager.io/issuer: x"), "ingress/store", "reachable", "cert-manager is to make");
+    answers(&tls("cert-manager.io/common-name: x"), "ingress/store", "unknown tls-secret-missing", "shop/key");
+    let external = object("external-secrets.io/v1", "ExternalSecret", "vault", "target: {name: key}");
+    answers(&(tls("") + &external), "ingress/store", "reachable", "an ExternalSecret is to make");
+    let sealed = object("bitnami.com/v1alpha1", "SealedSecret", "key", "");
+    answers(&(tls("") + &sealed), "ingress/store", "reachable", "a SealedSecret is to make");
+}
+
+#[test]
+fn a_misspelt_or_empty_rule_is_no_catch_all() {
+    answers(&store("", "").replace("host:", "hosts:"), STORE, "unknown", "spec.rules.0.hosts");
+    let with = |rules: &str| gateway(WEB) + &route("r", "", rules);
+    answers(&with(&TO_ONE.replace("[{backendRefs", "[{match: [], backendRefs")), STORE, "unknown", "rules.0.match,");
+    leads(&with(&TO_ONE.replace("[{backendRefs", "[{name: a, retry: {attempts: 2}, backendRefs")), STORE, "one");
+    answers(&with("rules: []"), "httproute/r", "blocked no-route-matches", "has no rule");
+}
+
+#[test]
+fn routes_and_gateways_that_are_not_followed_are_unknown() {
+    let grpc = object(GATEWAYS, "GRPCRoute", "calls", "parentRefs: [{name: edge}]");
+    answers(&(gateway(WEB) + &grpc), STORE, "unknown no-route-matches", "the GRPCRoute calls");
+    leads(&(gateway(WEB) + &grpc + &route("r", "", TO_ONE)), STORE, "one");
+    let spec = "parentRef: {name: edge}, listeners: [{hostname: store.example}]";
+    let set = object("gateway.networking.x-k8s.io/v1alpha1", "XListenerSet", "more", spec);
+    answers(&(gateway(WEB) + &set), STORE, "unknown no-route-matches", "the XListenerSet more");
+    let shared =
+        object(GATEWAYS, "HTTPRoute", "r", &format!("parentRefs: [{{name: all, namespace: infra}}], {TO_ONE}"));
+    answers(&(gateway(WEB) + &shared), "httproute/r", "unknown", "infra/all, which is not among the files");
+    let mesh = object(GATEWAYS, "HTTPRoute", "split", "parentRefs: [{group: '', kind: Service, name: one}]");
+    why(&mesh, "pod/two svc/one").exits(3).prints("the HTTPRoute shop/split");
+    why(&mesh, "pod/one svc/two").exits(0);
+}
+
+#[test]
+fn an_object_that_names_no_namespace_may_be_meant_for_another() {
+    let edge = gateway(WEB).replace("name: edge", "name: edge, namespace: shop");
+    let near =
+        object(GATEWAYS, "HTTPRoute", "r", &format!("parentRefs: [{{name: edge}}], rules: [{}]", rule("", "one")));
+    let far = route("r, namespace: shop", "", &TO_ONE.replace("shop", "far")) + &app("one", "far", "");
+    let from = "{group: gateway.networking.k8s.io, kind: HTTPRoute, namespace: shop}";
+    let grant = object(GATEWAYS, "ReferenceGrant", "g", &format!("from: [{from}], to: [{{group: '', kind: Service}}]"));
+    for (objects, to, advice) in [
+        (store("", ""), STORE, "-n shop"),
+        (edge.clone() + &near, STORE, "-n shop"),
+        (edge.clone() + &near, "shop/gateway/edge", "-n shop"),
+        (edge + &far + &grant, STORE, "-n far"),
+    ] {
+        let machine = Machine::bare();
+        machine.write("all.yaml", app("one", "shop", "") + &objects);
+        machine.run(&["why", "here", to, "-f", "all.yaml"]).exits(3).prints(advice);
+    }
+}
+
+#[test]
+fn a_manifest_may_ask_for_linkerd_by_an_annotation() {
+    let wish = |value: &str| format!("annotations: {{linkerd.io/inject: {value}}}");
+    let client = |metadata: &str| {
+        let template = format!("template: {{metadata: {{{metadata}}}, spec: {{containers: [{{name: c}}]}}}}");
+        object("apps/v1", "Deployment", "client", &template)
+    };
+    why(&client(&wish("enabled")), "deploy/client svc/one").exits(3).prints("linkerd.io/inject");
+    why(&client(&wish("disabled")), "deploy/client svc/one").exits(0);
+    let namespace = object("v1", "Namespace", &format!("shop, {}", wish("enabled")), "");
+    why(&(client("") + &namespace), "deploy/client svc/one").exits(3).prints("linkerd.io/inject");
 }

@@ -36,7 +36,7 @@ pub const CILIUM_NODE: &Kind =
 pub const CILIUM_POOL: &Kind =
     &Kind { name: "CiliumPodIPPool", plural: "ciliumpodippools", short: "cpip", ..*CILIUM_NODE };
 pub const ALPHA_CILIUM_POOL: &Kind = &Kind { version: "v2alpha1", ..*CILIUM_POOL };
-/// Only its metadata is ever asked for.
+/// All that is ever asked is whether one exists.
 pub const SECRET: &Kind = &kind("Secret", "", "secrets", "secret");
 pub const INGRESS: &Kind = &kind("Ingress", "networking.k8s.io", "ingresses", "ing");
 pub const INGRESS_CLASS: &Kind = &kind("IngressClass", INGRESS.group, "ingressclasses", "ingressclass").cluster_wide();

@@ -4,7 +4,7 @@ use nodenet_core::analysis::policy::Vendor::{self, Antrea, Calico, Cilium, Eks, 
 
 use crate::kind::Kind;
 
-const ADMIN_GROUP: &str = "policy.networking.k8s.io";
+pub const ADMIN_GROUP: &str = "policy.networking.k8s.io";
 pub const EKS_GROUP: &str = "networking.k8s.aws";
 
 pub const ADMIN: &Kind = &policy("AdminNetworkPolicy", ADMIN_GROUP, "v1alpha1", "adminnetworkpolicies").cluster_wide();

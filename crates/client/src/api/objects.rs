@@ -3,12 +3,13 @@
 use std::fmt::Display;
 
 use http::StatusCode;
+use http::header::ACCEPT;
 use kube::api::{GetParams, ListParams};
 use kube::core::Request;
 use nodenet_k8s::kind::Kind;
 use nodenet_k8s::{ListMeta, Meta, Named, Resource};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Api;
 use crate::Failure;
@@ -95,6 +96,18 @@ impl Api {
 
     pub async fn list_metadata(&self, kind: &Kind, query: Query<'_>) -> Result<Vec<Meta>, ReadError> {
         self.pages(kind, query, Request::list_metadata, |object: Named| object.metadata).await
+    }
+
+    /// It asks for a row of a table alone. Even a Secret's metadata may hold its data, where `kubectl apply` has made it.
+    pub async fn has(&self, kind: &Kind, namespace: &str, name: &str) -> Result<bool, ReadError> {
+        #[derive(Deserialize)]
+        struct Table {
+            rows: Option<Vec<IgnoredAny>>,
+        }
+        let path = format!("{}?includeObject=None&fieldSelector=metadata.name%3D{name}", kind.path(Some(namespace)));
+        let request = http::Request::get(path).header(ACCEPT, "application/json;as=Table;v=v1;g=meta.k8s.io");
+        let reply = self.send(request.body(Vec::new()).map_err(ReadError::of)?).await.map_err(ReadError::of)?;
+        Ok(decode::<Table>(&reply, "table")?.rows.is_some_and(|rows| !rows.is_empty()))
     }
 
     async fn pages<T: DeserializeOwned, Kept>(

@@ -98,6 +98,8 @@ pub struct FlowEnd {
     pub ports: Vec<ContainerPort>,
     /// An address in a node's pod range that no pod has.
     pub is_vacant: bool,
+    /// A pod of which nothing is known, such as a controller that the files leave out.
+    pub is_unseen_pod: bool,
     pub node: Option<String>,
 }
 
@@ -117,6 +119,7 @@ impl FlowEnd {
             addresses: pod.addresses(),
             ports,
             is_vacant: false,
+            is_unseen_pod: false,
             node: pod.spec.node_name.clone(),
             pod: Some(pod),
         }

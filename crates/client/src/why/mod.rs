@@ -164,6 +164,7 @@ async fn inquire(context: &mut Context<'_>, from: &From, to: &To, leftovers: &Le
         stop.end(context)?;
     }
     let (policies, mut agents) = steps::judge(context).await;
+    door::doubt_mesh_routes(context).await;
     if context.args.probe {
         probe::run(context, &policies, &mut agents, leftovers).await;
     }

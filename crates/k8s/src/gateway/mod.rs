@@ -2,6 +2,7 @@
 
 mod route;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use nodenet_core::analysis::selector::Selector;
@@ -124,6 +125,7 @@ pub struct Gateway {
 pub struct GatewaySpec {
     pub gateway_class_name: String,
     pub listeners: Vec<Listener>,
+    tls: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,6 +144,10 @@ pub struct Listener {
 #[serde(default, rename_all = "camelCase", expecting = "a listener's TLS settings")]
 pub struct ListenerTls {
     pub certificate_refs: Vec<ObjectRef>,
+    /// Some controllers are given their certificate here.
+    pub options: BTreeMap<String, Value>,
+    /// Before version 1.4.
+    frontend_validation: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
@@ -196,6 +202,15 @@ impl Gateway {
     /// The addresses or names that its controller has published.
     pub fn addresses(&self) -> Vec<&str> {
         self.status.addresses.iter().flatten().map(|address| address.value.as_str()).collect()
+    }
+
+    /// Whether this listener turns away a client that shows no certificate of its own.
+    pub fn validates_clients(&self, listener: &Listener) -> bool {
+        let frontend = &self.spec.tls["frontend"];
+        let for_port = frontend["perPort"].as_array().into_iter().flatten().find(|it| it["port"] == listener.port);
+        let validation = &for_port.map_or(&frontend["default"], |it| &it["tls"])["validation"];
+        listener.tls.frontend_validation.is_some()
+            || (validation.is_object() && validation["mode"] != "AllowInsecureFallback")
     }
 
     pub fn listener_condition(&self, listener: &Listener, name: &str) -> Option<&Condition> {

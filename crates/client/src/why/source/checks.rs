@@ -2,6 +2,7 @@
 
 use nodenet_k8s::gateway::{Gateway, HttpRoute};
 use nodenet_k8s::kind::{ENDPOINTS, GATEWAY, HTTP_ROUTE, INGRESS, Kind, NODE, POD, POLICY, SERVICE, SLICE, WORKLOADS};
+use nodenet_k8s::policy_kinds::ADMIN_GROUP;
 use nodenet_k8s::{EndpointSlice, Endpoints, Ingress, Named, NetworkPolicy, Node, Pod, Service, Workload};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -12,8 +13,6 @@ use super::documents::text;
 
 /// The keys and indexes that lead to a value, and what is wrong with it.
 pub type Flaw = (Vec<String>, String);
-
-const ADMIN_GROUP: &str = "policy.networking.k8s.io";
 
 pub fn group_of(api_version: &str) -> &str {
     api_version.rsplit_once('/').map_or("", |(group, _)| group)
@@ -97,6 +96,11 @@ pub fn stray_key(group: &str, kind: &str, json: &Value) -> Option<Vec<String>> {
     }
 }
 
+/// The same for an Ingress or an HTTPRoute, where a rule without its host or its match takes every request.
+pub fn stray_routing_key(kind: &Kind, json: &Value) -> Option<Vec<String>> {
+    first_stray(json, "", if kind == INGRESS { ingress_keys } else { http_route_keys })
+}
+
 /// The keys that a value may have, by its own key. `None` allows any.
 type Keys = Option<&'static str>;
 
@@ -164,5 +168,34 @@ fn cluster_policy_keys(under: &str) -> Keys {
         "destinationPort" => "number range",
         "range" => "start end",
         other => return admin_policy_keys(other),
+    })
+}
+
+fn ingress_keys(under: &str) -> Keys {
+    Some(match under {
+        "" => return policy_keys(under),
+        "spec" => "ingressClassName defaultBackend tls rules",
+        "tls" => "hosts secretName",
+        "rules" => "host http",
+        "http" => "paths",
+        "paths" => "path pathType backend",
+        "backend" | "defaultBackend" => "service resource",
+        "service" => "name port",
+        "port" => "name number",
+        _ => return None,
+    })
+}
+
+fn http_route_keys(under: &str) -> Keys {
+    Some(match under {
+        "" => return policy_keys(under),
+        "spec" => "parentRefs useDefaultGateways hostnames rules",
+        "parentRefs" => "group kind namespace name sectionName port",
+        "rules" => "name matches filters backendRefs timeouts retry sessionPersistence",
+        "matches" => "path headers queryParams method",
+        "path" => "type value",
+        "headers" | "queryParams" => "type name value",
+        "backendRefs" => "group kind namespace name port weight filters",
+        _ => return None,
     })
 }

@@ -73,7 +73,14 @@ impl Cluster<'_> {
         Ok(found)
     }
 
-    /// It never asks for a whole object, which may be a Secret.
+    pub async fn has(self, kind: &Kind, namespace: &str, name: &str) -> Read<bool> {
+        if !is_name(name) || !is_name(namespace) {
+            return Ok(false);
+        }
+        let found = self.api.has(kind, namespace, name).await;
+        found.map_err(|error| Unread::of(&error, self.api, "list", &kind.resource(), Some(namespace)))
+    }
+
     pub async fn metadata(self, kind: &Kind, query: &Query<'_>) -> Read<Vec<Meta>> {
         let mut found = self.listed(kind, query, self.api.list_metadata(kind, query.for_api()).await)?;
         found.retain(|live| self.with.get(kind, kind.namespaced.then_some(&live.namespace), &live.name).is_none());

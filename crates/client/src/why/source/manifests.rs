@@ -84,6 +84,11 @@ impl Manifests {
         })
     }
 
+    /// Those that name no namespace, unless the user has chosen one for them.
+    pub fn defaulted(&self, kind: &Kind) -> impl Iterator<Item = Written<'_>> + use<'_> {
+        self.all(kind, None).filter(|written| self.assumed_namespace.is_some() && written.is_defaulted())
+    }
+
     pub(super) fn list<T: DeserializeOwned>(&self, kind: &Kind, query: &Query) -> Read<Vec<T>> {
         self.list_if(kind, query, |_| true)
     }
@@ -133,6 +138,11 @@ impl Written<'_> {
     /// Its file gives it no namespace.
     pub fn is_defaulted(&self) -> bool {
         self.stored.is_defaulted
+    }
+
+    /// Of an Ingress or an HTTPRoute: the first key that the API does not know.
+    pub fn stray_routing_key(&self, kind: &Kind) -> Option<String> {
+        checks::stray_routing_key(kind, &self.json()).map(|path| path.join("."))
     }
 
     pub(super) fn json(&self) -> Value {

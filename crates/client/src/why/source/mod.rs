@@ -131,6 +131,15 @@ impl Source {
         }
     }
 
+    /// Nothing of the object itself leaves the API server, so it may be a Secret.
+    pub async fn has(&self, kind: &Kind, namespace: &str, name: &str) -> Read<bool> {
+        let is_written = self.manifests.get(kind, Some(namespace), name).is_some();
+        match self.live() {
+            Some(cluster) if !is_written => cluster.has(kind, namespace, name).await,
+            _ => Ok(is_written),
+        }
+    }
+
     fn rollouts_in<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Rollout> {
         self.rollouts.iter().filter(move |rollout| rollout.namespace == namespace)
     }

@@ -149,7 +149,7 @@ pub fn doubt_missing_pods(source: &Source, namespace: &str, selector: &Selector,
     }
 }
 
-fn misplaced(step: Step, object: &str, landed: &str, namespace: &str) -> Step {
+pub fn misplaced(step: Step, object: &str, landed: &str, namespace: &str) -> Step {
     doubted(step, &format!("{object} is in {landed} only because it names no namespace"))
         .next(choose(namespace, landed))
 }

@@ -61,10 +61,7 @@ pub async fn divert(context: &mut Context<'_>, to: &mut To, cluster: &Cluster) {
                 Some(proxy) => {
                     context.flow.port = if let Some(PortRef::Number(port)) = proxy.port { Some(port) } else { None };
                     (*to, context.flow.url) = (proxy, None);
-                    Stage::Name.step(
-                        if context.args.probe { State::Unknown } else { State::Warning },
-                        format!("{sets}, so the steps below lead to the proxy, and not on to {host}"),
-                    )
+                    Stage::Name.unknown(format!("{sets}, so the steps below lead to the proxy, and not on to {host}"))
                 }
                 None => {
                     Stage::Name.unknown(format!("{sets}, so the call goes to a proxy whose address cannot be read"))

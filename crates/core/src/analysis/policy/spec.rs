@@ -164,7 +164,7 @@ impl ContainerPort {
 
 impl RulePort {
     /// `named` are the destination's ports.
-    pub(super) fn covers(&self, number: u16, transport: Transport, named: &[ContainerPort]) -> bool {
+    pub fn covers(&self, number: u16, transport: Transport, named: &[ContainerPort]) -> bool {
         self.protocol == transport
             && match &self.port {
                 None => true,

@@ -38,14 +38,41 @@ const REROUTING: [&str; 27] = [
     "whitelist",
 ];
 
+/// The ends of the prefixes that controllers read. There, any key that is not known to be harmless counts.
+const CONTROLLERS: [&str; 11] = [
+    "apisix.apache.org",
+    "haproxy-ingress.github.io",
+    "haproxy.com",
+    "haproxy.org",
+    "haproxy.router.openshift.io",
+    "ingress.cilium.io",
+    "ingress.kubernetes.io",
+    "konghq.com",
+    "nginx.com",
+    "nginx.org",
+    "projectcontour.io",
+];
+
+/// Parts of keys that tune a request's way without changing it, and of those in which a cloud describes its balancer.
+const HARMLESS: &str = "affinity buffer cookie cors hash-by hsts http-version keepalive limit- load-balance -log \
+    next-upstream opentelemetry preserve-host retries service-upstream size sticky timeout tracing websocket \
+    backends certificate-arn forwarding-rule group. health ssl-cert ssl-policy static-ip subnets success-codes tags \
+    target-proxy target-type url-map";
+
 fn could_reroute(key: &str, value: &str, port: Port) -> bool {
-    let name = key.rsplit('/').next().unwrap_or(key);
+    let Some((prefix, name)) = key.split_once('/') else { return false };
     match name {
         "ingress.allow-http" => value == "false" && !port.tls,
         "router.entrypoints" => !value.split(',').any(|entry| port.is_named(entry.trim())),
         _ if value == "false" => false,
         _ if name.contains("ssl-redirect") || name.starts_with("router.tls") => !port.tls,
-        _ => key.contains('/') && REROUTING.iter().any(|word| name.contains(word)),
+        "backend-protocol" if value.eq_ignore_ascii_case("http") => false,
+        "scheme" if value == "internet-facing" => false,
+        _ if REROUTING.iter().any(|word| name.contains(word)) => true,
+        _ => {
+            CONTROLLERS.iter().any(|end| prefix.ends_with(end))
+                && !HARMLESS.split_whitespace().any(|word| name.contains(word))
+        }
     }
 }
 
@@ -86,8 +113,9 @@ pub fn has_alias(ingress: &Ingress, host: &str) -> bool {
 
 /// Whether cert-manager is asked to make its Secrets.
 pub fn asks_for_certificate(door: Door) -> bool {
-    let mut keys = door.metadata().annotations.keys();
-    keys.any(|key| key.starts_with("cert-manager.io/") || key == "kubernetes.io/tls-acme")
+    let value = |key| door.metadata().annotation(key);
+    value("cert-manager.io/issuer").or(value("cert-manager.io/cluster-issuer")).is_some()
+        || value("kubernetes.io/tls-acme") == Some("true")
 }
 
 fn has(ingress: &Ingress, is_it: impl Fn(&str, &str) -> bool) -> bool {

@@ -9,6 +9,7 @@ use super::request::match_host;
 use crate::why::cause::FlowCause;
 use crate::why::phrases::{did_you_mean, list};
 use crate::why::report::{Stage, State, Step};
+use crate::why::steps::files::misplaced;
 
 /// One `parentRef` of a route, as its Gateway takes it.
 pub struct Attachment<'a> {
@@ -71,7 +72,13 @@ pub fn of<'a>(doors: &Doors, gateway: &'a Gateway, route: &'a HttpRoute, parent:
         _ if listeners.is_empty() => {
             let said = accepted.map(|condition| format!("its controller says: {condition}"));
             let state = if accepted.is_some_and(|it| it.holds()) { State::Unknown } else { State::Failed };
-            Some(Step { state, ..refused.details(reasons).details(said) })
+            let step = Step { state, ..refused.details(reasons).details(said) };
+            let is_for_its_namespace = |listener: &Listener| {
+                refusal(doors, gateway, listener, route)
+                    == namespace_refusal(doors, gateway, listener, &route.metadata.namespace)
+            };
+            let could_move = gateway.spec.listeners.iter().filter(is_meant).any(is_for_its_namespace);
+            Some(if could_move { doubt_namespace(doors, route, gateway, step) } else { step })
         }
         _ if listeners.iter().all(is_broken) => None,
         (Some(condition), _) if condition.fails() => {
@@ -93,18 +100,39 @@ pub fn not_attached(route: &HttpRoute, summary: String) -> Step {
         .next("Make its parentRefs and hostnames agree with a listener and its allowedRoutes.")
 }
 
+/// Makes the step unknown if the route names no namespace, and may be meant for that of the Gateway.
+pub fn doubt_namespace(doors: &Doors, route: &HttpRoute, gateway: &Gateway, step: Step) -> Step {
+    let (landed, meant) = (&route.metadata.namespace, &gateway.metadata.namespace);
+    match landed != meant && doors.defaulted_routes.contains(&route.metadata.key()) {
+        true => misplaced(step, &format!("the route {}", route.metadata.name), landed, meant),
+        false => step,
+    }
+}
+
+/// Whether the route would name this Gateway if it were in the same namespace.
+pub fn would_name(route: &HttpRoute, gateway: &Gateway) -> bool {
+    parents(route).any(|(_, parent)| parent.namespace.is_none() && parent.name == gateway.metadata.name)
+}
+
 /// For a parent that is not among the Gateways. An app's own manifests seldom hold any.
 pub fn no_such_gateway(doors: &Doors, route: &HttpRoute, key: &str) -> Step {
     let names = format!("{} names the Gateway {key}", name(route));
+    let (namespace, own) = key.split_once('/').unwrap_or_default();
+    let would_be_held = !doors.gateways.found.is_empty() && doors.written_namespaces.iter().any(|it| it == namespace);
     match &doors.gateways.unread {
         Some(unread) => Step { summary: format!("{names}, and {}", unread.reason), ..unread.step(Stage::Route) },
-        None if !doors.is_live && doors.gateways.found.is_empty() => {
+        None if !doors.is_live && !would_be_held => {
             Stage::Route.unknown(format!("{names}, which is not among the files")).next("Add its manifest with -f.")
         }
         None => {
             let known = doors.gateways.found.iter().map(|gateway| gateway.metadata.key());
-            let hint = did_you_mean(key.rsplit('/').next().unwrap_or(key), known);
-            not_attached(route, format!("{names}, and there is none{hint}"))
+            let hint = did_you_mean(own, known);
+            match doors.gateways.found.iter().find(|it| it.metadata.name == own && would_name(route, it)) {
+                Some(gateway) if doors.defaulted_routes.contains(&route.metadata.key()) => {
+                    doubt_namespace(doors, route, gateway, not_attached(route, format!("{names}, and there is none")))
+                }
+                _ => not_attached(route, format!("{names}, and there is none{hint}")),
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The Ingresses, Gateways and routes that there are, with their classes.
 
 use nodenet_k8s::gateway::{Gateway, GatewayClass, HttpRoute};
-use nodenet_k8s::kind::{GATEWAY, INGRESS, Kind, NAMESPACE};
+use nodenet_k8s::kind::{GATEWAY, HTTP_ROUTE, INGRESS, Kind, NAMESPACE};
 use nodenet_k8s::{Annotated, Ingress, IngressClass, Meta, Resource, Service};
 
 use crate::why::flow::Context;
@@ -20,6 +20,10 @@ pub struct Doors {
     pub namespaces: Read<Vec<Meta>>,
     pub groups: Vec<String>,
     pub is_live: bool,
+    /// The namespaces of which the files hold anything, where there is no cluster.
+    pub written_namespaces: Vec<String>,
+    /// The keys of the routes that are in their namespace only because they name none.
+    pub defaulted_routes: Vec<String>,
     /// What a controller's complaint counts as. Files that are laid over the cluster may remove its reason.
     pub complaint: State,
 }
@@ -76,6 +80,12 @@ impl Doors {
             namespaces,
             groups,
             is_live,
+            written_namespaces: if is_live { Vec::new() } else { source.names(NAMESPACE, "").await },
+            defaulted_routes: source
+                .manifests
+                .defaulted(HTTP_ROUTE)
+                .map(|it| format!("{}/{}", it.namespace, it.name))
+                .collect(),
             complaint,
         }
     }

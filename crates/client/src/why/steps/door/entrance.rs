@@ -3,8 +3,8 @@
 use nodenet_core::analysis::policy::{PortRef, Transport};
 use nodenet_k8s::{Pod, Service, ServicePort, ServiceType};
 
-use super::controller::Controller;
-use super::doors::Door;
+use super::controller::{self, Controller};
+use super::doors::{Door, Doors};
 use super::request::Port;
 use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, FlowEnd, Stop};
@@ -64,6 +64,21 @@ pub fn service_port(service: &Service, port: Port, is_dialled: bool) -> Option<&
         .or_else(|| tcp().find(|own| own.target() == PortRef::Number(port.number)))
         .or_else(|| tcp().find(|own| own.port == Port::usual(port.tls).number || port.is_named(&own.name)))
         .or_else(|| tcp().next().filter(|_| tcp().count() == 1))
+}
+
+/// An Ingress names no port, and its controller does not listen on every one.
+pub fn doubt_port(doors: &Doors, door: Door, port: Port) -> Option<Step> {
+    let may_be_node_port = (30000..=32767).contains(&port.number);
+    let is_known = controller::service(doors, door).map_or(may_be_node_port, |service| {
+        let may_get_it = may_be_node_port && service.spec.r#type != ServiceType::ClusterIp;
+        let takes =
+            |own: &ServicePort| own.port == port.number || own.node_port.map_or(may_get_it, |it| it == port.number);
+        service.spec.ports.iter().any(takes)
+    });
+    (!is_known && port != Port::usual(port.tls)).then(|| {
+        let summary = format!("nothing shows that the port {} leads to the controller of {}", port.number, door.name());
+        Stage::Door.unknown(summary).next("Try the URL with --probe.")
+    })
 }
 
 async fn by_service(

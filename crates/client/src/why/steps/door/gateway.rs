@@ -196,9 +196,22 @@ pub fn whole<'a>(doors: &'a Doors, gateway: &'a Gateway, port: Option<&PortRef>)
     }
     passage.steps.extend(doors.routes.unread.as_ref().map(|unread| unread.step(Stage::Route)));
     if !listeners.is_empty() && passage.steps.iter().all(|step| step.stage != Stage::Route) {
-        let step =
-            Stage::Route.failed(FlowCause::NoRouteMatches, format!("no HTTPRoute is attached to {}", door.name()));
-        passage.steps.push(step.next("Add an HTTPRoute that names it in parentRefs."));
+        passage.steps.push(unused(doors, gateway));
     }
     Some(passage)
+}
+
+/// A Gateway's own manifests seldom hold the apps' routes.
+fn unused(doors: &Doors, gateway: &Gateway) -> Step {
+    let summary = format!("no HTTPRoute is attached to {}", Door::Gateway(gateway).name());
+    let step =
+        Stage::Route.failed(FlowCause::NoRouteMatches, summary).next("Add an HTTPRoute that names it in parentRefs.");
+    if !doors.is_live && doors.routes.found.is_empty() {
+        return Step { state: State::Unknown, ..step.details(["the files hold no HTTPRoute at all".into()]) };
+    }
+    let is_defaulted = |route: &&HttpRoute| doors.defaulted_routes.contains(&route.metadata.key());
+    match doors.routes.found.iter().filter(is_defaulted).find(|route| attachment::would_name(route, gateway)) {
+        Some(route) => attachment::doubt_namespace(doors, route, gateway, step),
+        None => step,
+    }
 }

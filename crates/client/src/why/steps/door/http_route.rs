@@ -101,6 +101,7 @@ pub fn take<'a>(doors: &Doors, passage: &mut Passage<'a>, hits: &[Hit<'a>]) -> b
         lead(doors, passage, best.route, best.rule)
     ));
     (passage.host, passage.progress) = (passage.host.max(best.host), Progress::Routed);
+    passage.routes.push(best.route);
     passage.is_doubtful |= doubt.is_some();
     passage.steps.insert(
         at,
@@ -134,6 +135,11 @@ pub fn no_match<'a>(routes: impl Iterator<Item = &'a HttpRoute>, request: &Reque
 
 /// Leads on by every rule.
 pub fn take_all<'a>(doors: &Doors, passage: &mut Passage<'a>, route: &'a HttpRoute) {
+    if route.spec.rules.is_empty() {
+        let step = Stage::Route.failed(FlowCause::NoRouteMatches, format!("{} has no rule", name(route)));
+        return passage.steps.push(step.next("Add a rule with a backend."));
+    }
+    passage.routes.push(route);
     let at = passage.steps.len();
     let rules = route.spec.rules.iter();
     let mut lines =

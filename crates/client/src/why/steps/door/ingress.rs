@@ -8,11 +8,11 @@ use nodenet_core::prose::count;
 use nodenet_k8s::Ingress;
 use nodenet_k8s::ingress::{self, Path, PathType, Rule};
 
-use super::annotations;
 use super::controller::is_traefik;
 use super::doors::{Door, Doors};
 use super::passage::{Backend, Certificate, Passage, Progress, Sample, add_once};
 use super::request::{Fit, HostMatch, Port, Request, distance, has_prefix, match_expression, match_one_label};
+use super::{annotations, entrance};
 use crate::why::cause::FlowCause;
 use crate::why::report::{Stage, State, Step};
 
@@ -58,7 +58,7 @@ fn route_in_class<'a>(doors: &Doors, ingresses: &[&'a Ingress], request: &Reques
     let with_default = ingresses.iter().copied().filter(|ingress| ingress.spec.default_backend.is_some());
     let mut passage = match (hits.first(), with_default.max_by_key(|it| (closeness(it), it.spec.rules.is_empty()))) {
         (Some(best), _) => by_rule(best, &hits[1..], best.host < host && !by_characters),
-        (None, Some(ingress)) => by_default(ingress),
+        (None, Some(ingress)) => by_default(ingress, closeness(ingress).is_none() && !ingress.spec.rules.is_empty()),
         (None, None) => by_nothing(ingresses, request),
     };
     let is_chosen = |ingress: &Ingress| hits.first().is_some_and(|best| std::ptr::eq(best.ingress, ingress));
@@ -72,6 +72,7 @@ fn route_in_class<'a>(doors: &Doors, ingresses: &[&'a Ingress], request: &Reques
         passage.steps.iter_mut().for_each(|step| step.state = State::Unknown);
     }
     passage.steps.extend(doubts);
+    passage.steps.extend(passage.door.and_then(|door| entrance::doubt_port(doors, door, request.port)));
     if request.port.tls {
         add_certificate_for(&mut passage, ingresses, &request.host);
     }
@@ -136,13 +137,22 @@ fn by_rule<'a>(best: &Hit<'a>, others: &[Hit<'a>], passes_over_host: bool) -> Pa
     passage
 }
 
-fn by_default(ingress: &Ingress) -> Passage<'_> {
+fn by_default(ingress: &Ingress, is_for_other_hosts: bool) -> Passage<'_> {
     let door = Door::Ingress(ingress);
     let mut passage = Passage { progress: Progress::Routed, ..Passage::through(door) };
     if let Some(backend) = &ingress.spec.default_backend {
         let target = lead_to(&mut passage, ingress, backend);
         let summary = format!("no rule matches, so the defaultBackend of {} -> {target}", door.name());
-        passage.steps.insert(0, Stage::Route.ok(summary));
+        let step = match is_for_other_hosts {
+            true => Stage::Route
+                .unknown(summary)
+                .cause(FlowCause::NoRouteMatches)
+                .details(["some controllers use it only for the hosts that this Ingress names".into()])
+                .next("Try the URL with --probe."),
+            false => Stage::Route.ok(summary),
+        };
+        passage.steps.insert(0, step);
+        passage.is_doubtful = is_for_other_hosts;
     }
     passage
 }

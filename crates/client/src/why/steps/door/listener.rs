@@ -79,9 +79,22 @@ pub fn enter<'a>(doors: &Doors, passage: &mut Passage<'a>, gateway: &'a Gateway,
     if let Some(step) = complaint(doors, gateway, listener, &name) {
         return passage.steps.push(step.next_command("Read the listeners' conditions.", door.describe_command()));
     }
-    passage.steps.push(Stage::Listener.ok(&name));
+    passage.steps.push(conflict(gateway, listener, &name).unwrap_or_else(|| Stage::Listener.ok(&name)));
+    if listener.protocol != "HTTPS" {
+        return;
+    }
+    if gateway.validates_clients(listener) {
+        let step = Stage::Listener.unknown(format!("{name} asks for a client's certificate, which is not checked"));
+        passage.steps.push(step.next("Try the URL with a client that has one."));
+    }
     let is_resolved = gateway.listener_condition(listener, "ResolvedRefs").is_some_and(|it| it.holds());
-    for to in listener.tls.certificate_refs.iter().filter(|_| listener.protocol == "HTTPS") {
+    if listener.tls.certificate_refs.is_empty() && listener.tls.options.is_empty() && !is_resolved {
+        // A cloud's load balancer may find a certificate by itself.
+        let state = if controller::has_no_pods(doors, door) { State::Unknown } else { State::Failed };
+        let step = Stage::Listener.step(state, format!("{name} names no certificate"));
+        passage.steps.push(step.cause(FlowCause::TlsSecretMissing).next("Name a Secret in its tls.certificateRefs."));
+    }
+    for to in &listener.tls.certificate_refs {
         if to.is_of(SECRET) {
             let namespace = to.namespace_or(&gateway.metadata.namespace);
             add_once(&mut passage.certificates, Certificate { namespace, name: &to.name, is_resolved });
@@ -91,6 +104,18 @@ pub fn enter<'a>(doors: &Doors, passage: &mut Passage<'a>, gateway: &'a Gateway,
             passage.steps.push(step.next("Name a Secret, with no group and no kind."));
         }
     }
+}
+
+/// Listeners can share a port only if a request's host tells them apart.
+fn conflict(gateway: &Gateway, listener: &Listener, name: &str) -> Option<Step> {
+    let is_distinct = |other: &Listener| {
+        let is_alike = other.protocol == listener.protocol || (other.speaks_tls() && listener.speaks_tls());
+        other.port != listener.port || other.protocol == "UDP" || (is_alike && other.hostname != listener.hostname)
+    };
+    let rival = gateway.spec.listeners.iter().find(|other| other.name != listener.name && !is_distinct(other))?;
+    let is_served = gateway.listener_condition(listener, "Programmed").is_some_and(|it| it.holds());
+    let step = Stage::Listener.unknown(format!("{name} conflicts with {}, so neither may be served", words(rival)));
+    (!is_served).then(|| step.next("Give one of them another port."))
 }
 
 /// What its controller has against it.

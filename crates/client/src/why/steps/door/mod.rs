@@ -6,6 +6,7 @@
 mod annotations;
 mod attachment;
 mod backend;
+mod caveats;
 mod class;
 mod controller;
 mod doors;
@@ -14,6 +15,7 @@ mod gateway;
 mod http_route;
 mod ingress;
 mod listener;
+mod mesh_routes;
 mod named;
 mod other_routes;
 mod passage;
@@ -23,6 +25,7 @@ mod settle;
 mod url;
 mod walk;
 
+pub use self::mesh_routes::doubt_mesh_routes;
 pub use self::named::Named;
 pub use self::request::Args;
 use self::walk::Behind;

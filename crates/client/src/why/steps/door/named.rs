@@ -9,10 +9,11 @@ use super::passage::{Passage, Sample};
 use super::request::Port;
 use super::walk::Behind;
 use super::{controller, entrance, gateway, ingress, other_routes};
+use crate::why::cause::FlowCause;
 use crate::why::flow::{Context, Stop};
 use crate::why::phrases::did_you_mean;
 use crate::why::question::{self, Host, Object, To};
-use crate::why::report::{Stage, State};
+use crate::why::report::{Stage, State, Step};
 use crate::why::steps::pods::missing_namespace;
 
 pub struct Named {
@@ -121,12 +122,19 @@ impl Named {
             let is_routed = !passage.backends.is_empty();
             if self.object.kind == GATEWAY
                 && let Some(doubt) =
-                    other_routes::doubt(context.source, &self.doors, &self.object.name, is_routed).await
+                    other_routes::doubt(context.source, &self.doors, &self.object.name, &[], is_routed).await
             {
                 passage.steps.retain(|step| step.stage != Stage::Route || step.state != State::Failed);
                 passage.steps.push(doubt);
             }
             behind.walk(context, &self.doors, passage, false).await;
+        }
+        // Routes are often added only once the listeners work.
+        let is_amiss =
+            |step: &Step| step.stage == Stage::Listener && matches!(step.state, State::Failed | State::Unknown);
+        if self.object.kind == GATEWAY && behind.steps.iter().any(is_amiss) {
+            let unused = behind.steps.iter_mut().filter(|step| step.is(&FlowCause::NoRouteMatches));
+            unused.for_each(|step| step.state = State::Unknown);
         }
         match context.flow.url.as_ref().filter(|_| context.args.probe) {
             Some(url) => behind.notes.push(format!("the probe requests one rule's path, on {}:{}", url.host, url.port)),

@@ -1,6 +1,7 @@
 //! What the rules of one door make of a question, before anything beyond them is read.
 
 use nodenet_core::analysis::policy::PortRef;
+use nodenet_k8s::gateway::HttpRoute;
 
 use super::doors::Door;
 use super::request::{HostMatch, Port};
@@ -13,6 +14,8 @@ pub struct Passage<'a> {
     pub ports: Vec<Port>,
     pub steps: Vec<Step>,
     pub certificates: Vec<Certificate<'a>>,
+    /// Those whose rules it has taken.
+    pub routes: Vec<&'a HttpRoute>,
     pub backends: Vec<Backend<'a>>,
     /// The controller may send the request to other backends than these.
     pub is_doubtful: bool,

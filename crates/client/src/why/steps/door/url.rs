@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use nodenet_k8s::Service;
+use nodenet_k8s::gateway::Gateway;
 
 use super::doors::{Door, Doors};
 use super::passage::{Passage, Progress};
@@ -33,7 +34,9 @@ pub async fn follow(context: &Context<'_>) -> Option<Behind> {
     let inquiry = Inquiry { context, doors: &doors, request: &request, dialled };
     let Some((mut passage, mut doubts)) = inquiry.choose() else { return inquiry.without_door().await };
     let is_routed = passage.progress == Progress::Routed;
-    doubts.extend(other_routes::doubt(source, &doors, &request.host, is_routed).await);
+    doubts.extend(
+        other_routes::doubt(source, &doors, &request.host, &unmatched_gateways(&doors, &passage), is_routed).await,
+    );
     doubts.extend(doors.unread().map(|unread| unread.step(Stage::Route)));
     if !doubts.is_empty() {
         passage.doubt();
@@ -42,6 +45,16 @@ pub async fn follow(context: &Context<'_>) -> Option<Behind> {
     behind.walk(context, &doors, passage, true).await;
     behind.steps.extend(doubts);
     Some(behind)
+}
+
+/// Where no rule matches: the Gateway that was chosen, or all of them if none names the host.
+fn unmatched_gateways<'a>(doors: &'a Doors, passage: &Passage<'a>) -> Vec<&'a Gateway> {
+    match passage.door {
+        _ if passage.progress >= Progress::Refused => Vec::new(),
+        _ if passage.host == HostMatch::Any => doors.gateways.found.iter().collect(),
+        Some(Door::Gateway(gateway)) => vec![gateway],
+        _ => Vec::new(),
+    }
 }
 
 struct Inquiry<'a> {

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use super::controller::{self, Controller};
 use super::doors::{Door, Doors};
 use super::passage::Passage;
-use super::{backend, class, entrance, references};
+use super::{backend, caveats, class, entrance, references};
 use crate::why::flow::Context;
 use crate::why::phrases::list;
 use crate::why::report::{PolicyVerdict, Record, Stage, State, Step};
@@ -35,7 +35,7 @@ impl Behind {
     }
 
     /// `is_url` if the question names one port and one request.
-    pub async fn walk(&mut self, context: &Context<'_>, doors: &Doors, passage: Passage<'_>, is_url: bool) {
+    pub async fn walk(&mut self, context: &Context<'_>, doors: &Doors, mut passage: Passage<'_>, is_url: bool) {
         let mut pods = Vec::new();
         if let Some(door) = passage.door {
             let controller = controller::find(context.source, doors, door).await;
@@ -46,14 +46,23 @@ impl Behind {
             );
             pods = controller.unwrap_or_default().pods;
         }
-        self.steps.extend(passage.steps);
+        self.steps.append(&mut passage.steps);
+        self.steps.extend(caveats::stray_keys(context.source, &passage));
+        self.steps.extend(caveats::attached_policies(context.source, doors, &passage).await);
         let room = MOST_BACKENDS.saturating_sub(self.backends);
         self.backends += passage.backends.len();
-        let hops = passage.backends.iter().take(room).map(|it| Box::pin(backend::follow(context, doors, &pods, it)));
+        let hops = passage
+            .backends
+            .iter()
+            .take(room)
+            .map(|it| Box::pin(backend::follow(context, doors, passage.door, &pods, it)));
         for mut hop in join_all(hops).await {
             let failures = hop.steps.iter_mut().filter(|step| passage.is_doubtful && step.state == State::Failed);
             failures.for_each(|step| step.state = State::Unknown);
             self.add_hop(hop);
+        }
+        if self.steps.iter().all(|step| step.state != State::Failed) {
+            self.steps.extend(caveats::complaints(context.source, &passage, is_url).await);
         }
         if passage.backends.len() > room {
             let step = Stage::Service.unknown(format!("only {MOST_BACKENDS} backends were judged"));

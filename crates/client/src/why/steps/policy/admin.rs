@@ -2,6 +2,7 @@
 
 use nodenet_core::analysis::policy::admin::{Action, Doubt, Hit, Tier};
 use nodenet_core::prose::shell_word;
+use nodenet_k8s::policy_kinds::ADMIN_GROUP;
 
 use super::summary::TRY_IT;
 use super::{Case, Policies};
@@ -36,7 +37,7 @@ pub fn denial(case: &Case, stage: Stage) -> Step {
     };
     let others = hits.iter().filter(|hit| !std::ptr::eq(*hit, deciding)).map(does);
     let policy = deciding.policy;
-    let object = format!("{}.policy.networking.k8s.io/{}", policy.kind.to_lowercase(), policy.name);
+    let object = format!("{}.{ADMIN_GROUP}/{}", policy.kind.to_lowercase(), policy.name);
     let remedy = match policy.tier {
         Tier::Admin => {
             "If this flow should be allowed, ask the cluster's admin for a rule that comes before that one. \

@@ -8,6 +8,7 @@ use nodenet_k8s::kind::DAEMON_SET;
 use nodenet_k8s::policy_kinds::EKS_GROUP;
 
 use super::discovery::Served;
+use super::standard::BLOCKS_AND_PODS;
 use super::{Case, Policies};
 use crate::why::flow::{Flow, FlowEnd};
 use crate::why::source::{Query, Read, Source};
@@ -143,6 +144,9 @@ impl Policies {
         }
         let other = case.ends().1;
         let by_block = matches!(&case.ruling, Ok(Ruling::Allowed(found)) if found.is_by_address());
+        if by_block && other.is_unseen_pod && case.decision.reaches_standard {
+            return Some(BLOCKS_AND_PODS.into());
+        }
         let is_node = !matches!(case.flow.ends(case.direction).1.node, policy::AsNode::No | policy::AsNode::Perhaps);
         if self.cni.is_cilium && by_block && is_node && case.decision.reaches_standard {
             return Some(format!(

@@ -1,6 +1,6 @@
 //! Service meshes, which take over a pod's connections.
 
-use nodenet_k8s::kind::Kind;
+use nodenet_k8s::kind::{Kind, NAMESPACE, POD, STATEFUL_SET, WORKLOADS};
 use nodenet_k8s::policy_kinds::PEER_AUTHENTICATION;
 use nodenet_k8s::{ConfigMap, Pod};
 use serde::Deserialize;
@@ -39,6 +39,22 @@ pub fn can_refuse(kind: &Kind, spec: &Value) -> bool {
     by_port.chain([&spec["mtls"]]).any(|mtls| mtls["mode"] == "STRICT")
 }
 
+/// It goes by annotations, which only the files keep. The pod's own outranks its namespace's.
+pub fn asks_for_linkerd(source: &Source, pod: &Pod) -> bool {
+    let wish = |kind: &Kind, name: &str| {
+        let object: Value =
+            source.manifests.get(kind, kind.namespaced.then_some(pod.namespace()), name)?.decode().ok()?;
+        let own = object.pointer("/spec/jobTemplate/spec/template").or(object.pointer("/spec/template"));
+        own.unwrap_or(&object)["metadata"]["annotations"]["linkerd.io/inject"].as_str().map(|value| value != "disabled")
+    };
+    let own = || match pod.name().split_once('/') {
+        Some((short, name)) => wish(WORKLOADS.into_iter().find(|kind| kind.short == short)?, name),
+        None if pod.stand_in => wish(STATEFUL_SET, pod.name().rsplit_once('-')?.0),
+        None => wish(POD, pod.name()),
+    };
+    pod.is_manifest() && own().or_else(|| wish(NAMESPACE, pod.namespace())) == Some(true)
+}
+
 impl Policies {
     /// A step if one of these cases' own ends is in a mesh.
     pub(super) fn mesh_step(&self, cases: &[Case], stage: Stage, has_url: bool) -> Option<Step> {
@@ -57,6 +73,10 @@ impl Policies {
     fn mesh_of(&self, pod: &Pod) -> Option<String> {
         if let Some(name) = pod.sidecar() {
             return Some(format!("the mesh sidecar {name}"));
+        }
+        if self.namespaces.get(pod.namespace()).is_some_and(|it| it.with_linkerd.iter().any(|name| name == pod.name()))
+        {
+            return Some("a mesh (linkerd.io/inject)".into());
         }
         let own = |key: &str| pod.metadata.label(key);
         let is_injected = pod.is_manifest() && own("sidecar.istio.io/inject") != Some("false");

@@ -45,6 +45,8 @@ struct Namespace {
     labels: Read<Labels>,
     /// The manifests leave its object out.
     is_implied: bool,
+    /// The names of the ends whose manifests ask for it.
+    with_linkerd: Vec<String>,
 }
 
 /// One client, one backend, and what the policies of one direction say.

@@ -12,7 +12,7 @@ use super::cni::Cni;
 use super::discovery::Served;
 use super::dns::Dns;
 use super::skipped::Skipped;
-use super::{Namespace, Policies, other_kinds};
+use super::{Namespace, Policies, mesh, other_kinds};
 use crate::why::flow::{Flow, FlowEnd};
 use crate::why::source::{Query, Source};
 
@@ -70,6 +70,13 @@ impl Namespace {
             labels.insert(NAMESPACE_NAME.into(), name.into());
             labels
         });
-        Self { policies: policies.map(|all| all.into_iter().map(Policy::from).collect()), labels, is_implied }
+        let own = ends.iter().flat_map(|end| &end.pod).filter(|pod| pod.namespace() == name);
+        let with_linkerd = own.filter(|pod| mesh::asks_for_linkerd(source, pod)).map(|pod| pod.name().into()).collect();
+        Self {
+            policies: policies.map(|all| all.into_iter().map(Policy::from).collect()),
+            labels,
+            is_implied,
+            with_linkerd,
+        }
     }
 }

@@ -8,7 +8,7 @@ use super::{Case, Policies};
 use crate::why::phrases::list;
 use crate::why::report::{Stage, State, Step};
 
-const BLOCKS_AND_PODS: &str =
+pub const BLOCKS_AND_PODS: &str =
     "CNIs differ on whether an ipBlock matches a pod: Calico goes by its address, and Cilium never matches";
 
 pub fn undecided(policies: &Policies, case: &Case, found: &Match, stage: Stage) -> Step {
@@ -94,6 +94,7 @@ fn shortfall(case: &Case, nearest: &Match, direction: Direction) -> String {
             Some(address) => format!("{name} is {address}"),
             None => format!("{name} is a pod"),
         }),
+        (Some(_), None) if case.ends().1.is_unseen_pod => parts.push(format!("the labels of {name} are not known")),
         (Some(_), None) => parts.push(format!("{name} is not on the pod network, so only an ipBlock can match it")),
         (Some(peer), Some(pod)) => {
             let unmet = peer.pod_selector.as_ref().filter(|selector| !selector.matches(pod.labels));
