@@ -210,3 +210,7 @@ test:
   minNodes: 0
   # Lets the test port-forward to pods in this namespace, for nodes that the API server's pod proxy cannot reach.
   portForward: true
+  # Also run `nodenet test`, which starts pods and Services in this namespace on every node, and removes them.
+  newPods: false
+  # More flags for it, such as [--skip=policy, --hold=1m].
+  newPodsArgs: []

@@ -17,6 +17,8 @@ mod logging;
 #[cfg(target_os = "linux")]
 mod patience;
 #[cfg(target_os = "linux")]
+mod pod_lookup;
+#[cfg(target_os = "linux")]
 mod probes;
 #[cfg(test)]
 mod released;
@@ -25,6 +27,7 @@ mod sinks;
 #[cfg(target_os = "linux")]
 mod sources;
 #[cfg(target_os = "linux")]
+mod test_pod;
 #[cfg(target_os = "linux")]
 mod worker;
 

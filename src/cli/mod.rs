@@ -14,7 +14,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use nodenet_client::output::Format;
-use nodenet_client::{Failure, bundle, capacity, cluster, history, output, replay, ui, why};
+use nodenet_client::{Failure, bundle, capacity, cluster, connectivity, history, output, replay, ui, why};
 
 use crate::config;
 
@@ -31,6 +31,9 @@ enum Command {
     /// Give every node's verdict, grouped by cause
     #[command(after_help = output::EXIT_CODES)]
     Cluster(cluster::Args),
+    /// Prove the cluster's network with new pods and Services; needs nothing installed
+    #[command(after_help = connectivity::AFTER_HELP)]
+    Test(connectivity::Args),
     /// Say what happened: every node's incidents as one timeline
     #[command(after_help = history::AFTER_HELP)]
     History(history::Args),
@@ -99,7 +102,9 @@ fn parse(words: &[OsString]) -> Result<(Command, ArgMatches), clap::Error> {
 fn asks_for_json(words: &[OsString]) -> bool {
     let cli = Cli::command();
     let Some(command) = words.get(1).and_then(|name| cli.find_subcommand(name)) else { return false };
-    let is_format = |flag: &clap::Arg| flag.get_value_parser().type_id() == std::any::TypeId::of::<Format>();
+    let is_format = |flag: &clap::Arg| {
+        flag.get_long() == Some("output") && flag.get_possible_values().iter().any(|value| value.matches("json", false))
+    };
     let words = Vec::from_iter(words.iter().map(|word| word.to_str().unwrap_or_default()));
     command.get_arguments().any(is_format)
         && (words.windows(2).any(|pair| matches!(pair, ["-o" | "--output", "json"]))
@@ -114,6 +119,7 @@ fn is_top_level(word: &OsString) -> bool {
 fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode, Failure> {
     match command {
         Command::Cluster(args) => cluster::run(&args),
+        Command::Test(args) => connectivity::run(&args),
         Command::History(args) => history::run(&args),
         Command::Bundle(args) => bundle::run(&args),
         Command::Capacity(args) => capacity::run(&args),

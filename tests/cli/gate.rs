@@ -35,7 +35,8 @@ fn serve(machine: &Machine, report: impl Fn(usize) -> String + Send + Sync + 'st
 fn a_healthy_verdict_passes_only_once_every_kind_of_probe_has_run() {
     let (machine, stuck) = (machine_with_kubeconfig(), machine_with_kubeconfig());
     let _api = serve(&machine, |asked| healthy(json!({"probes": &["peer_mtu"][..usize::from(asked < 2)]})));
-    machine.run(&["cluster", "--wait", "1m"]).exits(0).complains("these probes have never run: peer_mtu");
+    let passed = machine.run(&["cluster", "--wait", "1m"]).exits(0).complains("these probes have never run: peer_mtu");
+    passed.prints("this started no new pod; `nodenet test`");
 
     let _api = serve(&stuck, |_| healthy(json!({"suspicions": ["mtu-blackhole"]})));
     let late = stuck.run(&["cluster", "--wait", "1s"]).exits(3).complains("gave up after 1s");

@@ -5,6 +5,7 @@ mod bundle;
 mod capacity;
 mod check;
 mod cluster;
+mod connectivity;
 mod crowds;
 mod fleet;
 mod formats;

@@ -4,6 +4,7 @@ mod api;
 mod bench;
 mod catalogue;
 mod commands;
+mod connectivity;
 mod fleet;
 mod harness;
 mod history;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         bench::tests(),
         catalogue::tests(),
         commands::tests(),
+        connectivity::tests(),
         fleet::tests(),
         history::tests(),
         host_reads::tests(),

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Failure;
 
-const FAILING: u8 = 1;
+pub const FAILING: u8 = 1;
 pub const BAD_USAGE: u8 = 2;
 pub const UNKNOWN: u8 = 3;
 pub const EXIT_CODES: &str = "Exit codes: 0 healthy or degraded, 1 failing, 2 bad usage, 3 unknown.";

@@ -3,7 +3,6 @@
 mod check;
 mod local_agent;
 mod location;
-mod pod_lookup;
 mod snapshot;
 mod state_mount;
 mod why_probe;
@@ -17,7 +16,7 @@ use nodenet_client::in_pod::guest;
 use nodenet_client::{Failure, output, runtime};
 
 use crate::config::{Settings, SettingsArgs};
-use crate::{agent, canary, inspector, logging};
+use crate::{agent, canary, inspector, logging, test_pod};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -35,6 +34,9 @@ pub enum Command {
     /// What `why --probe` runs in the client's pod
     #[command(hide = true)]
     WhyProbe(why_probe::Args),
+    /// What runs in the pods of `test`
+    #[command(hide = true)]
+    TestPod(test_pod::Args),
     /// Keeps the probe's container running, until it has not been used for this long
     #[command(hide = true)]
     WaitInPod {
@@ -58,6 +60,7 @@ pub fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode, Failure> {
         Command::Canary(settings) => serve(true, settings.load()?, canary::run),
         Command::Inspector(settings) => serve(false, settings.load()?, inspector::run),
         Command::WhyProbe(args) => why_probe::run(&args),
+        Command::TestPod(args) => test_pod::run(&args),
         Command::WaitInPod { idle } => runtime::until_signal(guest::wait(idle)).map(|_| ExitCode::SUCCESS),
     }
 }

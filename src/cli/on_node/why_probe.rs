@@ -3,11 +3,11 @@
 use std::process::ExitCode;
 
 use nodenet_client::in_pod::guest;
+use nodenet_client::request::carry_out;
 use nodenet_client::why::probe::errand::{Errand, Said};
-use nodenet_client::why::probe::request::carry_out;
 use nodenet_client::{Failure, output, runtime};
 
-use super::pod_lookup::look_up;
+use crate::pod_lookup::look_up;
 
 #[derive(clap::Args)]
 pub struct Args {

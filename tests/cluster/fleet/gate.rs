@@ -98,7 +98,7 @@ fn new_install(lab: &Lab) -> Result<()> {
     for when in ["after an install", "with agents that are running"] {
         let began = Instant::now();
         let text = expect(cluster(lab, "--wait 3m --strict --min-nodes 3"), 0, &["healthy: 3 nodes"])?;
-        ensure!(!text.contains("Note: "), "it passed only because time ran out:\n{text}");
+        ensure!(!text.contains("a longer --wait"), "it passed only because time ran out:\n{text}");
         print!("[{when}: {:.0} s] ", began.elapsed().as_secs_f64());
     }
     Ok(())

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::agent_pod::AgentPod;
 use self::direct::Host;
+pub use self::port_forward::port_forward;
 use self::progress::Progress;
 pub use self::relay::Relay;
 use super::Failure;

@@ -17,7 +17,7 @@ pub const NAME_PREFIX: &str = "nodenet-probe-";
 /// The node may have to pull the image first.
 pub const TO_START: Duration = Duration::from_secs(90);
 /// A kubelet that is in touch reports on a new container within a second or two.
-const TO_BE_TAKEN_UP: Duration = Duration::from_secs(30);
+pub const TO_BE_TAKEN_UP: Duration = Duration::from_secs(30);
 /// A pod's network has then been tried more than once.
 const TO_GET_A_NETWORK: Duration = Duration::from_secs(20);
 pub const POLL: Duration = Duration::from_millis(250);

@@ -19,9 +19,11 @@ use nodenet_core::analysis::selector::Labels;
 use nodenet_k8s::Pod;
 
 use self::container::Container;
+pub use self::container::{TO_BE_TAKEN_UP, TO_START, spec as container_spec};
 pub use self::labels::{StandInLabels, stand_in_labels};
 pub use self::leftovers::Leftovers;
 pub use self::published::Published;
+pub use self::stand_in::{resources_to_try, without_a_mesh};
 use crate::api::{Api, Read, Unread, may};
 
 /// Long enough for one investigation, since every new ephemeral container stays in the pod's spec.

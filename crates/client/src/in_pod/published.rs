@@ -39,11 +39,14 @@ impl Published {
 
     /// A real agent's comes first, since a mirror or kustomize may have rewritten it. Anyone can label a pod as an agent.
     pub fn image<'a>(&'a self, mut agents: impl Iterator<Item = &'a AgentPod>) -> Option<&'a str> {
-        let is_real = |agent: &&AgentPod| match &self.namespace {
+        agents.find(|agent| self.vouches_for(agent)).map(|agent| agent.image.as_str()).or(self.image.as_deref())
+    }
+
+    pub fn vouches_for(&self, agent: &AgentPod) -> bool {
+        match &self.namespace {
             Some(namespace) => agent.namespace == *namespace,
             None => USUAL_NAMESPACES.contains(&agent.namespace.as_str()),
-        };
-        agents.find(is_real).map(|agent| agent.image.as_str()).or(self.image.as_deref())
+        }
     }
 
     /// Why there is no image.

@@ -96,7 +96,7 @@ async fn create(api: &Api, kind: &Kind, namespace: &str, object: &Value, dry_run
 
 /// The first fits on a full node, and has no CPU limit to spoil the times. The others are for a quota or a LimitRange:
 /// the last is what the client itself was admitted with.
-fn resources_to_try(client: &Value) -> [Value; 4] {
+pub fn resources_to_try(client: &Value) -> [Value; 4] {
     let small = json!({"cpu": "1m", "memory": "16Mi"});
     let fixed = json!({"cpu": "250m", "memory": "64Mi"});
     let clients = |side: &str| {
@@ -130,14 +130,17 @@ fn template(name: &str, client: &Value, labels: &Labels, mut probe: Value, lifet
     for key in COPIED {
         spec[key] = client[key].clone();
     }
-    // A mesh's proxy would outlive the probe.
-    let annotations = json!({
+    json!({"metadata": {"labels": labels, "annotations": without_a_mesh()}, "spec": spec})
+}
+
+/// A pod's annotations. A mesh's proxy would outlive the probe.
+pub fn without_a_mesh() -> Value {
+    json!({
         "sidecar.istio.io/inject": "false",
         "linkerd.io/inject": "disabled",
         "kuma.io/sidecar-injection": "disabled",
         "consul.hashicorp.com/connect-inject": "false",
-    });
-    json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec})
+    })
 }
 
 fn job(name: &str, template: &Value, lifetime: Duration) -> Value {

@@ -51,7 +51,7 @@ fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
 }
 
 /// The plugin that the runtime cannot find, and the first folder that it looked in. Both are safe in a command.
-fn plugin_in(message: &str) -> Option<(&str, &str)> {
+pub fn plugin_in(message: &str) -> Option<(&str, &str)> {
     let plugin = quoted_after(message, "failed to find plugin")?;
     let folder = message.split_once(" in path [")?.1.split([' ', ']']).next()?;
     let is_plain = |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c));

@@ -22,6 +22,7 @@ use crate::{Failure, wait};
 
 /// With `--stable-for` alone, the time that the last asking has to end in.
 const LAST_ASKING: Duration = Duration::from_secs(3600);
+const NO_NEW_POD: &str = "this started no new pod; `nodenet test` proves new pods, Services and node ports";
 
 #[derive(clap::Args)]
 #[group(id = "gate")]
@@ -167,7 +168,9 @@ impl<'a> Gate<'a> {
         let unstable = self.unstable().map(format_duration);
         summary.unmet.extend(unstable.map(|stable| format!("the verdict has not held for {stable}")));
         summary.notes.extend(self.heartbeats.borrow().gap());
-        if !summary.unmet.is_empty() {
+        if summary.unmet.is_empty() {
+            summary.notes.insert(0, NO_NEW_POD.into());
+        } else {
             summary.verdict = worse(summary.verdict, Status::Unknown);
         }
         summary

@@ -6,9 +6,7 @@ pub mod judge;
 mod meter;
 pub(super) mod order;
 mod plan;
-pub mod request;
 mod trust;
-pub mod wire;
 
 use std::collections::BTreeMap;
 
@@ -25,6 +23,7 @@ use super::steps::nodes::Agents;
 use super::steps::policy::Policies;
 use crate::api::Unread;
 use crate::in_pod::{Launcher, Leftovers, Published};
+pub(super) use crate::request::{self, wire};
 
 pub async fn run(context: &mut Context<'_>, policies: &Policies, agents: &mut Agents, leftovers: &Leftovers) {
     let flow = &context.flow;

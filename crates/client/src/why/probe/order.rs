@@ -43,7 +43,7 @@ impl Args {
     }
 
     pub fn effort(&self) -> Effort {
-        Effort { count: self.count.map(usize::from), span: self.span, idle: self.idle }
+        Effort { count: self.count.map(usize::from), span: self.span, idle: self.idle, is_busy: false }
     }
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use nodenet_core::prose::list;
 use nodenet_io::http::Stream;
 use nodenet_io::tls::{provider, roots};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -16,8 +17,7 @@ use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedSt
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::why::phrases::list;
-use crate::why::probe::wire::{Fault, Phase, Trust};
+use crate::request::wire::{Fault, Phase, Trust};
 
 #[derive(Debug)]
 struct Authorities {
@@ -120,7 +120,7 @@ impl Authorities {
             };
             flaws.push(match &presented[..] {
                 [] => format!("lists no name, so it is not for {}", name.to_str()),
-                names => format!("is for {}, not for {}", list(names.iter().map(bare)), name.to_str()),
+                names => format!("is for {}, not for {}", list(names.iter().map(bare), 4), name.to_str()),
             });
         }
         let Error::InvalidCertificate(flaw) = error else { return Some(Fault::Undecided(error.to_string())) };

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::attempt::SocketFacts;
-use crate::why::probe::wire::{Counters, Queue, Silence};
+use crate::request::wire::{Counters, Queue, Silence};
 
 pub fn socket(_ends: (SocketAddr, SocketAddr)) -> Option<SocketFacts> {
     None

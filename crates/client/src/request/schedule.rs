@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 
-use crate::why::probe::wire::Effort;
+use crate::request::wire::Effort;
 
 /// These miss a fault of one in ten less than once in a hundred runs.
 const USUAL_TRIES: usize = 45;

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use hickory_resolver::proto::op::{Message, ResponseCode};
-use nodenet_client::why::probe::wire::{Lookup, Query};
+use nodenet_client::request::wire::{Lookup, Query};
 use nodenet_client::why::{candidates, list};
 use nodenet_core::model::{DNS_PORT, Family};
 use nodenet_core::request::Question;

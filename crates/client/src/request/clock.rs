@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::why::probe::wire::Micros;
+use crate::request::wire::Micros;
 
 const TICK: Duration = Duration::from_millis(20);
 /// Windows's timers are this coarse.

@@ -16,7 +16,7 @@ use tokio::net::{TcpSocket, TcpStream, UdpSocket};
 use super::clock::Clock;
 use super::kernel;
 use super::tls::Securer;
-use crate::why::probe::wire::{Fault, Micros, Order, Phase, Phases, STALL, Url};
+use crate::request::wire::{Fault, Micros, Order, Phase, Phases, STALL, Url};
 
 /// Long enough for a lost SYN to be sent twice more.
 const CONNECT_PATIENCE: Duration = Duration::from_millis(3500);

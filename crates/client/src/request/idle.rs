@@ -1,4 +1,4 @@
-//! Holding connections idle and then using them, as a pool does.
+//! Holding connections idle and then using them, as a pool does, or keeping them busy.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::attempt::{Dialler, Try};
 use super::clock::micros;
 use super::schedule::Schedule;
-use crate::why::probe::wire::{Fault, Held, Phase, Url};
+use crate::request::wire::{Fault, Held, Phase, Url};
 
 /// A forgotten connection through a Service still works whenever it is sent to the same backend again.
 const HELD: u32 = 8;
@@ -43,17 +43,22 @@ async fn between_requests(dialler: &Dialler<'_>, address: SocketAddr, url: &Url,
         connection = dialler.speak(dialler.connect(address, None, this).await.ok()?, url, this).await.ok()?.0;
     }
     let started = Instant::now();
-    while started.elapsed() < span {
-        sleep(GAP).await;
+    let is_busy = dialler.order.effort.is_busy;
+    loop {
+        sleep(if is_busy { SECOND } else { GAP }).await;
         if connection.is_closed() {
             return Some(Held::Closed(micros(started.elapsed())));
         }
+        let is_over = started.elapsed() >= span;
+        if is_over || is_busy {
+            match dialler.get(&mut connection, url, this).await {
+                Err(Fault::Reset(Phase::Reply)) => return Some(Held::Reset),
+                Err(Fault::Hung(Phase::Reply)) => return Some(Held::Dropped),
+                _ if is_over => return Some(Held::Works),
+                _ => {}
+            }
+        }
     }
-    Some(match dialler.get(&mut connection, url, this).await {
-        Err(Fault::Reset(Phase::Reply)) => Held::Reset,
-        Err(Fault::Hung(Phase::Reply)) => Held::Dropped,
-        _ => Held::Works,
-    })
 }
 
 /// A keep-alive carries no data, and meets whatever data would.

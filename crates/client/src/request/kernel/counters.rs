@@ -1,7 +1,7 @@
 //! The TCP counters of this network namespace.
 
 use super::read;
-use crate::why::probe::wire::Counters;
+use crate::request::wire::Counters;
 
 /// Each counted from the namespace's start.
 pub fn counters() -> Option<Counters> {

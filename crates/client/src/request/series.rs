@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 use super::Run;
 use super::attempt::{Manner, Try};
 use super::schedule::Schedule;
-use crate::why::probe::wire::{Connection, Fault, Lookup, Lookups, Micros, Phases, Query, STALL, Spared, Url};
+use crate::request::wire::{Connection, Fault, Lookup, Lookups, Micros, Phases, Query, STALL, Spared, Url};
 
 const TRIES_IF_GREETED: usize = 3;
 /// A server whose faults all differ must not make the results grow.

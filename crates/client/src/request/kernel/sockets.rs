@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 
 use nodenet_io::sock_diag;
 
-use crate::why::probe::request::attempt::SocketFacts;
-use crate::why::probe::wire::Queue;
+use crate::request::attempt::SocketFacts;
+use crate::request::wire::Queue;
 
 pub fn socket((own, far): (SocketAddr, SocketAddr)) -> Option<SocketFacts> {
     let info = sock_diag::tcp_info(own, far)?;

@@ -10,7 +10,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::read;
-use crate::why::probe::wire::Silence;
+use crate::request::wire::Silence;
 
 /// Nothing listens there, so the node refuses at once.
 const DISCARD_PORT: u16 = 9;

@@ -62,7 +62,11 @@ pub enum Trust {
 pub struct Effort {
     pub count: Option<usize>,
     pub span: Option<Duration>,
+    /// How long to hold connections.
     pub idle: Option<Duration>,
+    /// With a URL: they are used every second, and not only at the end.
+    #[serde(default)]
+    pub is_busy: bool,
 }
 
 /// How far a request has come. It is given about once a second.

@@ -8,6 +8,8 @@ mod kernel;
 mod schedule;
 mod series;
 mod tls;
+pub mod wire;
+pub mod words;
 
 use std::cell::Cell;
 use std::net::SocketAddr;
@@ -23,7 +25,7 @@ use self::clock::Clock;
 pub use self::schedule::LONGEST_SPAN;
 use self::schedule::Schedule;
 use self::series::LookupSeries;
-use super::wire::{Connection, Lookup, Order, Progress, Queue, Results};
+use self::wire::{Connection, Lookup, Order, Progress, Queue, Results};
 
 const MOST_RESOLVED: usize = 8;
 const MOST_ADDRESSES: usize = 128;
