@@ -13,8 +13,8 @@ use crate::probes::Prober;
 const PAUSE: Duration = Duration::from_millis(250);
 /// A first try that waited out its whole timeout would hide how soon the thing began to work.
 const FIRST_TIMEOUT: Duration = Duration::from_millis(300);
-/// Four pairs' worth of these miss a node's loss of one in twenty less than once in a hundred runs.
-const STEADY_BURSTS: usize = 3;
+/// Four pairs' worth of these miss a node's loss of one in ten less than once in a thousand runs.
+const STEADY_BURSTS: usize = 5;
 const DOUBTFUL_BURSTS: usize = 8;
 /// Fewer may be chance.
 const LOSSY: usize = 3;

@@ -91,7 +91,8 @@ fn udp_dropped(lab: &Lab) -> Result<()> {
 }
 
 fn forwarding_off(lab: &Lab) -> Result<()> {
-    let _mend = sysctl(lab, "w1", "net.ipv4.ip_forward", 0)?;
+    // The bridge plugin would switch `ip_forward` itself on again for the first new pod.
+    let _mend = sysctl(lab, "w1", "net.ipv4.conf.eth0.forwarding", 0)?;
     let run = Run::of(lab, "--skip policy", "failed")?;
     run.blames("pod-to-pod", &["w1"], "The agent on w1 finds ip-forwarding-off").map(drop)
 }

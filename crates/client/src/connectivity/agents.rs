@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::join_all;
 use nodenet_core::analysis::path::{Connection, End};
 use nodenet_core::impact::{Certainty, Impact};
-use nodenet_core::model::{Check, Family, Finding, Protocol, Report, Severity};
+use nodenet_core::model::{Break, Check, Family, Finding, HopState, Protocol, Report, Severity};
 use nodenet_core::request::ProbeAction;
 
 use super::Plan;
@@ -21,29 +21,47 @@ use crate::fleet::Relay;
 const MOST_ASKED: usize = 5;
 
 pub async fn quote(plan: &Plan<'_>, tallies: &mut BTreeMap<TestId, Tally>) {
-    let faults = tallies.values().flat_map(|tally| &tally.faults);
+    let faults = tallies.iter().flat_map(|(test, tally)| {
+        tally.faults.iter().filter(|fault| *test == TestId::NewPod || !fault.witnesses.is_empty())
+    });
     let reports = ask(plan, &faults.flat_map(|fault| fault.nodes.iter().take(MOST_ASKED)).collect()).await;
     let answers = reports.iter().map(|(node, report)| (node.clone(), Ok(AgentReport::full(report.clone()))));
     let causes = ClusterReport::of(answers.collect(), &[]).causes;
+    // Correlation has left out what one node only suffers from another, and has put the worst first.
+    let said = causes.iter().flat_map(|cause| cause.nodes.iter().map(move |node| (cause, node)));
+    let said = Vec::from_iter(said.flat_map(|(cause, node)| {
+        let report = &reports[node];
+        report.findings.iter().filter(|it| it.id == cause.id).map(move |finding| (node, report, finding))
+    }));
     for (test, tally) in tallies {
+        let blamed = tally.at_fault();
         for fault in &mut tally.faults {
-            // Correlation has left out what one node only suffers from another, and has put the worst first.
-            let said =
-                causes.iter().flat_map(|cause| cause.nodes.intersection(&fault.nodes).map(move |node| (cause, node)));
-            let mut said = said.flat_map(|(cause, node)| {
-                let report = &reports[node];
-                report.findings.iter().filter(|it| it.id == cause.id).map(move |finding| (node, report, finding))
+            let found = said.iter().find(|(node, report, finding)| {
+                fault.nodes.contains(*node) && explains(*test, fault, &Impact::of(node, report, finding), finding)
             });
-            let found = said
-                .find(|(node, report, finding)| explains(*test, fault, &Impact::of(node, report, finding), finding));
-            if let Some((node, Finding { id, summary, .. })) =
-                found.map(|(node, _, finding)| (node.clone(), finding.clone()))
-            {
-                let words = if summary.is_empty() { summary } else { format!(": {}", summary.trim_end_matches('.')) };
-                fault.cause += &format!(". The agent on {node} finds {id}{words} (nodenet explain {id})");
-                fault.findings.insert(id);
-            }
+            found.into_iter().for_each(|(node, _, finding)| add(fault, node, finding));
         }
+        for cleared in &blamed - &tally.at_fault() {
+            tally.miss(&cleared, "it is the other end of a path that fails".into(), Some(*test));
+        }
+    }
+}
+
+fn add(fault: &mut Fault, node: &str, finding: &Finding) {
+    let Finding { id, summary, breaks, .. } = finding;
+    let words = if summary.is_empty() { String::new() } else { format!(": {}", summary.trim_end_matches('.')) };
+    fault.cause += &format!(". The agent on {node} finds {id}{words} (nodenet explain {id})");
+    fault.findings.insert(id.clone());
+    // Probes cannot tell the two ends of one pair apart, but an agent that has seen a hop of its own broken can.
+    let is_one_pair = |trial: &Trial| !trial.stays_on_its_node() && trial.nodes().all(|end| fault.nodes.contains(end));
+    let is_its_own = |broken: &Break| broken.state == Some(HopState::Broken) && broken.hop.machine().is_none();
+    let is_between_pods = |trial: &Trial| trial.via == Via::Pod && is_one_pair(trial);
+    if fault.nodes.len() == 2
+        && !fault.witnesses.is_empty()
+        && fault.witnesses.iter().all(is_between_pods)
+        && breaks.iter().any(is_its_own)
+    {
+        fault.nodes = [node.into()].into();
     }
 }
 

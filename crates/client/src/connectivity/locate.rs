@@ -39,7 +39,18 @@ fn at_one_end(tried: &[Tried], end: fn(&Trial) -> &String) -> Vec<Fault> {
 
 /// For trials between nodes, which either end or the network between them may lose.
 pub fn on_paths(tried: &[Tried]) -> Vec<Fault> {
-    faults(tried, by_tomography)
+    let found = faults(tried, by_tomography);
+    // Random loss spares some trials, which then seem to clear the node that the others all share.
+    let lost = Vec::from_iter(tried.iter().filter(|it| it.failure().is_some()));
+    match shared_nodes(&lost) {
+        shared if shared.len() == 1 && found.len() > 1 => Vec::from_iter(Blame::new(shared, lost).fault()),
+        _ => found,
+    }
+}
+
+fn shared_nodes(lost: &[&Tried]) -> Nodes {
+    let ends = lost.iter().map(|it| Nodes::from_iter(it.trial.nodes().cloned()));
+    ends.reduce(|shared, own| &shared & &own).unwrap_or_default()
 }
 
 /// Each kind of trial is located by itself, in each family. Then those with the same blame are told as one.
@@ -52,15 +63,7 @@ fn faults<'a>(tried: &'a [Tried], blame: impl Fn(&[&'a Tried]) -> Vec<Blame<'a>>
     for Blame { nodes, way, lost } in kinds.values().flat_map(|alike| blame(alike)) {
         merged.entry((nodes, way)).or_default().extend(lost);
     }
-    let fault = |((nodes, way), lost): ((Nodes, String), Vec<&Tried>)| {
-        let fate = lost.last()?.failure()?;
-        let whats = both(lost.iter().map(|it| it.trial.what.clone()).collect());
-        let families = both(lost.iter().filter_map(|it| Some(it.trial.family()?.to_string())).collect());
-        let over = if families.is_empty() { families } else { format!(" ({families})") };
-        let spread = lost.iter().step_by(lost.len().div_ceil(MOST_WITNESSES));
-        Some(Fault::new(nodes, format!("{whats}{way}{over}: {fate}"), spread.map(|it| it.trial.clone()).collect()))
-    };
-    merged.into_iter().filter_map(fault).collect()
+    merged.into_iter().filter_map(|((nodes, way), lost)| Blame { nodes, way, lost }.fault()).collect()
 }
 
 pub fn both(words: BTreeSet<String>) -> String {
@@ -106,8 +109,7 @@ fn by_tomography<'a>(alike: &[&'a Tried]) -> Vec<Blame<'a>> {
         left.iter().map(|(it, _)| *it).partition(|it| it.trial.stays_on_its_node());
     for lost in [within, between] {
         let all = Nodes::from_iter(lost.iter().flat_map(|it| it.trial.nodes().cloned()));
-        let is_in_all = |node: &&String| lost.iter().all(|it| it.trial.nodes().any(|end| end == *node));
-        let shared = Nodes::from_iter(all.iter().filter(is_in_all).cloned());
+        let shared = shared_nodes(&lost);
         blames.push(Blame::new(if shared.is_empty() { all } else { shared }, lost));
     }
     blames
@@ -138,6 +140,7 @@ impl<'a> Blame<'a> {
             (false, true) => " from other nodes".into(),
             (true, false) => " to other nodes".into(),
             (true, true) if nodes.len() == 1 => " to and from other nodes".into(),
+            (true, true) if nodes.len() == 2 => format!(" between {}", both(nodes.clone())),
             (true, true) if across().count() >= 2 * nodes.len() - 2 => " between these nodes".into(),
             (true, true) => {
                 let pairs = across().map(|trial| Vec::from_iter(trial.nodes().cloned()).join(" to "));
@@ -145,6 +148,16 @@ impl<'a> Blame<'a> {
             }
         };
         Self { nodes, way, lost }
+    }
+
+    fn fault(self) -> Option<Fault> {
+        let Self { nodes, way, lost } = self;
+        let fate = lost.last()?.failure()?;
+        let whats = both(lost.iter().map(|it| it.trial.what.clone()).collect());
+        let families = both(lost.iter().filter_map(|it| Some(it.trial.family()?.to_string())).collect());
+        let over = if families.is_empty() { families } else { format!(" ({families})") };
+        let spread = lost.iter().step_by(lost.len().div_ceil(MOST_WITNESSES));
+        Some(Fault::new(nodes, format!("{whats}{way}{over}: {fate}"), spread.map(|it| it.trial.clone()).collect()))
     }
 }
 
@@ -191,7 +204,7 @@ mod tests {
             assert_eq!(located(|from, to| to == 1 && from != 1), ["n1: from other nodes"]);
             assert_eq!(located(|from, _| from == 1), ["n1: to other nodes"]);
             assert_eq!(located(|from, to| from == 1 && to == 1), ["n1: between pods on the same node"]);
-            assert_eq!(located(|from, to| from + to == 1), ["n0, n1: between these nodes"]);
+            assert_eq!(located(|from, to| from + to == 1), ["n0, n1: between n0 and n1"]);
         }
     }
 

@@ -74,6 +74,15 @@ impl Tally {
         });
     }
 
+    /// The same for faults that are recorded already. Gives the nodes that were excused.
+    pub fn withdraw(&mut self, excuse: &Gap) -> Nodes {
+        let nodes = &self.at_fault() & &excuse.nodes;
+        self.faults.iter_mut().for_each(|fault| fault.nodes = &fault.nodes - &nodes);
+        self.faults.retain(|fault| !fault.nodes.is_empty());
+        self.miss_all(&[Gap { nodes: nodes.clone(), ..excuse.clone() }]);
+        nodes
+    }
+
     /// `locate` turns the failures into faults.
     pub fn record(&mut self, tried: &[Tried], locate: impl Fn(&[Tried]) -> Vec<Fault>) {
         for Tried { trial, outcome } in tried {

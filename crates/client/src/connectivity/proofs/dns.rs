@@ -31,10 +31,10 @@ struct Asker<'a> {
 }
 
 /// `cut_off` are the nodes whose pods others cannot reach.
-pub async fn run(rig: &Rig<'_>, scope: &Scope, unserved: &Gap, cut_off: &Nodes, tally: &mut Tally) {
+pub async fn run(rig: &Rig<'_>, scope: &Scope, excuses: &[Gap], cut_off: &Nodes, tally: &mut Tally) {
     let askers = Vec::from_iter(scope.sites.iter().filter_map(|site| Asker::on(rig, site, tally)));
     let mut tried = rig.send(askers.iter().flat_map(Asker::trials)).await;
-    tally.excuse(&mut tried, std::slice::from_ref(unserved));
+    tally.excuse(&mut tried, excuses);
     // The search list can be blamed only where plain queries pass.
     let failed = tried.iter().filter(|it| it.failure().is_some() && it.trial.dialled.is_some());
     let unanswered = Nodes::from_iter(failed.map(|it| it.trial.from.node.clone()));
@@ -50,18 +50,16 @@ pub async fn run(rig: &Rig<'_>, scope: &Scope, unserved: &Gap, cut_off: &Nodes, 
         tally.excuse(&mut tried, &[Gap { nodes: unanswered, reason, blocker: Some(TestId::PodToPod) }]);
         return tally.record(&tried, at_senders);
     }
-    let witnesses = Vec::from_iter(tried.iter().filter(|it| it.failure().is_some()).take(2).map(|it| it.trial.clone()));
-    let fault = match replicas.as_deref() {
-        Some([]) => Some((unanswered, "cluster DNS has no ready pod".into())),
+    let found = match replicas.as_deref() {
+        Some([]) => Some((unanswered.clone(), "cluster DNS has no ready pod".into())),
         Some(replicas) => broken_replicas(rig, &askers, replicas).await,
         None => None,
     };
-    match fault {
-        Some((nodes, cause)) => {
-            tally.record(&tried, |_| vec![Fault::new(nodes.clone(), cause.clone(), witnesses.clone())])
-        }
-        None => tally.record(&tried, at_senders),
-    }
+    let Some((nodes, cause)) = found else { return tally.record(&tried, at_senders) };
+    let witnesses = tried.iter().filter(|it| it.failure().is_some()).take(2).map(|it| it.trial.clone()).collect();
+    tally.record(&tried, |_| Vec::new());
+    tally.miss_all(&[Gap::after(TestId::Dns, &unanswered - &nodes)]);
+    tally.faults.push(Fault::new(nodes, cause, witnesses));
 }
 
 impl<'a> Asker<'a> {

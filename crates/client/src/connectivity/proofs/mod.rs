@@ -42,6 +42,11 @@ pub async fn run(plan: &Plan<'_>, workspace: &Workspace<'_>) -> Findings {
         let began = Instant::now();
         let (rig, mut kubelets) = kubelet::reach(workspace, &plan.selection.nodes, sites).await;
         kubelets.took = began.elapsed();
+        // A kubelet that is dead starts no pod either.
+        let dead = kubelets.at_fault();
+        for gap in started.gaps.iter_mut().filter(|gap| gap.nodes.is_subset(&dead)) {
+            gap.blocker = Some(TestId::Kubelet);
+        }
         let scope = usable(plan, &rig, &started, &kubelets);
         suite.tallies.borrow_mut().insert(TestId::Kubelet, kubelets);
         Box::pin(suite.with_pods(&rig, &scope)).await;
@@ -90,14 +95,17 @@ impl Suite<'_> {
             self.step(TestId::NewService, linked, async |tally| services =
                 new_service::begin(rig, linked, tally).await),
         );
-        // Older Services may still work where a new one does not, so these are tried, and excused if they fail.
-        let unserved = Gap::after(TestId::NewService, self.at_fault(TestId::NewService));
+        // Where large packets vanish, kube-proxy may not hear from the API server either.
         let narrow = Gap::after(TestId::LargePackets, self.at_fault(TestId::LargePackets));
-        let excuses = [unserved.clone(), narrow];
-        let served = &linked.without(TestId::NewService, &unserved.nodes);
+        let deaf = self.tallies.borrow_mut().get_mut(&TestId::NewService).map(|tally| tally.withdraw(&narrow));
+        let unserved = Gap::after(TestId::NewService, self.at_fault(TestId::NewService));
+        let served = linked.without(TestId::LargePackets, &deaf.unwrap_or_default());
+        let served = &served.without(TestId::NewService, &unserved.nodes);
+        // Older Services may still work where a new one does not, so they are tried, and excused if they fail.
+        let excuses = [narrow, unserved];
 
         let by_name = async {
-            self.step(TestId::Dns, linked, async |tally| dns::run(rig, linked, &unserved, &cut_off, tally).await).await;
+            self.step(TestId::Dns, linked, async |tally| dns::run(rig, linked, &excuses, &cut_off, tally).await).await;
             let nameless = self.unproven(TestId::Dns, linked);
             if let Some(services) = &services {
                 let finish = async |tally: &mut Tally| services.finish(rig, served, &nameless, tally).await;

@@ -11,7 +11,7 @@ use crate::api::Read;
 use crate::connectivity::locate::at_senders;
 use crate::connectivity::objects::{Role, ServicePlan};
 use crate::connectivity::rig::{Rig, Scope};
-use crate::connectivity::tally::{Gap, Tally};
+use crate::connectivity::tally::{Fault, Gap, Tally};
 use crate::connectivity::trial::{Site, TestPod, Trial, Tried, Via};
 use crate::connectivity::wire::{Goal, Probe, WEB_PORT};
 
@@ -35,7 +35,7 @@ pub async fn begin(rig: &Rig<'_>, scope: &Scope, tally: &mut Tally) -> Option<Se
     let made = Services::create(rig, backend).await;
     let services = made.inspect_err(|unread| scope.give_up(tally, &unread.reason)).ok()?;
     let tried = rig.send(services.trials(scope, "a new ClusterIP", backend, &backend.server)).await;
-    tally.record(&tried, at_senders);
+    tally.record(&tried, at_proxies);
     note(tally, "a new ClusterIP worked", &tried);
     Some(services)
 }
@@ -43,6 +43,11 @@ pub async fn begin(rig: &Rig<'_>, scope: &Scope, tally: &mut Tally) -> Option<Se
 /// The first that has the most families.
 pub fn best_backend<'a>(sites: impl DoubleEndedIterator<Item = &'a Rc<Site>>) -> Option<&'a Rc<Site>> {
     sites.rev().max_by_key(|site| site.server.addresses.len())
+}
+
+fn at_proxies(tried: &[Tried]) -> Vec<Fault> {
+    let hint = format!("for {} s; look at kube-proxy, or what does its job", PATIENCE.as_secs());
+    at_senders(tried).into_iter().map(|fault| Fault { cause: format!("{}, {hint}", fault.cause), ..fault }).collect()
 }
 
 fn note(tally: &mut Tally, what: &str, tried: &[Tried]) {
@@ -89,7 +94,7 @@ impl Services {
         tally.record(&names, at_senders);
         match moved {
             Ok(tried) => {
-                tally.record(&tried, at_senders);
+                tally.record(&tried, at_proxies);
                 note(tally, "a removed endpoint got no more traffic", &tried);
             }
             Err(unread) => scope.give_up(tally, &unread.reason),
