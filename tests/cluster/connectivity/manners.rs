@@ -60,6 +60,7 @@ fn killed(lab: &Lab) -> Result<()> {
     let namesake =
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "nodenet-test-mine", "labels": labels}});
     lab.apply(&namesake.to_string())?;
+    ensure!(leftovers(lab)?.contains("pod/"), "the killed run has left nothing to clear");
     Run::of(lab, "", "passed")?;
     let left = leftovers(lab)?;
     ensure!(left == "namespace/nodenet-test-mine", "there is {left:?}");
@@ -78,8 +79,8 @@ fn pods_end(lab: &Lab) -> Result<()> {
 }
 
 fn two_at_once(lab: &Lab) -> Result<()> {
-    let mut first = command(lab, "").stderr(Stdio::null()).spawn()?;
-    let mut second = command(lab, "").stderr(Stdio::null()).spawn()?;
+    let mut first = command(lab, "").stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut second = command(lab, "").stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let watched = eventually("both have ended", 2 * PATIENCE, || {
         match (lab.check_healthy(), first.try_wait()?, second.try_wait()?) {
             (Ok(()), None, _) | (Ok(()), _, None) => anyhow::bail!("one still runs"),

@@ -34,9 +34,11 @@ pub fn tests() -> Vec<Test> {
     repeated.into_iter().chain(others).chain(faults::tests()).chain(manners::tests()).chain(policy::tests()).collect()
 }
 
+/// With no script in between, so that a signal reaches it.
 fn command(lab: &Lab, flags: &str) -> Command {
-    let mut command = lab.command(&["net", "cp", &Lab::binary(), "test"]);
-    command.args(words(flags));
+    let mut command = Command::new("ip");
+    command.args(["netns", "exec", &format!("{}-cp", lab.name), &Lab::binary(), "test"]);
+    command.args(words(flags)).env("KUBECONFIG", lab.state.join("admin.conf"));
     command
 }
 

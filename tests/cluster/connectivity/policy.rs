@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Child;
 
 use anyhow::Result;
-use nodenet_testkit::{Command, in_repository};
+use nodenet_testkit::Command;
 
 use super::Run;
 use crate::commands::words;
@@ -29,7 +29,7 @@ impl Enforcer {
     fn on(lab: &Lab, nodes: &[&str]) -> Result<Self> {
         let flag = lab.state.join("enforcing");
         fs::write(&flag, "")?;
-        let mut script = Command::new(in_repository("tests/lab/enforce-policies"));
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/enforce-policies"));
         Ok(Self(script.env("LAB", &lab.name).arg(&flag).args(nodes).spawn()?, flag))
     }
 }
