@@ -90,7 +90,7 @@ impl Anchor {
 
     /// The namespace that the anchor itself is in.
     pub fn place(&self) -> Option<&str> {
-        self.kind().is_namespaced().then_some(self.namespace.as_str())
+        self.kind().namespaced.then_some(self.namespace.as_str())
     }
 
     async fn read(&self, api: &Api) -> Result<Option<Stored>, String> {

@@ -164,7 +164,7 @@ impl Blueprint {
         let version = format!("{}/{}", kind.group, kind.version);
         let metadata = json!({"name": name, "labels": self.labels(None, None)});
         let mut body = json!({"apiVersion": version.trim_start_matches('/'), "kind": kind.name, "metadata": metadata});
-        if kind.is_namespaced() {
+        if kind.namespaced {
             body["metadata"]["namespace"] = self.namespace.as_str().into();
         }
         if let Some(spec) = spec {
