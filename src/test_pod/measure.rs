@@ -16,6 +16,8 @@ const FIRST_TIMEOUT: Duration = Duration::from_millis(300);
 /// Four pairs' worth of these miss a node's loss of one in ten less than once in a thousand runs.
 const STEADY_BURSTS: usize = 5;
 const DOUBTFUL_BURSTS: usize = 8;
+/// Hardly one run in a thousand gets so many clean ones from a Service that misleads a third of its connections.
+const SETTLED_BURSTS: usize = 8;
 /// Fewer may be chance.
 const LOSSY: usize = 3;
 
@@ -23,7 +25,10 @@ pub async fn measure(probe: &Probe) -> Measured {
     match probe {
         Probe::Order(order) => Measured::Results(Box::new(Box::pin(carry_out(order, look_up, drop)).await)),
         Probe::Repeat { request, goal: Goal::Blocked, patience } => until_blocked(request, *patience).await,
-        Probe::Repeat { request, goal, patience } => match until_open(request, *patience).await {
+        Probe::Repeat { request, goal: Goal::Settled, patience } => {
+            until_open(request, SETTLED_BURSTS, *patience).await
+        }
+        Probe::Repeat { request, goal, patience } => match until_open(request, 1, *patience).await {
             met @ Measured::Met(_) if *goal == Goal::Steady => loss(request).await.map_or(met, Measured::Missed),
             other => other,
         },
@@ -35,14 +40,22 @@ async fn burst(request: &Request) -> Tries {
     Tries { sent: attempts.len(), failures: attempts.into_iter().filter_map(|attempt| attempt.failure).collect() }
 }
 
-async fn until_open(request: &Request, patience: Duration) -> Measured {
+/// Until so many bursts in a row are clean. A row that has begun may end after `patience`.
+async fn until_open(request: &Request, bursts: usize, patience: Duration) -> Measured {
     let began = Instant::now();
     loop {
         let (at, is_last) = (began.elapsed(), began.elapsed() >= patience);
         let timeout = if is_last { request.timeout() } else { request.timeout().min(FIRST_TIMEOUT + at / 2) };
-        match burst(&Request { timeout_ms: timeout.as_millis() as u64, ..request.clone() }).await {
-            tries if tries.sent > 0 && tries.failures.is_empty() => return Measured::Met(at),
-            tries if is_last => return Measured::Missed(tries),
+        let mut row = burst(&Request { timeout_ms: timeout.as_millis() as u64, ..request.clone() }).await;
+        for _ in 1..bursts {
+            if !row.is_clean() {
+                break;
+            }
+            row.add(burst(request).await);
+        }
+        match row {
+            row if row.is_clean() => return Measured::Met(at),
+            row if is_last => return Measured::Missed(row),
             _ => sleep(PAUSE).await,
         }
     }
@@ -71,9 +84,7 @@ async fn loss(request: &Request) -> Option<Tries> {
         if done == STEADY_BURSTS && all.failures.is_empty() {
             break;
         }
-        let Tries { sent, failures } = burst(request).await;
-        all.sent += sent;
-        all.failures.extend(failures);
+        all.add(burst(request).await);
     }
     (all.failures.len() >= LOSSY).then_some(all)
 }

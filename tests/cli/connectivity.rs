@@ -51,9 +51,11 @@ fn a_dry_run_prints_a_sample_and_the_rights_and_invents_no_image() {
             machine.run(&[&["test", "--dry-run", "--image", "mine:1", "-o", "json"], more].concat()).exits(0).json();
         plan["objects"].as_array().unwrap().iter().filter(|object| object["kind"] == "Pod").count()
     };
-    assert_eq!([pods(&[]), pods(&["--all-nodes"]), pods(&["--node", "n3"])], [40, 100, 2]);
-    let text = machine.run(&["test", "--dry-run", "--image", "mine:1", "-n", "team"]).exits(0);
+    assert_eq!([pods(&[]), pods(&["--all-nodes"]), pods(&["--node", "n3"])], [40, 100, 4]);
+    assert_eq!(pods(&["--node", "n3", "--only", "dns"]), 2, "only traffic across nodes needs a peer");
+    let text = machine.run(&["test", "--dry-run", "--image", "mine:1", "-n", "team", "--skip", "policy"]).exits(0);
     text.prints("# Note: a sample of 20 of 50 nodes")
+        .prints("list networkpolicies.networking.k8s.io in team")
         .prints("get, create pods/portforward in team")
         .prints("\"mine:1\"");
 }

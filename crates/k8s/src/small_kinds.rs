@@ -105,9 +105,17 @@ impl Resource for Lease {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Event {
+    pub involved_object: InvolvedObject,
+    pub reason: String,
     pub message: String,
     pub count: u32,
     pub last_timestamp: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct InvolvedObject {
+    pub name: String,
 }
 
 impl Resource for Event {

@@ -1,11 +1,12 @@
 //! Each fault is reported once, at its node.
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::Run;
 use crate::commands::words;
 use crate::harness::shape::STANDARD;
-use crate::harness::{Lab, Test, serving};
+use crate::harness::{Lab, PATIENCE, Test, eventually, serving};
 
 const ALL: [&str; 3] = ["cp", "w1", "w2"];
 
@@ -15,6 +16,9 @@ pub fn tests() -> Vec<Test> {
     let tests = [
         test("cni-plugin-gone", cni_plugin_gone),
         test("node-ports-closed", node_ports_closed),
+        test("node-ports-closed-on-the-one-named-node", closed_on_the_named_node),
+        test("a-service-loses-half", service_loses_half),
+        test("stale-api-endpoint", stale_api_endpoint),
         test("kubelet-port-closed", kubelet_port_closed),
         test("idle-connections-forgotten", idle_connections_forgotten),
         test("small-mtu", small_mtu),
@@ -56,6 +60,29 @@ fn cni_plugin_gone(lab: &Lab) -> Result<()> {
 fn node_ports_closed(lab: &Lab) -> Result<()> {
     let _mend = close_node_ports(lab)?;
     Run::of(lab, "", "failed")?.blames("node-port", &["w2"], "node ports from other nodes").map(drop)
+}
+
+fn closed_on_the_named_node(lab: &Lab) -> Result<()> {
+    let _mend = close_node_ports(lab)?;
+    Run::of(lab, "--only node-port --node w2", "failed")?.blames("node-port", &["w2"], "from other nodes").map(drop)
+}
+
+fn service_loses_half(lab: &Lab) -> Result<()> {
+    let half = "ip daddr 10.96.0.0/16 tcp dport 8080 tcp sport & 2 == 0 drop";
+    let _mend = rule(lab, "w1", "prerouting", half)?;
+    Run::of(lab, "--only new-service", "failed")?.blames("new-service", &["w1"], "a new ClusterIP").map(drop)
+}
+
+/// An API server that is gone has left its lease behind, so the `kubernetes` Service still leads to its address.
+fn stale_api_endpoint(lab: &Lab) -> Result<()> {
+    let (address, leases) = ("198.51.100.77", "/registry/masterleases");
+    let lease = json!({"apiVersion": "v1", "kind": "Endpoints", "subsets": [{"addresses": [{"ip": address}]}]});
+    let _mend = lab.undo(|lab| lab.sh("cp", &format!("etcdctl del {leases}/{address}")));
+    lab.sh("cp", &format!("etcdctl put {leases}/{address} '{lease}'"))?;
+    eventually("every node leads there", PATIENCE, || {
+        ALL.iter().try_for_each(|node| lab.sh(node, &format!("iptables-save -t nat | grep -F {address}")).map(drop))
+    })?;
+    Run::of(lab, "--only kubelet", "failed")?.blames("kubelet", &ALL, "get endpointslice kubernetes").map(drop)
 }
 
 fn kubelet_port_closed(lab: &Lab) -> Result<()> {

@@ -101,6 +101,8 @@ fn sound(lab: &Lab) -> Result<()> {
     for id in ["new-pod", "pod-to-pod", "large-packets", "new-service", "dns", "node-port", "kubelet"] {
         run.passes_on(id, &["cp", "w1", "w2"])?;
     }
+    let families = [&run.test("node-port")["families"], &run.test("kubelet")["families"]];
+    ensure!(families.map(|them| them.as_array().map(Vec::len)) == [Some(2), Some(1)], "it claims {families:?}");
     run.says("policy", "skipped", "nothing enforces NetworkPolicies, and the cluster has none")?;
     nothing_is_left(lab)
 }

@@ -53,7 +53,9 @@ fn foreign(lab: &Lab) -> Result<()> {
     lab.apply(DENY_ALL)?;
     let run = Run::of(lab, "--only policy", "failed")?;
     run.says("policy", "failed", "the cluster's 1 policy does nothing: default/closed")?;
+    // A policy that selects the pods and lets nothing in is no reason for probes to get through.
+    Run::of(lab, "-n default --only policy", "failed")?.says("policy", "failed", "nothing enforces")?;
     let _enforcer = Enforcer::on(lab, &["cp", "w1", "w2"])?;
     let run = Run::of(lab, "-n default --only pod-to-pod,large-packets", "unknown")?;
-    run.says("large-packets", "unknown", "the NetworkPolicy default/closed selects the pods").map(drop)
+    run.says("large-packets", "unknown", "the NetworkPolicy default/closed denies them").map(drop)
 }

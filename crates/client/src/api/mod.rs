@@ -14,7 +14,7 @@ use nodenet_render::response::NAMES_HIDDEN;
 use serde::Deserialize;
 
 pub use self::objects::{Query, ReadError};
-pub use self::rights::{Read, Unread, call, may};
+pub use self::rights::{Read, Unread, call, create, may};
 use crate::failure::Failure;
 use crate::kubeconfig;
 

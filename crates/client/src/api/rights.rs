@@ -2,8 +2,10 @@
 
 use bytes::Bytes;
 use http::StatusCode;
+use kube::api::PostParams;
 use kube::core::Request;
 use nodenet_core::prose::shell_word;
+use nodenet_k8s::kind::Kind;
 use serde_json::{Value, json};
 
 use super::{Api, ReadError};
@@ -64,6 +66,19 @@ pub async fn call(
         status if status.is_success() => Ok(Some(reply.body)),
         status => Err(failed(Some(status), reply.complaint())),
     }
+}
+
+/// The object as it was stored, or `None` if there is no such namespace.
+pub async fn create(
+    api: &Api,
+    kind: &Kind,
+    namespace: Option<&str>,
+    object: &Value,
+    dry_run: bool,
+) -> Read<Option<Bytes>> {
+    let params = PostParams { dry_run, ..PostParams::default() };
+    let request = Request::new(kind.path(namespace)).create(&params, object.to_string().into_bytes());
+    call(api, request, "create", &kind.resource(), namespace).await
 }
 
 /// Whether the user may do this to a part of a pod, such as `exec`. Where the API server does not say, it is worth trying.

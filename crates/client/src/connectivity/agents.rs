@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::join_all;
 use nodenet_core::analysis::path::{Connection, End};
+use nodenet_core::analysis::policy::Transport;
 use nodenet_core::impact::{Certainty, Impact};
 use nodenet_core::model::{Break, Check, Family, Finding, HopState, Protocol, Report, Severity};
-use nodenet_core::request::ProbeAction;
 
 use super::Plan;
 use super::report::TestId;
 use super::tally::{Fault, Tally};
 use super::trial::{Trial, Via};
-use super::wire::{Probe, WEB_PORT};
+use super::wire::WEB_PORT;
 use crate::cluster::report::ClusterReport;
 use crate::cluster::{AgentReport, ask_whole};
 use crate::fleet::Relay;
@@ -96,22 +96,24 @@ fn meets(trial: &Trial, impact: &Impact) -> Option<Certainty> {
     let family = trial.family().unwrap_or(Family::of(trial.from.client.addresses[0]));
     let dialled = trial.dialled.map(|address| address.ip());
     let client = End { node: Some(&trial.from.node), address: trial.from.client.address(family), on_pod_network: true };
-    let far = trial.to.as_ref().map(|to| End { node: Some(&to.node), address: to.server.address(family), ..client });
+    let far = trial.backend.as_ref().or(trial.to.as_ref()).map(|to| End {
+        node: Some(&to.node),
+        address: to.server.address(family),
+        ..client
+    });
     let backend = match trial.via {
         Via::Dns => return impact.on_lookup(client, None),
         Via::Hairpin => client,
         _ => far.unwrap_or_default(),
     };
-    let is_udp = matches!(&trial.probe, Probe::Repeat { request, .. }
-        if matches!(request.action, ProbeAction::Echo { protocol: Protocol::Udp, .. } | ProbeAction::PathMtu { .. }));
     impact.on_connection(&Connection {
         client,
         backend,
         family,
-        transport: if is_udp { Protocol::Udp } else { Protocol::Tcp },
+        transport: if trial.transport() == Transport::Udp { Protocol::Udp } else { Protocol::Tcp },
         port: trial.dialled.filter(|_| trial.via != Via::NodePort).map_or(WEB_PORT, |address| address.port()),
         front: dialled.filter(|_| !matches!(trial.via, Via::Pod | Via::Outside)),
-        entry_node: backend.node.filter(|_| trial.via == Via::NodePort),
+        entry_node: trial.to.as_ref().map(|to| to.node.as_str()).filter(|_| trial.via == Via::NodePort),
         is_to_itself: trial.via == Via::Hairpin,
         is_to_the_api: trial.via == Via::Api,
     })

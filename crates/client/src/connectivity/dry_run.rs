@@ -79,9 +79,10 @@ fn rights<'a>(plan: &'a Plan) -> Vec<Right<'a>> {
         needed("get", "pods/log", own),
         needed("list", "events", own),
         needed("create patch deletecollection", "services", own),
+        needed("list", "networkpolicies.networking.k8s.io", own),
     ];
     if plan.has(TestId::Policy) {
-        rights.push(needed("create list deletecollection", "networkpolicies.networking.k8s.io", own));
+        rights.push(needed("create deletecollection", "networkpolicies.networking.k8s.io", own));
         rights.push(needed("list", "networkpolicies.networking.k8s.io", None));
     }
     rights.extend(own.is_none().then(|| optional("get", "configmaps", None)));

@@ -4,7 +4,6 @@
 //! run keeps renewing a claim on it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
@@ -12,8 +11,8 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 use kube::api::{DeleteParams, ListParams};
 use kube::core::Request;
-use nodenet_k8s::Meta;
 use nodenet_k8s::kind::{CONFIG_MAP, Kind, NAMESPACE, POD, POLICY, SERVICE};
+use nodenet_k8s::{Annotated, Meta};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -58,18 +57,10 @@ struct Stored {
     metadata: Annotated,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Annotated {
-    #[serde(flatten)]
-    common: Meta,
-    annotations: BTreeMap<String, String>,
-}
-
 impl Stored {
     fn anchor(&self) -> Option<Anchor> {
-        let Meta { name, namespace, deletion_timestamp, .. } = &self.metadata.common;
-        let is_a_runs = self.metadata.common.label(RUN_LABEL) == Some(name.as_str())
+        let Meta { name, namespace, deletion_timestamp, .. } = &*self.metadata;
+        let is_a_runs = self.metadata.label(RUN_LABEL) == Some(name.as_str())
             && name.strip_prefix(RUN_LABEL).is_some_and(|rest| rest.starts_with('-'))
             && name != namespace;
         let namespace = if namespace.is_empty() { name } else { namespace };
@@ -77,8 +68,8 @@ impl Stored {
     }
 
     fn is_abandoned(&self, now: Timestamp, limit: &str) -> bool {
-        let renewed = self.metadata.annotations.get(limit).and_then(|until| until.parse().ok());
-        let first = self.metadata.common.creation_timestamp.and_then(|created| created.checked_add(CLAIM).ok());
+        let renewed = self.metadata.annotation(limit).and_then(|until| until.parse().ok());
+        let first = self.metadata.creation_timestamp.and_then(|created| created.checked_add(CLAIM).ok());
         renewed.max(first).is_some_and(|until| until < now)
     }
 }
@@ -97,16 +88,20 @@ impl Anchor {
         api.object(self.kind(), self.place(), &self.run).await.map_err(|error| error.cause)
     }
 
-    async fn delete(&self, api: &Api) -> Read<()> {
+    /// They would go with their owner, but later.
+    async fn delete_dependents(&self, api: &Api) {
         let (namespace, now) = (Some(self.namespace.as_str()), DeleteParams::background());
         let own = ListParams::default().labels(&format!("{RUN_LABEL}={}", self.run));
-        // They would go with their owner, but later.
         join_all([POD, SERVICE, POLICY].map(async |kind| {
             let request = Request::new(kind.path(namespace)).delete_collection(&now, &own);
             call(api, request, "deletecollection", &kind.resource(), namespace).await
         }))
         .await;
-        let request = Request::new(self.kind().path(self.place())).delete(&self.run, &now);
+    }
+
+    async fn delete(&self, api: &Api) -> Read<()> {
+        self.delete_dependents(api).await;
+        let request = Request::new(self.kind().path(self.place())).delete(&self.run, &DeleteParams::background());
         call(api, request, "delete", &self.kind().resource(), self.place()).await.map(drop)
     }
 
@@ -115,6 +110,11 @@ impl Anchor {
             self.delete(api).await.map_err(|unread| unread.reason)?;
             while self.read(api).await?.is_some() {
                 sleep(POLL).await;
+            }
+            // Unlike a namespace, a ConfigMap goes at once, and keeps no late request from making its object.
+            if self.place().is_some() {
+                sleep(TO_ARRIVE).await;
+                self.delete_dependents(api).await;
             }
             Ok::<(), String>(())
         };
@@ -191,6 +191,8 @@ async fn abandoned(api: &Api, own: &Anchor, clock: ServerClock) -> Vec<Anchor> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use serde_json::json;
 
     use super::*;

@@ -15,6 +15,7 @@ use crate::fleet::{Unreached, port_forward};
 static FORWARDS: Semaphore = Semaphore::const_new(64);
 /// Shorter than any proxy lets a stream be idle.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
+const TO_DELIVER: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -32,22 +33,25 @@ impl Line {
         }
     }
 
-    /// No connection is open during `absence`, so the API server and the kubelet may restart meanwhile.
-    pub async fn measure(
+    pub fn order(&self, workspace: &Workspace<'_>, probes: Vec<Probe>) -> Message {
+        self.message(workspace, Errand::Measure(probes), Duration::ZERO)
+    }
+
+    /// Until the pod has taken the order. It then needs no connection, so the API server and the kubelet may restart.
+    pub async fn deliver(&self, workspace: &Workspace<'_>, order: &Message) -> Result<(), Unreached> {
+        self.until_taken(workspace, order, TO_DELIVER, &mut Duration::default()).await.map(drop)
+    }
+
+    /// Also delivers the order, if the pod does not have it yet.
+    pub async fn results(
         &self,
         workspace: &Workspace<'_>,
-        probes: Vec<Probe>,
-        absence: Duration,
+        order: Message,
         patience: Duration,
     ) -> Result<Vec<Measured>, Unreached> {
-        let count = probes.len();
-        let mut message = self.message(workspace, Errand::Measure(probes), Duration::ZERO);
-        if !absence.is_zero() && self.send(workspace, &message).await.0.is_ok() {
-            sleep(absence).await;
-        }
-        message.wait = LONGEST_WAIT;
-        match self.until_done(workspace, &message, patience).await? {
-            Answer::Measured(measured) if measured.len() == count => Ok(measured),
+        let order = Message { wait: LONGEST_WAIT, ..order };
+        match (self.until_done(workspace, &order, patience).await?, &order.errand) {
+            (Answer::Measured(measured), Errand::Measure(probes)) if measured.len() == probes.len() => Ok(measured),
             _ => Err(off_topic()),
         }
     }
@@ -64,15 +68,30 @@ impl Line {
     ) -> Result<Answer, Unreached> {
         let mut spent = Duration::ZERO;
         loop {
+            match self.until_taken(workspace, message, patience, &mut spent).await? {
+                Answer::Pending if spent < patience => sleep(PAUSE).await,
+                Answer::Pending => return Err(Unreached::Silent("its probes have not ended".into())),
+                done => return Ok(done),
+            }
+        }
+    }
+
+    async fn until_taken(
+        &self,
+        workspace: &Workspace<'_>,
+        message: &Message,
+        patience: Duration,
+        spent: &mut Duration,
+    ) -> Result<Answer, Unreached> {
+        loop {
             let (answer, took) = self.send(workspace, message).await;
-            spent += took + PAUSE;
+            *spent += took + PAUSE;
             let trouble = match answer {
-                Ok(Answer::Pending) => Unreached::Silent("its probes have not ended".into()),
                 Ok(Answer::Undelivered(why)) => Unreached::Silent(why),
                 Err(trouble @ Unreached::Silent(_)) if !self.has_ended(workspace).await => trouble,
-                done => return done,
+                taken => return taken,
             };
-            if spent >= patience {
+            if *spent >= patience {
                 return Err(trouble);
             }
             sleep(PAUSE).await;

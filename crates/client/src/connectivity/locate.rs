@@ -48,6 +48,22 @@ pub fn on_paths(tried: &[Tried]) -> Vec<Fault> {
     }
 }
 
+/// A node port may pass a trial on to another node. If only such trials fail, and at every entry, that node loses them.
+pub fn on_node_ports(tried: &[Tried]) -> Vec<Fault> {
+    let entries =
+        |its: &[&Tried]| Nodes::from_iter(its.iter().filter_map(|it| Some(it.trial.to.as_ref()?.node.clone())));
+    let passed_on = Vec::from_iter(tried.iter().filter(|it| it.trial.backend.is_some()));
+    let lost = Vec::from_iter(tried.iter().filter(|it| it.failure().is_some()));
+    let backends: Option<Nodes> = lost.iter().map(|it| Some(it.trial.backend.as_ref()?.node.clone())).collect();
+    let failing = entries(&lost);
+    let Some(mut nodes) = backends.filter(|_| failing == entries(&passed_on)) else { return on_paths(tried) };
+    // A single entry is as suspect as the backend.
+    if failing.len() == 1 {
+        nodes.extend(failing);
+    }
+    Vec::from_iter(Blame { nodes, way: ", when another node passes them on to the pod".into(), lost }.fault())
+}
+
 fn shared_nodes(lost: &[&Tried]) -> Nodes {
     let ends = lost.iter().map(|it| Nodes::from_iter(it.trial.nodes().cloned()));
     ends.reduce(|shared, own| &shared & &own).unwrap_or_default()
@@ -214,6 +230,29 @@ mod tests {
         let told = located(9, Via::Pod, |from, to| is_broken(from) || is_broken(to));
         assert_eq!(told, ["n1: to and from other nodes", "n5: to and from other nodes"]);
         assert_eq!(located(200, Via::Pod, |from, to| from != to), ["n0, n1, n10 and 197 more: between these nodes"]);
+    }
+
+    #[test]
+    fn what_every_entry_passes_on_in_vain_is_the_backends_fault() {
+        let sites = Vec::from_iter((0..4).map(site));
+        let blamed = |is_lost: fn(usize) -> bool| {
+            let tried = pairs(&sites).flat_map(|(from, to)| {
+                let probe = |address| Probe::reaches(address, &to.server, Duration::ZERO);
+                let each = Trial::each(from, Some(to), (Via::NodePort, "TCP"), (&to.server.addresses, 80), probe);
+                let backend = (to.number != 0).then_some(&sites[0]);
+                each.into_iter().map(move |trial| Tried {
+                    trial: Trial { backend: backend.cloned(), ..trial },
+                    outcome: if is_lost(to.number) {
+                        Outcome::Failed("lost".into())
+                    } else {
+                        Outcome::Passed(Duration::ZERO)
+                    },
+                })
+            });
+            Vec::from_iter(on_node_ports(&Vec::from_iter(tried)).into_iter().flat_map(|fault| fault.nodes))
+        };
+        assert_eq!(blamed(|entry| entry != 0), ["n0"]);
+        assert_eq!(blamed(|entry| entry == 2), ["n2"]);
     }
 
     #[test]

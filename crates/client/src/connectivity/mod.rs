@@ -10,6 +10,7 @@ mod line;
 mod locate;
 mod nodes;
 mod objects;
+mod policies;
 mod proofs;
 mod report;
 mod rig;
@@ -165,7 +166,7 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     async fn make(args: &'a Args, tests: &'a BTreeSet<TestId>) -> Result<Self, Failure> {
         let api = Api::connect(args.kubeconfig.as_deref(), args.context.clone(), args.request_timeout).await?;
-        let selection = nodes::select(&api, &args.nodes).await?;
+        let selection = nodes::select(&api, &args.nodes, tests.iter().any(|test| test.crosses_nodes())).await?;
         let published = Published::read(&api, None).await;
         let mut agents = AgentPod::find(&api, None, None).await.unwrap_or_default();
         agents.retain(|agent| published.vouches_for(agent));

@@ -8,12 +8,13 @@ use nodenet_k8s::kind::NODE;
 use nodenet_k8s::{Meta, Node, Object};
 
 use crate::Failure;
-use crate::api::{Api, Query};
+use crate::api::{Api, Query, Unread};
 
 /// A larger cluster is sampled.
 const MOST_NODES: usize = 20;
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
 const POOL_LABELS: [&str; 8] = [
-    "node-role.kubernetes.io/control-plane",
+    CONTROL_PLANE,
     "cloud.google.com/gke-nodepool",
     "eks.amazonaws.com/nodegroup",
     "kubernetes.azure.com/agentpool",
@@ -42,6 +43,8 @@ pub struct Selection {
     pub nodes: Vec<model::Node>,
     /// What was left out, and why.
     pub notes: Vec<String>,
+    /// Why the only node has got no peer, though the cluster may have one.
+    pub peerless: Option<String>,
 }
 
 struct Candidate {
@@ -66,12 +69,44 @@ impl Candidate {
     }
 }
 
-pub async fn select(api: &Api, args: &Args) -> Result<Selection, Failure> {
+pub async fn select(api: &Api, args: &Args, needs_two: bool) -> Result<Selection, Failure> {
+    let mut selection = asked_for(api, args).await?;
+    let is_narrowed = args.selector.is_some() || !args.node.is_empty();
+    if needs_two && is_narrowed && matches!(&selection.nodes[..], [only] if only.ready) {
+        match api.list_as(NODE, Query::default(), Candidate::of).await {
+            Ok(candidates) => selection.add_peer(candidates),
+            Err(error) => {
+                let why = Unread::of(&error, api, "list", "nodes", None).reason;
+                selection.peerless =
+                    Some(format!("nothing was sent across nodes; name a second with --node, as {why}"));
+            }
+        }
+    }
+    Ok(selection)
+}
+
+impl Selection {
+    /// A worker if there is one, since the control plane may be fenced off on purpose.
+    fn add_peer(&mut self, candidates: Vec<Candidate>) {
+        let is_new = |it: &Candidate| self.nodes.iter().all(|node| node.name != it.node.name);
+        let fit = candidates.into_iter().filter(|it| it.unfit.is_none() && it.node.ready && is_new(it));
+        if let Some(peer) = fit.min_by_key(|it| matches!(it.group.1, Some((CONTROL_PLANE, _)))) {
+            self.notes.push(format!("{} was added, as the other end of traffic across nodes", peer.node.name));
+            self.nodes.push(peer.node);
+        }
+    }
+}
+
+async fn asked_for(api: &Api, args: &Args) -> Result<Selection, Failure> {
     match api.list_as(NODE, Query { labels: args.selector.clone(), ..Query::default() }, Candidate::of).await {
         Ok(candidates) => choose(candidates, args).map_err(Failure::Unknown),
         Err(error) if error.is_forbidden() && args.selector.is_none() && !args.node.is_empty() => {
             let named = |name: &String| model::Node { name: name.as_str().into(), ready: true, ..Default::default() };
-            Ok(Selection { nodes: BTreeSet::from_iter(&args.node).into_iter().map(named).collect(), notes: Vec::new() })
+            Ok(Selection {
+                nodes: BTreeSet::from_iter(&args.node).into_iter().map(named).collect(),
+                notes: Vec::new(),
+                peerless: None,
+            })
         }
         Err(mut error) => {
             if error.is_forbidden() {
@@ -115,7 +150,7 @@ fn choose(mut candidates: Vec<Candidate>, args: &Args) -> Result<Selection, Stri
     if nodes.is_empty() {
         Err(format!("there is no Linux node{among} to test"))
     } else {
-        Ok(Selection { nodes, notes })
+        Ok(Selection { nodes, notes, peerless: None })
     }
 }
 
@@ -161,7 +196,7 @@ mod tests {
     #[test]
     fn a_sample_has_every_zone_and_pool_and_says_what_it_leaves_out() {
         let args = Args { node: Vec::new(), selector: None, all_nodes: false };
-        let Selection { nodes, notes } = choose(cluster(), &args).unwrap();
+        let Selection { nodes, notes, .. } = choose(cluster(), &args).unwrap();
         let names = Vec::from_iter(nodes.iter().map(|node| node.name.as_str()));
         assert_eq!(names.len(), MOST_NODES + 1);
         assert!(["far", "gpu", "down"].iter().all(|name| names.contains(name)), "{names:?}");

@@ -33,6 +33,12 @@ pub enum TestId {
     LongConnection,
 }
 
+impl TestId {
+    pub fn crosses_nodes(self) -> bool {
+        !matches!(self, Self::NewPod | Self::Dns | Self::Kubelet | Self::Outside)
+    }
+}
+
 /// From good to bad. A verdict is never `Skipped`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
@@ -74,6 +80,8 @@ pub struct TestResult {
     /// The ids of the agents' findings that `cause` quotes.
     findings: BTreeSet<String>,
     pub passed_on: Nodes,
+    /// Those in which something has passed.
+    pub families: BTreeSet<Family>,
     pub untested: Vec<Untested>,
     pub detail: Option<String>,
 }
@@ -99,7 +107,12 @@ impl TestReport {
         let nodes = Nodes::from_iter(plan.selection.nodes.iter().map(|node| node.name.to_string()));
         let result = |id: &TestId| TestResult::of(*id, tallies.remove(id).unwrap_or_default(), plan.tests, &nodes);
         let tests = Vec::from_iter(plan.tests.iter().map(result));
-        let verdict = tests.iter().map(|test| test.result).fold(Grade::Passed, Grade::max);
+        let verdict = match tests.iter().map(|test| test.result).fold(Grade::Skipped, Grade::max) {
+            // That there is no policy to enforce was seen.
+            Grade::Skipped if tests.iter().all(|test| test.id == TestId::Policy) => Grade::Passed,
+            Grade::Skipped => Grade::Unknown,
+            worst => worst,
+        };
         let mut notes = plan.selection.notes.clone();
         if nodes.len() == 1 {
             notes.push("with one node, nothing was sent across nodes".into());
@@ -153,6 +166,7 @@ impl TestResult {
             findings: tally.faults.into_iter().flat_map(|fault| fault.findings).collect(),
             passed_on: if tally.moot.is_some() { Nodes::new() } else { passed_on },
             untested: tally.gaps.into_iter().map(|Gap { nodes, reason, .. }| Untested { nodes, reason }).collect(),
+            families: tally.families,
             detail: tally.detail,
         }
     }

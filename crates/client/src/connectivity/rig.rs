@@ -1,23 +1,24 @@
 //! The test pods that run, and having them send probes.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodenet_core::analysis::policy::Policy;
-use nodenet_k8s::NetworkPolicy;
+use tokio::time::sleep;
 
 use super::line::Line;
-use super::objects::{AFTER_A_HOLD, RUN_LABEL, Role};
+use super::objects::AFTER_A_HOLD;
+use super::policies::{Policies, is_total_outage};
 use super::report::TestId;
 use super::tally::{Gap, Nodes, Tally};
 use super::trial::{Outcome, Site, Trial, Tried};
-use super::wire::{CONTROL_PORT, Surroundings};
+use super::wire::{CONTROL_PORT, Message, Surroundings};
 use super::workspace::Workspace;
-use crate::api::Query;
 use crate::fleet::Unreached;
+use crate::output;
 
 /// For the tries that are under way when a probe's patience ends, and for those that measure loss or sizes.
 const OVERTIME: Duration = Duration::from_secs(60);
@@ -30,6 +31,15 @@ pub struct Rig<'a> {
     contacts: BTreeMap<String, Contact>,
     /// Why no port-forward reaches these nodes' clients.
     pub unreached: BTreeMap<String, Unreached>,
+    /// Why no failure can be held against the network.
+    doubt: OnceCell<String>,
+}
+
+/// The trials of one sender.
+struct Batch<'a> {
+    line: &'a Line,
+    trials: Vec<Trial>,
+    order: Result<Message, Unreached>,
 }
 
 struct Contact {
@@ -75,7 +85,7 @@ impl<'a> Rig<'a> {
             Some((site.node.clone(), found?))
         });
         contacts.extend(join_all(relayed).await.into_iter().flatten());
-        Self { workspace, sites, contacts, unreached }
+        Self { workspace, sites, contacts, unreached, doubt: OnceCell::new() }
     }
 
     /// `None` for a node whose client cannot be given orders.
@@ -85,22 +95,51 @@ impl<'a> Rig<'a> {
 
     /// All at once.
     pub async fn send(&self, trials: impl IntoIterator<Item = Trial>) -> Vec<Tried> {
+        self.collect(self.batches(trials), OVERTIME).await
+    }
+
+    /// For trials that hold connections for so long.
+    pub async fn hold(&self, trials: Vec<Trial>, span: Duration) -> Vec<Tried> {
+        let mut batches = self.batches(trials);
+        join_all(batches.iter_mut().map(async |batch| {
+            if let Ok(order) = &batch.order
+                && let Err(why) = batch.line.deliver(self.workspace, order).await
+            {
+                batch.order = Err(why);
+            }
+        }))
+        .await;
+        if batches.iter().any(|batch| batch.order.is_ok()) {
+            output::remark(&format!("holding connections for {}", humantime::format_duration(span)));
+            sleep(span).await;
+        }
+        self.collect(batches, AFTER_A_HOLD).await
+    }
+
+    fn batches(&self, trials: impl IntoIterator<Item = Trial>) -> Vec<Batch<'_>> {
         let mut by_sender: BTreeMap<String, Vec<Trial>> = BTreeMap::new();
         trials.into_iter().for_each(|trial| by_sender.entry(trial.from.node.clone()).or_default().push(trial));
-        let sent = by_sender.into_iter().filter_map(|(node, own)| Some(self.send_from(self.contacts.get(&node)?, own)));
-        let mut tried = Vec::from_iter(join_all(sent).await.into_iter().flatten());
+        let batch = |(node, trials): (String, Vec<Trial>)| {
+            let line = &self.contacts.get(&node)?.line;
+            let order = line.order(self.workspace, trials.iter().map(|trial| trial.probe.clone()).collect());
+            Some(Batch { line, trials, order: Ok(order) })
+        };
+        by_sender.into_iter().filter_map(batch).collect()
+    }
+
+    async fn collect(&self, batches: Vec<Batch<'_>>, overtime: Duration) -> Vec<Tried> {
+        let results = join_all(batches.into_iter().map(|batch| self.results(batch, overtime))).await;
+        let mut tried = Vec::from_iter(results.into_iter().flatten());
         if tried.iter().any(|it| it.passed_after().is_none()) {
-            self.excuse(&mut tried).await;
+            self.excuse_by_policies(&mut tried).await;
+            self.excuse_by_lost_pods(&mut tried).await;
         }
         tried
     }
 
-    async fn send_from(&self, contact: &Contact, trials: Vec<Trial>) -> Vec<Tried> {
-        let probes = Vec::from_iter(trials.iter().map(|trial| trial.probe.clone()));
-        let hold = probes.iter().map(|probe| probe.hold()).max().unwrap_or_default();
-        let patience = probes.iter().map(|probe| probe.patience()).max().unwrap_or_default();
-        let patience = patience + if hold.is_zero() { OVERTIME } else { AFTER_A_HOLD };
-        match contact.line.measure(self.workspace, probes, hold, patience).await {
+    async fn results(&self, Batch { line, trials, order }: Batch<'_>, overtime: Duration) -> Vec<Tried> {
+        let patience = trials.iter().map(|trial| trial.probe.patience()).max().unwrap_or_default() + overtime;
+        match async { line.results(self.workspace, order?, patience).await }.await {
             Ok(measured) => {
                 trials.into_iter().zip(measured).map(|(trial, it)| Tried { outcome: trial.judge(it), trial }).collect()
             }
@@ -111,31 +150,34 @@ impl<'a> Rig<'a> {
         }
     }
 
-    /// A pod that was evicted, or a policy of the namespace, is no fault of the network.
-    async fn excuse(&self, tried: &mut [Tried]) {
-        let (pods, policy) = tokio::join!(self.workspace.pods(), self.foreign_policy());
-        let is_live = |pod: &&nodenet_k8s::Pod| !pod.is_terminating() && !pod.is_finished();
-        let live = pods.ok().map(|pods| Nodes::from_iter(pods.iter().filter(is_live).map(|pod| pod.name().into())));
-        let has_lost_a_pod = |site: &&Rc<Site>| {
-            live.as_ref().is_some_and(|live| !live.contains(&site.client.name) || !live.contains(&site.server.name))
-        };
-        for it in tried.iter_mut().filter(|it| it.passed_after().is_none()) {
-            if let Some(site) = [&it.trial.from].into_iter().chain(&it.trial.to).find(has_lost_a_pod) {
-                it.outcome = Outcome::Unknown(format!("a test pod on {} has ended or was removed", site.node));
-            } else if let Some(policy) = policy.as_ref().filter(|_| it.failure().is_some()) {
-                it.outcome = Outcome::Unknown(format!("probes fail, and the NetworkPolicy {policy} selects the pods"));
+    async fn excuse_by_policies(&self, tried: &mut [Tried]) {
+        let policies = Policies::read(self.workspace).await;
+        if is_total_outage(tried)
+            && let Some(why) = policies.doubt().await
+        {
+            self.doubt.get_or_init(|| format!("every path fails, which a policy may cause: {why}"));
+        }
+        if policies.are_ignored(tried) {
+            return;
+        }
+        for it in tried.iter_mut().filter(|it| it.failure().is_some()) {
+            if let Some(why) = policies.excuse(&it.trial).or_else(|| self.doubt.get().cloned()) {
+                it.outcome = Outcome::Unknown(why);
             }
         }
     }
 
-    /// A policy that is not a run's own, and applies to this run's pods.
-    async fn foreign_policy(&self) -> Option<String> {
-        let (namespace, blueprint) = (self.workspace.namespace(), self.workspace.blueprint);
-        let query = Query { namespace: Some(namespace), labels: Some(format!("!{RUN_LABEL}")), field: None };
-        let policies = self.workspace.api.list::<NetworkPolicy>(query).await.ok()?;
-        let labels = [Role::Client, Role::Server].map(|role| blueprint.labels(Some(role), Some(0)));
-        let applies = |policy: &NetworkPolicy| labels.iter().any(|labels| policy.spec.pod_selector.matches(labels));
-        policies.into_iter().find(applies).map(|policy| format!("{namespace}/{}", Policy::from(policy).name))
+    /// A pod that was evicted is no fault of the network.
+    async fn excuse_by_lost_pods(&self, tried: &mut [Tried]) {
+        let Ok(pods) = self.workspace.pods().await else { return };
+        let is_live = |pod: &&nodenet_k8s::Pod| !pod.is_terminating() && !pod.is_finished();
+        let live = Nodes::from_iter(pods.iter().filter(is_live).map(|pod| pod.name().into()));
+        let has_lost_a_pod = |site: &&Rc<Site>| !live.contains(&site.client.name) || !live.contains(&site.server.name);
+        for Tried { trial, outcome } in tried.iter_mut().filter(|it| it.passed_after().is_none()) {
+            if let Some(site) = [&trial.from].into_iter().chain(&trial.to).chain(&trial.backend).find(has_lost_a_pod) {
+                *outcome = Outcome::Unknown(format!("a test pod on {} has ended or was removed", site.node));
+            }
+        }
     }
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use nodenet_core::model::Family;
+
 use super::report::TestId;
 use super::trial::{Outcome, Trial, Tried};
 
@@ -12,6 +14,8 @@ pub type Nodes = BTreeSet<String>;
 pub struct Tally {
     /// Those on which something has passed.
     passed: Nodes,
+    /// Those in which something has passed.
+    pub families: BTreeSet<Family>,
     pub faults: Vec<Fault>,
     pub gaps: Vec<Gap>,
     /// Why the test has nothing to prove on this cluster.
@@ -87,7 +91,10 @@ impl Tally {
     pub fn record(&mut self, tried: &[Tried], locate: impl Fn(&[Tried]) -> Vec<Fault>) {
         for Tried { trial, outcome } in tried {
             match outcome {
-                Outcome::Passed(_) => self.pass(&trial.from.node),
+                Outcome::Passed(_) => {
+                    self.pass(&trial.from.node);
+                    self.families.extend(trial.family());
+                }
                 Outcome::Unknown(why) => self.miss(&trial.from.node, why.clone(), None),
                 Outcome::Failed(_) => {}
             }

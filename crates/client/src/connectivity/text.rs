@@ -42,7 +42,9 @@ impl TestReport {
         let failure = |test: &TestResult| format!("{} on {}", test.id, extent(&test.nodes, &self.nodes));
         match self.verdict {
             Grade::Failed => Vec::from_iter(self.graded(Grade::Failed).map(failure)).join("; "),
-            Grade::Unknown if self.nodes.is_empty() => "no test could run".into(),
+            Grade::Unknown if self.nodes.is_empty() || self.graded(Grade::Unknown).next().is_none() => {
+                "no test could run".into()
+            }
             Grade::Unknown => ids(self.graded(Grade::Unknown)),
             Grade::Passed | Grade::Skipped => {
                 let tests = count(self.graded(Grade::Passed).count(), "test", "tests");
@@ -54,7 +56,8 @@ impl TestReport {
     fn coverage(&self, test: &TestResult) -> String {
         let all = count(self.nodes.len(), "node", "nodes");
         let part = if test.passed_on == self.nodes { String::new() } else { format!("{} of ", test.passed_on.len()) };
-        format!("({part}{all}, {})", both(self.families.iter().map(ToString::to_string).collect()))
+        let families = both(test.families.iter().map(ToString::to_string).collect());
+        if families.is_empty() { format!("({part}{all})") } else { format!("({part}{all}, {families})") }
     }
 }
 

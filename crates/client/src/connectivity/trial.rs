@@ -4,7 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
 use std::time::Duration;
 
-use nodenet_core::model::{self, Family, Reason};
+use nodenet_core::analysis::policy::Transport;
+use nodenet_core::model::{self, Family, Protocol, Reason};
 use nodenet_core::request::{BURST, ProbeAction, Request};
 
 use super::wire::{Goal, Measured, NAME_PATH, Probe, Tries, WEB_PORT};
@@ -58,6 +59,8 @@ pub struct Trial {
     pub from: Rc<Site>,
     /// The node that it is aimed at, if that is a tested one.
     pub to: Option<Rc<Site>>,
+    /// Where `to` passes it on to, if it does.
+    pub backend: Option<Rc<Site>>,
     pub via: Via,
     /// Such as "UDP". Trials that share it are compared with each other.
     pub what: String,
@@ -98,20 +101,15 @@ impl Probe {
         Self::Repeat { request: Request { action, tries, timeout_ms: TIMEOUT.as_millis() as u64 }, goal, patience }
     }
 
-    /// Passes once this address leads to this very pod.
+    /// Passes once this address leads to this very pod, every time.
     pub fn reaches(address: SocketAddr, pod: &TestPod, patience: Duration) -> Self {
-        Self::repeat(ProbeAction::Get { address, path: format!("{NAME_PATH}{}", pod.name) }, Goal::Open, patience)
+        Self::repeat(ProbeAction::Get { address, path: format!("{NAME_PATH}{}", pod.name) }, Goal::Settled, patience)
     }
 
     /// Requests to a test pod's web server.
     pub fn fetches(address: SocketAddr, path: &str, effort: Effort) -> Self {
         let url = Url { tls: false, host: address.ip().to_string(), port: WEB_PORT, path: path.into() };
         Self::Order(Box::new(Order { addresses: [address].into(), url: Some(url), effort, ..Order::default() }))
-    }
-
-    /// How long it holds connections open.
-    pub fn hold(&self) -> Duration {
-        if let Self::Order(order) = self { order.effort.idle.unwrap_or_default() } else { Duration::ZERO }
     }
 
     pub fn patience(&self) -> Duration {
@@ -131,6 +129,7 @@ impl Trial {
         let trial = |address| Self {
             from: from.clone(),
             to: to.cloned(),
+            backend: None,
             via,
             what: what.into(),
             dialled: Some(address),
@@ -141,6 +140,25 @@ impl Trial {
 
     pub fn family(&self) -> Option<Family> {
         self.dialled.map(|address| Family::of(address.ip()))
+    }
+
+    pub fn goal(&self) -> Option<Goal> {
+        if let Probe::Repeat { goal, .. } = self.probe { Some(goal) } else { None }
+    }
+
+    pub fn must_be_blocked(&self) -> bool {
+        self.goal() == Some(Goal::Blocked)
+    }
+
+    pub fn transport(&self) -> Transport {
+        let Probe::Repeat { request, .. } = &self.probe else { return Transport::Tcp };
+        match request.action {
+            ProbeAction::Echo { protocol: Protocol::Udp, .. }
+            | ProbeAction::Dns { protocol: Protocol::Udp, .. }
+            | ProbeAction::Search { .. }
+            | ProbeAction::PathMtu { .. } => Transport::Udp,
+            _ => Transport::Tcp,
+        }
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &String> {

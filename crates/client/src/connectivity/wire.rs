@@ -58,6 +58,8 @@ pub enum Goal {
     Open,
     /// That, and the next bursts lose next to nothing.
     Steady,
+    /// Every try of many bursts in a row passes. A Service whose rules are still changing may take a while to get there.
+    Settled,
     /// Every try fails.
     Blocked,
 }
@@ -92,6 +94,17 @@ pub enum Measured {
 pub struct Tries {
     pub sent: usize,
     pub failures: Vec<Failure>,
+}
+
+impl Tries {
+    pub fn is_clean(&self) -> bool {
+        self.sent > 0 && self.failures.is_empty()
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.sent += more.sent;
+        self.failures.extend(more.failures);
+    }
 }
 
 pub fn digest(key: &str) -> String {

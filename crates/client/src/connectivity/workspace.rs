@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams, PostParams};
+use kube::api::{Patch, PatchParams};
 use kube::core::Request;
 use nodenet_k8s::kind::Kind;
 use nodenet_k8s::{Named, Pod, Service};
@@ -13,9 +14,10 @@ use tokio::time::sleep;
 
 use super::leftovers::{Anchor, CLAIM, CLAIMED_UNTIL, EXCUSED_UNTIL, Leftovers, ServerClock};
 use super::objects::{Blueprint, Manifest, RUN_LABEL, ServicePlan};
-use crate::api::{Api, Query, Read, Unread, call};
+use crate::api::{self, Api, Query, Read, Unread, call};
 use crate::{Failure, output};
 
+pub const MADE_AT_ONCE: usize = 16;
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 /// A run that holds connections must outlast an API server that is being upgraded.
 const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
@@ -71,6 +73,10 @@ impl<'a> Workspace<'a> {
         self.create(self.blueprint.service(plan)).await
     }
 
+    pub async fn create_services(&self, plans: impl Iterator<Item = ServicePlan>) -> Read<Vec<Service>> {
+        stream::iter(plans).map(|plan| self.create_service(plan)).buffered(MADE_AT_ONCE).try_collect().await
+    }
+
     /// Gives a Service that exists this plan's selector.
     pub async fn redirect(&self, plan: ServicePlan) -> Read<()> {
         let Manifest { kind, name, body } = self.blueprint.service(plan);
@@ -86,9 +92,7 @@ impl<'a> Workspace<'a> {
 }
 
 async fn create<T: DeserializeOwned>(api: &Api, namespace: Option<&str>, manifest: &Manifest) -> Read<T> {
-    let body = manifest.body.to_string().into_bytes();
-    let request = Request::new(manifest.kind.path(namespace)).create(&PostParams::default(), body);
-    let made = call(api, request, "create", &manifest.kind.resource(), namespace).await?;
+    let made = api::create(api, manifest.kind, namespace, &manifest.body, false).await?;
     let made = made.ok_or_else(|| format!("there is no namespace {}", namespace.unwrap_or_default()))?;
     Ok(serde_json::from_slice(&made).map_err(|error| format!("not a {}: {error}", manifest.kind.name))?)
 }

@@ -4,18 +4,16 @@
 
 use std::time::Duration;
 
-use kube::api::PostParams;
-use kube::core::Request;
 use nodenet_core::analysis::selector::Labels;
 use nodenet_k8s::Pod;
-use nodenet_k8s::kind::{JOB, Kind, POD};
+use nodenet_k8s::kind::{JOB, POD};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::container::{self, Container, POLL, TO_START};
 use super::leftovers::{LABEL, pods_of};
 use super::{Launcher, guest};
-use crate::api::{Api, Read, call};
+use crate::api::{Api, Read, create};
 use crate::output;
 
 const CONTAINER: &str = "probe";
@@ -58,7 +56,7 @@ pub async fn start(
     }
     refusal.map_or(Ok(()), Err)?;
     launcher.leftovers.add(api, namespace, name);
-    if let Err(unread) = create(api, JOB, namespace, &job(name, &pod, lifetime), false).await {
+    if let Err(unread) = create(api, JOB, Some(namespace), &job(name, &pod, lifetime), false).await {
         // Unless it was plainly forbidden, it may have been made all the same.
         if unread.right.is_some() {
             launcher.leftovers.forget(name);
@@ -83,15 +81,10 @@ async fn rehearse(api: &Api, namespace: &str, name: &str, template: &Value) -> R
     let mut pod = template.clone();
     pod["metadata"]["name"] = name.into();
     // The Job's controller makes the real one, so the user needs no right to.
-    create(api, POD, namespace, &pod, true)
+    create(api, POD, Some(namespace), &pod, true)
         .await
+        .map(drop)
         .or_else(|unread| if unread.right.is_some() { Ok(()) } else { Err(unread) })
-}
-
-async fn create(api: &Api, kind: &Kind, namespace: &str, object: &Value, dry_run: bool) -> Read<()> {
-    let params = PostParams { dry_run, ..PostParams::default() };
-    let request = Request::new(kind.path(Some(namespace))).create(&params, object.to_string().into_bytes());
-    call(api, request, "create", &kind.resource(), Some(namespace)).await.map(drop)
 }
 
 /// The first fits on a full node, and has no CPU limit to spoil the times. The others are for a quota or a LimitRange:

@@ -20,6 +20,7 @@ use crate::connectivity::wire::{Goal, Probe};
 const NAME: &str = "kubernetes.default";
 /// Nothing here is new, so this is only for a second look.
 const PATIENCE: Duration = Duration::from_secs(4);
+const NAMESPACE: &str = "kube-system";
 const MOST_REPLICAS: usize = 16;
 
 /// What one node's pods are told to ask, and what the answer must be.
@@ -33,17 +34,20 @@ struct Asker<'a> {
 /// `cut_off` are the nodes whose pods others cannot reach.
 pub async fn run(rig: &Rig<'_>, scope: &Scope, excuses: &[Gap], cut_off: &Nodes, tally: &mut Tally) {
     let askers = Vec::from_iter(scope.sites.iter().filter_map(|site| Asker::on(rig, site, tally)));
-    let mut tried = rig.send(askers.iter().flat_map(Asker::trials)).await;
+    let Some(first) = askers.first() else { return };
+    let service = service(rig.workspace.api, first.resolver.nameservers[0]).await;
+    let cluster_ips = service.as_ref().map(Service::cluster_ips).unwrap_or_default();
+    let mut tried = rig.send(askers.iter().flat_map(|asker| asker.trials(&cluster_ips))).await;
     tally.excuse(&mut tried, excuses);
     // The search list can be blamed only where plain queries pass.
     let failed = tried.iter().filter(|it| it.failure().is_some() && it.trial.dialled.is_some());
     let unanswered = Nodes::from_iter(failed.map(|it| it.trial.from.node.clone()));
     tried.retain(|it| it.trial.dialled.is_some() || !unanswered.contains(&it.trial.from.node));
-    let Some(asker) = askers.iter().find(|asker| unanswered.contains(&asker.site.node)) else {
+    if unanswered.is_empty() {
         return tally.record(&tried, at_senders);
-    };
+    }
 
-    let replicas = replicas(rig.workspace.api, &asker.resolver.nameservers).await;
+    let replicas = replicas(rig.workspace.api, service.as_ref()).await;
     let is_cut_off = |pod: &Pod| pod.spec.node_name.as_ref().is_some_and(|node| cut_off.contains(node));
     if !cut_off.is_empty() && replicas.as_ref().is_none_or(|replicas| replicas.iter().any(is_cut_off)) {
         let reason = "queries are lost, and pod-to-pod fails on a node that may serve them".into();
@@ -78,16 +82,19 @@ impl<'a> Asker<'a> {
         Some(Self { site, resolver, full_name: format!("{NAME}.{domain}."), expected: api.ip() })
     }
 
-    /// Pods ask the other nameservers only when the first one fails.
-    fn trials(&self) -> Vec<Trial> {
-        let server = self.resolver.nameservers[0];
+    /// Pods ask the other nameservers only when the first one fails. Its Service may have an address in another family.
+    fn trials(&self, cluster_ips: &[IpAddr]) -> Vec<Trial> {
+        let first = self.resolver.nameservers[0];
+        let twins = self.site.client.dialable(cluster_ips, DNS_PORT).into_iter().map(|twin| twin.ip());
+        let twins = twins.filter(|twin| *twin != first && cluster_ips.contains(&first));
+        let queries = [first].into_iter().chain(twins).flat_map(|server| {
+            [(Protocol::Udp, "UDP"), (Protocol::Tcp, "TCP")]
+                .map(|(protocol, name)| self.query(server, protocol, format!("{name} to {server}")))
+        });
         let search =
             ProbeAction::Search { resolver: self.resolver.clone(), name: NAME.into(), expected: self.expected };
-        vec![
-            self.query(server, Protocol::Udp, format!("UDP to {server}")),
-            self.query(server, Protocol::Tcp, format!("TCP to {server}")),
-            self.trial(format!("{NAME} through the search list"), None, Probe::repeat(search, Goal::Open, PATIENCE)),
-        ]
+        let search = Probe::repeat(search, Goal::Open, PATIENCE);
+        queries.chain([self.trial(format!("{NAME} through the search list"), None, search)]).collect()
     }
 
     fn query(&self, server: IpAddr, protocol: Protocol, what: String) -> Trial {
@@ -98,18 +105,22 @@ impl<'a> Asker<'a> {
     }
 
     fn trial(&self, what: String, dialled: Option<SocketAddr>, probe: Probe) -> Trial {
-        Trial { from: self.site.clone(), to: None, via: Via::Dns, what, dialled, probe }
+        Trial { from: self.site.clone(), to: None, backend: None, via: Via::Dns, what, dialled, probe }
     }
 }
 
-/// The ready pods behind the nameserver, if that is a Service in kube-system that the user may read.
-async fn replicas(api: &Api, nameservers: &[IpAddr]) -> Option<Vec<Pod>> {
-    let query = Query { namespace: Some("kube-system"), ..Query::default() };
-    let services: Vec<Service> = api.list(query.clone()).await.ok()?;
-    let service = services.iter().find(|service| service.cluster_ips().contains(&nameservers[0]))?;
-    let labels = Vec::from_iter(service.spec.selector.iter().map(|(key, value)| format!("{key}={value}"))).join(",");
+/// The nameserver's, if it is in kube-system and the user may read it.
+async fn service(api: &Api, nameserver: IpAddr) -> Option<Service> {
+    let services: Vec<Service> = api.list(Query { namespace: Some(NAMESPACE), ..Query::default() }).await.ok()?;
+    services.into_iter().find(|service| service.cluster_ips().contains(&nameserver))
+}
+
+/// The ready ones.
+async fn replicas(api: &Api, service: Option<&Service>) -> Option<Vec<Pod>> {
+    let labels = Vec::from_iter(service?.spec.selector.iter().map(|(key, value)| format!("{key}={value}"))).join(",");
     let labels = Some(labels).filter(|labels| !labels.is_empty())?;
-    let pods: Vec<Pod> = api.list(Query { labels: Some(labels), ..query }).await.ok()?;
+    let pods: Vec<Pod> =
+        api.list(Query { namespace: Some(NAMESPACE), labels: Some(labels), field: None }).await.ok()?;
     Some(pods.into_iter().filter(Pod::is_ready).collect())
 }
 

@@ -2,10 +2,12 @@
 
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use nodenet_core::model::Node;
+use nodenet_core::request::ProbeAction;
 use nodenet_k8s::kind::{CONFIG_MAP, POD};
 use nodenet_k8s::{ConfigMap, Named, clip};
 
@@ -14,14 +16,16 @@ use crate::connectivity::locate::at_senders;
 use crate::connectivity::objects::Role;
 use crate::connectivity::report::TestId;
 use crate::connectivity::rig::{Rig, Scope};
-use crate::connectivity::tally::{Gap, Tally};
-use crate::connectivity::trial::{Site, Trial, Via};
-use crate::connectivity::wire::Probe;
+use crate::connectivity::tally::{Fault, Gap, Tally};
+use crate::connectivity::trial::{Site, Trial, Tried, Via};
+use crate::connectivity::wire::{Goal, Probe};
 use crate::connectivity::workspace::Workspace;
 use crate::request::wire::{Effort, Order, Trust, Url};
 
 const ASKED_AT_ONCE: usize = 64;
 const TRIES: usize = 4;
+/// Nothing here is new, so this is only for a second look.
+const PATIENCE: Duration = Duration::from_secs(4);
 
 enum Reach {
     Works,
@@ -80,6 +84,7 @@ pub async fn to_the_api(rig: &Rig<'_>, scope: &Scope, excuses: &[Gap], tally: &m
         let (addresses, effort) = ([address].into(), Effort { count: Some(TRIES), ..Effort::default() });
         Probe::Order(Box::new(Order { addresses, url: Some(url), trust: trust.clone(), effort, ..Order::default() }))
     };
+    let connect = |address| Probe::repeat(ProbeAction::Connect { address }, Goal::Steady, PATIENCE);
     let mut trials = Vec::new();
     for site in &scope.sites {
         let Some(address) = rig.surroundings(site).and_then(|told| told.api) else {
@@ -87,11 +92,24 @@ pub async fn to_the_api(rig: &Rig<'_>, scope: &Scope, excuses: &[Gap], tally: &m
             continue;
         };
         let what = format!("from a pod to the API at {address}");
-        trials.extend(Trial::each(site, None, (Via::Api, &what), (&[address.ip()], address.port()), ask_version));
+        trials.extend(Trial::each(site, None, (Via::Api, &what), (&[address.ip()], address.port()), connect));
     }
-    let mut tried = rig.send(trials).await;
+    // Many connections first, since a few requests would meet one dead address among several only by chance.
+    let (open, mut tried): (Vec<_>, Vec<_>) =
+        rig.send(trials).await.into_iter().partition(|it| it.passed_after().is_some());
+    let requests = open.into_iter().filter_map(|it| Some(Trial { probe: ask_version(it.trial.dialled?), ..it.trial }));
+    tried.extend(rig.send(requests).await);
     tally.excuse(&mut tried, excuses);
-    tally.record(&tried, at_senders);
+    tally.record(&tried, at_the_api);
+}
+
+/// What several nodes suffer alike is more likely the API's own.
+fn at_the_api(tried: &[Tried]) -> Vec<Fault> {
+    let mut faults = at_senders(tried);
+    for fault in faults.iter_mut().filter(|fault| fault.nodes.len() > 1) {
+        fault.cause += "; check each address in `kubectl -n default get endpointslice kubernetes`";
+    }
+    faults
 }
 
 /// What pods are given to verify the API server with. If that cannot be read, any answer proves the way.

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-
 use super::new_service::PATIENCE;
 use crate::connectivity::locate::{at_senders, on_paths};
 use crate::connectivity::nodes::pairs;
@@ -12,14 +10,11 @@ use crate::connectivity::rig::{Rig, Scope};
 use crate::connectivity::tally::Tally;
 use crate::connectivity::trial::{Trial, Via};
 use crate::connectivity::wire::{Goal, Probe, WEB_PORT};
-use crate::output;
 use crate::request::wire::Effort;
 
-const MADE_AT_ONCE: usize = 16;
-
 pub async fn run(rig: &Rig<'_>, scope: &Scope, hold: Duration, tally: &mut Tally) {
-    let pools = stream::iter(&scope.sites).map(|site| rig.workspace.create_service(ServicePlan::Pool(site.number)));
-    let pools: Vec<_> = match pools.buffered(MADE_AT_ONCE).try_collect().await {
+    let pools = match rig.workspace.create_services(scope.sites.iter().map(|site| ServicePlan::Pool(site.number))).await
+    {
         Ok(pools) => pools,
         Err(unread) => return scope.give_up(tally, &unread.reason),
     };
@@ -44,8 +39,8 @@ pub async fn run(rig: &Rig<'_>, scope: &Scope, hold: Duration, tally: &mut Tally
     tally.record(&opened, at_senders);
     let unserved = Vec::from_iter(opened.iter().filter(|it| it.passed_after().is_none()).map(|it| &it.trial.from.node));
     held.retain(|trial| trial.via == Via::Pod || !unserved.contains(&&trial.from.node));
-    output::remark(&format!("holding connections for {}", humantime::format_duration(hold)));
-    let (direct, served): (Vec<_>, Vec<_>) = rig.send(held).await.into_iter().partition(|it| it.trial.via == Via::Pod);
+    let (direct, served): (Vec<_>, Vec<_>) =
+        rig.hold(held, hold).await.into_iter().partition(|it| it.trial.via == Via::Pod);
     tally.record(&direct, on_paths);
     // A Service adds only the client's own node to a way that works.
     tally.record(&served, if direct.iter().all(|it| it.failure().is_none()) { at_senders } else { on_paths });

@@ -15,7 +15,6 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodenet_core::model::Family;
 use tokio::time::Instant;
 
 pub use self::outside::parse_url;
@@ -37,7 +36,7 @@ pub async fn run(plan: &Plan<'_>, workspace: &Workspace<'_>) -> Findings {
     let began = Instant::now();
     let (mut started, sites) = new_pod::run(workspace, &plan.selection.nodes).await;
     started.took = began.elapsed();
-    let families = sites.iter().flat_map(|site| &site.client.addresses).map(|address| Family::of(*address)).collect();
+    let families = started.families.clone();
     if plan.tests.iter().any(|test| *test != TestId::NewPod) {
         let began = Instant::now();
         let (rig, mut kubelets) = kubelet::reach(workspace, &plan.selection.nodes, sites).await;
@@ -53,6 +52,9 @@ pub async fn run(plan: &Plan<'_>, workspace: &Workspace<'_>) -> Findings {
     }
     let mut tallies = suite.tallies.into_inner();
     tallies.insert(TestId::NewPod, started);
+    if let (Some(why), Some(tally)) = (&plan.selection.peerless, tallies.get_mut(&TestId::PodToPod)) {
+        plan.selection.nodes.iter().for_each(|node| tally.miss(&node.name, why.clone(), None));
+    }
     tallies.retain(|test, _| plan.has(*test));
     Findings { tallies, families }
 }

@@ -7,9 +7,7 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use nodenet_core::analysis::sandboxes::{mentions_network, plugin_in};
 use nodenet_core::model::{Family, Node};
-use nodenet_k8s::kind::EVENT;
-use nodenet_k8s::{Named, Pod, Reference, clip};
-use serde::Deserialize;
+use nodenet_k8s::{Event, Named, Pod, clip};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
@@ -18,15 +16,16 @@ use crate::api::{Query, Read};
 use crate::connectivity::objects::Role;
 use crate::connectivity::tally::Tally;
 use crate::connectivity::trial::{Site, TestPod};
-use crate::connectivity::workspace::Workspace;
+use crate::connectivity::workspace::{MADE_AT_ONCE, Workspace};
 use crate::in_pod::{TO_BE_TAKEN_UP, TO_START, resources_to_try};
 
 const ROLES: [Role; 2] = [Role::Client, Role::Server];
-const MADE_AT_ONCE: usize = 16;
 /// For a new namespace to get its account, and for a new quota to be counted.
 const TO_BE_ADMITTED: Duration = Duration::from_secs(10);
 /// The kubelet has then tried three times. A CNI that must first fetch addresses has had time to.
 const TO_GET_A_NETWORK: Duration = Duration::from_secs(30);
+/// The image is pulled only once the network is there.
+const PULLS: [&str; 2] = ["Pulling", "Pulled"];
 const POLL: Duration = Duration::from_millis(400);
 
 enum Start {
@@ -34,14 +33,6 @@ enum Start {
     Failed(String),
     /// It says nothing against the network.
     Unknown(String),
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Event {
-    reason: String,
-    message: String,
-    involved_object: Reference,
 }
 
 pub async fn run(workspace: &Workspace<'_>, nodes: &[Node]) -> (Tally, Vec<Rc<Site>>) {
@@ -60,6 +51,7 @@ pub async fn run(workspace: &Workspace<'_>, nodes: &[Node]) -> (Tally, Vec<Rc<Si
         }
     }
     sites.iter().for_each(|site| check_families(site, &nodes[site.number], &sites, &mut tally));
+    tally.families = sites.iter().flat_map(|site| &site.client.addresses).map(|address| Family::of(*address)).collect();
     tally.detail =
         slowest.map(|(took, node)| format!("new pods had their network within {} (on {node})", seconds(took)));
     (tally, sites)
@@ -73,7 +65,8 @@ fn not_ready(node: &Node, tally: &mut Tally) {
 
 fn site(number: usize, node: &Node, client: &Pod, server: &Pod) -> Site {
     let of = |pod: &Pod| TestPod { name: pod.name().into(), addresses: pod.addresses() };
-    let node_addresses = if node.addresses.is_empty() { client.node_addresses() } else { node.addresses.clone() };
+    let inner = if node.addresses.is_empty() { client.node_addresses() } else { node.addresses.clone() };
+    let node_addresses = inner.into_iter().chain(node.outer_addresses.iter().copied()).collect();
     Site { node: node.name.to_string(), number, node_addresses, client: of(client), server: of(server) }
 }
 
@@ -137,22 +130,23 @@ async fn create_one(workspace: &Workspace<'_>, role: Role, number: usize, node: 
 }
 
 async fn watch(workspace: &Workspace<'_>, mut waiting: BTreeMap<String, Instant>) -> BTreeMap<String, Start> {
-    let (mut starts, mut addressed) = (BTreeMap::new(), BTreeMap::new());
+    let (mut starts, mut networked) = (BTreeMap::new(), BTreeMap::new());
     while !waiting.is_empty() {
         let asked = Instant::now();
         sleep(POLL).await;
         let query = Query { namespace: Some(workspace.namespace()), ..Query::default() };
-        let (pods, events) = tokio::join!(workspace.pods(), workspace.api.list_as(EVENT, query, |event: Event| event));
+        let (pods, events) = tokio::join!(workspace.pods(), workspace.api.list::<Event>(query));
         let events = events.ok();
         waiting.retain(|name, made| {
             let start = match pods.as_ref().map(|pods| pods.iter().find(|pod| pod.name() == name)) {
                 Ok(Some(pod)) => {
-                    if !pod.addresses().is_empty() {
-                        addressed.entry(name.clone()).or_insert_with(|| made.elapsed());
-                    }
                     let is_its = |event: &&Event| event.involved_object.name == *name;
                     let events = events.as_ref().map(|events| Vec::from_iter(events.iter().filter(is_its)));
-                    judge(pod, events.as_deref(), made.elapsed(), addressed.get(name).copied())
+                    let has_address = !pod.addresses().is_empty();
+                    if has_address || events.iter().flatten().any(|event| PULLS.contains(&event.reason.as_str())) {
+                        networked.entry(name.clone()).or_insert_with(|| made.elapsed());
+                    }
+                    judge(pod, events.as_deref(), made.elapsed(), networked.get(name).copied().filter(|_| has_address))
                 }
                 Ok(None) => Some(Start::Unknown("the pod was removed before it had started".into())),
                 Err(unread) if unread.right.is_some() || made.elapsed() > TO_START => {
@@ -200,8 +194,7 @@ fn judge(pod: &Pod, events: Option<&[&Event]>, age: Duration, addressed: Option<
 fn without_an_address(events: Option<&[&Event]>, age: Duration, image: &str) -> Option<Start> {
     let last = |reasons: &[&str]| events?.iter().rev().find(|event| reasons.contains(&event.reason.as_str()));
     let late = format!("after {} s", TO_START.as_secs());
-    // The image is pulled only once the network is there.
-    if last(&["Pulling", "Pulled"]).is_some() {
+    if last(&PULLS).is_some() {
         return (age > TO_START).then(|| Start::Unknown(format!("the image {image} is not running {late}")));
     }
     let Some(Event { message, .. }) = last(&["FailedCreatePodSandBox", "NetworkNotReady"]) else {

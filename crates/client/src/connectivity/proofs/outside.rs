@@ -48,6 +48,14 @@ pub async fn run(rig: &Rig<'_>, scope: &Scope, url: &Url, is_insecure: bool, nam
     // Without the path, which may hold a secret.
     let what = format!("{}, port {}", url.host, url.port);
     let probe = Probe::Order(Box::new(order));
-    let trial = |from| Trial { from, to: None, via: Via::Outside, what: what.clone(), dialled, probe: probe.clone() };
+    let trial = |from| Trial {
+        from,
+        to: None,
+        backend: None,
+        via: Via::Outside,
+        what: what.clone(),
+        dialled,
+        probe: probe.clone(),
+    };
     tally.record(&rig.send(sites.into_iter().map(trial)).await, at_senders);
 }
