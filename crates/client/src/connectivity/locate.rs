@@ -104,6 +104,12 @@ fn path(trial: &Trial) -> Path {
 }
 
 fn by_tomography<'a>(alike: &[&'a Tried]) -> Vec<Blame<'a>> {
+    // With nothing that arrives, no node stands out.
+    let nodes = Nodes::from_iter(alike.iter().flat_map(|it| it.trial.nodes().cloned()));
+    let has_one_within = alike.iter().any(|it| it.trial.stays_on_its_node());
+    if nodes.len() > 1 && has_one_within && alike.iter().all(|it| it.failure().is_some()) {
+        return vec![Blame { nodes, way: " on every path, also within a node".into(), lost: alike.to_vec() }];
+    }
     let paths = Vec::from_iter(alike.iter().map(|it| [path(&it.trial)]));
     let observations = Vec::from_iter(alike.iter().zip(&paths).map(|(it, paths)| PathObservation {
         paths,
@@ -230,6 +236,7 @@ mod tests {
         let told = located(9, Via::Pod, |from, to| is_broken(from) || is_broken(to));
         assert_eq!(told, ["n1: to and from other nodes", "n5: to and from other nodes"]);
         assert_eq!(located(200, Via::Pod, |from, to| from != to), ["n0, n1, n10 and 197 more: between these nodes"]);
+        assert_eq!(located(3, Via::Pod, |_, _| true), ["n0, n1, n2: on every path, also within a node"]);
     }
 
     #[test]
