@@ -2,11 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{AuthInfo, Cluster, KubeConfigOptions, Kubeconfig, KubeconfigError, NamedContext};
 use secrecy::{ExposeSecret, SecretString};
 
 /// From `file`, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account.
 pub async fn load(file: Option<&Path>, context: Option<String>) -> Result<kube::Config, String> {
+    load_named(file, context).await.map(|(config, _)| config)
+}
+
+/// With the context that was chosen. A pod has none.
+pub async fn load_named(
+    file: Option<&Path>,
+    context: Option<String>,
+) -> Result<(kube::Config, Option<NamedContext>), String> {
     let variable = std::env::var_os("KUBECONFIG").unwrap_or_default();
     let listed: Vec<_> = std::env::split_paths(&variable).filter(|path| !path.as_os_str().is_empty()).collect();
     let mut files: Vec<PathBuf> = match file {
@@ -19,7 +27,7 @@ pub async fn load(file: Option<&Path>, context: Option<String>) -> Result<kube::
         && context.is_none()
         && files.iter().all(|file| std::fs::File::open(file).is_err())
     {
-        return kube::Config::incluster().map_err(|error| {
+        return kube::Config::incluster().map(|config| (config, None)).map_err(|error| {
             format!(
                 "~/.kube/config cannot be read, and this is no pod with a service account ({error}); use --kubeconfig"
             )
@@ -37,7 +45,13 @@ pub async fn load(file: Option<&Path>, context: Option<String>) -> Result<kube::
         merged = next.map_err(|error| format!("kubeconfig {}: {}", file.display(), first_line(&error)))?;
     }
     let names = files.iter().map(|file| file.display().to_string()).collect::<Vec<_>>().join(":");
-    resolve(merged, context).await.map_err(|cause| format!("kubeconfig {names}: {cause}"))
+    let chosen = chosen_context(&merged, context.as_ref());
+    Ok((resolve(merged, context).await.map_err(|cause| format!("kubeconfig {names}: {cause}"))?, chosen))
+}
+
+fn chosen_context(kubeconfig: &Kubeconfig, name: Option<&String>) -> Option<NamedContext> {
+    let name = name.or(kubeconfig.current_context.as_ref())?;
+    kubeconfig.contexts.iter().find(|it| it.name == *name).cloned()
 }
 
 /// A node's own kubeconfig. The node's folders are below `root`, and `locate` finds a path on the node.
@@ -57,9 +71,7 @@ pub async fn load_on_node(file: &Path, root: &Path, locate: impl Fn(&Path) -> Pa
 }
 
 async fn resolve(mut kubeconfig: Kubeconfig, context: Option<String>) -> Result<kube::Config, String> {
-    let name = context.as_ref().or(kubeconfig.current_context.as_ref());
-    let chosen = kubeconfig.contexts.iter().find(|it| Some(&it.name) == name).and_then(|it| it.context.clone());
-    if let Some(chosen) = chosen {
+    if let Some(chosen) = chosen_context(&kubeconfig, context.as_ref()).and_then(|it| it.context) {
         let user = kubeconfig.auth_infos.iter_mut().find(|it| Some(&it.name) == chosen.user.as_ref());
         let mut nobody = AuthInfo::default();
         let user = user.and_then(|it| it.auth_info.as_mut()).unwrap_or(&mut nobody);

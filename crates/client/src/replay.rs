@@ -10,6 +10,8 @@ use nodenet_core::model::{Node, Report, Snapshot};
 use nodenet_core::prose::list;
 use nodenet_render::text::Text;
 
+use super::api::ClusterName;
+use super::cluster::report::ClusterReport;
 use super::cluster::{AgentReport, AgentReports};
 use super::fleet::Unreached;
 use super::saved::layout::Kind;
@@ -58,7 +60,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
             if let Some((first, last)) = nodes.span.filter(|(first, last)| last.duration_since(*first) > AT_ONCE) {
                 output::remark(&format!("the snapshots are from {first} to {last}, so they show no single moment"));
             }
-            cluster::give(nodes.answers, &Vec::from_iter(nodes.facts.into_values()), &args.verdict)
+            let mut summary = ClusterReport::of(nodes.answers, &Vec::from_iter(nodes.facts.into_values()));
+            (summary.cluster, summary.time) = (nodes.cluster, nodes.span.map_or(summary.time, |(_, last)| last));
+            cluster::give(&summary, &args.verdict)
         }
     }
 }
@@ -83,6 +87,7 @@ struct Nodes<'a> {
     whole: Option<Report>,
     /// Those that bundles should hold.
     members: Vec<Member>,
+    cluster: Option<ClusterName>,
     span: Option<(Timestamp, Timestamp)>,
 }
 
@@ -91,6 +96,7 @@ impl Nodes<'_> {
         let (node, answer) = match document {
             Ok(Document::Manifest(manifest)) => {
                 self.members.extend(manifest.nodes);
+                self.cluster = manifest.cluster;
                 return saved::check_nodes(self.members.len());
             }
             Ok(document) => {

@@ -8,6 +8,7 @@ pub mod diagnose;
 pub mod engine;
 pub mod hide;
 pub mod impact;
+pub mod incidents;
 pub mod model;
 pub mod prose;
 pub mod request;

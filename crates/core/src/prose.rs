@@ -1,6 +1,9 @@
-//! Lists, counts and shell words, for every sentence and command that nodenet prints.
+//! Lists, counts, times and shell words, for every sentence and command that nodenet prints.
 
 use std::fmt::Display;
+use std::time::Duration;
+
+use jiff::Timestamp;
 
 /// "a, b, c and 4 more".
 pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> String {
@@ -15,6 +18,18 @@ pub fn list(items: impl IntoIterator<Item = impl Display>, most: usize) -> Strin
 pub fn count(number: impl Display, singular: &str, plural: &str) -> String {
     let number = number.to_string();
     format!("{number} {}", if number == "1" { singular } else { plural })
+}
+
+/// Such as "2026-01-02T03:04:05Z", as in logs, in JSON and in `--since`.
+pub fn moment(time: Timestamp) -> String {
+    format!("{time:.0}")
+}
+
+/// Such as "20s", "3m 20s" or "2h 5m".
+pub fn span(duration: Duration) -> String {
+    let seconds = duration.as_secs();
+    let rounded = if seconds < 3600 { seconds } else { seconds - seconds % 60 };
+    humantime::format_duration(Duration::from_secs(rounded)).to_string()
 }
 
 /// An outside name as one word of a command. A link or a file may be called nearly anything.

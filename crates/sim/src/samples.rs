@@ -39,20 +39,10 @@ pub fn finding(id: &str, severity: Severity) -> Finding {
 pub fn incident(node: &str, finding: Finding, start: i64, end: Option<i64>) -> Incident {
     let at = |seconds: i64| jiff::Timestamp::from_second(1_767_323_045 + seconds).unwrap();
     let (start, end) = (at(start), end.map(at));
-    Incident {
-        id: format!("{}-{:06x}", start.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24)),
-        node: node.into(),
-        start,
-        end,
-        end_unseen: false,
-        finding,
-        worsened: None,
-        openings: 1,
-        spells: vec![Spell { start, end }],
-        last_healthy: Some(at(-5)),
-        differences: Vec::new(),
-        kept: [Part::Snapshot].into(),
-    }
+    let opened = Incident::opened(node.into(), Finding { since: start, ..finding }, fastrand::u32(..));
+    let mut incident = Incident { last_healthy: Some(at(-5)), kept: [Part::Snapshot].into(), ..opened };
+    end.into_iter().for_each(|end| incident.close(end));
+    incident
 }
 
 pub fn probe(kind: ProbeKind, vantage: Vantage, failed: u32) -> ProbeReport {

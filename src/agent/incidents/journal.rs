@@ -7,15 +7,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use nodenet_core::analysis::differences;
-use nodenet_core::model::{Finding, Incident, Part, Report, Snapshot, Spell, Status};
+use nodenet_core::model::{Finding, Incident, Part, Report, Snapshot, Status};
 use serde::Serialize;
 
 use super::baseline::Baseline;
 use super::public::PublicPart;
 
-/// A finding that opens again this soon after closing is the same incident.
-const REOPENS_WITHIN: Duration = Duration::from_secs(10 * 60);
-const MOST_SPELLS: usize = 20;
 /// Their records are all in memory.
 const MOST_INCIDENTS: usize = 300;
 /// What waits for a slow or broken disk, or stays in memory where there is none.
@@ -95,20 +92,10 @@ impl Entry {
     }
 
     fn opened(finding: &Finding, snapshot: &Snapshot, healthy: Option<&Arc<Snapshot>>) -> Self {
-        let start = finding.since;
         let incident = Incident {
-            id: format!("{}-{:06x}", start.strftime("%Y%m%d-%H%M%S"), fastrand::u32(..1 << 24)),
-            node: snapshot.node.clone(),
-            start,
-            end: None,
-            end_unseen: false,
-            finding: finding.clone(),
-            worsened: None,
-            openings: 1,
-            spells: vec![Spell { start, end: None }],
             last_healthy: healthy.map(|healthy| healthy.taken),
             differences: healthy.map(|healthy| differences::between(healthy, snapshot)).unwrap_or_default(),
-            kept: BTreeSet::new(),
+            ..Incident::opened(snapshot.node.clone(), finding.clone(), fastrand::u32(..))
         };
         let public = PublicPart::at_opening(finding, snapshot, healthy.map(Arc::as_ref)).ok();
         let unsaved = healthy.map(|healthy| (Part::HealthySnapshot, Evidence::Snapshot(healthy.clone())));
@@ -125,46 +112,21 @@ impl Entry {
         OVERHEAD + self.saved.values().sum::<u64>()
     }
 
-    fn is_of(&self, finding: &Finding) -> bool {
-        (&self.incident.finding.id, &self.incident.finding.subject) == (&finding.id, &finding.subject)
-    }
-
-    fn is_continued_by(&self, finding: &Finding) -> bool {
-        let families = [&self.incident.finding.family, &finding.family];
-        let shares_a_family = families[0] == families[1] || families.iter().any(|family| family.is_empty());
-        let is_recent = |end: Timestamp| finding.since.duration_since(end).unsigned_abs() <= REOPENS_WITHIN;
-        self.is_of(finding) && self.incident.end.is_none_or(|end| shares_a_family && is_recent(end))
-    }
-
     /// Returns whether the finding has grown worse.
     fn follow(&mut self, finding: &Finding, snapshot: &Snapshot, now: Timestamp) -> bool {
-        let incident = &mut self.incident;
-        if let Some(end) = incident.end.take() {
-            if incident.spells.len() >= MOST_SPELLS {
-                incident.spells.remove(1);
-            }
-            incident.spells.push(Spell { start: finding.since.max(end), end: None });
-            (incident.openings, incident.end_unseen, self.changed) = (incident.openings.saturating_add(1), false, true);
-        }
-        let flapping = incident.finding.flapping || finding.flapping;
-        // The inspector may name the rule only a moment after the finding has opened.
-        let rank = |finding: &Finding| (finding.severity, !finding.family.is_empty(), finding.firewall.is_empty());
-        let is_worse = rank(finding) < rank(&incident.finding);
-        self.changed |= is_worse || flapping != incident.finding.flapping;
+        let gist = |incident: &Incident| (incident.spells.last().copied(), incident.finding.flapping);
+        let before = gist(&self.incident);
+        let is_worse = self.incident.follow(finding, now);
+        self.changed |= is_worse || gist(&self.incident) != before;
         if is_worse {
-            (incident.finding, incident.worsened) = (finding.clone(), Some(now));
             self.public = self.public.take().and_then(|public| public.worsened(finding, snapshot).ok());
         }
-        incident.finding.flapping = flapping;
         is_worse
     }
 
     fn close(&mut self, now: Timestamp) {
-        let incident = &mut self.incident;
-        let end = Some(incident.spells.last().map_or(now, |spell| spell.start.max(now)));
-        incident.spells.last_mut().into_iter().for_each(|spell| spell.end = end);
-        (incident.end, incident.end_unseen) = (end, std::mem::take(&mut self.resumed));
-        self.changed = true;
+        self.incident.close(now);
+        (self.incident.end_unseen, self.changed) = (std::mem::take(&mut self.resumed), true);
     }
 }
 
@@ -187,7 +149,8 @@ impl Journal {
     pub fn observe(&mut self, snapshot: &Arc<Snapshot>, report: &Report) {
         let now = report.time;
         for entry in self.entries.iter_mut().filter(|entry| entry.incident.end.is_none()) {
-            if report.findings.iter().any(|finding| entry.is_of(finding)) {
+            if let Some(finding) = report.findings.iter().find(|finding| entry.incident.is_of(finding)) {
+                entry.changed |= entry.incident.disown(finding);
                 let id = &entry.incident.finding.id;
                 entry.resumed &=
                     snapshot.history.onsets.iter().any(|onset| onset.stage.is_restored() && onset.id == *id);
@@ -197,7 +160,7 @@ impl Journal {
         }
         let mut shared_report = None;
         for finding in &report.findings {
-            let (index, parts) = match self.entries.iter().rposition(|entry| entry.is_continued_by(finding)) {
+            let (index, parts) = match self.entries.iter().rposition(|entry| entry.incident.is_continued_by(finding)) {
                 Some(index) if self.entries[index].follow(finding, snapshot, now) => {
                     (index, [Part::WorstReport, Part::WorstSnapshot])
                 }

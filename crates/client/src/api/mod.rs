@@ -11,7 +11,7 @@ use http::StatusCode;
 use http_body_util::{BodyExt, Limited};
 use nodenet_io::root_cause;
 use nodenet_render::response::NAMES_HIDDEN;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::objects::{Query, ReadError};
 pub use self::rights::{Read, Unread, call, create, may};
@@ -30,6 +30,16 @@ pub struct Api {
     pub timeout: Duration,
     /// Without any user name or password.
     pub server: String,
+    pub cluster: ClusterName,
+}
+
+/// Which cluster an answer is of. Its JSON is public, and is stored in bundles.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterName {
+    /// In the kubeconfig, like `context`. A pod has neither.
+    pub name: Option<String>,
+    pub context: Option<String>,
+    pub server: String,
 }
 
 pub struct Reply {
@@ -41,13 +51,15 @@ pub struct Reply {
 
 impl Api {
     pub async fn connect(file: Option<&Path>, context: Option<String>, timeout: Duration) -> Result<Self, Failure> {
-        let config = kubeconfig::load(file, context).await.map_err(Failure::Usage)?;
+        let (config, context) = kubeconfig::load_named(file, context).await.map_err(Failure::Usage)?;
         let (server, client) = (server_of(&config), client(config, timeout).await);
         let client = client.map_err(|failure| match failure {
             Failure::Unknown(late) => Failure::Unknown(format!("{late}, or raise --request-timeout")),
             other => other,
         })?;
-        Ok(Self { client, timeout, server })
+        let name = context.as_ref().and_then(|it| Some(it.context.as_ref()?.cluster.clone()));
+        let cluster = ClusterName { name, context: context.map(|it| it.name), server: server.clone() };
+        Ok(Self { client, timeout, server, cluster })
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -4,13 +4,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use nodenet_core::model::{Incident, Node};
+use nodenet_core::model::{Incident, IncidentList, Node};
 use nodenet_core::prose::count;
 use nodenet_io::clock;
 
 use super::writer::{Ticker, Writer};
 use crate::fleet::{Fleet, Unreached};
-use crate::history::agents;
+use crate::history::{IncidentLists, Sources, Window, agents};
 use crate::saved::layout::Kind;
 use crate::saved::{Manifest, Member, layout};
 use crate::{Failure, cluster, fleet, output, saved};
@@ -24,6 +24,7 @@ struct Collector<'a> {
     writer: RefCell<Result<Writer, Failure>>,
     /// In bytes and in files.
     room: Cell<(u64, usize)>,
+    lists: RefCell<IncidentLists>,
 }
 
 pub async fn run(args: &fleet::Args, since: Option<Timestamp>, writer: Writer) -> Result<Manifest, Failure> {
@@ -33,19 +34,35 @@ pub async fn run(args: &fleet::Args, since: Option<Timestamp>, writer: Writer) -
         Some(api) => cluster::all_nodes(api).await?,
         None => Vec::new(),
     };
-    let facts: BTreeMap<&str, &Node> = facts.iter().map(|node| (&*node.name, node)).collect();
+    let by_name: BTreeMap<&str, &Node> = facts.iter().map(|node| (&*node.name, node)).collect();
     output::remark(&format!("collecting from {}", count(members.len(), "node", "nodes")));
-    let collector = Collector { fleet: &fleet, since, writer: Ok(writer).into(), room: ROOM_FOR_INCIDENTS.into() };
+    let collector = Collector {
+        fleet: &fleet,
+        since: Window { since, until: None }.asked_since(),
+        writer: Ok(writer).into(),
+        room: ROOM_FOR_INCIDENTS.into(),
+        lists: RefCell::default(),
+    };
     let ticker = RefCell::new(Ticker::new());
     let nodes: Vec<Member> = fleet
         .ask_each(&members, async |member| {
             let mut notes = Vec::new();
             let gap = collector.node(member, &mut notes).await.err();
+            gap.iter().for_each(|gap| collector.note_list(member, Err(gap.clone())));
             ticker.borrow_mut().advance(|done| format!("collected {done} of {} nodes", members.len()));
-            Member { node: member.node.as_str().into(), gap, notes, facts: facts.get(&*member.node).copied().cloned() }
+            Member {
+                node: member.node.as_str().into(),
+                gap,
+                notes,
+                facts: by_name.get(&*member.node).copied().cloned(),
+            }
         })
         .await;
-    let (writer, manifest) = (collector.writer.into_inner()?, Manifest::new(taken, false, nodes));
+    let writer = collector.writer.into_inner()?;
+    let mut sources = Sources::new(taken, collector.lists.into_inner(), facts);
+    sources.add_events(&fleet).await;
+    let manifest =
+        Manifest { cluster: fleet.cluster(), since, recovered: sources.recovered, ..Manifest::new(taken, nodes) };
     if let Some(Member { node, gap: Some(gap), .. }) = manifest.nodes.first()
         && manifest.nodes.iter().all(|member| member.gap.is_some())
     {
@@ -60,6 +77,10 @@ impl Collector<'_> {
         if let Ok(Err(failure)) = writer.as_mut().map(|writer| writer.add(&layout::path_of(&member.node, kind), json)) {
             *writer = Err(failure);
         }
+    }
+
+    fn note_list(&self, member: &fleet::Member, list: Result<IncidentList, Unreached>) {
+        self.lists.borrow_mut().insert(member.node.clone(), list);
     }
 
     fn has_failed(&self) -> bool {
@@ -77,8 +98,12 @@ impl Collector<'_> {
             Ok((list, json)) => {
                 self.add(member, Kind::List, &json);
                 notes.extend(self.incidents(member, &list.incidents).await.err());
+                self.note_list(member, Ok(list));
             }
-            Err(gap) => notes.push(format!("its incidents are missing: {}", gap.reason())),
+            Err(gap) => {
+                notes.push(format!("its incidents are missing: {}", gap.reason()));
+                self.note_list(member, Err(gap));
+            }
         }
         Ok(())
     }

@@ -38,7 +38,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE", num_args = 1.., requires = "redact", conflicts_with_all = ["fleet", "since"])]
     from: Vec<PathBuf>,
     /// Leave out the incidents that ended before this: 12h, or 2026-01-02T03:00:00Z
-    #[arg(long, value_name = "WHEN", value_parser = history::parse_since)]
+    #[arg(long, value_name = "WHEN", value_parser = history::parse_time)]
     since: Option<Timestamp>,
     #[command(flatten)]
     fleet: fleet::Args,

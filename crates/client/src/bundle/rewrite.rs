@@ -24,14 +24,16 @@ pub fn run(read: impl Fn(&mut Visit) -> Result<(), Failure>, writer: Writer) -> 
     let mut secret = [0; 32];
     SystemRandom::new().fill(&mut secret).map_err(|_| Failure::Unknown("the kernel gives no random bytes".into()))?;
     let (mut survey, mut ticker) = (Survey::new(&secret), Ticker::new());
-    let (mut members, mut taken, mut total) = (BTreeMap::new(), clock::now(), 0);
+    let (mut members, mut recovered, mut total) = (BTreeMap::new(), Vec::new(), 0);
+    let (mut taken, mut since) = (clock::now(), None);
     read(&mut |Item { name, document, .. }| {
         total += 1;
         ticker.advance(|done| format!("read {done} files"));
         document.iter().try_for_each(|document| survey.see(document)).map_err(|cause| refusal(&name, cause))?;
         if let Ok(Document::Manifest(manifest)) = document {
             members.extend(manifest.nodes.into_iter().map(|member| (layout::folder_of(&member.node), member)));
-            taken = manifest.taken;
+            recovered.extend(manifest.recovered);
+            (taken, since) = (manifest.taken, since.max(manifest.since));
         }
         saved::check_nodes(members.len())
     })?;
@@ -49,11 +51,13 @@ pub fn run(read: impl Fn(&mut Visit) -> Result<(), Failure>, writer: Writer) -> 
 
     let Rewriter { mut redactor, writer, members, .. } = rewriter;
     let members: Vec<Member> = members.into_values().collect();
-    let redacted = hide::rewrite(&members, &mut redactor)
-        .map_err(|error| Failure::Unknown(format!("cannot redact bundle.json: {error}")))?;
-    // Sorted anew, or the order would tell of the original names.
-    writer.finish(&Manifest::new(taken, true, redacted))?;
-    Ok(Rewritten { manifest: Manifest::new(taken, true, members), redactor })
+    let failed = |error| Failure::Unknown(format!("cannot redact bundle.json: {error}"));
+    let redacted = hide::rewrite(&members, &mut redactor).map_err(failed)?;
+    let recovered = recovered.iter().map(|record| hide::incident(record, None, None, &mut redactor));
+    let recovered = recovered.collect::<Result<_, _>>().map_err(failed)?;
+    // Sorted anew, or the order would tell of the original names. The cluster's name and address are left out.
+    writer.finish(&Manifest { redacted: true, since, recovered, ..Manifest::new(taken, redacted) })?;
+    Ok(Rewritten { manifest: Manifest { redacted: true, ..Manifest::new(taken, members) }, redactor })
 }
 
 struct Rewriter {

@@ -48,7 +48,7 @@ enum Heading<'a> {
 pub fn of<'a>(nodes: &'a [NodeReport], mut topology: Topology<'a>) -> Vec<ClusterFinding> {
     let mut open = Vec::new();
     for NodeReport { node, findings, peers, .. } in nodes {
-        open.extend(findings.iter().map(|finding| TimedFinding { node, finding, start: finding.since, end: None }));
+        open.extend(findings.iter().map(|finding| TimedFinding::open(node, finding)));
         topology.links.extend(peers.iter().map(|(peer, link)| ((node.as_str(), peer.as_str()), *link)));
     }
     let mut by_heading: BTreeMap<Heading, Vec<Fault>> = BTreeMap::new();

@@ -8,6 +8,7 @@ mod gate;
 pub mod grid;
 mod links;
 pub mod node_pool;
+pub mod recent;
 pub mod report;
 #[cfg(test)]
 mod tests;
@@ -15,9 +16,8 @@ pub mod text;
 mod watch;
 mod zones;
 
+use std::cell::RefCell;
 use std::process::ExitCode;
-
-use nodenet_core::model::Node;
 
 pub use self::agent_report::{Access, AgentReport, AgentReports, ask, ask_whole, from_open_routes};
 pub use self::collisions::all_nodes;
@@ -56,9 +56,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         if args.watch {
             return watch::run(&fleet, args).await;
         }
-        let summary = Box::pin(gate.run(&fleet)).await?;
-        let text = text::Text { summary: &summary, verbose: args.verdict.verbose };
-        args.verdict.give(summary.verdict, text, &summary)
+        let mut summary = Box::pin(gate.run(&fleet)).await?;
+        Box::pin(recent::add(&mut summary, &fleet)).await;
+        give(&summary, &args.verdict)
     })
 }
 
@@ -66,17 +66,19 @@ pub async fn report(fleet: &Fleet<'_>) -> Result<ClusterReport, Failure> {
     survey(fleet, None).await
 }
 
-/// The verdict on answers that were not asked for now.
-pub fn give(answers: AgentReports, facts: &[Node], verdict: &output::VerdictArgs) -> Result<ExitCode, Failure> {
-    let summary = ClusterReport::of(answers, facts);
-    verdict.give(summary.verdict, text::Text { summary: &summary, verbose: verdict.verbose }, &summary)
+pub fn give(summary: &ClusterReport, verdict: &output::VerdictArgs) -> Result<ExitCode, Failure> {
+    verdict.give(summary.verdict, text::Text { summary, verbose: verdict.verbose }, summary)
 }
 
 async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<ClusterReport, Failure> {
     let members = fleet.members().await?;
+    let recovered = RefCell::new(Vec::new());
     let answers = fleet.ask_each(&members, async |member| {
         let answer = agent_report::ask_whole(async |path| fleet.get(member, path).await).await;
         gate.inspect(|gate| gate.see(&member.node, &answer));
+        if answer.as_ref().is_ok_and(|answer| recent::has_recovered_lately(&answer.report)) {
+            recovered.borrow_mut().push(member.clone());
+        }
         (member.node.clone(), answer.map(AgentReport::slim))
     });
     let answers = answers.await;
@@ -84,5 +86,8 @@ async fn survey(fleet: &Fleet<'_>, gate: Option<&Gate<'_>>) -> Result<ClusterRep
         Some(api) => collisions::all_nodes(api).await?,
         None => Vec::new(),
     };
-    Ok(ClusterReport::of(answers, &nodes))
+    let mut summary = ClusterReport::of(answers, &nodes);
+    summary.cluster = fleet.cluster();
+    summary.witnesses = recent::Witnesses { members: recovered.into_inner(), facts: nodes };
+    Ok(summary)
 }

@@ -2,22 +2,29 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use nodenet_core::correlate::Topology;
+use nodenet_core::incidents::ClusterIncident;
 use nodenet_core::model;
 use nodenet_core::model::{Check, Finding, Note, REPORT_SCHEMA, Reachability, Report, Status};
+use nodenet_io::clock;
 use nodenet_render::style::status_of;
 use serde::{Serialize, Serializer};
 
 use super::agent_report::{Access, AgentReport, AgentReports};
 use super::causes::ClusterFinding;
 use super::node_pool::NodePool;
-use super::{causes, collisions, links, node_pool};
+use super::{causes, collisions, links, node_pool, recent};
+use crate::api::ClusterName;
 use crate::fleet::Unreached;
 use crate::output::worse;
 
 #[derive(Serialize)]
 pub struct ClusterReport {
     schema: u32,
+    pub cluster: Option<ClusterName>,
+    /// When the answers were in.
+    pub time: Timestamp,
     pub verdict: Status,
     /// Worst and widest first.
     pub causes: Vec<ClusterFinding>,
@@ -26,6 +33,11 @@ pub struct ClusterReport {
     pub unmet: Vec<String>,
     pub notes: Vec<String>,
     pub fullest_pool: Option<NodePool>,
+    /// Those that ended within the last hour, oldest first.
+    #[serde(serialize_with = "recent::in_brief")]
+    pub recent_incidents: Vec<ClusterIncident>,
+    #[serde(skip)]
+    pub witnesses: recent::Witnesses,
     /// Also for peers that were not asked.
     #[serde(skip)]
     pub zone_of: BTreeMap<String, String>,
@@ -68,6 +80,10 @@ impl ClusterReport {
         let topology = Topology::of(facts);
         Self {
             schema: REPORT_SCHEMA,
+            cluster: None,
+            time: clock::now(),
+            recent_incidents: Vec::new(),
+            witnesses: recent::Witnesses::default(),
             verdict: nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown),
             zone_of: topology.zones.iter().map(|(node, zone)| (node.to_string(), zone.to_string())).collect(),
             causes: causes::of(&nodes, topology),

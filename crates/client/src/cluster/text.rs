@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 
 use nodenet_core::model::Status;
-use nodenet_core::prose::list;
+use nodenet_core::prose::{list, moment};
 use nodenet_render::{plain, style, text};
 
 use super::Access;
@@ -78,7 +78,7 @@ impl Text<'_> {
 
     fn cause(&self, f: &mut Formatter, cause: &ClusterFinding) -> fmt::Result {
         let (severity, id) = (style::severity(cause.severity), style::bold(plain(&cause.id)));
-        writeln!(f, "\n{severity} {id}: {}, since {}", self.extent(cause.nodes.iter()), cause.since)?;
+        writeln!(f, "\n{severity} {id}: {}, since {}", self.extent(cause.nodes.iter()), moment(cause.since))?;
         self.preface(cause).iter().try_for_each(|line| writeln!(f, "  {line}"))?;
         write!(f, "{}", text::explanation(&cause.example))
     }
@@ -150,6 +150,7 @@ impl Display for Text<'_> {
             writeln!(f, "\n{}: {extent}", style::bold(title))?;
             lines.iter().try_for_each(|line| writeln!(f, "  - {line}"))?;
         }
+        super::recent::write(f, &summary.recent_incidents)?;
         summary.fullest_pool.iter().try_for_each(|pool| writeln!(f, "\nFullest pool: {pool}"))?;
         if self.verbose {
             writeln!(f)?;

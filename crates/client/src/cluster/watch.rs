@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use nodenet_io::clock;
+use nodenet_core::prose::moment;
 use tokio::time::Instant;
 
 use super::report::{ClusterReport, NodeReport};
@@ -25,11 +25,12 @@ pub async fn run(fleet: &Fleet<'_>, args: &Args) -> Result<ExitCode, Failure> {
     let mut last = None;
     loop {
         let began = Instant::now();
-        let found = match survey(fleet, None).await {
+        let mut found = match survey(fleet, None).await {
             Err(Failure::Usage(message)) if last.is_none() => return Err(Failure::Usage(message)),
             Err(Failure::Usage(reason) | Failure::Unknown(reason)) => ClusterReport::of_nothing(reason),
             Ok(summary) => summary,
         };
+        found.cluster = fleet.cluster();
         let now = Some(gist(&found));
         if now != last {
             match print(&found, args, last.is_none()) {
@@ -52,16 +53,9 @@ fn gist(summary: &ClusterReport) -> String {
 }
 
 fn print(summary: &ClusterReport, args: &Args, is_first: bool) -> std::io::Result<()> {
-    #[derive(serde::Serialize)]
-    struct Line<'a> {
-        time: jiff::Timestamp,
-        #[serde(flatten)]
-        summary: &'a ClusterReport,
-    }
-    let time = clock::now();
     if args.verdict.is_json() {
-        return writeln!(std::io::stdout(), "{}", serde_json::to_string(&Line { time, summary })?);
+        return writeln!(std::io::stdout(), "{}", serde_json::to_string(summary)?);
     }
-    let text = Text { summary, verbose: args.verdict.verbose };
+    let (time, text) = (moment(summary.time), Text { summary, verbose: args.verdict.verbose });
     anstream::stdout().write_all(format!("{}{time} {text}", if is_first { "" } else { "\n" }).as_bytes())
 }

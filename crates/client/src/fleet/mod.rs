@@ -19,7 +19,7 @@ pub use self::port_forward::port_forward;
 use self::progress::Progress;
 pub use self::relay::Relay;
 use super::Failure;
-use super::api::{Api, Reply};
+use super::api::{Api, ClusterName, Reply};
 
 /// Which agents to ask, and how to reach them.
 #[derive(clap::Args)]
@@ -104,6 +104,16 @@ impl<'a> Fleet<'a> {
 
     pub fn api(&self) -> Option<&Api> {
         self.api.as_ref()
+    }
+
+    /// `None` with `--agents`.
+    pub fn cluster(&self) -> Option<ClusterName> {
+        self.api().map(|api| api.cluster.clone())
+    }
+
+    /// Whether only some of the nodes are chosen.
+    pub fn is_narrowed(&self) -> bool {
+        !self.args.node.is_empty() || self.args.selector.is_some()
     }
 
     /// The chosen nodes as they are now, by name.

@@ -1,10 +1,13 @@
-use nodenet_core::model::{Finding, Scope, Severity};
+use nodenet_core::model::{Finding, IncidentList, Scope, Severity};
 use nodenet_render::style;
 use nodenet_sim::samples;
 use serde_json::json;
 
 use super::text::Overview;
 use super::*;
+use crate::fleet::Unreached;
+
+const DAY: i64 = 24 * 60 * 60;
 
 fn finding(id: &str, subject: &str) -> Finding {
     Finding {
@@ -30,9 +33,17 @@ fn heard(records: impl IntoIterator<Item = Incident>) -> IncidentLists {
     lists.into_iter().map(|(node, list)| (node, Ok(list))).collect()
 }
 
+fn at(seconds: i64) -> Timestamp {
+    nodenet_sim::driver::EPOCH + jiff::SignedDuration::from_secs(seconds)
+}
+
+fn read(lists: IncidentLists) -> Timeline {
+    Timeline::of(Sources::new(at(DAY), lists, Vec::new()), Window::default())
+}
+
 /// Each incident as its finding and its nodes.
 fn joined(records: impl IntoIterator<Item = Incident>) -> Vec<String> {
-    let incidents = Timeline::of(heard(records), &[], None).incidents;
+    let incidents = read(heard(records)).incidents;
     incidents.iter().map(|incident| format!("{} {}", incident.finding.id, incident.nodes.join(" "))).collect()
 }
 
@@ -41,9 +52,9 @@ fn it_began_where_the_cause_is_even_if_a_peer_noticed_first() {
     let own = on("w1", forwarding_off(), 2, 90);
     let peers = [("w2", 0, 95), ("cp", 4, 91)]
         .map(|(it, start, end)| on(it, finding("peer-pods-unreachable", "w1"), start, end));
-    let timeline = Timeline::of(heard(peers.iter().chain([&own]).cloned()), &[], None);
+    let timeline = read(heard(peers.iter().chain([&own]).cloned()));
     let [incident] = &timeline.incidents[..] else { panic!("not one") };
-    assert_eq!((&incident.id, incident.start, incident.end), (&own.id, peers[0].start, peers[0].end));
+    assert_eq!((&incident.id, incident.start, incident.end), (&own.id, peers[0].start, own.end));
     assert_eq!(incident.nodes, ["w1", "w2", "cp"]);
 }
 
@@ -63,7 +74,7 @@ fn a_node_that_was_down_comes_first_with_no_record_of_its_own() {
 #[test]
 fn a_cut_between_two_nodes_is_one_incident_and_open_while_either_says_so() {
     let sides = [on("a", finding("mtu-blackhole", "b"), 0, 60), on("b", finding("mtu-blackhole", "a"), 20, -1)];
-    assert_eq!(Timeline::of(heard(sides.clone()), &[], None).incidents[0].end, None);
+    assert_eq!(read(heard(sides.clone())).incidents[0].end, None);
     assert_eq!(joined(sides), ["mtu-blackhole a b"]);
 }
 
@@ -71,7 +82,7 @@ fn a_cut_between_two_nodes_is_one_incident_and_open_while_either_says_so() {
 fn a_cut_between_zones_is_one_incident_that_singles_no_node_out() {
     let pairs = [("a1", "b1", 0), ("a2", "b1", 1), ("b1", "a3", 2), ("b2", "a3", 3)];
     let records = pairs.map(|(node, peer, start)| on(node, finding("peer-node-unreachable", peer), start, 60));
-    assert_eq!(joined(records), ["peer-node-unreachable a1 a2 b1 b2"]);
+    assert_eq!(joined(records), ["peer-node-unreachable a1 a2 b1 b2 a3"]);
 }
 
 #[test]
@@ -98,10 +109,10 @@ fn the_clusters_fault_on_5000_nodes_is_one_incident_also_for_a_node_that_joins_l
     let dns = || Finding { scope: Scope::Cluster, ..finding("dns-no-endpoints", "") };
     let records =
         (0..5000).map(|n| on(&format!("n{n}"), dns(), (n + 7) % 10, 7200)).chain([on("late", dns(), 3600, 7200)]);
-    let timeline = Timeline::of(heard(records), &[], None);
+    let timeline = read(heard(records));
     assert_eq!((timeline.incidents.len(), timeline.incidents[0].nodes.len()), (1, 5001));
     let text = style::stripped(Overview { timeline: &timeline, from: None, verbose: false });
-    assert!(text.contains("on 5001 nodes, for 2h") && text.lines().count() < 12, "{text}");
+    assert!(text.contains("seen from 5001 nodes (") && text.contains("for 2h") && text.lines().count() < 12, "{text}");
 }
 
 #[test]
@@ -109,9 +120,13 @@ fn an_open_incident_is_shown_however_old_and_outside_text_stays_text() {
     let closed = (1..30).map(|hour| on("w1", forwarding_off(), hour * 3600, hour * 3600 + 5));
     let mut heard = heard(closed.chain([on(samples::HOSTILE, samples::hostile().findings.remove(1), 0, -1)]));
     heard.insert("w2".into(), Err(Unreached::Silent(samples::HOSTILE.into())));
-    let timeline = Timeline::of(heard, &[], None);
+    let timeline = read(heard);
     let text = Overview { timeline: &timeline, from: Some(Path::new("a b; c")), verbose: false }.to_string();
-    assert!(text.starts_with("30 incidents in the history of 2 of 3 nodes\nThe oldest 9 "), "{text}");
+    assert!(
+        text.starts_with("30 incidents in the history of 2 of 3 nodes\nIt is incomplete")
+            && text.contains("The oldest 9 "),
+        "{text}"
+    );
     assert!(text.contains("still open") && text.contains("diagnose 'a b; c' --incident") && !text.contains("\x1b[2J"));
 }
 
@@ -119,7 +134,7 @@ fn an_open_incident_is_shown_however_old_and_outside_text_stays_text() {
 fn the_latest_outage_is_shown_behind_any_number_of_warnings() {
     let warning = || Finding { severity: Severity::Warning, ..finding("pool-leaked", "") };
     let warnings = (1..30).map(|hour| on("w1", warning(), hour * 3600, hour * 3600 + 5));
-    let timeline = Timeline::of(heard(warnings.chain([on("w1", forwarding_off(), 0, 5)])), &[], None);
+    let timeline = read(heard(warnings.chain([on("w1", forwarding_off(), 0, 5)])));
     let text = Overview { timeline: &timeline, from: None, verbose: false }.to_string();
     assert!(text.contains("The oldest 9 ") && text.contains("ip-forwarding-off"), "{text}");
 }
@@ -127,7 +142,7 @@ fn the_latest_outage_is_shown_behind_any_number_of_warnings() {
 /// A name's first letter is its zone.
 fn in_zones(names: &str, records: impl IntoIterator<Item = Incident>) -> Timeline {
     let fact = |name: &str| Node { name: name.into(), zone: Some(name[..1].into()), ..Node::default() };
-    Timeline::of(heard(records), &Vec::from_iter(names.split(' ').map(fact)), None)
+    Timeline::of(Sources::new(at(DAY), heard(records), names.split(' ').map(fact).collect()), Window::default())
 }
 
 fn zones(timeline: &Timeline) -> Vec<serde_json::Value> {

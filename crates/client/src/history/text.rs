@@ -1,17 +1,19 @@
 //! The timeline, and one incident, for a terminal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 
+use nodenet_core::incidents::{ClusterIncident, Place};
 use nodenet_core::model::{Incident, Part};
-use nodenet_core::prose::{count, list, shell_word};
+use nodenet_core::prose::{count, list, moment, shell_word};
 use nodenet_render::{incidents, plain, style, text};
 
-use super::timeline::{ClusterIncident, Timeline};
+use super::timeline::Timeline;
 
 /// Of each, unless `--verbose`.
 const MOST_INCIDENTS: usize = 20;
+const MOST_SPELLS: usize = 10;
 const MOST_LINES: usize = 5;
 
 pub struct Overview<'a> {
@@ -31,6 +33,9 @@ fn lines(f: &mut Formatter, lines: impl ExactSizeIterator<Item = String>, most: 
 fn account(f: &mut Formatter, record: &Incident, from: Option<&Path>, most: usize) -> fmt::Result {
     writeln!(f, "  {}", plain(&record.finding.summary))?;
     lines(f, record.finding.evidence.iter().cloned(), most)?;
+    if record.from_events {
+        return Ok(());
+    }
     writeln!(f, "  {}", incidents::comparison(record))?;
     lines(f, record.differences.iter().map(incidents::difference), most)?;
     let id = &record.id;
@@ -49,11 +54,9 @@ fn account(f: &mut Formatter, record: &Incident, from: Option<&Path>, most: usiz
 pub fn one(record: &Incident, from: Option<&Path>) -> impl Display {
     fmt::from_fn(move |f| {
         let (severity, name) = (style::severity(record.finding.severity), style::bold(text::name(&record.finding)));
-        writeln!(f, "{} {severity} {name} on {}, {}", record.start, plain(&record.node), incidents::course(record))?;
-        if record.spells.len() > 1 {
-            let spells = record.spells.iter();
-            lines(f, spells.map(|it| format!("{} {}", it.start, incidents::extent(it.start, it.end))), usize::MAX)?;
-        }
+        let (start, course) = (moment(record.start), incidents::course(record));
+        writeln!(f, "{start} {severity} {name} on {}, {course}", plain(&record.node))?;
+        lines(f, incidents::spells(&record.spells, record.openings).into_iter(), usize::MAX)?;
         account(f, record, from, usize::MAX)?;
         text::next_steps(&record.finding.advice).fmt(f)
     })
@@ -65,43 +68,34 @@ impl Overview<'_> {
     }
 
     fn incident(&self, f: &mut Formatter, incident: &ClusterIncident) -> fmt::Result {
-        let Some(((lead, others), first)) = incident.records.split_first().zip(incident.nodes.first()) else {
-            return Ok(());
-        };
+        let Some((lead, others)) = incident.records.split_first() else { return Ok(()) };
         let (severity, name) = (style::severity(incident.severity), style::bold(text::name(&incident.finding)));
-        let course = incidents::course(&Incident { start: incident.start, end: incident.end, ..lead.clone() });
-        match incident.nodes.len() {
-            1 => writeln!(f, "\n{} {severity} {name} on {}, {course}", incident.start, plain(first))?,
-            all => {
-                writeln!(f, "\n{} {severity} {name} on {all} nodes, {course}", incident.start)?;
-                let later = list(&incident.nodes[1..], self.most(2 * MOST_LINES));
-                incident.cut.iter().try_for_each(|cut| writeln!(f, "  {}", plain(&cut.summary())))?;
-                writeln!(f, "  It began on {}, and reached {}.", plain(first), plain(&later))?;
-                writeln!(f, "  As {} saw it:", plain(&lead.node))?;
-            }
-        }
+        let (place, course) = (incidents::place(incident, self.most(MOST_LINES)), incidents::cluster_course(incident));
+        writeln!(f, "\n{} {severity} {name} {place}, {course}", moment(incident.start))?;
+        lines(f, incidents::spells(&incident.spells, incident.openings).into_iter(), self.most(MOST_SPELLS))?;
+        incident.cut.iter().try_for_each(|cut| writeln!(f, "  {}", plain(&cut.summary())))?;
+        self.felt(f, incident, others)?;
+        incidents::source(incident).iter().try_for_each(|source| writeln!(f, "  {source}"))?;
         account(f, lead, self.from, self.most(MOST_LINES))?;
-        if self.verbose {
-            for other in others {
-                let (name, course) = (text::name(&other.finding), incidents::course(other));
-                writeln!(
-                    f,
-                    "  Also: {name} on {} at {}, {course}: {}",
-                    plain(&other.node),
-                    other.start,
-                    plain(&other.id)
-                )?;
-            }
-            return Ok(());
+        for other in others.iter().filter(|_| self.verbose) {
+            let (name, node, course) = (text::name(&other.finding), plain(&other.node), incidents::course(other));
+            writeln!(f, "  Also: {name} on {node} at {}, {course}: {}", moment(other.start), plain(&other.id))?;
         }
-        let mut by_finding: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for other in others.iter().filter(|other| other.finding.id != lead.finding.id) {
-            let nodes = by_finding.entry(&other.finding.id).or_default();
-            nodes.extend(Some(&*other.node).filter(|node| !nodes.contains(node)));
+        Ok(())
+    }
+
+    /// Where else it was noticed, and as what.
+    fn felt(&self, f: &mut Formatter, incident: &ClusterIncident, others: &[Incident]) -> fmt::Result {
+        let ids = others.iter().map(|other| &other.finding.id).filter(|id| **id != incident.finding.id);
+        let ids = list(BTreeSet::from_iter(ids), MOST_LINES);
+        let is_told = incident.felt_on.is_empty() || incident.place == Place::Shared;
+        let nodes = incidents::nodes(&incident.felt_on, self.most(2 * MOST_LINES));
+        match (is_told, ids.is_empty()) {
+            (true, true) => Ok(()),
+            (true, false) => writeln!(f, "  Also reported as {}.", plain(&ids)),
+            (false, true) => writeln!(f, "  Felt on {nodes}."),
+            (false, false) => writeln!(f, "  Felt on {nodes}, as {}.", plain(&ids)),
         }
-        by_finding
-            .iter()
-            .try_for_each(|(id, on)| writeln!(f, "  Also: {} on {}", plain(id), plain(&list(on, MOST_LINES))))
     }
 
     /// What is said of several nodes is said once.
@@ -124,12 +118,18 @@ impl Overview<'_> {
 
 impl Display for Overview<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Timeline { since, incidents, nodes, .. } = self.timeline;
+        let Timeline { since, until, holes, incidents, nodes, .. } = self.timeline;
         let heard = nodes.iter().filter(|node| node.gap.is_none()).count();
         let share = if heard < nodes.len() { format!("{heard} of ") } else { String::new() };
-        let since = since.map(|since| format!(" since {since}")).unwrap_or_default();
+        let since = since.map(|since| format!(" since {}", moment(since))).unwrap_or_default();
+        let until = until.map(|until| format!(" until {}", moment(until))).unwrap_or_default();
         let (found, asked) = (count(incidents.len(), "incident", "incidents"), count(nodes.len(), "node", "nodes"));
-        writeln!(f, "{found}{since} in the history of {share}{asked}")?;
+        writeln!(f, "{found}{since}{until} in the history of {share}{asked}")?;
+        if !holes.is_empty() {
+            let missing = list(holes.iter().map(|hole| &hole.node), MOST_LINES);
+            writeln!(f, "It is incomplete: the records of {} are missing.", plain(&missing))?;
+        }
+        self.timeline.notes.iter().try_for_each(|note| writeln!(f, "Note: {}", plain(note)))?;
         // Neither one that is still open nor the latest outage is among those that are left out.
         let older = incidents.len().saturating_sub(self.most(MOST_INCIDENTS));
         let outage =
@@ -141,8 +141,8 @@ impl Display for Overview<'_> {
         }
         let shown = incidents.iter().enumerate().filter(|(index, _)| is_shown(*index));
         shown.into_iter().try_for_each(|(_, incident)| self.incident(f, incident))?;
-        let gaps = nodes.iter().filter_map(|node| Some((&*node.node, node.gap.as_ref()?.reason())));
-        self.remarks(f, "Not heard, so their incidents are unknown:", gaps)?;
+        let holes = holes.iter().map(|hole| (&*hole.node, &*hole.reason));
+        self.remarks(f, "Not heard, so some incidents may be unknown:", holes)?;
         let notes = nodes.iter().flat_map(|node| node.notes.iter().map(|note| (&*node.node, &**note)));
         self.remarks(f, "Notes:", notes)
     }

@@ -1,26 +1,48 @@
-//! Joining the nodes' records into the cluster's incidents. `-o json` prints this, so field names are public.
+//! The cluster's incidents, and what is missing from them. `-o json` prints this, so field names are public.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use jiff::Timestamp;
-use nodenet_core::correlate::{Blame, Cut, Fault, TimedFinding, Topology, correlate};
-use nodenet_core::model::{self, Difference, Finding, Incident, IncidentList, Part, REPORT_SCHEMA, Severity};
-use serde::{Serialize, Serializer};
+use nodenet_core::correlate::{LONGEST_LAG, unreached_peer};
+use nodenet_core::incidents::{self, ClusterIncident};
+use nodenet_core::model::{Incident, IncidentList, Node, REPORT_SCHEMA};
+use nodenet_core::prose::moment;
+use serde::Serialize;
 
+use super::sources::Sources;
+use crate::api::ClusterName;
 use crate::fleet::Unreached;
-
-/// By node.
-pub type IncidentLists = BTreeMap<String, Result<IncidentList, Unreached>>;
 
 #[derive(Serialize)]
 pub struct Timeline {
     schema: u32,
+    pub cluster: Option<ClusterName>,
+    /// When the records were read.
+    pub time: Timestamp,
     pub since: Option<Timestamp>,
-    /// Every node gave its records.
+    pub until: Option<Timestamp>,
+    /// It has no holes.
     pub complete: bool,
+    pub holes: Vec<Hole>,
+    pub notes: Vec<String>,
     /// Oldest first.
     pub incidents: Vec<ClusterIncident>,
     pub nodes: Vec<NodeHistory>,
+}
+
+/// The time that is asked about.
+#[derive(Clone, Copy, Default)]
+pub struct Window {
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+/// A node whose own records are missing.
+#[derive(Serialize)]
+pub struct Hole {
+    pub node: String,
+    pub reason: String,
 }
 
 #[derive(Serialize)]
@@ -31,74 +53,83 @@ pub struct NodeHistory {
     pub notes: Vec<String>,
 }
 
-/// One fault, as every node felt it. Its id, finding and differences are those of the record that says most of its cause.
-#[derive(Serialize)]
-pub struct ClusterIncident {
-    pub id: String,
-    /// Where it began, then the others as they came.
-    pub nodes: Vec<String>,
-    #[serde(rename = "zones", serialize_with = "zones_of")]
-    pub cut: Option<Cut>,
-    pub start: Timestamp,
-    pub end: Option<Timestamp>,
-    pub severity: Severity,
-    pub finding: Finding,
-    pub last_healthy: Option<Timestamp>,
-    pub differences: Vec<Difference>,
-    /// That record first.
-    pub records: Vec<Incident>,
+impl Window {
+    pub fn last(span: Duration, now: Timestamp) -> Self {
+        Self { since: now.checked_sub(span).ok(), until: None }
+    }
+
+    /// What to ask agents for. A cause may have ended a little before the complaints of it.
+    pub fn asked_since(self) -> Option<Timestamp> {
+        self.since?.checked_sub(LONGEST_LAG).ok()
+    }
+
+    fn holds(self, incident: &ClusterIncident) -> bool {
+        incident.was_open_within(self.since.unwrap_or(Timestamp::MIN), self.until.unwrap_or(Timestamp::MAX))
+    }
 }
 
 impl Timeline {
-    pub fn of(heard: IncidentLists, facts: &[model::Node], since: Option<Timestamp>) -> Self {
-        let (mut records, mut nodes) = (Vec::new(), Vec::new());
-        for (node, answer) in heard {
+    pub fn of(sources: Sources, window: Window) -> Self {
+        let Sources { cluster, time, lists, facts, recovered, why_no_events } = sources;
+        let (mut records, mut nodes) = (recovered, Vec::new());
+        for (node, answer) in lists {
             let (list, gap) = answer.map_or_else(|gap| (IncidentList::default(), Some(gap)), |list| (list, None));
-            let recent = list.incidents.into_iter().filter(|it| since.is_none_or(|since| it.lasted_until(since)));
-            records.extend(recent.map(|record| Incident { node: node.as_str().into(), ..record }));
+            records.extend(list.incidents.into_iter().map(|record| Incident { node: node.as_str().into(), ..record }));
             nodes.push(NodeHistory { node, gap, notes: list.notes.iter().map(String::from).collect() });
         }
-        let complete = nodes.iter().all(|node| node.gap.is_none());
-        Self { schema: REPORT_SCHEMA, since, complete, incidents: join(records, facts), nodes }
+        let mut incidents = incidents::join(&records, &facts, time);
+        incidents.retain(|incident| window.holds(incident));
+
+        let unheard = nodes.iter().filter_map(|node| Some((&*node.node, node.gap.as_ref()?.reason().to_owned())));
+        let mut holes = departed(&incidents, &records, &nodes, &facts);
+        holes.extend(unheard);
+        let holes: Vec<Hole> = holes.into_iter().map(|(node, reason)| Hole { node: node.into(), reason }).collect();
+        let note = |why| format!("the Nodes' Events are unknown, and so is what nodes that have left found: {why}");
+        let (Window { since, until }, notes) = (window, why_no_events.into_iter().map(note).collect());
+        Self {
+            schema: REPORT_SCHEMA,
+            cluster,
+            time,
+            since,
+            until,
+            complete: holes.is_empty(),
+            holes,
+            notes,
+            incidents,
+            nodes,
+        }
     }
 }
 
-fn zones_of<S: Serializer>(cut: &Option<Cut>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(cut.iter().flat_map(Cut::zones))
-}
-
-fn join(mut records: Vec<Incident>, facts: &[model::Node]) -> Vec<ClusterIncident> {
-    // Of records that say as much, the first leads, and it should be one that can be replayed.
-    records.sort_by_key(|record| (record.start, !record.kept.contains(&Part::Snapshot)));
-    let findings: Vec<_> = (records.iter())
-        .map(|Incident { node, finding, start, end, .. }| TimedFinding { node, finding, start: *start, end: *end })
+/// The nodes that had a part in these incidents, and have taken their own records with them.
+fn departed<'a>(
+    incidents: &'a [ClusterIncident],
+    records: &[Incident],
+    asked: &[NodeHistory],
+    facts: &[Node],
+) -> BTreeMap<&'a str, String> {
+    let mut created: BTreeMap<&str, Option<Timestamp>> = asked.iter().map(|node| (&*node.node, None)).collect();
+    created.extend(facts.iter().map(|node| (&*node.name, node.created)));
+    let is_older_than_its_node =
+        |record: &&Incident| created.get(&*record.node).is_some_and(|created| Some(record.start) < *created);
+    // A machine that only registered anew still has its records.
+    let kept_older: BTreeSet<&str> = records
+        .iter()
+        .filter(|record| !record.from_events)
+        .filter(is_older_than_its_node)
+        .map(|it| &*it.node)
         .collect();
-    let faults = correlate(&findings, &Topology::of(facts));
-    let mut records: Vec<_> = records.into_iter().map(Some).collect();
-    faults.into_iter().filter_map(|fault| ClusterIncident::of(fault, &mut records)).collect()
-}
-
-impl ClusterIncident {
-    /// Takes the fault's records out of `all`.
-    fn of(Fault { reports, symptoms, blame, accused }: Fault, all: &mut [Option<Incident>]) -> Option<Self> {
-        let mut indexes = [reports, symptoms].concat();
-        indexes.get_mut(1..)?.sort_unstable();
-        let records: Vec<Incident> = indexes.into_iter().filter_map(|index| all[index].take()).collect();
-        let lead = records.first()?;
-        let mut seen = BTreeSet::new();
-        // A node that was down has no record, and yet that is where it began.
-        let nodes = accused.as_deref().into_iter().chain(records.iter().map(|record| &*record.node));
-        Some(Self {
-            id: lead.id.clone(),
-            nodes: nodes.filter(|node| seen.insert(*node)).map(String::from).collect(),
-            cut: if let Blame::BetweenZones(cut) = blame { Some(cut) } else { None },
-            start: records.iter().map(|record| record.start).min()?,
-            end: records.iter().try_fold(Timestamp::MIN, |latest, record| Some(latest.max(record.end?))),
-            severity: records.iter().map(|record| record.finding.severity).min()?,
-            finding: lead.finding.clone(),
-            last_healthy: lead.last_healthy,
-            differences: lead.differences.clone(),
-            records,
-        })
-    }
+    let hole = |record: &'a Incident| {
+        let node = if record.from_events { &*record.node } else { unreached_peer(&record.finding)? };
+        let reason = match created.get(node) {
+            None if facts.is_empty() => "it was not among the nodes that were asked".into(),
+            None => "it has left the cluster, and its own records with it".into(),
+            Some(Some(created)) if record.start < *created && !kept_older.contains(node) => {
+                format!("its Node was made anew at {}, and it has no records from before", moment(*created))
+            }
+            Some(_) => return None,
+        };
+        Some((node, reason))
+    };
+    incidents.iter().flat_map(|incident| &incident.records).filter_map(hole).collect()
 }

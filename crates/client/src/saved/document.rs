@@ -1,12 +1,15 @@
 //! The JSON files that nodenet saves. Each names its `kind` and its format.
 
 use jiff::Timestamp;
-use nodenet_core::model::{INCIDENT_FORMAT, IncidentList, Name, Node, SNAPSHOT_FORMAT, Snapshot, WholeIncident, clip};
+use nodenet_core::model::{
+    INCIDENT_FORMAT, Incident, IncidentList, Name, Node, SNAPSHOT_FORMAT, Snapshot, WholeIncident, clip,
+};
 use nodenet_io::encoding;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
+use crate::api::ClusterName;
 use crate::fleet::Unreached;
 
 /// Raised when a stored field changes its meaning.
@@ -18,7 +21,7 @@ pub enum Document {
     Snapshot(Box<Snapshot>),
     Incident(Box<WholeIncident>),
     List(IncidentList),
-    Manifest(Manifest),
+    Manifest(Box<Manifest>),
 }
 
 /// `bundle.json`. Its field names are public.
@@ -28,9 +31,16 @@ pub struct Manifest {
     pub bundle_format: u32,
     /// Of the command that wrote it.
     pub version: String,
+    /// `None` once it is redacted, and where no API server was asked.
+    pub cluster: Option<ClusterName>,
     pub taken: Timestamp,
+    /// Incidents that ended before this are left out.
+    pub since: Option<Timestamp>,
     pub redacted: bool,
     pub nodes: Vec<Member>,
+    /// What the Events tell of nodes that gave no records.
+    #[serde(default)]
+    pub recovered: Vec<Incident>,
 }
 
 /// A node that was to be in the bundle.
@@ -47,9 +57,10 @@ pub struct Member {
 }
 
 impl Manifest {
-    pub fn new(taken: Timestamp, redacted: bool, mut nodes: Vec<Member>) -> Self {
+    pub fn new(taken: Timestamp, mut nodes: Vec<Member>) -> Self {
         nodes.sort_by(|one, other| one.node.cmp(&other.node));
-        Self { bundle_format: BUNDLE_FORMAT, version: env!("CARGO_PKG_VERSION").into(), taken, redacted, nodes }
+        let (version, (cluster, since, redacted, recovered)) = (env!("CARGO_PKG_VERSION").into(), Default::default());
+        Self { bundle_format: BUNDLE_FORMAT, version, cluster, taken, since, redacted, nodes, recovered }
     }
 }
 
@@ -172,7 +183,7 @@ mod tests {
             ("snapshot", Document::Snapshot(Snapshot { format: SNAPSHOT_FORMAT, ..Snapshot::default() }.into())),
             ("incident", Document::Incident(whole)),
             ("incidents", Document::List(IncidentList { incident_format: INCIDENT_FORMAT, ..IncidentList::default() })),
-            ("bundle", Document::Manifest(Manifest::new(Timestamp::UNIX_EPOCH, false, Vec::new()))),
+            ("bundle", Document::Manifest(Manifest::new(Timestamp::UNIX_EPOCH, Vec::new()).into())),
         ] {
             let reopened = |file: &Value| json!(Document::parse(file.to_string().as_bytes()).unwrap());
             let (saved, mut released) = (json!(document), json!(document));

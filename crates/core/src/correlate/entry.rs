@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::TimedFinding;
-use super::harm::{harm_to_peers, role_of};
+use super::harm::{complaint_of, harm_to_peers, role_of};
+use super::time::is_rate;
 use crate::diagnose::PeerRole;
 use crate::model::{Finding, Reachability};
 
@@ -15,8 +16,11 @@ pub struct Entry<'a> {
     pub index: usize,
     pub node: &'a str,
     pub finding: &'a Finding,
+    pub family: Option<&'a str>,
     pub start: Timestamp,
     pub end: Option<Timestamp>,
+    /// It judges by a rate, so it opens and closes late.
+    pub is_rate: bool,
     pub role: PeerRole,
     /// What it complains of in the node that is its subject.
     pub complaint: Option<Reachability>,
@@ -45,14 +49,23 @@ pub enum Placement {
 
 impl<'a> Entry<'a> {
     pub fn new((index, timed): (usize, &TimedFinding<'a>)) -> Self {
-        let TimedFinding { node, finding, start, end } = *timed;
+        let TimedFinding { node, finding, family, start, end } = *timed;
         let role = role_of(&finding.id);
-        let complaint = match role {
-            PeerRole::Sees(seen) | PeerRole::SuffersFrom(seen) if !finding.subject.is_empty() => Some(seen),
-            _ => None,
-        };
+        let complaint = complaint_of(finding);
         let harm = if complaint.is_none() { harm_to_peers(finding) } else { None };
-        Self { index, node, finding, start, end, role, complaint, harm, placement: Placement::None }
+        Self {
+            index,
+            node,
+            finding,
+            family,
+            start,
+            end,
+            is_rate: is_rate(finding),
+            role,
+            complaint,
+            harm,
+            placement: Placement::None,
+        }
     }
 
     pub fn subject(&self) -> &'a str {
@@ -72,10 +85,7 @@ impl<'a> Entry<'a> {
 
     /// Evidence has placed it, so a likeness to other findings counts for nothing.
     pub fn is_settled(&self) -> bool {
-        matches!(
-            self.placement,
-            Placement::Explained | Placement::Cut(_) | Placement::Suspect { is_confirmed: true, .. }
-        )
+        !matches!(self.placement, Placement::None | Placement::Suspect { is_confirmed: false, .. })
     }
 }
 

@@ -7,6 +7,19 @@ pub(super) fn role_of(id: &str) -> PeerRole {
     definition(id).map_or(PeerRole::None, |definition| definition.peers)
 }
 
+/// What it complains of in the node that is its subject.
+pub fn complaint_of(finding: &Finding) -> Option<Reachability> {
+    match role_of(&finding.id) {
+        PeerRole::Sees(seen) | PeerRole::SuffersFrom(seen) if !finding.subject.is_empty() => Some(seen),
+        _ => None,
+    }
+}
+
+/// The node that it says the mesh's probes have trouble with.
+pub fn unreached_peer(finding: &Finding) -> Option<&str> {
+    Some(&*finding.subject).filter(|peer| !peer.is_empty() && matches!(role_of(&finding.id), PeerRole::Sees(_)))
+}
+
 /// The worst that its breaks do, or the symptoms that it hides.
 pub fn harm_to_peers(finding: &Finding) -> Option<Reachability> {
     let own = match role_of(&finding.id) {

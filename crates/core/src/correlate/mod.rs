@@ -1,6 +1,6 @@
 //! Which findings, on any number of nodes, are one fault.
 //!
-//! `nodenet history` gives it findings that begin and end. `nodenet cluster` gives it those that are open now.
+//! `nodenet history` gives it spells that begin and end. `nodenet cluster` gives it those that are open now.
 
 mod causes;
 mod entry;
@@ -17,8 +17,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use self::entry::{Entry, Placement};
-use self::groups::Groups;
-pub use self::harm::harm_to_peers;
+pub(crate) use self::groups::Groups;
+pub use self::harm::{complaint_of, harm_to_peers, unreached_peer};
+pub use self::time::LONGEST_LAG;
 pub use self::zones::{Cut, Share};
 use crate::model::{Finding, Node, Reachability};
 
@@ -26,9 +27,17 @@ use crate::model::{Finding, Node, Reachability};
 pub struct TimedFinding<'a> {
     pub node: &'a str,
     pub finding: &'a Finding,
+    /// As in a finding. `None` where it is not known of this very time.
+    pub family: Option<&'a str>,
     pub start: Timestamp,
     /// `None` while it is open.
     pub end: Option<Timestamp>,
+}
+
+impl<'a> TimedFinding<'a> {
+    pub fn open(node: &'a str, finding: &'a Finding) -> Self {
+        Self { node, finding, family: Some(&finding.family), start: finding.since, end: None }
+    }
 }
 
 /// What is known of the nodes beside their findings. Either part may be empty.

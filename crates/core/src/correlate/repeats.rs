@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::entry::{ByNode, Entry};
 use super::groups::Groups;
-use super::time::{SLACK, distance, lasts_until};
+use super::time::{SLACK, distance, lasts};
 use crate::diagnose::PeerRole;
 use crate::model::{Reachability, Scope};
 
@@ -22,9 +22,9 @@ pub fn join_alike(entries: &[Entry], groups: &mut Groups) {
     for entry in by_start {
         let is_shared = entry.finding.scope == Scope::Cluster || entry.complaint.is_some();
         let sort = (&*entry.finding.id, entry.subject());
-        let mut until = entry.end;
+        let mut until = entry.until();
         if let Some(&(before, earlier)) = latest.get(&sort)
-            && lasts_until(earlier, entry.start)
+            && lasts(earlier, entry.start)
             && (is_shared || distance(before.start, entry.start) <= TOGETHER)
         {
             groups.join(before.index, entry.index);
@@ -53,7 +53,10 @@ pub fn join_mutual(entries: &[Entry], groups: &mut Groups) {
 pub fn join_slow_to_lossy(entries: &[Entry], groups: &mut Groups) {
     let lossy = ByNode::of(entries, |entry| matches!(entry.role, PeerRole::Sees(Reachability::Lossy)));
     for slow in entries.iter().filter(|entry| matches!(entry.role, PeerRole::Sees(Reachability::Slow))) {
-        for other in lossy.during(slow, slow.node).filter(|other| other.subject() == slow.subject()) {
+        // Each may have a cause of its own.
+        let is_its_twin =
+            |other: &&Entry| other.subject() == slow.subject() && !(slow.is_settled() && other.is_settled());
+        for other in lossy.during(slow, slow.node).filter(is_its_twin) {
             groups.join(other.index, slow.index);
         }
     }

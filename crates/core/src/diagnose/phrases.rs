@@ -1,16 +1,11 @@
 //! Putting measurements into words.
 
-use std::time::Duration;
-
 use super::selection::Probes;
 use crate::model::{Aim, Failure, ProbeId, ProbeKind, ProbeResult, Reason, Vantage};
+pub use crate::prose::span;
 
 /// More lines than this bury the point.
 const MOST_QUOTED: usize = 4;
-
-pub fn span(duration: Duration) -> String {
-    humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string()
-}
 
 /// Such as "0.3 ms", "42 ms" or "1.5 s".
 pub fn round_trip(micros: u64) -> String {

@@ -7,7 +7,7 @@ use crate::diagnose;
 use crate::model::{Change, Finding, Report, Severity, Snapshot, TimelineEntry, TimelineKind, Uptime};
 
 /// A finding that opens again this soon after closing writes no more Events.
-const CLOSING_EVENT_DELAY: Duration = Duration::from_secs(15);
+pub const CLOSING_EVENT_DELAY: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Default)]
 pub struct Announcer {

@@ -24,6 +24,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use announcer::Announcer;
+pub use announcer::CLOSING_EVENT_DELAY;
 use delays::Delays;
 use in_flight::InFlight;
 use inspecting::Inspecting;

@@ -1,12 +1,13 @@
 //! What an agent keeps of a finding for the morning after. `/incidents` serves these, so field names are public.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
 
-use super::{Finding, Message, Name, Report, Snapshot};
+use super::{Finding, Message, Name, Report, Severity, Snapshot};
 
 /// Raised when a stored field changes its meaning. A new field with a default needs none.
 pub const INCIDENT_FORMAT: u32 = 1;
@@ -31,6 +32,9 @@ pub struct Incident {
     pub openings: u32,
     /// The first opening and the latest few, oldest first.
     pub spells: Vec<Spell>,
+    /// How long the spells lasted that are no longer listed.
+    #[serde(default)]
+    pub unlisted_seconds: u64,
     /// When the last healthy snapshot before it was taken.
     pub last_healthy: Option<Timestamp>,
     /// Between that snapshot and the one at its opening.
@@ -38,12 +42,18 @@ pub struct Incident {
     /// The evidence that the agent can give.
     #[serde(default)]
     pub kept: BTreeSet<Part>,
+    /// No agent has it any more, and it was pieced together from the Node's Events.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub from_events: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Spell {
     pub start: Timestamp,
     pub end: Option<Timestamp>,
+    /// At its worst. Older records do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -107,6 +117,31 @@ impl Incident {
 
     pub fn lasted_until(&self, time: Timestamp) -> bool {
         self.end.is_none_or(|end| end >= time)
+    }
+
+    /// When its finding was said.
+    pub fn seen_at(&self) -> Timestamp {
+        self.worsened.unwrap_or(self.start)
+    }
+
+    pub fn unlisted_spells(&self) -> u32 {
+        self.openings.saturating_sub(self.spells.len().max(1).try_into().unwrap_or(u32::MAX))
+    }
+
+    /// Without the pauses between its spells.
+    pub fn time_open(&self, now: Timestamp) -> Duration {
+        let listed = self.spells.iter().map(|spell| spell.length(now));
+        listed.fold(Duration::from_secs(self.unlisted_seconds), Duration::saturating_add)
+    }
+}
+
+impl Spell {
+    pub fn new(start: Timestamp, end: Option<Timestamp>) -> Self {
+        Self { start, end, severity: None }
+    }
+
+    pub fn length(&self, now: Timestamp) -> Duration {
+        self.end.unwrap_or(now).duration_since(self.start).try_into().unwrap_or_default()
     }
 }
 
