@@ -165,6 +165,8 @@ alerts:
     labels: {}
   # Selects the agents' series, which need a `node` label.
   selector: job="nodenet"
+  # Tells clusters apart in a Prometheus that holds several, for the dashboards too. Series need not have it.
+  clusterLabel: cluster
   # Where people can read this project's docs folder. Empty: alerts have no runbook_url, and name `nodenet explain`.
   docsUrl: ""
   interval: ""
@@ -180,6 +182,8 @@ alerts:
     ownNames: false
   # A finding counts for this long after it was last scraped.
   bridge: 1m
+  # Outages that add up to more than these seconds within `window` count as one, until `hold` passes without another.
+  repeated: {window: 30m, criticalSeconds: 120, warningSeconds: 600, hold: 10m}
   # A cause on this many nodes, or on most of them, is one alert.
   widespreadNodes: 3
   poolForecast: {level: warning, for: 30m, window: 1h, hours: 4, rising: 15m, minUsedPercent: 50}
@@ -187,7 +191,8 @@ alerts:
   agentAbsent: {level: warning, for: 10m, expectedNodes: ""}
   agentStuck: {level: warning, for: 5m, window: 3m}
   verdictUnknown: {level: warning, for: 15m}
-  scrapesLost: {level: critical, for: 5m}
+  # Among several clusters, one whose agents are all gone is missed for as long as `remember`.
+  scrapesLost: {level: critical, for: 5m, remember: 1d}
   heartbeat:
     enabled: false
     labels: {severity: none}

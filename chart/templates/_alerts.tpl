@@ -2,6 +2,8 @@
 {{- define "nodenet.rules" -}}
 {{- $alerts := .Values.alerts -}}
 {{- $file := .Files.Get "alerts.yaml" | fromYaml -}}
+{{- $cluster := include "nodenet.clusterLabel" . -}}
+{{- $scraped := printf "up{%s} == 1" $alerts.selector -}}
 {{- $named := list -}}
 {{- range concat $file.alerts $file.agentAlerts }}{{ $named = append $named .ids }}{{ end -}}
 {{- $other := dict "name" "NodenetOtherFinding" "summary" "nodenet has a finding" "ids" (join "|" $named) "match" "!~" -}}
@@ -31,11 +33,14 @@ groups:
 
       {{- if not (has "NodenetScrapesLost" $alerts.disabled) }}
       - alert: NodenetScrapesLost
-        expr: absent(up{ {{- $alerts.selector -}} } == 1)
+        {{- $known := printf "group by (%s) (last_over_time(nodenet:agents:count[%s]))" $cluster (default "1d" $alerts.scrapesLost.remember) }}
+        expr: |-
+          {{ $known }} unless on ({{ $cluster }}) {{ $scraped }}
+          or absent({{ $scraped }}) unless on () {{ $known }}
         for: {{ $alerts.scrapesLost.for }}
         labels: {{ include "nodenet.alertLabels" (list . (get $alerts $alerts.scrapesLost.level).labels) }}
         annotations:
-          summary: Prometheus scrapes no nodenet agent
+          summary: Prometheus scrapes no nodenet agent{{ include "nodenet.inCluster" . }}
           description: >-
             No other nodenet alert can fire, so a network fault anywhere would go unseen. The network of Prometheus's
             own node may be broken. First step: `nodenet cluster -n {{ .Release.Namespace }}`.
@@ -45,13 +50,23 @@ groups:
 
       {{- if $alerts.heartbeat.enabled }}
       - alert: NodenetHeartbeat
-        expr: count(up{ {{- $alerts.selector -}} } == 1)
+        expr: count by ({{ $cluster }}) ({{ $scraped }})
         labels: {{ include "nodenet.alertLabels" (list . $alerts.heartbeat.labels) }}
         annotations:
           summary: Always firing, for a dead man's switch outside the cluster
           description: "Nothing is wrong while this fires. Runbook: `nodenet explain heartbeat`."
           {{- include "nodenet.runbookUrl" (list . "heartbeat") | nindent 10 }}
       {{- end }}
+{{- end }}
+
+{{/* The defaults here and in the rules serve `helm upgrade --reuse-values`, which brings no new value. */}}
+{{- define "nodenet.clusterLabel" -}}
+{{- default "cluster" .Values.alerts.clusterLabel -}}
+{{- end }}
+
+{{/* A template of Prometheus's, which names the alert's cluster if it has one. */}}
+{{- define "nodenet.inCluster" -}}
+{{- printf `{{ with $labels.%s }} in {{ . }}{{ end }}` (include "nodenet.clusterLabel" .) -}}
 {{- end }}
 
 {{/* Takes (list $ labels). Aggregation drops `namespace`, by which an AlertmanagerConfig selects its alerts. */}}
@@ -79,7 +94,7 @@ runbook_url: {{ printf "%s/runbooks/%s.md" $url (last .) | quote }}
   for: {{ .for }}
   labels: {{ include "nodenet.alertLabels" (list .root (get .root.Values.alerts .level).labels) }}
   annotations:
-    summary: {{ printf "%s on %s: {{ $labels.id }}" .summary $where | squote }}
+    summary: {{ printf "%s on %s%s: {{ $labels.id }}" .summary $where (include "nodenet.inCluster" .root) | squote }}
     description: |- {{- include "nodenet.alertDescription" . | nindent 6 }}
     {{- include "nodenet.runbookUrl" (list .root `{{ $labels.id }}`) | nindent 4 }}
 {{- end -}}
@@ -88,9 +103,10 @@ runbook_url: {{ printf "%s/runbooks/%s.md" $url (last .) | quote }}
 {{/* Where, the cause, who is hurt, the first step and the runbook. Prometheus picks the line of the alert's id. */}}
 {{- define "nodenet.alertDescription" -}}
 {{- $alert := . -}}
+{{- $label := include "nodenet.clusterLabel" .root -}}
 {{- $cluster := printf "`nodenet cluster -n %s`" .root.Release.Namespace -}}
 {{ `{{ $node := $labels.node }}{{ if $node }}Node: {{ $node }}{{ else }}Nodes include:` }}
-{{ `{{- range printf "topk(5, group by (node) (nodenet:finding:located{id=%q, target=%q}))" $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}` }}
+{{ `{{- range printf "topk(5, group by (node) (nodenet:finding:located{CLUSTER=%q, id=%q, target=%q}))" $labels.CLUSTER $labels.id $labels.target | query | sortByLabel "node" }} {{ .Labels.node }}` | replace "CLUSTER" $label }}
 {{ `{{- if not $node }}{{ $node = .Labels.node }}{{ end }}{{ end }}{{ end }}.` }}
 {{- $keyword := "if" }}
 {{- range $id, $text := .texts }}
@@ -104,5 +120,15 @@ runbook_url: {{ printf "%s/runbooks/%s.md" $url (last .) | quote }}
 {{- end }}
 {{- end }}
 {{ `{{- else }}` }} First step: {{ $cluster }}, which gives the cause and who is hurt.
-{{ `{{- end }}` }} Runbook: `nodenet explain {{ `{{ $labels.id }}` }}`.
+{{ `{{- end }}` }}
+{{- if not .values }}{{ include "nodenet.repeatNote" .root | nindent 0 }}{{ end }} Runbook: `nodenet explain {{ `{{ $labels.id }}` }}`.
+{{- end }}
+
+{{/* For outages that add up: the alert may fire between two of them, and stand for other findings too. */}}
+{{- define "nodenet.repeatNote" -}}
+{{- $label := include "nodenet.clusterLabel" . -}}
+{{ `{{- $place := printf "CLUSTER=%q, node=%q, level=%q" $labels.CLUSTER $node $labels.level }}` | replace "CLUSTER" $label }}
+{{ `{{- if printf "nodenet:finding:repeated{%s, id=%q}" $place $labels.id | query }}` }} It comes and goes
+{{ `{{- range printf "group by (id) (nodenet:finding:folded{%s})" $place | query | sortByLabel "id" }}, also as {{ .Labels.id }}{{ end -}}` }}
+. `nodenet history -n {{ .Release.Namespace }}` lists the outages.{{ `{{ end }}` }}
 {{- end }}

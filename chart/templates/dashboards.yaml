@@ -1,4 +1,5 @@
 {{- if .Values.dashboards.enabled }}
+{{- $cluster := include "nodenet.clusterLabel" . }}
 {{- range $path, $_ := .Files.Glob "dashboards/*.json" }}
 ---
 apiVersion: v1
@@ -11,6 +12,7 @@ metadata:
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 data:
-  nodenet-{{ base $path }}: | {{- $.Files.Get $path | trim | nindent 4 }}
+  nodenet-{{ base $path }}: | {{- $.Files.Get $path | trim
+    | replace "{cluster=" (printf "{%s=" $cluster) | replace ", cluster)" (printf ", %s)" $cluster) | nindent 4 }}
 {{- end }}
 {{- end }}

@@ -4,6 +4,7 @@ from grafana_foundation_sdk.builders import dashboard, prometheus, stat, table, 
 from meanings import meanings
 from panels import (
     GREY,
+    JOB,
     board,
     check_tiles,
     column,
@@ -19,7 +20,6 @@ from panels import (
     tile,
 )
 
-JOB = 'job="$job"'
 FINDING = f"nodenet_finding{{{JOB}}}"
 SINCE = f"1000 * nodenet_finding_since_timestamp_seconds{{{JOB}}}"
 SERVING = f"nodenet_healthy{{{JOB}}} == 1"

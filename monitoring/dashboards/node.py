@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from meanings import meanings
 from panels import (
     GREY,
+    JOB,
     SOURCE,
     STATUSES,
     board,
@@ -26,7 +27,7 @@ from panels import (
     words,
 )
 
-NODE = 'job="$job", node="$node"'
+NODE = f'{JOB}, node="$node"'
 PASSES = words({"0": ("fails", "red"), "1": ("passes", "green")})
 
 
@@ -100,7 +101,7 @@ def build() -> dashboard.Dashboard:
     durations = over_time(f"max by (target) (nodenet_target_duration_seconds{{{NODE}}})", "{{target}}")
     return (
         board("nodenet-node", "nodenet / Node", "nodenet-fleet", "Fleet")
-        .with_variable(variable("node", 'label_values(up{job="$job"}, node)'))
+        .with_variable(variable("node", f"label_values(up{{{JOB}}}, node)"))
         .with_panel(verdict())
         .with_panel(check_tiles("Checks", NODE).span(16))
         .with_panel(

@@ -7,7 +7,15 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 SOURCE = model.DataSourceRef(type_val="prometheus", uid="${datasource}")
 GREY = "#808080"
-NODE_URL = "/d/nodenet-node?var-node=${__value.text}&${datasource:queryparam}&${job:queryparam}&${__url_time_range}"
+NODE_URL = (
+    "/d/nodenet-node?var-node=${__value.text}"
+    "&${datasource:queryparam}&${cluster:queryparam}&${job:queryparam}&${__url_time_range}"
+)
+
+# Where series have no such label, the variable is empty and this matches them all.
+# It comes first in every selector, where the chart replaces the label's name.
+CLUSTER = 'cluster="$cluster"'
+JOB = f'{CLUSTER}, job="$job"'
 
 # Worse is higher, so that `max` gives the worst.
 STATUSES = {
@@ -30,7 +38,8 @@ def board(uid: str, title: str, other_uid: str, other_title: str) -> dashboard.D
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(link.icon("dashboard").include_vars(True).keep_time(True))
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
-        .with_variable(variable("job", "label_values(nodenet_build_info, job)"))
+        .with_variable(variable("cluster", "label_values(nodenet_build_info, cluster)"))
+        .with_variable(variable("job", f"label_values(nodenet_build_info{{{CLUSTER}}}, job)"))
     )
 
 

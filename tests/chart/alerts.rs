@@ -7,16 +7,16 @@ use nodenet_testkit::Command;
 use regex_lite::Regex;
 use serde_json::{Value, json};
 
-use crate::helm::{EVERYTHING, ROOT, Release, file_of, items, output, template, text};
+use crate::helm::{EVERYTHING, ROOT, Release, file_of, items, output, promtool_test, template, text};
 
-const CASES: [&str; 3] =
+pub const CASES: [&str; 3] =
     ["tests/chart/alerts/findings.yaml", "tests/chart/alerts/incidents.yaml", "tests/chart/alerts/agents.yaml"];
 
 pub fn read(path: &str) -> Result<String> {
     Ok(fs::read_to_string(format!("{ROOT}/{path}"))?)
 }
 
-fn plain_rules() -> Result<Value> {
+pub fn plain_rules() -> Result<Value> {
     Ok(serde_saphyr::from_str(&read("monitoring/rules.yaml")?)?)
 }
 
@@ -27,7 +27,8 @@ pub fn alerts(rules: &Value) -> Vec<&Value> {
 #[test]
 #[ignore = "needs promtool"]
 fn the_cases_pass() -> Result<()> {
-    output(Command::new("promtool").args(["test", "rules"]).args(CASES)).map(drop)
+    output(Command::new("promtool").args(["test", "rules"]).args(CASES).arg("tests/chart/alerts/clusters.yaml"))
+        .map(drop)
 }
 
 #[test]
@@ -99,7 +100,7 @@ fn the_heartbeat_beats_only_while_an_agent_is_scraped() -> Result<()> {
             {"expr": beats, "eval_time": "3m"},
         ],
     }]});
-    output(Command::new("promtool").args(["test", "rules"]).arg(file_of(&case.to_string())?.path())).map(drop)
+    promtool_test(&case)
 }
 
 /// By the docs, which another test holds against the code.
@@ -151,19 +152,17 @@ fn every_finding_fires_at_each_level_with_its_own_text() -> Result<()> {
             }],
         })
     };
-    let run = |tests: Vec<Value>| -> Result<_> {
-        let cases =
-            file_of(&json!({"rule_files": [format!("{ROOT}/monitoring/rules.yaml")], "tests": tests}).to_string())?;
-        Ok(output(Command::new("promtool").args(["test", "rules"]).arg(cases.path())))
+    let run = |tests: Vec<Value>| {
+        promtool_test(&json!({"rule_files": [format!("{ROOT}/monitoring/rules.yaml")], "tests": tests}))
     };
-    run(vec![case("critical"), case("warning")])??;
+    run(vec![case("critical"), case("warning")])?;
 
     // promtool prints alerts only where it expected none.
     let rules = plain_rules()?;
     let mut printing = case("critical");
     let unexpected = |alert: &&Value| json!({"eval_time": "16m", "alertname": alert["alert"]});
     printing["alert_rule_test"] = alerts(&rules).iter().map(unexpected).collect();
-    let printed = run(vec![printing])?.unwrap_err().to_string();
+    let printed = run(vec![printing]).unwrap_err().to_string();
     for id in &ids {
         let says = &file["findings"][id];
         let start = format!("Node: w1. {}. {}. First step", text(&says["cause"]), text(&says["hurts"]));

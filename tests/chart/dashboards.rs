@@ -1,10 +1,9 @@
 //! The dashboards' structure. The cluster tests run their queries.
 
 use anyhow::{Context, Result};
-use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
-use crate::helm::{Release, file_of, items, output, text};
+use crate::helm::{Release, items, promtool_test, text};
 
 const DASHBOARDS: [(&str, &str); 2] = [
     ("fleet", include_str!("../../chart/dashboards/fleet.json")),
@@ -56,7 +55,8 @@ fn the_sidecar_gets_the_same_json() -> Result<()> {
 #[ignore = "needs promtool"]
 fn a_pool_that_grows_is_listed_and_never_looks_full() -> Result<()> {
     let case = |title: &str, query: usize, samples: &[(&str, f64)]| -> Result<Value> {
-        let boards = DASHBOARDS.map(|(_, json)| json.replace("$job", "nodenet").replace("$node", "w1"));
+        let boards =
+            DASHBOARDS.map(|(_, json)| json.replace("$cluster", "").replace("$job", "nodenet").replace("$node", "w1"));
         let boards = boards.iter().map(|json| serde_json::from_str(json)).collect::<Result<Vec<Value>, _>>()?;
         let panel = boards.iter().flat_map(|it| items(&it["panels"])).find(|it| it["title"] == title);
         let samples: Vec<_> = samples.iter().map(|(labels, value)| json!({"labels": labels, "value": value})).collect();
@@ -78,6 +78,5 @@ fn a_pool_that_grows_is_listed_and_never_looks_full() -> Result<()> {
         case("The 15 fullest pools", 1, &[(fixed, 5.0), (growing, 8.0)])?,
         case("Pools", 0, &[(r#"{cidr="fixed"}"#, 0.5), (r#"{cidr="eni",limit="grows"}"#, 1.0)])?,
     ];
-    let file = file_of(&json!({"tests": [{"input_series": series, "promql_expr_test": cases}]}).to_string())?;
-    output(Command::new("promtool").args(["test", "rules"]).arg(file.path())).map(drop)
+    promtool_test(&json!({"tests": [{"input_series": series, "promql_expr_test": cases}]}))
 }

@@ -26,6 +26,11 @@ pub fn file_of(text: &str) -> Result<tempfile::NamedTempFile> {
     Ok(file)
 }
 
+/// Runs a file of promtool's unit tests.
+pub fn promtool_test(cases: &Value) -> Result<()> {
+    output(Command::new("promtool").args(["test", "rules"]).arg(file_of(&cases.to_string())?.path())).map(drop)
+}
+
 pub fn template(release: &str, values: &str) -> Result<String> {
     let file = file_of(values)?;
     output(Command::new("helm").args(["template", release, "chart", "--namespace", "watch", "-f"]).arg(file.path()))

@@ -74,6 +74,7 @@ impl ReportCache {
         for last in &self.snapshot_json {
             lock(last).take_if(|last| !last.is_being_sent());
         }
+        lock(&self.metrics).record_findings(&report);
         *lock(&self.progress) =
             Progress { at: Instant::now(), latest: Some(RenderedReport::new(report, Some(snapshot))) };
     }

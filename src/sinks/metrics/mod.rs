@@ -1,6 +1,7 @@
 //! Prometheus metrics. Gauges are made afresh from the report on each scrape, so none can go stale.
 
 mod gauges;
+mod open_times;
 mod probe_counters;
 mod probe_labels;
 mod scrape;
@@ -13,6 +14,7 @@ use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::{MetricFamily, MetricType};
 use prometheus::{Registry, TextEncoder};
 
+use self::open_times::OpenTimes;
 use self::probe_counters::ProbeCounters;
 use self::scrape::Scrape;
 
@@ -25,6 +27,7 @@ const KEPT_FOR_FINDINGS: usize = 12;
 
 pub struct Metrics {
     probes: ProbeCounters,
+    open_times: OpenTimes,
     /// What outlives a scrape: the probes' counters and the process's own.
     lasting: Registry,
 }
@@ -35,7 +38,8 @@ impl Metrics {
         let build = || {
             let lasting = Registry::new();
             lasting.register(Box::new(ProcessCollector::for_self()))?;
-            prometheus::Result::Ok(Self { probes: ProbeCounters::register(&lasting)?, lasting })
+            let probes = ProbeCounters::register(&lasting)?;
+            prometheus::Result::Ok(Self { probes, open_times: OpenTimes::default(), lasting })
         };
         build().expect("metric names are valid and unique")
     }
@@ -44,11 +48,15 @@ impl Metrics {
         self.probes.record(probe, attempt);
     }
 
-    pub fn render(&mut self, report: &Report, last_round: Option<Timestamp>) -> prometheus::Result<String> {
-        TextEncoder::new().encode_to_string(&self.gather(report, last_round))
+    pub fn record_findings(&mut self, report: &Report) {
+        self.open_times.record(&report.findings);
     }
 
-    fn gather(&mut self, report: &Report, last_round: Option<Timestamp>) -> Vec<MetricFamily> {
+    pub fn render(&mut self, report: &Report, last_round: Option<Timestamp>) -> prometheus::Result<String> {
+        TextEncoder::new().encode_to_string(&self.gather(report, last_round)?)
+    }
+
+    fn gather(&mut self, report: &Report, last_round: Option<Timestamp>) -> prometheus::Result<Vec<MetricFamily>> {
         self.probes.forget_idle();
         let mut families = self.lasting.gather();
         let mut scrape = Scrape::default();
@@ -65,11 +73,12 @@ impl Metrics {
         families.extend(scrape.take());
         gauges::findings(&scrape, report, room(&families));
         families.extend(scrape.take());
+        families.extend(self.open_times.gather(room(&families))?);
         gauges::target_durations(&scrape, report, room(&families));
         families.extend(scrape.take());
 
         families.sort_by(|a, b| a.name().cmp(b.name()));
-        families
+        Ok(families)
     }
 }
 

@@ -82,6 +82,7 @@ fn each_of_the_most_targets_has_its_result_and_its_duration() {
 fn the_worst_outage_stays_within_the_budget_and_still_names_causes() {
     let (mut metrics, mut report) = worst_outage();
     report.probes.extend(most_targets());
+    metrics.record_findings(&report);
     let series = series(&mut metrics, &report);
     assert!(series.len() <= 400, "{} series", series.len());
     for cause in 0..6 {
@@ -172,9 +173,30 @@ async fn series_leave_with_their_finding_or_probe() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn outages_that_no_scrape_saw_add_up_and_are_forgotten_later() {
+    let (mut metrics, mut failing, healthy) = (Metrics::new(), samples::failing(), samples::healthy());
+    let cause = failing.findings[0].clone();
+    let private = Finding { subject: "https://db.example/secret".into(), ..cause.clone() };
+    failing.findings = vec![Finding { family: "ipv6".into(), ..cause.clone() }, cause, private];
+    let mut counters_after = async |report: &Report, seconds| {
+        metrics.record_findings(report);
+        tokio::time::advance(Duration::from_secs(seconds)).await;
+        metrics.record_findings(&healthy);
+        series(&mut metrics, &healthy).into_iter().filter(|line| line.contains("open_seconds")).collect::<Vec<_>>()
+    };
+    let name = r#"nodenet_finding_open_seconds_total{id="ip-forwarding-off",level="critical",scope="node",subject=""}"#;
+    assert_eq!(counters_after(&failing, 20).await, [format!("{name} 20")]);
+    assert_eq!(counters_after(&healthy, 40).await, [format!("{name} 20")]);
+    assert_eq!(counters_after(&failing, 20).await, [format!("{name} 40")]);
+    assert_eq!(counters_after(&healthy, probe_counters::FORGET_AFTER.as_secs() + 1).await, [""; 0]);
+}
+
 #[test]
 fn outside_text_stays_inside_its_label() {
-    for line in series(&mut Metrics::new(), &samples::hostile()) {
+    let mut metrics = Metrics::new();
+    metrics.record_findings(&samples::hostile());
+    for line in series(&mut metrics, &samples::hostile()) {
         assert!(line.starts_with("nodenet_") || line.starts_with("process_"), "{line}");
         assert!(!line.contains(char::is_control), "{line:?}");
     }
@@ -206,7 +228,8 @@ fn the_list_of_metrics_is_generated() {
     report.findings.truncate(1);
     report.probes.extend(most_targets().take(1));
     report.probes.push(samples::probe(ProbeKind::DnsLookup, Vantage::Pod, 0));
-    let mut families = metrics.gather(&report, Some(report.time));
+    metrics.record_findings(&report);
+    let mut families = metrics.gather(&report, Some(report.time)).unwrap();
     families.retain(|family| family.name().starts_with("nodenet_"));
     let rows = families.iter().map(|family| {
         let kind = format!("{:?}", family.get_field_type()).to_lowercase();

@@ -248,3 +248,22 @@ tests:
         eval_time: 20m
         exp_samples:
           - {labels: '{alertname="NodenetBetweenNodesFailing", id="pod-route-missing", level="critical", severity="critical", node="w1"}', value: 1}
+
+  - name: outages that add up say so, and name the other ids
+    interval: 1m
+    input_series:
+      - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
+      - {series: 'nodenet_finding{job="nodenet", node="w1", id="kube-proxy-down", level="critical", scope="node"}', values: 1 1 stale _ _ _ _ _ 1 1 stale}
+      - {series: 'nodenet_finding{job="nodenet", node="w1", id="forward-blocked", level="critical", scope="node"}', values: _ _ _ _ 1 stale}
+    alert_rule_test:
+      - eval_time: 14m
+        alertname: NodenetServiceNetworkFailing
+        exp_alerts:
+          - exp_labels: {id: kube-proxy-down, level: critical, severity: critical, node: w1, namespace: nodenet}
+            exp_annotations:
+              summary: 'The service network is failing on w1: kube-proxy-down'
+              description: >-
+                Node: w1. kube-proxy is not running. Pods there cannot reach Services.
+                First step: `kubectl -n kube-system get pods -l k8s-app=kube-proxy -o wide`.
+                Evidence: `nodenet cluster -n nodenet`. It comes and goes, also as forward-blocked.
+                `nodenet history -n nodenet` lists the outages. Runbook: `nodenet explain kube-proxy-down`.

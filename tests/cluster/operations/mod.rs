@@ -6,6 +6,7 @@ mod overrides;
 mod panels;
 mod prometheus;
 mod release;
+mod repeated_outages;
 pub mod rolling_upgrade;
 mod runbooks;
 
@@ -16,6 +17,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::new("operations::one-fault-is-one-notification-and-shows-on-the-dashboards", &STANDARD, monitoring::run)
             .values("targets: [default/kubernetes:443]"),
+        Test::new("operations::a-node-cut-off-half-the-time-pages-once", &STANDARD, repeated_outages::run).slow(),
         Test::new("operations::a-condition-marks-only-a-node-that-is-alone", &STANDARD, conditions::only_when_alone)
             .values(conditions::VALUES),
         Test::new("operations::a-condition-ignores-outages-of-the-cluster", &STANDARD, conditions::not_for_outages)

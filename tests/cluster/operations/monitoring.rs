@@ -17,7 +17,7 @@ fn scale_dns(lab: &Lab, replicas: &str) -> Result<String> {
 }
 
 pub fn run(lab: &Lab) -> Result<()> {
-    let mut stack = Stack::start(lab, QUICK_ALERTS)?;
+    let mut stack = Stack::start(lab, QUICK_ALERTS, "2s")?;
     let healthy = eventually("the dashboards show three healthy nodes", PATIENCE, || {
         stack.check_rules_evaluate()?;
         let panels = Panels::read(&stack)?;

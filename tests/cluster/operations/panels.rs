@@ -19,7 +19,8 @@ impl Panels {
     pub fn read(stack: &Stack) -> Result<Self> {
         let mut results = BTreeMap::new();
         for (name, json) in DASHBOARDS {
-            let json = json.replace("$job", "nodenet").replace("$node", "w1").replace("$__rate_interval", "30s");
+            let variables = [("$cluster", ""), ("$job", "nodenet"), ("$node", "w1"), ("$__rate_interval", "30s")];
+            let json = variables.iter().fold(json.to_owned(), |json, (name, value)| json.replace(name, value));
             for panel in serde_json::from_str::<Value>(&json)?["panels"].as_array().context("no panels")? {
                 for target in panel["targets"].as_array().context("no queries")? {
                     let key = format!("{name}/{}/{}", panel["title"], target["refId"]).replace('"', "");

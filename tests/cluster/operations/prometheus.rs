@@ -23,8 +23,8 @@ pub struct Stack<'a> {
 }
 
 impl<'a> Stack<'a> {
-    /// `values` are the chart's, as for `--set`.
-    pub fn start(lab: &'a Lab, values: &str) -> Result<Self> {
+    /// `values` are the chart's, as for `--set`. `interval` is that of scrapes and of rules.
+    pub fn start(lab: &'a Lab, values: &str, interval: &str) -> Result<Self> {
         let folder = tempfile::tempdir_in(&lab.state)?;
         let path = folder.path().display().to_string();
         let receiver = lab.in_network("cp", || Ok(TcpListener::bind("127.0.0.1:0")?))?;
@@ -33,7 +33,7 @@ impl<'a> Stack<'a> {
         let rules = output(&mut lab.command(&["net", "cp", &format!("{MONITORING}/render-rules"), "--set", values]))?;
         fs::write(format!("{path}/rules.yaml"), rules)?;
         let mut config: Value = serde_saphyr::from_str(&fs::read_to_string(format!("{MONITORING}/prometheus.yaml"))?)?;
-        config["global"] = json!({"scrape_interval": "2s", "evaluation_interval": "2s"});
+        config["global"] = json!({"scrape_interval": interval, "evaluation_interval": interval});
         config["alerting"] = json!({"alertmanagers": [{"static_configs": [{"targets": [ALERTMANAGER]}]}]});
         replace_discovery(lab, &mut config["scrape_configs"][0])?;
         fs::write(format!("{path}/prometheus.yaml"), config.to_string())?;
