@@ -2,9 +2,14 @@
 groups:
   - name: nodenet
     rules:
-      # Open now or just before. The counter shows what fell between two scrapes.
+      # Open now or just before. A counter that is new or has moved shows what fell between two scrapes.
       - record: nodenet:finding:lately
-        expr: group by (cluster, node, level, scope, subject, id) (last_over_time(nodenet_finding{job="nodenet"}[120s]) or increase(nodenet_finding_open_seconds_total{job="nodenet"}[120s]) > 0)
+        expr: |-
+          group by (cluster, node, level, scope, subject, id) (
+            last_over_time(nodenet_finding{job="nodenet"}[120s])
+            or last_over_time(nodenet_finding_open_seconds_total{job="nodenet"}[120s])
+              unless last_over_time(nodenet_finding_open_seconds_total{job="nodenet"}[120s]) == last_over_time(nodenet_finding_open_seconds_total{job="nodenet"}[10m] offset 120s)
+          )
       # Has lasted long enough for its alert: it was there at every evaluation of that time.
       - record: nodenet:finding:lasting
         labels: {level: critical}
@@ -29,9 +34,9 @@ groups:
           unless on (cluster, node, level, scope, subject) (
             nodenet_finding{job="nodenet"} and last_over_time(nodenet_finding{job="nodenet"}[1m]) unless on (cluster, node, level, scope, subject, id) nodenet:finding:lasting
           )
-      # The same, for an outage that was too short for an alert.
+      # The same, for an outage that had fired no alert by the previous evaluation.
       - record: nodenet:finding:spell
-        expr: nodenet:finding:paused unless on (cluster, node, level, scope, subject, id) last_over_time(nodenet:finding:lasting[120s])
+        expr: nodenet:finding:paused unless on (cluster, node, level, scope, subject, id) last_over_time(nodenet:finding:lasting[120s] offset 1s)
       # How long such findings were open. Without a counter, each scrape stands for the time until the next.
       - record: nodenet:finding:open_seconds
         expr: |-
@@ -41,7 +46,7 @@ groups:
               * on (cluster, node) group_left () (120 / sum by (cluster, node) (count_over_time(up{job="nodenet"}[120s] offset 1s)))
           )
           and on (cluster, node, level, scope, subject, id) last_over_time(nodenet:finding:spell[10m])
-      # Places where a spell has followed an earlier one, and they add up. Complaints leave that to the node at fault.
+      # Places where a spell has followed an earlier one, and they add up.
       - record: nodenet:place:repeating
         expr: |-
           (
@@ -50,16 +55,18 @@ groups:
           )
           and on (cluster, node, level, scope, subject) (nodenet:finding:lately and on (cluster, node, level, scope, subject, id) nodenet:finding:open_seconds)
           and on (cluster, node, level, scope, subject) min_over_time(nodenet:finding:spell[10m]) <= time() - 120
-          unless on (cluster, subject) last_over_time(nodenet:subject:at_fault[10m])
-      # What is held stays so while outages go on. An alert whose finding has come back is held too.
+      # What is held stays so while outages go on. So is an alert whose finding has come back,
+      # or that fires only after its spell, through the bridge.
       - record: nodenet:finding:held
         expr: |-
           group by (cluster, node, level, scope, subject, id) (
             nodenet:finding:repeated and on (cluster, node, level, scope, subject, id) min_over_time(nodenet:finding:paused[10m])
             or nodenet:finding:repeated and on (cluster, node, level, scope, subject) nodenet:finding:folded
             or nodenet:finding:lasting and on (cluster, node, level, scope, subject, id) nodenet:finding:lately and on (cluster, node, level, scope, subject, id) min_over_time(nodenet:finding:paused[10m]) <= time() - 120
+            or nodenet:finding:lasting and on (cluster, node, level, scope, subject, id) last_over_time(nodenet:finding:spell[10m]) and on (cluster, node, level, scope, subject, id) last_over_time(nodenet_finding{job="nodenet"}[1m])
           )
       # A place that holds nothing yet takes the id that other nodes hold, or else the one that was open longest.
+      # Complaints about a node that knows its fault are not held, or they would outlast its alert.
       - record: nodenet:finding:repeated
         expr: |-
           group by (cluster, node, level, scope, subject, id) (
@@ -69,6 +76,7 @@ groups:
               + on (cluster, id) group_left sum by (cluster, id) (1e9 * nodenet:finding:held or nodenet:finding:open_seconds)
             )
           )
+          unless on (cluster, subject) last_over_time(nodenet:subject:at_fault[10m])
       # Other ids' spells in that place, also if they have become steady since.
       - record: nodenet:finding:folded
         expr: |-
@@ -82,6 +90,8 @@ groups:
             max_over_time(nodenet_finding{job="nodenet"}[1m])
             unless on (cluster, node, id, level, subject) nodenet:finding:folded
             or nodenet:finding:repeated
+            or nodenet:finding:lately and on (cluster, node, id, level, subject) nodenet:finding:lasting
+              unless on (cluster, node) up{job="nodenet"} == 1
           )
       - record: nodenet:agents:count
         expr: count by (cluster) (group by (cluster, node) (up{job="nodenet"}))

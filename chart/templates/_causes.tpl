@@ -24,6 +24,8 @@ Every grouping and every match names the cluster's label, which changes nothing 
       max_over_time(nodenet_finding{ {{- $job -}} }[{{ $alerts.bridge }}])
       unless on ({{ $cluster }}, node, id, level, subject) nodenet:finding:folded
       or nodenet:finding:repeated
+      or nodenet:finding:lately and on ({{ $cluster }}, node, id, level, subject) nodenet:finding:lasting
+        unless on ({{ $cluster }}, node) {{ $up }} == 1
     )
 - record: nodenet:agents:count
   expr: count by ({{ $cluster }}) (group by ({{ $cluster }}, node) ({{ $up }}))

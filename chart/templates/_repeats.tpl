@@ -17,9 +17,14 @@ A rule that reads itself, or one below it, gets the result of the previous evalu
 {{- $lately := 120 -}}
 {{- $spells := printf "last_over_time(nodenet:finding:spell[%s])" $values.hold -}}
 {{- $pauses := printf "min_over_time(nodenet:finding:paused[%s])" $values.hold -}}
-# Open now or just before. The counter shows what fell between two scrapes.
+# Open now or just before. A counter that is new or has moved shows what fell between two scrapes.
 - record: nodenet:finding:lately
-  expr: group by ({{ $finding }}) (last_over_time({{ $open }}[{{ $lately }}s]) or increase({{ $seconds }}[{{ $lately }}s]) > 0)
+  expr: |-
+    group by ({{ $finding }}) (
+      last_over_time({{ $open }}[{{ $lately }}s])
+      or last_over_time({{ $seconds }}[{{ $lately }}s])
+        unless last_over_time({{ $seconds }}[{{ $lately }}s]) == last_over_time({{ $seconds }}[{{ $values.hold }}] offset {{ $lately }}s)
+    )
 
 # Has lasted long enough for its alert: it was there at every evaluation of that time.
 {{- range $level := list "critical" "warning" }}
@@ -46,9 +51,9 @@ A rule that reads itself, or one below it, gets the result of the previous evalu
       {{ $open }} and last_over_time({{ $open }}[{{ $alerts.bridge }}]) unless on ({{ $finding }}) nodenet:finding:lasting
     )
 
-# The same, for an outage that was too short for an alert.
+# The same, for an outage that had fired no alert by the previous evaluation.
 - record: nodenet:finding:spell
-  expr: nodenet:finding:paused unless on ({{ $finding }}) last_over_time(nodenet:finding:lasting[{{ $lately }}s])
+  expr: nodenet:finding:paused unless on ({{ $finding }}) last_over_time(nodenet:finding:lasting[{{ $lately }}s] offset 1s)
 
 # How long such findings were open. Without a counter, each scrape stands for the time until the next.
 - record: nodenet:finding:open_seconds
@@ -60,7 +65,7 @@ A rule that reads itself, or one below it, gets the result of the previous evalu
     )
     and on ({{ $finding }}) {{ $spells }}
 
-# Places where a spell has followed an earlier one, and they add up. Complaints leave that to the node at fault.
+# Places where a spell has followed an earlier one, and they add up.
 - record: nodenet:place:repeating
   expr: |-
     (
@@ -69,18 +74,20 @@ A rule that reads itself, or one below it, gets the result of the previous evalu
     )
     and on ({{ $place }}) (nodenet:finding:lately and on ({{ $finding }}) nodenet:finding:open_seconds)
     and on ({{ $place }}) min_over_time(nodenet:finding:spell[{{ $values.hold }}]) <= time() - {{ $lately }}
-    unless on ({{ $cluster }}, subject) last_over_time(nodenet:subject:at_fault[{{ $values.hold }}])
 
-# What is held stays so while outages go on. An alert whose finding has come back is held too.
+# What is held stays so while outages go on. So is an alert whose finding has come back,
+# or that fires only after its spell, through the bridge.
 - record: nodenet:finding:held
   expr: |-
     group by ({{ $finding }}) (
       nodenet:finding:repeated and on ({{ $finding }}) {{ $pauses }}
       or nodenet:finding:repeated and on ({{ $place }}) nodenet:finding:folded
       or nodenet:finding:lasting and on ({{ $finding }}) nodenet:finding:lately and on ({{ $finding }}) {{ $pauses }} <= time() - {{ $lately }}
+      or nodenet:finding:lasting and on ({{ $finding }}) {{ $spells }} and on ({{ $finding }}) last_over_time({{ $open }}[{{ $alerts.bridge }}])
     )
 
 # A place that holds nothing yet takes the id that other nodes hold, or else the one that was open longest.
+# Complaints about a node that knows its fault are not held, or they would outlast its alert.
 - record: nodenet:finding:repeated
   expr: |-
     group by ({{ $finding }}) (
@@ -90,6 +97,7 @@ A rule that reads itself, or one below it, gets the result of the previous evalu
         + on ({{ $cluster }}, id) group_left sum by ({{ $cluster }}, id) (1e9 * nodenet:finding:held or nodenet:finding:open_seconds)
       )
     )
+    unless on ({{ $cluster }}, subject) last_over_time(nodenet:subject:at_fault[{{ $values.hold }}])
 
 # Other ids' spells in that place, also if they have become steady since.
 - record: nodenet:finding:folded

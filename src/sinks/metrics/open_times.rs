@@ -40,7 +40,7 @@ impl OpenTimes {
         }
         // Every audience gets the same counters.
         for finding in findings.iter().filter(|finding| Public::shows(&finding.subject)) {
-            let (id, subject) = (finding.id.clone(), plain(&finding.subject).into_owned());
+            let (id, subject) = (plain(&finding.id).into_owned(), plain(&finding.subject).into_owned());
             let labels = Labels { level: finding.severity, id, scope: finding.scope.into(), subject };
             let total = self.0.get(&labels).map_or(Duration::ZERO, |time| time.total);
             self.0.insert(labels, OpenTime { total, counted_until: now, is_open: true });

@@ -22,7 +22,7 @@ tests:
     input_series:
       - {series: 'up{job="nodenet", node="cp"}', values: 1x120}
       - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
-      - {series: 'up{job="nodenet", node="w2"}', values: 0x120}
+      - {series: 'up{job="nodenet", node="w2"}', values: 0+0x120}
     promql_expr_test:
       - {expr: *firing, eval_time: 9m}
       - expr: *firing
@@ -56,8 +56,8 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="nodenet", node="cp"}', values: 1x120}
-      - {series: 'up{job="nodenet", node="w1"}', values: 0x120}
-      - {series: 'up{job="nodenet", node="w2"}', values: 0x120}
+      - {series: 'up{job="nodenet", node="w1"}', values: 0+0x120}
+      - {series: 'up{job="nodenet", node="w2"}', values: 0+0x120}
     promql_expr_test:
       - expr: *firing
         eval_time: 20m
@@ -67,9 +67,9 @@ tests:
   - name: every agent is down
     interval: 1m
     input_series:
-      - {series: 'up{job="nodenet", node="cp"}', values: 0x120}
-      - {series: 'up{job="nodenet", node="w1"}', values: 0x120}
-      - {series: 'up{job="nodenet", node="w2"}', values: 0x120}
+      - {series: 'up{job="nodenet", node="cp"}', values: 0+0x120}
+      - {series: 'up{job="nodenet", node="w1"}', values: 0+0x120}
+      - {series: 'up{job="nodenet", node="w2"}', values: 0+0x120}
     promql_expr_test:
       - {expr: *firing, eval_time: 4m}
       - expr: *firing
@@ -105,7 +105,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
-      - {series: 'nodenet_healthy{job="nodenet", node="w1"}', values: 0x120}
+      - {series: 'nodenet_healthy{job="nodenet", node="w1"}', values: 0+0x120}
     promql_expr_test:
       - {expr: *firing, eval_time: 14m}
       - expr: *firing
@@ -117,7 +117,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
-      - {series: 'nodenet_healthy{job="nodenet", node="w1"}', values: 0x120}
+      - {series: 'nodenet_healthy{job="nodenet", node="w1"}', values: 0+0x120}
       - {series: 'nodenet_finding{job="nodenet", node="w1", id="kube-proxy-down", level="critical", scope="node"}', values: 1x120}
     promql_expr_test:
       - expr: *firing

@@ -162,7 +162,7 @@ tests:
     input_series:
       - {series: 'up{job="nodenet", node="cp"}', values: 1x120}
       - {series: 'up{job="nodenet", node="w1"}', values: 1x120}
-      - {series: 'up{job="nodenet", node="w2"}', values: 0x120}
+      - {series: 'up{job="nodenet", node="w2"}', values: 0+0x120}
       - {series: 'nodenet_finding{job="nodenet", node="cp", id="peer-node-unreachable", level="warning", scope="node", subject="w2"}', values: 1x120}
       - {series: 'nodenet_finding{job="nodenet", node="w1", id="peer-node-unreachable", level="warning", scope="node", subject="w2"}', values: 1x120}
     promql_expr_test:

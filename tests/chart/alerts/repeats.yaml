@@ -29,6 +29,14 @@ cases:
       - {nodes: [w2], labels: *forwarding, open: [[0, 20, 60, 20]]}
       - {nodes: [cp, w1], labels: *complaint, open: [[5, 35, 60, 20]]}
     pages: [{alert: *on_w2, fires_by: 720, ends_by: 2040}]
+  - name: spells that are nearly long enough by themselves
+    findings: [{nodes: [w2], labels: *forwarding, open: [[0, 150, 300, 4]]}]
+    pages: [{alert: *on_w2, fires_by: 720, ends_by: 1920}]
+  - name: spells that each page by themselves do so twice
+    findings: [{nodes: [w2], labels: *forwarding, open: [[0, 300, 480, 4]]}]
+    pages:
+      - {alert: *on_w2, fires_by: 280, ends_by: 460}
+      - {alert: *on_w2, fires_by: 1380, ends_by: 2580}
   - name: a minute in every eight
     findings: [{nodes: [w2], labels: *forwarding, open: [[0, 60, 480, 4]]}]
     pages: [{alert: *on_w2, fires_by: 1320, ends_by: 2340}]
@@ -39,12 +47,12 @@ cases:
     findings:
       - {nodes: [w2], labels: *forwarding, open: [[0, 90, 360, 4]]}
       - {nodes: [w2], labels: *firewall, open: [[180, 90, 360, 4]]}
-    pages: [{alert: 'node="w2"', fires_by: 720, ends_by: 2160}]
+    pages: [{alert: 'node="w2"', fires_by: 720, ends_by: 2220}]
   - name: the id changes for good and then the outage is steady
     findings:
       - {nodes: [w2], labels: *forwarding, open: [[0, 90, 180, 3]]}
       - {nodes: [w2], labels: *firewall, open: [[540, 90, 180, 2], [900, 1000, 1000, 1]]}
-    pages: [{alert: *on_w2, fires_by: 1800, ends_by: 2160}]
+    pages: [{alert: *on_w2, fires_by: 1800, ends_by: 2760}]
   - name: the agent restarts in a spell and in a gap
     restarts: [200, 480, 760]
     findings: [{nodes: [w2], labels: *forwarding, open: [[0, 90, 180, 7]]}]
@@ -78,6 +86,8 @@ cases:
 
   - name: one blip
     findings: [{nodes: [w2], labels: *forwarding, open: [[0, 90, 90, 1]]}]
+  - name: one blip of nearly two minutes
+    findings: [{nodes: [w2], labels: *forwarding, open: [[0, 110, 110, 1]]}]
   - name: one blip whose cause is named late
     findings:
       - {nodes: [w2], labels: *firewall, open: [[0, 50, 50, 1]]}
