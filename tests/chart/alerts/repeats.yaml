@@ -5,6 +5,7 @@ findings:
   - &firewall 'id="forward-blocked", level="critical", scope="node"'
   - &proxy 'id="kube-proxy-down", level="critical", scope="node"'
   - &dns 'id="dns-no-endpoints", level="critical", scope="cluster"'
+  - &replica 'id="dns-replica-failing", level="critical", scope="cluster"'
   - &complaint 'id="peer-pods-unreachable", level="critical", scope="node", subject="w2"'
   - &lossy 'id="dns-lossy", level="warning", scope="node"'
 alerts:
@@ -70,6 +71,18 @@ cases:
       - {nodes: [cp, w1], labels: *dns, open: [[0, 90, 180, 4]]}
       - {nodes: [w2, w3], labels: *dns, open: [[15, 70, 180, 4]]}
     pages: [{alert: 'id="dns-no-endpoints", node=""', fires_by: 660, ends_by: 1440}]
+  - name: a cause of the cluster changes its id
+    findings:
+      - {nodes: [cp, w1, w2], labels: *dns, open: [[0, 90, 360, 3]]}
+      - {nodes: [cp], labels: *replica, open: [[180, 110, 360, 3]]}
+      - {nodes: [w1, w2], labels: *replica, open: [[200, 60, 360, 3]]}
+    pages: [{alert: 'alertname="NodenetDnsFailing", node=""', fires_by: 840, ends_by: 1920}]
+  - name: irregular spells
+    findings: [{nodes: [w2], labels: *forwarding, open: [[0, 70, 70, 1], [400, 100, 100, 1], [530, 65, 65, 1], [1100, 65, 65, 1]]}]
+    pages: [{alert: *on_w2, fires_by: 1080, ends_by: 2040}]
+  - name: a steady outage turns into spells
+    findings: [{nodes: [w2], labels: *forwarding, open: [[0, 400, 400, 1], [420, 70, 120, 8]]}]
+    pages: [{alert: *on_w2, fires_by: 300, ends_by: 2220}]
   - name: three nodes at once
     findings: [{nodes: [w1, w2, w3], labels: *forwarding, open: [[0, 90, 180, 4]]}]
     pages: [{alert: 'id="ip-forwarding-off", node=""', fires_by: 660, ends_by: 1440}]
