@@ -84,6 +84,7 @@ groups:
           and on (cluster, node, level, scope, subject) nodenet:finding:repeated
           unless on (cluster, node, level, scope, subject, id) (nodenet:finding:repeated or nodenet:finding:lasting)
       # Bridges a missed scrape, a restart of the agent, and the gaps between outages that add up.
+      # An alert also stays while its node is not scraped, or its finding was open between the last two scrapes.
       - record: nodenet:finding:recent
         expr: |-
           max by (cluster, node, id, level, scope, subject) (
@@ -92,6 +93,8 @@ groups:
             or nodenet:finding:repeated
             or nodenet:finding:lately and on (cluster, node, id, level, subject) nodenet:finding:lasting
               unless on (cluster, node) up{job="nodenet"} == 1
+            or nodenet:finding:lasting
+              and on (cluster, node, id, level, subject) idelta(nodenet_finding_open_seconds_total{job="nodenet"}[2m]) > 0
           )
       - record: nodenet:agents:count
         expr: count by (cluster) (group by (cluster, node) (up{job="nodenet"}))

@@ -18,6 +18,7 @@ Every grouping and every match names the cluster's label, which changes nothing 
 {{- include "nodenet.repeatRules" . }}
 
 # Bridges a missed scrape, a restart of the agent, and the gaps between outages that add up.
+# An alert also stays while its node is not scraped, or its finding was open between the last two scrapes.
 - record: nodenet:finding:recent
   expr: |-
     max by ({{ $cluster }}, node, id, level, scope, subject) (
@@ -26,6 +27,8 @@ Every grouping and every match names the cluster's label, which changes nothing 
       or nodenet:finding:repeated
       or nodenet:finding:lately and on ({{ $cluster }}, node, id, level, subject) nodenet:finding:lasting
         unless on ({{ $cluster }}, node) {{ $up }} == 1
+      or nodenet:finding:lasting
+        and on ({{ $cluster }}, node, id, level, subject) idelta(nodenet_finding_open_seconds_total{ {{- $job -}} }[2m]) > 0
     )
 - record: nodenet:agents:count
   expr: count by ({{ $cluster }}) (group by ({{ $cluster }}, node) ({{ $up }}))

@@ -81,6 +81,7 @@ cases:
     findings: [{nodes: [w2], labels: *forwarding, open: [[0, 70, 70, 1], [400, 100, 100, 1], [530, 65, 65, 1], [1100, 65, 65, 1]]}]
     pages: [{alert: *on_w2, fires_by: 1080, ends_by: 2040}]
   - name: a steady outage turns into spells
+    needs_counter: true
     findings: [{nodes: [w2], labels: *forwarding, open: [[0, 400, 400, 1], [420, 70, 120, 8]]}]
     pages: [{alert: *on_w2, fires_by: 300, ends_by: 2220}]
   - name: three nodes at once
@@ -92,7 +93,7 @@ cases:
       - {nodes: [w2], labels: *proxy, open: [[700, 600, 600, 1]]}
     pages:
       - {alert: *on_w2, fires_by: 660, ends_by: 2520}
-      - {alert: 'id="kube-proxy-down"', fires_by: 1020, ends_by: 1440}
+      - {alert: 'id="kube-proxy-down"', fires_by: 1020, ends_by: 1460}
   - name: warnings add up too
     findings: [{nodes: [w2], labels: *lossy, open: [[0, 240, 360, 6]]}]
     pages: [{alert: 'id="dns-lossy", severity="warning"', fires_by: 2040, ends_by: 2880}]
@@ -121,12 +122,12 @@ cases:
       - {nodes: [w3], labels: *forwarding, open: [[360, 90, 90, 1]]}
   - name: a steady outage ends promptly and a blip after it is no page
     findings: [{nodes: [w2], labels: *forwarding, open: [[0, 600, 600, 1], [900, 20, 20, 1]]}]
-    pages: [{alert: *on_w2, fires_by: 300, ends_by: 740}]
+    pages: [{alert: *on_w2, fires_by: 300, ends_by: 760}]
   - name: two steady causes outlast a restart and end apart
     restarts: [400]
     findings:
       - {nodes: [w2], labels: *forwarding, open: [[0, 900, 900, 1]]}
       - {nodes: [w2], labels: *proxy, open: [[0, 1200, 1200, 1]]}
     pages:
-      - {alert: *on_w2, fires_by: 300, ends_by: 1040}
-      - {alert: 'id="kube-proxy-down"', fires_by: 1100, ends_by: 1340}
+      - {alert: *on_w2, fires_by: 300, ends_by: 1060}
+      - {alert: 'id="kube-proxy-down"', fires_by: 1100, ends_by: 1360}
