@@ -1,6 +1,8 @@
 {{- define "nodenet.cliReads" -}}
 - {apiGroups: [""], resources: [nodes, namespaces, pods, services, endpoints, replicationcontrollers], verbs: [get, list]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+# What `history` knows of nodes that have left.
+- {apiGroups: [""], resources: [events], verbs: [list]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [get, list]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies, servicecidrs], verbs: [get, list]}

@@ -14,6 +14,7 @@ mod history;
 mod incidents;
 mod kubeconfig;
 mod machine;
+mod night;
 mod page;
 mod released;
 mod replay;

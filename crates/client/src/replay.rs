@@ -61,7 +61,8 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
                 output::remark(&format!("the snapshots are from {first} to {last}, so they show no single moment"));
             }
             let mut summary = ClusterReport::of(nodes.answers, &Vec::from_iter(nodes.facts.into_values()));
-            (summary.cluster, summary.time) = (nodes.cluster, nodes.span.map_or(summary.time, |(_, last)| last));
+            let latest = nodes.span.map_or(summary.time, |(_, last)| last);
+            (summary.cluster, summary.time) = nodes.origin.unwrap_or((None, latest));
             cluster::give(&summary, &args.verdict)
         }
     }
@@ -87,7 +88,8 @@ struct Nodes<'a> {
     whole: Option<Report>,
     /// Those that bundles should hold.
     members: Vec<Member>,
-    cluster: Option<ClusterName>,
+    /// Where and when a bundle was taken.
+    origin: Option<(Option<ClusterName>, Timestamp)>,
     span: Option<(Timestamp, Timestamp)>,
 }
 
@@ -96,7 +98,7 @@ impl Nodes<'_> {
         let (node, answer) = match document {
             Ok(Document::Manifest(manifest)) => {
                 self.members.extend(manifest.nodes);
-                self.cluster = manifest.cluster;
+                self.origin = Some((manifest.cluster, manifest.taken));
                 return saved::check_nodes(self.members.len());
             }
             Ok(document) => {

@@ -41,7 +41,7 @@ fn course_of(record: &Incident, open: Option<Duration>) -> String {
         open.map(|open| format!("for {at_least}{}{spells}", span(open))),
         Some(record.end.map_or("still open".into(), |end| format!("until {}", moment(end)))),
         (open.is_none() && record.openings > 1).then(|| format!("opened {} times", record.openings)),
-        record.end_unseen.then(|| "or less, as no agent there saw it end".into()),
+        record.end_unseen.then(|| "or earlier, as no agent there saw it end".into()),
         record.finding.flapping.then(|| "flapping".into()),
         record.worsened.map(|time| format!("worse from {}", moment(time))),
     ];

@@ -183,6 +183,23 @@ async fn a_rule_that_is_named_after_the_opening_is_kept() {
 }
 
 #[tokio::test]
+async fn another_rule_is_another_incident_even_if_it_is_named_late() {
+    let agent = Agent::with(None, "w1", 16 << 20).await;
+    let by = |rule: &str, since| {
+        let rule = serde_json::json!([{"family": "ip", "table": "t", "chain": "c", "rule": rule, "owner": "ufw"}]);
+        Finding { firewall: serde_json::from_value(rule).unwrap(), ..critical("blocked", since) }
+    };
+    for (time, rule) in [(0, "drop"), (100, "reject"), (200, "drop")] {
+        agent.report(time, &[critical("blocked", time)]).await;
+        agent.report(time + 2, &[by(rule, time)]).await;
+        agent.report(time + 20, &[]).await;
+    }
+    let told = |it: &Incident| (it.finding.firewall[0].rule.to_string(), it.openings, it.time_open(at(DAY)).as_secs());
+    let told: Vec<_> = agent.list().incidents.iter().map(told).collect();
+    assert_eq!(told, [("drop".into(), 2, 40), ("reject".into(), 1, 20)]);
+}
+
+#[tokio::test]
 async fn a_flapping_fault_is_one_incident() {
     let agent = Agent::with(None, "w1", 16 << 20).await;
     for time in (0..500).map(|n| n * 120) {
@@ -190,7 +207,8 @@ async fn a_flapping_fault_is_one_incident() {
         agent.report(time + 30, &[]).await;
     }
     let incident = agent.only();
-    assert_eq!((incident.openings, incident.spells.len()), (500, 20));
+    assert_eq!((incident.openings, incident.spells.len()), (500, 100));
+    assert_eq!(incident.time_open(at(DAY)).as_secs(), 500 * 30);
     assert_eq!((incident.spells[0].start, incident.end), (at(0), Some(at(499 * 120 + 30))));
 }
 

@@ -24,6 +24,8 @@ pub struct Sources {
     pub lists: IncidentLists,
     /// What is known of the Nodes, which may be more nodes than were asked, or none.
     pub facts: Vec<Node>,
+    /// A node that `facts` lacks has left. A bundle has only the Nodes that it collected.
+    pub has_every_node: bool,
     /// What the Events tell of nodes that no longer tell it themselves.
     pub recovered: Vec<Incident>,
     pub why_no_events: Option<String>,
@@ -31,7 +33,8 @@ pub struct Sources {
 
 impl Sources {
     pub fn new(time: Timestamp, lists: IncidentLists, facts: Vec<Node>) -> Self {
-        Self { cluster: None, time, lists, facts, recovered: Vec::new(), why_no_events: None }
+        let has_every_node = !facts.is_empty();
+        Self { cluster: None, time, lists, facts, has_every_node, recovered: Vec::new(), why_no_events: None }
     }
 
     pub async fn live(fleet: &Fleet<'_>, members: &[Member], facts: Vec<Node>, window: Window) -> Self {
@@ -46,7 +49,7 @@ impl Sources {
 
     /// Only the Nodes tell which node has gone, so without them this adds nothing.
     pub async fn add_events(&mut self, fleet: &Fleet<'_>) {
-        let Some(api) = fleet.api().filter(|_| !self.facts.is_empty()) else { return };
+        let Some(api) = fleet.api().filter(|_| self.has_every_node) else { return };
         match events::recover(api, self).await {
             Ok(records) => self.recovered = records,
             Err(why) => self.why_no_events = Some(why),
@@ -84,7 +87,7 @@ impl Sources {
         if lists.is_empty() {
             return Err(refusal(&name, "it has no nodes"));
         }
-        let mut sources = Self { cluster, recovered, ..Self::new(taken, lists, facts) };
+        let mut sources = Self { cluster, recovered, has_every_node: false, ..Self::new(taken, lists, facts) };
         if !chosen.is_empty() {
             sources.keep_to_asked_nodes();
         }

@@ -1,4 +1,7 @@
-use nodenet_core::model::{Finding, IncidentList, Scope, Severity};
+use std::path::Path;
+
+use nodenet_core::incidents::ClusterIncident;
+use nodenet_core::model::{Finding, IncidentList, Scope, Severity, Spell};
 use nodenet_render::style;
 use nodenet_sim::samples;
 use serde_json::json;
@@ -186,4 +189,80 @@ fn it_began_on_the_control_plane_that_several_nodes_lost() {
 fn records_that_claim_to_explain_each_other_are_still_shown() {
     let explaining = |id, other: &str| Finding { explains: vec![other.into()], ..finding(id, "") };
     assert_eq!(joined([on("w1", explaining("a", "b"), 0, 10), on("w1", explaining("b", "a"), 10, 20)]), ["a w1"]);
+}
+
+/// A record that opened for each of these spells.
+fn again(node: &str, finding: &Finding, spells: &[(i64, i64)]) -> Incident {
+    let mut record = on(node, finding.clone(), spells[0].0, spells[0].1);
+    for (start, end) in &spells[1..] {
+        record.follow(&Finding { since: at(*start), ..record.finding.clone() }, at(*start));
+        record.close(at(*end));
+    }
+    record
+}
+
+/// Each incident as its finding, where it was and was felt, and its spells.
+fn timed(records: impl IntoIterator<Item = Incident>) -> Vec<String> {
+    let seconds = |time: Timestamp| time.duration_since(at(0)).as_secs();
+    let spell = |spell: &Spell| format!("{}-{}", seconds(spell.start), spell.end.map_or(-1, seconds));
+    let line = |it: &ClusterIncident| {
+        let spells = Vec::from_iter(it.spells.iter().map(spell)).join(" ");
+        format!("{} {}/{} {spells}", it.finding.id, it.at.join(","), it.felt_on.join(","))
+    };
+    read(heard(records)).incidents.iter().map(line).collect()
+}
+
+fn complaint_of(node: &str) -> Finding {
+    finding("peer-pods-unreachable", node)
+}
+
+#[test]
+fn a_complaint_that_never_closed_goes_to_each_cause_in_turn_and_then_to_none() {
+    let records = [
+        on("w1", finding("pod-bridge-down", ""), 0, 40),
+        on("w1", forwarding_off(), 43, 80),
+        on("cp", complaint_of("w1"), 3, 400),
+        on("w2", complaint_of("w1"), 4, 400),
+    ];
+    assert_eq!(
+        timed(records),
+        ["pod-bridge-down w1/cp,w2 0-40", "ip-forwarding-off w1/cp,w2 43-80", "peer-pods-unreachable w1/cp,w2 80-400"]
+    );
+}
+
+#[test]
+fn one_finding_on_one_node_and_later_on_all_is_two_incidents_each_with_its_own_evidence() {
+    let blocked = finding("forward-blocked", "");
+    let records = [again("w1", &blocked, &[(0, 20), (200, 230)]), on("w2", blocked.clone(), 201, 231)];
+    assert_eq!(timed(records.clone()), ["forward-blocked w1/ 0-20", "forward-blocked w1,w2/ 200-231"]);
+    assert_eq!(read(heard(records.clone())).incidents[1].id, records[1].id);
+}
+
+#[test]
+fn a_fault_that_came_back_has_its_real_time_its_end_and_each_spell() {
+    let dns = Finding { scope: Scope::Cluster, ..finding("dns-no-endpoints", "") };
+    let timeline = read(heard(["w1", "w2"].map(|node| again(node, &dns, &[(0, 91), (514, 528)]))));
+    let text = style::stripped(Overview { timeline: &timeline, from: None, verbose: false });
+    assert!(text.contains("for 1m 45s in 2 spells, until 2026-01-02T03:12:53Z\n"), "{text}");
+    assert!(text.contains("- 2026-01-02T03:12:39Z to 2026-01-02T03:12:53Z, 14s\n"), "{text}");
+    let between = Window { since: Some(at(100)), until: Some(at(500)) };
+    let sources = Sources::new(at(DAY), heard([again("w1", &dns, &[(0, 91), (514, 528)])]), Vec::new());
+    assert!(Timeline::of(sources, between).incidents.is_empty());
+}
+
+#[test]
+fn spells_that_are_no_longer_listed_still_count_and_leave_no_stray_complaint() {
+    let spells: Vec<_> = (0..150).map(|n| (n * 180, n * 180 + 90)).collect();
+    let records = [again("w1", &forwarding_off(), &spells), again("w2", &complaint_of("w1"), &spells[..140])];
+    let [incident] = &read(heard(records)).incidents[..] else { panic!("not one") };
+    assert_eq!((incident.open_seconds, incident.openings, incident.spells.len()), (150 * 90, 150, 100));
+}
+
+#[test]
+fn a_node_that_was_made_anew_under_its_name_is_a_hole() {
+    let facts = vec![Node { name: "w1".into(), created: Some(at(100)), ..Node::default() }];
+    for (own, is_complete) in [(None, false), (Some(on("w1", forwarding_off(), 0, 60)), true)] {
+        let lists = heard(own.into_iter().chain([on("cp", complaint_of("w1"), 0, 60)]));
+        assert_eq!(Timeline::of(Sources::new(at(DAY), lists, facts.clone()), Window::default()).complete, is_complete);
+    }
 }

@@ -70,7 +70,7 @@ impl Window {
 
 impl Timeline {
     pub fn of(sources: Sources, window: Window) -> Self {
-        let Sources { cluster, time, lists, facts, recovered, why_no_events } = sources;
+        let Sources { cluster, time, lists, facts, has_every_node, recovered, why_no_events } = sources;
         let (mut records, mut nodes) = (recovered, Vec::new());
         for (node, answer) in lists {
             let (list, gap) = answer.map_or_else(|gap| (IncidentList::default(), Some(gap)), |list| (list, None));
@@ -81,7 +81,7 @@ impl Timeline {
         incidents.retain(|incident| window.holds(incident));
 
         let unheard = nodes.iter().filter_map(|node| Some((&*node.node, node.gap.as_ref()?.reason().to_owned())));
-        let mut holes = departed(&incidents, &records, &nodes, &facts);
+        let mut holes = departed(&incidents, &records, &nodes, &facts, has_every_node);
         holes.extend(unheard);
         let holes: Vec<Hole> = holes.into_iter().map(|(node, reason)| Hole { node: node.into(), reason }).collect();
         let note = |why| format!("the Nodes' Events are unknown, and so is what nodes that have left found: {why}");
@@ -107,6 +107,7 @@ fn departed<'a>(
     records: &[Incident],
     asked: &[NodeHistory],
     facts: &[Node],
+    has_every_node: bool,
 ) -> BTreeMap<&'a str, String> {
     let mut created: BTreeMap<&str, Option<Timestamp>> = asked.iter().map(|node| (&*node.node, None)).collect();
     created.extend(facts.iter().map(|node| (&*node.name, node.created)));
@@ -122,8 +123,8 @@ fn departed<'a>(
     let hole = |record: &'a Incident| {
         let node = if record.from_events { &*record.node } else { unreached_peer(&record.finding)? };
         let reason = match created.get(node) {
-            None if facts.is_empty() => "it was not among the nodes that were asked".into(),
-            None => "it has left the cluster, and its own records with it".into(),
+            None if has_every_node => "it has left the cluster, and its own records with it".into(),
+            None => "it had left the cluster, or was not asked".into(),
             Some(Some(created)) if record.start < *created && !kept_older.contains(node) => {
                 format!("its Node was made anew at {}, and it has no records from before", moment(*created))
             }

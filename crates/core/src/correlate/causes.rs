@@ -1,10 +1,13 @@
 //! Filing a finding under another that accounts for it.
 
+use std::collections::BTreeMap;
+
 use jiff::SignedDuration;
 
 use super::entry::{ByNode, Entry, Placement};
 use super::groups::Groups;
-use super::time::{LONGEST_LAG, SLACK, distance};
+use super::time::{LONGEST_LAG, PROMPT, SLACK, distance};
+use crate::diagnose::{PeerRole, can_explain};
 
 /// A finding that takes over from another on the same node does so within a round.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(5);
@@ -35,6 +38,36 @@ pub fn join_to_isolated_nodes(entries: &mut [Entry], groups: &mut Groups) {
     }
 }
 
+/// Files a symptom under a cause that can have it, where the two began and ended together.
+///
+/// A fault on every node leaves each agent little that works to compare with, so only some of them name it.
+pub fn join_to_coinciding_causes(entries: &mut [Entry], groups: &mut Groups) {
+    let names_a_cause = |entry: &Entry| matches!(entry.role, PeerRole::Causes(_));
+    let mut by_id: BTreeMap<&str, Vec<Entry>> = BTreeMap::new();
+    for cause in entries.iter().filter(|entry| names_a_cause(entry) && entry.end.is_some()) {
+        by_id.entry(&cause.finding.id).or_default().push(*cause);
+    }
+    by_id.values_mut().for_each(|causes| causes.sort_by_key(|cause| cause.start));
+    let is_loose = |entry: &&mut Entry| !entry.is_settled() && entry.subject().is_empty() && !names_a_cause(entry);
+    for symptom in entries.iter_mut().filter(is_loose) {
+        let mut possible = by_id.iter().filter(|(id, _)| can_explain(id, &symptom.finding.id));
+        if let Some(cause) = possible.find_map(|(_, causes)| coinciding(causes, symptom)) {
+            groups.join(cause, symptom.index);
+            symptom.placement = Placement::Explained;
+        }
+    }
+}
+
+/// The index of one of these causes, which are in the order of their starts.
+fn coinciding(causes: &[Entry], symptom: &Entry) -> Option<usize> {
+    let later = &causes[causes.partition_point(|cause| symptom.start.duration_since(cause.start) > PROMPT)..];
+    let mut together = (later.iter().take_while(|cause| distance(cause.start, symptom.start) <= PROMPT))
+        .filter(|cause| cause.end.zip(symptom.end).is_some_and(|(one, other)| distance(one, other) <= PROMPT));
+    let first = together.next()?;
+    // One node's fault does not reach into another node's own traffic.
+    (first.node == symptom.node || together.next().is_some()).then_some(first.index)
+}
+
 /// Of those that were open for most of the symptom's time, the one that began nearest to it, and then the worst.
 fn likeliest<'e, 'a: 'e>(causes: impl Iterator<Item = &'e Entry<'a>>, symptom: &Entry) -> Option<Entry<'a>> {
     let rank = |cause: &Entry| {
@@ -47,9 +80,11 @@ fn likeliest<'e, 'a: 'e>(causes: impl Iterator<Item = &'e Entry<'a>>, symptom: &
 /// Whether a node's own fault would do what another node complains of in it.
 fn accounts_for(fault: &Entry, complaint: &Entry) -> bool {
     let only_touches = complaint.time_with(fault).is_some_and(|time| !time.is_positive());
+    // What is not of the mesh may give no family because it has tried only one.
+    let family = complaint.family.filter(|family| complaint.is_of_mesh() || !family.is_empty());
     fault.harm.zip(complaint.complaint).is_some_and(|(harm, seen)| harm.includes(seen))
         && ["", fault.node, complaint.node].contains(&fault.subject())
-        && fault.family.zip(complaint.family).is_none_or(|(broken, seen)| broken.is_empty() || broken == seen)
+        && fault.family.zip(family).is_none_or(|(broken, seen)| broken.is_empty() || broken == seen)
         && !(only_touches && stands_alone(complaint, fault))
 }
 

@@ -15,9 +15,14 @@ pub fn complaint_of(finding: &Finding) -> Option<Reachability> {
     }
 }
 
+/// Whether it tells how other nodes answer the mesh's probes, and not why.
+pub fn is_of_mesh(finding: &Finding) -> bool {
+    matches!(role_of(&finding.id), PeerRole::Sees(_))
+}
+
 /// The node that it says the mesh's probes have trouble with.
 pub fn unreached_peer(finding: &Finding) -> Option<&str> {
-    Some(&*finding.subject).filter(|peer| !peer.is_empty() && matches!(role_of(&finding.id), PeerRole::Sees(_)))
+    Some(&*finding.subject).filter(|peer| !peer.is_empty() && is_of_mesh(finding))
 }
 
 /// The worst that its breaks do, or the symptoms that it hides.

@@ -18,7 +18,7 @@ use jiff::Timestamp;
 
 use self::entry::{Entry, Placement};
 pub(crate) use self::groups::Groups;
-pub use self::harm::{complaint_of, harm_to_peers, unreached_peer};
+pub use self::harm::{complaint_of, harm_to_peers, is_of_mesh, unreached_peer};
 pub use self::time::LONGEST_LAG;
 pub use self::zones::{Cut, Share};
 use crate::model::{Finding, Node, Reachability};
@@ -86,6 +86,7 @@ pub fn correlate(findings: &[TimedFinding], topology: &Topology) -> Vec<Fault> {
     causes::join_to_named_causes(&mut entries, &mut groups);
     let cuts = zones::join_across_cuts(&mut entries, &mut groups, topology);
     causes::join_to_isolated_nodes(&mut entries, &mut groups);
+    causes::join_to_coinciding_causes(&mut entries, &mut groups);
     suspects::join_by_suspect(&mut entries, &mut groups, topology);
     repeats::join_alike(&entries, &mut groups);
     repeats::join_mutual(&entries, &mut groups);

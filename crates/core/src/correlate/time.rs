@@ -9,7 +9,7 @@ use crate::model::Finding;
 /// Nodes notice one fault at different times, and their clocks differ.
 pub const SLACK: SignedDuration = SignedDuration::from_secs(30);
 /// What is not judged by a rate begins and ends within a round and its timeouts of the fault.
-const PROMPT: SignedDuration = SignedDuration::from_secs(10);
+pub const PROMPT: SignedDuration = SignedDuration::from_secs(10);
 /// A symptom that goes on for longer than this without its cause has another.
 pub const LONGEST_LAG: SignedDuration = SignedDuration::from_secs(60);
 /// A peak is passed over unless one in this many of its findings is new, which bounds the work.

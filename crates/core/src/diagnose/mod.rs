@@ -80,6 +80,11 @@ pub fn definition(id: &str) -> Option<&'static Definition> {
     findings::ALL.iter().copied().find(|definition| definition.id == id)
 }
 
+/// Whether the graph has a way from the one finding to the other.
+pub fn can_explain(cause: &str, symptom: &str) -> bool {
+    definition(cause).zip(definition(symptom)).is_some_and(|(cause, symptom)| graph::GRAPH.can_explain(cause, symptom))
+}
+
 pub fn diagnose(snapshot: &Snapshot) -> Report {
     examine(snapshot).report
 }

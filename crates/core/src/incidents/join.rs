@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::pieces::{self, Piece};
 use super::{ClusterIncident, Place};
-use crate::correlate::{Blame, Cut, Fault, Groups, TimedFinding, Topology, complaint_of, correlate};
+use crate::correlate::{Blame, Cut, Fault, Groups, TimedFinding, Topology, complaint_of, correlate, is_of_mesh};
 use crate::diagnose::definition;
 use crate::model::{Check, Incident, Node, Part, Scope, Spell};
 
@@ -45,12 +45,11 @@ impl<'a> Outage<'a> {
         let pick = |indexes: &[usize]| Vec::from_iter(indexes.iter().map(|index| pieces[*index]));
         let (mut reports, mut symptoms) = (pick(&fault.reports), pick(&fault.symptoms));
         let lead = *reports.first()?;
-        let (place, at) = locate(&fault, &reports);
-        // What stood in for the cause on its own node, before or after it was named, is the same fault.
-        reports.extend(symptoms.extract_if(.., |symptom| {
-            lead.record.finding.explains.contains(&symptom.record.finding.id)
-                && complaint_of(&symptom.record.finding).is_none()
+        // What stood in for the cause on a node is the fault itself, and no complaint of it.
+        reports.extend(symptoms.extract_if(.., |Piece { record, .. }| {
+            !is_of_mesh(&record.finding) && complaint_of(&record.finding).is_none()
         }));
+        let (place, at) = locate(&fault, &reports);
         let cut = if let Blame::BetweenZones(cut) = fault.blame { Some(cut) } else { None };
         Some(Self { lead, reports, symptoms, place, at, cut })
     }
@@ -80,7 +79,7 @@ fn locate<'a>(fault: &Fault, reports: &[Piece<'a>]) -> (Place, Vec<&'a str>) {
     let findings = || reports.iter().map(|piece| &piece.record.finding);
     let reporters = || reports.iter().map(|piece| &*piece.record.node);
     let accused = || findings().filter(|finding| complaint_of(finding).is_some()).map(|finding| &*finding.subject);
-    let is_shared = findings().all(|finding| {
+    let is_shared = findings().next().is_some_and(|finding| {
         finding.scope == Scope::Cluster || definition(&finding.id).is_some_and(|it| it.checks == [Check::Targets])
     });
     let is_complaint = findings().next().and_then(complaint_of).is_some();

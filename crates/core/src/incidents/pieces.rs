@@ -39,6 +39,9 @@ impl Piece<'_> {
 
 /// Oldest first.
 pub fn of(records: &[Incident], now: Timestamp) -> Vec<Piece<'_>> {
+    // The nodes' clocks may be ahead of the reader's.
+    let spells = records.iter().flat_map(|record| &record.spells);
+    let now = spells.map(|spell| spell.end.unwrap_or(spell.start)).fold(now, Timestamp::max);
     let mut whole: Vec<Piece> = records.iter().enumerate().flat_map(|record| spells_of(record, now)).collect();
     whole.sort_by_key(|piece| piece.start);
     let mut outages: BTreeMap<&str, Vec<(Piece, Reachability)>> = BTreeMap::new();

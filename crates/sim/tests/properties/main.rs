@@ -3,7 +3,8 @@
 //! Probes travel through the model in `network`, which `cluster` shows to the agent. `scenario` makes up what happens,
 //! `trial` plays it, `blame` reads each report, `oracle` knows the right answer, `judge` compares the two, and `search`
 //! goes through the seeds. `degraded` does the same for the parts that `degradation` makes slow or lossy.
-//! `wrong_engines` shows that all this can fail.
+//! `wrong_engines` shows that all this can fail. `night` plays a series of faults to several agents, and `morning`
+//! judges the history that they give.
 
 mod blame;
 mod cluster;
@@ -11,7 +12,9 @@ mod degradation;
 mod degraded;
 mod judge;
 mod layout;
+mod morning;
 mod network;
+mod night;
 mod oracle;
 mod scenario;
 mod search;
@@ -41,6 +44,14 @@ fn main() -> ExitCode {
             false => Err(format!("no scenario breaks property {}", wrong.breaks).into()),
         })
     };
-    libtest_mimic::run(&Arguments::from_args(), wrong_engines::ALL.map(catches).into_iter().chain([test]).collect())
-        .exit_code()
+    let history = Trial::test("history_gives_back_each_fault_with_its_time", || {
+        let violations = Vec::from_iter(morning::violations(seeds()?, |_| ()));
+        if violations.is_empty() { Ok(()) } else { Err(violations.join("\n").into()) }
+    });
+    let wrong_history = Trial::test("catches_a_history_that_forgets_the_pauses", || {
+        let first = morning::violations(0..10_000, morning::forget_the_pauses).next();
+        first.map(drop).ok_or("no night shows it".into())
+    });
+    let tests = wrong_engines::ALL.map(catches).into_iter().chain([test, history, wrong_history]);
+    libtest_mimic::run(&Arguments::from_args(), tests.collect()).exit_code()
 }
