@@ -34,6 +34,9 @@ lint:
 	ruff check --no-cache --line-length 120 $(LAB_PYTHON)
 	ruff format --no-cache --line-length 120 --check $(LAB_PYTHON)
 	mypy --strict --cache-dir target/mypy $(LAB_PYTHON)
+	cd crates/render/src/page && $(LAB_LINTERS)/script/bin/biome check --error-on-warnings
+	$(LAB_LINTERS)/script/bin/node $(LAB_LINTERS)/script/lib/node_modules/typescript/bin/tsc --noEmit --strict \
+		--allowJs --checkJs --target es2022 --moduleDetection force crates/render/src/page/*.js
 
 plain-tests:
 	cargo test --locked

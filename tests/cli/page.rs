@@ -29,6 +29,6 @@ fn it_follows_a_fault_by_itself_fits_a_phone_and_opens_the_runbook() -> Result<(
     browser.shows(&["No pod address is left", "Confirm it", "kubectl get node"])?;
     browser.check_fits()?;
     browser.screenshot("runbook-phone")?;
-    browser.follow("This node's report")?;
+    browser.follow("Back to the report")?;
     browser.shows(&["✕ failing"])
 }

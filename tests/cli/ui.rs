@@ -17,14 +17,18 @@ use crate::incidents::agent_after_an_outage;
 use crate::machine::{Machine, PATIENCE, Port, Process, eventually, response};
 use crate::scripted::Scripted;
 
-struct Ui {
+pub struct Ui {
     process: Process,
-    url: String,
+    pub url: String,
 }
 
 impl Ui {
-    fn start(machine: &Machine, flags: &[&str]) -> Self {
-        let process = Process::start(machine.command(&["ui", "--port", "0"]).args(flags));
+    pub fn start(machine: &Machine, flags: &[&str]) -> Self {
+        Self::start_on(machine, 0, flags)
+    }
+
+    pub fn start_on(machine: &Machine, port: u16, flags: &[&str]) -> Self {
+        let process = Process::start(machine.command(&["ui", "--port", &port.to_string()]).args(flags));
         eventually("it prints its address", || process.stdout().ends_with("/\n"));
         Self { url: process.stdout().trim().into(), process }
     }
@@ -40,7 +44,7 @@ impl Ui {
         response(stream).unwrap()
     }
 
-    fn get(&self, path: &str) -> (u16, String) {
+    pub fn get(&self, path: &str) -> (u16, String) {
         self.send(&format!("GET {path} HTTP/1.1\r\nHost: {}", self.address()))
     }
 }
@@ -69,8 +73,10 @@ fn only_requests_for_loopback_are_answered_and_no_other_reaches_the_cluster() {
     assert_eq!(asked.load(SeqCst), 0);
 
     for host in ["LOCALHOST:8000", "127.0.0.1", "[::1]:9979"] {
-        let (status, page) = ui.send(&format!("GET / HTTP/1.1\r\nHost: {host}"));
-        assert!(status == 200 && page.contains("? unknown") && page.contains("--agents HOST"), "{page}");
+        eventually("the page says what to do", || {
+            let (status, page) = ui.send(&format!("GET / HTTP/1.1\r\nHost: {host}"));
+            status == 200 && page.contains(": unknown · nodenet") && page.contains("--agents HOST")
+        });
     }
     ui.process.signal(Signal::INT);
     ui.process.finish().exits(130);
@@ -93,9 +99,11 @@ fn what_an_agent_does_not_give_is_unknown() {
         _ => (404, String::new()),
     });
     let ui = Ui::start(&machine, &[]);
-    let older = ui.get("/nodes/n0/").1;
-    assert!(older.contains("serves no /incidents; upgrade it") && !older.contains("None is on record"), "{older}");
-    assert!(ui.get("/nodes/n1/").1.contains("no agent pod is on the node"));
+    eventually("an older agent is named", || {
+        let older = ui.get("/nodes/n0/").1;
+        older.contains("serves no /incidents; upgrade it") && !older.contains("None is on record")
+    });
+    eventually("so is a missing one", || ui.get("/nodes/n1/").1.contains("no agent pod is on the node"));
     assert_eq!(ui.get("/nodes/n0/status"), (200, FAILING_REPORT.into()));
     assert_eq!(["/nodes/n0", "/nodes/n7/", "/nodes/n1/status"].map(|path| ui.get(path).0), [308, 404, 502]);
 }
@@ -108,7 +116,7 @@ fn it_follows_a_fault_and_leads_to_the_nodes_history() -> Result<()> {
     let ui = Ui::start(&machine, &["--agents", &format!("{},{}", machine.port.address(), dead.address())]);
     let mut browser = Browser::start()?;
     browser.open(&ui.url, PHONE)?;
-    browser.shows(&["? unknown", "agent silent", "n1 ✓ healthy"])?;
+    browser.shows(&["? unknown", "agent silent", "1 unknown, 1 healthy"])?;
     browser.follow(&dead.address())?;
     browser.shows(&["was not heard", "Connection refused"])?;
     browser.follow("All nodes")?;
@@ -161,6 +169,7 @@ fn the_widest_grid_fits_a_phone() -> Result<()> {
     let mut browser = Browser::start()?;
     for (width, name) in [(PHONE, "ui-twelve-phone"), (DESKTOP, "ui-twelve-desktop")] {
         browser.open(&format!("{}?refresh=off", ui.url), width)?;
+        browser.shows(&["12 nodes (12 failing)"])?;
         browser.screenshot(name)?;
         browser.check_fits()?;
         ensure!(browser.eval("document.querySelectorAll('#grid td.failing').length")? == 22, "{}", browser.text()?);

@@ -51,7 +51,7 @@ fn through_port_forward(lab: &Lab) -> Result<()> {
     lab.cluster(&["on", "cp", "touch", &file])?;
     wait_for_text(lab, HOSTILE)?;
     look(&mut browser, "hostile", &[HOSTILE])?;
-    ensure!(browser.eval("document.querySelectorAll('img, script').length")? == 0, "{}", browser.text()?);
+    ensure!(browser.eval("document.querySelectorAll('#live img, #live script').length")? == 0, "{}", browser.text()?);
     Ok(())
 }
 

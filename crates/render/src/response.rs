@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{self, HeaderValue};
 use http::{Response, StatusCode};
 
-use super::page;
+use super::page::live;
 
 pub const HTML: &str = "text/html; charset=utf-8";
 pub const JSON: &str = "application/json";
@@ -27,7 +27,7 @@ pub fn respond(status: StatusCode, content_type: &'static str, body: Bytes) -> R
         (header::CONTENT_TYPE, content_type),
         (header::CACHE_CONTROL, "no-store"),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, page::CONTENT_SECURITY_POLICY),
+        (header::CONTENT_SECURITY_POLICY, live::CONTENT_SECURITY_POLICY.as_str()),
     ] {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
     }

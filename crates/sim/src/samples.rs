@@ -60,6 +60,7 @@ pub fn probe(kind: ProbeKind, vantage: Vantage, failed: u32) -> ProbeReport {
         age_seconds: 0,
         informational: false,
         slow: None,
+        loss: None,
     }
 }
 

@@ -17,7 +17,7 @@ use tempfile::TempDir;
 use crate::Command;
 
 pub const PHONE: u32 = 390;
-pub const DESKTOP: u32 = 1200;
+pub const DESKTOP: u32 = 1280;
 
 const PATIENCE: Duration = Duration::from_secs(90);
 const FLAGS: [&str; 11] = [
@@ -88,8 +88,7 @@ impl Browser {
 
     /// Loads the page in a window that is `width` CSS pixels wide.
     pub fn open(&mut self, url: &str, width: u32) -> Result<()> {
-        let window = json!({"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false});
-        self.call("Emulation.setDeviceMetricsOverride", window)?;
+        self.resize(width)?;
         self.leave(|browser| {
             let loading = browser.call("Page.navigate", json!({"url": url}))?;
             ensure!(loading["errorText"].is_null(), "{url}: {}", loading["errorText"]);
@@ -97,15 +96,25 @@ impl Browser {
         })
     }
 
-    /// Follows the first link whose text holds `text`.
-    pub fn follow(&mut self, text: &str) -> Result<()> {
-        let click = format!("[...document.links].find(link => link.innerText.includes({})).click()", json!(text));
-        self.leave(|browser| browser.eval(&click).map(drop))
+    fn resize(&mut self, width: u32) -> Result<()> {
+        let window = json!({"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", window).map(drop)
     }
 
-    /// Waits until the page has loaded itself again.
-    pub fn wait_for_reload(&mut self) -> Result<()> {
-        self.leave(|_| Ok(()))
+    /// Into whatever has the focus.
+    pub fn type_text(&mut self, text: &str) -> Result<()> {
+        self.call("Input.insertText", json!({"text": text})).map(drop)
+    }
+
+    /// Those of the pages that are opened from now on.
+    pub fn forbid_scripts(&mut self) -> Result<()> {
+        self.call("Emulation.setScriptExecutionDisabled", json!({"value": true})).map(drop)
+    }
+
+    /// Follows the first link whose text holds `text`.
+    pub fn follow(&mut self, text: &str) -> Result<()> {
+        let click = format!("[...document.links].find(link => link.textContent.includes({})).click()", json!(text));
+        self.leave(|browser| browser.eval(&click).map(drop))
     }
 
     fn leave(&mut self, go: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
@@ -157,6 +166,19 @@ impl Browser {
         )?;
         ensure!(outside == json!([]), "beyond the window: {outside:#}");
         ensure!(self.eval("document.documentElement.scrollWidth <= innerWidth")? == true, "the page scrolls sideways");
+        Ok(())
+    }
+
+    /// Checks that the page fits both widths, and saves it in the dark and in the light. It is left on a phone.
+    pub fn check_every_look(&mut self, name: &str) -> Result<()> {
+        for (width, device) in [(DESKTOP, "desktop"), (PHONE, "phone")] {
+            self.resize(width)?;
+            for (dark, scheme) in [(true, "dark"), (false, "light")] {
+                self.prefer_dark(dark)?;
+                self.screenshot(&format!("{name}-{device}-{scheme}"))?;
+            }
+            self.check_fits()?;
+        }
         Ok(())
     }
 

@@ -103,7 +103,10 @@ impl ReportCache {
         // One more than are shown tells the page that there are more.
         let list = |kept: &dyn Incidents| kept.list(jiff::Timestamp::MIN, page::incidents::MOST_SHOWN + 1, audience);
         let current = self.current(audience);
-        let render = || page::render(&current.report, &self.incidents().map(list).unwrap_or_default()).into();
+        let node = current.snapshot.as_ref().and_then(|snapshot| snapshot.own_node());
+        let not_ready = node.and_then(|node| node.not_ready_reason.as_deref());
+        let render =
+            || page::render(&current.report, not_ready, &self.incidents().map(list).unwrap_or_default()).into();
         current.page.get_or_init(render).clone()
     }
 

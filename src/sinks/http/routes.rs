@@ -58,10 +58,10 @@ pub fn answer(cache: &ReportCache, method: &Method, uri: &Uri, access: Access) -
             Err(error) => line(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
         },
         path if access == Access::HealthAndMetrics && is_restricted(path) => line(StatusCode::FORBIDDEN, RESTRICTED),
-        "/" if uri.query() == Some(page::NO_REFRESH) => {
-            respond(StatusCode::OK, HTML, page::held_still(&cache.page(audience)).into())
-        }
-        "/" => respond(StatusCode::OK, HTML, cache.page(audience)),
+        "/" => match uri.query() {
+            Some(query) => respond(StatusCode::OK, HTML, page::live::for_query(&cache.page(audience), query).into()),
+            None => respond(StatusCode::OK, HTML, cache.page(audience)),
+        },
         path if path.starts_with(RUNBOOKS) => match Runbook::named(&path[RUNBOOKS.len()..]) {
             Some(runbook) => respond(StatusCode::OK, HTML, page::runbook::render(runbook).into()),
             None => line(StatusCode::NOT_FOUND, "there is no such runbook; `nodenet explain` lists them"),

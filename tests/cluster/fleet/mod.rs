@@ -25,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("fleet::names-stay-on-the-node", &STANDARD, hidden_names::stay_on_the_node),
         Test::new("fleet::a-pod-with-the-agents-labels-is-no-agent", &STANDARD, reach::past_a_namesake),
         Test::new("fleet::ui-shows-a-fault-and-its-history", &STANDARD, ui::in_an_outage).slow(),
+        Test::new("fleet::ui-shows-loss-and-a-node-that-is-not-ready", &STANDARD, ui::loss_and_not_ready).slow(),
         Test::new("fleet::complaints-join-their-cause", &STANDARD, one_cause::by_node).slow(),
         Test::new("fleet::a-cut-between-zones-is-one-cause", &STANDARD, one_cause::by_zone).slow(),
     ];

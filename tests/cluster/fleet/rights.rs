@@ -37,8 +37,11 @@ pub fn suffice(lab: &Lab) -> Result<()> {
     let gate = eventually("the gate passes", PATIENCE, || nodenet(lab, &gate))?;
     ensure!(!gate.contains("cannot list"), "{gate}");
     let _ui = ui::start(lab, &person)?;
-    let (_, page) = lab.http("cp", ui::ADDRESS, "/nodes/w1/")?;
-    ensure!(page.contains("Probes") && page.contains("Incidents") && !page.contains("may not"), "{page}");
+    eventually("the node's page is whole", PATIENCE, || {
+        let (_, page) = lab.http("cp", ui::ADDRESS, "/nodes/w1/")?;
+        ensure!(page.contains("Probes") && page.contains("Incidents") && !page.contains("may not"), "{page}");
+        Ok(())
+    })?;
     for right in ["get secrets -A", "create pods --subresource exec -A", "create pods --subresource portforward -A"] {
         ensure!(!may(right), "the role may {right}");
     }

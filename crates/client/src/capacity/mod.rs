@@ -7,6 +7,7 @@ mod overlaps;
 mod parts;
 mod pod_ranges;
 mod pools;
+pub mod room;
 mod services;
 mod summary;
 mod text;

@@ -7,6 +7,7 @@ use nodenet_core::model::{Pool, PoolLimit};
 use nodenet_core::prose::list;
 use nodenet_render::{plain, style};
 
+use super::parts::PodRange;
 use super::summary::{CapacityReport, nodes};
 use crate::cluster::node_pool::NodePool;
 
@@ -26,8 +27,23 @@ fn figure(value: Option<u64>) -> String {
     }
 }
 
+pub fn room(nodes: Option<u64>) -> String {
+    match nodes {
+        None => "the room for more nodes is unknown".into(),
+        Some(1) => "room for 1 more node".into(),
+        nodes => format!("room for {} more nodes", figure(nodes)),
+    }
+}
+
 fn usage(used: Option<u64>, capacity: u64) -> String {
     format!("{} used of {}", figure(used), figure(Some(capacity)))
+}
+
+pub fn pod_range(range: &PodRange) -> String {
+    let PodRange { cidr, node_prefix, source, .. } = range;
+    let addresses = range.free_addresses.map(|free| format!(" and {} addresses", figure(Some(free))));
+    let (parts, left) = (usage(Some(range.used), range.capacity), figure(Some(range.room_for_nodes)));
+    format!("{cidr} in /{node_prefix}s: {parts}, {left}{} free ({source})", addresses.unwrap_or_default())
 }
 
 fn cells(row: &NodePool) -> [String; 7] {
@@ -83,12 +99,7 @@ impl Text<'_> {
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let summary = self.summary;
-        let room = match summary.room_for_nodes {
-            None => "the room for more nodes is unknown".into(),
-            Some(1) => "room for 1 more node".into(),
-            room => format!("room for {} more nodes", figure(room)),
-        };
-        writeln!(f, "{}: {room}", style::status(summary.verdict))?;
+        writeln!(f, "{}: {}", style::status(summary.verdict), room(summary.room_for_nodes))?;
         summary.concerns.iter().try_for_each(|concern| writeln!(f, "  - {}", plain(concern)))?;
         self.pools(f)?;
 
@@ -98,18 +109,7 @@ impl Display for Text<'_> {
             .iter()
             .map(|(reason, names)| format!("{} ({}): {reason}", nodes(names.len()), list(names, self.most_listed())));
         self.section(f, "Not counted", uncounted)?;
-        let pod_ranges = summary.pod_ranges.iter().map(|it| {
-            let addresses = it.free_addresses.map(|free| format!(" and {} addresses", figure(Some(free))));
-            let (parts, left) = (usage(Some(it.used), it.capacity), figure(Some(it.room_for_nodes)));
-            format!(
-                "{} in /{}s: {parts}, {left}{} free ({})",
-                it.cidr,
-                it.node_prefix,
-                addresses.unwrap_or_default(),
-                it.source
-            )
-        });
-        self.section(f, "Pod ranges", pod_ranges)?;
+        self.section(f, "Pod ranges", summary.pod_ranges.iter().map(pod_range))?;
         let services = summary.service_ranges.iter();
         self.section(
             f,

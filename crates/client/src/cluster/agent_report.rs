@@ -14,6 +14,7 @@ use crate::api::Reply;
 use crate::fleet::Unreached;
 use crate::report::parse_report;
 
+#[derive(Clone)]
 pub struct AgentReport {
     pub report: Report,
     pub access: Access,

@@ -7,6 +7,7 @@ use nodenet_core::correlate::Share;
 use nodenet_core::model::{Reachability, Status};
 use nodenet_render::{plain, style};
 
+use super::links::Figures;
 use super::report::ClusterReport;
 
 /// More rows and columns than this fit no terminal.
@@ -22,19 +23,45 @@ pub struct Grid<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Cell {
-    worst: Reachability,
+    worst: Link,
     share: Share,
+}
+
+/// How one node's packets fare on the way to one peer.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub reach: Reachability,
+    pub figures: Figures,
+}
+
+impl Link {
+    /// Every link that is probed, with the nodes at its two ends.
+    pub fn all(summary: &ClusterReport) -> impl Iterator<Item = (&str, &str, Self)> {
+        summary.nodes.iter().flat_map(|node| {
+            node.peers.iter().map(|(peer, &reach)| {
+                (&*node.node, &**peer, Self { reach, figures: node.figures.get(peer).copied().unwrap_or_default() })
+            })
+        })
+    }
+
+    /// The worse is the greater.
+    pub fn rank(self) -> impl Ord {
+        let millionths = |figure: Option<f64>| figure.map(|figure| (figure * 1e6) as u64);
+        (self.reach, self.figures.family.is_none(), millionths(self.figures.loss), millionths(self.figures.seconds))
+    }
 }
 
 impl<'a> Grid<'a> {
     /// Of all nodes where they are few, else of those in trouble. Of zones where those tell more, or nodes are many.
     pub fn of(summary: &'a ClusterReport) -> Option<Self> {
-        let links = || {
-            let nodes = summary.nodes.iter();
-            nodes.flat_map(|node| node.peers.iter().map(|(peer, link)| (&*node.node, &**peer, *link)))
-        };
+        Self::around(summary, |_| true)
+    }
+
+    /// The same, of the links that have a chosen node at one end.
+    pub fn around(summary: &'a ClusterReport, is_chosen: impl Fn(&str) -> bool) -> Option<Self> {
+        let links = || Link::all(summary).filter(|(from, to, _)| is_chosen(from) || is_chosen(to));
         let ends = |only_bad: bool| -> BTreeSet<&str> {
-            links().filter(|(.., link)| link.is_bad() || !only_bad).flat_map(|(from, to, _)| [from, to]).collect()
+            links().filter(|(.., link)| link.reach.is_bad() || !only_bad).flat_map(|(from, to, _)| [from, to]).collect()
         };
         let among = |names: BTreeSet<&str>| {
             Self::new(false, links().filter(|(from, to, _)| names.contains(from) && names.contains(to)))
@@ -46,27 +73,32 @@ impl<'a> Grid<'a> {
         first.or_else(|| among(ends(false))).or_else(|| among(ends(true))).or_else(of_zones)
     }
 
-    fn new(by_zone: bool, links: impl Iterator<Item = (&'a str, &'a str, Reachability)>) -> Option<Self> {
+    fn new(by_zone: bool, links: impl Iterator<Item = (&'a str, &'a str, Link)>) -> Option<Self> {
         let mut cells = BTreeMap::new();
         for (from, to, link) in links {
             let cell = cells.entry((from, to)).or_insert(Cell { worst: link, share: Share::default() });
-            cell.worst = cell.worst.max(link);
-            cell.share.count(link != Reachability::Works);
+            cell.worst = std::cmp::max_by_key(cell.worst, link, |link| link.rank());
+            cell.share.count(link.reach != Reachability::Works);
         }
         let names: BTreeSet<_> = cells.keys().flat_map(|(from, to)| [*from, *to]).collect();
         (2..=MOST_ROWS).contains(&names.len()).then(|| Self { by_zone, names: Vec::from_iter(names), cells })
     }
 
     pub fn shows_trouble(&self) -> bool {
-        self.cells.values().any(|cell| cell.worst.is_bad())
+        self.cells.values().any(|cell| cell.worst.reach.is_bad())
     }
 
     /// The status and the word for a cell. `None` where nothing is probed.
     pub fn cell(&self, from: &'a str, to: &'a str) -> Option<(Status, String)> {
         let Cell { worst, share } = self.cells.get(&(from, to))?;
-        let (status, word, _) = look(*worst);
+        let (status, word, _) = look(worst.reach);
         let is_counted = self.by_zone && share.bad > 0;
         Some((status, if is_counted { format!("{word} {}/{}", share.bad, share.all) } else { word.into() }))
+    }
+
+    /// Those of the worst link in a cell.
+    pub fn figures(&self, from: &'a str, to: &'a str) -> Figures {
+        self.cells.get(&(from, to)).map(|cell| cell.worst.figures).unwrap_or_default()
     }
 
     pub fn is_numbered(&self) -> bool {
@@ -80,13 +112,14 @@ impl<'a> Grid<'a> {
     /// What the words in the cells mean.
     pub fn legend(&self) -> String {
         let links: BTreeSet<_> =
-            self.cells.values().map(|cell| cell.worst).filter(|it| *it != Reachability::Works).collect();
+            self.cells.values().map(|cell| cell.worst.reach).filter(|it| *it != Reachability::Works).collect();
         let words = links.into_iter().rev().map(look).map(|(_, word, meaning)| format!("{word}: {meaning}"));
         words.chain(["-: not probed".into()]).collect::<Vec<_>>().join("; ")
     }
 }
 
-fn look(link: Reachability) -> (Status, &'static str, &'static str) {
+/// Its status, its word and what that means.
+pub fn look(link: Reachability) -> (Status, &'static str, &'static str) {
     match link {
         Reachability::Works => (Status::Healthy, "ok", ""),
         Reachability::Unconfirmed => (Status::Unknown, "silent", "no answer, and no cause named"),

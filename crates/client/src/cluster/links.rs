@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodenet_core::correlate::harm_to_peers;
 use nodenet_core::model::ProbeKind::{Peer, PeerMtu};
-use nodenet_core::model::{Break, Hop, HopState, Machine, ProbeReport, Reachability, Report, Vantage};
+use nodenet_core::model::{Break, Family, Hop, HopState, Machine, ProbeReport, Reachability, Report, Vantage};
 
 fn is_dead(probe: &ProbeReport) -> bool {
     probe.failed > 0 && probe.failed >= probe.sent
@@ -14,9 +14,49 @@ fn is_dead(probe: &ProbeReport) -> bool {
 pub fn mesh_probes(probes: &[ProbeReport]) -> Vec<ProbeReport> {
     let mut seen = BTreeSet::new();
     let of_mesh = probes.iter().filter(|probe| probe.probe == Peer || (probe.probe == PeerMtu && is_dead(probe)));
-    let distinct = of_mesh
-        .filter(|probe| seen.insert((&probe.node, probe.probe, probe.vantage, is_dead(probe), probe.slow.is_some())));
+    let distinct = of_mesh.filter(|probe| {
+        let outcome = (is_dead(probe), probe.slow.is_some(), probe.loss.is_some());
+        seen.insert((&probe.node, probe.probe, probe.vantage, probe.family, outcome))
+    });
     distinct.map(|probe| ProbeReport { target: String::new(), error: None, ..probe.clone() }).collect()
+}
+
+/// What is measured on the way to one peer.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Figures {
+    /// Of the slowest kind of round trip.
+    pub seconds: Option<f64>,
+    /// From 0 to 1.
+    pub loss: Option<f64>,
+    /// The family in trouble, where the other is not.
+    pub family: Option<Family>,
+}
+
+pub fn figures(report: &Report, peer: &str, link: Reachability) -> Figures {
+    let to_peer = || report.probes.iter().filter(|probe| probe.node.as_deref() == Some(peer));
+    let is_hit = |probe: &&ProbeReport| match link {
+        Reachability::Works => false,
+        Reachability::Slow => probe.slow.is_some(),
+        Reachability::Lossy => probe.loss.map_or(probe.failed > 0, |loss| loss.lost > 0),
+        Reachability::LargeLost => probe.probe == PeerMtu && is_dead(probe),
+        Reachability::PodsLost => probe.probe == Peer && probe.vantage == Vantage::Pod && is_dead(probe),
+        Reachability::Unconfirmed | Reachability::Lost => probe.probe == Peer && is_dead(probe),
+    };
+    let echoes = || to_peer().filter(|probe| probe.probe == Peer);
+    let hit: BTreeSet<_> = to_peer().filter(is_hit).filter_map(|probe| probe.family).collect();
+    let family = hit.first().copied().filter(|only| hit.len() == 1 && echoes().any(|it| it.family != Some(*only)));
+    let told = || echoes().filter(|probe| family.is_none() || probe.family == family);
+    // Loss that only pods or only hosts suffer is not watered down by the others' tries.
+    let loses = |vantage| told().any(|it| it.vantage == vantage && it.loss.is_some_and(|loss| loss.lost > 0));
+    let counts = told().filter(|probe| loses(probe.vantage)).filter_map(|probe| probe.loss);
+    let (lost, sent) = counts.fold((0.0, 0.0), |sum, it| (sum.0 + f64::from(it.lost), sum.1 + f64::from(it.sent)));
+    let times = told().filter_map(|probe| probe.slow.map(|slow| slow.seconds).or(probe.seconds));
+    let is_cut = link >= Reachability::PodsLost || link == Reachability::Unconfirmed;
+    Figures {
+        seconds: times.reduce(f64::max).filter(|_| !is_cut),
+        loss: (sent > 0.0 && !is_cut).then(|| lost / sent),
+        family,
+    }
 }
 
 /// By the peer's name.

@@ -6,7 +6,7 @@ pub mod causes;
 mod collisions;
 mod gate;
 pub mod grid;
-mod links;
+pub mod links;
 pub mod node_pool;
 pub mod recent;
 pub mod report;

@@ -57,6 +57,8 @@ pub struct NodeReport {
     pub ready: Option<bool>,
     pub not_ready_reason: Option<String>,
     pub peers: BTreeMap<String, Reachability>,
+    #[serde(skip)]
+    pub figures: BTreeMap<String, links::Figures>,
 }
 
 fn agent_and_reason<S: Serializer>(agent: &Result<Access, Unreached>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -107,6 +109,7 @@ impl NodeReport {
             Err(unreached) => (Err(unreached), Report::default()),
         };
         let peers = links::of(&report);
+        let figures = peers.iter().map(|(peer, link)| (peer.clone(), links::figures(&report, peer, *link))).collect();
         let Report { verdict, checks, findings, notes, .. } = report;
         let applies = |check: Check| checks.get(&check) != Some(&Status::NotApplicable);
         let notes = notes.into_iter().filter(|note| note.check.is_none_or(applies)).map(Note::on_one_line).collect();
@@ -125,6 +128,7 @@ impl NodeReport {
             ready,
             not_ready_reason: not_ready_reason.map(String::from),
             peers,
+            figures,
         }
     }
 

@@ -47,7 +47,7 @@ impl Text<'_> {
         list(names.map(|name| plain(name)), self.most_listed())
     }
 
-    pub fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
+    fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
         match (names.len(), self.summary.nodes.len()) {
             (count @ 2.., all) if count == all => format!("all {all} nodes"),
             (count, _) => format!("{} ({})", nodes(count), self.list(names)),
@@ -55,7 +55,7 @@ impl Text<'_> {
     }
 
     /// What is said of a cause before its example's own words.
-    pub fn preface(&self, cause: &ClusterFinding) -> Vec<String> {
+    fn preface(&self, cause: &ClusterFinding) -> Vec<String> {
         let mut lines = Vec::new();
         if !cause.suspects.is_empty() {
             let suspects = self.list(cause.suspects.iter());
@@ -125,14 +125,16 @@ impl Text<'_> {
             _ => format!("{}: {}", self.list(names.iter().copied()), plain(reason)),
         };
         let lines: Vec<_> = by_reason.iter().take(self.most_listed()).map(line).collect();
-        (!lines.is_empty()).then(|| Group { title, extent: self.extent(names.into_iter()), lines })
+        let nodes = names.iter().copied().cloned().collect();
+        (!lines.is_empty()).then(|| Group { title, extent: self.extent(names.into_iter()), nodes, lines })
     }
 }
 
-/// Nodes that have something in common. Its texts are safe to show.
+/// Nodes that have something in common. Its `extent` and `lines` are safe to show.
 pub struct Group {
     pub title: &'static str,
     pub extent: String,
+    pub nodes: Vec<String>,
     pub lines: Vec<String>,
 }
 
@@ -146,7 +148,7 @@ impl Display for Text<'_> {
         if let Some(grid) = Grid::of(summary).filter(|grid| self.verbose || grid.shows_trouble()) {
             write!(f, "\n{grid}")?;
         }
-        for Group { title, extent, lines } in self.groups() {
+        for Group { title, extent, lines, .. } in self.groups() {
             writeln!(f, "\n{}: {extent}", style::bold(title))?;
             lines.iter().try_for_each(|line| writeln!(f, "  - {line}"))?;
         }

@@ -62,6 +62,12 @@ impl Display for Host {
     }
 }
 
+/// Each goes by its host, so none is waited for.
+pub fn unnamed_members(args: &Args) -> Vec<Member> {
+    let member = |host: &Host| Member { node: host.to_string(), contact: Contact::Host(host.clone()) };
+    BTreeSet::from_iter(&args.agents).into_iter().map(member).collect()
+}
+
 /// Each goes by its node's name, which is what other agents call it. One that does not say goes by its host.
 pub async fn members(args: &Args) -> Vec<Member> {
     #[derive(Deserialize)]

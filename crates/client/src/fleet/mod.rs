@@ -127,6 +127,11 @@ impl<'a> Fleet<'a> {
         Ok(nodes.into_iter().map(member).collect())
     }
 
+    /// The same, but no agent is asked: those of `--agents` go by their hosts.
+    pub async fn members_unasked(&self) -> Result<Vec<Member>, Failure> {
+        if self.api.is_some() { self.members().await } else { Ok(direct::unnamed_members(self.args)) }
+    }
+
     /// The agent's own reply to a GET of `path`, such as `/status`, whatever its status.
     pub async fn get(&self, member: &Member, path: &str) -> Result<Reply, Unreached> {
         match (&member.contact, &self.api) {

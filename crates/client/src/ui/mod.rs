@@ -2,8 +2,9 @@
 
 mod caller;
 mod fleet_page;
+mod known;
+mod lookout;
 mod node_page;
-mod recent;
 mod routes;
 
 use std::convert::Infallible;
@@ -19,7 +20,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use nodenet_io::listen;
 use tokio::net::TcpStream;
 
-use self::routes::Site;
+use self::lookout::Lookout;
 use super::fleet::Fleet;
 use super::{Failure, fleet, output, runtime};
 
@@ -27,8 +28,8 @@ const MOST_CONNECTIONS: usize = 64;
 /// A browser on localhost sends the cookies of every other local site.
 const LARGEST_REQUEST: usize = 64 * 1024;
 const TIME_TO_ASK: Duration = Duration::from_secs(10);
-/// A page waits for the agents, and the largest cluster takes minutes.
-const CONNECTION_LIFETIME: Duration = Duration::from_secs(900);
+/// What is passed on from an agent waits for the list of nodes, and for that agent.
+const CONNECTION_LIFETIME: Duration = Duration::from_mins(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,7 +42,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
     runtime::command(async {
-        let site = Site::new(Fleet::connect(&args.fleet).await?);
+        let lookout = Lookout::new(Fleet::connect(&args.fleet).await?);
         let cannot_listen = |cause| {
             Failure::Usage(format!(
                 "cannot listen on 127.0.0.1:{}: {cause}; choose another port with --port",
@@ -52,19 +53,20 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         output::print(format!("http://{}/\n", listener.local_addr().map_err(cannot_listen)?))?;
         output::remark("open that in a browser; Ctrl-C ends it");
         let clients = stream::repeat(()).then(|()| listen::accept(&listener));
-        Box::pin(clients.for_each_concurrent(MOST_CONNECTIONS, |(stream, _)| serve(stream, &site))).await;
+        let serving = clients.for_each_concurrent(MOST_CONNECTIONS, |(stream, _)| serve(stream, &lookout));
+        tokio::join!(Box::pin(serving), Box::pin(lookout.run()));
         Ok(ExitCode::SUCCESS)
     })
 }
 
-async fn serve(stream: TcpStream, site: &Site<'_>) {
+async fn serve(stream: TcpStream, lookout: &Lookout<'_>) {
     let (Ok(server), Ok(client)) = (stream.local_addr(), stream.peer_addr()) else { return };
     if !caller::is_trusted(server, client) {
         return;
     }
     let service = service_fn(|request: http::Request<_>| async move {
         let (request, _) = request.into_parts();
-        Ok::<_, Infallible>(Box::pin(site.answer(&request)).await.map(Full::new))
+        Ok::<_, Infallible>(Box::pin(routes::answer(lookout, &request)).await.map(Full::new))
     });
     let connection = http1::Builder::new()
         .keep_alive(false)

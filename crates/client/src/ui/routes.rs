@@ -5,104 +5,71 @@ use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{Method, Response, StatusCode};
-use jiff::Timestamp;
 use nodenet_core::model::Incident;
 use nodenet_io::clock;
-use nodenet_render::page;
-use nodenet_render::page::NO_REFRESH;
+use nodenet_render::page::{live, runbook};
 use nodenet_render::response::{HTML, JSON, TEXT, line, refuse_method, respond};
 use nodenet_runbooks::Runbook;
 use percent_encoding::percent_decode_str;
 
-use super::recent::Recent;
+use super::known::Known;
+use super::lookout::Lookout;
 use super::{fleet_page, node_page};
-use crate::cluster::report::ClusterReport;
-use crate::fleet::{Fleet, Member};
-use crate::{Failure, cluster};
 
-pub struct Site<'a> {
-    fleet: Fleet<'a>,
-    members: Recent<Result<Vec<Member>, String>>,
-    summary: Recent<(Timestamp, ClusterReport)>,
-}
-
-impl<'a> Site<'a> {
-    pub fn new(fleet: Fleet<'a>) -> Self {
-        Self { fleet, members: Recent::new(), summary: Recent::new() }
+pub async fn answer(lookout: &Lookout<'_>, request: &Parts) -> Response<Bytes> {
+    if !is_for_loopback(request) {
+        return line(StatusCode::FORBIDDEN, "nodenet ui answers only to the hosts 127.0.0.1, localhost and [::1]");
     }
-
-    pub async fn answer(&self, request: &Parts) -> Response<Bytes> {
-        if !is_for_loopback(request) {
-            return line(StatusCode::FORBIDDEN, "nodenet ui answers only to the hosts 127.0.0.1, localhost and [::1]");
-        }
-        if ![Method::GET, Method::HEAD].contains(&request.method) {
-            return refuse_method();
-        }
-        let html = |status, html: String| match request.uri.query() {
-            Some(NO_REFRESH) => respond(status, HTML, page::held_still(html.as_bytes()).into()),
-            _ => respond(status, HTML, html.into()),
-        };
-        let segments: Vec<&str> = request.uri.path().split('/').skip(1).collect();
-        match segments[..] {
-            [""] => {
-                let (time, summary) = &*self.summary.get(self.survey()).await;
-                html(StatusCode::OK, fleet_page::render(summary, *time, self.fleet.api().map(|api| &*api.server)))
-            }
-            ["runbooks", id] | ["nodes", _, "runbooks", id] => match Runbook::named(id) {
-                Some(runbook) => html(StatusCode::OK, page::runbook::render(runbook)),
-                None => line(StatusCode::NOT_FOUND, "there is no such runbook; `nodenet explain` lists them"),
-            },
-            ["nodes", name] => {
-                let mut response = line(StatusCode::PERMANENT_REDIRECT, "a node's page ends in a slash");
-                let location = HeaderValue::try_from(format!("/nodes/{name}/")).ok();
-                response.headers_mut().extend(location.map(|location| (header::LOCATION, location)));
-                response
-            }
-            ["nodes", name, ""] => match self.member(name).await {
-                Ok(member) => html(StatusCode::OK, node_page::render(&self.fleet, &member).await),
-                Err((status, why)) => html(status, node_page::unheard(&decoded(name), &why)),
-            },
-            ["nodes", name, "healthz"] => self.pass_on(name, "/healthz?verbose", TEXT).await,
-            ["nodes", name, "metrics"] => self.pass_on(name, "/metrics", TEXT).await,
-            ["nodes", name, route @ ("status" | "snapshot" | "incidents")] => {
-                self.pass_on(name, &format!("/{route}"), JSON).await
-            }
-            ["nodes", name, "incidents", id] if Incident::is_id(id) => {
-                self.pass_on(name, &format!("/incidents/{id}"), JSON).await
-            }
-            _ => line(StatusCode::NOT_FOUND, "the pages are / and /nodes/NAME/"),
-        }
+    if ![Method::GET, Method::HEAD].contains(&request.method) {
+        return refuse_method();
     }
-
-    async fn survey(&self) -> (Timestamp, ClusterReport) {
-        let began = clock::now();
-        let found = cluster::report(&self.fleet).await;
-        (began, found.unwrap_or_else(|failure| ClusterReport::of_nothing(reason(failure))))
-    }
-
-    async fn member(&self, name: &str) -> Result<Member, (StatusCode, String)> {
-        let members = self.members.get(async { self.fleet.members().await.map_err(reason) }).await;
-        let members = Result::as_ref(&members).map_err(|why| (StatusCode::BAD_GATEWAY, why.clone()))?;
-        let name = decoded(name);
-        let member = members.iter().find(|member| member.node == name).cloned();
-        member.ok_or_else(|| (StatusCode::NOT_FOUND, "it is not among the nodes that are asked".into()))
-    }
-
-    async fn pass_on(&self, name: &str, path: &str, content_type: &'static str) -> Response<Bytes> {
-        let member = match self.member(name).await {
-            Ok(member) => member,
-            Err((status, why)) => return line(status, &why),
-        };
-        match self.fleet.get(&member, path).await {
-            Ok(reply) => respond(reply.status, if reply.status.is_success() { content_type } else { TEXT }, reply.body),
-            Err(why) => line(StatusCode::BAD_GATEWAY, &why.to_string()),
+    let query = request.uri.query();
+    let html = |status, page: String| {
+        respond(status, HTML, query.map(|query| live::for_query(page.as_bytes(), query)).unwrap_or(page).into())
+    };
+    let segments: Vec<&str> = request.uri.path().split('/').skip(1).collect();
+    match segments[..] {
+        [""] => {
+            let choice = fleet_page::Choice::of(query.unwrap_or_default());
+            let render = |known: &Known| fleet_page::render(known, &choice, lookout.fleet.api(), clock::now());
+            html(StatusCode::OK, lookout.look(render).await)
         }
+        ["runbooks", id] | ["nodes", _, "runbooks", id] => match Runbook::named(id) {
+            Some(found) => html(StatusCode::OK, runbook::render(found)),
+            None => line(StatusCode::NOT_FOUND, "there is no such runbook; `nodenet explain` lists them"),
+        },
+        ["nodes", name] => {
+            let mut response = line(StatusCode::PERMANENT_REDIRECT, "a node's page ends in a slash");
+            let location = HeaderValue::try_from(format!("/nodes/{name}/")).ok();
+            response.headers_mut().extend(location.map(|location| (header::LOCATION, location)));
+            response
+        }
+        ["nodes", name, ""] => {
+            let (status, page) = node_page::render(lookout, &decoded(name)).await;
+            html(status, page)
+        }
+        ["nodes", name, "healthz"] => pass_on(lookout, name, "/healthz?verbose", TEXT).await,
+        ["nodes", name, "metrics"] => pass_on(lookout, name, "/metrics", TEXT).await,
+        ["nodes", name, route @ ("status" | "snapshot" | "incidents")] => {
+            pass_on(lookout, name, &format!("/{route}"), JSON).await
+        }
+        ["nodes", name, "incidents", id] if Incident::is_id(id) => {
+            pass_on(lookout, name, &format!("/incidents/{id}"), JSON).await
+        }
+        _ => line(StatusCode::NOT_FOUND, "the pages are / and /nodes/NAME/"),
     }
 }
 
-fn reason(failure: Failure) -> String {
-    let (Failure::Unknown(reason) | Failure::Usage(reason)) = failure;
-    reason
+async fn pass_on(lookout: &Lookout<'_>, name: &str, path: &str, content_type: &'static str) -> Response<Bytes> {
+    let member = |known: &Known| known.agent(&decoded(name)).map(|agent| agent.member.clone()).ok_or(known.absence());
+    let member = match lookout.look_listed(member).await {
+        Ok(member) => member,
+        Err((status, why)) => return line(status, &why),
+    };
+    match lookout.fleet.get(&member, path).await {
+        Ok(reply) => respond(reply.status, if reply.status.is_success() { content_type } else { TEXT }, reply.body),
+        Err(why) => line(StatusCode::BAD_GATEWAY, &why.to_string()),
+    }
 }
 
 fn decoded(segment: &str) -> String {

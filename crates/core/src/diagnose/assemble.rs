@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::cause::Cause;
 use super::life_cycle::Presence;
 use super::view::View;
-use super::{families, firewall, next_steps, pending, phrases, status};
+use super::{families, firewall, loss, next_steps, pending, phrases, status};
 use crate::analysis::{ipam, path};
 use crate::model::{
     Aim, Finding, Note, ProbeKind, ProbeReport, ProbeResult, REPORT_SCHEMA, Reason, Report, SlowReport,
@@ -140,5 +140,6 @@ fn probe_report(view: &View, probe: &ProbeResult) -> ProbeReport {
             seconds: delay.micros as f64 / 1e6,
             usual_seconds: probe.usual_micros.map(|micros| micros as f64 / 1e6),
         }),
+        loss: loss::report(probe, view.uptime),
     }
 }

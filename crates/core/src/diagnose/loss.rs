@@ -9,7 +9,7 @@ use super::selection::Probes;
 use super::view::View;
 use crate::analysis::path::{CLEAR_LEAD, Candidate, LossObservation, rank_lossy_places};
 use crate::model::{
-    Break, Effect, LossCount, Onset, ProbeKind, ProbeResult, Protocol, Severity, Snapshot, Tally, Uptime,
+    Break, Effect, LossCount, LossReport, Onset, ProbeKind, ProbeResult, Protocol, Severity, Snapshot, Tally, Uptime,
 };
 
 /// How far back runs count.
@@ -53,6 +53,13 @@ fn runs(probe: &ProbeResult, now: Uptime) -> impl Iterator<Item = &Tally> {
 
 fn all_runs<'a>(probes: &'a Probes, now: Uptime) -> impl Iterator<Item = &'a Tally> {
     probes.iter().flat_map(move |probe| runs(probe, now))
+}
+
+/// What an echo of the mesh has lost, if its runs are kept.
+pub fn report(probe: &ProbeResult, now: Uptime) -> Option<LossReport> {
+    let LossCount { sent, lost } = runs(probe, now).sum();
+    (sent > 0 && probe.id.kind == ProbeKind::Peer && probe.id.protocol == Protocol::Udp)
+        .then_some(LossReport { sent, lost })
 }
 
 /// What these probes have lost in this last while.

@@ -342,6 +342,16 @@ pub struct ProbeReport {
     /// For an echo of the mesh that has been much slower than usual for a while.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slow: Option<SlowReport>,
+    /// For a UDP echo of the mesh, while any probe has lost a try of late.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub loss: Option<LossReport>,
+}
+
+/// The tries of the last 45 s, without those of outages.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct LossReport {
+    pub sent: u32,
+    pub lost: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]

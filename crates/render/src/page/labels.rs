@@ -1,6 +1,9 @@
 //! The page's words for what the report names in code.
 
+use std::time::Duration;
+
 use nodenet_core::model::{Check, HopState, Layer, Scope};
+use nodenet_core::prose::span;
 
 pub fn check(check: Check) -> &'static str {
     match check {
@@ -44,10 +47,5 @@ pub fn scope(scope: Scope) -> &'static str {
 }
 
 pub fn age(seconds: u64) -> String {
-    match seconds {
-        0..120 => format!("{seconds} s ago"),
-        120..7200 => format!("{} min ago", seconds / 60),
-        7200..172_800 => format!("{} h ago", seconds / 3600),
-        _ => format!("{} days ago", seconds / 86_400),
-    }
+    format!("{} ago", span(Duration::from_secs(seconds)))
 }

@@ -134,9 +134,9 @@ mod tests {
             report.probes.push(old.clone());
             render(&report).into_string()
         };
-        assert!(shown(samples::healthy()).contains("✓ UDP 0.4 ms, 40 s ago"));
+        assert!(shown(samples::healthy()).contains("✓ UDP 0.4 ms, 40s ago"));
         let failing = shown(samples::failing());
-        assert!(failing.contains("? UDP passed 40 s ago, before the fault") && failing.contains("✓ UDP 0.4 ms<"));
+        assert!(failing.contains("? UDP passed 40s ago, before the fault") && failing.contains("✓ UDP 0.4 ms<"));
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 pub mod incidents;
 mod labels;
+pub mod lanes;
+pub mod live;
 mod matrix;
 pub mod runbook;
 
@@ -10,36 +12,32 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use nodenet_core::model::{Break, Finding, HopState, IncidentList, NextStep, PathHop, Pool, Report, Status};
+use nodenet_core::prose;
 use nodenet_runbooks::Runbook;
 
+use self::live::{Freshness, Page};
 use super::style::{status_of, status_words};
 use super::{plain, text};
 
-/// The page has no script and fetches nothing, so neither may anything that slips into it.
-pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// From here on a pool's bar changes colour, as `pool-nearly-full` opens by default.
+const TIGHT_PERCENT: f64 = 90.0;
 
-/// A browser keeps its place on the page across this, and shows an error, not old ticks, when the agent is gone.
-const REFRESH: &str = r#"<meta http-equiv="refresh" content="10">"#;
-/// The query that asks for [`held_still`].
-pub const NO_REFRESH: &str = "refresh=off";
-
-pub fn render(report: &Report, kept: &IncidentList) -> String {
-    let incidents = html! {
-        (incidents::render(kept, Some("incidents")))
-        @if !kept.incidents.is_empty() {
-            p.quiet { "A refresh folds the incidents again. " a href={ "?" (NO_REFRESH) "#incidents" } { "Hold the page still" } }
-        }
-    };
-    live(&title(report), html! {}, body(report, incidents))
+/// The agent's own page. `not_ready` is why its Node is not Ready.
+pub fn render(report: &Report, not_ready: Option<&str>, kept: &IncidentList) -> String {
+    of_node(report, not_ready, html! {}, incidents::render(kept, report.time)).render()
 }
 
-pub fn title(report: &Report) -> String {
-    format!("{}: {}", report.node, report.verdict)
+/// `above` comes before the verdict.
+pub fn of_node<'a>(report: &'a Report, not_ready: Option<&str>, above: Markup, incidents: Markup) -> Page<'a> {
+    // As the cluster's summary has it.
+    let is_spoilt = not_ready.is_some() && report.verdict == Status::Healthy;
+    let verdict = if is_spoilt { Status::Degraded } else { report.verdict };
+    let body = html! { (above) (heading(report, verdict, not_ready)) (body(report, incidents)) };
+    Page { subject: &report.node, verdict, freshness: Freshness::as_of(report.time), style: "", body }
 }
 
-pub fn body(report: &Report, incidents: Markup) -> Markup {
+fn body(report: &Report, incidents: Markup) -> Markup {
     html! {
-        (verdict(report))
         main {
             @for found in &report.findings { (finding(report, found)) }
             (notes(report))
@@ -59,16 +57,6 @@ pub fn body(report: &Report, incidents: Markup) -> Markup {
     }
 }
 
-/// A page that loads itself again.
-pub fn live(title: &str, head: Markup, body: Markup) -> String {
-    document(title, html! { (PreEscaped(REFRESH)) (head) }, body)
-}
-
-/// The page without its refresh, for reading and copying.
-pub fn held_still(page: &[u8]) -> String {
-    String::from_utf8_lossy(page).replacen(REFRESH, "", 1)
-}
-
 fn document(title: &str, head: Markup, body: Markup) -> String {
     html! {
         (DOCTYPE)
@@ -76,10 +64,10 @@ fn document(title: &str, head: Markup, body: Markup) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                (head)
                 link rel="icon" href="data:,";
                 title { (plain(title)) " · nodenet" }
                 style { (PreEscaped(include_str!("page.css"))) }
+                (head)
             }
             body { (body) }
         }
@@ -92,7 +80,7 @@ fn seconds_since(report: &Report, time: Timestamp) -> u64 {
 }
 
 pub fn moment(time: Timestamp) -> Markup {
-    html! { time datetime=(time) { (time.strftime("%Y-%m-%d %H:%M:%S UTC")) } }
+    html! { time datetime=(time) { (prose::moment(time)) } }
 }
 
 pub fn mark(status: Status) -> &'static str {
@@ -109,23 +97,15 @@ pub fn state(status: Status, words: &str) -> Markup {
     html! { span class={ "state " (status) } { (mark(status)) " " (plain(words)) } }
 }
 
-pub fn as_of(time: Timestamp) -> Markup {
-    html! {
-        p.quiet {
-            "As of " (moment(time))
-            " · " span.command { "Refresh " a href="./" { "every 10 s" } " or " a href={ "?" (NO_REFRESH) } { "never" } }
-        }
-    }
-}
-
-fn verdict(report: &Report) -> Markup {
+fn heading(report: &Report, verdict: Status, not_ready: Option<&str>) -> Markup {
     let worst_first = [Status::Failing, Status::Degraded, Status::Unknown, Status::Healthy, Status::NotApplicable];
     let checks =
         worst_first.iter().flat_map(|wanted| report.checks.iter().filter(move |(_, status)| *status == wanted));
     html! {
-        header class=(report.verdict) {
-            h1 { (state(report.verdict, status_words(report.verdict))) " " span.node { (plain(&report.node)) } }
-            (as_of(report.time))
+        header class=(verdict) {
+            h1 { (live::verdict(verdict)) " " span.node { (plain(&report.node)) } }
+            @if let Some(reason) = not_ready { (self::not_ready(reason)) }
+            (live::as_of(report.time))
             ul.checks {
                 @for (check, status) in checks { li { b { (labels::check(*check)) } " " (state(*status, status_words(*status))) } }
             }
@@ -133,10 +113,18 @@ fn verdict(report: &Report) -> Markup {
     }
 }
 
+pub fn not_ready(reason: &str) -> Markup {
+    html! {
+        p #not-ready .summary {
+            b { (state(Status::Degraded, "This node is NotReady")) } @if !reason.is_empty() { ": " (plain(reason)) }
+        }
+    }
+}
+
 fn finding(report: &Report, finding: &Finding) -> Markup {
     let status = status_of(finding.severity);
     html! {
-        article class=(status) {
+        article id={ "finding-" (text::name(finding).replace(' ', "")) } class=(status) {
             h2 { (state(status, finding.severity.into())) " " (text::name(finding)) }
             (explanation(finding))
             p.quiet {
@@ -148,12 +136,22 @@ fn finding(report: &Report, finding: &Finding) -> Markup {
     }
 }
 
-pub fn explanation(finding: &Finding) -> Markup {
+fn explanation(finding: &Finding) -> Markup {
     html! {
         p.summary { (plain(&finding.summary)) }
         (path(&finding.path, &finding.breaks))
-        ul { @for line in &finding.evidence { li { (plain(line)) } } }
+        (evidence(finding))
         (next_steps(&finding.advice))
+        (runbook_link(finding))
+    }
+}
+
+pub fn evidence(finding: &Finding) -> Markup {
+    html! { ul { @for line in &finding.evidence { li { (plain(line)) } } } }
+}
+
+pub fn runbook_link(finding: &Finding) -> Markup {
+    html! {
         @if let Some(runbook) = Runbook::named(&finding.id) {
             p {
                 a href={ "runbooks/" (runbook.id) } { b { "Open the runbook" } }
@@ -163,7 +161,7 @@ pub fn explanation(finding: &Finding) -> Markup {
     }
 }
 
-fn next_steps(steps: &[NextStep]) -> Markup {
+pub fn next_steps(steps: &[NextStep]) -> Markup {
     html! {
         @if !steps.is_empty() {
             div.next {
@@ -178,7 +176,7 @@ fn next_steps(steps: &[NextStep]) -> Markup {
     }
 }
 
-fn path(hops: &[PathHop], breaks: &[Break]) -> Markup {
+pub fn path(hops: &[PathHop], breaks: &[Break]) -> Markup {
     let is_slow = !breaks.is_empty() && breaks.iter().all(|broken| broken.effect.delays());
     let status = |hop: &PathHop| match hop.state {
         HopState::Clear => Status::Healthy,
@@ -223,15 +221,24 @@ fn pools(pools: &[Pool]) -> Markup {
                     span { code { (plain(&pool.cidr)) } " " span.quiet { (plain(&pool.source)) } }
                     span { (text::pool_usage(pool)) }
                 }
-                @if let (Some(capacity @ 1..), Some(used)) = (pool.capacity, pool.used) {
-                    @let width = |part: u64| format!("width:{:.1}%", 100.0 * part.min(capacity) as f64 / capacity as f64);
-                    @let leaked = pool.leaked.unwrap_or(0).min(used);
-                    div.bar role="img" aria-label=(text::pool_usage(pool)) {
-                        div.held style=(width(used - leaked)) {}
-                        div.leaked style=(width(leaked)) {}
-                    }
-                }
+                (pool_bar(pool))
             }
+        }
+    }
+}
+
+/// Nothing for a pool whose use is unknown.
+pub fn pool_bar(pool: &Pool) -> Markup {
+    let (Some(capacity @ 1..), Some(used)) = (pool.capacity, pool.used) else { return html! {} };
+    let percent = |part: u64| 100.0 * part.min(capacity) as f64 / capacity as f64;
+    let width = |part| format!("width:{:.1}%", percent(part));
+    let leaked = pool.leaked.unwrap_or(0).min(used);
+    let is_tight = pool.limit.is_fixed() && percent(used) >= TIGHT_PERCENT;
+    html! {
+        div.bar.degraded[is_tight && used < capacity].failing[is_tight && used >= capacity]
+            role="img" aria-label=(text::pool_usage(pool)) {
+            div.held style=(width(used - leaked)) {}
+            div.leaked style=(width(leaked)) {}
         }
     }
 }
@@ -264,7 +271,7 @@ fn families(report: &Report) -> Markup {
 fn timeline(report: &Report) -> Markup {
     html! {
         section #timeline {
-            h2 { "Timeline" }
+            h2 { "What changed" }
             @if report.timeline.is_empty() { p.quiet { "Nothing has changed since the agent started." } }
             table {
                 @for entry in report.timeline.iter().rev() {
@@ -283,13 +290,19 @@ mod tests {
 
     #[test]
     fn outside_text_stays_text() {
-        let page = render(&samples::hostile(), &IncidentList::default());
-        assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && !page.contains('\x1b'));
+        let page = render(&samples::hostile(), Some(samples::HOSTILE), &IncidentList::default());
+        assert!(page.contains("&lt;script&gt;") && page.matches("<script").count() == 1 && !page.contains('\x1b'));
+    }
+
+    #[test]
+    fn a_node_that_is_not_ready_says_so_and_is_not_called_healthy() {
+        let page = render(&samples::healthy(), Some("Kubelet stopped."), &IncidentList::default());
+        assert!(page.contains("NotReady") && page.contains("Kubelet stopped.") && page.contains("<title>w1: degraded"));
     }
 
     #[test]
     fn a_command_stands_apart_from_its_sentence() {
-        let page = render(&samples::failing(), &IncidentList::default());
+        let page = render(&samples::failing(), None, &IncidentList::default());
         let steps =
             "<li>Turn it on.<pre><code>sysctl -w net.ipv4.ip_forward=1</code></pre></li><li>Find what reset it.</li>";
         assert!(page.contains(steps), "{page}");
@@ -298,8 +311,8 @@ mod tests {
     #[test]
     fn a_pool_of_unknown_use_has_no_bar() {
         let mut report = samples::healthy();
-        assert!(render(&report, &IncidentList::default()).contains("width:0.8%"));
+        assert!(render(&report, None, &IncidentList::default()).contains("width:0.8%"));
         report.pools[0].used = None;
-        assert!(!render(&report, &IncidentList::default()).contains("class=\"bar\""));
+        assert!(!render(&report, None, &IncidentList::default()).contains("class=\"bar\""));
     }
 }

@@ -23,7 +23,7 @@ pub fn render(runbook: &Runbook) -> String {
     let mut body = String::new();
     pulldown_cmark::html::push_html(&mut body, events);
     let body = html! {
-        p { a href="../" { "← This node's report" } }
+        p { a href="../" { "← Back to the report" } }
         main { section.runbook { (PreEscaped(body)) } }
     };
     document(runbook.id, html! {}, body)

@@ -1,0 +1,219 @@
+//! Asks the cluster, round after round, for as long as some page is open. No page waits for a slow agent.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use nodenet_core::model::{Incident, Node, Report};
+use nodenet_io::clock;
+use nodenet_render::page::lanes::LONGEST_SPAN;
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::known::{Agent, Known, age};
+use crate::capacity::room::Room;
+use crate::fleet::{Fleet, Member, Unreached};
+use crate::history::{Timeline, Window, agents};
+use crate::{Failure, cluster};
+
+/// Between rounds. After a round that took longer, the pause is as long, which halves the load on a large cluster.
+const PAUSE: Duration = Duration::from_secs(5);
+/// The first page after a rest waits this long for a round, and then shows what there is.
+const FIRST_WAIT: Duration = Duration::from_secs(1);
+/// A round goes on without an agent that takes longer. Its answer still counts when it comes.
+const LATE: Duration = Duration::from_secs(2);
+/// How long Events are kept, and incidents while no report hints at a change.
+const SELDOM: Duration = Duration::from_secs(30);
+/// The ranges take several requests to find, and nodes come slowly.
+const ROOM_KEPT: Duration = Duration::from_mins(1);
+
+/// The sender is dropped when the member has answered.
+type Question = (Member, oneshot::Sender<()>);
+
+pub struct Lookout<'a> {
+    pub fleet: Fleet<'a>,
+    known: watch::Sender<Known>,
+    wanted: Notify,
+    history_changed: Cell<bool>,
+}
+
+impl<'a> Lookout<'a> {
+    pub fn new(fleet: Fleet<'a>) -> Self {
+        Self { fleet, known: watch::Sender::default(), wanted: Notify::new(), history_changed: Cell::default() }
+    }
+
+    /// What is known, for a page that has just been asked for.
+    pub async fn look<T>(&self, read: impl FnOnce(&Known) -> T) -> T {
+        self.wanted.notify_one();
+        let is_recent = |known: &Known| {
+            let is_warm = known.round_ended.is_some_and(|at| age(at, clock::now()) < PAUSE + LATE + known.round_took);
+            is_warm && (known.timeline.is_some() || known.trouble.is_some())
+        };
+        let _ = timeout(FIRST_WAIT, self.until(is_recent)).await;
+        read(&self.known.borrow())
+    }
+
+    /// The same, but it waits for the first try to list the nodes.
+    pub async fn look_listed<T>(&self, read: impl FnOnce(&Known) -> T) -> T {
+        self.wanted.notify_one();
+        self.until(|known| known.listed.is_some() || known.trouble.is_some()).await;
+        self.look(read).await
+    }
+
+    async fn until(&self, holds: impl FnMut(&Known) -> bool) {
+        let _ = self.known.subscribe().wait_for(holds).await;
+    }
+
+    /// Never ends.
+    pub async fn run(&self) {
+        let (questions, mut open) = mpsc::unbounded_channel::<Question>();
+        let answers =
+            stream::poll_fn(|context| open.poll_recv(context)).for_each_concurrent(None, async |(member, done)| {
+                self.ask(&member).await;
+                drop(done);
+            });
+        tokio::join!(self.keep_asking(&questions), answers, self.keep_history(), self.keep_room());
+    }
+
+    async fn keep_asking(&self, questions: &mpsc::UnboundedSender<Question>) {
+        loop {
+            self.wanted.notified().await;
+            let began = Instant::now();
+            match self.list().await {
+                Ok((members, nodes)) => {
+                    self.known.send_modify(|known| known.list(&members, nodes, clock::now()));
+                    self.ask_all(&members, questions).await;
+                    self.known.send_modify(|known| known.round_took = began.elapsed());
+                }
+                Err(Failure::Unknown(why) | Failure::Usage(why)) => {
+                    self.known.send_modify(|known| known.trouble = Some(why));
+                }
+            }
+            self.known.send_modify(|known| known.round_ended = Some(clock::now()));
+            let took = self.known.borrow().round_took;
+            sleep(PAUSE.max(took)).await;
+        }
+    }
+
+    async fn list(&self) -> Result<(Vec<Member>, Vec<Node>), Failure> {
+        let members = self.fleet.members_unasked().await?;
+        let Some(api) = self.fleet.api() else { return Ok((members, Vec::new())) };
+        Ok((members, cluster::all_nodes(api).await?))
+    }
+
+    async fn ask_all(&self, members: &[Member], questions: &mpsc::UnboundedSender<Question>) {
+        let is_free =
+            |member: &&Member| self.known.borrow().agents.get(&member.node).is_some_and(|it| it.asked.is_none());
+        let members: Vec<Member> = members.iter().filter(is_free).cloned().collect();
+        let ask = async |member: &Member| {
+            let (done, answered) = oneshot::channel();
+            let _ = questions.send((member.clone(), done));
+            let _ = timeout(LATE, answered).await;
+        };
+        self.fleet.ask_each::<(), ()>(&members, ask).await;
+    }
+
+    async fn ask(&self, member: &Member) {
+        self.update(member, |agent| agent.asked = Some(clock::now()));
+        let began = Instant::now();
+        let answer = cluster::ask_whole(async |path| self.fleet.get(member, path).await).await;
+        let (now, mut wants_incidents) = (clock::now(), false);
+        let fingerprint = answer.as_ref().ok().map(|answer| fingerprint(&answer.report));
+        let silence = answer.as_ref().err().cloned();
+        if let Ok(answer) = &answer {
+            self.learn_name(member, &answer.report.node);
+        }
+        self.update(member, |agent| {
+            let is_old = agent.incidents.as_ref().is_none_or(|(listed, _)| age(*listed, now) > SELDOM);
+            wants_incidents = is_old || agent.fingerprint != fingerprint;
+            if answer.is_ok() {
+                (agent.heard, agent.took) = (Some(now), began.elapsed());
+            }
+            (agent.fingerprint, agent.answer) = (fingerprint, Some((now, answer.map(cluster::AgentReport::slim))));
+        });
+        if wants_incidents {
+            self.ask_for_incidents(member, silence).await;
+        }
+        self.update(member, |agent| agent.asked = None);
+    }
+
+    async fn ask_for_incidents(&self, member: &Member, silence: Option<Unreached>) {
+        let since = Window::last(LONGEST_SPAN, clock::now()).asked_since();
+        let list = match silence {
+            Some(why) => Err(why),
+            None => agents::list(&self.fleet, member, since).await.map(|(list, _)| list),
+        };
+        self.update(member, |agent| {
+            let before = agent.incidents.take().map(|(_, list)| list);
+            // The next round asks again.
+            agent.fingerprint = agent.fingerprint.filter(|_| list.is_ok());
+            // What a node has said of the past stays true when it falls silent.
+            let list = list.or_else(|why| before.clone().unwrap_or(Err(why)));
+            if before.as_ref() != Some(&list) {
+                self.history_changed.set(true);
+            }
+            agent.incidents = Some((clock::now(), list));
+        });
+    }
+
+    /// With `--agents`, each goes by its node's name, which is what other agents call it.
+    fn learn_name(&self, member: &Member, name: &str) {
+        if self.fleet.api().is_none() && !name.is_empty() && self.known.borrow().agent(name).is_none() {
+            self.update(member, |agent| agent.name = name.into());
+        }
+    }
+
+    fn update(&self, member: &Member, change: impl FnOnce(&mut Agent)) {
+        self.known.send_if_modified(|known| known.agents.get_mut(&member.node).map(change).is_some());
+    }
+
+    async fn keep_history(&self) {
+        let mut last_events = None::<(Instant, Vec<Incident>, Option<String>)>;
+        loop {
+            self.next_round().await;
+            let is_due = last_events.as_ref().is_none_or(|(read, ..)| read.elapsed() > SELDOM);
+            if !(self.history_changed.take() || is_due) {
+                continue;
+            }
+            let mut sources = self.known.borrow().sources(clock::now());
+            match last_events.clone().filter(|_| !is_due) {
+                Some((_, recovered, why)) => (sources.recovered, sources.why_no_events) = (recovered, why),
+                None => {
+                    sources.add_events(&self.fleet).await;
+                    last_events = Some((Instant::now(), sources.recovered.clone(), sources.why_no_events.clone()));
+                }
+            }
+            let window = Window::last(LONGEST_SPAN, sources.time);
+            let timeline = Timeline::of(sources, window);
+            self.known.send_modify(|known| known.timeline = Some(timeline));
+        }
+    }
+
+    async fn keep_room(&self) {
+        let Some(api) = self.fleet.api() else { return };
+        loop {
+            self.next_round().await;
+            let (answers, nodes) = {
+                let known = self.known.borrow();
+                (known.answers(clock::now()), known.nodes.clone())
+            };
+            let room = Room::find(api, answers, &nodes).await;
+            self.known.send_modify(|known| known.room = Some(room));
+            sleep(ROOM_KEPT).await;
+        }
+    }
+
+    /// Until a round ends in which the nodes could be listed.
+    async fn next_round(&self) {
+        let last = self.known.borrow().round_ended;
+        self.until(|known| known.round_ended != last && known.trouble.is_none()).await;
+    }
+}
+
+/// It changes when the node's incidents do.
+fn fingerprint(report: &Report) -> u64 {
+    let findings = report.findings.iter().map(|finding| (&finding.id, finding.severity as u8, finding.since));
+    let changed = report.timeline.last().map(|entry| entry.time);
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((Vec::from_iter(findings), changed))
+}
