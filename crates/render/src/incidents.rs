@@ -48,13 +48,16 @@ fn course_of(record: &Incident, open: Option<Duration>) -> String {
     remarks.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-/// One line for each spell, and none if there is only one.
-pub fn spells(spells: &[Spell], openings: u32) -> Vec<String> {
-    let line = |spell: &Spell| match spell.end {
+pub fn spell(spell: &Spell) -> String {
+    match spell.end {
         Some(end) => format!("{} to {}, {}", moment(spell.start), moment(end), span(spell.length(end))),
         None => format!("{}, still open", moment(spell.start)),
-    };
-    let mut lines: Vec<String> = spells.iter().filter(|_| openings > 1).map(line).collect();
+    }
+}
+
+/// One line for each spell, and none if there is only one.
+pub fn spells(spells: &[Spell], openings: u32) -> Vec<String> {
+    let mut lines: Vec<String> = spells.iter().filter(|_| openings > 1).map(spell).collect();
     if let unlisted @ 1.. = (openings as usize).saturating_sub(spells.len()) {
         lines.insert(lines.len().min(1), format!("{} no longer listed", count(unlisted, "spell is", "spells are")));
     }

@@ -47,7 +47,7 @@ impl Text<'_> {
         list(names.map(|name| plain(name)), self.most_listed())
     }
 
-    fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
+    pub fn extent<'a>(&self, names: impl ExactSizeIterator<Item = &'a String>) -> String {
         match (names.len(), self.summary.nodes.len()) {
             (count @ 2.., all) if count == all => format!("all {all} nodes"),
             (count, _) => format!("{} ({})", nodes(count), self.list(names)),

@@ -51,10 +51,15 @@ impl<'a> Lookout<'a> {
             is_warm && (known.timeline.is_some() || known.trouble.is_some())
         };
         let _ = timeout(FIRST_WAIT, self.until(is_recent)).await;
+        self.peek(read)
+    }
+
+    /// The same, with no wait at all.
+    pub fn peek<T>(&self, read: impl FnOnce(&Known) -> T) -> T {
         read(&self.known.borrow())
     }
 
-    /// The same, but it waits for the first try to list the nodes.
+    /// As `look`, but it waits for the first try to list the nodes.
     pub async fn look_listed<T>(&self, read: impl FnOnce(&Known) -> T) -> T {
         self.wanted.notify_one();
         self.until(|known| known.listed.is_some() || known.trouble.is_some()).await;

@@ -80,7 +80,7 @@ pub async fn render(lookout: &Lookout<'_>, name: &str) -> (StatusCode, String) {
     let page = match answer.unwrap_or_else(|_| Err(late())) {
         Err(why) => outline.unheard(name, why.reason()),
         Ok(AgentReport { report, access }) => {
-            let report = lookout.look(|known| as_the_cluster_has_it(report, name, known)).await;
+            let report = lookout.peek(|known| as_the_cluster_has_it(report, name, known));
             let incidents = incidents.unwrap_or_else(|_| Err(late())).map(|(list, _)| list);
             match access {
                 Access::Full => whole(&report, outline.not_ready.as_deref(), &incidents),

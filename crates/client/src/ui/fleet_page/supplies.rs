@@ -79,10 +79,8 @@ pub fn pools(view: &View) -> Markup {
                 small {
                     @if pools.len() > MOST_POOLS { code { "nodenet capacity" } " lists all " (pools.len()) ". " }
                     @if uncounted > 0 { "No pool is counted on " (count(uncounted, "node", "nodes")) ". " }
-                    @match &view.known.room {
-                        Some(room) => @for line in &room.grounds { span.grounds { (plain(line)) } },
-                        None => @if view.known.nodes.is_empty() { "The room for more nodes takes the API server." },
-                    }
+                    @if view.known.nodes.is_empty() { "The room for more nodes is unknown without the API server." }
+                    @for line in view.known.room.iter().flat_map(|room| &room.grounds) { span.grounds { (plain(line)) } }
                 }
             }
         }
