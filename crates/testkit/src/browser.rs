@@ -184,6 +184,7 @@ impl Browser {
 
     /// Saves the whole page as `target/tmp/page/NAME.png`.
     pub fn screenshot(&mut self, name: &str) -> Result<PathBuf> {
+        self.eval("scrollTo(0, 0)")?;
         let clip =
             self.eval("({x: 0, y: 0, width: innerWidth, height: document.documentElement.scrollHeight, scale: 1})")?;
         let shot = self.call("Page.captureScreenshot", json!({"clip": clip, "captureBeyondViewport": true}))?;

@@ -102,6 +102,10 @@ impl<'a> Fleet<'a> {
         Ok(Self { args, api, relay: Relay::default() })
     }
 
+    pub fn concurrency(&self) -> usize {
+        self.args.concurrency.into()
+    }
+
     pub fn api(&self) -> Option<&Api> {
         self.api.as_ref()
     }

@@ -23,13 +23,15 @@ const PAUSE: Duration = Duration::from_secs(5);
 const FIRST_WAIT: Duration = Duration::from_secs(1);
 /// A round goes on without an agent that takes longer. Its answer still counts when it comes.
 const LATE: Duration = Duration::from_secs(2);
+/// Beyond this many late agents, a round waits after all.
+const MOST_LATE: usize = 48;
 /// How long Events are kept, and incidents while no report hints at a change.
 const SELDOM: Duration = Duration::from_secs(30);
 /// The ranges take several requests to find, and nodes come slowly.
 const ROOM_KEPT: Duration = Duration::from_mins(1);
 
-/// The sender is dropped when the member has answered.
-type Question = (Member, oneshot::Sender<()>);
+/// Whom to ask, and whom to tell whether it gave a report.
+type Questions = mpsc::Sender<(Member, oneshot::Sender<bool>)>;
 
 pub struct Lookout<'a> {
     pub fleet: Fleet<'a>,
@@ -47,7 +49,8 @@ impl<'a> Lookout<'a> {
     pub async fn look<T>(&self, read: impl FnOnce(&Known) -> T) -> T {
         self.wanted.notify_one();
         let is_recent = |known: &Known| {
-            let is_warm = known.round_ended.is_some_and(|at| age(at, clock::now()) < PAUSE + LATE + known.round_took);
+            let is_warm =
+                known.round_ended.is_some_and(|at| age(at, clock::now()) < PAUSE + LATE + known.round_took * 2);
             is_warm && (known.timeline.is_some() || known.trouble.is_some())
         };
         let _ = timeout(FIRST_WAIT, self.until(is_recent)).await;
@@ -72,32 +75,30 @@ impl<'a> Lookout<'a> {
 
     /// Never ends.
     pub async fn run(&self) {
-        let (questions, mut open) = mpsc::unbounded_channel::<Question>();
-        let answers =
-            stream::poll_fn(|context| open.poll_recv(context)).for_each_concurrent(None, async |(member, done)| {
-                self.ask(&member).await;
-                drop(done);
-            });
+        let (questions, mut waiting): (Questions, _) = mpsc::channel(1);
+        let ask = async |(member, reported): (Member, oneshot::Sender<bool>)| {
+            let _ = reported.send(self.ask(&member).await);
+        };
+        let most_open = self.fleet.concurrency() + MOST_LATE;
+        let answers = stream::poll_fn(|context| waiting.poll_recv(context)).for_each_concurrent(most_open, ask);
         tokio::join!(self.keep_asking(&questions), answers, self.keep_history(), self.keep_room());
     }
 
-    async fn keep_asking(&self, questions: &mpsc::UnboundedSender<Question>) {
+    async fn keep_asking(&self, questions: &Questions) {
         loop {
             self.wanted.notified().await;
             let began = Instant::now();
             match self.list().await {
                 Ok((members, nodes)) => {
                     self.known.send_modify(|known| known.list(&members, nodes, clock::now()));
-                    self.ask_all(&members, questions).await;
-                    self.known.send_modify(|known| known.round_took = began.elapsed());
+                    self.ask_all(&members, began, questions).await;
                 }
                 Err(Failure::Unknown(why) | Failure::Usage(why)) => {
                     self.known.send_modify(|known| known.trouble = Some(why));
                 }
             }
             self.known.send_modify(|known| known.round_ended = Some(clock::now()));
-            let took = self.known.borrow().round_took;
-            sleep(PAUSE.max(took)).await;
+            sleep(PAUSE.max(self.peek(|known| known.round_took))).await;
         }
     }
 
@@ -107,19 +108,26 @@ impl<'a> Lookout<'a> {
         Ok((members, cluster::all_nodes(api).await?))
     }
 
-    async fn ask_all(&self, members: &[Member], questions: &mpsc::UnboundedSender<Question>) {
+    async fn ask_all(&self, members: &[Member], began: Instant, questions: &Questions) {
         let is_free =
-            |member: &&Member| self.known.borrow().agents.get(&member.node).is_some_and(|it| it.asked.is_none());
+            |member: &&Member| self.peek(|known| known.agents.get(&member.node).is_some_and(|it| it.asked.is_none()));
         let members: Vec<Member> = members.iter().filter(is_free).cloned().collect();
+        // Until the last report, so that a round in which nothing works does not make old answers last longer.
+        let took = Cell::new(began.elapsed());
         let ask = async |member: &Member| {
-            let (done, answered) = oneshot::channel();
-            let _ = questions.send((member.clone(), done));
-            let _ = timeout(LATE, answered).await;
+            let (reported, report) = oneshot::channel();
+            let _ = questions.send((member.clone(), reported)).await;
+            if let Ok(Ok(true)) = timeout(LATE, report).await {
+                took.set(began.elapsed());
+                self.known.send_modify(|known| known.round_took = known.round_took.max(took.get()));
+            }
         };
         self.fleet.ask_each::<(), ()>(&members, ask).await;
+        self.known.send_modify(|known| known.round_took = took.get());
     }
 
-    async fn ask(&self, member: &Member) {
+    /// Whether it gave a report.
+    async fn ask(&self, member: &Member) -> bool {
         self.update(member, |agent| agent.asked = Some(clock::now()));
         let began = Instant::now();
         let answer = cluster::ask_whole(async |path| self.fleet.get(member, path).await).await;
@@ -141,6 +149,7 @@ impl<'a> Lookout<'a> {
             self.ask_for_incidents(member, silence).await;
         }
         self.update(member, |agent| agent.asked = None);
+        fingerprint.is_some()
     }
 
     async fn ask_for_incidents(&self, member: &Member, silence: Option<Unreached>) {

@@ -90,7 +90,7 @@ impl Account<'_> {
             details.incident id={ "incident-" (anchor) } {
                 summary {
                     (moment(self.start)) " " (state(status_of(severity), severity.into())) " " (self.heading) " "
-                    span.quiet { (self.course) }
+                    span.course.quiet { (self.course) }
                 }
                 div id=(anchor) {
                     (self.above)

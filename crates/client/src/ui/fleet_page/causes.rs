@@ -43,7 +43,7 @@ fn cause(view: &View, cause: &ClusterFinding) -> Markup {
     let list = |part: &str, label: &str, nodes| view.names.list(&format!("{id}-{part}"), label, nodes);
     html! {
         article id=(id) class=(status) {
-            h2 { (state(status, cause.severity.into())) " " (plain(&cause.id)) ": " (extent(view, cause.nodes.iter())) }
+            h2 { (state(status, cause.severity.into())) " " (plain(&cause.id)) ": " span.extent { (extent(view, cause.nodes.iter())) } }
             p.summary {
                 (plain(&example.summary))
                 @if let Some(node) = witness { " " span.quiet { "(as " (plain(view.names.short(node))) " sees it)" } }
@@ -55,14 +55,16 @@ fn cause(view: &View, cause: &ClusterFinding) -> Markup {
                 (list("felt", &format!("Also felt on {}:", count(cause.affected.len(), "node", "nodes")), &cause.affected))
                 span.quiet { "Since " (page::moment(cause.since)) }
             }
-            details.more id={ (id) "-evidence" } {
-                summary { "Evidence and next steps" }
-                (page::evidence(example))
-                @if cause.subjects.len() > 1 { p { "About " (plain(&prose::list(&cause.subjects, 10))) } }
-                @if !cause.explains.is_empty() { p { "Also reported as " (plain(&prose::list(&cause.explains, 10))) } }
-                (page::next_steps(&example.advice))
+            div.further {
+                details.more id={ (id) "-evidence" } {
+                    summary { "Evidence and next steps" }
+                    (page::evidence(example))
+                    @if cause.subjects.len() > 1 { p { "About " (plain(&prose::list(&cause.subjects, 10))) } }
+                    @if !cause.explains.is_empty() { p { "Also reported as " (plain(&prose::list(&cause.explains, 10))) } }
+                    (page::next_steps(&example.advice))
+                }
+                (page::runbook_link(example))
             }
-            (page::runbook_link(example))
         }
     }
 }
@@ -72,7 +74,7 @@ fn group(view: &View, group: &Group) -> Markup {
     let is_alike = group.lines.len() == 1;
     html! {
         article id=(id) .unknown {
-            h2 { (state(Status::Unknown, group.title)) ": " (extent(view, group.nodes.iter())) }
+            h2 { (state(Status::Unknown, group.title)) ": " span.extent { (extent(view, group.nodes.iter())) } }
             @if is_alike { @for line in &group.lines { p { (line) } } }
             (view.names.list(&format!("{id}-nodes"), "On", &group.nodes))
             @if !is_alike {

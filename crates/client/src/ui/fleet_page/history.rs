@@ -98,7 +98,7 @@ fn incident(view: &View, incident: &ClusterIncident) -> Markup {
         anchor: &id,
         start: incident.start,
         severity: incident.severity,
-        heading: html! { b { (plain(&incident.finding.id)) } " " (plain(&place)) },
+        heading: html! { b { (plain(&incident.finding.id)) } " " span.place { (plain(&place)) } },
         course: incidents::cluster_course(incident),
         spells: incidents::spells(&incident.spells, incident.openings),
         above,

@@ -89,8 +89,8 @@ fn at_most(view: &View, window: Window, lanes: BTreeMap<Owner, Vec<Bar>>) -> Vec
     let mut rest = Vec::new();
     if lanes.len() > MOST_LANES {
         lanes.sort_by_cached_key(|(owner, bars)| {
-            let faults = bars.iter().filter(|bar| matches!(bar.kind, Kind::Fault(_)));
-            let latest = faults.map(|bar| bar.spell.end.unwrap_or(window.end)).max();
+            let own = bars.iter().filter(|bar| !matches!(bar.kind, Kind::Felt(_)));
+            let latest = own.map(|bar| (bar.spell.end.unwrap_or(window.end), bar.kind != Kind::Hole)).max();
             (matches!(owner, Owner::Node(_)), Reverse(latest))
         });
         rest = lanes.split_off(MOST_LANES - 1);

@@ -61,7 +61,7 @@ fn heading(view: &View) -> Markup {
     let summary = view.summary;
     html! {
         header class=(summary.verdict) {
-            h1 { (live::verdict(summary.verdict)) " " span.node { (tally(summary)) } }
+            h1 { (live::verdict(summary.verdict)) " " span.node { span.if-fresh { (tally(summary)) } @if view.known.listed.is_some() { span.if-stale { "Below is what was last seen." } } } }
             @if let Some(time) = view.known.listed {
                 (live::as_of(time))
                 ul.checks { (supplies::families(view)) (supplies::room(view)) }

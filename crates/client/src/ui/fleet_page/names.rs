@@ -44,7 +44,7 @@ impl<'a> Names<'a> {
         let (head, tail) = name.split_at(cut);
         let page = self.asked.contains(node).then(|| format!("nodes/{}/", utf8_percent_encode(node, ESCAPED_IN_LINKS)));
         html! {
-            @if head.len() < TAIL { a.name href=[page] title=(plain(node)) { (name) } }
+            @if head.is_empty() { a.name href=[page] title=(plain(node)) { (name) } }
             @else { a.name.long href=[page] title=(plain(node)) { span { (head) } span { (tail) } } }
         }
     }
