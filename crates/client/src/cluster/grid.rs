@@ -54,12 +54,7 @@ impl Link {
 impl<'a> Grid<'a> {
     /// Of all nodes where they are few, else of those in trouble. Of zones where those tell more, or nodes are many.
     pub fn of(summary: &'a ClusterReport) -> Option<Self> {
-        Self::around(summary, |_| true)
-    }
-
-    /// The same, of the links that have a chosen node at one end.
-    pub fn around(summary: &'a ClusterReport, is_chosen: impl Fn(&str) -> bool) -> Option<Self> {
-        let links = || Link::all(summary).filter(|(from, to, _)| is_chosen(from) || is_chosen(to));
+        let links = || Link::all(summary);
         let ends = |only_bad: bool| -> BTreeSet<&str> {
             links().filter(|(.., link)| link.reach.is_bad() || !only_bad).flat_map(|(from, to, _)| [from, to]).collect()
         };

@@ -16,11 +16,13 @@ use crate::cluster::links::Figures;
 /// More columns than this leave no room for words on a phone.
 const ROOMY: usize = 4;
 const MOST_LISTED: usize = 5;
+const MOST_FOUND: usize = 12;
 
 pub fn render(view: &View) -> Markup {
     let is_chosen = |node: &str| view.chosen.contains(node);
     let links: Vec<_> = Link::all(view.summary).filter(|(from, to, _)| is_chosen(from) || is_chosen(to)).collect();
-    let grid = Grid::around(view.summary, is_chosen);
+    // What a search leaves of a grid is nearly empty, so it gets the list.
+    let grid = Grid::of(view.summary).filter(|_| !view.choice.is_searching());
     let is_dense = grid.as_ref().is_some_and(|grid| grid.names.len() > ROOMY);
     html! {
         @if !links.is_empty() {
@@ -81,11 +83,12 @@ fn figures(Figures { seconds, loss, family }: Figures) -> Vec<String> {
 fn worst(view: &View, mut links: Vec<(&str, &str, Link)>) -> Markup {
     links.sort_by_cached_key(|(.., link)| Reverse(link.rank()));
     let bad = links.iter().filter(|(.., link)| link.reach != Reachability::Works).count();
+    let most = if view.choice.is_searching() { MOST_FOUND } else { MOST_LISTED };
     let all = count(links.len(), "probed path", "probed paths");
     html! {
-        h3 { @if bad == 0 { "The slowest of " (all) ", which all work" } @else { "The worst of " (bad) " in trouble, among " (all) } }
+        h3 { @if bad == 0 { "The slowest paths. Of " (all) ", all work" } @else { "The worst paths. Trouble is on " (bad) " of " (all) } }
         ul.worst {
-            @for (from, to, link) in links.iter().take(if bad == 0 { MOST_LISTED } else { bad.min(MOST_LISTED) }) {
+            @for (from, to, link) in links.iter().take(most) {
                 @let (status, word, _) = look(link.reach);
                 li {
                     span.ends { (view.names.link(from)) " → " (view.names.link(to)) }
