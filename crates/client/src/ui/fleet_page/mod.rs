@@ -44,7 +44,7 @@ pub fn render(known: &Known, choice: &Choice, api: Option<&Api>, now: Timestamp)
     let summary = ClusterReport::of(answers.clone(), &known.nodes);
     let chosen = summary.nodes.iter().filter(|node| choice.finds_node(node)).map(|node| &*node.node).collect();
     let view = View { known, answers: &answers, summary: &summary, choice, names: Names::of(&summary), chosen, now };
-    let subject = api.and_then(|api| api.cluster.context.as_deref()).unwrap_or("cluster");
+    let subject = api.and_then(|api| api.cluster.name.as_deref()).unwrap_or("cluster");
     let body = html! {
         nav { span { b { "nodenet" } " " span.quiet { (plain(subject)) } } (choice.search_box()) }
         (heading(&view))
