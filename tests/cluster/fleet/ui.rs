@@ -24,10 +24,15 @@ fn look(browser: &mut Browser, name: &str, path: &str, texts: &[&str]) -> Result
 }
 
 pub fn in_an_outage(lab: &Lab) -> Result<()> {
-    let _ui = start(lab, "")?;
+    let _ui = start(lab, "--cluster-cidr 10.244.0.0/16")?;
     ensure!(lab.http("cp", "198.51.100.10:9979", "/").is_err(), "it listens beyond loopback");
     let mut browser = Browser::start_through(lab.command(&["net", "cp"]))?;
-    look(&mut browser, "healthy", "/", &["✓ healthy", "3 nodes (3 healthy)", "✓ ok", "IPv6 ✓ works", "room for"])?;
+    look(
+        &mut browser,
+        "healthy",
+        "/",
+        &["✓ healthy", "3 nodes (3 healthy)", "✓ ok", "IPv6 ✓ works", "room for 253 more"],
+    )?;
 
     let mend = lab.undo(|lab| lab.sh("w1", "sysctl -w net.ipv4.ip_forward=1"));
     lab.sh("w1", "sysctl -w net.ipv4.ip_forward=0")?;

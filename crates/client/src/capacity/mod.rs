@@ -44,7 +44,7 @@ pub struct Args {
     node_port_range: Option<Ports>,
 }
 
-fn range(text: &str) -> Result<IpNetwork, String> {
+pub fn range(text: &str) -> Result<IpNetwork, String> {
     let cidr = parse_cidr(text.trim()).ok_or("it must be a CIDR, such as 10.244.0.0/16")?;
     IpNetwork::new(cidr.network(), cidr.prefix()).map_err(|error| error.to_string())
 }

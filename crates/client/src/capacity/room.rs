@@ -1,5 +1,6 @@
 //! Only the room for more nodes, for those who have asked the agents already.
 
+use ipnetwork::IpNetwork;
 use nodenet_core::model::Node;
 
 use super::declared::Declared;
@@ -16,11 +17,12 @@ pub struct Room {
 }
 
 impl Room {
-    pub async fn find(api: &Api, answers: AgentReports, nodes: &[Node]) -> Self {
+    /// `given` are the pod ranges that the user has named.
+    pub async fn find(api: &Api, given: &[IpNetwork], answers: AgentReports, nodes: &[Node]) -> Self {
         let (mut objects, mut pools) = (Objects::new(api), Pools::default());
         pools.extend(answers);
         let declared = Declared::find(&mut objects).await;
-        let found = pod_ranges::find(&mut objects, &[], &declared, &pools, nodes).await;
+        let found = pod_ranges::find(&mut objects, given, &declared, &pools, nodes).await;
         let of_services = services::ranges(&mut objects, &[], &declared).await;
         let found = found.without(&Vec::from_iter(of_services.iter().map(|range| range.cidr)));
         let ranges = found.ranges.iter().map(text::pod_range).collect();

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use ipnetwork::IpNetwork;
 use nodenet_core::model::{Incident, Node, Report};
 use nodenet_io::clock;
 use nodenet_render::page::lanes::LONGEST_SPAN;
@@ -73,15 +74,15 @@ impl<'a> Lookout<'a> {
         let _ = self.known.subscribe().wait_for(holds).await;
     }
 
-    /// Never ends.
-    pub async fn run(&self) {
+    /// Never ends. `pod_ranges` are those that the user has named.
+    pub async fn run(&self, pod_ranges: &[IpNetwork]) {
         let (questions, mut waiting): (Questions, _) = mpsc::channel(1);
         let ask = async |(member, reported): (Member, oneshot::Sender<bool>)| {
             let _ = reported.send(self.ask(&member).await);
         };
         let most_open = self.fleet.concurrency() + MOST_LATE;
         let answers = stream::poll_fn(|context| waiting.poll_recv(context)).for_each_concurrent(most_open, ask);
-        tokio::join!(self.keep_asking(&questions), answers, self.keep_history(), self.keep_room());
+        tokio::join!(self.keep_asking(&questions), answers, self.keep_history(), self.keep_room(pod_ranges));
     }
 
     async fn keep_asking(&self, questions: &Questions) {
@@ -204,7 +205,7 @@ impl<'a> Lookout<'a> {
         }
     }
 
-    async fn keep_room(&self) {
+    async fn keep_room(&self, pod_ranges: &[IpNetwork]) {
         let Some(api) = self.fleet.api() else { return };
         loop {
             self.next_round().await;
@@ -212,7 +213,7 @@ impl<'a> Lookout<'a> {
                 let known = self.known.borrow();
                 (known.answers(clock::now()), known.nodes.clone())
             };
-            let room = Room::find(api, answers, &nodes).await;
+            let room = Room::find(api, pod_ranges, answers, &nodes).await;
             self.known.send_modify(|known| known.room = Some(room));
             sleep(ROOM_KEPT).await;
         }

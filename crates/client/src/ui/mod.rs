@@ -17,12 +17,13 @@ use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use ipnetwork::IpNetwork;
 use nodenet_io::listen;
 use tokio::net::TcpStream;
 
 use self::lookout::Lookout;
 use super::fleet::Fleet;
-use super::{Failure, fleet, output, runtime};
+use super::{Failure, capacity, fleet, output, runtime};
 
 const MOST_CONNECTIONS: usize = 64;
 /// A browser on localhost sends the cookies of every other local site.
@@ -38,6 +39,9 @@ pub struct Args {
     port: u16,
     #[command(flatten)]
     fleet: fleet::Args,
+    /// The ranges that Nodes' pod CIDRs are cut from; comma-separated [default: found in the cluster]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = capacity::range, conflicts_with = "agents")]
+    cluster_cidr: Vec<IpNetwork>,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Failure> {
@@ -54,7 +58,7 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
         output::remark("open that in a browser; Ctrl-C ends it");
         let clients = stream::repeat(()).then(|()| listen::accept(&listener));
         let serving = clients.for_each_concurrent(MOST_CONNECTIONS, |(stream, _)| serve(stream, &lookout));
-        tokio::join!(Box::pin(serving), Box::pin(lookout.run()));
+        tokio::join!(Box::pin(serving), Box::pin(lookout.run(&args.cluster_cidr)));
         Ok(ExitCode::SUCCESS)
     })
 }
