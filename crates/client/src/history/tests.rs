@@ -266,3 +266,9 @@ fn a_node_that_was_made_anew_under_its_name_is_a_hole() {
         assert_eq!(Timeline::of(Sources::new(at(DAY), lists, facts.clone()), Window::default()).complete, is_complete);
     }
 }
+
+#[test]
+fn a_fault_that_was_mended_a_moment_before_the_next_is_not_its_symptom() {
+    let records = [on("w1", finding("forward-blocked", ""), 0, 8), on("w1", forwarding_off(), 10, 16)];
+    assert_eq!(timed(records), ["forward-blocked w1/ 0-8", "ip-forwarding-off w1/ 10-16"]);
+}

@@ -9,7 +9,7 @@ use super::groups::Groups;
 use super::time::{LONGEST_LAG, PROMPT, SLACK, distance};
 use crate::diagnose::{PeerRole, can_explain};
 
-/// A finding that takes over from another on the same node does so within a round.
+/// A symptom that outlasts its cause opens within a round of that.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(5);
 
 pub fn join_to_named_causes(entries: &mut [Entry], groups: &mut Groups) {
@@ -90,12 +90,14 @@ fn accounts_for(fault: &Entry, complaint: &Entry) -> bool {
 
 /// Whether a symptom was open until its cause was found, or outlasted it.
 fn replaces(cause: &Entry, symptom: &Entry) -> bool {
-    let gap = if cause.is_rate || symptom.is_rate { SLACK } else { HANDOVER };
-    let meet = |first: &Entry, next: &Entry| {
+    // A symptom closes only once its cause is there. One that closed sooner was mended.
+    let (before, after) =
+        if cause.is_rate || symptom.is_rate { (SLACK, SLACK) } else { (SignedDuration::ZERO, HANDOVER) };
+    let meet = |first: &Entry, next: &Entry, gap: SignedDuration| {
         first.end.is_some_and(|end| (-SLACK..=gap).contains(&next.start.duration_since(end)))
     };
     cause.finding.explains.contains(&symptom.finding.id)
-        && (meet(symptom, cause) || meet(cause, symptom))
+        && (meet(symptom, cause, before) || meet(cause, symptom, after))
         && !stands_alone(symptom, cause)
 }
 
