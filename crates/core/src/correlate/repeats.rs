@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::entry::{ByNode, Entry};
+use super::entry::{ByNode, Entry, Placement};
 use super::groups::Groups;
 use super::time::{SLACK, distance, lasts};
 use crate::diagnose::PeerRole;
@@ -53,9 +53,9 @@ pub fn join_mutual(entries: &[Entry], groups: &mut Groups) {
 pub fn join_slow_to_lossy(entries: &[Entry], groups: &mut Groups) {
     let lossy = ByNode::of(entries, |entry| matches!(entry.role, PeerRole::Sees(Reachability::Lossy)));
     for slow in entries.iter().filter(|entry| matches!(entry.role, PeerRole::Sees(Reachability::Slow))) {
-        // Each may have a cause of its own.
-        let is_its_twin =
-            |other: &&Entry| other.subject() == slow.subject() && !(slow.is_settled() && other.is_settled());
+        // Each may have a named cause of its own.
+        let are_explained = |other: &Entry| slow.placement == Placement::Explained && other.placement == slow.placement;
+        let is_its_twin = |other: &&Entry| other.subject() == slow.subject() && !are_explained(other);
         for other in lossy.during(slow, slow.node).filter(is_its_twin) {
             groups.join(other.index, slow.index);
         }

@@ -85,7 +85,10 @@ fn locate<'a>(fault: &Fault, reports: &[Piece<'a>]) -> (Place, Vec<&'a str>) {
     let is_complaint = findings().next().and_then(complaint_of).is_some();
     match (&fault.blame, &fault.accused) {
         (Blame::BetweenZones(_), _) => (Place::BetweenZones, Vec::new()),
-        (Blame::Suspects(nodes, _), _) => (Place::Nodes, distinct(accused().filter(|node| nodes.contains(*node)))),
+        // Several suspects in one fault are the ends of a cut.
+        (Blame::Suspects(nodes, _), _) if nodes.len() == 1 => {
+            (Place::Nodes, distinct(accused().filter(|node| nodes.contains(*node))))
+        }
         (_, Some(node)) => (Place::Nodes, distinct(accused().filter(|it| it == node))),
         _ if is_complaint => (Place::BetweenNodes, distinct(reporters().chain(accused()))),
         _ if is_shared => (Place::Shared, Vec::new()),
