@@ -14,6 +14,8 @@ use super::night::{Night, Outage, Trouble};
 const NIGHT_EVERY: u64 = 199;
 /// A round, and the timeouts of its probes.
 const OFF_BY_AT_MOST: SignedDuration = SignedDuration::from_secs(8);
+/// Outside names are not asked for in every round.
+const UPSTREAM_OFF_BY_AT_MOST: SignedDuration = SignedDuration::from_secs(13);
 
 /// Changes the records before they are joined, to show that the property can fail.
 pub type Spoil = fn(&mut Vec<Incident>);
@@ -52,7 +54,8 @@ fn judge(night: &Night, incidents: &[ClusterIncident]) -> Result<(), String> {
     }
     let mut troubles = vec![None; incidents.len()];
     for ((index, spell), outage @ Outage { trouble, start, end }) in spells.into_iter().zip(&night.outages) {
-        let is_near = |told: Timestamp, real: u64| told.duration_since(time(real)).abs() <= OFF_BY_AT_MOST;
+        let most = if *trouble == Trouble::UpstreamDown { UPSTREAM_OFF_BY_AT_MOST } else { OFF_BY_AT_MOST };
+        let is_near = |told: Timestamp, real: u64| told.duration_since(time(real)).abs() <= most;
         if !is_near(spell.start, *start) || !spell.end.is_some_and(|told| is_near(told, *end)) {
             return Err(format!("the time of {outage:?} is wrong"));
         }
