@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 
 use super::entry::{ByNode, Entry, Placement};
 use super::groups::Groups;
-use super::time::{LONGEST_LAG, PROMPT, SLACK, distance};
+use super::time::{LONGEST_LAG, PROMPT, SLACK, distance, lasts};
 use crate::diagnose::{PeerRole, can_explain};
 
 /// A symptom that outlasts its cause opens within a round of that.
@@ -94,7 +94,7 @@ fn replaces(cause: &Entry, symptom: &Entry) -> bool {
     let (before, after) =
         if cause.is_rate || symptom.is_rate { (SLACK, SLACK) } else { (SignedDuration::ZERO, HANDOVER) };
     let meet = |first: &Entry, next: &Entry, gap: SignedDuration| {
-        first.end.is_some_and(|end| (-SLACK..=gap).contains(&next.start.duration_since(end)))
+        first.end.is_some_and(|end| lasts(next.end, end) && (-SLACK..=gap).contains(&next.start.duration_since(end)))
     };
     cause.finding.explains.contains(&symptom.finding.id)
         && (meet(symptom, cause, before) || meet(cause, symptom, after))
