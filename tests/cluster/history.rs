@@ -96,6 +96,8 @@ fn two_outages(lab: &Lab) -> Result<()> {
         drop(mend);
         times.push((id, start, Timestamp::now()));
         lab.wait_healthy()?;
+        // A fault that follows sooner is, to an agent, the first one flapping.
+        std::thread::sleep(std::time::Duration::from_secs(15));
     }
     for (id, start, end) in times {
         let timeline = history(lab, &format!("--since {start} --until {end}"))?;
