@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use nodenet_core::model::{Finding, Incident, Report, Severity, TimelineEntry, TimelineKind};
+use nodenet_core::incidents;
+use nodenet_core::model::{Finding, Incident, Report, Scope, Severity, TimelineEntry, TimelineKind};
 use nodenet_sim::samples;
 use serde_json::{Value, json};
 
@@ -107,6 +108,33 @@ fn without_the_events_the_peers_still_say_where_it_was() {
     let _api = Cluster { events: None, ..Cluster::new() }.serve(&machine);
     let text = machine.run(&["history"]).exits(0).prints("peer-pods-unreachable (ipv4, gone) on gone, for 55s");
     text.prints("gone: it has left the cluster").prints("Events are unknown").prints("you may not");
+}
+
+#[test]
+fn a_bundle_says_that_the_events_were_refused_and_misses_no_node_that_was_not_chosen() {
+    let machine = machine_with_kubeconfig();
+    let _api = Cluster { events: None, ..Cluster::new() }.serve(&machine);
+    machine.run(&["bundle", "-o", "b.tgz", "--node", "n0", "--redact"]).exits(0);
+    let json = machine.run(&["history", "-o", "json", "--from", "b.tgz"]).exits(0).json();
+    assert!(json["complete"] == true && json["notes"][0].to_string().contains("Events are unknown"), "{json:#}");
+}
+
+#[test]
+fn a_node_that_leaves_during_a_shared_outage_does_not_prolong_it() {
+    let at = |seconds: i64| Timestamp::from_second(1_767_323_045 + seconds).unwrap();
+    let outage = |node, start, end| {
+        let finding = Finding { scope: Scope::Cluster, ..samples::finding("dns-no-endpoints", Severity::Critical) };
+        samples::incident(node, finding, start, end)
+    };
+    for end in [Some(2000), None] {
+        let gone = Incident { from_events: true, end_unseen: end.is_some(), ..outage("gone", 2, end) };
+        let records = [outage("w1", 0, Some(91)), gone, outage("w1", 1000, Some(1014))];
+        let told = incidents::join(&records, &[], at(3000));
+        assert_eq!(
+            Vec::from_iter(told.iter().map(|it| (it.open_seconds, it.end))),
+            [(91, Some(at(91))), (14, Some(at(1014)))]
+        );
+    }
 }
 
 #[test]

@@ -61,8 +61,9 @@ pub async fn run(args: &fleet::Args, since: Option<Timestamp>, writer: Writer) -
     let writer = collector.writer.into_inner()?;
     let mut sources = Sources::new(taken, collector.lists.into_inner(), facts);
     sources.add_events(&fleet).await;
+    let (Sources { recovered, why_no_events, .. }, narrowed) = (sources, fleet.is_narrowed());
     let manifest =
-        Manifest { cluster: fleet.cluster(), since, recovered: sources.recovered, ..Manifest::new(taken, nodes) };
+        Manifest { cluster: fleet.cluster(), since, recovered, why_no_events, narrowed, ..Manifest::new(taken, nodes) };
     if let Some(Member { node, gap: Some(gap), .. }) = manifest.nodes.first()
         && manifest.nodes.iter().all(|member| member.gap.is_some())
     {

@@ -25,7 +25,7 @@ pub fn run(read: impl Fn(&mut Visit) -> Result<(), Failure>, writer: Writer) -> 
     SystemRandom::new().fill(&mut secret).map_err(|_| Failure::Unknown("the kernel gives no random bytes".into()))?;
     let (mut survey, mut ticker) = (Survey::new(&secret), Ticker::new());
     let (mut members, mut recovered, mut total) = (BTreeMap::new(), Vec::new(), 0);
-    let (mut taken, mut since) = (clock::now(), None);
+    let (mut taken, mut since, mut narrowed, mut lacks_events) = (clock::now(), None, false, false);
     read(&mut |Item { name, document, .. }| {
         total += 1;
         ticker.advance(|done| format!("read {done} files"));
@@ -33,6 +33,8 @@ pub fn run(read: impl Fn(&mut Visit) -> Result<(), Failure>, writer: Writer) -> 
         if let Ok(Document::Manifest(manifest)) = document {
             members.extend(manifest.nodes.into_iter().map(|member| (layout::folder_of(&member.node), member)));
             recovered.extend(manifest.recovered);
+            narrowed |= manifest.narrowed;
+            lacks_events |= manifest.why_no_events.is_some();
             (taken, since) = (manifest.taken, since.max(manifest.since));
         }
         saved::check_nodes(members.len())
@@ -55,8 +57,17 @@ pub fn run(read: impl Fn(&mut Visit) -> Result<(), Failure>, writer: Writer) -> 
     let redacted = hide::rewrite(&members, &mut redactor).map_err(failed)?;
     let recovered = recovered.iter().map(|record| hide::incident(record, None, None, &mut redactor));
     let recovered = recovered.collect::<Result<_, _>>().map_err(failed)?;
+    // A refusal names the user.
+    let why_no_events = lacks_events.then(|| "they could not be read".into());
     // Sorted anew, or the order would tell of the original names. The cluster's name and address are left out.
-    writer.finish(&Manifest { redacted: true, since, recovered, ..Manifest::new(taken, redacted) })?;
+    writer.finish(&Manifest {
+        redacted: true,
+        since,
+        recovered,
+        why_no_events,
+        narrowed,
+        ..Manifest::new(taken, redacted)
+    })?;
     Ok(Rewritten { manifest: Manifest { redacted: true, ..Manifest::new(taken, members) }, redactor })
 }
 

@@ -9,14 +9,15 @@ use nodenet_core::prose::{count, moment, span};
 use nodenet_render::{incidents, style, text};
 use serde::Serializer;
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::report::ClusterReport;
 use crate::fleet::{Fleet, Member};
 use crate::history::{Sources, Timeline, Window};
 
 const LATELY: Duration = Duration::from_secs(60 * 60);
-/// The verdict waits no longer than this for what is only a remark.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// For the agents, and again for the Events, since what they add is only a remark.
+const PATIENCE: Duration = Duration::from_secs(5);
 const MOST_SHOWN: usize = 3;
 
 /// Whom to ask. After a quiet hour that is nobody.
@@ -34,18 +35,26 @@ pub fn has_recovered_lately(report: &Report) -> bool {
 /// Changes no verdict. During an outage it adds nothing, since the present matters more.
 pub async fn add(summary: &mut ClusterReport, fleet: &Fleet<'_>) {
     let Witnesses { members, facts } = std::mem::take(&mut summary.witnesses);
-    if members.is_empty() || !matches!(summary.verdict, Status::Healthy | Status::Degraded) {
+    if !matches!(summary.verdict, Status::Healthy | Status::Degraded) {
+        return;
+    }
+    if members.is_empty() {
+        summary.recent_incidents = Some(Vec::new());
         return;
     }
     let window = Window::last(LATELY, summary.time);
-    let sources = tokio::time::timeout(PATIENCE, Sources::live(fleet, &members, facts, window)).await;
-    let timeline = sources.ok().map(|sources| Timeline::of(sources, window));
+    let mut sources = timeout(PATIENCE, Sources::of_agents(fleet, &members, facts, window)).await.ok();
+    if let Some(sources) = &mut sources {
+        // Without them, the peers' records still say where a fault was.
+        let _ = timeout(PATIENCE, sources.add_events(fleet)).await;
+    }
+    let timeline = sources.map(|sources| Timeline::of(sources, window));
     if timeline.as_ref().is_none_or(|timeline| timeline.nodes.iter().any(|node| node.gap.is_some())) {
         let nodes = count(members.len(), "node", "nodes");
         summary.notes.push(format!("findings closed on {nodes} in the last hour; see `nodenet history --since 1h`"));
     }
-    let all = timeline.into_iter().flat_map(|timeline| timeline.incidents);
-    summary.recent_incidents = all.filter(|incident| incident.end.is_some()).collect();
+    let ended = |timeline: Timeline| timeline.incidents.into_iter().filter(|it| it.end.is_some()).collect();
+    summary.recent_incidents = timeline.map(ended);
 }
 
 /// The worst and latest few.
@@ -67,7 +76,8 @@ pub fn write(f: &mut Formatter, recent: &[ClusterIncident]) -> fmt::Result {
 }
 
 /// Without the records and the evidence, which `nodenet history` has.
-pub fn in_brief<S: Serializer>(recent: &[ClusterIncident], serializer: S) -> Result<S::Ok, S::Error> {
+pub fn in_brief<S: Serializer>(recent: &Option<Vec<ClusterIncident>>, serializer: S) -> Result<S::Ok, S::Error> {
+    let Some(recent) = recent else { return serializer.serialize_none() };
     serializer.collect_seq(recent.iter().map(|it| {
         json!({
             "id": it.id, "finding": {"id": it.finding.id}, "severity": it.severity, "place": it.place, "at": it.at,

@@ -33,9 +33,9 @@ pub struct ClusterReport {
     pub unmet: Vec<String>,
     pub notes: Vec<String>,
     pub fullest_pool: Option<NodePool>,
-    /// Those that ended within the last hour, oldest first.
+    /// Those that ended within the last hour, oldest first. `None` where they were not asked for, or are not known.
     #[serde(serialize_with = "recent::in_brief")]
-    pub recent_incidents: Vec<ClusterIncident>,
+    pub recent_incidents: Option<Vec<ClusterIncident>>,
     #[serde(skip)]
     pub witnesses: recent::Witnesses,
     /// Also for peers that were not asked.
@@ -84,7 +84,7 @@ impl ClusterReport {
             schema: REPORT_SCHEMA,
             cluster: None,
             time: clock::now(),
-            recent_incidents: Vec::new(),
+            recent_incidents: None,
             witnesses: recent::Witnesses::default(),
             verdict: nodes.iter().map(|node| node.verdict).reduce(worse).unwrap_or(Status::Unknown),
             zone_of: topology.zones.iter().map(|(node, zone)| (node.to_string(), zone.to_string())).collect(),

@@ -152,7 +152,7 @@ impl Display for Text<'_> {
             writeln!(f, "\n{}: {extent}", style::bold(title))?;
             lines.iter().try_for_each(|line| writeln!(f, "  - {line}"))?;
         }
-        super::recent::write(f, &summary.recent_incidents)?;
+        super::recent::write(f, summary.recent_incidents.as_deref().unwrap_or_default())?;
         summary.fullest_pool.iter().try_for_each(|pool| writeln!(f, "\nFullest pool: {pool}"))?;
         if self.verbose {
             writeln!(f)?;

@@ -87,7 +87,9 @@ pub fn run(args: &Args) -> Result<ExitCode, Failure> {
 }
 
 pub async fn gather(fleet: &Fleet<'_>, members: &[fleet::Member], window: Window) -> Timeline {
-    Timeline::of(Sources::live(fleet, members, live_facts(fleet).await, window).await, window)
+    let mut sources = Sources::of_agents(fleet, members, live_facts(fleet).await, window).await;
+    sources.add_events(fleet).await;
+    Timeline::of(sources, window)
 }
 
 /// The Nodes, for their zones and for who has left. The incidents are worth showing without.

@@ -26,6 +26,8 @@ pub struct Sources {
     pub facts: Vec<Node>,
     /// A node that `facts` lacks has left. A bundle has only the Nodes that it collected.
     pub has_every_node: bool,
+    /// A bundle's nodes were chosen from among more.
+    pub is_narrowed: bool,
     /// What the Events tell of nodes that no longer tell it themselves.
     pub recovered: Vec<Incident>,
     pub why_no_events: Option<String>,
@@ -34,17 +36,16 @@ pub struct Sources {
 impl Sources {
     pub fn new(time: Timestamp, lists: IncidentLists, facts: Vec<Node>) -> Self {
         let has_every_node = !facts.is_empty();
-        Self { cluster: None, time, lists, facts, has_every_node, recovered: Vec::new(), why_no_events: None }
+        let (cluster, is_narrowed, recovered, why_no_events) = Default::default();
+        Self { cluster, time, lists, facts, has_every_node, is_narrowed, recovered, why_no_events }
     }
 
-    pub async fn live(fleet: &Fleet<'_>, members: &[Member], facts: Vec<Node>, window: Window) -> Self {
+    pub async fn of_agents(fleet: &Fleet<'_>, members: &[Member], facts: Vec<Node>, window: Window) -> Self {
         let ask = async |member: &Member| {
             (member.node.clone(), agents::list(fleet, member, window.asked_since()).await.map(|(list, _)| list))
         };
         let lists = fleet.ask_each(members, ask).await;
-        let mut sources = Self { cluster: fleet.cluster(), ..Self::new(clock::now(), lists, facts) };
-        sources.add_events(fleet).await;
-        sources
+        Self { cluster: fleet.cluster(), ..Self::new(clock::now(), lists, facts) }
     }
 
     /// Only the Nodes tell which node has gone, so without them this adds nothing.
@@ -70,7 +71,7 @@ impl Sources {
     pub fn saved(path: &Path, chosen: &[String]) -> Result<(Self, Option<Timestamp>), Failure> {
         let (mut lists, manifest) = read(path)?;
         // A lone incident does not say when it was read.
-        let Manifest { cluster, taken, since, nodes, recovered, .. } =
+        let Manifest { cluster, taken, since, nodes, narrowed, recovered, why_no_events, .. } =
             manifest.unwrap_or_else(|| Manifest::new(latest_moment(&lists), Vec::new()));
         let mut facts = Vec::new();
         for member in nodes {
@@ -87,7 +88,14 @@ impl Sources {
         if lists.is_empty() {
             return Err(refusal(&name, "it has no nodes"));
         }
-        let mut sources = Self { cluster, recovered, has_every_node: false, ..Self::new(taken, lists, facts) };
+        let mut sources = Self {
+            cluster,
+            recovered,
+            why_no_events,
+            has_every_node: false,
+            is_narrowed: narrowed,
+            ..Self::new(taken, lists, facts)
+        };
         if !chosen.is_empty() {
             sources.keep_to_asked_nodes();
         }

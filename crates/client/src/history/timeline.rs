@@ -70,7 +70,7 @@ impl Window {
 
 impl Timeline {
     pub fn of(sources: Sources, window: Window) -> Self {
-        let Sources { cluster, time, lists, facts, has_every_node, recovered, why_no_events } = sources;
+        let Sources { cluster, time, lists, facts, has_every_node, is_narrowed, recovered, why_no_events } = sources;
         let (mut records, mut nodes) = (recovered, Vec::new());
         for (node, answer) in lists {
             let (list, gap) = answer.map_or_else(|gap| (IncidentList::default(), Some(gap)), |list| (list, None));
@@ -82,6 +82,9 @@ impl Timeline {
 
         let unheard = nodes.iter().filter_map(|node| Some((&*node.node, node.gap.as_ref()?.reason().to_owned())));
         let mut holes = departed(&incidents, &records, &nodes, &facts, has_every_node);
+        // Of the nodes that were not chosen, only the Events tell who has left.
+        let has_left = |node: &str| records.iter().any(|record| record.from_events && record.node == node);
+        holes.retain(|node, _| !is_narrowed || has_left(node) || nodes.iter().any(|asked| asked.node == *node));
         holes.extend(unheard);
         let holes: Vec<Hole> = holes.into_iter().map(|(node, reason)| Hole { node: node.into(), reason }).collect();
         let note = |why| format!("the Nodes' Events are unknown, and so is what nodes that have left found: {why}");

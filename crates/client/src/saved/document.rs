@@ -41,6 +41,10 @@ pub struct Manifest {
     /// What the Events tell of nodes that gave no records.
     #[serde(default)]
     pub recovered: Vec<Incident>,
+    pub why_no_events: Option<String>,
+    /// Only some of the cluster's nodes were chosen.
+    #[serde(default)]
+    pub narrowed: bool,
 }
 
 /// A node that was to be in the bundle.
@@ -59,8 +63,20 @@ pub struct Member {
 impl Manifest {
     pub fn new(taken: Timestamp, mut nodes: Vec<Member>) -> Self {
         nodes.sort_by(|one, other| one.node.cmp(&other.node));
-        let (version, (cluster, since, redacted, recovered)) = (env!("CARGO_PKG_VERSION").into(), Default::default());
-        Self { bundle_format: BUNDLE_FORMAT, version, cluster, taken, since, redacted, nodes, recovered }
+        let (version, (cluster, since, redacted)) = (env!("CARGO_PKG_VERSION").into(), Default::default());
+        let (recovered, why_no_events, narrowed) = Default::default();
+        Self {
+            bundle_format: BUNDLE_FORMAT,
+            version,
+            cluster,
+            taken,
+            since,
+            redacted,
+            nodes,
+            recovered,
+            why_no_events,
+            narrowed,
+        }
     }
 }
 

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use self::entry::{Entry, Placement};
 pub(crate) use self::groups::Groups;
 pub use self::harm::{complaint_of, harm_to_peers, is_of_mesh, unreached_peer};
-pub use self::time::LONGEST_LAG;
+pub use self::time::{LONGEST_LAG, PROMPT};
 pub use self::zones::{Cut, Share};
 use crate::model::{Finding, Node, Reachability};
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::correlate::{LONGEST_LAG, complaint_of, harm_to_peers};
-use crate::model::{Incident, Reachability, Severity, Spell};
+use crate::correlate::{LONGEST_LAG, PROMPT, complaint_of, harm_to_peers};
+use crate::model::{Incident, Reachability, Scope, Severity, Spell};
 
 /// A spell of a record, or a part of one.
 #[derive(Clone, Copy)]
@@ -44,6 +44,7 @@ pub fn of(records: &[Incident], now: Timestamp) -> Vec<Piece<'_>> {
     let now = spells.map(|spell| spell.end.unwrap_or(spell.start)).fold(now, Timestamp::max);
     let mut whole: Vec<Piece> = records.iter().enumerate().flat_map(|record| spells_of(record, now)).collect();
     whole.sort_by_key(|piece| piece.start);
+    end_as_witnessed(&mut whole);
     let mut outages: BTreeMap<&str, Vec<(Piece, Reachability)>> = BTreeMap::new();
     for piece in whole.iter().filter(|piece| complaint_of(&piece.record.finding).is_none()) {
         let harm = harm_to_peers(&piece.record.finding).filter(|harm| harm.class() == Reachability::Lost);
@@ -58,6 +59,23 @@ pub fn of(records: &[Incident], now: Timestamp) -> Vec<Piece<'_>> {
     let mut pieces: Vec<Piece> = whole.iter().flat_map(|piece| split(*piece, parts(piece))).collect();
     pieces.sort_by_key(|piece| piece.start);
     pieces
+}
+
+/// A node that went away did not see a shared fault end. The others that had it then did.
+fn end_as_witnessed(pieces: &mut [Piece]) {
+    let is_guessed = |piece: &Piece| piece.is_end_unseen() || (piece.is_open && piece.record.from_events);
+    let is_shared = |piece: &Piece| piece.record.finding.scope == Scope::Cluster;
+    let seen = Vec::from_iter(pieces.iter().copied().filter(|piece| is_shared(piece) && !is_guessed(piece)));
+    for piece in pieces.iter_mut().filter(|piece| is_shared(piece) && is_guessed(piece)) {
+        let witnesses = seen.iter().filter(|other| {
+            other.record.is_of(&piece.record.finding)
+                && other.start.duration_since(piece.start) <= PROMPT
+                && other.end >= piece.start
+        });
+        if let Some(end) = witnesses.map(|other| other.end).max().filter(|end| *end < piece.end) {
+            (piece.end, piece.is_open) = (end, false);
+        }
+    }
 }
 
 fn spells_of((index, record): (usize, &Incident), now: Timestamp) -> Vec<Piece<'_>> {
