@@ -108,7 +108,7 @@ fn incidents(number: usize, total: usize, now: Timestamp) -> IncidentList {
     let dns = finding("dns-no-endpoints", Severity::Critical, "Cluster DNS has no ready replica.", ago(3000, now));
     let dns = Finding { scope: Scope::Cluster, path: Vec::new(), checks: vec![Check::Dns], ..dns };
     let mut incidents = vec![record(dns, vec![spell(3000, 91), spell(2700, 14)])];
-    if number % 40 == 0 {
+    if number.is_multiple_of(40) {
         let start = 2400 - number as u64 * 4;
         let full = finding("pool-exhausted", Severity::Critical, "No pod address is left.", ago(start, now));
         incidents.push(record(full, vec![spell(start, 120)]));
