@@ -44,7 +44,9 @@ pub fn in_an_outage(lab: &Lab) -> Result<()> {
     drop(mend);
     lab.wait_healthy()?;
     look(&mut browser, "mended", "/", &["✓ healthy", "ip-forwarding-off on w1"])?;
-    browser.eval("document.querySelector('a.spell[title^=ip-forwarding-off]').click()")?;
+    // Other tests may have left incidents on this cluster.
+    let latest = "document.querySelector('.incident > [id^=ip-forwarding-off]').id";
+    browser.eval(&format!("document.querySelector(`a.spell[href='#${{{latest}}}']`).click()"))?;
     browser.shows(&["net.ipv4.ip_forward is 0", "Changed since the last healthy snapshot", "Open the runbook"])?;
     look(&mut browser, "history", "/nodes/w1/", &["✓ healthy", "Incidents", "ip-forwarding-off"])?;
     browser.eval("document.querySelectorAll('details').forEach(it => it.open = true)")?;

@@ -23,11 +23,12 @@ impl Room {
         pools.extend(answers);
         let declared = Declared::find(&mut objects).await;
         let found = pod_ranges::find(&mut objects, given, &declared, &pools, nodes).await;
+        let notes = std::mem::take(&mut objects.notes);
         let of_services = services::ranges(&mut objects, &[], &declared).await;
         let found = found.without(&Vec::from_iter(of_services.iter().map(|range| range.cidr)));
         let ranges = found.ranges.iter().map(text::pod_range).collect();
         let for_nodes = found.room_for_nodes();
-        Self { for_nodes, grounds: if for_nodes.is_some() { ranges } else { objects.notes } }
+        Self { for_nodes, grounds: if for_nodes.is_some() { ranges } else { notes } }
     }
 
     pub fn words(&self) -> String {

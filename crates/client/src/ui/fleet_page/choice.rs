@@ -64,13 +64,18 @@ impl Choice {
         html! {
             span.spans {
                 @for (one, _) in SPANS {
-                    @let name = if one.as_secs() % 3600 == 0 { format!("{}h", one.as_secs() / 3600) } else { span(one) };
+                    @let name = span_name(one);
                     a href={ "?last=" (name) @if self.is_searching() { "&q=" (search.to_string()) } "#history" }
                         aria-current=[(one == shown).then_some("true")] { (name) }
                 }
             }
         }
     }
+}
+
+/// A day is "24h" too.
+pub fn span_name(length: Duration) -> String {
+    if length.as_secs().is_multiple_of(3600) { format!("{}h", length.as_secs() / 3600) } else { span(length) }
 }
 
 /// A link to the page that searches for this.

@@ -3,12 +3,13 @@
 use maud::{Markup, html};
 use nodenet_core::incidents::ClusterIncident;
 use nodenet_core::model::Status;
-use nodenet_core::prose::{count, span};
+use nodenet_core::prose::count;
 use nodenet_render::page::incidents::{Account, replay};
 use nodenet_render::page::lanes::Window;
 use nodenet_render::page::{self, state};
 use nodenet_render::{incidents, plain};
 
+use super::choice::span_name;
 use super::{View, lanes};
 use crate::history::Timeline;
 
@@ -40,7 +41,7 @@ pub fn render(view: &View) -> Markup {
             @if shown.is_empty() {
                 p.quiet {
                     "No incident " @if view.choice.is_searching() { "that matches " } "is on record for the last "
-                    (span(view.choice.last.map_or(page::lanes::LONGEST_SPAN, |_| window.span))) "."
+                    (span_name(view.choice.last.map_or(page::lanes::LONGEST_SPAN, |_| window.span))) "."
                 }
             }
             @for (index, one) in shown.iter().enumerate() {
