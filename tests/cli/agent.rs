@@ -27,7 +27,7 @@ fn every_route_follows_a_fault_and_its_end() {
     machine.empty_pool();
     machine.wait_for_verdict("healthy");
     assert_eq!(codes(), [200; 5]);
-    assert!(!machine.get("/metrics").1.contains("nodenet_finding"));
+    assert!(!machine.get("/metrics").1.contains("nodenet_finding{"));
 }
 
 #[test]

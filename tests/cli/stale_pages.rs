@@ -108,6 +108,13 @@ fn through_ui_a_page_outlives_its_agent_and_ui_itself() -> Result<()> {
 
     browser.follow("All nodes")?;
     browser.shows(&["1 node (1 healthy)"])?;
+    machine.fill_pool();
+    browser.shows(&["still open"])?;
+    agent.signal(Signal::STOP);
+    browser.shows(&["The records of 1 node are missing", "no agent there saw it end"])?;
+    agent.signal(Signal::CONT);
+    machine.empty_pool();
+    browser.shows(&["1 node (1 healthy)"])?;
     drop(ui);
     greys_out(&mut browser)?;
     let _ui = start();

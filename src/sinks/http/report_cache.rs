@@ -21,6 +21,8 @@ const ROUND_ALLOWANCE: Duration = Duration::from_secs(10);
 pub struct ReportCache {
     node: String,
     stale_after: Duration,
+    /// The page doubts sooner, since that restarts nothing.
+    overdue_after: Duration,
     progress: Mutex<Progress>,
     metrics: Mutex<Metrics>,
     /// For each audience.
@@ -58,11 +60,11 @@ pub struct RenderedReport {
 
 impl ReportCache {
     pub fn new(settings: &Settings) -> Arc<Self> {
+        let longest_round = settings.probe_timeout.saturating_mul(5).saturating_add(ROUND_ALLOWANCE);
         Arc::new(Self {
             node: settings.node_name.clone(),
-            stale_after: (settings.interval.saturating_mul(3))
-                .saturating_add(settings.probe_timeout.saturating_mul(5))
-                .saturating_add(ROUND_ALLOWANCE),
+            stale_after: settings.interval.saturating_mul(3).saturating_add(longest_round),
+            overdue_after: settings.interval.saturating_add(longest_round),
             progress: Mutex::new(Progress { at: Instant::now(), latest: None }),
             metrics: Mutex::new(Metrics::new()),
             snapshot_json: Default::default(),
@@ -103,6 +105,9 @@ impl ReportCache {
         // One more than are shown tells the page that there are more.
         let list = |kept: &dyn Incidents| kept.list(jiff::Timestamp::MIN, page::incidents::MOST_SHOWN + 1, audience);
         let current = self.current(audience);
+        if let Some(why) = self.why_idle(self.overdue_after) {
+            return page::render_overdue(&current.report, self.last_round(), why).into();
+        }
         let node = current.snapshot.as_ref().and_then(|snapshot| snapshot.own_node());
         let not_ready = node.and_then(|node| node.not_ready_reason.as_deref());
         let render =
@@ -116,8 +121,16 @@ impl ReportCache {
 
     /// Why the agent counts as stuck, if it does.
     pub(super) fn why_stuck(&self) -> Option<String> {
+        self.why_idle(self.stale_after)
+    }
+
+    fn why_idle(&self, longer_than: Duration) -> Option<String> {
         let idle = lock(&self.progress).at.elapsed();
-        (idle > self.stale_after).then(|| format!("the agent has finished no round for {} s", idle.as_secs()))
+        (idle > longer_than).then(|| format!("the agent has finished no round for {} s", idle.as_secs()))
+    }
+
+    fn last_round(&self) -> Option<jiff::Timestamp> {
+        lock(&self.progress).latest.as_ref().map(|rendered| rendered.report.time)
     }
 
     /// The last report while it is fresh; otherwise one that says that nothing is known.
@@ -141,7 +154,7 @@ impl ReportCache {
     }
 
     pub(super) fn metrics(&self, audience: Audience) -> prometheus::Result<String> {
-        let last_round = lock(&self.progress).latest.as_ref().map(|rendered| rendered.report.time);
+        let last_round = self.last_round();
         // Every node is scraped all day, and most have no label to hide.
         let full = self.current(Audience::Node);
         let current = if has_only_public_labels(&full.report) { full } else { self.current(audience) };

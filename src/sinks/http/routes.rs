@@ -163,7 +163,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_stuck_loop_fails_livez_and_its_old_results_are_withheld() {
         let cache = cache_with(samples::healthy());
-        tokio::time::advance(Duration::from_secs(29)).await;
+        tokio::time::advance(Duration::from_secs(19)).await;
+        assert!(get(&cache, "/").1.contains("<title>w1: healthy"));
+        tokio::time::advance(Duration::from_secs(10)).await;
+        let (_, page) = get(&cache, "/");
+        assert!(page.contains("<title>w1: unknown") && page.contains("no round for 29 s"), "{page}");
         assert_eq!(codes(&cache, ["/livez", "/healthz"]), [200; 2]);
 
         tokio::time::advance(Duration::from_secs(2)).await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use ipnetwork::IpNetwork;
-use nodenet_core::model::{Incident, Node, Report};
+use nodenet_core::model::{Incident, IncidentList, Node, Report};
 use nodenet_io::clock;
 use nodenet_render::page::lanes::LONGEST_SPAN;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
@@ -163,8 +163,7 @@ impl<'a> Lookout<'a> {
             let before = agent.incidents.take().map(|(_, list)| list);
             // The next round asks again.
             agent.fingerprint = agent.fingerprint.filter(|_| list.is_ok());
-            // What a node has said of the past stays true when it falls silent.
-            let list = list.or_else(|why| before.clone().unwrap_or(Err(why)));
+            let list = list.or_else(|why| before.clone().unwrap_or(Err(why)).map(|old| as_last_heard(old, agent)));
             if before.as_ref() != Some(&list) {
                 self.history_changed.set(true);
             }
@@ -224,6 +223,15 @@ impl<'a> Lookout<'a> {
         let last = self.known.borrow().round_ended;
         self.until(|known| known.round_ended != last && known.trouble.is_none()).await;
     }
+}
+
+/// What a node has said of the past stays true when it falls silent. What was open then may have ended since.
+fn as_last_heard(mut list: IncidentList, agent: &Agent) -> IncidentList {
+    for record in list.incidents.iter_mut().filter(|record| record.end.is_none()) {
+        record.close(agent.heard.unwrap_or(record.start));
+        record.end_unseen = true;
+    }
+    list
 }
 
 /// It changes when the node's incidents do.

@@ -92,6 +92,8 @@ function accept(page, askedAt, isWanted) {
   if (isBlank || (isStill && freshFor(page) === 0)) return expire(page.getElementById("why")?.textContent ?? "");
   if (isStill && gist(page) !== gist(document)) return expire("This page is held still, and things have changed.");
   [heardAt, freshForMs] = [askedAt, freshFor(page)];
+  const [since, wantedSince] = [document.getElementById("unheard"), page.getElementById("unheard")];
+  if (since && wantedSince) patch(since, wantedSince);
   if (isStill) return;
   title = page.title;
   const focused = document.activeElement;

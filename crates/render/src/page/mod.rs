@@ -27,6 +27,11 @@ pub fn render(report: &Report, not_ready: Option<&str>, kept: &IncidentList) -> 
     of_node(report, not_ready, html! {}, incidents::render(kept, report.time)).render()
 }
 
+/// The same in grey, for an agent that still serves pages and is late with its next report.
+pub fn render_overdue(report: &Report, heard: Option<Timestamp>, why: String) -> String {
+    Page { freshness: Freshness::blank(heard, why), ..of_node(report, None, html! {}, html! {}) }.render()
+}
+
 /// `above` comes before the verdict.
 pub fn of_node<'a>(report: &'a Report, not_ready: Option<&str>, above: Markup, incidents: Markup) -> Page<'a> {
     // As the cluster's summary has it.

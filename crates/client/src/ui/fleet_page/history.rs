@@ -1,5 +1,7 @@
 //! The last hours: a drawing of every spell, and below it each incident's account.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 use nodenet_core::incidents::ClusterIncident;
 use nodenet_core::model::Status;
@@ -56,12 +58,15 @@ pub fn render(view: &View) -> Markup {
 }
 
 fn holes(view: &View, timeline: &Timeline) -> Markup {
-    let holes = &timeline.holes;
+    let silent = view.known.agents.values();
+    let silent = silent.filter_map(|agent| Some((&agent.name, view.known.silence(agent, view.now)?.reason().into())));
+    let known = timeline.holes.iter().map(|hole| (&hole.node, hole.reason.clone()));
+    let holes: BTreeMap<&String, String> = silent.chain(known).collect();
     html! {
         @if !holes.is_empty() {
             details #holes .more {
                 summary { (state(Status::Unknown, &format!("The records of {} are missing", count(holes.len(), "node", "nodes")))) }
-                ul { @for hole in holes.iter().take(MOST_HOLES) { li { (view.names.link(&hole.node)) ": " (plain(&hole.reason)) } } }
+                ul { @for (node, why) in holes.iter().take(MOST_HOLES) { li { (view.names.link(node)) ": " (plain(why)) } } }
             }
         }
         @for note in &timeline.notes { p.quiet { (plain(note)) } }
