@@ -16,7 +16,7 @@ mod quiet;
 pub mod recording;
 mod repairs;
 mod scoreboard;
-mod shapes;
+pub mod shapes;
 mod slow_dns;
 mod step;
 mod surroundings;

@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use nodenet_testkit::Command;
 use serde_json::{Value, json};
 
+use crate::catalogue::shapes::OVERLAY;
 use crate::commands::{expect, words};
 use crate::harness::shape::STANDARD;
 use crate::harness::{Lab, Shape, Test};
 
-const OVERLAY: Shape = three_nodes("overlay", &[NODES, ("NETWORK", "vxlan"), ("PROXY", "nftables")]);
 const IPV4: Shape = three_nodes("three-ipv4-nftables", &[NODES, ("FAMILIES", "4"), ("PROXY", "nftables")]);
 const IPV6: Shape = three_nodes("three-ipv6-vxlan", &[NODES, ("FAMILIES", "6"), ("NETWORK", "vxlan")]);
 const NODES: (&str, &str) = ("NODES", "cp w1 w2");

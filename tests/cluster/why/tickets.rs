@@ -105,9 +105,12 @@ pub fn slow_lookups(lab: &Lab) -> Result<()> {
     with_api(lab, || {
         // The type follows the DNS header and the 18 bytes of the name.
         with_rule(lab, "switch", "input", "udp dport 53 @th,304,16 28 drop", || {
-            let started = Instant::now();
-            inside(lab, "web", "timeout 5 nc upstream.example 53 -e true; true")?;
-            ensure!(started.elapsed() > Duration::from_secs(4), "the pod's own lookup is quick");
+            eventually("cluster DNS has forgotten the answer", PATIENCE, || {
+                let started = Instant::now();
+                inside(lab, "web", "timeout 5 nc upstream.example 53 -e true; true")?;
+                ensure!(started.elapsed() > Duration::from_secs(4), "the pod's own lookup is quick");
+                Ok(())
+            })?;
             let answer = super::why(lab, "web upstream.example:53 --probe")?.to_string();
             let is_named = ["\"dns-slow\"", "the AAAA query for upstream.example"].iter().all(|it| answer.contains(it));
             ensure!(is_named, "{answer}");

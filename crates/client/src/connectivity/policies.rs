@@ -31,11 +31,11 @@ impl<'a> Policies<'a> {
         Self { workspace, all: all.map(|all| all.into_iter().map(Policy::from).collect()) }
     }
 
-    /// Nothing enforces them if what they deny has passed between nodes.
-    pub fn are_ignored(&self, tried: &[Tried]) -> bool {
+    /// A trial between nodes that they deny, and that has passed.
+    pub fn defied_by<'t>(&self, tried: &'t [Tried]) -> Option<&'t Trial> {
         let passed = tried.iter().filter(|it| it.passed_after().is_some()).map(|it| &it.trial);
         let mut across = passed.filter(|it| it.via == Via::Pod && !it.stays_on_its_node() && !it.must_be_blocked());
-        across.any(|trial| self.rulings(trial).iter().any(|(_, ruling)| matches!(ruling, Ruling::Denied(_))))
+        across.find(|trial| self.rulings(trial).iter().any(|(_, ruling)| matches!(ruling, Ruling::Denied(_))))
     }
 
     /// For a trial that has failed.

@@ -157,8 +157,11 @@ impl<'a> Rig<'a> {
         {
             self.doubt.get_or_init(|| format!("every path fails, which a policy may cause: {why}"));
         }
-        if policies.are_ignored(tried) {
-            return;
+        // Nothing enforces them if it passes again. The first time, an enforcer may not yet have known the new pods.
+        for batch in self.batches(policies.defied_by(tried).cloned()) {
+            if self.results(batch, OVERTIME).await.iter().all(|it| it.passed_after().is_some()) {
+                return;
+            }
         }
         for it in tried.iter_mut().filter(|it| it.failure().is_some()) {
             if let Some(why) = policies.excuse(&it.trial).or_else(|| self.doubt.get().cloned()) {

@@ -116,7 +116,8 @@ impl<'a> Dialler<'a> {
         let _ = stream.set_nodelay(true);
         this.ends = stream.local_addr().ok().map(|own| (own, address));
         (this.is_resent, this.round_trip) = match this.ends.and_then(kernel::socket) {
-            Some(socket) => (socket.resent > 0, socket.round_trip),
+            // A SYN that meets an old connection's remains is sent again at once, and was not lost.
+            Some(socket) => (socket.resent > 0 && this.times.connect >= SHORTEST_RETRANSMISSION, socket.round_trip),
             None => (this.times.connect >= STALL, this.times.connect),
         };
         Ok(stream)

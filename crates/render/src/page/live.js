@@ -92,9 +92,11 @@ function accept(page, askedAt, isWanted) {
   if (isBlank || (isStill && freshFor(page) === 0)) return expire(page.getElementById("why")?.textContent ?? "");
   if (isStill && gist(page) !== gist(document)) return expire("This page is held still, and things have changed.");
   [heardAt, freshForMs] = [askedAt, freshFor(page)];
-  const [since, wantedSince] = [document.getElementById("unheard"), page.getElementById("unheard")];
-  if (since && wantedSince) patch(since, wantedSince);
-  if (isStill) return;
+  if (isStill) {
+    const [since, wantedSince] = [document.getElementById("unheard"), page.getElementById("unheard")];
+    if (since && wantedSince) patch(since, wantedSince);
+    return;
+  }
   title = page.title;
   const focused = document.activeElement;
   patch(shown, wanted);
