@@ -35,7 +35,7 @@ const URLS: [(&str, &str, &str, &str); 16] = [
     ("http://borrower.all.example/", "500", "blocked reference-not-granted", "HTTPRoutes in other"),
 ];
 
-fn front_door(lab: &Lab, verb: &str) -> Result<String> {
+pub fn front_door(lab: &Lab, verb: &str) -> Result<String> {
     let output = Command::new(SCRIPT).env("LAB", &lab.name).arg(verb).output()?;
     ensure!(output.status.success(), "front-door {verb}: {output:?}");
     Ok(String::new())

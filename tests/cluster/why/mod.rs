@@ -1,7 +1,7 @@
 //! `nodenet why`, held against what a real client in the pod gets.
 
 mod bench;
-mod door;
+pub mod door;
 mod placement;
 mod policies;
 mod probes;
