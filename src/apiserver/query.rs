@@ -61,7 +61,9 @@ impl Query {
     }
 
     /// Lets the API server answer from its cache, which spares etcd and works while etcd does not.
-    pub fn cached(self) -> Self {
+    /// The cache takes no limit, and kube would keep the limit and leave out the version.
+    pub fn cached(mut self) -> Self {
+        self.params.limit = None;
         self.not_older_than("0")
     }
 
@@ -72,5 +74,17 @@ impl Query {
 
     pub fn request(&self) -> Request {
         Request::new(self.kind.path(self.namespace.as_deref()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cached_list_reaches_the_cache_though_it_had_a_limit() {
+        let query = Query::new(SLICE, "a").limit(4).cached();
+        let uri = query.request().list(&query.params).unwrap().uri().to_string();
+        assert!(uri.contains("resourceVersion=0") && !uri.contains("limit"), "{uri}");
     }
 }

@@ -10,8 +10,6 @@ use crate::apiserver::Error;
 use crate::apiserver::query::{Query, split_name};
 
 const CANARIES: &str = "app.kubernetes.io/name=nodenet,app.kubernetes.io/component=canary";
-/// A node has two for a moment in a rollout.
-const MOST_CANARIES: u32 = 4;
 
 /// Why a listed canary gives no peer.
 pub enum Unfit {
@@ -47,7 +45,7 @@ pub async fn next_canary(context: &Context, member: &Member, bytes: &mut usize) 
         return Ok(None);
     };
     let on_its_node = format!("spec.nodeName={}", member.node.name);
-    let query = Query::new(POD, split_name(name).0).labels(CANARIES.into()).fields(on_its_node).limit(MOST_CANARIES);
+    let query = Query::new(POD, split_name(name).0).labels(CANARIES.into()).fields(on_its_node);
     let mut found = None;
     let mut keep = |object: &[u8]| {
         let pod = k8s::Pod::parse(object)?.slim().pod;
