@@ -1,11 +1,11 @@
 //! Opening sockets. Each try has its own, so that it gets a fresh port and a fresh choice of backend.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodenet_core::model::{Failure, Reason};
+use nodenet_core::model::{Failure, Family, Reason};
 use nodenet_io::tls;
 use rustls::client::Resumption;
 use rustls::pki_types::ServerName;
@@ -16,18 +16,16 @@ use tokio::time::Instant;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::{failure, io_failure, kernel_time, reserved, stopwatch, within};
+use super::{failure, fresh_port, io_failure, kernel_time, reserved, stopwatch, within};
 
 /// After how long the kernel sends a SYN again, at the least.
 const SYN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Connected, so that an ICMP refusal is reported and a reply from another address is not taken.
 pub async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
-    let any: SocketAddr =
-        if address.is_ipv4() { (Ipv4Addr::UNSPECIFIED, 0).into() } else { (Ipv6Addr::UNSPECIFIED, 0).into() };
     let socket = match reserved::take(address, Type::DGRAM) {
         Some(socket) => UdpSocket::from_std(socket.into())?,
-        None => UdpSocket::bind(any).await?,
+        None => fresh_port::bind(Family::of(address.ip())).await?,
     };
     kernel_time::stamp_arrivals(&socket);
     socket.connect(address).await?;

@@ -5,6 +5,7 @@ mod both_types;
 mod connect;
 pub mod dns;
 pub mod echo;
+mod fresh_port;
 mod http;
 mod kernel_time;
 mod kube_proxy;
