@@ -19,7 +19,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     target="$(rustc --print host-tuple)" && \
     touch src/*.rs crates/*/src/lib.rs docs/runbooks/*.rs && \
     RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C linker=gcc" \
-    cargo build --profile dist --locked --bin nodenet --target "$target" && \
+    cargo build --profile dist --locked --no-default-features --bin nodenet --target "$target" && \
     objcopy -R .eh_frame -R .eh_frame_hdr "target/$target/dist/nodenet" /nodenet && \
     /nodenet --version
 

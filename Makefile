@@ -120,7 +120,7 @@ snapshots: setup
 	rm -rf $(filter-out %/vm,$(wildcard tests/snapshots/*))
 	LAB_RECORD=tests/snapshots tests/lab/scoreboard target/scoreboard
 
-# LAB_BINARY names a ready binary; otherwise one is built as the Dockerfile builds it.
+# LAB_BINARY names a ready binary; otherwise one is built as for a release.
 static-binary: setup
 	test -n "$(LAB_BINARY)" || RUSTFLAGS="-C target-feature=+crt-static -C relocation-model=static -C linker=gcc" \
 		cargo build --profile dist --locked --bin nodenet --target $(HOST)

@@ -120,22 +120,33 @@ fn run(command: Command, flags: &ArgMatches) -> Result<ExitCode, Failure> {
     match command {
         Command::Cluster(args) => cluster::run(&args),
         Command::Test(args) => connectivity::run(&args),
-        Command::History(args) => history::run(&args),
-        Command::Bundle(args) => bundle::run(&args),
-        Command::Capacity(args) => capacity::run(&args),
-        Command::Why(args) => why::run(&args),
-        Command::Ui(args) => ui::run(&args),
+        Command::History(args) => on_a_laptop(|| history::run(&args)),
+        Command::Bundle(args) => on_a_laptop(|| bundle::run(&args)),
+        Command::Capacity(args) => on_a_laptop(|| capacity::run(&args)),
+        Command::Why(args) => on_a_laptop(|| why::run(&args)),
+        Command::Ui(args) => on_a_laptop(|| ui::run(&args)),
         Command::Explain(args) => explain::run(&args),
         Command::Diagnose(args) => replay::run(&args),
         Command::Validate(args) => validate::run(&args),
         #[cfg(target_os = "linux")]
         Command::OnNode(command) => on_node::run(command, flags),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "nodenet", &mut script);
-            output::print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
-        }
+        Command::Completions { shell } => on_a_laptop(|| print_completions(shell)),
     }
+}
+
+/// Every node pulls the image, so it is built without the commands that no pod runs.
+fn on_a_laptop(command: impl FnOnce() -> Result<ExitCode, Failure>) -> Result<ExitCode, Failure> {
+    if cfg!(feature = "laptop") {
+        command()
+    } else {
+        Err(Failure::Usage("this command is not in the image; run it with the nodenet client of a release".into()))
+    }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<ExitCode, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "nodenet", &mut script);
+    output::print(String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
 }
 
 impl From<config::Error> for Failure {
