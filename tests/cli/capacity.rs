@@ -191,3 +191,92 @@ fn what_cannot_be_counted_is_unknown_and_the_rest_is_still_given() {
     machine.run(&["capacity", "--node-port-range", "9-1"]).exits(2).complains("the lower first");
     machine.run(&["capacity", "--node", "absent"]).exits(3).complains("absent");
 }
+
+#[test]
+fn a_range_that_fills_from_its_start_overlaps_only_where_it_soon_will_be() {
+    let overlap = |parts: &[&str], services: &str| {
+        let nodes: Vec<Value> = parts.iter().map(|cidr| json!({"spec": {"ipam": {"podCIDRs": [cidr]}}})).collect();
+        let config = json!({"data": {"ipam": "cluster-pool", "cluster-pool-ipv4-cidr": "10.0.0.0/8"}});
+        let objects = json!({CILIUM: config, "/apis/cilium.io/v2/ciliumnodes": list(json!(nodes))});
+        let (machine, _api) = serve(2, |_| pool("cilium", 1, 254), objects);
+        let found = machine.run(&["capacity", "-o", "json", "--service-cidr", services]).json();
+        assert_eq!(found["overlaps"][0]["other"]["cidr"], services);
+        (found["verdict"].as_str().unwrap().to_owned(), found["overlaps"][0]["parts_away"].as_u64())
+    };
+    assert_eq!(overlap(&["10.0.0.0/24", "10.0.1.0/24"], "10.96.0.0/12"), ("healthy".into(), Some(96 * 256 - 2)));
+    for (last, services) in [
+        ("10.96.0.0/24", "10.96.0.0/12"),
+        ("10.95.250.0/24", "10.96.0.0/12"),
+        ("10.200.0.0/24", "10.96.0.0/12"),
+        ("10.0.1.0/24", "10.0.0.0/7"),
+    ] {
+        assert_eq!(overlap(&["10.0.0.0/24", last], services), ("degraded".into(), None), "{last} {services}");
+    }
+}
+
+const CALICO_V1: &str = "/apis/crd.projectcalico.org/v1";
+const CALICO_V3: &str = "/apis/projectcalico.org/v3";
+
+fn calico_object(spec: Value) -> Value {
+    json!({"metadata": {"name": "it"}, "spec": spec})
+}
+
+fn used_block(cidr: &str) -> Value {
+    calico_object(json!({"cidr": cidr, "allocations": [0, null]}))
+}
+
+/// Each group has its pools, and its blocks or the status with which it refuses them.
+fn on_calico(groups: &[(&str, Value, Value)]) -> Value {
+    let mut objects = json!({});
+    for (group, pools, blocks) in groups {
+        objects[format!("{group}/ippools")] = list(pools.clone());
+        objects[format!("{group}/ipamblocks")] = if blocks.is_array() { list(blocks.clone()) } else { blocks.clone() };
+    }
+    let (machine, _api) = serve(1, |_| pool("calico", 1, 1280), objects);
+    machine.run(&["capacity", "-o", "json"]).json()
+}
+
+#[test]
+fn calicos_newer_group_is_the_live_one_wherever_it_has_blocks() {
+    let pools = || json!([calico_object(json!({"cidr": "10.8.0.0/24"}))]);
+    let room = |newer: Value| {
+        let older = json!([used_block("10.8.0.0/26")]);
+        on_calico(&[(CALICO_V1, pools(), older), (CALICO_V3, pools(), newer)])["room_for_nodes"].take()
+    };
+    assert_eq!(room(json!(["10.8.0.0/26", "10.8.0.64/26"].map(used_block))), 2);
+    assert_eq!([room(json!([])), room(json!(404)), room(json!(503))], [3, 3, 3]);
+}
+
+#[test]
+fn a_calico_pool_gives_room_only_to_the_nodes_that_it_selects() {
+    let beside_a_full_zone = |mut spec: Value| {
+        spec["cidr"] = "10.9.0.0/24".into();
+        let pools = [json!({"cidr": "10.8.0.0/26", "nodeSelector": "zone == 'a'"}), spec].map(calico_object);
+        on_calico(&[(CALICO_V1, json!(pools), json!([used_block("10.8.0.0/26")]))])["concerns"].take()
+    };
+    let zone_is_full = json!(["there is no room for another node with zone == 'a'"]);
+    assert_eq!(beside_a_full_zone(json!({"nodeSelector": "zone == 'b'"})), zone_is_full);
+    for selector in ["zone == 'a'", "all()"] {
+        assert_eq!(beside_a_full_zone(json!({"nodeSelector": selector})), json!([]));
+    }
+    for (field, value) in [("assignmentMode", "Manual"), ("nodeSelector", "!all()"), ("namespaceSelector", "has(x)")] {
+        assert_eq!(beside_a_full_zone(json!({field: value})), json!(["the pod range has no room for another node"]));
+    }
+}
+
+#[test]
+fn calico_gives_nothing_from_a_barred_pool_and_takes_empty_blocks_back() {
+    let with_status = |cidr: &str, status: &str| {
+        let mut pool = calico_object(json!({"cidr": cidr}));
+        pool["status"] = json!({"conditions": [{"type": "Allocatable", "status": status}]});
+        pool
+    };
+    let pools = json!([with_status("10.8.0.0/24", "True"), with_status("10.8.0.0/16", "False")]);
+    let dated = |cidr: &str, holder: Value| {
+        calico_object(json!({"cidr": cidr, "allocations": [holder], "affinityClaimTime": "2026-01-02T03:04:05Z"}))
+    };
+    let undated = calico_object(json!({"cidr": "10.8.0.128/26", "allocations": [null]}));
+    let blocks = json!([dated("10.8.0.0/26", json!(0)), dated("10.8.0.64/26", json!(null)), undated]);
+    let found = on_calico(&[(CALICO_V3, pools, blocks)]);
+    assert_eq!((&found["verdict"], &found["room_for_nodes"]), (&json!("healthy"), &json!(2)), "{found:#}");
+}

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 use jiff::Timestamp;
-use nodenet_core::model::{CalicoPool, Family, from_number, to_number};
+use nodenet_core::model::{CalicoPool, Family, clip, from_number, to_number};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -20,11 +20,11 @@ pub struct Group {
     pub configs: Kind,
 }
 
-/// The usual one first. Newer installs may keep their CRDs in the second.
-pub const GROUPS: [&Group; 2] = [
-    &Group::of(kind("IPAMConfig", "crd.projectcalico.org", "ipamconfigs", "")),
-    &Group::of(Kind { version: "v3", ..kind("IPAMConfiguration", "projectcalico.org", "ipamconfigurations", "") }),
-];
+/// The usual one. After a migration it stays behind, frozen.
+pub const V1: &Group = &Group::of(kind("IPAMConfig", "crd.projectcalico.org", "ipamconfigs", ""));
+/// The live one wherever it has blocks. Calico's own API server shows `V1`'s pools in it too, but no blocks.
+pub const V3: &Group =
+    &Group::of(Kind { version: "v3", ..kind("IPAMConfiguration", "projectcalico.org", "ipamconfigurations", "") });
 
 impl Group {
     const fn of(configs: Kind) -> Self {
@@ -41,6 +41,30 @@ impl Group {
 pub struct CustomResource<Spec> {
     pub metadata: Meta,
     pub spec: Spec,
+    status: Option<Status>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    conditions: Option<Vec<Condition>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+/// Who draws on a pool.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Audience {
+    #[default]
+    EveryNode,
+    /// Those that this expression selects.
+    Nodes(String),
+    /// Those of some namespaces, or those that ask for it by name.
+    SomePods,
 }
 
 #[derive(Deserialize)]
@@ -55,11 +79,28 @@ pub struct PoolSpec {
     assignment_mode: Option<String>,
 }
 
+impl PoolSpec {
+    pub fn audience(&self) -> Audience {
+        let narrowing = |selector: &Option<String>| {
+            selector.as_deref().map(str::trim).filter(|it| !matches!(*it, "" | "all()")).map(clip)
+        };
+        let is_manual = self.assignment_mode.as_deref() == Some("Manual");
+        match narrowing(&self.node_selector) {
+            _ if is_manual || narrowing(&self.namespace_selector).is_some() => Audience::SomePods,
+            // How a pool was made manual before there was a field for it.
+            Some(selector) if selector == "!all()" => Audience::SomePods,
+            Some(selector) => Audience::Nodes(selector),
+            None => Audience::EveryNode,
+        }
+    }
+}
+
 impl CustomResource<PoolSpec> {
     pub fn into_pool(self) -> CalicoPool {
-        let Self { metadata, spec } = self;
-        let selects =
-            |selector: &Option<String>| !matches!(selector.as_deref().map(str::trim), None | Some("" | "all()"));
+        let Self { metadata, spec, status } = self;
+        let selective = spec.audience() != Audience::EveryNode;
+        let mut conditions = status.into_iter().flat_map(|status| status.conditions).flatten();
+        let is_barred = conditions.any(|it| it.r#type == "Allocatable" && it.status == "False");
         let uses = spec.allowed_uses.unwrap_or_default();
         let usual_block = if spec.cidr.is_ipv4() { 26 } else { 122 };
         CalicoPool {
@@ -67,11 +108,10 @@ impl CustomResource<PoolSpec> {
             cidr: spec.cidr,
             block_prefix: spec.block_size.filter(|size| *size > 0).unwrap_or(usual_block).max(spec.cidr.prefix()),
             serves_pods: spec.disabled != Some(true)
+                && !is_barred
                 && metadata.deletion_timestamp.is_none()
                 && (uses.is_empty() || uses.iter().any(|allowed| allowed == "Workload")),
-            selective: selects(&spec.node_selector)
-                || selects(&spec.namespace_selector)
-                || spec.assignment_mode.as_deref() == Some("Manual"),
+            selective,
             others: None,
         }
     }
@@ -96,9 +136,11 @@ pub struct AffinitySpec {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BlockSpec {
     pub cidr: IpNetwork,
     affinity: Option<String>,
+    affinity_claim_time: Option<IgnoredAny>,
     /// For each address, an index into `attributes`.
     allocations: Vec<Option<usize>>,
     attributes: Option<Vec<Attribute>>,
@@ -123,6 +165,7 @@ pub struct Block {
     pub cidr: IpNetwork,
     pub own: bool,
     pub free: u64,
+    pub reclaimable: bool,
     /// That node's.
     pub allocations: Vec<Allocation>,
 }
@@ -132,9 +175,15 @@ impl BlockSpec {
         self.allocations.iter().flatten().count()
     }
 
+    /// A node that finds no free block takes over an empty one. Only a Calico that does so dates its claims.
+    pub fn is_reclaimable(&self) -> bool {
+        self.affinity_claim_time.is_some() && self.allocated() == 0
+    }
+
     pub fn seen_from(&self, node: &str) -> Block {
         let own = self.affinity.as_deref().and_then(|affinity| affinity.strip_prefix("host:")) == Some(node);
-        let mut block = Block { cidr: self.cidr, own, free: 0, allocations: Vec::new() };
+        let mut block =
+            Block { cidr: self.cidr, own, free: 0, reclaimable: self.is_reclaimable(), allocations: Vec::new() };
         for (ordinal, index) in (0_u128..).zip(&self.allocations) {
             let attribute = index.and_then(|index| self.attributes.as_ref()?.get(index));
             // A released address rests for a while, and is then given out again.

@@ -31,6 +31,7 @@ struct Spec {
     pools: Pools,
     pool: Addresses,
     ipv6_pool: Addresses,
+    pre_allocate: u64,
     max_allocate: u64,
 }
 
@@ -131,8 +132,10 @@ fn by_address(spec: &Spec, status: &Status) -> Vec<CiliumPool> {
     let in_family = |family| {
         let held = spec.pool.keys().chain(spec.ipv6_pool.keys()).map(|address| IpNetwork::from(*address));
         let used = status.used.keys().chain(status.ipv6_used.keys()).filter(|ip| Family::of(**ip) == family);
-        let ceiling = Some(spec.max_allocate).filter(|most| *most > 0 && family == Family::Ipv4);
-        CiliumPool { used: Some(used.count() as u64), ceiling, ..pool("eni", family, held) }
+        let used = used.count() as u64;
+        let if_set = |setting: u64| (setting > 0 && family == Family::Ipv4).then_some(setting);
+        let needed = if_set(spec.pre_allocate).map(|spares| used.saturating_add(spares));
+        CiliumPool { used: Some(used), needed, ceiling: if_set(spec.max_allocate), ..pool("eni", family, held) }
     };
     Family::ALL.into_iter().map(in_family).filter(|pool| !pool.cidrs.is_empty()).collect()
 }

@@ -24,6 +24,8 @@ const RESTART: Duration = Duration::from_secs(60);
 const REFUSAL_LASTS: Duration = Duration::from_secs(40);
 /// ipamd asks a full subnet again after two minutes.
 const SUBNET_ERROR_LASTS: Duration = Duration::from_secs(300);
+/// ipamd looks every 5 s for a lack of spare addresses, and EC2 adds some to an attached interface within seconds.
+const TOP_UP: Duration = Duration::from_secs(10);
 const SUBNET_ERRORS: [&str; 2] = ["InsufficientFreeAddressesInSubnet", "InsufficientCidrBlocks"];
 
 #[derive(Default)]
@@ -95,6 +97,8 @@ pub(super) fn parse(text: &str) -> Result<Reading, String> {
         assigned: required("awscni_assigned_ip_addresses")?,
         attached: required("awscni_total_ip_addresses")?,
         ceiling: required("awscni_ip_max")?,
+        interfaces: optional("awscni_eni_allocated").unwrap_or(0),
+        most_interfaces: optional("awscni_eni_max").unwrap_or(0),
         prefixes: optional("awscni_total_ipv4_prefixes").unwrap_or(0),
         ..Ipamd::default()
     };
@@ -107,6 +111,9 @@ pub(super) struct Trend {
     last: Option<(Reading, Instant)>,
     refusals: Option<(u32, Instant)>,
     subnet_error: Option<(&'static str, Instant)>,
+    /// Since when it has had every interface, and no spare among so many addresses.
+    dry: Option<(u64, Instant)>,
+    stopped_at: Option<u64>,
 }
 
 impl Trend {
@@ -116,14 +123,26 @@ impl Trend {
         let figures = match (reading, self.last.clone()) {
             (Ok(reading), last) => {
                 last.inspect(|(before, _)| self.compare(before, &reading, now));
+                self.note_stop(&reading.figures, now);
                 self.last.insert((reading, now)).0.figures.clone()
             }
             (Err(_), Some((last, at))) if now - at < RESTART => last.figures,
             (Err(reason), _) => return Observed::Unknown(reason.into()),
         };
         let refusals = self.refusals.map_or(0, |(count, _)| count);
-        let subnet_error = self.subnet_error.map(|(code, _)| code.to_owned());
-        Observed::Present(IpamRecords::Aws(Ipamd { refusals, subnet_error: subnet_error.map(Into::into), ..figures }))
+        let subnet_error = self.subnet_error.map(|(code, _)| code.to_owned().into());
+        Observed::Present(IpamRecords::Aws(Ipamd { refusals, subnet_error, stopped_at: self.stopped_at, ..figures }))
+    }
+
+    fn note_stop(&mut self, figures: &Ipamd, now: Instant) {
+        let Ipamd { assigned, attached, interfaces, most_interfaces, .. } = *figures;
+        self.stopped_at.take_if(|most| attached > *most || self.subnet_error.is_some());
+        let has_no_spare = assigned >= attached || self.refusals.is_some();
+        let is_dry = has_no_spare && (1..=interfaces).contains(&most_interfaces) && self.subnet_error.is_none();
+        self.dry.take_if(|(among, _)| !is_dry || *among != attached);
+        if is_dry && now - self.dry.get_or_insert((attached, now)).1 >= TOP_UP {
+            self.stopped_at = Some(attached);
+        }
     }
 
     fn compare(&mut self, before: &Reading, reading: &Reading, now: Instant) {

@@ -87,6 +87,28 @@ pub fn in_a_large_cluster(lab: &Lab) -> Result<()> {
     })
 }
 
+/// The older group's objects stay behind, and the newer Calico bars a pool and takes empty blocks back.
+pub fn is_migrated(lab: &Lab) -> Result<()> {
+    install(lab, CALICO, POOL)?;
+    apply(lab, calico_crds(NEWER_CALICO))?;
+    let mut barred = object(NEWER_CALICO, "IPPool", "barred", json!({"cidr": "10.250.0.0/24"}));
+    barred["status"] = json!({"conditions": [{"type": "Allocatable", "status": "False"}]});
+    apply(lab, [object(NEWER_CALICO, "IPPool", "main", json!({"cidr": POOL})), barred])?;
+    playing(lab, plugin(), || {
+        counts(lab, json!({"used": 64, "capacity": 256}))?;
+        let empty = [64, 128, 192].map(|start| {
+            let mut empty = block(NEWER_CALICO, &format!("10.244.10.{start}/26"), 64, "w9", &[]);
+            empty["spec"]["affinityClaimTime"] = "2020-01-02T03:04:05Z".into();
+            empty
+        });
+        apply(lab, empty.into_iter().chain([config(NEWER_CALICO, json!({"strictAffinity": true}))]))?;
+        apply(lab, [block(NEWER_CALICO, FIRST, 64, "cp", &[(60, tunnel("cp"))])])?;
+        // The agent asks about the group once a minute.
+        let migrated = || counts(lab, json!({"cidr": POOL, "used": 60, "capacity": 256}));
+        eventually("the newer group is read", 2 * PATIENCE, migrated)
+    })
+}
+
 pub fn cannot_be_read(lab: &Lab) -> Result<()> {
     playing(lab, plugin(), || {
         is_unknown(lab, "the CRD is missing")?;

@@ -25,6 +25,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("ipams::calico-and-the-cluster-are-counted", &shape::STANDARD, calico::is_counted),
         slow("calico-runs-out", calico::runs_out),
         slow("calico-with-too-many-blocks-to-read", calico::in_a_large_cluster),
+        slow("calico-is-migrated", calico::is_migrated),
         slow("calico-cannot-be-read", calico::cannot_be_read),
         slow("calico-refuses-a-pod", calico::refuses_a_pod),
         slow("cilium", others::cilium),

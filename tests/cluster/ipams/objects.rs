@@ -40,12 +40,14 @@ pub fn calico_crds(api_version: &str) -> Vec<Value> {
                       "nodeSelector": "string", "namespaceSelector": "string", "assignmentMode": "string"});
     let attribute = json!({"handle_id": "string", "secondary": {"*": "string"}});
     let block = json!({"cidr": "string", "affinity": "string", "allocations": ["integer?"], "unallocated": ["integer"],
-                       "attributes": [attribute], "strictAffinity": "boolean", "deleted": "boolean"});
+                       "attributes": [attribute], "strictAffinity": "boolean", "deleted": "boolean",
+                       "affinityClaimTime": "string"});
+    let status = json!({"conditions": [{"type": "string", "status": "string"}]});
     let affinity = json!({"cidr": "string", "node": "string", "state": "string"});
     let config = json!({"strictAffinity": "boolean", "autoAllocateBlocks": "boolean", "maxBlocksPerHost": "integer"});
     let (kind, plural) = config_kind(api_version);
     vec![
-        crd(api_version, "IPPool", "ippools", json!({"spec": pool})),
+        crd(api_version, "IPPool", "ippools", json!({"spec": pool, "status": status})),
         crd(api_version, "IPAMBlock", "ipamblocks", json!({"spec": block})),
         crd(api_version, "BlockAffinity", "blockaffinities", json!({"spec": affinity})),
         crd(api_version, kind, plural, json!({"spec": config})),

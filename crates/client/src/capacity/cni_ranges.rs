@@ -2,8 +2,8 @@
 
 use ipnetwork::IpNetwork;
 use nodenet_core::analysis::ipam::{addresses_in, reported};
-use nodenet_core::model::{CalicoPool, Family};
-use nodenet_k8s::calico::{BlockSpec, CustomResource, GROUPS};
+use nodenet_core::model::Family;
+use nodenet_k8s::calico::{BlockSpec, CustomResource, PoolSpec, V1, V3};
 use nodenet_k8s::cilium::CiliumNode;
 use nodenet_k8s::kind::{ALPHA_CILIUM_POOL, CILIUM_POOL};
 use nodenet_k8s::{ConfigMap, Object, Resource};
@@ -16,23 +16,25 @@ use super::parts::{PodRange, PodRanges};
 
 /// `None` without blocks: Canal has an IPPool too, and takes its addresses from the pod CIDRs.
 pub async fn of_calico(objects: &mut Objects<'_>) -> Option<PodRanges> {
-    let keep = |block: CustomResource<BlockSpec>| (block.spec.cidr, block.spec.allocated());
-    for group in GROUPS {
+    let keep = |CustomResource::<BlockSpec> { spec, .. }| (spec.cidr, spec.allocated(), spec.is_reclaimable());
+    for group in [V3, V1] {
         let Some(blocks) = objects.list(&group.blocks, keep).await.filter(|it| !it.is_empty()) else {
             continue;
         };
-        let pools = objects.list(&group.pools, CustomResource::into_pool).await.unwrap_or_default();
-        let taken: Vec<IpNetwork> = blocks.iter().map(|(cidr, _)| *cidr).collect();
-        let range = |pool: CalicoPool| {
-            let inside = blocks.iter().filter(|(cidr, _)| pool.cidr.contains(cidr.ip()));
-            let used: usize = inside.map(|(_, allocated)| allocated).sum();
+        let pools =
+            objects.list(&group.pools, |it: CustomResource<PoolSpec>| (it.spec.audience(), it.into_pool())).await;
+        let taken: Vec<IpNetwork> =
+            blocks.iter().filter(|(.., reclaimable)| !reclaimable).map(|(cidr, ..)| *cidr).collect();
+        let ranges = pools.into_iter().flatten().filter(|(_, pool)| pool.serves_pods).map(|(audience, pool)| {
+            let inside = blocks.iter().filter(|(cidr, ..)| pool.cidr.contains(cidr.ip()));
+            let used: usize = inside.map(|(_, allocated, _)| allocated).sum();
             PodRange {
                 free_addresses: Some(reported(addresses_in(pool.cidr).saturating_sub(used as u128))),
+                audience,
                 ..PodRange::new(pool.cidr, pool.block_prefix, &format!("Calico's IPPool {}", pool.name), &taken)
             }
-        };
-        let ranges = pools.into_iter().filter(|pool| pool.serves_pods).map(range).collect();
-        return Some(PodRanges { ranges, uses_pod_cidrs: false, taken });
+        });
+        return Some(PodRanges { ranges: ranges.collect(), taken, ..PodRanges::default() });
     }
     None
 }
@@ -81,5 +83,5 @@ pub async fn of_cilium(objects: &mut Objects<'_>, is_in_use: bool) -> Option<Pod
         ranges
             .extend(cidrs.into_iter().map(|cidr| PodRange::new(cidr, prefix.unwrap_or(usual(cidr)), &source, &taken)));
     }
-    Some(PodRanges { ranges, uses_pod_cidrs: false, taken })
+    Some(PodRanges { ranges, uses_pod_cidrs: false, fills_from_the_start: true, taken })
 }

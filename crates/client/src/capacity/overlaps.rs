@@ -17,6 +17,15 @@ pub struct Claim {
 pub struct Overlap {
     pub one: Claim,
     pub other: Claim,
+    /// So many parts of `one` will be given out before it reaches `other`. Absent where they clash now, or soon may.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parts_away: Option<u64>,
+}
+
+impl Overlap {
+    fn of(one: &Claim, other: &Claim) -> Self {
+        Self { one: one.clone(), other: other.clone(), parts_away: None }
+    }
 }
 
 /// Service ranges may overlap one another, and a pod range holds its Nodes' pod CIDRs.
@@ -40,12 +49,17 @@ pub fn find(pods: &PodRanges, services: &[IpNetwork], nodes: &[Node]) -> Vec<Ove
     found.extend(among(&pod_cidrs));
     // Where the whole range is known, it speaks for the pod CIDRs in it.
     pod_cidrs.retain(|claim| !pod_ranges.iter().any(|range| range.cidr.contains(claim.cidr.ip())));
-    for of_pods in [&pod_ranges, &pod_cidrs] {
-        found.extend(between(of_pods, &service_ranges));
-        found.extend(between(of_pods, &addresses));
+    for others in [&service_ranges, &addresses] {
+        found.extend(between(&pod_ranges, others).into_iter().map(|overlap| with_distance(pods, overlap)));
+        found.extend(between(&pod_cidrs, others));
     }
     found.extend(between(&service_ranges, &addresses));
     found
+}
+
+fn with_distance(pods: &PodRanges, overlap: Overlap) -> Overlap {
+    let range = pods.ranges.iter().find(|range| pods.fills_from_the_start && range.cidr == overlap.one.cidr);
+    Overlap { parts_away: range.and_then(|range| range.parts_before(overlap.other.cidr, &pods.taken)), ..overlap }
 }
 
 /// Each claim that overlaps another is in at least one pair.
@@ -55,7 +69,7 @@ fn among(claims: &[Claim]) -> Vec<Overlap> {
     let (mut found, mut widest) = (Vec::new(), None::<&Claim>);
     for claim in sorted {
         match widest.filter(|wide| overlap(wide.cidr, claim.cidr)) {
-            Some(wide) => found.push(Overlap { one: wide.clone(), other: claim.clone() }),
+            Some(wide) => found.push(Overlap::of(wide, claim)),
             None => widest = Some(claim),
         }
     }
@@ -70,7 +84,7 @@ fn between(ones: &[Claim], others: &[Claim]) -> Vec<Overlap> {
     let first = |one: &Claim| {
         let next = sorted.get(sorted.partition_point(|other| other.cidr.network() < one.cidr.network()));
         let other = next.into_iter().chain(&wide).find(|other| overlap(one.cidr, other.cidr))?;
-        Some(Overlap { one: one.clone(), other: (*other).clone() })
+        Some(Overlap::of(one, other))
     };
     ones.iter().filter_map(first).collect()
 }

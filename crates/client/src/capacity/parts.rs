@@ -1,9 +1,16 @@
 //! A range from which nodes get their parts, and how many parts are left.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
 use ipnetwork::IpNetwork;
 use nodenet_core::analysis::ipam::reported;
 use nodenet_core::model::{Family, to_number};
+use nodenet_k8s::calico::Audience;
 use serde::Serialize;
+
+/// A cluster may soon double, and a small one may soon grow by this many nodes.
+const LEAST_GROWTH: u64 = 16;
 
 #[derive(Serialize)]
 pub struct PodRange {
@@ -20,6 +27,8 @@ pub struct PodRange {
     /// Only for Calico, whose nodes share what is left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub free_addresses: Option<u64>,
+    #[serde(skip)]
+    pub audience: Audience,
 }
 
 #[derive(Default)]
@@ -27,6 +36,8 @@ pub struct PodRanges {
     pub ranges: Vec<PodRange>,
     /// Pods get their addresses from their Node's pod CIDRs, for all that is known.
     pub uses_pod_cidrs: bool,
+    /// Parts are given out in order, and the rest of a range is in nobody's way until then.
+    pub fills_from_the_start: bool,
     /// The parts that nodes have.
     pub taken: Vec<IpNetwork>,
 }
@@ -46,14 +57,28 @@ impl PodRange {
             used,
             room_for_nodes: capacity - used,
             free_addresses: None,
+            audience: Audience::EveryNode,
         }
     }
+
+    /// How many parts lie between the last that is taken and `other`, if it will be long before they are given out.
+    pub fn parts_before(&self, other: IpNetwork, taken: &[IpNetwork]) -> Option<u64> {
+        let part = |address| part_of(address, self.node_prefix);
+        let after_each =
+            taken.iter().filter(|it| overlap(self.cidr, **it)).map(|it| part(it.broadcast()).saturating_add(1));
+        let next = after_each.max().unwrap_or_else(|| part(self.cidr.network()));
+        Some(reported(part(other.network()).saturating_sub(next))).filter(|parts| *parts >= self.used.max(LEAST_GROWTH))
+    }
+}
+
+fn part_of(address: IpAddr, part_prefix: u8) -> u128 {
+    let host_bits = u32::from(if address.is_ipv4() { 32 } else { 128 } - part_prefix);
+    to_number(address).checked_shr(host_bits).unwrap_or(0)
 }
 
 /// How many of the range's parts have an address in any of `taken`, whatever their sizes.
 fn parts_touched(range: IpNetwork, part_prefix: u8, taken: &[IpNetwork]) -> u128 {
-    let host_bits = u32::from(if range.is_ipv4() { 32 } else { 128 } - part_prefix);
-    let part = |address| to_number(address).checked_shr(host_bits).unwrap_or(0);
+    let part = |address| part_of(address, part_prefix);
     let span = |cidr: &IpNetwork| {
         let inner = if cidr.prefix() >= range.prefix() { *cidr } else { range };
         (part(inner.network()), part(inner.broadcast()))
@@ -91,11 +116,30 @@ impl PodRanges {
     /// A node needs a part in each family.
     pub fn room_for_nodes(&self) -> Option<u64> {
         let in_family = |family| {
-            let ranges = self.ranges.iter().filter(|range| range.family == family);
-            ranges.map(|range| range.room_for_nodes).reduce(u64::saturating_add)
+            room_in(&self.ranges, family, |audience| *audience != Audience::SomePods)
+                .or_else(|| room_in(&self.ranges, family, |_| true))
         };
         Family::ALL.into_iter().filter_map(in_family).min()
     }
+}
+
+fn room_in(ranges: &[PodRange], family: Family, counts: impl Fn(&Audience) -> bool) -> Option<u64> {
+    let counted = ranges.iter().filter(|range| range.family == family && counts(&range.audience));
+    counted.map(|range| range.room_for_nodes).reduce(u64::saturating_add)
+}
+
+/// The node selectors whose own ranges are full, as are those that every node may use.
+pub fn selectors_without_room(ranges: &[PodRange]) -> BTreeSet<&str> {
+    let mut full = BTreeSet::new();
+    for range in ranges {
+        let serves_them = |audience: &Audience| [&range.audience, &Audience::EveryNode].contains(&audience);
+        if let Audience::Nodes(selector) = &range.audience
+            && room_in(ranges, range.family, serves_them) == Some(0)
+        {
+            full.insert(selector.as_str());
+        }
+    }
+    full
 }
 
 #[cfg(test)]

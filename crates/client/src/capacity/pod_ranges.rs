@@ -83,7 +83,7 @@ fn of_the_controller_manager(
         let note = format!("{count} of the Nodes' pod CIDRs, such as {first}, are not in the ranges from {source}");
         objects.notes.push(note);
     }
-    PodRanges { ranges, uses_pod_cidrs: true, taken }
+    PodRanges { ranges, uses_pod_cidrs: true, fills_from_the_start: false, taken }
 }
 
 /// The commonest size of the parts in `range`, or else the controller manager's default.

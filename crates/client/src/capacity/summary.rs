@@ -6,7 +6,7 @@ use nodenet_core::model::{Family, Node, REPORT_SCHEMA, Severity, Status};
 use serde::Serialize;
 
 use super::overlaps::Overlap;
-use super::parts::PodRange;
+use super::parts::{PodRange, selectors_without_room};
 use super::pools::Pools;
 use super::services::{NodePorts, ServiceRange};
 use crate::cluster::node_pool::NodePool;
@@ -76,6 +76,9 @@ impl CapacityReport {
         let mut warn_if = |holds: bool, text: String| concerns.extend(holds.then_some((Status::Degraded, text)));
         let is_nearly_full = |used: u64, capacity: u64| used > 0 && used * 100 / capacity.max(1) >= NEARLY_FULL_PERCENT;
         warn_if(self.room_for_nodes == Some(0), "the pod range has no room for another node".into());
+        for selector in selectors_without_room(&self.pod_ranges) {
+            warn_if(self.room_for_nodes != Some(0), format!("there is no room for another node with {selector}"));
+        }
         for family in Family::ALL {
             let ranges = || self.service_ranges.iter().filter(|range| range.family == family);
             let all_full = ranges().all(|range| range.used.is_some_and(|used| is_nearly_full(used, range.capacity)));
@@ -85,7 +88,7 @@ impl CapacityReport {
         warn_if(ports == Some(Some(true)), "few NodePorts are left".into());
         let too_small: BTreeSet<&str> = self.max_pods_exceeds_addresses.iter().map(|it| &*it.node).collect();
         warn_if(!too_small.is_empty(), format!("maxPods exceeds the addresses on {}", nodes(too_small.len())));
-        warn_if(!self.overlaps.is_empty(), "some ranges overlap".into());
+        warn_if(self.overlaps.iter().any(|overlap| overlap.parts_away.is_none()), "some ranges overlap".into());
         for ((severity, id), found) in &self.findings {
             let status = if *severity == Severity::Critical { Status::Failing } else { Status::Degraded };
             concerns.push((status, format!("{id} on {}; see nodenet cluster", nodes(found.len()))));

@@ -5,8 +5,10 @@ use std::fmt::{self, Display, Formatter};
 
 use nodenet_core::model::{Pool, PoolLimit};
 use nodenet_core::prose::list;
+use nodenet_k8s::calico::Audience;
 use nodenet_render::{plain, style};
 
+use super::overlaps::Overlap;
 use super::parts::PodRange;
 use super::summary::{CapacityReport, nodes};
 use crate::cluster::node_pool::NodePool;
@@ -43,7 +45,17 @@ pub fn pod_range(range: &PodRange) -> String {
     let PodRange { cidr, node_prefix, source, .. } = range;
     let addresses = range.free_addresses.map(|free| format!(" and {} addresses", figure(Some(free))));
     let (parts, left) = (usage(Some(range.used), range.capacity), figure(Some(range.room_for_nodes)));
-    format!("{cidr} in /{node_prefix}s: {parts}, {left}{} free ({source})", addresses.unwrap_or_default())
+    let whose = match &range.audience {
+        Audience::EveryNode => String::new(),
+        Audience::Nodes(selector) => format!(", for nodes with {selector}"),
+        Audience::SomePods => ", for some pods only".into(),
+    };
+    format!("{cidr} in /{node_prefix}s: {parts}, {left}{} free ({source}{whose})", addresses.unwrap_or_default())
+}
+
+fn overlap(Overlap { one, other, parts_away }: &Overlap) -> String {
+    let when = parts_away.map(|parts| format!("; harmless until {} more parts are given out", figure(Some(parts))));
+    format!("{} ({}) and {} ({}){}", one.cidr, one.what, other.cidr, other.what, when.unwrap_or_default())
 }
 
 fn cells(row: &NodePool) -> [String; 7] {
@@ -124,10 +136,7 @@ impl Display for Text<'_> {
         let too_small =
             too_small.map(|it| format!("{}: {} pods, {} {} addresses", it.node, it.max_pods, it.capacity, it.family));
         self.section(f, "maxPods exceeds the addresses", too_small)?;
-        let overlaps = summary.overlaps.iter();
-        let overlaps =
-            overlaps.map(|it| format!("{} ({}) and {} ({})", it.one.cidr, it.one.what, it.other.cidr, it.other.what));
-        self.section(f, "Overlaps", overlaps)?;
+        self.section(f, "Overlaps", summary.overlaps.iter().map(overlap))?;
         self.section(f, "Notes", summary.notes.iter().cloned())
     }
 }

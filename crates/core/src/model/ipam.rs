@@ -110,8 +110,12 @@ pub struct Ipamd {
     pub assigned: u64,
     /// On the instance's interfaces now.
     pub attached: u64,
-    /// What the instance type allows. 0 with IPv6, where one prefix is all that a node needs.
+    /// What the instance type allows, if every interface served pods. 0 with IPv6, where a node needs only one prefix.
     pub ceiling: u64,
+    pub interfaces: u64,
+    pub most_interfaces: u64,
+    /// What was attached when it had every interface and no spare address, and added none though the subnet had room.
+    pub stopped_at: Option<u64>,
     pub prefixes: u64,
     /// In how many recent readings it had refused a pod, since it last attached more addresses.
     pub refusals: u32,

@@ -148,17 +148,19 @@ fn calicos_refusal_is_believed_where_its_pool_is_too_large_to_read() {
 }
 
 #[test]
-fn a_calico_allocation_has_leaked_only_if_it_was_old_when_it_was_read() {
+fn a_calico_leak_is_counted_if_it_was_old_when_read_and_raised_once_calico_is_late_to_free_it() {
     let mut agent = on_calico(calico(&[5], None));
-    let unheld = vec![Lease { address: parse("10.244.0.7"), modified: Some(agent.seconds_ago(100).as_second()) }];
-    let read = |agent: &mut Scripted| {
-        let records = Calico { unheld: unheld.clone(), read_at: agent.now().uptime, ..calico(&[5], None) };
+    let read = |agent: &mut Scripted, age| {
+        let unheld = vec![Lease { address: parse("10.244.0.7"), modified: Some(agent.seconds_ago(age).as_second()) }];
+        let records = Calico { unheld, read_at: agent.now().uptime, ..calico(&[5], None) };
         set(agent, Observed::Present(IpamRecords::Calico(records)));
         agent.list_pods();
     };
-    read(&mut agent);
+    read(&mut agent, 100);
     assert_eq!(quiet(&mut agent).pools[0].leaked, Some(0));
-    read(&mut agent);
+    read(&mut agent, 25 * 60);
+    assert_eq!(quiet(&mut agent).pools[0].leaked, Some(1));
+    read(&mut agent, 31 * 60);
     says(&mut agent, "pool-leaked", &["10.244.0.7", "calicoctl ipam check"]);
 }
 
@@ -200,6 +202,21 @@ fn a_supply_that_grows_may_be_full_until_its_operator_fails() {
     says(&mut agent, "pool-exhausted", &["Cilium refuses"]);
 }
 
+#[test]
+fn a_cloud_node_that_stays_short_of_spares_is_named_without_the_operators_word() {
+    let eni = |used| on_cilium(CiliumMode::Eni, "10.244.11.0/28", Some(used), Some(used + 8), None);
+    let mut short = eni(12);
+    assert!(short.during(110).iter().all(|report| report.findings.is_empty()));
+    says(&mut short, "pool-nearly-full", &["for 20 addresses", "only 16", "cilium-operator's log"]);
+
+    let mut well_filled = eni(12);
+    well_filled.own_node().max_pods = Some(18);
+    for mut agent in [eni(8), well_filled] {
+        agent.after(130);
+        quiet(&mut agent);
+    }
+}
+
 fn on_aws(max_pods: u64, ipamd: Ipamd) -> Scripted {
     let mut agent = keeping(IpamRecords::Aws(Ipamd { ceiling: 27, ..ipamd }));
     agent.own_node().max_pods = Some(max_pods);
@@ -217,6 +234,25 @@ fn an_eks_node_may_use_all_that_is_attached_and_all_that_it_can_have() {
     assert_eq!(quiet(&mut on_aws(110, using(9, 1 << 48))).pools[0].family, Family::Ipv6);
     says(&mut on_aws(110, using(9, 18)), "pool-too-small", &["only 27", "ENABLE_PREFIX_DELEGATION"]);
     says(&mut on_aws(110, using(27, 27)), "pool-exhausted", &["All 27 addresses that this instance"]);
+}
+
+#[test]
+fn an_interface_that_serves_no_pods_lowers_the_ceiling() {
+    let stopped = |assigned, attached| Ipamd {
+        interfaces: 3,
+        most_interfaces: 3,
+        stopped_at: Some(attached),
+        ..using(assigned, attached)
+    };
+    assert_eq!(figures(&quiet(&mut on_aws(20, stopped(18, 18)))), (18, 18, false));
+    says(&mut on_aws(29, stopped(12, 18)), "pool-too-small", &["only 18", "awscni_ip_max is 27"]);
+    for assigned in [17, 18] {
+        let mut agent = on_aws(29, Ipamd { refusals: 2, ..stopped(assigned, 18) });
+        says(&mut agent, "pool-exhausted", &["All 18 addresses that this instance", "Lower kubelet's maxPods"]);
+    }
+    // Short of a whole interface, something else has stopped it.
+    let mut agent = on_aws(29, Ipamd { refusals: 2, ..stopped(20, 20) });
+    says(&mut agent, "pool-exhausted", &["20 of 27", "3 of 3 interfaces", "ipamd's log"]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use nodenet_core::model::{
 };
 use nodenet_io::clock;
 use nodenet_k8s::calico::{
-    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, CustomResource, GROUPS, Group, PoolSpec, block_name,
+    AffinitySpec, Allocation, Block, BlockSpec, ConfigSpec, CustomResource, Group, PoolSpec, V1, V3, block_name,
     block_of,
 };
 use nodenet_k8s::kind::Kind;
@@ -35,6 +35,8 @@ const MOST_BLOCKS: usize = 256;
 const MOST_UNHELD: usize = 4096;
 /// One failed read says little, and the figures are still fresh.
 const FAILURES_BORNE: u32 = 2;
+/// A migration to the other API group is rare, and asking about it costs a read.
+const POLLS_PER_GROUP_CHECK: u32 = 6;
 /// On BlockAffinities, from Calico 3.31.
 const NODE_LABEL: &str = "projectcalico.org/hostname-hash";
 
@@ -122,6 +124,8 @@ struct Reader<'a> {
     client: &'a Client,
     node: &'a str,
     group: &'static Group,
+    v3_has_blocks: bool,
+    polls: u32,
     /// The blocks that concerned this node at the last read. One whose addresses have all leaked has no pod to show it.
     known: BTreeSet<IpNetwork>,
     /// The other blocks' free addresses, at the last survey.
@@ -133,10 +137,11 @@ struct Reader<'a> {
 impl<'a> Reader<'a> {
     fn new(client: &'a Client, node: &'a str) -> Self {
         let (known, next_survey) = (BTreeSet::new(), Instant::now());
-        Self { client, node, group: GROUPS[0], known, surveyed: None, next_survey, bytes: 0 }
+        Self { client, node, group: V1, v3_has_blocks: false, polls: 0, known, surveyed: None, next_survey, bytes: 0 }
     }
 
     async fn read(&mut self, addresses: &[IpAddr]) -> Result<(Calico, Vec<Allocation>), Error> {
+        self.check_group_if_due().await;
         let mut pools = self.pools().await?;
         let config =
             self.get::<ConfigSpec>(&self.group.configs, "default").await?.map(|it| it.spec).unwrap_or_default();
@@ -146,7 +151,7 @@ impl<'a> Reader<'a> {
         };
         if let Some(surveyed) = &mut self.surveyed {
             surveyed.extend(blocks.iter().map(|block| (block.cidr, block.free)));
-            surveyed.retain(|cidr, _| !blocks.iter().any(|block| block.own && block.cidr == *cidr));
+            surveyed.retain(|cidr, _| !blocks.iter().any(|it| (it.own || it.reclaimable) && it.cidr == *cidr));
             for pool in &mut pools {
                 let free = || surveyed.iter().filter(|(cidr, _)| pool.cidr.contains(cidr.ip())).map(|(_, free)| free);
                 pool.others = Some(OtherBlocks { blocks: free().count() as u64, free_addresses: free().sum() });
@@ -167,11 +172,28 @@ impl<'a> Reader<'a> {
         Ok((calico, blocks.into_iter().flat_map(|block| block.allocations).collect()))
     }
 
+    async fn check_group_if_due(&mut self) {
+        if self.polls.is_multiple_of(POLLS_PER_GROUP_CHECK) {
+            match self.has_blocks(V3).await {
+                // Calico's own API server may be down, which changes nothing.
+                Err(error) if error.is_passing() => {}
+                answer => self.v3_has_blocks = answer.unwrap_or(false),
+            }
+        }
+        self.polls = self.polls.wrapping_add(1);
+    }
+
+    async fn has_blocks(&mut self, group: &'static Group) -> Result<bool, Error> {
+        let query = Query::new(&group.blocks, "").limit(1);
+        Ok(self.list(&query, 0, |_: CustomResource<BlockSpec>| ()).await?.is_none())
+    }
+
     /// From the first group that has any.
     async fn pools(&mut self) -> Result<Vec<CalicoPool>, Error> {
         let mut first = None;
-        self.group = GROUPS[0];
-        for group in GROUPS {
+        let groups = if self.v3_has_blocks { [V3, V1] } else { [V1, V3] };
+        self.group = groups[0];
+        for group in groups {
             let query = Query::new(&group.pools, "").cached();
             match self.list(&query, MOST_POOLS, CustomResource::<PoolSpec>::into_pool).await {
                 Ok(Some(pools)) if !pools.is_empty() => {
@@ -218,8 +240,7 @@ impl<'a> Reader<'a> {
         }
         if blocks.is_empty() {
             // Only a list tells blocks that are absent from a CRD that is.
-            let query = Query::new(&self.group.blocks, "").limit(1);
-            self.list(&query, 0, |_: CustomResource<BlockSpec>| ()).await?;
+            self.has_blocks(self.group).await?;
         }
         Ok(blocks)
     }

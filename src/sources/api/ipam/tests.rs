@@ -95,10 +95,10 @@ fn each_mode_of_cilium_is_told_by_its_fields() {
     assert_eq!(gist(json!({"ipam": {"pools": pools}}), json!({})), (CiliumMode::MultiPool, vec![(2, None, Some(16))]));
 
     let addresses = json!({"10.0.0.1": {}, "10.0.0.2": {}, "10.0.0.3": {"resource": "eni-1"}});
-    let eni =
-        json!({"eni": {"instance-type": "m5.large"}, "ipam": {"podCIDRs": unused, "pool": addresses, "pools": pools}});
+    let ipam = json!({"podCIDRs": unused, "pool": addresses, "pools": pools, "pre-allocate": 8});
+    let eni = json!({"eni": {"instance-type": "m5.large"}, "ipam": ipam});
     let used = json!({"ipam": {"used": {"10.0.0.1": {"owner": "router"}}}});
-    assert_eq!(gist(eni.clone(), used), (CiliumMode::Eni, vec![(3, Some(1), None)]));
+    assert_eq!(gist(eni.clone(), used), (CiliumMode::Eni, vec![(3, Some(1), Some(9))]));
     assert_eq!(gist(eni, json!({"ipam": {}})), (CiliumMode::Eni, vec![(2, None, Some(16))]));
     let waiting = json!({"eni": {"instance-type": "m5.large"}, "ipam": {"podCIDRs": unused}});
     assert_eq!(gist(waiting, json!({})), (CiliumMode::Eni, vec![]));

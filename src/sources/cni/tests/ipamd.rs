@@ -79,3 +79,18 @@ fn counters_count_only_while_they_rise_and_the_supply_does_not() {
     assert_eq!(lately(at(85, metrics("18", 0, 0))), (0, false));
     assert!(at(150, String::new()).why_unknown().is_some());
 }
+
+#[test]
+fn ipamd_has_stopped_once_it_stays_without_a_spare_on_its_last_interface() {
+    let (mut trend, start) = (Trend::default(), Instant::now());
+    let mut at = |second, attached, interfaces, subnet_errors| {
+        let text =
+            format!("{}awscni_eni_max 3\nawscni_eni_allocated {interfaces}\n", metrics(attached, 0, subnet_errors));
+        figures(trend.note(parse(&text), start + Duration::from_secs(second))).stopped_at
+    };
+    assert_eq!([at(0, "9", 2, 0), at(20, "9", 2, 0)], [None; 2], "another interface may be on its way");
+    assert_eq!([at(25, "9", 3, 0), at(30, "9", 3, 0), at(35, "9", 3, 0)], [None, None, Some(9)]);
+    assert_eq!([at(40, "12", 3, 0), at(60, "12", 3, 0)], [None; 2], "it grew after all");
+    assert_eq!([at(65, "9", 3, 0), at(75, "9", 3, 0), at(80, "9", 2, 0)], [None, Some(9), Some(9)]);
+    assert_eq!([at(85, "9", 3, 1), at(100, "9", 3, 1)], [None; 2], "the subnet stopped it");
+}

@@ -15,13 +15,20 @@ pub fn count(snapshot: &Snapshot, ipamd: &Ipamd) -> Option<PoolCount> {
         return None;
     }
     let family = if is_ipv6 { Family::Ipv6 } else { Family::Ipv4 };
-    let capacity = reported(ipamd.ceiling.max(ipamd.attached).into());
+    let capacity = reported(real_ceiling(ipamd).max(ipamd.attached).into());
     let may_fill = scheduler_stops_first(snapshot, capacity) && !is_refusing(ipamd);
     Some(PoolCount {
         used: Some(ipamd.assigned),
         limit: if may_fill { PoolLimit::MaxPods } else { PoolLimit::Fixed },
         ..PoolCount::new(family, format!("vpc-{}", family.label()), capacity, Basis::Aws(ipamd.clone()))
     })
+}
+
+/// ipamd's own ceiling counts a trunk, and the primary interface under custom networking, which give pods no addresses.
+/// No metric names those. They show when ipamd stops whole interfaces short of it.
+fn real_ceiling(ipamd: &Ipamd) -> u64 {
+    let each = ipamd.ceiling.checked_div(ipamd.most_interfaces).unwrap_or(0);
+    ipamd.stopped_at.filter(|most| *most > 0 && most.checked_rem(each) == Some(0)).unwrap_or(ipamd.ceiling)
 }
 
 pub fn scheduler_stops_first(snapshot: &Snapshot, capacity: u64) -> bool {

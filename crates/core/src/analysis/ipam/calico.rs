@@ -1,7 +1,12 @@
 //! Calico: a node fills its own blocks, then claims free ones up to its limit, and then borrows from other nodes'.
 
-use super::{Basis, PoolCount, addresses_in, leaks, reported};
+use std::time::Duration;
+
+use super::{Basis, Leaks, PoolCount, addresses_in, leaks, reported};
 use crate::model::{Calico, CalicoBlock, CalicoPool, Family, Lease, Snapshot};
+
+/// kube-controllers frees a leak once it has seen it for 15 minutes, and looks every 7.5.
+const COLLECTED_WITHIN: Duration = Duration::from_secs(30 * 60);
 
 /// Where a node stands in one family.
 pub struct Standing {
@@ -80,10 +85,16 @@ fn in_family(snapshot: &Snapshot, calico: &Calico, family: Family) -> Option<Poo
     let capacity = reported(sum([used, own_free, claimable, borrowable]).into());
     Some(PoolCount {
         used: is_counted.then_some(used),
-        leaks: leaks(snapshot, &unheld, snapshot.uptime.since(calico.read_at)),
+        leaks: collected_leaks(snapshot, &unheld, snapshot.uptime.since(calico.read_at)),
         estimate: !at_the_limit && (!surveyed || !doubtful.is_empty()),
         ..PoolCount::new(family, cidrs.join(","), capacity, Basis::Calico(standing))
     })
+}
+
+fn collected_leaks(snapshot: &Snapshot, unheld: &[&Lease], age: Duration) -> Option<Leaks> {
+    let longer = COLLECTED_WITHIN.saturating_sub(snapshot.settings.leak_grace);
+    let overdue = leaks(snapshot, unheld, age.saturating_add(longer))?;
+    Some(Leaks { soon_freed: overdue.total() == 0, ..leaks(snapshot, unheld, age)? })
 }
 
 fn sum(numbers: impl IntoIterator<Item = u64>) -> u64 {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use ipnetwork::IpNetwork;
 
-use super::{Basis, PoolCount, addresses_in, is_nearly_full, reported};
+use super::{Basis, PoolCount, addresses_in, aws, is_nearly_full, reported};
 use crate::model::{Cilium, CiliumMode, CiliumPool, Family, PoolLimit, Snapshot};
 
 /// The name is a metric's label.
@@ -17,6 +17,8 @@ pub struct Standing {
     pub operator_error: Option<String>,
     /// The supply should grow, and the operator's error says why it does not.
     pub stalled: bool,
+    /// What a cloud node asks for, while it has less. There the operator only logs why.
+    pub unmet_need: Option<u64>,
 }
 
 pub fn count(snapshot: &Snapshot, cilium: &Cilium) -> Vec<PoolCount> {
@@ -49,6 +51,8 @@ fn count_one(snapshot: &Snapshot, cilium: &Cilium, pool: &CiliumPool) -> PoolCou
         None => held == 0 || used.is_some_and(|used| is_nearly_full(snapshot, used, held)),
     };
     let stalled = cilium.operator_error.is_some() && is_short && (may_grow || held == 0);
+    // A well-filled instance has no spares either, and needs none.
+    let could_use_more = cilium.mode == CiliumMode::Eni && may_grow && !aws::scheduler_stops_first(snapshot, held);
     let name = match &pool.cidrs[..] {
         _ if cilium.mode == CiliumMode::Eni => format!("eni-{}", pool.family.label()),
         [] => format!("{}-{}", pool.name, pool.family.label()),
@@ -60,6 +64,7 @@ fn count_one(snapshot: &Snapshot, cilium: &Cilium, pool: &CiliumPool) -> PoolCou
         pool: pool.name.to_string(),
         operator_error: operator_error.map(String::from),
         stalled,
+        unmet_need: pool.needed.filter(|needed| could_use_more && *needed > held),
     };
     PoolCount {
         used,

@@ -52,6 +52,8 @@ pub struct Leaks {
     pub among_doubtful: u64,
     /// Some lease is newer than the last full pod list.
     pub unconfirmed: bool,
+    /// The IPAM frees leaks itself, and is not late with any of these.
+    pub soon_freed: bool,
 }
 
 impl Leaks {

@@ -16,7 +16,7 @@ pub static FINDING: Definition = Definition {
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |(pool, supply): (&PoolCount, &Supply)| {
-        let leaks = pool.leaks.as_ref().filter(|leaks| leaks.total() > 0)?;
+        let leaks = pool.leaks.as_ref().filter(|leaks| leaks.total() > 0 && !leaks.soon_freed)?;
         let summary =
             format!("In {}, {} leased to no pod.", pool.cidr, count(leaks.total(), "address is", "addresses are"));
         let doubtful = (leaks.among_doubtful > 0).then(|| {

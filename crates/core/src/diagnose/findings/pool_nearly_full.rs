@@ -4,6 +4,9 @@ use super::prelude::*;
 use super::shared::ipams;
 use super::shared::supplies::{Supply, supplies};
 
+/// An operator needs seconds to attach an interface, and a minute or so while the cloud throttles it.
+const TOP_UP: Duration = Duration::from_secs(120);
+
 pub static FINDING: Definition = Definition {
     rank: Rank::Risk,
     checks: &[Check::Pool],
@@ -17,6 +20,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let suspicion = |supply: &Supply| {
         if let Some(strain) = supply.pool.and_then(|pool| ipams::strain(view, pool)) {
             return Some(supply.describe(view, Suspicion::warning(strain)));
+        }
+        if let Some(lag) = supply.pool.and_then(ipams::lag) {
+            return Some(supply.describe(view, Suspicion::warning(lag)).hold(TOP_UP));
         }
         let used = supply.used.filter(|used| supply.is_fixed() && supply.is_nearly_full(view, *used))?;
         let summary = format!(

@@ -73,6 +73,9 @@ pub fn exhaustion(pool: &PoolCount) -> Option<String> {
         }
         Basis::Aws(_) if is_full => format!("All {} addresses that this instance can have are in use", pool.capacity),
         Basis::Aws(Ipamd { subnet_error: Some(_), .. }) => "The VPC subnet has no room for this node".to_owned(),
+        Basis::Aws(it) if it.attached >= pool.capacity => {
+            format!("All {} addresses that this instance can have are in use or were just freed", pool.capacity)
+        }
         Basis::Aws(_) => "ipamd has no free address, though the instance could have more".to_owned(),
         Basis::PodCidr if !is_full => format!("The CNI finds no free address in {}", pool.cidr),
         _ => return None,
@@ -100,6 +103,16 @@ pub fn strain(view: &View, pool: &PoolCount) -> Option<String> {
         )),
         _ => None,
     }
+}
+
+/// A supply that has not grown as it was asked to, which is usual for a moment.
+pub fn lag(pool: &PoolCount) -> Option<String> {
+    let Basis::Cilium(cilium::Standing { unmet_need: Some(needed), .. }) = pool.basis else { return None };
+    Some(format!(
+        "This node asks Cilium's operator for {needed} addresses, spares included, and gets only {}; the subnet may \
+         be full, or the instance at its limit.",
+        pool.capacity
+    ))
 }
 
 /// Whether the capacity is this node's own ceiling, to be held against its `maxPods`.
@@ -154,7 +167,9 @@ pub fn facts(pool: &PoolCount) -> Vec<String> {
             let attached = format!("{} addresses are attached now{prefixes}", it.attached);
             let refusals = (it.refusals > 0).then(|| "awscni_no_available_ip_addresses is rising".to_owned());
             let subnet = it.subnet_error.as_ref().map(|code| format!("EC2 answers ipamd with {code}"));
-            [attached].into_iter().chain(refusals).chain(subnet).collect()
+            let interfaces = (it.most_interfaces > 0)
+                .then(|| format!("{} of {} interfaces are attached", it.interfaces, it.most_interfaces));
+            [attached].into_iter().chain(interfaces).chain(refusals).chain(subnet).chain(remarks(pool)).collect()
         }
         _ => remarks(pool),
     }
@@ -179,6 +194,11 @@ pub fn remarks(pool: &PoolCount) -> Vec<String> {
         Basis::Cilium(it) => Vec::from_iter(
             it.operator_error.iter().map(|error| format!("Cilium's operator last said: {}", excerpt(error))),
         ),
+        Basis::Aws(it) if pool.capacity < it.ceiling => vec![format!(
+            "awscni_ip_max is {}, but ipamd stopped at {} with every interface attached; a trunk interface, or the \
+             primary one under custom networking, gives pods no addresses",
+            it.ceiling, pool.capacity
+        )],
         _ => Vec::new(),
     }
 }
@@ -231,7 +251,7 @@ fn cilium_steps(view: &View, standing: &cilium::Standing, pool: &PoolCount) -> V
 }
 
 fn aws_steps(view: &View, ipamd: &Ipamd, pool: &PoolCount) -> Vec<NextStep> {
-    if ipamd.subnet_error.is_some() || (ipamd.refusals > 0 && ipamd.assigned < pool.capacity) {
+    if ipamd.subnet_error.is_some() || (ipamd.refusals > 0 && ipamd.attached < pool.capacity) {
         let prefixes = if ipamd.prefixes > 0 { " A prefix needs a whole free /28." } else { "" };
         return vec![
             step(format!("Read the AvailableIpAddressCount of this node's subnet.{prefixes}"))
