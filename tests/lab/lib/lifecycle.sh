@@ -9,7 +9,8 @@ check_shape() {
   [[ $FAMILIES =~ ^(4|6|4 6|6 4)$ ]] || fail "FAMILIES must be 4, 6, '4 6' or '6 4', not '$FAMILIES'"
   [[ $PROXY =~ ^(iptables|nftables|ipvs)$ ]] || fail "PROXY must be iptables, nftables or ipvs, not '$PROXY'"
   [[ $PROXY != ipvs || -e /proc/net/ip_vs ]] || fail "this kernel has no IPVS loaded: see make vm-test"
-  [[ $NETWORK =~ ^(routes|vxlan)$ ]] || fail "NETWORK must be routes or vxlan, not '$NETWORK'"
+  [[ $NETWORK =~ ^(routes|vxlan|bgp|wireguard)$ ]] ||
+    fail "NETWORK must be routes, vxlan, bgp or wireguard, not '$NETWORK'"
   [[ $CNI =~ ^(bridge|ptp|routed)$ ]] || fail "CNI must be bridge, ptp or routed, not '$CNI'"
   [[ -d /proc/sys/net/bridge ]] || fail "the lab needs bridge netfilter: run 'modprobe br_netfilter'"
 }
@@ -37,6 +38,7 @@ up() {
   [[ -z ${OWNER:-} ]] || setsid -f "$SELF" watch-owner "$OWNER" </dev/null >/dev/null 2>&1
   create_switch
   for node in $NODES; do power_on "$node"; done
+  connect
   start_api_server
   if [[ -z $API_ONLY ]]; then
     upstream start
@@ -60,6 +62,7 @@ nodes_accept_pods() { [[ $(kube get nodes -o 'jsonpath={.items[*].spec.taints[*]
 join() {
   [[ $1 =~ ^w[1-9]$ && ! -e $STATE/$1 ]] || fail "'$1' is not a free name among w1 to w9"
   power_on "$1"
+  connect
   start_containerd "$1"
   import_all "$1"
   register "$1"
@@ -71,6 +74,7 @@ leave() {
   kube delete node "$1" --ignore-not-found >/dev/null
   kube delete pods --all-namespaces --field-selector "spec.nodeName=$1" --force --grace-period 0 >/dev/null 2>&1
   power_off "$1"
+  connect
 }
 
 # A second Ctrl-C must not stop it halfway, and the watcher may be at the same work.

@@ -116,8 +116,17 @@ tunnel_annotations() {
     | with_entries(.key |= "flannel.alpha.coreos.com/\(.)")'
 }
 
+# Where daemons find the way between pods, tells each of the nodes that exist now.
+connect() {
+  case $NETWORK in
+    bgp) connect_by_bgp ;;
+    wireguard) connect_by_wireguard ;;
+  esac
+}
+
 route_pods() {
   local node=$1 j=$2
+  [[ $NETWORK != bgp && $NETWORK != wireguard ]] || return 0
   ! has_family 4 || route_range "$node" 4 "$j" "10.244.$j.0/24" "198.51.100.$j"
   ! has_family 6 || route_range "$node" 6 "$j" "fd00:244:0:$j::/64" "fd00:1::$j"
 }
@@ -134,7 +143,11 @@ route_range() {
 }
 
 pod_mtu() {
-  if [[ $NETWORK != vxlan ]]; then echo 1500; elif has_family 6; then echo 1430; else echo 1450; fi
+  case $NETWORK in
+    vxlan) if has_family 6; then echo 1430; else echo 1450; fi ;;
+    wireguard) echo 1420 ;;
+    *) echo 1500 ;;
+  esac
 }
 
 remove_namespace() {
