@@ -61,7 +61,7 @@ pub fn link(index: u32, name: &str, kind: &str, addresses: &str) -> Link {
 }
 
 fn host(resolver: &ResolvConf) -> Host {
-    let default_route = |all: &str| Route { destination: parse(all), gateway: None, link: Some(2) };
+    let default_route = |all: &str| Route { destination: parse(all), gateway: None, link: Some(2), learnt: false };
     let sysctls = [
         "ipv4.ip_forward",
         "ipv6.conf.all.forwarding",

@@ -111,7 +111,7 @@ impl Changes {
     }
 
     fn route(&mut self, route: &Route, kind: RouteType, present: bool) {
-        let Route { destination, gateway, link } = *route;
+        let Route { destination, gateway, link, .. } = *route;
         // In a large cluster, routes to nodes that are not probed change all the time.
         if destination.prefix() > 0 && !self.probed.iter().any(|&address| destination.contains(address)) {
             return;

@@ -127,7 +127,12 @@ mod tests {
     /// The rules that divert the host's and a pod's flow, where table 52 has a default route of this kind.
     fn diverting(kind: RouteType, before_main: &[Rule]) -> [Option<String>; 2] {
         let destination = FAR_POD.parse().unwrap();
-        let route = |range: &str, link| Route { destination: range.parse().unwrap(), gateway: None, link: Some(link) };
+        let route = |range: &str, link| Route {
+            destination: range.parse().unwrap(),
+            gateway: None,
+            link: Some(link),
+            learnt: false,
+        };
         let matches = Matches::from([
             ((MAIN_TABLE, destination), (RouteType::Unicast, route("10.244.12.0/24", 2))),
             ((52, destination), (kind, route("0.0.0.0/0", 9))),

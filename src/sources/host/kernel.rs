@@ -85,7 +85,7 @@ impl Kernel {
         let links = self.known.links.items().iter();
         let is_main =
             |link: &&Link| query.pod_bridge.as_deref() == Some(&link.name) || is_uplink(&self.known, link, query);
-        let is_tunnel = |link: &&Link| link.is_tunnel() || ["tun", "openvswitch"].contains(&link.kind.as_str());
+        let is_tunnel = |link: &&Link| link.is_tunnel() || ["tap", "openvswitch"].contains(&link.kind.as_str());
         let watched = links.clone().filter(is_main).chain(links.filter(|link| !is_main(link) && is_tunnel(link)));
         Host {
             sysctls: procfs::sysctls(&self.proc, watched.map(|link| link.name.as_str())),

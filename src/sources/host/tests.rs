@@ -105,7 +105,12 @@ fn address(link: u32, cidr: &str, present: bool) -> Event {
 }
 
 fn route_removed(destination: &str, gateway: &str, link: u32) -> Event {
-    let route = Route { destination: destination.parse().unwrap(), gateway: gateway.parse().ok(), link: Some(link) };
+    let route = Route {
+        destination: destination.parse().unwrap(),
+        gateway: gateway.parse().ok(),
+        link: Some(link),
+        learnt: false,
+    };
     Event::Route { route, kind: RouteType::Unicast, present: false }
 }
 

@@ -7,8 +7,8 @@ use std::net::IpAddr;
 use ipnetwork::IpNetwork;
 use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{
-    InfoBridgePort, InfoData, InfoPortData, InfoVxlan, LinkAttribute, LinkExtentMask, LinkFlags, LinkInfo,
-    LinkLayerType, LinkMessage,
+    InfoBridgePort, InfoData, InfoGeneve, InfoKind, InfoPortData, InfoVxlan, LinkAttribute, LinkExtentMask, LinkFlags,
+    LinkInfo, LinkLayerType, LinkMessage,
 };
 use nodenet_core::model::{Address, Family, Link, Mac, Name, Vxlan};
 
@@ -114,8 +114,13 @@ pub fn decode_link(message: LinkMessage) -> KernelLink {
             LinkAttribute::LinkNetNsId(_) => decoded.ends_elsewhere = true,
             LinkAttribute::Controller(bridge) => decoded.bridge = Some(bridge),
             LinkAttribute::LinkInfo(details) => details.into_iter().for_each(|detail| match detail {
+                // The kernel calls both "tun".
+                LinkInfo::Kind(InfoKind::Tun) if header.link_layer_type == LinkLayerType::Ether => {
+                    decoded.link.kind = "tap".into();
+                }
                 LinkInfo::Kind(kind) => decoded.link.kind = kind.to_string().into(),
                 LinkInfo::Data(InfoData::Vxlan(settings)) => decoded.link.vxlan = Some(decode_vxlan(&settings)),
+                LinkInfo::Data(InfoData::Geneve(settings)) => decoded.link.geneve_port = geneve_port(&settings),
                 LinkInfo::PortData(InfoPortData::BridgePort(port)) => {
                     decoded.hairpin = port.iter().find_map(|setting| match setting {
                         InfoBridgePort::HairpinMode(on) => Some(*on),
@@ -145,6 +150,10 @@ fn decode_vxlan(settings: &[InfoVxlan]) -> Vxlan {
         }
     }
     vxlan
+}
+
+fn geneve_port(settings: &[InfoGeneve]) -> Option<u16> {
+    settings.iter().find_map(|setting| if let InfoGeneve::Port(port) = setting { Some(*port) } else { None })
 }
 
 /// `None` for IPv6 link-local addresses. IPv4 ones stay, because node-local DNS caches listen on them.

@@ -5,7 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnetwork::IpNetwork;
 use netlink_packet_route::AddressFamily;
-use netlink_packet_route::route::{RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteType, RouteVia};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteFlags, RouteMessage, RouteProtocol, RouteType, RouteVia,
+};
 use nodenet_core::model::{Route, RouteLookup};
 use rustix::io::Errno;
 
@@ -65,7 +67,7 @@ pub fn look_up(client: &mut Client, address: IpAddr) -> io::Result<RouteLookup> 
     };
     Ok(match kind {
         RouteType::Local => RouteLookup::Local,
-        RouteType::Throw => RouteLookup::Unusable("no route".into()),
+        RouteType::Throw => RouteLookup::Unusable(RouteLookup::NO_ROUTE.into()),
         RouteType::Unreachable => RouteLookup::Unusable("an unreachable route".into()),
         RouteType::BlackHole => RouteLookup::Unusable("a blackhole route".into()),
         RouteType::Prohibit => RouteLookup::Unusable("a prohibit route".into()),
@@ -97,6 +99,7 @@ pub fn decode(message: &RouteMessage) -> Option<Route> {
         destination: IpNetwork::new(destination, message.header.destination_prefix_length).ok()?,
         gateway,
         link,
+        learnt: matches!(message.header.protocol, RouteProtocol::Bird | RouteProtocol::Bgp | RouteProtocol::Zebra),
     })
 }
 

@@ -100,7 +100,7 @@ fn force_deleted_pod(name: &'static str) -> Quiet {
         .after(cluster("start cp kubelet"))
 }
 
-fn everything_in_turn() -> Step {
+pub fn everything_in_turn() -> Step {
     let steps = [
         sequence([run_short_pods(), delete_short_pods()]),
         roll_dns(),

@@ -2,6 +2,7 @@
 //! tests, the scoreboard and the recorded snapshots.
 
 mod churn;
+mod data_planes;
 mod expectation;
 mod fault;
 mod faults;
@@ -41,6 +42,7 @@ fn healthy_set_ups() -> impl Iterator<Item = quiet::Quiet> {
         .chain(loss::healthy_set_ups())
         .chain(platforms::healthy_set_ups())
         .chain(churn::all())
+        .chain(data_planes::healthy_set_ups())
         .chain(unscheduled::all())
         .chain(tenants::all())
         .chain(traffic::healthy_set_ups())

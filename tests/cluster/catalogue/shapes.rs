@@ -11,6 +11,8 @@ pub const IPV4_NFTABLES: Shape = shape("ipv4-nftables", &[("FAMILIES", "4"), ("P
 pub const IPV6_IPTABLES: Shape = shape("ipv6-iptables", &[("FAMILIES", "6")]);
 pub const IPV6_NFTABLES: Shape = shape("ipv6-nftables", &[("FAMILIES", "6"), ("PROXY", "nftables")]);
 pub const ROUTED: Shape = shape("routed", &[("NODES", "cp w1 w2"), ("CNI", "routed")]);
+pub const BGP: Shape = shape("bgp", &[("NODES", "cp w1 w2"), ("CNI", "routed"), ("NETWORK", "bgp")]);
+pub const WIREGUARD: Shape = shape("wireguard", &[("NODES", "cp w1 w2"), ("NETWORK", "wireguard")]);
 pub const ONE_NODE: Shape = shape("one-node", &[("NODES", "cp"), ("FAMILIES", "4")]);
 pub const IPV6_FIRST: Shape = shape("ipv6-first", &[("FAMILIES", "6 4")]);
 

@@ -13,7 +13,7 @@ END
 protocol bgp ${peer}_$family {
   local $prefix$(number "$node") as 64512; neighbor $prefix$(number "$peer") as 64512; direct;
   graceful restart; connect delay time 1; connect retry time 2; error wait time 1, 2;
-  ipv$family { import all; export where source = RTS_STATIC; };
+  ipv$family { import all; export where proto = "own$family"; };
 }
 END
   done

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::model::{Family, Link, Node, ProbeKind, ProbeResult, Snapshot, Vantage};
+use crate::model::{Encapsulation, Family, Link, Node, ProbeKind, ProbeResult, Snapshot, Vantage};
 
 /// The probes whose silence says that the way to another node's pods is broken.
 fn is_to_a_far_pod(snapshot: &Snapshot, probe: &ProbeResult, family: Family) -> bool {
@@ -43,10 +43,15 @@ pub fn toward(snapshot: &Snapshot, address: IpAddr) -> Option<&Link> {
 
 /// Such as "flannel.1 (VXLAN, UDP port 8472)".
 pub fn describe(link: &Link) -> String {
-    match &link.vxlan {
-        Some(vxlan) => format!("{} (VXLAN, UDP port {})", link.name, vxlan.port),
-        None => format!("{} ({})", link.name, link.kind),
-    }
+    let how = match link.encapsulation() {
+        Some(Encapsulation::Vxlan { port: Some(port) }) => format!("VXLAN, UDP port {port}"),
+        Some(Encapsulation::Geneve { port: Some(port) }) => format!("Geneve, UDP port {port}"),
+        Some(Encapsulation::WireGuard) => "WireGuard".into(),
+        Some(Encapsulation::Ip { name, protocols }) => format!("{name}, IP protocol {protocols}"),
+        Some(Encapsulation::ByProgram) => "a tunnel that a program runs".into(),
+        _ => link.kind.to_string(),
+    };
+    format!("{} ({how})", link.name)
 }
 
 /// The name of the tunnel that is meant to carry pods' traffic. The link itself may be down or gone.

@@ -86,6 +86,9 @@ fn remember_routes(snapshot: &mut Snapshot) {
                 && probe.id.node.as_ref().is_some_and(|node| *node != snapshot.node);
         let Some(address) = probe.ip().filter(|_| to_remote_pod && probe.passed()) else { continue };
         if let Some(RouteLookup::Found(route)) = snapshot.host.routes.get(&address).and_then(|route| route.get()) {
+            if route.learnt && route.destination.prefix() > 0 {
+                snapshot.history.routing.learnt_families.insert(Family::of(address));
+            }
             match snapshot.is_left_to_the_network(route) {
                 true => snapshot.history.default_route_carried_pods.insert(Family::of(address)),
                 false => snapshot.history.had_pod_routes.insert(Family::of(address)),

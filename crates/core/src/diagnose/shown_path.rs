@@ -5,7 +5,7 @@ use super::suspicion::Suspicion;
 use super::view::View;
 use crate::analysis::path;
 use crate::analysis::path::{Crossing, Path, Step};
-use crate::model::{Break, Effect, Flows, Hop, HopState, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
+use crate::model::{Break, Effect, Flows, Hop, HopState, Link, Observed, PathHop, ProbeResult, RouteLookup, Vantage};
 
 pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop> {
     let mark = |hop: &Hop| suspicion.breaks.iter().filter(|broken| broken.hop == *hop).find_map(|broken| broken.state);
@@ -57,14 +57,17 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
     let answered =
         |hop: &Hop| !probe.silent() && probe.all_failed() && path.crossing(hop, Flows::ALL) == Some(Crossing::Sure);
     let last = path.steps.last().map(|step| &step.hop);
+    let far_end = path.steps.iter().map(|step| &step.hop).find(|hop| is_far_end_in_doubt(view, path, hop, mark(hop)));
     let state = |hop: &Hop| match mark(hop) {
         Some(state) => state,
+        None if *hop == Hop::PodNetwork && far_end.is_some() => HopState::Suspect,
         None if !is_marked(path) && answered(hop) && last == Some(hop) => HopState::Suspect,
         None if is_clear(hop) || answered(hop) => HopState::Clear,
         None if is_marked(path) => HopState::Unseen,
         None => HopState::Suspect,
     };
     let widest_flows = |hop: &Hop| {
+        let hop = far_end.filter(|_| *hop == Hop::PodNetwork && mark(hop).is_none()).unwrap_or(hop);
         let breaks = suspicion.breaks.iter().filter(|broken| broken.hop == *hop);
         let Break { flows: lost, effect, .. } = *breaks.min_by_key(|broken| broken.flows.conditions())?;
         // A finding may claim the whole hop, though the other transport is seen to pass it.
@@ -78,4 +81,14 @@ pub fn of(view: &View, suspicion: &Suspicion, explained: &Probes) -> Vec<PathHop
         Some(Flows { transport: lost.transport.or(only), ..lost })
     };
     path::describe(view, path, state, widest_flows)
+}
+
+/// Whether the hop is a suspected far end of a tunnel whose near end may as well be at fault: that other nodes answer
+/// through it says nothing of its key, range or port for this one.
+fn is_far_end_in_doubt(view: &View, path: &Path, hop: &Hop, mark: Option<HopState>) -> bool {
+    let tunnel = || path.last_backend().and_then(|ip| view.link_toward(ip));
+    matches!(hop, Hop::FarPods(_))
+        && mark == Some(HopState::Suspect)
+        && !hop.far_node().is_some_and(|node| view.admits_fault(node))
+        && tunnel().is_some_and(Link::is_opaque_tunnel)
 }

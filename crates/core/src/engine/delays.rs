@@ -219,7 +219,7 @@ fn ends_of(snapshot: &Snapshot, way: &Way) -> Option<Ends> {
     let peer = &snapshot.cluster.peers.items().iter().find(|peer| peer.node.name == way.node)?.node;
     // A VPN's subnet spans any distance.
     let mut subnets =
-        snapshot.uplinks().filter(|link| !link.is_tunnel() && link.kind != "tun").flat_map(|link| &link.addresses);
+        snapshot.uplinks().filter(|link| !link.is_tunnel() && link.kind != "tap").flat_map(|link| &link.addresses);
     let on_link = subnets.any(|own| peer.addresses.iter().any(|address| own.cidr.contains(*address)));
     Some(Ends { own_zone: snapshot.own_node()?.zone.clone(), zone: peer.zone.clone(), created: peer.created, on_link })
 }

@@ -335,5 +335,6 @@ fn routed_addresses(plan: &[Planned], snapshot: &Snapshot) -> BTreeSet<IpAddr> {
     let is_routed =
         |planned: &&Planned| planned.id.kind.traits().aim != Aim::Loopback && planned.cadence != Cadence::Once;
     let canary = snapshot.canary.pod().into_iter().flat_map(|pod| pod.addresses.iter().copied());
-    plan.iter().filter(is_routed).filter_map(|planned| Some(planned.id.address?.ip())).chain(canary).collect()
+    let own_pods = canary.chain(snapshot.unready_pods().flat_map(|pod| pod.addresses.iter().copied()));
+    plan.iter().filter(is_routed).filter_map(|planned| Some(planned.id.address?.ip())).chain(own_pods).collect()
 }

@@ -103,6 +103,9 @@ pub struct Pod {
     pub host_network: bool,
     pub phase: Phase,
     pub ready: bool,
+    /// All its containers run, and one has not passed its readiness probe.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_unready: bool,
     pub terminating: bool,
     /// Why it is not running, as kubectl would put it: `CrashLoopBackOff (OOMKilled)`, `Unschedulable: ...`.
     pub trouble: Option<TenantText>,

@@ -12,6 +12,8 @@ use super::{
 
 /// kube-proxy's and kube-router's.
 const IPVS_LINKS: [&str; 2] = ["kube-ipvs0", "kube-dummy-if"];
+/// Each costs a route lookup.
+const MOST_UNREADY_PODS: usize = 8;
 
 impl Snapshot {
     pub fn in_cluster(&self) -> bool {
@@ -145,6 +147,11 @@ impl Snapshot {
         self.cluster.pods.items().iter().filter(|pod| !pod.host_network && pod.phase != Phase::Finished)
     }
 
+    /// The first few pods that run and are not ready, which is how a pod without its route looks.
+    pub fn unready_pods(&self) -> impl Iterator<Item = &Pod> {
+        self.live_pods().filter(|pod| pod.runs_unready && !pod.terminating).take(MOST_UNREADY_PODS)
+    }
+
     /// What pods are given: the canary's resolv.conf, else the agent's.
     pub fn pod_resolver(&self) -> Option<&ResolvConf> {
         self.canary.pod().and_then(|pod| pod.resolver.get()).or(self.host.resolver.get())
@@ -216,10 +223,6 @@ impl Link {
     /// An IPVS proxy keeps every Service's addresses on it.
     pub fn is_for_ipvs(&self) -> bool {
         IPVS_LINKS.contains(&self.name.as_str())
-    }
-
-    pub fn is_tunnel(&self) -> bool {
-        ["vxlan", "ipip", "geneve", "wireguard", "ip6tnl", "gre", "ip6gre"].contains(&self.kind.as_str())
     }
 
     pub fn addresses_in(&self, family: Family) -> impl Iterator<Item = IpNetwork> {

@@ -39,7 +39,7 @@ pub struct Host {
 pub struct Link {
     pub index: u32,
     pub name: Name,
-    /// As `ip -d link` names it (`bridge`, `vxlan`, `veth`, `dummy`, `loopback`); empty for a physical device.
+    /// As `ip -d link` names it (`bridge`, `vxlan`, `veth`, `tun`, `tap`, `loopback`); empty for a physical device.
     pub kind: Name,
     /// Administratively up.
     pub up: bool,
@@ -53,6 +53,8 @@ pub struct Link {
     pub ports_without_hairpin: Vec<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vxlan: Option<Vxlan>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub geneve_port: Option<u16>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -80,6 +82,18 @@ pub struct Route {
     pub destination: IpNetwork,
     pub gateway: Option<IpAddr>,
     pub link: Option<u32>,
+    /// A routing daemon wrote it, such as BIRD or FRR.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub learnt: bool,
+}
+
+impl RouteLookup {
+    pub const NO_ROUTE: &str = "no route";
+
+    /// Whether a route matches, and it is one that discards.
+    pub fn discards(&self) -> bool {
+        matches!(self, Self::Unusable(why) if why.as_str() != Self::NO_ROUTE)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

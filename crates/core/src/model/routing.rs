@@ -1,6 +1,6 @@
 //! What lies behind a route: policy rules, neighbours, tunnel entries and the reverse path filter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 
@@ -101,6 +101,9 @@ pub struct RoutingHistory {
     pub pod_tunnels: BTreeMap<Family, Name>,
     /// For each probed pod on another node, the tunnel that its route leads into, if any, and since when.
     pub ways: BTreeMap<IpAddr, (Option<Name>, Uptime)>,
+    /// The families in which a routing daemon has written the routes to other nodes' pods.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub learnt_families: BTreeSet<Family>,
     pub reverse_path: DropHistory,
 }
 

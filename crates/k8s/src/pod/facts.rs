@@ -66,6 +66,8 @@ impl Object for Pod {
                 _ => Phase::Running,
             },
             ready: holds("Ready"),
+            runs_unready: status.container_statuses.iter().all(|container| container.state.running.is_some())
+                && status.container_statuses.iter().any(|container| !container.ready),
             terminating: metadata.deletion_timestamp.is_some(),
             trouble: status.trouble().map(Into::into),
             canary: metadata.label("app.kubernetes.io/name") == Some("nodenet")

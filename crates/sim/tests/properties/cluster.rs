@@ -118,7 +118,9 @@ impl ModelCluster {
 
     fn route(&self, ip: IpAddr) -> RouteLookup {
         let family = Family::of(ip);
-        let found = |destination, gateway, link| RouteLookup::Found(Route { destination, gateway, link: Some(link) });
+        let found = |destination, gateway, link| {
+            RouteLookup::Found(Route { destination, gateway, link: Some(link), learnt: false })
+        };
         let subnet = IpNetwork::new(ip, if ip.is_ipv4() { 24 } else { 64 }).unwrap();
         let subnet = IpNetwork::new(subnet.network(), subnet.prefix()).unwrap();
         let default =

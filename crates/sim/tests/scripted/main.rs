@@ -4,6 +4,7 @@ mod addresses;
 mod any_failure;
 mod budgets;
 mod causes;
+mod data_planes;
 mod delay;
 mod hiding;
 mod inspector;

@@ -36,7 +36,8 @@ fn only(id: &str, severity: Severity) -> Vec<(String, Severity)> {
 
 fn route(agent: &mut Scripted, addresses: &str, destination: &str, gateway: Option<&str>) {
     for address in all::<IpAddr>(addresses) {
-        let route = Route { destination: parse(destination), gateway: gateway.map(parse), link: Some(2) };
+        let route =
+            Route { destination: parse(destination), gateway: gateway.map(parse), link: Some(2), learnt: false };
         agent.sources().host.routes.insert(address, Observed::Present(RouteLookup::Found(route)));
     }
 }

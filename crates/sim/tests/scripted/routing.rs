@@ -13,7 +13,7 @@ fn add_link(agent: &mut Scripted, link: Link) {
 }
 
 fn route(range: &str, link: u32) -> Route {
-    Route { destination: parse(range), gateway: None, link: Some(link) }
+    Route { destination: parse(range), gateway: None, link: Some(link), learnt: false }
 }
 
 fn route_w2s_pods(agent: &mut Scripted, range: &str, link: u32) {

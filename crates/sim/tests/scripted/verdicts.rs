@@ -161,7 +161,7 @@ fn one_probe_that_could_not_be_sent_opens_nothing() {
 #[test]
 fn the_broken_hop_is_shown_though_a_sound_one_has_its_name() {
     let mut agent = Scripted::running();
-    let by_default = Route { destination: parse("0.0.0.0/0"), gateway: None, link: Some(2) };
+    let by_default = Route { destination: parse("0.0.0.0/0"), gateway: None, link: Some(2), learnt: false };
     agent.sources().host.routes.insert(parse("10.244.11.3"), Observed::Present(RouteLookup::Found(by_default)));
     agent.fail(Reason::Timeout, |id| id.family == Some(Family::Ipv4) && (from_a_pod(id) || id.kind == CanaryService));
     let report = agent.after(15);
@@ -173,7 +173,7 @@ fn the_broken_hop_is_shown_though_a_sound_one_has_its_name() {
 #[test]
 fn a_lost_route_to_the_pods_here_explains_the_hosts_lost_queries_too() {
     let mut agent = Scripted::running();
-    let by_default = Route { destination: parse("0.0.0.0/0"), gateway: None, link: Some(2) };
+    let by_default = Route { destination: parse("0.0.0.0/0"), gateway: None, link: Some(2), learnt: false };
     for pod in ["10.244.11.2", "10.244.11.3"] {
         agent.sources().host.routes.insert(parse(pod), Observed::Present(RouteLookup::Found(by_default.clone())));
     }

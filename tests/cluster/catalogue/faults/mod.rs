@@ -44,6 +44,7 @@ pub fn all() -> Vec<Fault> {
         routing::all,
         addresses::all,
         overlays::all,
+        super::data_planes::faults,
         super::traffic::faults,
         next_pod::all,
         together::all,

@@ -2,7 +2,6 @@
 
 use std::net::IpAddr;
 
-use super::probes::link_to;
 use super::{Crossing, Path};
 use crate::model::{Flows, Hop, HopKind, HopState, Link, Machine, PathHop, Snapshot};
 
@@ -18,7 +17,7 @@ pub fn describe(
         Hop::Route(ip) => Some(ip),
         _ => None,
     });
-    let link = destination.and_then(|ip| link_to(snapshot, ip));
+    let link = destination.and_then(|ip| snapshot.link_toward(ip));
     let tunnel = link.filter(|link| link.is_tunnel());
     let mut hops: Vec<PathHop> = Vec::new();
     for (index, step) in path.steps.iter().enumerate() {

@@ -4,11 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::{Class, Crossing, Path, trace};
 use crate::model::{
-    Aim, DNS_PORT, Destination, Endpoint, Family, Link, Machine, Observed, Owner, ProbeId, ProbeKind, ProbeResult,
-    Protocol, RouteLookup, Service, Snapshot, Topology, Vantage,
+    Aim, DNS_PORT, Destination, Encapsulation, Endpoint, Family, Link, Machine, Observed, Owner, ProbeId, ProbeKind,
+    ProbeResult, Protocol, RouteLookup, Service, Snapshot, Topology, Vantage,
 };
-
-const UDP_TUNNELS: [&str; 3] = ["vxlan", "geneve", "wireguard"];
 
 /// Empty for a probe that crosses no network.
 pub fn paths(snapshot: &Snapshot, probe: &ProbeResult) -> Vec<Path> {
@@ -88,13 +86,8 @@ fn owner(id: &ProbeId) -> Option<Owner> {
     }
 }
 
-pub(super) fn link_to(snapshot: &Snapshot, ip: IpAddr) -> Option<&Link> {
-    let RouteLookup::Found(route) = snapshot.host.routes.get(&ip)?.get()? else { return None };
-    snapshot.host.links.items().iter().find(|link| Some(link.index) == route.link)
-}
-
 fn is_tunnelled(snapshot: &Snapshot, ip: IpAddr) -> bool {
-    link_to(snapshot, ip).is_some_and(|link| UDP_TUNNELS.contains(&link.kind.as_str()))
+    snapshot.link_toward(ip).and_then(Link::encapsulation).is_some_and(Encapsulation::is_in_udp)
 }
 
 fn service_at(snapshot: &Snapshot, ip: IpAddr) -> Option<&Service> {

@@ -1,6 +1,9 @@
 //! A cluster range collides with the node's own network.
 
 use super::prelude::*;
+use super::shared::peers::to_remote_pods;
+use crate::analysis::tunnels;
+use crate::model::Encapsulation;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Outside,
@@ -76,12 +79,23 @@ fn host_networks<'a>(view: &'a View) -> Vec<(&'a Link, IpNetwork)> {
         let gateway =
             view.pod_cidrs().iter().any(|cidr| cidr.contains(address.ip()) && cidr.prefix() == address.prefix());
         let may_be_pod_bridge = link.kind == "bridge" && view.network().is_none();
-        lone || gateway || may_be_pod_bridge || link.is_tunnel()
+        lone || gateway || may_be_pod_bridge || is_cnis_tunnel(view, link, address)
     };
     let links = view.host.links.items().iter().filter(|link| link.up && link.carrier && !is_pod_bridge(link));
     let networks = links.flat_map(|link| link.addresses.iter().map(move |address| (link, address.cidr)));
     let is_idle = |link: &Link| link.kind == "bridge" && link.ports == 0;
     networks.filter(|(link, address)| is_uplink(link) || !(is_cnis(link, *address) || is_idle(link))).collect()
+}
+
+/// A program's tunnel may as well be a VPN.
+fn is_cnis_tunnel(view: &View, link: &Link, address: IpNetwork) -> bool {
+    if link.encapsulation() != Some(Encapsulation::ByProgram) {
+        return link.is_tunnel();
+    }
+    let family = Family::of(address.ip());
+    let answers_by_it = |probe: &ProbeResult| probe.ip().and_then(|ip| view.link_toward(ip)) == Some(link);
+    tunnels::for_pods(view, family) == Some(&link.name)
+        || to_remote_pods(view, family).filter(answers_by_it).any_passed()
 }
 
 fn separate(ip: IpAddr, range: &str) -> [NextStep; 2] {

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::peers::{groups, on_nodes, sole, way_to};
+use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
@@ -54,7 +55,12 @@ fn raise_in<'a>(view: &View<'a>, family: Option<Family>) -> Vec<Suspicion<'a>> {
         let pod_mtu = view.canary.pod().and_then(|canary| canary.mtu).map(|mtu| format!("pods' MTU is {mtu}"));
         let uplinks = view.uplinks().take(2).map(|link| format!("the MTU of {} is {}", link.name, link.mtu));
         let large = Flows { only_large: true, ..family.into() };
-        let breaks = way_to(&nodes, is_everyone, Effect::Drops, large);
+        let tunnel = tunnel_at_fault(view, &on_nodes(&probes, &nodes));
+        let breaks = match tunnel {
+            Some(_) if is_everyone => vec![Hop::PodNetwork.drops(large)],
+            Some(_) => nodes.iter().map(|node| Hop::FarPods(Machine::node(node)).drops(large)).collect(),
+            None => way_to(&nodes, is_everyone, Effect::Drops, large),
+        };
         // A TLS handshake is the first thing to need a full-size packet.
         let stalled =
             view.explained_by(&breaks).of(&[ApiEndpoint, ApiService]).because(&[Reason::Tls, Reason::NoReply]);
@@ -67,14 +73,45 @@ fn raise_in<'a>(view: &View<'a>, family: Option<Family>) -> Vec<Suspicion<'a>> {
             .subject(sole(&nodes))
             .facts(failing.iter().filter_map(fact).take(4).map(Fact::Probe))
             .facts(pod_mtu.into_iter().chain(uplinks))
-            .next_steps([
-                step("On both nodes, read the links' MTUs.").command("ip link"),
-                step("Raise the MTU of the links and switch ports on the way."),
-                step(format!("Or lower the CNI's MTU to {largest}, and recreate the pods.")),
-            ])
+            .facts(tunnel.map(|link| blame(link, largest)))
+            .next_steps(next_steps(tunnel, largest))
             .shown_by(failing)
             .suspects(breaks);
         Some(suspicion)
     };
     groups(vanishing.nodes(), is_everyone).into_iter().filter_map(suspicion).collect()
+}
+
+/// The tunnel that all vanishing packets enter, where the hosts' own full-size packets pass beneath it.
+fn tunnel_at_fault<'a>(view: &'a View, probes: &Probes) -> Option<&'a Link> {
+    let (hosts, pods) = (probes.from(Vantage::Host), probes.from(Vantage::Pod).dead());
+    let tunnel_of = |probe: &ProbeResult| tunnels::toward(view, probe.ip()?);
+    let is_beneath_clear = hosts.all_passed() && hosts.nodes().is_superset(&pods.nodes());
+    tunnel_of(pods.first()?).filter(|_| is_beneath_clear && pods.all(|probe| tunnel_of(probe).is_some()))
+}
+
+fn blame(tunnel: &Link, largest: u32) -> String {
+    let (described, mtu) = (tunnels::describe(tunnel), tunnel.mtu);
+    let why = match mtu > largest {
+        true => "leaves too little room for its headers, or is more than the other end takes",
+        false => "is below pods', and no ICMP error tells them so",
+    };
+    format!("the hosts' own full-size packets pass; the MTU of {described} is {mtu}, which {why}")
+}
+
+fn next_steps(tunnel: Option<&Link>, largest: u32) -> Vec<NextStep> {
+    let read = step("On both nodes, read the links' MTUs.").command("ip link");
+    match tunnel {
+        Some(link) if link.mtu > largest => vec![
+            read,
+            step(format!("On every node, have the MTU of {} and of pods set to {largest} or less.", link.name)),
+            step("Recreate the pods, which keep the MTU that they started with."),
+        ],
+        Some(_) => vec![read, step(format!("Lower the CNI's MTU to {largest}, and recreate the pods."))],
+        None => vec![
+            read,
+            step("Raise the MTU of the links and switch ports on the way."),
+            step(format!("Or lower the CNI's MTU to {largest}, and recreate the pods.")),
+        ],
+    }
 }

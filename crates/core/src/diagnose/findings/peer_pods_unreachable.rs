@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::peers::{groups, network_routes_pods, on_nodes, sole};
+use super::shared::tunnel_steps::{carrier, compare_ends};
 use crate::analysis::tunnels;
 
 pub static FINDING: Definition = Definition {
@@ -95,32 +96,7 @@ fn suspicion<'a>(
         _ => format!("This node's pods cannot reach any other node's pods over {ip}."),
     });
     let tunnel = lost.addresses().into_iter().find_map(|address| tunnels::toward(view, address));
-    let carrier = match tunnel.and_then(|link| link.vxlan.as_ref()) {
-        Some(vxlan) => format!("the tunnel's UDP port {}", vxlan.port),
-        None if tunnel.is_some() => "the tunnel's packets".to_owned(),
-        None => "packets with pods' addresses".to_owned(),
-    };
-    let steps = match nodes {
-        _ if only_our_port => vec![
-            step(format!(
-                "Check that firewalls and NetworkPolicies let port {port} through between pods, over UDP and TCP."
-            )),
-            step(format!("Check that they let {carrier} through between nodes.")),
-            step("Allow what is blocked, or set mesh.enabled=false."),
-        ],
-        [node, ..] if tunnel.is_none() && network_routes_pods(view, family) => vec![
-            steps::ask_node(node),
-            step("If it is healthy, check the cloud's route tables, security groups and ACLs between the two subnets."),
-        ],
-        [node] => vec![
-            steps::ask_node(node),
-            step(format!("If it is healthy, check that the firewalls between the two nodes let {carrier} through.")),
-        ],
-        _ => vec![
-            step(format!("Check that firewalls let {carrier} through to and from this node.")),
-            steps::read_cni_log(view),
-        ],
-    };
+    let steps = if only_our_port { open_mesh_port(port, tunnel) } else { next_steps(view, family, nodes, tunnel) };
     let others =
         view.probes.family(family).of(&[Peer]).from(Vantage::Pod).without(&there).filter(ProbeResult::passed).nodes();
     let side = if nodes.iter().all(|node| view.admits_fault(node)) {
@@ -144,4 +120,38 @@ fn suspicion<'a>(
         .next_steps(steps)
         .hold((refused && workloads.silent().none()).then_some(Duration::from_secs(6)))
         .shown_by(lost.clone())
+}
+
+fn open_mesh_port(port: u16, tunnel: Option<&Link>) -> Vec<NextStep> {
+    vec![
+        step(format!(
+            "Check that firewalls and NetworkPolicies let port {port} through between pods, over UDP and TCP."
+        )),
+        step(format!("Check that they let {} through between nodes.", carrier(tunnel))),
+        step("Allow what is blocked, or set mesh.enabled=false."),
+    ]
+}
+
+fn next_steps(view: &View, family: Family, nodes: &[&str], tunnel: Option<&Link>) -> Vec<NextStep> {
+    let carrier = carrier(tunnel);
+    match nodes {
+        [node, ..] if tunnel.is_none() && network_routes_pods(view, family) => vec![
+            steps::ask_node(node),
+            step("If it is healthy, check the cloud's route tables, security groups and ACLs between the two subnets."),
+        ],
+        [node] => {
+            let ends = compare_ends(tunnel.filter(|_| !view.admits_fault(node)), node);
+            let when = if ends.is_empty() { "If it is healthy" } else { "If they agree" };
+            let firewalls =
+                step(format!("{when}, check that the firewalls between the two nodes let {carrier} through."));
+            [steps::ask_node(node)].into_iter().chain(ends).chain([firewalls]).collect()
+        }
+        _ => {
+            let mut steps = compare_ends(tunnel, "another node");
+            let has_own_settings = !steps.is_empty();
+            steps.push(step(format!("Check that firewalls let {carrier} through to and from this node.")));
+            steps.extend((!has_own_settings).then(|| steps::read_cni_log(view)));
+            steps
+        }
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::peers::{groups, machine_answers, on_nodes, peer_hosts, route_fault, sole, to_remote_pods};
+use super::shared::route_steps;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
@@ -13,10 +14,13 @@ pub static FINDING: Definition = Definition {
     ..Definition::named("pod-route-missing")
 };
 
+/// The API's word on a pod lags behind its sandbox.
+const STATUS_LAG: Duration = Duration::from_secs(5);
+
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let mut suspicions = Vec::new();
     for family in Family::ALL {
-        suspicions.extend(to_own_pods(view, family));
+        suspicions.extend(to_own_pods(view, family).or_else(|| to_one_own_pod(view, family)));
         let pods = to_remote_pods(view, family);
         let telling = pods.of(&[Peer, DnsReplica]);
         let is_unrouted = |node: &&str| {
@@ -36,7 +40,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         };
         for nodes in groups(telling.nodes().into_iter().filter(is_unrouted).collect(), true) {
             let failing = on_nodes(&telling, &nodes);
-            let example = failing.addresses().first().map(|ip| format!("ip route get {ip}"));
+            let Some(example) = failing.addresses().first().copied() else { continue };
+            // A session that is down takes the routes at both its ends, so replies to pods here are lost there.
+            let is_learnt = view.history.routing.learnt_families.contains(&family);
+            let ways_back = nodes.iter().filter(|_| is_learnt).map(|node| Hop::FarPods(Machine::node(node)));
             let suspicion = Suspicion::critical(in_family(family, |ip| {
                 format!("This node has no usable {ip} route to the pods on {}.", list(&nodes, 3))
             }))
@@ -44,14 +51,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .subject(sole(&nodes))
             .facts(nodes.iter().take(3).filter_map(|node| route_fault(view, failing.on_node(node).first()?)))
             .facts(view.quote(&failing))
-            .next_steps([
-                step("Compare the route here and on a sound node.")
-                    .command(example.unwrap_or_else(|| "ip route".into())),
-                steps::read_cni_log(view),
-                step("Restart that pod, which writes the routes."),
-            ])
+            .next_steps(route_steps::to_far_pods(view, example, &nodes))
             .shown_by(failing)
-            .breaks(on_nodes(&pods, &nodes).addresses().into_iter().map(|ip| Hop::Route(ip).drops(family)));
+            .breaks(on_nodes(&pods, &nodes).addresses().into_iter().map(|ip| Hop::Route(ip).drops(family)))
+            .extends_to(ways_back.map(|hop| hop.has(Effect::DropsAtTimes, Flows::from_pods(family))));
             suspicions.push(suspicion.hurts_peers());
         }
     }
@@ -79,14 +82,47 @@ fn to_own_pods<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
         .subject(&view.node)
         .fact(fact)
         .facts(view.quote(&lost))
-        .next_steps([
-            step("Read the route to the canary, and to other pods here.").command(format!("ip route get {ip}")),
-            steps::read_cni_log(view),
-        ])
+        .next_steps(route_steps::to_own_pod(view, ip, "Read the route to the canary, and to other pods here."))
         .shown_by(lost)
         .breaks([Hop::Route(ip).drops(family)])
         .extends_to(other_pods.into_iter().filter(|other| *other != ip).map(|other| Hop::Route(other).drops(family)))
         // No reply finds its way back to the pod.
         .extends_to([Hop::Pod.drops(family)]);
     Some(suspicion.hurts_peers())
+}
+
+/// Where each pod has a route of its own, one can lose it while the canary keeps its own. Such a pod fails its probes,
+/// and the kubelet's.
+fn to_one_own_pod<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> {
+    let lookup = |ip: IpAddr| view.host.routes.get(&ip).and_then(Observed::get);
+    let canary = *view.canary.pod()?.addresses.iter().find(|ip| Family::of(**ip) == family)?;
+    let RouteLookup::Found(route) = lookup(canary).filter(|_| view.api_is_fresh())? else { return None };
+    // Other pods may be on another network, which the default route serves.
+    let is_leased_here = |ip| view.range_sets().iter().any(|set| set.can_lease(ip));
+    let fault = |ip: IpAddr| match lookup(ip)? {
+        RouteLookup::Unusable(why) => Some(format!("the route lookup for {ip}, a pod on this node, finds {why}")),
+        RouteLookup::Found(route) if route.destination.prefix() == 0 && is_leased_here(ip) => {
+            Some(format!("only the default route matches {ip}, a pod on this node"))
+        }
+        _ => None,
+    };
+    let lost_to = |ip: IpAddr| view.probes.to(ip).silent();
+    let suffers = |pod: &Pod, ip| pod.runs_unready || (pod.ready && lost_to(ip).any());
+    let pods = view.live_pods().filter(|pod| !pod.terminating && route.destination.prefix() > 0);
+    let addresses = pods.flat_map(|pod| pod.addresses.iter().copied().filter(move |ip| suffers(pod, *ip)));
+    let unrouted: BTreeMap<IpAddr, String> =
+        addresses.filter(|ip| Family::of(*ip) == family).filter_map(|ip| Some((ip, fault(ip)?))).collect();
+    let example = *unrouted.keys().next()?;
+    let summary = in_family(family, |ip| format!("This node has no usable {ip} route to a pod of its own."));
+    let suspicion = Suspicion::warning(summary)
+        .critical_when(Escalation::DnsOrApiLost)
+        .family(family)
+        .subject(&view.node)
+        .facts(unrouted.values().take(3).map(String::as_str))
+        .fact("the canary has its route, so other pods here may be well")
+        .next_steps(route_steps::to_own_pod(view, example, "Read the route to that pod."))
+        .hold(STATUS_LAG)
+        .breaks(unrouted.keys().map(|ip| Hop::Route(*ip).drops(family)))
+        .extends_to(unrouted.keys().map(|ip| Hop::Backend(*ip).drops(family)));
+    Some(suspicion)
 }

@@ -42,7 +42,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .next_steps([
                 step("Look at the node's links.").command("ip -brief link"),
                 steps::read_cni_log(view),
-                step("Restart that pod, which makes the tunnel and its routes."),
+                step("Restart what makes the tunnel and its routes: that pod, or a service of the node."),
             ])
             .breaks([Hop::PodNetwork.drops(family)])
             .extends_to(unrouted.addresses().into_iter().map(|ip| Hop::Route(ip).drops(family)))

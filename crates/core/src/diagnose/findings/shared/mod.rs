@@ -10,10 +10,12 @@ pub mod idle_proxy;
 pub mod ipams;
 pub mod overlay;
 pub mod peers;
+pub mod route_steps;
 pub mod samples;
 pub mod steps;
 pub mod supplies;
 pub mod tenants;
+pub mod tunnel_steps;
 pub mod upstream;
 
 pub fn percent(part: u64, whole: u64) -> u64 {

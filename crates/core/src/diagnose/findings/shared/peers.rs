@@ -72,8 +72,11 @@ pub fn route_fault(view: &View, probe: &ProbeResult) -> Option<String> {
     let is_for_that_node = owner.pod_cidrs.contains(&route.destination)
         && owner.addresses.iter().any(|address| Family::of(*address) == family);
     let is_link_local = |gateway| matches!(gateway, IpAddr::V6(gateway) if gateway.is_unicast_link_local());
+    // A routing daemon may well lead there by way of a router.
+    let is_a_router = |gateway| route.learnt && view.node_with(gateway).is_none();
     let gateway = route.gateway.filter(|gateway| {
-        is_direct && is_for_that_node && !owner.addresses.contains(gateway) && !is_link_local(*gateway)
+        let may_lead_there = owner.addresses.contains(gateway) || is_link_local(*gateway) || is_a_router(*gateway);
+        is_direct && is_for_that_node && !may_lead_there
     })?;
     Some(format!("{} is routed to {gateway}, which is not an address of {}", route.destination, owner.name))
 }

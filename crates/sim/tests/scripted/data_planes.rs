@@ -1,0 +1,110 @@
+//! Each kind of tunnel, and routes that a daemon learns: the marked hops and the advice fit what is there.
+
+use super::*;
+
+const FAR_PODS: [&str; 3] = ["10.244.10.3", "10.244.12.2", "10.244.12.3"];
+
+fn is_to(id: &ProbeId, prefix: &str) -> bool {
+    id.address.is_some_and(|address| address.ip().to_string().starts_with(prefix))
+}
+
+fn set_route(agent: &mut Scripted, address: &str, lookup: RouteLookup) {
+    agent.sources().host.routes.insert(parse(address), Observed::Present(lookup));
+}
+
+fn found(range: &str, gateway: Option<&str>, link: u32, learnt: bool) -> RouteLookup {
+    RouteLookup::Found(Route { destination: parse(range), gateway: gateway.map(parse), link: Some(link), learnt })
+}
+
+fn through(kind: &str) -> Scripted {
+    let mut agent = Scripted::healthy();
+    let geneve_port = (kind == "geneve").then_some(6081);
+    present(&mut agent.sources().host.links).push(Link { geneve_port, ..link(9, "tn0", kind, "10.244.11.0/32") });
+    for pod in FAR_PODS {
+        set_route(&mut agent, pod, found("10.244.0.0/16", None, 9, false));
+    }
+    agent.after(5);
+    agent.started()
+}
+
+fn only_finding(mut report: Report, id: &str) -> Finding {
+    assert_eq!(ids(&report), [id]);
+    report.findings.remove(0)
+}
+
+fn marked(finding: &Finding) -> Vec<&str> {
+    let is_marked = |state| matches!(state, HopState::Broken | HopState::Suspect);
+    hop_states(finding).into_iter().filter(|(_, state)| is_marked(*state)).map(|(name, _)| name).collect()
+}
+
+fn advice(finding: &Finding) -> String {
+    format!("{:?}", finding.advice)
+}
+
+#[test]
+fn each_kind_of_tunnel_is_marked_and_has_advice_of_its_own() {
+    let kinds = [
+        ("ipip", "IP protocol 4 (IPIP)"),
+        ("gre", "IP protocol 47"),
+        ("geneve", "UDP port 6081"),
+        ("wireguard", "wg show tn0"),
+        ("tun", "the program behind tn0"),
+    ];
+    for (kind, own) in kinds {
+        for (lost, hops) in [("10.244.12.", &["tn0", "forwarding on w2"][..]), ("10.244.1", &["tn0"])] {
+            let mut agent = through(kind);
+            agent.fail(Reason::Timeout, move |id| is_to(id, lost) && !is_to(id, "10.244.11."));
+            let finding = only_finding(agent.after(10), "peer-pods-unreachable");
+            assert_eq!(marked(&finding), hops, "{kind}");
+            for (_, piece) in kinds {
+                assert_eq!(advice(&finding).contains(piece), piece == own, "{kind}: {}", advice(&finding));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_tunnel_is_no_suspect_once_the_far_node_owns_up() {
+    let mut agent = through("wireguard");
+    agent.world.admitting.push("w2");
+    agent.fail(Reason::Timeout, |id| is_to(id, "10.244.12."));
+    let finding = only_finding(agent.after(10), "peer-pods-unreachable");
+    assert!(!marked(&finding).contains(&"tn0") && !advice(&finding).contains("wg show"), "{finding:#?}");
+}
+
+#[test]
+fn a_programs_link_overlaps_the_pod_range_unless_it_carries_pods() {
+    let mut overlay = through("tun");
+    present(&mut overlay.sources().host.links).last_mut().unwrap().addresses[0].cidr = parse("10.244.0.11/16");
+    assert_eq!(overlay.after(10).verdict, Status::Healthy);
+
+    let mut beside_a_vpn = Scripted::running();
+    present(&mut beside_a_vpn.sources().host.links).push(link(9, "tun0", "tun", "10.244.0.11/16"));
+    assert_eq!(ids(&beside_a_vpn.after(10)), ["cidr-overlap"]);
+}
+
+#[test]
+fn a_learnt_route_may_lead_by_a_router_and_not_by_another_node() {
+    for (gateway, expected) in [("198.51.100.254", "peer-pods-unreachable"), ("198.51.100.10", "pod-route-missing")] {
+        let mut agent = Scripted::healthy();
+        for pod in &FAR_PODS[1..] {
+            set_route(&mut agent, pod, found("10.244.12.0/24", Some(gateway), 2, true));
+        }
+        let mut agent = agent.started();
+        agent.fail(Reason::Timeout, |id| is_to(id, "10.244.12."));
+        assert_eq!(ids(&agent.after(10)), [expected]);
+    }
+}
+
+#[test]
+fn a_pod_under_the_nodes_blackhole_is_named_only_while_it_runs() {
+    for (runs_unready, expected) in [(true, &["pod-route-missing"][..]), (false, &[])] {
+        let mut agent = Scripted::running();
+        set_route(&mut agent, "10.244.11.3", found("10.244.11.3/32", None, 7, false));
+        set_route(&mut agent, "10.244.11.9", RouteLookup::Unusable("a blackhole route".into()));
+        let pod = Pod { name: "a/job".into(), addresses: all("10.244.11.9"), phase: Phase::Running, ..Pod::default() };
+        agent.lease(parse("10.244.11.9"), 60);
+        present(&mut agent.sources().cluster.pods).push(Pod { runs_unready, ..pod });
+        assert_eq!(ids(&agent.after(20)), expected);
+    }
+}
