@@ -80,7 +80,7 @@ security:
   nonRoot: false
   # true serves only /metrics and the health routes to clients off the node.
   restrictRoutes: false
-  # For both pods, such as {type: spc_t} where SELinux is enforcing. Empty: the platform's.
+  # For both pods, such as {type: spc_t} on RHEL with SELinux enforcing. Empty: the platform's.
   seLinuxOptions: {}
 
 rbac:

@@ -17,6 +17,9 @@ data:
   port: {{ .Values.port | quote }}
   namespace: {{ .Release.Namespace | quote }}
   release: {{ $release | quote }}
+  {{- with .Values.imagePullSecrets }}
+  pullSecrets: "{{ range $index, $secret := . }}{{ if $index }} {{ end }}{{ $secret.name }}{{ end }}"
+  {{- end }}
 {{- if .Values.rbac.create }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

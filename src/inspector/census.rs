@@ -7,7 +7,7 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use netlink_packet_core::{DefaultNla, Emitable, NLA_F_NESTED, ParseableParametrized};
-use netlink_packet_netfilter::conntrack::{ConntrackAttribute, ConntrackMessage, IPTuple, ProtoTuple, Tuple};
+use netlink_packet_netfilter::conntrack::{ConntrackAttribute, ConntrackMessage, IPTuple, ProtoTuple, Status, Tuple};
 use netlink_packet_netfilter::{NetfilterMessage, NetfilterMessageInner};
 use nodenet_core::model::{Census, CensusRequest, Mapping, SourceCount, StaleEntry, UDP};
 
@@ -59,6 +59,13 @@ fn only_udp() -> ConntrackMessage {
     ConntrackMessage::Other { message_type: IPCTNL_MSG_CT_GET, attributes }
 }
 
+pub struct Entry {
+    pub original: Header,
+    pub reply: Header,
+    pub seconds_left: u32,
+    pub is_answered: bool,
+}
+
 pub struct Counter<'a> {
     request: &'a CensusRequest,
     entries: u64,
@@ -67,25 +74,27 @@ pub struct Counter<'a> {
     mappings: BTreeMap<(u8, IpAddr, SocketAddr), (Mapping, u64)>,
     stale: BTreeSet<StaleEntry>,
     fronts: BTreeMap<SocketAddr, u64>,
+    /// A Service has answered a flow that its entry does not translate, as behind Open vSwitch. So none needs to be.
+    is_translated_later: bool,
 }
 
 impl<'a> Counter<'a> {
     pub fn new(request: &'a CensusRequest) -> Self {
         let (sources, mappings, stale, fronts) = Default::default();
-        Self { request, entries: 0, sources, mappings, stale, fronts }
+        Self { request, entries: 0, sources, mappings, stale, fronts, is_translated_later: false }
     }
 
     pub fn count(&mut self, payload: &[u8]) {
-        if let Some((original, reply, seconds_left)) = parse(payload) {
-            self.note(original, reply, seconds_left);
+        if let Some(entry) = parse(payload) {
+            self.note(entry);
         }
     }
 
-    pub fn note(&mut self, original: Header, reply: Header, seconds_left: u32) {
+    pub fn note(&mut self, Entry { original, reply, seconds_left, is_answered }: Entry) {
         self.entries += 1;
         if original.protocol == UDP {
             let (client, service, endpoint) = (original.source, original.destination, reply.source.ip());
-            self.note_udp(StaleEntry { client, service, endpoint, seconds_left });
+            self.note_udp(StaleEntry { client, service, endpoint, seconds_left }, is_answered);
         }
         if self.request.only_udp {
             return;
@@ -97,12 +106,20 @@ impl<'a> Counter<'a> {
         }
     }
 
-    fn note_udp(&mut self, entry: StaleEntry) {
-        if entry.service.ip() != entry.endpoint {
+    fn note_udp(&mut self, entry: StaleEntry, is_answered: bool) {
+        let is_translated = |entry: &StaleEntry| entry.service.ip() != entry.endpoint;
+        if is_translated(&entry) {
             *self.fronts.entry(entry.service).or_default() += 1;
             thin_out(&mut self.fronts, |entries| *entries);
         }
-        if self.request.is_stale(entry.service, entry.endpoint) {
+        if !self.request.is_stale(entry.service, entry.endpoint) {
+            return;
+        }
+        if !is_translated(&entry) && is_answered && !self.is_translated_later {
+            self.is_translated_later = true;
+            self.stale.retain(is_translated);
+        }
+        if is_translated(&entry) || !self.is_translated_later {
             self.stale.insert(entry);
             // The lowest are kept, so that the next census shows the same ones.
             if self.stale.len() > MOST_STALE {
@@ -152,19 +169,20 @@ fn thin_out<K: Ord, V>(counts: &mut BTreeMap<K, V>, weight: fn(&V) -> u64) {
     }
 }
 
-fn parse(payload: &[u8]) -> Option<(Header, Header, u32)> {
+fn parse(payload: &[u8]) -> Option<Entry> {
     let message = NetfilterMessage::parse_with_param(payload, IPCTNL_MSG_CT_NEW).ok()?;
     let NetfilterMessageInner::Conntrack(ConntrackMessage::New(attributes)) = message.inner else { return None };
-    let (mut original, mut reply, mut seconds_left) = (None, None, 0);
+    let (mut original, mut reply, mut seconds_left, mut is_answered) = (None, None, 0, false);
     for attribute in attributes {
         match attribute {
             ConntrackAttribute::CtaTupleOrig(tuple) => original = header(&tuple),
             ConntrackAttribute::CtaTupleReply(tuple) => reply = header(&tuple),
             ConntrackAttribute::CtaTimeout(seconds) => seconds_left = seconds,
+            ConntrackAttribute::CtaStatus(status) => is_answered = status.contains(Status::SeenReply),
             _ => {}
         }
     }
-    Some((original?, reply?, seconds_left))
+    Some(Entry { original: original?, reply: reply?, seconds_left, is_answered })
 }
 
 fn header(tuple: &[Tuple]) -> Option<Header> {

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, UdpSocket};
 use nodenet_core::model::*;
 use nodenet_testkit::Command;
 
-use super::census::{self, Counter};
+use super::census::{self, Counter, Entry};
 use super::events::{Header, Place};
 use super::netlink::explained;
 use super::owner::owner;
@@ -235,6 +235,23 @@ fn in_a_namespace_a_census_finds_the_heavy_the_stale_and_the_exhausted() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn in_a_namespace_untranslated_entries_are_stale_only_until_one_is_answered() {
+    isolated(|| {
+        let [dns, statsd]: [SocketAddr; 2] = ["192.0.2.9:53", "192.0.2.9:8125"].map(|front| front.parse().unwrap());
+        let services = [dns, statsd].map(|address| UdpService { address, endpoints: vec![[192, 0, 2, 8].into()] });
+        let request = CensusRequest { services: services.into(), ..CensusRequest::default() };
+        let stale_after = |entry: &str| {
+            sh(&format!("conntrack -I -p udp -s 192.0.2.1 -d 192.0.2.9 -t 60 {entry}"));
+            Vec::from_iter(census::take(&request).unwrap().stale.iter().map(|entry| entry.client.port()))
+        };
+        assert_eq!(stale_after("--sport 1 --dport 8125"), [1]);
+        assert_eq!(stale_after("--sport 2 --dport 53 --dst-nat 192.0.2.7 --status SEEN_REPLY"), [1, 2]);
+        assert_eq!(stale_after("--sport 3 --dport 53 --status SEEN_REPLY"), [2]);
+    });
+}
+
+#[test]
 fn the_heaviest_source_is_found_among_more_sources_than_are_kept() {
     let request = CensusRequest::default();
     let (mut counter, server) = (Counter::new(&request), "192.0.2.9:80".parse().unwrap());
@@ -242,7 +259,8 @@ fn the_heaviest_source_is_found_among_more_sources_than_are_kept() {
         let source =
             SocketAddr::new(std::net::Ipv4Addr::from_bits(if number % 3 == 0 { 1 } else { number + 1 }).into(), 1);
         let header = |source, destination| Header { protocol: TCP, source, destination };
-        counter.note(header(source, server), header(server, source), 30);
+        let (original, reply) = (header(source, server), header(server, source));
+        counter.note(Entry { original, reply, seconds_left: 30, is_answered: false });
     }
     assert_eq!(counter.finish().heaviest_sources[0], SourceCount { address: [0, 0, 0, 1].into(), entries: 20_000 });
 }

@@ -10,6 +10,7 @@ use nodenet_core::request::Question;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::kernel_time::{self, Departure};
+use super::stopwatch::Stopwatch;
 use super::{Outcome, connect, failure, io_failure, stopwatch};
 
 /// Above the 512 bytes that a server may send without EDNS, to be lenient.
@@ -30,10 +31,27 @@ pub async fn ask(
         _ => over_tcp(server, &query, timeout).await?,
     };
     // An outside name may rightly have a long answer; the cluster's one address never does.
-    if reply.metadata.truncation && matches!(question, Question::HasAddress(_)) && reply.answers.is_empty() {
+    if reply.metadata.truncation
+        && matches!(question, Question::HasAddress(_) | Question::KnowsService(_))
+        && reply.answers.is_empty()
+    {
         reply = again_over_tcp(server, &query, timeout).await?;
     }
+    if let (Question::KnowsService(address), ResponseCode::NXDomain) = (question, reply.metadata.response_code)
+        && has_reverse_record(server, *address, &parse_name(name)?, timeout).await
+    {
+        return Ok(None);
+    }
     judge(&reply, question)
+}
+
+/// CoreDNS's `ignore empty_service` hides a Service's name, and not its reverse record.
+async fn has_reverse_record(server: SocketAddr, address: IpAddr, name: &Name, timeout: Duration) -> bool {
+    let query = message(Name::from(address), RecordType::PTR);
+    // Timed apart: an unknown address may be forwarded to a silent upstream, and the try has had its answer.
+    let reply = Box::pin(Stopwatch::new(false).time(over_udp(server, &query, timeout))).await;
+    let is_the_name = |record: &Record| matches!(&record.data, RData::PTR(found) if found.eq_ignore_root(name));
+    reply.is_ok_and(|reply| reply.answers.iter().any(is_the_name))
 }
 
 /// The addresses that one server gives for an absolute name, over TCP if the answer is too long for UDP.
@@ -64,7 +82,9 @@ pub fn record_type(family: Family) -> RecordType {
 pub fn query(name: &str, question: &Question) -> Result<Message, Failure> {
     Ok(match question {
         Question::ZoneOf(address) => message(Name::from(*address), RecordType::PTR),
-        Question::HasAddress(address) => message(parse_name(name)?, record_type(Family::of(*address))),
+        Question::HasAddress(address) | Question::KnowsService(address) => {
+            message(parse_name(name)?, record_type(Family::of(*address)))
+        }
         Question::IsAbsent(family) => message(parse_name(name)?, record_type(*family)),
         Question::Exists | Question::BothTypes { .. } => message(parse_name(name)?, RecordType::A),
         Question::Nameservers => message(parse_name(name)?, RecordType::NS),
@@ -185,7 +205,9 @@ pub fn judge(reply: &Message, question: &Question) -> Outcome {
             Ok(reply.answers.iter().filter_map(server).min().map(|name| Learnt::Name(name.into())))
         }
         (Question::Exists, ResponseCode::NoError) => Ok(None),
-        (Question::HasAddress(expected), ResponseCode::NoError) => expect_only(&found, *expected),
+        (Question::HasAddress(expected) | Question::KnowsService(expected), ResponseCode::NoError) => {
+            expect_only(&found, *expected)
+        }
         (Question::ZoneOf(_), ResponseCode::NoError) => {
             let zone = |record: &Record| {
                 let RData::PTR(name) = &record.data else { return None };

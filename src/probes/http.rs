@@ -104,8 +104,7 @@ pub fn status_failure(status: StatusCode) -> Failure {
 pub async fn get_plain(address: SocketAddr, path: &str, timeout: Duration) -> Outcome {
     let mut connection = Connection::over(Box::new(connect::tcp(address, timeout).await?), address.to_string()).await?;
     match connection.status(path, timeout).await? {
-        // A version that lacks the path is still running.
-        StatusCode::OK | StatusCode::NOT_FOUND => Ok(None),
+        StatusCode::OK => Ok(None),
         status => Err(status_failure(status)),
     }
 }

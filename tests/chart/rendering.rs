@@ -104,6 +104,8 @@ fn every_user_may_read_the_images_name_and_nothing_else() -> Result<()> {
     let one =
         json!([{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["nodenet-probe"], "verbs": ["get"]}]);
     assert_eq!(release.get("Role", "nodenet-probe")["rules"], one);
+    let with_secrets = Release::with("imagePullSecrets: [{name: a}, {name: b}]")?;
+    assert_eq!(with_secrets.get("ConfigMap", "nodenet-probe")["data"]["pullSecrets"], "a b");
     let private = Release::with("image: {publish: false}")?;
     assert!(["ConfigMap", "Role", "RoleBinding"].iter().all(|kind| private.find(kind, "nodenet-probe").is_none()));
     Ok(())

@@ -77,6 +77,8 @@ pub enum ProbeAction {
 pub enum Question {
     /// The name must have this address.
     HasAddress(IpAddr),
+    /// The same, or else the address must have the name: a server may be set to deny Services with no endpoints.
+    KnowsService(IpAddr),
     /// The name must exist.
     Exists,
     /// The name must not exist.

@@ -23,19 +23,22 @@ pub struct Annotations {
 }
 
 impl Annotations {
+    /// Both CNIs' where there are two, since flannel never takes its own away.
     pub fn tunnel_ends(&self) -> Vec<TunnelEnd> {
         let families = [
             (Family::Ipv4, &self.flannel_ipv4, &self.flannel_ipv4_address, &self.calico_ipv4),
             (Family::Ipv6, &self.flannel_ipv6, &self.flannel_ipv6_address, &self.calico_ipv6),
         ];
-        let end = |(family, flannel, address, calico): (Family, &String, &String, &String)| {
+        let ends = |(family, flannel, address, calico): (Family, &String, &String, &String)| {
             let data = serde_json::from_str::<serde_json::Value>(flannel).unwrap_or_default();
-            match data["VtepMAC"].as_str().and_then(Mac::parse) {
-                Some(mac) => Some(TunnelEnd { family, mac, address: address.parse::<IpAddr>().ok() }),
-                None => Some(TunnelEnd { family, mac: Mac::parse(calico)?, address: None }),
-            }
+            let (address, vni) = (address.parse::<IpAddr>().ok(), u32::deserialize(&data["VNI"]).ok());
+            let of_flannel = data["VtepMAC"].as_str().and_then(Mac::parse);
+            [
+                of_flannel.map(|mac| TunnelEnd { family, mac, address, vni }),
+                Mac::parse(calico).map(|mac| TunnelEnd { family, mac, address: None, vni: None }),
+            ]
         };
-        families.into_iter().filter_map(end).collect()
+        families.into_iter().flat_map(ends).flatten().collect()
     }
 }
 
@@ -48,11 +51,14 @@ mod tests {
     #[test]
     fn only_a_well_formed_mac_is_a_tunnels_end() {
         let ends = |annotations| json!(slim::<Node>(json!({"metadata": {"annotations": annotations}})).tunnel_ends);
-        let flannel = json!({
+        let mut flannel = json!({
             "flannel.alpha.coreos.com/backend-data": r#"{"VNI":1,"VtepMAC":"AE:01:02:03:04:05"}"#,
             "flannel.alpha.coreos.com/public-ip": "192.0.2.1",
         });
-        assert_eq!(ends(flannel), json!([{"family": "ipv4", "mac": "ae:01:02:03:04:05", "address": "192.0.2.1"}]));
+        let of_flannel = json!({"family": "ipv4", "mac": "ae:01:02:03:04:05", "address": "192.0.2.1", "vni": 1});
+        assert_eq!(ends(flannel.clone()), json!([of_flannel]));
+        flannel["projectcalico.org/VXLANTunnelMACAddr"] = "66:01:02:03:04:05".into();
+        assert_eq!(ends(flannel), json!([of_flannel, {"family": "ipv4", "mac": "66:01:02:03:04:05", "address": null}]));
         for other_backend in ["null", "[1]", "{", r#"{"PublicKey":"x"}"#, r#"{"VtepMAC":"ae:01; reboot"}"#] {
             assert_eq!(ends(json!({"flannel.alpha.coreos.com/backend-data": other_backend})), json!([]));
         }

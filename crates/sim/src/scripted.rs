@@ -194,6 +194,12 @@ impl Scripted {
         self.world.answers.push(Rc::new(move |id| which(id).then(|| answer.clone())));
     }
 
+    pub fn answer_with_status(&mut self, status: u16, which: impl Fn(&ProbeId) -> bool + 'static) {
+        let failure = Failure { reason: Reason::Status, detail: format!("HTTP {status}").into(), resolving: false };
+        let answer = Attempt { micros: 1000, failure: Some(failure), learnt: None };
+        self.world.answers.push(Rc::new(move |id| which(id).then(|| answer.clone())));
+    }
+
     pub fn mend(&mut self) {
         self.world.answers.clear();
         self.world.lags.clear();

@@ -31,6 +31,19 @@ async fn the_latest_change_of_either_family_counts() {
 }
 
 #[tokio::test]
+async fn a_server_without_the_path_does_not_pass_for_kube_proxy() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let action = ProbeAction::Get { address: listener.local_addr().unwrap(), path: "/livez".into() };
+    tokio::spawn(async move {
+        let (mut stream, _) = listener.accept().await.unwrap();
+        assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
+        stream.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+        std::future::pending::<()>().await
+    });
+    assert_eq!(once(&Prober::default(), action, PATIENT).await.failure.unwrap().detail, "HTTP 404");
+}
+
+#[tokio::test]
 async fn a_page_that_does_not_say_is_no_sign_of_deafness() {
     for samples in [String::new(), format!("{METRIC} NaN"), format!("{METRIC} 0"), "x".repeat(100_000)] {
         assert_eq!(heard(&samples).await, Some(Reason::Malformed));

@@ -63,6 +63,31 @@ async fn dns_keeps_each_kind_of_answer_apart() {
     assert_eq!(ask_dns(BRIEF, |_| Vec::new()).await, Some(Reason::Timeout));
 }
 
+#[tokio::test]
+async fn a_denied_service_is_known_if_its_address_has_its_name() {
+    const NAME: &str = "empty.shop.svc.cluster.local";
+    let socket = UdpSocket::bind("127.0.0.1:0").await.unwrap();
+    let (server, question) = (socket.local_addr().unwrap(), Question::KnowsService([10, 96, 0, 7].into()));
+    let action = ProbeAction::Dns { server, protocol: Protocol::Udp, name: NAME.into(), question };
+    let prober = Prober::default();
+    for (holder, expected) in [(NAME, None), ("deleted.shop.svc.cluster.local", Some(Reason::Nxdomain))] {
+        let reverse = |query: &Message| {
+            let mut reply = reply(query, ResponseCode::NoError, None);
+            let holder = hickory_resolver::proto::rr::rdata::PTR(Name::from_ascii(format!("{holder}.")).unwrap());
+            reply.answers.push(Record::from_rdata(query.queries[0].name.clone(), 5, RData::PTR(holder)));
+            vec![bytes(reply)]
+        };
+        let serve = async {
+            answer(&socket, |query| vec![bytes(reply(query, ResponseCode::NXDomain, None))]).await;
+            answer(&socket, reverse).await;
+            std::future::pending().await
+        };
+        let attempt =
+            tokio::select! { attempt = once(&prober, action.clone(), PATIENT) => attempt, never = serve => never };
+        assert_eq!(reason(&attempt), expected);
+    }
+}
+
 fn to_another_question(query: &Message) -> Vec<u8> {
     let mut reply = right(query);
     reply.queries = vec![Query::query(Name::from_ascii("other.example.").unwrap(), RecordType::A)];

@@ -142,6 +142,7 @@ fn decode_vxlan(settings: &[InfoVxlan]) -> Vxlan {
     let mut vxlan = Vxlan::default();
     for setting in settings {
         match *setting {
+            InfoVxlan::Id(vni) => vxlan.vni = Some(vni),
             InfoVxlan::Port(port) => vxlan.port = port,
             InfoVxlan::Local(address) => vxlan.local = Some(address.into()),
             InfoVxlan::Local6(address) => vxlan.local = Some(address.into()),

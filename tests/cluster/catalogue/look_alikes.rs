@@ -5,7 +5,7 @@ use super::step::*;
 use super::surroundings::*;
 
 /// Waits until the node's snapshot holds a probe that meets this jq condition, so that quiet means something.
-fn has_probe(node: &'static str, condition: &str) -> Step {
+pub fn has_probe(node: &'static str, condition: &str) -> Step {
     until(node, format!("curl -s localhost:9977/snapshot | jq -e 'any(.probes[]; {condition})'"))
 }
 

@@ -19,6 +19,7 @@ mod repairs;
 mod scoreboard;
 pub mod shapes;
 mod slow_dns;
+mod stand_ins;
 mod step;
 mod surroundings;
 mod tenants;
@@ -41,6 +42,7 @@ fn healthy_set_ups() -> impl Iterator<Item = quiet::Quiet> {
         .chain(faults::addresses::look_alikes())
         .chain(loss::healthy_set_ups())
         .chain(platforms::healthy_set_ups())
+        .chain(stand_ins::healthy_set_ups())
         .chain(churn::all())
         .chain(data_planes::healthy_set_ups())
         .chain(unscheduled::all())

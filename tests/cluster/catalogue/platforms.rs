@@ -14,7 +14,7 @@ const W3: &[&str] = &["w3"];
 const DNS_PODS: &str = "kubectl -n kube-system get pods -l k8s-app=kube-dns";
 
 /// Waits until the node's `/status` meets this jq condition.
-fn says(node: &'static str, condition: &str) -> Step {
+pub fn says(node: &'static str, condition: &str) -> Step {
     until(node, format!("curl -s localhost:9977/status | jq -e '{condition}'"))
 }
 
@@ -35,7 +35,7 @@ fn install_stale_cache() -> Step {
 }
 
 /// Stands in for a Service proxy that is not kube-proxy, on w3.
-fn write_service_rules() -> Step {
+pub fn write_service_rules() -> Step {
     let script = format!(
         r#"dns=$({DNS_PODS} -o jsonpath={{.items[0].status.podIP}})
         service=$(kubectl -n nodenet get service nodenet-canary -o jsonpath={{.spec.clusterIP}})

@@ -58,6 +58,7 @@ pub fn tests() -> Vec<Test> {
         Test::new("why::policies-are-found-in-each-version", &shape::API_ONLY, policies::are_found_in_each_version),
         Test::new("why::policies-unread-or-unenforced", &shape::API_ONLY, policies::that_cannot_be_read_or_enforced)
             .slow(),
+        Test::new("why::policies-name-a-sidecars-port", &shape::API_ONLY, policies::that_name_a_sidecars_port).slow(),
         Test::new("why::policies-of-vendors-yield-to-a-probe", &PAIR, policies::are_decided_by_a_probe).slow(),
         Test::new("why::bench-pods-elsewhere-cost-nothing", &shape::API_ONLY, bench::pods_elsewhere).slow(),
     ]

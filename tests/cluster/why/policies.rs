@@ -113,6 +113,28 @@ pub fn that_cannot_be_read_or_enforced(lab: &Lab) -> Result<()> {
     comes_to(lab, &as_reader, "unknown policy-denies-ingress", &[right])
 }
 
+pub fn that_name_a_sidecars_port(lab: &Lab) -> Result<()> {
+    let _remove = lab.undo(remove_all);
+    write_shop(lab)?;
+    let apply = |version: &str, kind: &str, spec: Value| {
+        let metadata = json!({"name": "paired", "namespace": "shop", "labels": {"app": "paired"}});
+        lab.apply(&json!({"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec}).to_string())
+    };
+    let ports = json!([{"name": "side", "containerPort": 9090}]);
+    let sidecar = json!({"name": "side", "image": "side", "restartPolicy": "Always", "ports": ports});
+    let containers = json!([{"name": "app", "image": "app"}]);
+    apply("v1", "Pod", json!({"nodeName": "w1", "initContainers": [sidecar], "containers": containers}))?;
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let status = json!({"status": {"phase": "Running", "podIP": "10.244.11.3", "conditions": ready}});
+    lab.kubectl(&["-n", "shop", "patch", "pod", "paired", "--subresource=status", "-p", &status.to_string()])?;
+    let by_name =
+        json!({"podSelector": {"matchLabels": {"app": "paired"}}, "ingress": [{"ports": [{"port": "side"}]}]});
+    apply("networking.k8s.io/v1", "NetworkPolicy", by_name)?;
+    comes_to(lab, "web pod/paired:9090", "reachable", &[])?;
+    add(lab, "crd.projectcalico.org/v1", "NetworkPolicy", Some("shop"), json!({"selector": "app == 'other'"}))?;
+    comes_to(lab, "web pod/paired:9090", "unknown", &["Calico reads only from 3.30"])
+}
+
 pub fn are_decided_by_a_probe(lab: &Lab) -> Result<()> {
     in_shop(lab, || {
         let _remove = lab.undo(remove_kinds);

@@ -8,7 +8,7 @@ use nodenet_k8s::kind::POD;
 use serde_json::{Value, json};
 
 use super::container::{self, Container, NAME_PREFIX};
-use super::{Launcher, Trouble};
+use super::{Launcher, Trouble, pull_rights};
 use crate::api::{ReadError, Unread};
 use crate::output;
 
@@ -28,6 +28,9 @@ pub async fn start(
     };
     if let Some(name) = reusable(&whole, image, &args).filter(|_| may_reuse) {
         return Ok(named(name));
+    }
+    if let Some(doubt) = pull_rights::doubt(api, launcher.pull_secrets, &whole["spec"]).await {
+        return Err(Trouble::Refused(doubt.into()));
     }
     let name = container::new_name();
     let patch = json!({"spec": {"ephemeralContainers": [container::spec(&name, image, &args, &whole["spec"])]}});

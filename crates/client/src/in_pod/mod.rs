@@ -11,6 +11,7 @@ pub mod guest;
 mod labels;
 mod leftovers;
 mod published;
+mod pull_rights;
 mod stand_in;
 
 use std::time::Duration;
@@ -37,6 +38,8 @@ pub struct Launcher<'a> {
     pub api: &'a Api,
     /// nodenet's own.
     pub image: &'a str,
+    /// The names of the secrets with which the agents pull it.
+    pub pull_secrets: &'a [String],
     pub leftovers: &'a Leftovers,
 }
 
@@ -55,7 +58,7 @@ pub struct Task<'a> {
 
 #[derive(Debug)]
 pub enum Trouble {
-    /// The user's rights or the cluster's admission rules forbid this way. Another may be open.
+    /// The user's rights, the pod's or the cluster's admission rules forbid this way. Another may be open.
     Refused(Unread),
     Failed(Unread),
 }

@@ -18,6 +18,7 @@ pub struct Published {
     image: Option<String>,
     namespace: Option<String>,
     port: Option<u16>,
+    pub pull_secrets: Vec<String>,
 }
 
 impl Published {
@@ -27,7 +28,10 @@ impl Published {
             if let Ok(Some(map)) = api.object::<ConfigMap>(CONFIG_MAP, Some(place), NAME).await {
                 let text = |key| map.get(key).map(str::to_owned);
                 let port = text("port").and_then(|port| port.parse().ok());
-                return Self { image: text("image"), namespace: namespace.map(Into::into).or(text("namespace")), port };
+                let pull_secrets =
+                    map.get("pullSecrets").unwrap_or_default().split_whitespace().map(Into::into).collect();
+                let namespace = namespace.map(Into::into).or(text("namespace"));
+                return Self { image: text("image"), namespace, port, pull_secrets };
             }
         }
         Self { namespace: namespace.map(Into::into), ..Self::default() }
@@ -64,7 +68,8 @@ mod tests {
         let agent =
             |namespace: &str| AgentPod { namespace: namespace.into(), image: namespace.into(), ..AgentPod::default() };
         let agents = ["team", "nodenet", "watch"].map(agent);
-        let published = Published { image: Some("published".into()), namespace: Some("watch".into()), port: None };
+        let published =
+            Published { image: Some("published".into()), namespace: Some("watch".into()), ..Published::default() };
         assert_eq!(published.image(agents.iter()), Some("watch"));
         assert_eq!(published.image(agents[..2].iter()), Some("published"));
         assert_eq!(Published::default().image(agents.iter()), Some("nodenet"));

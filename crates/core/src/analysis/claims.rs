@@ -154,8 +154,12 @@ mod tests {
 
     #[test]
     fn addresses_and_tunnel_macs_collide_only_between_ready_nodes() {
-        let end =
-            |address: &str| TunnelEnd { family: Family::Ipv4, mac: Mac::of(&[2; 6]), address: address.parse().ok() };
+        let end = |address: &str| TunnelEnd {
+            family: Family::Ipv4,
+            mac: Mac::of(&[2; 6]),
+            address: address.parse().ok(),
+            vni: None,
+        };
         let a = Node { tunnel_ends: vec![end("192.0.2.1")], ..node("a", &[], "192.0.2.1") };
         let clone = Node { tunnel_ends: vec![end("192.0.2.2")], ..node("clone", &[], "192.0.2.2") };
         let replaced = Node { ready: false, ..node("old", &[], "192.0.2.1") };

@@ -13,6 +13,7 @@ pub mod reverse_path;
 pub mod sandboxes;
 pub mod selector;
 pub mod service;
+pub mod service_proxy;
 pub mod slow_dns;
 pub mod taken;
 pub mod tenants;

@@ -16,22 +16,27 @@ pub const OF_THE_POD: [&str; 7] = [
     "pod/network config",
 ];
 /// Words of errors that no pod on the node could escape.
-pub const OF_THE_NODE: [&str; 9] = [
+pub const OF_THE_NODE: [&str; 8] = [
     "failed to find plugin",
     "not initialized",
     "subnet.env",
     "no ip addresses available",
-    "failed to assign an ip address",
     "already has an ip address different",
     "incompatible cni versions",
     "connection refused",
     "/var/lib/calico/nodename",
 ];
+/// The AWS plugin's words whatever went wrong: a full node, or a pod whose own interface is still being made.
+const OF_EITHER: &str = "failed to assign an ip address";
+/// Words of IPAMs that fetch more addresses as they are needed.
+const WHILE_GROWING: [&str; 3] = [OF_EITHER, "no ips currently available", "cidr ranges are exhausted"];
+/// A supply that grows refuses a burst of pods once or twice while it does so.
+pub const REFUSALS_WHILE_GROWING: u32 = 3;
 
 #[derive(Default)]
 pub struct Failures<'a> {
     pub of_the_node: Vec<&'a SandboxFailure>,
-    /// Those of the platform's pods that are not the node's.
+    /// Those that are not the node's, and rest on more than one tenant's word.
     pub of_single_pods: Vec<&'a SandboxFailure>,
     /// Those that rest on a tenant's word alone.
     pub of_tenants: Vec<&'a SandboxFailure>,
@@ -88,7 +93,7 @@ pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
         snapshot.network().is_some()
             && (snapshot.history.proven_configs.is_empty() || next_pod::difference(snapshot).is_some())
     };
-    let (mut failures, mut unclear) = (Failures::default(), Vec::new());
+    let (mut failures, mut unclear, mut refused) = (Failures::default(), Vec::new(), Vec::new());
     for failure in snapshot.cluster.sandbox_failures.iter().filter(|failure| mentions_network(&failure.message)) {
         // The pod's name is its owner's to choose, and must not pass for the error.
         let name = failure.pod.rsplit('/').next().unwrap_or_default();
@@ -98,7 +103,9 @@ pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
             snapshot.live_pods().any(|other| is_later(other) && !other.addresses.is_empty())
         };
         match pod_of(failure) {
+            _ if mentions(&error, &WHILE_GROWING) && failure.count < REFUSALS_WHILE_GROWING => {}
             Some(pod) if pod.canary => failures.of_the_node.push(failure),
+            _ if mentions(&error, &[OF_EITHER]) => refused.push(failure),
             _ if mentions(&error, &OF_THE_POD) || is_by_a_second_network(snapshot, failure) => {
                 failures.of_single_pods.push(failure)
             }
@@ -115,7 +122,18 @@ pub fn sort_out(snapshot: &Snapshot) -> Failures<'_> {
     if is_the_nodes { &mut failures.of_the_node } else { &mut failures.of_single_pods }.extend(unclear);
     (failures.of_single_pods, failures.of_tenants) =
         failures.of_single_pods.into_iter().partition(|failure| is_the_platforms(failure));
+    add_refused(snapshot, &mut failures, refused);
     failures
+}
+
+/// However many they are, such refusals do not show the node at fault. The IPAM's own counters do.
+fn add_refused<'a>(snapshot: &Snapshot, failures: &mut Failures<'a>, refused: Vec<&'a SandboxFailure>) {
+    let pods = Vec::from_iter(refused.iter().map(|failure| &*failure.pod));
+    match (failures.of_the_node.is_empty(), tenants::is_beyond_one_tenant(snapshot, &pods)) {
+        (false, _) => failures.of_the_node.extend(refused),
+        (true, true) => failures.of_single_pods.extend(refused),
+        (true, false) => failures.of_tenants.extend(refused),
+    }
 }
 
 #[cfg(test)]

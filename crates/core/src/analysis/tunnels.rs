@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use crate::model::{Encapsulation, Family, Link, Node, ProbeKind, ProbeResult, Snapshot, Vantage};
+use crate::model::{Encapsulation, Family, Link, Node, ProbeKind, ProbeResult, Snapshot, TunnelEnd, Vantage};
 
 /// The probes whose silence says that the way to another node's pods is broken.
 fn is_to_a_far_pod(snapshot: &Snapshot, probe: &ProbeResult, family: Family) -> bool {
@@ -54,13 +54,21 @@ pub fn describe(link: &Link) -> String {
     format!("{} ({how})", link.name)
 }
 
+/// What the node publishes of its end of this tunnel. A CNI that was replaced leaves its own on the Node for good.
+fn end_of<'n>(node: &'n Node, link: &Link, family: Family) -> Option<&'n TunnelEnd> {
+    let vni = link.vxlan.as_ref().and_then(|vxlan| vxlan.vni);
+    let is_of_another = |end: &TunnelEnd| end.vni.zip(vni).is_some_and(|(published, own)| published != own);
+    node.tunnel_ends.iter().find(|end| end.family == family && !is_of_another(end))
+}
+
 /// The name of the tunnel that is meant to carry pods' traffic. The link itself may be down or gone.
 pub fn for_pods(snapshot: &Snapshot, family: Family) -> Option<&str> {
     if let Some(name) = snapshot.history.routing.pod_tunnels.get(&family) {
         return Some(name);
     }
-    let published = snapshot.own_node()?.tunnel_ends.iter().find(|end| end.family == family);
+    let node = snapshot.own_node()?;
     let is_for_pods = |link: &&Link| {
+        let published = end_of(node, link, family);
         let is_published = link.vxlan.as_ref().zip(published).is_some_and(|(vxlan, end)| vxlan.mac == end.mac);
         let in_pod_cidr = |ip| snapshot.pod_cidrs().iter().any(|cidr| cidr.contains(ip));
         let is_addressed = link.addresses_in(family).any(|address| in_pod_cidr(address.ip()));
@@ -82,8 +90,9 @@ pub struct WrongEntry {
 
 pub fn wrong_entry(snapshot: &Snapshot, address: IpAddr, owner: &Node) -> Option<WrongEntry> {
     let entries = snapshot.host.routing.tunnel_entries.get(&address)?.get()?;
-    let (link, next_hop, node) = (&toward(snapshot, address)?.name, entries.next_hop, &owner.name);
-    let published = owner.tunnel_ends.iter().find(|end| end.family == Family::of(address));
+    let tunnel = toward(snapshot, address)?;
+    let (link, next_hop, node) = (&tunnel.name, entries.next_hop, &owner.name);
+    let published = end_of(owner, tunnel, Family::of(address));
     let neighbour = |evidence| Some(WrongEntry { evidence, shown_by: "ip neighbour show dev", link: link.to_string() });
     let fdb = |evidence| Some(WrongEntry { evidence, shown_by: "bridge fdb show dev", link: link.to_string() });
     let mac = match (&entries.mac, published) {
@@ -124,7 +133,7 @@ pub fn wrong_entry(snapshot: &Snapshot, address: IpAddr, owner: &Node) -> Option
 /// This node's own end has another MAC than the one that other nodes are told to send to.
 pub fn own_end_differs(snapshot: &Snapshot, address: IpAddr) -> Option<WrongEntry> {
     let link = toward(snapshot, address)?;
-    let published = snapshot.own_node()?.tunnel_ends.iter().find(|end| end.family == Family::of(address))?;
+    let published = end_of(snapshot.own_node()?, link, Family::of(address))?;
     let vxlan = link.vxlan.as_ref().filter(|vxlan| !vxlan.external && vxlan.mac != published.mac)?;
     Some(WrongEntry {
         evidence: format!("{} has the MAC {}, but this Node publishes {}", link.name, vxlan.mac, published.mac),

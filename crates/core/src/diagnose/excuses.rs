@@ -51,6 +51,7 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
         && probe.id.address.is_some_and(|address| address.port() == KUBE_PROXY_METRICS_PORT);
     probe.reason() == Some(Reason::Local)
         || is_unproven_stand_in
+        || probe.shows_other_proxy()
         || is_gone()
         || responder_is_frozen()
         || responder_stutters()

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::findings::dns_forward_loop;
 use crate::analysis::ipam::{is_leased, links_without_a_pod};
-use crate::analysis::{neighbours, next_pod, reverse_path, slow_dns, tunnels};
+use crate::analysis::{neighbours, next_pod, reverse_path, service_proxy, slow_dns, tunnels};
 use crate::model::{Family, Host, KUBE_PROXY_PORTS, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
 
 pub const CONNTRACK_DROPS: &str = "conntrack_drop";
@@ -29,10 +29,6 @@ pub fn remember_counters(snapshot: &mut Snapshot, host_before: &Host) {
 pub fn remember(snapshot: &mut Snapshot) {
     snapshot.history.had_cni_config |=
         snapshot.network().is_some() && snapshot.own_node().is_none_or(|node| node.ready);
-    snapshot.history.had_kube_proxy |= snapshot
-        .probes
-        .iter()
-        .any(|probe| probe.id.kind == ProbeKind::KubeProxy && (!probe.silent() || probe.ever_passed));
     let uplink_mtu = snapshot.widest_uplink().map(|link| link.mtu);
     if snapshot.pod_mtu().is_some_and(|pods| Some(pods) <= uplink_mtu) {
         snapshot.history.fitting_uplink_mtu = uplink_mtu;
@@ -44,6 +40,7 @@ pub fn remember(snapshot: &mut Snapshot) {
     neighbours::remember(snapshot);
     next_pod::remember(snapshot);
     reverse_path::remember(snapshot);
+    service_proxy::remember(snapshot);
     slow_dns::remember(snapshot);
     tunnels::remember(snapshot);
 }

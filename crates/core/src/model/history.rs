@@ -34,6 +34,9 @@ pub struct History {
     pub default_route_carried_pods: BTreeSet<Family>,
     pub had_cni_config: bool,
     pub had_kube_proxy: bool,
+    /// Another program was the last to answer on kube-proxy's health port.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub had_other_proxy: bool,
     /// Those of kube-proxy's ports that a pod has as host ports. A pod that is deleted by force keeps them while it runs.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub taken_proxy_ports: BTreeSet<u16>,

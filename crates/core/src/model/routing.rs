@@ -65,6 +65,8 @@ impl fmt::Display for Mac {
 #[serde(default)]
 pub struct Vxlan {
     pub port: u16,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vni: Option<u32>,
     pub mac: Mac,
     /// The source of the outer packets, where it is fixed.
     pub local: Option<IpAddr>,
@@ -90,6 +92,9 @@ pub struct TunnelEnd {
     pub family: Family,
     pub mac: Mac,
     pub address: Option<IpAddr>,
+    /// The VXLAN network that it is an end of, where that is published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vni: Option<u32>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

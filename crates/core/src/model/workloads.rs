@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Pod, ProbeKind, ProbeResult, Reason, TenantName, Uptime};
 
 pub const KUBE_PROXY_METRICS_PORT: u16 = 10249;
-/// That one, and its usual health port.
 /// Where an agent serves HTTP, unless its settings say otherwise.
 pub const AGENT_HTTP_PORT: u16 = 9977;
+/// kube-proxy's metrics port, and its usual health port.
 pub const KUBE_PROXY_PORTS: [u16; 2] = [KUBE_PROXY_METRICS_PORT, 10256];
 
 /// The youngest Service in the namespaces that this agent samples. Cluster DNS must know it.
@@ -68,6 +68,15 @@ impl Pod {
 }
 
 impl ProbeResult {
+    pub fn got_status(&self, status: u16) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.detail == format!("HTTP {status}").as_str())
+    }
+
+    /// kube-proxy has had `/livez` since Kubernetes 1.28.
+    pub fn shows_other_proxy(&self) -> bool {
+        self.id.kind == ProbeKind::KubeProxy && self.got_status(404)
+    }
+
     /// kube-proxy answered, and has not heard of the latest Service.
     pub fn shows_deaf_proxy(&self) -> bool {
         self.id.kind == ProbeKind::KubeProxySync && self.reason() == Some(Reason::WrongAnswer)

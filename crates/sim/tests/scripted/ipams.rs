@@ -268,8 +268,8 @@ fn a_full_subnet_refuses_pods_far_below_the_ceiling() {
     says(&mut agent, "pool-exhausted", &["The VPC subnet has no room", "describe-subnets"]);
 
     let mut agent = on_aws(29, using(5, 9));
-    refuse(&mut agent, "add cmd: failed to assign an IP address to container", 2);
-    says(&mut agent, "cni-not-ready", &[]);
+    refuse(&mut agent, "add cmd: failed to assign an IP address to container", 3);
+    says(&mut agent, "pod-sandbox-failing", &["shop/new"]);
 }
 
 #[test]

@@ -107,6 +107,27 @@ fn a_tunnel_that_is_gone_is_named_from_memory_and_a_silent_one_by_its_port() {
 }
 
 #[test]
+fn what_an_earlier_cni_left_on_the_nodes_says_nothing_of_the_tunnel() {
+    let end = |byte, vni| TunnelEnd { family: Family::Ipv4, mac: Mac::of(&[byte; 6]), address: None, vni };
+    let (flannels, right, wrong) = (end(8, Some(1)), end(2, None), end(4, None));
+    for (published, expected) in [
+        (vec![flannels.clone()], "peer-pods-unreachable"),
+        (vec![flannels.clone(), right.clone()], "peer-pods-unreachable"),
+        (vec![flannels.clone(), wrong], "tunnel-entry-wrong"),
+        (vec![end(8, Some(4096))], "tunnel-entry-wrong"),
+    ] {
+        let mut agent = on_an_overlay();
+        present(&mut agent.sources().host.links).last_mut().unwrap().vxlan.as_mut().unwrap().vni = Some(4096);
+        (agent.own_node().tunnel_ends, peer(&mut agent, "w2").tunnel_ends) = (vec![end(6, Some(1))], published);
+        let (next_hop, mac, remote) = (parse("10.244.12.0"), Some(right.mac.clone()), Some(parse("198.51.100.12")));
+        let entries = Observed::Present(TunnelEntries { next_hop, mac, remote, floods: false });
+        agent.sources().host.routing.tunnel_entries.extend(W2_PODS.map(|pod| (parse(pod), entries.clone())));
+        agent.fail(Reason::Timeout, to_w2s_pods);
+        assert_eq!(ids(&agent.after(10)), [expected]);
+    }
+}
+
+#[test]
 fn a_service_that_loses_its_share_across_a_tunnel_has_offload_for_a_suspect() {
     let mut agent = on_an_overlay();
     agent.lose(Reason::Timeout, 4, |id| id.kind == DnsService && !from_a_pod(id) && id.family == Some(Family::Ipv4));

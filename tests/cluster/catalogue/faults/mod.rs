@@ -51,6 +51,7 @@ pub fn all() -> Vec<Fault> {
         engine::all,
         targets::all,
         super::platforms::faults,
+        super::stand_ins::faults,
         firewall::all,
     ];
     groups.into_iter().flat_map(|group| group()).collect()

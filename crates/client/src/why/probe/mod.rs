@@ -39,7 +39,9 @@ pub async fn run(context: &mut Context<'_>, policies: &Policies, agents: &mut Ag
         None => Published::default(),
     };
     let image = context.args.image.as_deref().or(published.image(agents.pods.iter())).map(str::to_owned);
-    let launcher = context.source.api().zip(image.as_deref()).map(|(api, image)| Launcher { api, image, leftovers });
+    let pull_secrets = if context.args.image.is_some() { &[] } else { published.pull_secrets.as_slice() };
+    let launcher =
+        context.source.api().zip(image.as_deref()).map(|(api, image)| Launcher { api, image, pull_secrets, leftovers });
     let meter = Meter::new(context.args.request.is_long());
     let (origins, steps) = match &launcher {
         _ if flow.is_from_here() => (vec![from_here(context, &meter).await], Vec::new()),

@@ -3,6 +3,7 @@
 use super::prelude::*;
 use super::shared::cluster_ips::{about_cluster_ips, broken_cluster_ips, proxy_is_down};
 use super::shared::idle_proxy;
+use crate::analysis::service_proxy::possible_replacement;
 use crate::analysis::tenants::kube_proxy_pods;
 
 pub static FINDING: Definition = Definition {
@@ -36,9 +37,13 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .servers
         .is_empty()
         .then(|| "the API servers' own addresses are unknown, so they may be down as well".to_owned());
-    let suspicion = Suspicion::critical("Services do not work on this node: kube-proxy is not running.").next_steps([
-        steps::find_kube_proxy(),
-        step("If it is missing from a kubeadm cluster, install it.").command("kubeadm init phase addon kube-proxy"),
-    ]);
+    let if_missing = match possible_replacement(view) {
+        Some(cni) => step(format!("If {} is meant to do its work now, read the log of its pod here.", cni.name)),
+        None => {
+            step("If it is missing from a kubeadm cluster, install it.").command("kubeadm init phase addon kube-proxy")
+        }
+    };
+    let suspicion = Suspicion::critical("Services do not work on this node: kube-proxy is not running.")
+        .next_steps([steps::find_kube_proxy(), if_missing]);
     vec![about_cluster_ips(view, broken, suspicion).facts(pods).facts(blind)]
 }

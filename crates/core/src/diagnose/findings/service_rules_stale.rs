@@ -2,7 +2,8 @@
 
 use super::prelude::*;
 use super::shared::cluster_ips::{
-    about_cluster_ips, broken_cluster_ips, is_at_the_translation, narrowed_to, proxy_is_down, replacement,
+    about_cluster_ips, broken_cluster_ips, is_at_the_translation, narrowed_to, proxy_is_down, read_replacements_log,
+    replacement,
 };
 use super::shared::idle_proxy;
 
@@ -34,10 +35,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         return Vec::new();
     }
     let steps = match replacement(view) {
-        Some(name) => [
-            step(format!("Read the log of this node's {name} pod, which does kube-proxy's work.")),
-            step("If it is stuck, restart it."),
-        ],
+        Some(name) => [read_replacements_log(name), step("If it is stuck, restart it.")],
         None => [steps::read_kube_proxy_log(view), step("If that pod is stuck, delete it.")],
     };
     let is_only_a_new_canary = broken.all(|probe| probe.id.kind == CanaryService)
@@ -47,7 +45,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let over = flows.transport.map(|it| format!(" over {}", it.to_string().to_uppercase())).unwrap_or_default();
     let spares_lookups = broken.all(|probe| probe.id.kind == DnsService)
         && (flows.vantage == Some(Vantage::Host) || flows.transport == Some(Protocol::Tcp));
-    let is_proxy_healthy = view.probes.of(&[KubeProxy]).all_passed();
+    let is_proxy_healthy = view.probes.of(&[KubeProxy]).all_passed() && !view.history.had_other_proxy;
     // Restarting a proxy does nothing about another program's rules.
     let find_rules = broken.addresses().first().filter(|_| is_proxy_healthy).map(|ip| {
         step("Look for a rule that comes before kube-proxy's, such as an earlier proxy's.").command(format!(
@@ -64,6 +62,9 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let or_firewall = is_proxy_healthy.then_some(
         "kube-proxy calls itself healthy, so its rules having been flushed fits too, as does another program's NAT or firewall rule for the ClusterIP",
     );
-    let unseen = replacement(view).map(|_| "kube-proxy has never been seen to run on this node");
+    let unseen = replacement(view).map(|_| match view.history.had_other_proxy {
+        true => "what answered on kube-proxy's health port was another program",
+        false => "kube-proxy has never been seen to run on this node",
+    });
     vec![about_cluster_ips(view, broken, suspicion).facts(or_firewall).facts(unseen)]
 }

@@ -228,7 +228,7 @@ impl Asker<'_, '_> {
         let cadence = if is_open { Cadence::ALWAYS } else { Cadence::every(ANSWERED, 5) };
         self.plan.add(
             id,
-            ProbeAction::Dns { server, protocol, name, question: Question::HasAddress(service.address) },
+            ProbeAction::Dns { server, protocol, name, question: Question::KnowsService(service.address) },
             cadence,
         );
     }

@@ -1,5 +1,6 @@
 //! What the findings about Service rules share.
 
+use crate::analysis::service_proxy::possible_replacement;
 use crate::analysis::tenants::kube_proxy_pods;
 use crate::diagnose::findings::prelude::*;
 use crate::diagnose::firewall::is_sent_astray;
@@ -120,19 +121,15 @@ pub fn about_cluster_ips<'a>(view: &View<'a>, broken: Probes<'a>, suspicion: Sus
         .shown_by(broken)
 }
 
-/// What does kube-proxy's work, where kube-proxy has never been seen: a CNI that can, or whatever made Services work.
+/// What does kube-proxy's work, where kube-proxy has not been seen: a CNI that can, or whatever made Services work.
 pub fn replacement(view: &View) -> Option<&'static str> {
-    let has_proxy_pod = kube_proxy_pods(view).next().is_some();
-    let unnamed = (view.probes.of(&CLUSTER_IPS).ever_passed() && !has_proxy_pod).then_some("CNI or Service proxy");
-    possible_replacement(view).or(unnamed).filter(|_| !view.history.had_kube_proxy)
+    let has_worked = view.probes.of(&CLUSTER_IPS).ever_passed() && kube_proxy_pods(view).next().is_none();
+    let unnamed = (has_worked || view.history.had_other_proxy).then_some("CNI or Service proxy");
+    possible_replacement(view).map(|cni| cni.name).or(unnamed).filter(|_| !view.history.had_kube_proxy)
 }
 
-/// A CNI on this node that is able to do kube-proxy's work.
-pub fn possible_replacement(view: &View) -> Option<&'static str> {
-    let plugin = view.network().map(|network| format!("{} {}", network.plugin, network.file)).unwrap_or_default();
-    let runs =
-        |name: &&str| plugin.contains(name) || view.host.links.items().iter().any(|link| link.name.starts_with(name));
-    ["cilium", "ovn", "antrea", "kuberouter", "bpfin.cali"].into_iter().find(runs)
+pub fn read_replacements_log(name: &str) -> NextStep {
+    step(format!("Read the log of this node's {name} pod, which does kube-proxy's work."))
 }
 
 pub fn proxy_is_down(view: &View) -> bool {

@@ -1,6 +1,7 @@
-//! A kube-proxy that no longer keeps the rules, while the rules that it left still work.
+//! A Service proxy that no longer keeps the rules, while the rules that it left still work.
 
-use super::cluster_ips::possible_replacement;
+use super::cluster_ips::{read_replacements_log, replacement};
+use crate::analysis::service_proxy::possible_replacement;
 use crate::analysis::tenants::kube_proxy_pods;
 use crate::diagnose::findings::prelude::*;
 
@@ -10,6 +11,8 @@ const RECONNECT: Duration = Duration::from_secs(30);
 const RESTART: Duration = Duration::from_secs(40);
 /// A new pod may have to pull its image.
 const ROLLOUT: Duration = Duration::from_secs(300);
+/// What kube-proxy lets a change wait before it gives 503. Calico gives it after a second.
+const LATE_SYNC: Duration = Duration::from_secs(60);
 const EFFECT: &str = "Its old rules work, but new and changed Services will not.";
 
 fn proxy_pod<'v>(view: &'v View) -> Option<&'v Pod> {
@@ -49,26 +52,29 @@ pub fn gone<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
 }
 
 pub fn stuck<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
-    let health = view.probes.of(&[KubeProxy]).dead().filter(|_| view.history.had_kube_proxy);
+    let other = replacement(view).filter(|_| view.history.had_other_proxy);
+    let health = view.probes.of(&[KubeProxy]).dead().filter(|_| view.history.had_kube_proxy || other.is_some());
     let frozen = health.because(&[Reason::NoReply, Reason::Timeout]);
-    // Before Kubernetes 1.28 it has no /livez, and gives 404.
-    let behind = health.filter(|probe| probe.failure.as_ref().is_some_and(|failure| failure.detail == "HTTP 503"));
+    let behind = health.filter(|probe| probe.got_status(503));
     let deaf = view.probes.filter(ProbeResult::shows_deaf_proxy);
     let (state, failing, hold) = if frozen.any() {
         ("seems frozen", frozen, Some(RESTART))
     } else if behind.any() {
-        // It says so only after a minute of failing to write its rules.
-        ("cannot write its rules", behind, None)
+        ("cannot write its rules", behind, other.map(|_| LATE_SYNC))
     } else if deaf.any() && (view.api_is_fresh() || view.is_open(&service_rules_stale::FINDING)) {
         ("no longer hears from the API", deaf, Some(RECONNECT))
     } else {
         return None;
     };
     let arrival = view.cluster.service_arrival.as_ref().filter(|_| failing.of(&[KubeProxySync]).any());
-    let suspicion = Suspicion::warning(format!("kube-proxy on this node {state}. {EFFECT}"))
+    let (who, read_log) = match other {
+        Some(name) => (format!("This node's {name} pod"), read_replacements_log(name)),
+        None => ("kube-proxy on this node".into(), steps::read_kube_proxy_log(view)),
+    };
+    let suspicion = Suspicion::warning(format!("{who} {state}. {EFFECT}"))
         .facts(view.quote(&failing))
         .facts(arrival.map(|new| format!("the Service {} was created after {:.0}", new.name, new.absent_at)))
-        .next_steps([steps::read_kube_proxy_log(view)])
+        .next_steps([read_log])
         .hold(hold)
         .shown_by(failing);
     Some(suspicion)

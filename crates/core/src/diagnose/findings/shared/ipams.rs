@@ -19,8 +19,6 @@ pub const REFUSALS: [&str; 11] = [
     "no ip addresses available",
     "failed to assign an ip address",
 ];
-/// A supply that grows refuses a burst of pods once or twice while it does so.
-const REFUSALS_WHILE_GROWING: u32 = 3;
 
 /// The pods that this pool has turned away, which shows an end that the figures may not.
 pub fn refused<'a>(view: &View<'a>, pool: &PoolCount) -> Vec<&'a SandboxFailure> {
@@ -41,7 +39,7 @@ pub fn refused<'a>(view: &View<'a>, pool: &PoolCount) -> Vec<&'a SandboxFailure>
         REFUSALS.iter().any(|words| message.contains(words))
             && !sandboxes::is_by_a_second_network(view, failure)
             && fullest.is_some_and(|fullest| fullest.cidr == pool.cidr)
-            && (pool.limit != PoolLimit::Grows || failure.count >= REFUSALS_WHILE_GROWING)
+            && (pool.limit != PoolLimit::Grows || failure.count >= sandboxes::REFUSALS_WHILE_GROWING)
     };
     let failures = &view.snapshot.cluster.sandbox_failures;
     let refused: Vec<_> = failures.iter().filter(|_| counts).filter(is_its_refusal).collect();
