@@ -25,6 +25,7 @@ apt_install() (
   for package in "${missing[@]}"; do
     [[ $package != prometheus* && $package != containerd && $package != haproxy ]] ||
       systemctl disable --now "$package"
+    [[ $package != bird2 ]] || systemctl disable --now bird
   done
 )
 

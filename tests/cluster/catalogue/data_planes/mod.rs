@@ -40,10 +40,11 @@ fn marks(node: &'static str, hops: &'static [&'static str]) -> Step {
     })
 }
 
-/// The node's advice has as many steps as these, and each holds its piece.
+/// The node's advice has as many steps as these, and each holds its piece. IPv6's twin of a step does not count.
 fn advises(node: &'static str, pieces: &'static [&'static str]) -> Step {
     Box::new(move |lab| {
         let advice = leading_finding(lab, node)?.advice;
+        let advice: Vec<_> = advice.iter().filter(|step| !step.text.starts_with("IPv6: ")).collect();
         let is_met =
             advice.len() == pieces.len() && advice.iter().zip(pieces).all(|(it, piece)| it.text.contains(piece));
         ensure!(is_met, "{node} should advise {pieces:#?}, and advises {advice:#?}");
