@@ -204,6 +204,13 @@ impl<W: World> Driver<W> {
                 observation.cluster.rechecks.insert(*address, Recheck { at: *at, should_answer, node: None });
             }
         }
+        // The agent drops from a sample what turns out to be gone.
+        let Cluster { dns_service, rechecks, .. } = &mut observation.cluster;
+        if let Observed::Present(Some(Service { polled: true, endpoints: Observed::Present(endpoints), .. })) =
+            dns_service
+        {
+            endpoints.retain(|endpoint| rechecks.get(&endpoint.address).is_none_or(|recheck| recheck.should_answer));
+        }
         observation
     }
 }

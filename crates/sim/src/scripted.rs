@@ -29,6 +29,8 @@ pub struct Script {
     pub interval: Duration,
     /// The addresses whose pods or nodes the API says are leaving.
     pub leaving: BTreeSet<IpAddr>,
+    /// Whether the API says so in time, or anything else of an address that fails.
+    pub answers_rechecks: bool,
     /// The nodes whose agents say that the fault is theirs.
     pub admitting: Vec<&'static str>,
     /// The node whose responders are stopped again and again, and for how many milliseconds at a time.
@@ -94,7 +96,7 @@ impl World for Script {
     }
 
     fn should_answer(&self, address: IpAddr) -> Option<bool> {
-        Some(!self.leaving.contains(&address))
+        self.answers_rechecks.then(|| !self.leaving.contains(&address))
     }
 }
 
@@ -112,6 +114,7 @@ impl Scripted {
             sources: fixture::healthy(),
             interval: Duration::from_secs(1),
             leaving: BTreeSet::new(),
+            answers_rechecks: true,
             admitting: Vec::new(),
             stuttering: None,
             size_limit: None,

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::effort::{Efforts, Turn, measures_loss, sparing_dns};
 use super::plan::{self, Cadence, Planned};
 use super::schedule::Look;
+use super::vetting::Vetting;
 use super::{Action, Engine, Now, Observation, timeline};
 use crate::analysis::{outside_names, slow_dns, taken};
 use crate::diagnose::{self, Measuring};
@@ -28,6 +29,8 @@ pub enum Phase {
     Idle,
     Reading(Reading),
     Probing(Run),
+    /// The run is over, and waits for the API's word on what failed in it.
+    Vetting(Run, Vetting),
 }
 
 #[derive(Debug, Clone)]
@@ -42,6 +45,7 @@ enum AfterReading {
     Probe(Turn, Efforts),
     /// The kernel's state changed in mid-run.
     GoOn(Run),
+    Vet(Run, Vetting),
     Conclude,
 }
 
@@ -63,8 +67,11 @@ impl Engine {
             Phase::Probing(run) if !self.in_flight.awaits_quick_probes() => {
                 let has_waited = run.grace_ends.is_some_and(|end| now.uptime >= end);
                 if has_waited || !self.in_flight.awaits_probes_from(run.began) {
-                    self.end_run(now, run.clone(), actions);
+                    self.vet_or_end_run(now, run.clone(), actions);
                 }
+            }
+            Phase::Vetting(run, vetting) if now.uptime >= vetting.until => {
+                self.read(AfterReading::Vet(run.clone(), vetting.clone()), actions);
             }
             _ => {}
         }
@@ -132,6 +139,7 @@ impl Engine {
                 self.start_run(now, turn, efforts, Some(known.max(efforts)), actions);
             }
             AfterReading::GoOn(run) => self.phase = Phase::Probing(run),
+            AfterReading::Vet(run, vetting) => self.vet(now, run, vetting, actions),
             AfterReading::Conclude => self.conclude(now, actions),
         }
     }
@@ -200,6 +208,38 @@ impl Engine {
         }
     }
 
+    pub(super) fn cluster_changed(&mut self, now: Now, actions: &mut Vec<Action>) {
+        self.schedule.ask(now.uptime, Look::News);
+        if let Phase::Vetting(run, vetting) = &self.phase {
+            self.read(AfterReading::Vet(run.clone(), vetting.clone()), actions);
+        }
+    }
+
+    fn vet_or_end_run(&mut self, now: Now, run: Run, actions: &mut Vec<Action>) {
+        if run.expected == Some(Efforts::default()) && self.results.efforts(now.uptime) != Efforts::default() {
+            self.snapshot.probes = self.results.all();
+            if let Some(vetting) = Vetting::of(&self.snapshot, now.uptime) {
+                let mut queries = self.queries();
+                queries.failing.extend(&vetting.failing);
+                actions.push(Action::Query(queries));
+                self.phase = Phase::Vetting(run, vetting);
+                return;
+            }
+        }
+        self.end_run(now, run, actions);
+    }
+
+    fn vet(&mut self, now: Now, run: Run, vetting: Vetting, actions: &mut Vec<Action>) {
+        if !vetting.is_over(&self.snapshot, now.uptime) {
+            self.phase = Phase::Vetting(run, vetting);
+            return;
+        }
+        for address in vetting.failing.into_keys().filter(|address| Vetting::has_left(&self.snapshot, *address)) {
+            self.results.forget_address(address);
+        }
+        self.end_run(now, run, actions);
+    }
+
     fn end_run(&mut self, now: Now, run: Run, actions: &mut Vec<Action>) {
         self.results.forget_what_stalls_lost(self.probe_timeout);
         self.context.sweep = false;
@@ -222,7 +262,11 @@ impl Engine {
         }
         // Everything runs again at once, so that the results that are compared were all taken after the fault began.
         self.plan = plan::plan(&self.snapshot, self.context);
-        let efforts = if is_new_trouble { called_for } else { Efforts::default() };
+        let efforts = match is_new_trouble {
+            true if plan::has_lost_a_stand_in(&self.snapshot) => called_for.max(Efforts::THOROUGH),
+            true => called_for,
+            false => Efforts::default(),
+        };
         self.start_run(now, Turn::Between, efforts, None, actions);
         self.advance(now, actions);
     }
@@ -234,6 +278,7 @@ impl Engine {
         let probes = &self.snapshot.probes;
         let is_due = probes.iter().any(is_lost)
             && !probes.iter().any(|probe| probe.id.kind == DnsReplica && probe.all_failed())
+            && !plan::has_lost_a_stand_in(&self.snapshot)
             && plan::has_replicas_out_of_view(&self.snapshot)
             && self.last_sweep.is_none_or(|last| now.since(last) >= SWEEP_GAP);
         if is_due {

@@ -16,6 +16,7 @@ mod saving;
 mod schedule;
 mod timeline;
 mod trace_plan;
+mod vetting;
 mod waits;
 mod worked;
 
@@ -204,7 +205,8 @@ impl Engine {
             Input::Probed(id, attempts) => self.probed(now, id, &attempts),
             Input::AnsweredLate(id, launched, attempt) => self.answered_late(now.uptime, &id, launched, &attempt),
             Input::HostChanged(changes) => self.kernel_changed(now, changes, &mut actions),
-            Input::ClusterChanged | Input::CanaryChanged => self.schedule.ask(now.uptime, Look::News),
+            Input::ClusterChanged => self.cluster_changed(now, &mut actions),
+            Input::CanaryChanged => self.schedule.ask(now.uptime, Look::News),
             Input::Inspected(answer) => {
                 self.inspecting.answered(&mut self.snapshot, now.uptime, answer);
                 self.schedule.ask(now.uptime, Look::News);
@@ -234,6 +236,7 @@ impl Engine {
         match &self.phase {
             Phase::Idle => Some(self.schedule.due()),
             Phase::Probing(run) if !self.in_flight.awaits_quick_probes() => run.grace_ends,
+            Phase::Vetting(_, vetting) => Some(vetting.until),
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
 //! Each probe's latest result, with what findings need of its past.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -179,6 +180,10 @@ impl Results {
                 result.recent.retain(|run| run.failed == 0 || since.since(run.at) > timeout * 2);
             }
         }
+    }
+
+    pub fn forget_address(&mut self, address: IpAddr) {
+        self.results.retain(|_, result| result.ip() != Some(address));
     }
 
     pub fn forget_losses(&mut self, probes: &BTreeSet<ProbeId>) {

@@ -24,12 +24,16 @@ fn is_dns(id: &ProbeId) -> bool {
     id.kind.to_string().starts_with("dns_") || matches!(id.kind, NodeResolver | NodeLookup)
 }
 
-fn dns_queries_a_second(sent: &[(ProbeId, u32)]) -> f64 {
+pub fn dns_queries<'a>(sent: impl IntoIterator<Item = (&'a ProbeId, &'a u32)>) -> u32 {
     // The short name is found under the second search domain, and a lookup asks for two types.
-    let queries = |(id, tries): &(ProbeId, u32)| {
+    let queries = |(id, tries): (&ProbeId, &u32)| {
         tries * if matches!(id.kind, DnsSearch | DnsLookup | DnsKnownLookup | NodeLookup) { 2 } else { 1 }
     };
-    f64::from(sent.iter().filter(|(id, _)| is_dns(id)).map(queries).sum::<u32>()) / SECONDS as f64
+    sent.into_iter().filter(|(id, _)| is_dns(id)).map(queries).sum()
+}
+
+fn dns_queries_a_second(sent: &[(ProbeId, u32)]) -> f64 {
+    f64::from(dns_queries(sent.iter().map(|(id, tries)| (id, tries)))) / SECONDS as f64
 }
 
 /// The set-up with the most to ask: dual-stack, a node-local cache, inherited search domains and 100 replicas.

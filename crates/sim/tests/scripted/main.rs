@@ -11,6 +11,7 @@ mod inspector;
 mod ipams;
 mod life_cycle;
 mod loss;
+mod many_replicas;
 mod nameservers;
 mod new_work;
 mod one_shot;

@@ -1,4 +1,5 @@
-//! The DNS probes. Their cadences keep a healthy dual-stack node under 15 queries a round.
+//! The DNS probes. Their cadences keep a healthy dual-stack node under 15 queries a round, and under 10 among many
+//! replicas.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -8,7 +9,7 @@ use crate::analysis::slow_dns;
 use crate::model::ProbeKind::*;
 use crate::model::{
     DNS_PORT, Endpoint, Family, Learnt, ProbeId, ProbeKind, ProbeResult, Protocol, ROOT_NAMESERVERS, ResolvConf,
-    Service, Snapshot,
+    Service, Snapshot, Vantage,
 };
 use crate::request::{ProbeAction, Question};
 
@@ -16,6 +17,8 @@ use crate::request::{ProbeAction, Question};
 const OTHER_PORT: u16 = 9153;
 const ROUTINE_REPLICAS: usize = 2;
 const MOST_REPLICAS: usize = 6;
+/// With more, each replica is asked by so many nodes that one query from each will do.
+const FEW_REPLICAS: usize = 16;
 /// The host's probes, which matter less than a pod's, come round once in this many rounds.
 const SLOW: usize = 6;
 /// A record that a replica has once had right is asked for again after this many rounds.
@@ -78,6 +81,33 @@ fn cluster_domain<'a>(plan: &Plan<'a>) -> &'a str {
         .unwrap_or("cluster.local")
 }
 
+pub fn replica_port(service: &Service) -> u16 {
+    service.ports.iter().find(|port| port.port == DNS_PORT).and_then(|port| port.endpoint_port).unwrap_or(DNS_PORT)
+}
+
+/// From where, and in which family, `sweep` tries every replica's port.
+pub fn scanned_way(snapshot: &Snapshot) -> Option<(Vantage, Family)> {
+    Some((snapshot.main_vantage(), Family::of(*snapshot.nameservers().first()?)))
+}
+
+/// Whether no query for the cluster's names has been lost or slow of late.
+fn is_calm(snapshot: &Snapshot) -> bool {
+    let mut queries =
+        snapshot.probes.iter().filter(|probe| matches!(probe.id.kind, DnsNameserver | DnsService | DnsReplica));
+    queries.all(|probe| probe.passed() && !probe.has_suffered() && !probe.has_answered_slowly())
+}
+
+/// Whether a bare connection is lost where those stand in for queries. It then counts as a lost query does.
+pub fn has_lost_a_stand_in(snapshot: &Snapshot) -> bool {
+    let Some(service) = snapshot.dns_service() else { return false };
+    let has_many = |family| snapshot.backends(service, family).len() > FEW_REPLICAS;
+    let is_lost = |probe: &ProbeResult| {
+        let is_on_its_port = probe.id.address.is_some_and(|address| address.port() == replica_port(service));
+        probe.id.kind == ReplicaPod && is_on_its_port && !probe.passed() && probe.id.family.is_some_and(has_many)
+    };
+    snapshot.probes.iter().any(is_lost)
+}
+
 struct Asker<'p, 'a> {
     plan: &'p mut Plan<'a>,
     /// The `kubernetes` Service's name, and the address that it must have.
@@ -138,11 +168,9 @@ impl Asker<'_, '_> {
     }
 
     fn replicas(&mut self, service: &Service, family: Family, family_turn: usize) {
-        let port_of = |wanted: &dyn Fn(u16) -> bool| {
-            service.ports.iter().find(|port| wanted(port.port)).and_then(|port| port.endpoint_port)
-        };
-        let port = port_of(&|port| port == DNS_PORT).unwrap_or(DNS_PORT);
-        let other_port = port_of(&|port| port != DNS_PORT).unwrap_or(OTHER_PORT);
+        let port = replica_port(service);
+        let other = service.ports.iter().find(|port| port.port != DNS_PORT);
+        let other_port = other.and_then(|port| port.endpoint_port).unwrap_or(OTHER_PORT);
         let ready = self.plan.snapshot.backends(service, family);
         let start = if ready.len() > ROUTINE_REPLICAS {
             self.plan.context.round / SLOW as u64 * ROUTINE_REPLICAS as u64
@@ -172,6 +200,8 @@ impl Asker<'_, '_> {
         // A replica has the same records in both families.
         let has_replicas = |family: &Family| service.ready_endpoints(*family).next().is_some();
         let asks_for_records = self.plan.snapshot.pod_families().into_iter().find(has_replicas) == Some(family);
+        let is_sparing =
+            ready.len() > FEW_REPLICAS && !in_trouble && is_calm(snapshot) && !snapshot.mode().is_one_shot();
         for (index, replica) in chosen.into_iter().enumerate() {
             let node = replica.node.as_deref();
             self.ask(DnsReplica, (replica.address, port).into(), node, |is_main, protocol| {
@@ -179,10 +209,17 @@ impl Asker<'_, '_> {
                 match (index < ROUTINE_REPLICAS, is_main) {
                     (_, true) if protocol == Protocol::Udp && is_slow(replica) => Cadence::ALWAYS,
                     (false, _) => Cadence::InTrouble,
-                    (true, true) if protocol == Protocol::Udp => Cadence::every(2, turn),
+                    (true, true) if protocol == Protocol::Udp => {
+                        Cadence::every(if is_sparing { SLOW } else { 2 }, turn)
+                    }
+                    (true, _) if is_sparing => Cadence::InTrouble,
                     (true, _) => Cadence::every(SLOW, turn + index * 3),
                 }
             });
+            if is_sparing {
+                let cadence = Cadence::every(SLOW, family_turn + 1 + index * 3);
+                self.try_the_port((replica.address, port).into(), node, cadence);
+            }
             if asks_for_records && index < ROUTINE_REPLICAS {
                 self.newest_record((replica.address, port).into(), node);
             }
@@ -194,6 +231,17 @@ impl Asker<'_, '_> {
                     ProbeAction::Connect { address },
                     Cadence::InTrouble,
                 );
+            }
+        }
+    }
+
+    /// In place of a query over TCP. It meets the same firewalls and routes, and costs DNS no query.
+    fn try_the_port(&mut self, address: SocketAddr, node: Option<&str>, cadence: Cadence) {
+        let family = Family::of(address.ip());
+        for vantage in self.plan.vantages(family) {
+            if scanned_way(self.plan.snapshot) != Some((vantage, family)) {
+                let id = probe_of(ReplicaPod, vantage, Protocol::Tcp, address, node);
+                self.plan.add(id, ProbeAction::Connect { address }, cadence);
             }
         }
     }

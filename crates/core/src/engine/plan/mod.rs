@@ -14,6 +14,7 @@ mod targets;
 use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
+pub use dns::has_lost_a_stand_in;
 pub use sweep::has_replicas_out_of_view;
 pub use targets::max_latency;
 

@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 
+use super::dns::{replica_port, scanned_way};
 use super::{Cadence, Plan, Planned, probe_of};
 use crate::model::ProbeKind::{DnsReplica, DnsService, ReplicaPod};
-use crate::model::{DNS_PORT, Endpoint, Family, ProbeId, Protocol, Service, Snapshot};
+use crate::model::{Endpoint, Family, ProbeId, Protocol, Service, Snapshot};
 use crate::request::ProbeAction;
 
 /// Up to this many are all asked in routine rounds.
@@ -35,8 +36,7 @@ fn replicas<'s>(
     family: Family,
     count: impl Fn(usize) -> usize,
 ) -> Vec<(SocketAddr, &'s Endpoint)> {
-    let port =
-        service.ports.iter().find(|port| port.port == DNS_PORT).and_then(|port| port.endpoint_port).unwrap_or(DNS_PORT);
+    let port = replica_port(service);
     let (ready, round) = (plan.snapshot.backends(service, family), plan.context.round);
     let count = count(ready.len()).min(ready.len());
     let start = usize::try_from(round.wrapping_mul(count as u64) % ready.len().max(1) as u64).unwrap_or_default();
@@ -51,10 +51,10 @@ fn replicas<'s>(
 
 /// Bare connections, which cost DNS no query. One that fails brings its replica into view.
 fn scan(plan: &mut Plan, service: &Service) {
-    let Some(family) = plan.snapshot.nameservers().first().map(|ip| Family::of(*ip)) else { return };
+    let Some((vantage, family)) = scanned_way(plan.snapshot) else { return };
     let share = |all: usize| all.div_ceil(SCAN_ROUNDS).min(MOST_SCANNED);
     for (address, replica) in replicas(plan, service, family, share) {
-        let id = probe_of(ReplicaPod, plan.main_vantage(), Protocol::Tcp, address, replica.node.as_deref());
+        let id = probe_of(ReplicaPod, vantage, Protocol::Tcp, address, replica.node.as_deref());
         plan.add(id, ProbeAction::Connect { address }, Cadence::Once);
     }
 }
