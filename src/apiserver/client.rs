@@ -14,7 +14,7 @@ use http::header::{ACCEPT, AUTHORIZATION, RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use kube::core::params::{GetParams, PostParams, WatchParams};
+use kube::core::params::{GetParams, PostParams};
 use nodenet_core::model::Api;
 use nodenet_io::root_cause;
 use nodenet_k8s::kind::Kind;
@@ -114,8 +114,7 @@ impl Client {
     /// Lists as `kubectl get` does, which is a quarter of the size of the objects' metadata. `each` is given the
     /// columns' definitions and then the rows.
     pub async fn list_table(&self, query: &Query, each: Each<'_>) -> Result<Listed, Error> {
-        let mut request = query.request().list(&query.params).map_err(|_| Error::Unsupported)?;
-        *request.uri_mut() = format!("{}&includeObject=None", request.uri()).parse().map_err(|_| Error::Unsupported)?;
+        let mut request = list_request(query, "includeObject=None")?;
         request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json;as=Table;g=meta.k8s.io;v=v1"));
         read_list(self.send("list", query.kind, Ok(request)).await?, query, each).await
     }
@@ -148,13 +147,11 @@ impl Client {
     }
 
     pub async fn watch(&self, query: &Query, version: &str, lifetime: Duration) -> Result<Body, Error> {
-        let params = WatchParams {
-            label_selector: query.params.label_selector.clone(),
-            field_selector: query.params.field_selector.clone(),
-            timeout: u32::try_from(lifetime.as_secs()).ok(),
-            ..WatchParams::default()
-        };
-        self.send("watch", query.kind, query.request().watch(&params, version)).await
+        let mut query = query.clone();
+        query.params.resource_version = Some(version.into());
+        // The crate's own watch request refuses a lifetime of five minutes or more.
+        let watch = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={}", lifetime.as_secs());
+        self.send("watch", query.kind, Ok(list_request(&query, &watch)?)).await
     }
 
     pub async fn create(&self, query: &Query, object: Vec<u8>) -> Result<(), Error> {
@@ -248,6 +245,13 @@ impl Client {
         }
         Some(request)
     }
+}
+
+/// With `more` parameters than the crate knows.
+fn list_request(query: &Query, more: &str) -> Result<Request<Vec<u8>>, Error> {
+    let mut request = query.request().list(&query.params).map_err(|_| Error::Unsupported)?;
+    *request.uri_mut() = format!("{}&{more}", request.uri()).parse().map_err(|_| Error::Unsupported)?;
+    Ok(request)
 }
 
 fn retry_after(response: &Response<Body>) -> Duration {

@@ -3,7 +3,7 @@
 //! The `kube` crate's watcher does not say when a broken watch is back, which `stale_since` needs, and it reopens one without
 //! jitter.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use serde::Deserialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::backoff::{Backoff, about};
+use super::backoff::{Backoff, about, spread};
 use super::client::{Body, Client};
 use super::error::Error;
 use super::feed::{Feed, replace};
@@ -23,8 +23,14 @@ use super::query::Query;
 use super::split::Splitter;
 use super::status::Outage;
 
-/// With its jitter, under the 295 s that kube allows.
-const WATCH_LIFETIME: Duration = Duration::from_secs(240);
+const SHORTEST_WATCH: Duration = Duration::from_secs(240);
+/// As long as the API server lets a watch last that names no time.
+const LONGEST_WATCH: Duration = Duration::from_secs(1800);
+/// How often all agents together renew each of their watches.
+const FLEET_RENEWALS_PER_SECOND: u32 = 3;
+/// The server's cache sends a bookmark every minute, unless no object of that kind changes anywhere. So a watch that
+/// has spoken and is then silent for this long may be stuck.
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// A watch that ends sooner is not reopened at once.
 const HEALTHY_WATCH: Duration = Duration::from_secs(10);
 /// After so many server errors in a row, another API server may do better.
@@ -137,7 +143,8 @@ impl Follower {
         if self.next != Step::Watch {
             self.list().await?;
         }
-        let lifetime = about(WATCH_LIFETIME);
+        let lifetime =
+            about(spread(self.client.nodes(), FLEET_RENEWALS_PER_SECOND).clamp(SHORTEST_WATCH, LONGEST_WATCH));
         let watch = self.client.watch(&self.query, &self.version, lifetime).await;
         // Showing a list that may not be watched would make the value come and go with each retry.
         if !matches!(watch, Err(Error::Forbidden(_))) {
@@ -197,8 +204,10 @@ impl Follower {
 
     async fn apply_all(&mut self, mut events: Body) -> Result<(), Error> {
         let mut splitter = Splitter::watch(self.query.kind);
-        while let Some(frame) = events.frame().await {
+        let mut next = events.frame().await;
+        while let Some(frame) = next {
             splitter.feed(&frame?.into_data().unwrap_or_default(), &mut |event| self.apply(event))?;
+            next = timeout(LONGEST_SILENCE, events.frame()).await.ok().flatten();
         }
         Ok(())
     }
@@ -241,7 +250,24 @@ trait Store: Send + Sync {
 
 struct Objects<T: Object> {
     output: watch::Sender<Mirrored<T::Slim>>,
-    listed: Option<BTreeMap<String, T::Slim>>,
+    listed: Option<List<T::Slim>>,
+}
+
+/// A list that is being read. It holds no second copy of what is known already.
+struct List<T> {
+    unchanged: BTreeSet<String>,
+    changed: BTreeMap<String, T>,
+}
+
+/// Whether one more object is kept beside `count` others.
+fn has_room<T: Object>(count: usize, object: &T) -> Result<bool, Error> {
+    if count >= CROWDED && object.is_dispensable() {
+        return Ok(false);
+    }
+    if count >= MAX_OBJECTS {
+        return Err(Error::Malformed(format!("it holds more than {MAX_OBJECTS} {}", T::KIND.plural)));
+    }
+    Ok(true)
 }
 
 /// Says whether that changed anything.
@@ -250,29 +276,38 @@ fn insert<T: Object>(objects: &mut BTreeMap<String, T::Slim>, object: T) -> Resu
     if let Some(old) = objects.get_mut(&key) {
         return Ok(replace(old, object.slim()));
     }
-    if objects.len() >= CROWDED && object.is_dispensable() {
-        return Ok(false);
-    }
-    if objects.len() >= MAX_OBJECTS {
-        return Err(Error::Malformed(format!("it holds more than {MAX_OBJECTS} {}", T::KIND.plural)));
-    }
-    objects.insert(key, object.slim());
-    Ok(true)
+    Ok(has_room(objects.len(), &object)? && objects.insert(key, object.slim()).is_none())
 }
 
 impl<T: Object> Store for Objects<T> {
     fn begin_list(&mut self) {
-        self.listed = Some(BTreeMap::new());
+        self.listed = Some(List { unchanged: BTreeSet::new(), changed: BTreeMap::new() });
     }
 
     fn add_listed(&mut self, object: &[u8]) -> Result<(), Error> {
-        insert(self.listed.get_or_insert_default(), T::parse(object)?).map(drop)
+        let object = T::parse(object)?;
+        if let Some(List { unchanged, changed }) = &mut self.listed
+            && has_room(unchanged.len() + changed.len(), &object)?
+        {
+            let (key, object) = (object.meta().key(), object.slim());
+            if self.output.borrow().objects.get().and_then(|known| known.get(&key)) == Some(&object) {
+                unchanged.insert(key);
+            } else {
+                changed.insert(key, object);
+            }
+        }
+        Ok(())
     }
 
     fn publish_list(&mut self, confirmed_at: Option<Uptime>) {
-        if let Some(listed) = self.listed.take() {
+        if let Some(List { unchanged, changed }) = self.listed.take() {
             self.output.send_modify(|mirrored| {
-                mirrored.objects = Observed::Present(listed);
+                if let Observed::Present(objects) = &mut mirrored.objects {
+                    objects.retain(|key, _| unchanged.contains(key));
+                    objects.extend(changed);
+                } else {
+                    mirrored.objects = Observed::Present(changed);
+                }
                 mirrored.confirmed_at = confirmed_at.or(mirrored.confirmed_at);
             });
         }

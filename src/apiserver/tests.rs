@@ -170,6 +170,34 @@ async fn a_mirror_follows_its_watch_resumes_it_and_lists_again_once_it_expires()
 }
 
 #[tokio::test]
+async fn a_second_list_keeps_what_is_unchanged_and_drops_what_it_lacks() {
+    let mut server = Server::start().await;
+    let client = server.client(&[server.address]);
+    let nodes = mirror::start::<Node>(&client, Query::new(NODE, ""));
+    server.list("3", &[node("same", "2"), node("changed", "2"), node("gone", "3")]).await;
+    server.answer(&["watch=true"], 200).await.send(json!({"type": "ERROR", "object": {"code": 410}})).unwrap();
+    server.list("9", &[node("same", "2"), node("changed", "8"), node("new", "9")]).await;
+    let _watch = server.answer(&["watch=true", "resourceVersion=9"], 200).await;
+    until("it is shown", || holds(&nodes, &[("same", "2"), ("changed", "8"), ("new", "9")])).await;
+}
+
+#[tokio::test]
+async fn a_watch_lasts_longer_in_a_large_cluster() {
+    for (nodes, expected) in [(0, 192..=288), (700, 192..=288), (5000, 1333..=2000), (100_000, 1440..=2160)] {
+        let mut server = Server::start().await;
+        let client = server.client(&[server.address]);
+        client.set_nodes(nodes);
+        let _nodes = mirror::start::<Node>(&client, Query::named(NODE, "a"));
+        server.list("1", &[]).await;
+        let (request, _) = timeout(PATIENCE, server.requests.recv()).await.unwrap().unwrap();
+        let asked = request.uri().to_string();
+        let (start, seconds) = asked.split_once("&timeoutSeconds=").unwrap();
+        assert!(start.ends_with("metadata.name%3Da&resourceVersion=1&watch=true&allowWatchBookmarks=true"), "{asked}");
+        assert!(expected.contains(&seconds.parse().unwrap()), "{nodes} nodes: {asked}");
+    }
+}
+
+#[tokio::test]
 async fn a_list_that_is_too_large_for_one_answer_is_read_in_pages() {
     let mut server = Server::start().await;
     let client = server.client(&[server.address]);

@@ -11,7 +11,7 @@ use nodenet_k8s::{self as k8s, Backend, Object, SliceFacts};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::context::Context;
 use crate::apiserver::backoff::{Backoff, Budget, about, up_to};
@@ -91,11 +91,13 @@ impl Follower {
                 Ok(endpoints) => {
                     backoff.reset();
                     let few = !endpoints.polled;
+                    let before = if few { Some(endpoints.total) } else { self.total() };
                     self.output.send_if_modified(|output| replace(output, Observed::Present(endpoints)));
                     if few {
                         self.watch_while_few().await;
                     }
-                    self.wait_for_next_poll().await;
+                    let is_growing = before.zip(self.total()).is_some_and(|(before, now)| has_grown(before, now));
+                    self.wait_for_next_poll(is_growing).await;
                 }
                 Err(error) => {
                     self.output.send_if_modified(|output| error.mark(output));
@@ -219,12 +221,14 @@ impl Follower {
         merged
     }
 
-    /// Drops the endpoints that turn out to be gone meanwhile, and ends early when few are left.
-    async fn wait_for_next_poll(&self) {
+    /// Drops the endpoints that turn out to be gone meanwhile, and ends early when few are left. A sample of a growing
+    /// Service is lopsided, so the wait also ends when the growth does.
+    async fn wait_for_next_poll(&mut self, is_growing: bool) {
         let mut cluster = self.context.cluster.subscribe();
         let ready_at_first = self.ready_count();
         let started = Instant::now();
         let (routine, urgent, offset) = (about(ROUTINE_POLL), about(URGENT_POLL), up_to(ROUTINE_POLL));
+        let mut recount_at = is_growing.then(|| started + routine);
         let mut dropped = 0;
         loop {
             let gone = gone_addresses(&cluster.borrow_and_update());
@@ -242,7 +246,8 @@ impl Follower {
             let wait = {
                 let budget = lock(&self.plan.budget);
                 // One that is gone is ordinary churn; five suggest that the whole sample is old.
-                if dropped >= ready_at_first.min(5) || started.elapsed() > OVERDUE {
+                let has_stopped_growing = is_growing && recount_at.is_none();
+                if dropped >= ready_at_first.min(5) || has_stopped_growing || started.elapsed() > OVERDUE {
                     budget.until_available().max(urgent.saturating_sub(started.elapsed()))
                 } else if budget.until_full().is_zero() {
                     routine.saturating_sub(started.elapsed())
@@ -255,15 +260,41 @@ impl Follower {
             }
             tokio::select! {
                 () = sleep(wait) => {}
+                () = sleep_until(recount_at.unwrap_or(started)), if recount_at.is_some() => {
+                    recount_at = self.recount().await.then(|| Instant::now() + routine);
+                }
                 () = crate::apiserver::feed::changed(&mut cluster) => {}
             }
         }
+    }
+
+    /// Says whether the Service is still growing. The cluster's size is taken from this, and sets how often agents ask.
+    async fn recount(&mut self) -> bool {
+        self.names = None;
+        let mut bytes = 0;
+        let slices = self.slice_names(&mut bytes).await.map_or(0, |names| names.len());
+        lock(&self.plan.budget).spend(bytes);
+        let total = slices * ENDPOINTS_PER_SLICE;
+        self.output.send_if_modified(|output| match output {
+            Observed::Present(known) if slices > MAX_SLICES_READ && has_grown(known.total, total) => {
+                replace(&mut known.total, total)
+            }
+            _ => false,
+        })
+    }
+
+    fn total(&self) -> Option<usize> {
+        self.output.borrow().get().map(|endpoints| endpoints.total)
     }
 
     fn ready_count(&self) -> usize {
         let output = self.output.borrow();
         output.get().map_or(0, |endpoints| endpoints.backends.iter().filter(|backend| backend.endpoint.ready).count())
     }
+}
+
+fn has_grown(before: usize, now: usize) -> bool {
+    now > before + before / 4
 }
 
 /// For each family that has a ready endpoint, whether it is IPv6.
