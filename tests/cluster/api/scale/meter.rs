@@ -31,6 +31,14 @@ fn counter(lab: &Lab, node: &str, name: &str, unit: &str) -> Result<f64> {
     listing["nftables"][1]["counter"][unit].as_f64().context("no such counter")
 }
 
+/// What the agent's node receives for this request, with the headers of TLS, TCP and IP.
+fn bytes_on_the_wire(lab: &Lab, path: &str) -> Result<f64> {
+    let before = counter(lab, OWN_NODE, "api", "bytes")?;
+    let login = format!("--kubeconfig {}/admin.conf --server https://198.51.100.10:6443", lab.state.display());
+    lab.sh(OWN_NODE, &format!("kubectl {login} --disable-compression get --raw '{path}' >/dev/null"))?;
+    Ok(counter(lab, OWN_NODE, "api", "bytes")? - before)
+}
+
 /// Runs `script` in the agent's folder of /proc.
 fn process_figure(lab: &Lab, script: &str) -> Result<f64> {
     Ok(lab.sh(OWN_NODE, &format!("cd /proc/$(<{}/{OWN_NODE}/agent.pid); {script}", lab.state.display()))?.parse()?)
@@ -71,7 +79,7 @@ impl Cost {
     pub fn print(&self, phase: &str) {
         let findings: Vec<_> = self.findings.iter().map(String::as_str).collect();
         println!(
-            "| {phase} | {:.0} | {:.1} | {:.1} | {:.1} | {:.1} | {:.1} | {} | {:.0} | {:.0} | {:.1} | {} |",
+            "| {phase} | {:.0} | {:.2} | {:.1} | {:.1} | {:.2} | {:.1} | {} | {:.0} | {:.0} | {:.1} | {} |",
             self.seconds,
             self.private_bytes / 1e6,
             self.cores * 1e3,
@@ -109,13 +117,16 @@ impl<'a> Meter<'a> {
     }
 
     /// The agent is about to be replaced by one whose own counters start at zero, and which lists its node's pods.
-    pub fn allow_for_restart(&mut self) -> Result<()> {
-        let own_pods = format!("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName={OWN_NODE}");
-        self.first.api_bytes += self.lab.kubectl(&["get", "--raw", &own_pods])?.len() as f64;
-        let last = Reading::take(self.lab)?;
-        self.first.probes -= last.probes;
-        self.first.cpu_seconds -= last.cpu_seconds;
-        Ok(())
+    pub fn start_before_restart(lab: &'a Lab) -> Result<Self> {
+        let pods_on = |node| {
+            bytes_on_the_wire(lab, &format!("/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName={node}"))
+        };
+        // The empty list takes the handshake away again.
+        let own_pods = pods_on(OWN_NODE)? - pods_on("nowhere")?;
+        let mut meter = Self::start(lab)?;
+        meter.first.api_bytes += own_pods;
+        (meter.first.probes, meter.first.cpu_seconds) = (0.0, 0.0);
+        Ok(meter)
     }
 
     /// Scrapes the agent every five seconds until `deadline`, and at least once.

@@ -26,6 +26,10 @@ const STEPS_PER_MINUTE: u32 = 2;
 const OUTAGE: Duration = Duration::from_secs(15);
 /// The first probes can meet a kube-proxy that has no rules yet, and a loss is followed by bursts for 20 s.
 const AFTER_A_LOSS: Duration = Duration::from_secs(25);
+/// Long enough for the watches that were opened among three nodes to end, and for the agent to pay for its new peers.
+const SETTLING_MINUTES: u32 = 3;
+/// The reads come minutes apart.
+const RESTING_MINUTES: u32 = 8;
 const ROLLOUT_MINUTES: u32 = 5;
 /// An API server with this many objects takes a while to start.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -42,6 +46,10 @@ fn five_thousand_nodes(lab: &Lab) -> Result<()> {
     let mut fleet = Fleet::new(lab)?;
     output(&mut network)?;
     fleet.grow(SMALL)?;
+    // Or the agent would take kube-proxy's own way to the API, where its bytes are not counted.
+    eventually("the API's ClusterIP works", PATIENCE, || {
+        lab.sh(OWN_NODE, "timeout 2 bash -c ': </dev/tcp/10.96.0.1/443'")
+    })?;
     agent.start()?;
     wait_healthy(lab, &agent, 2)?;
     sleep(AFTER_A_LOSS);
@@ -52,19 +60,24 @@ fn five_thousand_nodes(lab: &Lab) -> Result<()> {
 
     fleet.grow(LARGE)?;
     wait_healthy(lab, &agent, 5)?;
-    let large = measure(&mut Meter::start(lab)?, 3, |_| fleet.churn())?;
+    let grown = measure(&mut Meter::start(lab)?, SETTLING_MINUTES, |_| fleet.churn())?;
+    grown.print("Just grown to 5,000 nodes");
+    let large = measure(&mut Meter::start(lab)?, RESTING_MINUTES, |_| fleet.churn())?;
     large.print("5,000 nodes");
 
     let (rollout, after) = roll_out(lab, &agent, &mut fleet)?;
     let restart = restart_api(lab, &agent, &fleet)?;
 
-    for cost in [&small, &large, &after, &restart] {
+    let reads = large.requests * LARGE.nodes as f64;
+    ensure!(reads <= 250.0, "5,000 agents at rest would make {reads:.0} API reads a second");
+    ensure!(large.dns_queries <= 2.0, "{:.2} DNS queries a second at rest", large.dns_queries);
+    for cost in [&small, &grown, &large, &after, &restart] {
         ensure!(cost.series <= 400, "{} series", cost.series);
         let growth = cost.private_bytes - small.private_bytes;
         ensure!(growth <= 1e6, "private memory grew by {growth} bytes");
     }
     ensure!(restart.dns_queries <= 6.0, "{:.2} DNS queries a second in an API outage", restart.dns_queries);
-    for cost in [&small, &large, &rollout, &after] {
+    for cost in [&small, &grown, &large, &rollout, &after] {
         ensure!(cost.findings.is_empty(), "a healthy cluster raised {:?}", cost.findings);
         ensure!(cost.api_bytes < 1000.0, "{:.0} B/s from the API", cost.api_bytes);
         ensure!(cost.dns_queries <= 3.0, "{:.2} DNS queries a second", cost.dns_queries);
@@ -100,8 +113,7 @@ fn roll_out(lab: &Lab, agent: &BareAgent, fleet: &mut Fleet) -> Result<(Cost, Co
     let mut nodes: Vec<_> = (1..LARGE.nodes).collect();
     fastrand::shuffle(&mut nodes);
     let mut waves = nodes.chunks(nodes.len().div_ceil((ROLLOUT_MINUTES * STEPS_PER_MINUTE) as usize));
-    let mut meter = Meter::start(lab)?;
-    meter.allow_for_restart()?;
+    let mut meter = Meter::start_before_restart(lab)?;
     agent.stop()?;
     agent.start()?;
     eventually("the agent serves", PATIENCE, || lab.report(OWN_NODE))?;
