@@ -29,7 +29,7 @@ pub struct Script {
     pub interval: Duration,
     /// The addresses whose pods or nodes the API says are leaving.
     pub leaving: BTreeSet<IpAddr>,
-    /// Whether the API says so in time, or anything else of an address that fails.
+    /// Whether the API answers when it is asked about an address that fails.
     pub answers_rechecks: bool,
     /// The nodes whose agents say that the fault is theirs.
     pub admitting: Vec<&'static str>,
