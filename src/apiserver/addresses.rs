@@ -1,18 +1,17 @@
 //! Where the API server may be, without cluster DNS and without kube-proxy.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::Path;
+use std::{fs, io};
 
 use super::credentials::read_bounded;
+use super::sockets;
 
 /// More API servers than any real control plane has.
 pub const MAX_SERVERS: usize = 16;
-const REMEMBERED_FILE: &str = "api-servers";
-/// The API server's usual port, and microk8s's.
-const USUAL_PORTS: [u16; 2] = [6443, 16443];
+pub const SERVERS_FILE: &str = "api-servers";
+pub const BALANCERS_FILE: &str = "api-balancers";
 
 /// What the kubelet's variables say.
 #[derive(Debug, Default, PartialEq)]
@@ -43,45 +42,23 @@ impl Environment {
     }
 }
 
-pub fn remembered(state_dir: &Path) -> Vec<SocketAddr> {
-    let text = read_bounded(&state_dir.join(REMEMBERED_FILE)).unwrap_or_default();
+pub fn remembered(state_dir: &Path, file: &str) -> Vec<SocketAddr> {
+    let text = read_bounded(&state_dir.join(file)).unwrap_or_default();
     text.lines().filter_map(|line| line.parse().ok()).take(MAX_SERVERS).collect()
 }
 
-pub fn remember(state_dir: &Path, servers: &[SocketAddr]) -> io::Result<()> {
-    let draft = state_dir.join(format!("{REMEMBERED_FILE}.new"));
+pub fn remember(state_dir: &Path, file: &str, servers: &[SocketAddr]) -> io::Result<()> {
+    let draft = state_dir.join(format!("{file}.new"));
     fs::write(&draft, servers.iter().map(|server| format!("{server}\n")).collect::<String>())?;
-    fs::rename(draft, state_dir.join(REMEMBERED_FILE))
+    fs::rename(draft, state_dir.join(file))
 }
 
 /// The far ends of this node's connections that look like the kubelet's. The certificate decides which are real.
 pub fn discover(proc_dir: &Path) -> Vec<SocketAddr> {
-    const MAX_SOCKETS: usize = 100_000;
     const MAX_GUESSES: usize = 4;
-    let tables = ["net/tcp", "net/tcp6"].into_iter().filter_map(|table| File::open(proc_dir.join(table)).ok());
-    let lines = tables.flat_map(|table| BufReader::new(table).lines().map_while(Result::ok).take(MAX_SOCKETS));
-    let remotes = lines.filter_map(|line| established_remote(&line));
-    let likely: BTreeSet<_> = remotes.filter(|remote| USUAL_PORTS.contains(&remote.port())).collect();
+    let open = sockets::to_api_ports(proc_dir).into_iter().filter(|socket| socket.is_open);
+    let likely: BTreeSet<_> = open.map(|socket| socket.remote).collect();
     likely.into_iter().take(MAX_GUESSES).collect()
-}
-
-fn established_remote(line: &str) -> Option<SocketAddr> {
-    const ESTABLISHED: &str = "01";
-    let mut fields = line.split_whitespace().skip(2);
-    let (address, port) = fields.next()?.split_once(':')?;
-    if fields.next()? != ESTABLISHED {
-        return None;
-    }
-    // The kernel prints each 32-bit word of the address as a number in the machine's byte order.
-    let mut bytes = Vec::new();
-    for start in (0..address.len()).step_by(8) {
-        bytes.extend(u32::from_str_radix(address.get(start..start + 8)?, 16).ok()?.to_ne_bytes());
-    }
-    let ip = match <[u8; 4]>::try_from(bytes.as_slice()) {
-        Ok(v4) => IpAddr::from(v4),
-        Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
-    };
-    Some(SocketAddr::new(ip.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
 #[cfg(test)]
@@ -109,10 +86,10 @@ mod tests {
     #[test]
     fn servers_are_remembered() {
         let dir = tempfile::tempdir().unwrap();
-        assert_eq!(remembered(dir.path()), []);
+        assert_eq!(remembered(dir.path(), SERVERS_FILE), []);
         let servers = ["192.0.2.1:6443".parse().unwrap(), "[2001:db8::1]:443".parse().unwrap()];
-        remember(dir.path(), &servers).unwrap();
-        assert_eq!(remembered(dir.path()), servers);
+        remember(dir.path(), SERVERS_FILE, &servers).unwrap();
+        assert_eq!(remembered(dir.path(), SERVERS_FILE), servers);
     }
 
     #[test]

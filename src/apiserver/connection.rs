@@ -1,5 +1,6 @@
 //! Keeps one HTTP/2 connection to the API server, which all watches and requests share.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -67,6 +68,12 @@ pub async fn maintain(client: Arc<Client>) {
         client.connection.send_replace(State::Down(error));
         sleep(backoff.next(client.nodes())).await;
     }
+}
+
+/// Whether this cluster's API server shakes hands there. Nothing else is sent.
+pub async fn leads_to_the_api(client: &Client, address: SocketAddr) -> bool {
+    let Ok(ca_pem) = credentials::read_ca(&client.options.credentials_dir) else { return false };
+    dial::first_to_answer(&[address], client.status.get().service, dial::SERVER_NAME, &ca_pem).await.is_ok()
 }
 
 async fn connect(client: &Client) -> Result<(Connection, impl Future<Output = hyper::Result<()>> + use<>), String> {

@@ -15,6 +15,7 @@ pub mod feed;
 pub mod mirror;
 pub mod outbox;
 pub mod query;
+pub mod sockets;
 mod split;
 mod status;
 #[cfg(test)]

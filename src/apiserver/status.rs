@@ -45,6 +45,10 @@ impl Status {
         self.api.send_if_modified(|api| replace(&mut api.servers, servers));
     }
 
+    pub fn set_balancers(&self, balancers: Vec<SocketAddr>) {
+        self.api.send_if_modified(|api| replace(&mut api.balancers, balancers));
+    }
+
     pub fn note_token(&self, rejected: bool) {
         if self.token_rejected.swap(rejected, Ordering::Relaxed) != rejected {
             self.update_outages(|_| {});

@@ -1,8 +1,9 @@
 //! What the API server says, kept current in the background at a cost that is flat in the cluster's size.
 //!
 //! Each task fills a part of [`Cluster`] through [`crate::apiserver`]: `own`, `dns`, `services`, `peers`, `rechecks`,
-//! `owners`, `fronts` and `sandbox`.
+//! `owners`, `fronts`, `balancers` and `sandbox`.
 
+mod balancers;
 mod context;
 mod dns;
 mod endpoints;
@@ -124,6 +125,9 @@ impl ApiSource {
         if settings.inspector.socket.is_some() {
             spawn(Box::pin(fronts::follow(context())));
         }
+        if environment.redirect.is_none() && place.is_none() {
+            spawn(Box::pin(balancers::follow(context())));
+        }
         if environment.service.is_none() {
             spawn(Box::pin(own::find_api_service(context())));
         }
@@ -215,10 +219,11 @@ fn target_services<T: Clone>(settings: &Settings, state: &T) -> BTreeMap<Name, T
 }
 
 fn unread_cluster(settings: &Settings, environment: &Environment) -> Cluster {
-    let remembered = addresses::remembered(&settings.state_dir);
+    let remembered = addresses::remembered(&settings.state_dir, addresses::SERVERS_FILE);
     let servers = if remembered.is_empty() { settings.api.addresses.clone() } else { remembered };
+    let balancers = Vec::from_iter(environment.redirect);
     let mut cluster = Cluster {
-        api: Api { service: environment.service, servers, ..Api::default() },
+        api: Api { service: environment.service, servers, balancers, ..Api::default() },
         target_services: target_services(settings, &Observed::default()),
         ..Cluster::default()
     };

@@ -106,8 +106,8 @@ pub async fn follow_api_servers(context: Arc<Context>) {
         context.client.status.set_servers(servers.clone());
         // A command must leave no trace on the node.
         if !context.client.has_login()
-            && *servers != addresses::remembered(state_dir)
-            && let Err(error) = addresses::remember(state_dir, servers)
+            && *servers != addresses::remembered(state_dir, addresses::SERVERS_FILE)
+            && let Err(error) = addresses::remember(state_dir, addresses::SERVERS_FILE, servers)
         {
             tracing::warn!(%error, dir = %state_dir.display(), "cannot remember the API servers' addresses (stateDir)");
         }

@@ -1,6 +1,7 @@
 //! Every fault that the lab can cause and every healthy set-up that it can build. The one list serves the cluster
 //! tests, the scoreboard and the recorded snapshots.
 
+mod balanced_api;
 mod churn;
 mod data_planes;
 mod expectation;
@@ -10,10 +11,12 @@ mod healthy;
 mod look_alikes;
 mod loss;
 mod named_rules;
+mod node_caches;
 mod odd_routing;
 mod overrides;
 mod platforms;
 mod quiet;
+mod reading;
 pub mod recording;
 mod repairs;
 mod scoreboard;
@@ -43,6 +46,8 @@ fn healthy_set_ups() -> impl Iterator<Item = quiet::Quiet> {
         .chain(loss::healthy_set_ups())
         .chain(platforms::healthy_set_ups())
         .chain(stand_ins::healthy_set_ups())
+        .chain(node_caches::healthy_set_ups())
+        .chain(balanced_api::healthy_set_ups())
         .chain(churn::all())
         .chain(data_planes::healthy_set_ups())
         .chain(unscheduled::all())

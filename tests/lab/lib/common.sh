@@ -11,12 +11,14 @@ unset HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy
 
 : "${NODES:=cp w1}" "${FAMILIES:=4 6}" "${PROXY:=iptables}" "${NETWORK:=routes}" "${CNI:=bridge}" "${CNI_DATA_DIR:=}"
 : "${DOMAIN:=cluster.local}" "${DNS_SERVICE:=kube-dns}" "${DNS_HOST:=10}" "${APISERVER_FLAGS:=}" "${API_ONLY:=}"
+: "${DNS_CACHES:=}" "${API_BALANCER:=}"
 # shellcheck source=/dev/null
 [[ ! -e $STATE/shape ]] || source "$STATE/shape"
 
 save_shape() {
   local name
-  for name in FAMILIES PROXY NETWORK CNI CNI_DATA_DIR DOMAIN DNS_SERVICE DNS_HOST APISERVER_FLAGS API_ONLY; do
+  for name in FAMILIES PROXY NETWORK CNI CNI_DATA_DIR DOMAIN DNS_SERVICE DNS_HOST APISERVER_FLAGS API_ONLY \
+    DNS_CACHES API_BALANCER; do
     printf '%s=%q\n' "$name" "${!name}"
   done >"$STATE/shape"
 }

@@ -17,6 +17,7 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration
 kubernetesVersion: $(kubeadm version -o short | grep -o '^v[0-9.]*')
 certificatesDir: $pki
+apiServer: {certSANs: [${API_BALANCER:+$FLOATING_ADDRESS}]}
 encryptionAlgorithm: ECDSA-P256
 networking: {serviceSubnet: "$services", dnsDomain: $DOMAIN}
 END
@@ -92,15 +93,16 @@ register() {
 END
   cat >"$STATE/$node/kubelet.json" <<END
 {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
- "clusterDNS": ["$(dns_addresses | cut -d, -f1)"], "clusterDomain": "$DOMAIN",
+ "clusterDNS": ["$(pods_nameserver "$node")"], "clusterDomain": "$DOMAIN",
  "authentication": {"x509": {"clientCAFile": "$STATE/pki/ca.crt"}}, "authorization": {"mode": "AlwaysAllow"},
  "cgroupDriver": "cgroupfs", "failSwapOn": false, "failCgroupV1": false, "oomScoreAdj": 0,
  "volumePluginDir": "/run/flex", "localStorageCapacityIsolation": false, "volumeStatsAggPeriod": "-1s",
  "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"}, "imageGCHighThresholdPercent": 100}
 END
-  daemon "$node" kubelet kubelet --config "$STATE/$node/kubelet.json" --kubeconfig "$KUBECONFIG" \
+  start_dns_cache "$node"
+  daemon "$node" kubelet kubelet --config "$STATE/$node/kubelet.json" --kubeconfig "$(nodes_kubeconfig)" \
     --housekeeping-interval 60s --node-ip "$(each "198.51.100.$i" "fd00:1::$i")"
-  daemon "$node" kube-proxy kube-proxy --kubeconfig "$KUBECONFIG" --proxy-mode "$PROXY" --oom-score-adj 0 \
+  daemon "$node" kube-proxy kube-proxy --kubeconfig "$(nodes_kubeconfig)" --proxy-mode "$PROXY" --oom-score-adj 0 \
     --cluster-cidr "$(each 10.244.0.0/16 fd00:244::/56)" --conntrack-max-per-core 0
 }
 

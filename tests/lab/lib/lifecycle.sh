@@ -12,6 +12,8 @@ check_shape() {
   [[ $NETWORK =~ ^(routes|vxlan|bgp|wireguard)$ ]] ||
     fail "NETWORK must be routes, vxlan, bgp or wireguard, not '$NETWORK'"
   [[ $CNI =~ ^(bridge|ptp|routed)$ ]] || fail "CNI must be bridge, ptp or routed, not '$CNI'"
+  [[ $DNS_CACHES =~ ^((dnsmasq|unbound) ?)*$ ]] || fail "DNS_CACHES must be dnsmasq, unbound or both, not '$DNS_CACHES'"
+  [[ -z $DNS_CACHES$API_BALANCER || $FAMILIES == 4* ]] || fail "DNS_CACHES and API_BALANCER need IPv4 as the first family"
   [[ -d /proc/sys/net/bridge ]] || fail "the lab needs bridge netfilter: run 'modprobe br_netfilter'"
 }
 
@@ -47,6 +49,7 @@ up() {
   fi
   wait_for "the API server" api_server_is_ready
   if [[ -z $API_ONLY ]]; then
+    start_api_balancer
     start_controllers
     for node in $NODES; do register "$node"; done
     kube wait --for condition=Ready nodes --all --timeout "${PATIENCE}s" >/dev/null

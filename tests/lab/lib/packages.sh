@@ -23,7 +23,8 @@ apt_install() (
     "${missing[@]}" >/dev/null
   [[ -d /run/systemd/system ]] || return 0
   for package in "${missing[@]}"; do
-    [[ $package != prometheus* && $package != containerd && $package != haproxy ]] ||
+    [[ $package != prometheus* && $package != containerd && $package != haproxy ]] &&
+      [[ $package != keepalived && $package != unbound ]] ||
       systemctl disable --now "$package"
     [[ $package != bird2 ]] || systemctl disable --now bird
   done

@@ -57,6 +57,14 @@ pub fn is_excused(snapshot: &Snapshot, all: &Probes, probe: &ProbeResult) -> boo
         || responder_stutters()
         || family_is_unused()
         || is_filtered_udp(all, probe)
+        || queues_at_a_cache(all, probe)
+}
+
+/// dnsmasq serves 20 connections at a time. While those wait for a silent upstream, it takes no more.
+fn queues_at_a_cache(all: &Probes, probe: &ProbeResult) -> bool {
+    let (DnsNameserver, Protocol::Tcp, Some(ip)) = (probe.id.kind, probe.id.protocol, probe.ip()) else { return false };
+    let datagrams = all.to(ip).over(Protocol::Udp);
+    datagrams.of(&[DnsNameserver]).all_passed() && datagrams.of(&[DnsUncached]).all(|it| it.ever_passed && !it.passed())
 }
 
 /// Whether it is a datagram to the mesh's port on another node, where those have never been answered and TCP is.

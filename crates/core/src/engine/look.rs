@@ -356,6 +356,7 @@ impl Engine {
             fresh_pod_list: self.wants_pod_list,
             dns_pods: slow_dns::is_strained(&self.snapshot) || outside_names::fail_in_the_cluster_alone(&self.snapshot),
             newest_service_is_doubted: self.snapshot.probes.iter().any(ProbeResult::shows_stale_record),
+            balancer_fails: self.snapshot.probes.iter().any(|probe| probe.id.kind == ApiBalancer && probe.silent()),
             owners: taken::queries(&self.snapshot),
         }
     }

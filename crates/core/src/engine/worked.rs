@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::model::{Aim, ProbeId, Protocol, Vantage, Worked};
+use crate::model::{Aim, ProbeId, ProbeKind, Protocol, Vantage, Worked};
 
 /// What has not worked for this long is taken to be gone on purpose.
 const FORGOTTEN_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -27,6 +27,7 @@ fn sort_of(id: &ProbeId, last: Timestamp) -> Worked {
         }
         // Security groups often let only one transport through to the mesh's port.
         Aim::Peer if id.protocol == Protocol::Tcp => Worked { name: id.protocol.to_string(), ..sort },
+        Aim::Machine if id.kind == ProbeKind::ApiBalancer => Worked { name: id.protocol.to_string(), ..sort },
         Aim::Target => Worked { name: id.name.to_string(), ..sort },
         _ => sort,
     }

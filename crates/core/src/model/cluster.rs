@@ -59,6 +59,9 @@ pub struct Api {
     pub service: Option<SocketAddr>,
     /// The API servers' own addresses: from the EndpointSlice, else remembered, configured or discovered.
     pub servers: Vec<SocketAddr>,
+    /// The addresses in front of them that this node uses: a load balancer's, a floating one or a local proxy's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub balancers: Vec<SocketAddr>,
     /// Since when the API has not answered, so that everything in [`Cluster`] may be out of date.
     pub stale_since: Option<Uptime>,
     pub error: Option<Message>,
@@ -232,5 +235,7 @@ pub struct ApiQueries {
     pub newest_service_is_doubted: bool,
     /// DNS is slow or lacks its upstream, and its pods' limits and ages may tell why.
     pub dns_pods: bool,
+    /// An address in front of the API servers fails, and the node may have moved on to another.
+    pub balancer_fails: bool,
     pub owners: OwnerQueries,
 }

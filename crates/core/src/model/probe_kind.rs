@@ -50,7 +50,7 @@ pub enum ProbeKind {
     ContainerPort,
     /// Whether kube-proxy has heard of a new Service.
     KubeProxySync,
-    /// A nameserver on this node is asked for a cluster name that no cache holds, while the DNS Service is empty.
+    /// A cluster name that no cache holds: at a nameserver on this node, and at a replica if that fails.
     DnsUncached,
     /// A and AAAA together for a made-up outside name, at pods' nameserver or at a replica.
     DnsLookup,
@@ -58,6 +58,8 @@ pub enum ProbeKind {
     DnsKnownLookup,
     /// The made-up name at the node's own resolver, for comparison.
     NodeLookup,
+    /// An address in front of the API servers: a connection (TCP), or `/readyz` on a kept one (HTTPS).
+    ApiBalancer,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -345,6 +347,10 @@ impl ProbeKind {
             Self::NodeLookup => ProbeTraits {
                 slow: true,
                 ..ProbeTraits::new(Aim::OutsideName, "at the node's resolver", "A and AAAA at the node's resolver")
+            },
+            Self::ApiBalancer => ProbeTraits {
+                slow: true,
+                ..ProbeTraits::new(Aim::Machine, "in front of the API servers", "API through its balancer")
             },
         }
     }

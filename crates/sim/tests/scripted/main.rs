@@ -2,6 +2,7 @@
 
 mod addresses;
 mod any_failure;
+mod balancers;
 mod budgets;
 mod causes;
 mod data_planes;
@@ -14,6 +15,7 @@ mod loss;
 mod many_replicas;
 mod nameservers;
 mod new_work;
+mod node_caches;
 mod one_shot;
 mod other_proxies;
 mod outside;

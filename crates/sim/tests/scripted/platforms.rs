@@ -9,12 +9,12 @@ fn is_query(id: &ProbeId) -> bool {
     matches!(id.kind, DnsService | DnsNameserver | DnsSearch)
 }
 
-fn dns_service(agent: &mut Scripted) -> &mut Service {
+pub fn dns_service(agent: &mut Scripted) -> &mut Service {
     present(&mut agent.sources().cluster.dns_service).as_mut().unwrap()
 }
 
 /// Pods are given this address, which the node itself holds.
-fn with_nameserver_on_the_node(address: &str) -> Scripted {
+pub fn with_nameserver_on_the_node(address: &str) -> Scripted {
     let mut agent = Scripted::healthy();
     let Canary::Connected { pod, .. } = &mut agent.sources().canary else { unreachable!() };
     present(&mut pod.resolver).nameservers = all(address);
@@ -23,18 +23,18 @@ fn with_nameserver_on_the_node(address: &str) -> Scripted {
 }
 
 /// The findings and severities that any report in this time gives.
-fn all_said(agent: &mut Scripted, seconds: u64) -> Vec<(String, Severity)> {
+pub fn all_said(agent: &mut Scripted, seconds: u64) -> Vec<(String, Severity)> {
     let findings = agent.during(seconds).into_iter().flat_map(|report| report.findings);
     let mut said: Vec<_> = findings.map(|finding| (finding.id, finding.severity)).collect();
     said.dedup();
     said
 }
 
-fn only(id: &str, severity: Severity) -> Vec<(String, Severity)> {
+pub fn only(id: &str, severity: Severity) -> Vec<(String, Severity)> {
     vec![(id.into(), severity)]
 }
 
-fn route(agent: &mut Scripted, addresses: &str, destination: &str, gateway: Option<&str>) {
+pub fn route(agent: &mut Scripted, addresses: &str, destination: &str, gateway: Option<&str>) {
     for address in all::<IpAddr>(addresses) {
         let route =
             Route { destination: parse(destination), gateway: gateway.map(parse), link: Some(2), learnt: false };

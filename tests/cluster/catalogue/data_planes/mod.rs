@@ -23,7 +23,7 @@ fn findings(lab: &Lab, node: &str) -> Result<Vec<Finding>> {
     Ok(serde_json::from_str::<Report>(&lab.get(node, "/status")?.1)?.findings)
 }
 
-fn leading_finding(lab: &Lab, node: &str) -> Result<Finding> {
+pub fn leading_finding(lab: &Lab, node: &str) -> Result<Finding> {
     findings(lab, node)?.into_iter().next().with_context(|| format!("{node} has no finding"))
 }
 

@@ -52,6 +52,8 @@ pub fn all() -> Vec<Fault> {
         targets::all,
         super::platforms::faults,
         super::stand_ins::faults,
+        super::node_caches::faults,
+        super::balanced_api::faults,
         firewall::all,
     ];
     groups.into_iter().flat_map(|group| group()).collect()

@@ -1,7 +1,9 @@
 //! An API server's own address does not answer.
 
 use super::prelude::*;
-use super::shared::api_servers::{RESTART, another_is_ready, backends, compare_with_nodes, node_of, servers};
+use super::shared::api_servers::{
+    FAILOVER, RESTART, another_is_ready, backends, compare_with_nodes, find_holder, is_on_the_link, node_of, servers,
+};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::BetweenNodes,
@@ -61,6 +63,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     // A frozen server has by now let both /readyz and a new handshake run out of time.
     let is_frozen =
         down.because(&[Reason::Tls]).iter().any(|probe| probe.failing_since.is_some_and(|since| since < probe.at));
+    let hold = match critical {
+        true if is_frozen => Some(Duration::ZERO),
+        true => floating_address(view, &down).map(|_| FAILOVER),
+        false => Some(RESTART),
+    };
     let suspicion = Suspicion::critical_if(critical, summary)
         .subject(silent_node.unwrap_or_default())
         .facts(view.quote(&down))
@@ -71,7 +78,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         )
         .suspects(black_hole.map(|node| Hop::Network(Machine::node(node)).drops(large)))
         .next_steps(next_steps(view, &down, critical))
-        .hold(if critical { is_frozen.then_some(Duration::ZERO) } else { Some(RESTART) })
+        .hold(hold)
         .suspects(silent_node.map(|node| silent_part(view, node).has(Effect::DropsAtTimes, Flows::ALL)))
         .suspects(backends(&down))
         .lost_at(down.iter().filter_map(|probe| view.stop_of(probe)).take(1))
@@ -86,6 +93,17 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     vec![suspicion]
 }
 
+/// Servers may advertise an address that moves among them: one on the nodes' own network that is no Node's.
+fn floating_address(view: &View, down: &Probes) -> Option<IpAddr> {
+    let may_float = |probe: &ProbeResult| {
+        let is_nobodys = view.cluster.peers.get().is_some() && probe.ip().is_some_and(|ip| node_of(view, ip).is_none());
+        is_nobodys
+            && is_on_the_link(view, probe)
+            && matches!(probe.reason(), Some(Reason::Timeout | Reason::Unreachable))
+    };
+    down.first()?.ip().filter(|_| down.all(may_float))
+}
+
 /// A server that is not known to be a Node may be a provider's or long gone, and then has no log to read.
 fn next_steps(view: &View, down: &Probes, is_the_last: bool) -> Vec<NextStep> {
     let is_a_node = down.addresses().into_iter().any(|ip| node_of(view, ip).is_some());
@@ -98,12 +116,13 @@ fn next_steps(view: &View, down: &Probes, is_the_last: bool) -> Vec<NextStep> {
         ];
     }
     let place = if is_a_node { "On the control-plane node" } else { "Unless a provider runs it, on its machine" };
-    vec![
+    let on_its_machine = [
         step(format!("{place}, see whether the API server runs.")).command("crictl ps -a --name kube-apiserver"),
         step("Read its log there.")
             .command("crictl logs --tail 20 \"$(crictl ps -a -q --latest --name kube-apiserver)\""),
         step("If it runs, check the firewall in between."),
-    ]
+    ];
+    floating_address(view, down).map(find_holder).into_iter().chain(on_its_machine).collect()
 }
 
 /// Where its pods still answer, the way to the node is sound.

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::cluster_ips::is_at_the_translation;
+use super::shared::node_cache::find_listener;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -37,6 +38,8 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 "a NetworkPolicy on the DNS pods that admits only pods fits, as does a firewall rule for the host",
                 steps::list_policies(),
             )
+        } else if view.node_nameservers().next().is_some() {
+            ("a firewall rule for the host fits", find_listener(view))
         } else {
             (
                 "some platforms give host-network pods no cluster DNS; a firewall rule for the host fits too",
@@ -49,7 +52,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             .family(family)
             .facts(view.quote(&lost))
             .fact(reading)
-            .fact("only pods with hostNetwork and dnsPolicy ClusterFirstWithHostNet feel it")
+            .fact(match view.node_nameservers().next() {
+                Some(_) => "this node's DNS cache feels it too, if it asks that way",
+                None => "only pods with hostNetwork and dnsPolicy ClusterFirstWithHostNet feel it",
+            })
             .next_steps([
                 first_step,
                 step("Look for port 53 in this node's OUTPUT chain.")

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::dns::{pods_nameservers, servers_of};
+use super::shared::node_cache::has_lost_outside_names;
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -48,7 +49,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             "The DNS Service {} has no ready pod. This node's cache still answers, but only with what it remembers.",
             service.name
         );
-        let suspicion = Suspicion::warning(summary)
+        let suspicion = Suspicion::critical_if(has_lost_outside_names(view), summary)
             .facts(pod_states(view, service, all_empty))
             .facts(view.quote(&view.probes.of(&[DnsUncached])))
             .next_steps(steps)

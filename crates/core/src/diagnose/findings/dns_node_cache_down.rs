@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::dns::{come_before, is_node_cache, lookups_end_on, pods_nameservers, servers_of};
+use super::shared::node_cache::{look_for_it, read_forwarders};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::Services,
@@ -47,20 +48,13 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
             format!("Pods on this node have no fallback for {next}: the node's own DNS cache {server} is down.")
         }
     };
+    let is_stalled = cache.because(&[Reason::NoReply]).any();
     let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
         .facts(view.quote(&silent))
         .facts(view.quote(&replicas.filter(ProbeResult::passed)).into_iter().take(1))
         .facts(stands_alone.then(|| format!("this node holds {server}, and there is no DNS Service behind it")))
-        .next_steps(match stands_alone {
-            true => vec![
-                step(format!("On {}, see what listens on port 53.", view.node)).command("ss -lnup 'sport = :53'"),
-                step("Read the log of the node's own DNS server."),
-            ],
-            false => vec![
-                step(format!("Look at the cache's pod on {}.", view.node))
-                    .command("kubectl -n kube-system describe pod -l k8s-app=node-local-dns"),
-            ],
-        })
+        .facts(is_stalled.then_some("it accepts connections, so it is frozen, or waits for a server that is silent"))
+        .next_steps(if is_stalled { read_forwarders(view, "the cluster's names") } else { look_for_it(view) })
         .shown_by(silent)
         .breaks(servers_of(&cache));
     vec![suspicion]

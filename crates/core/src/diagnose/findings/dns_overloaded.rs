@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::dns::dns_pods;
+use super::shared::node_cache;
 use crate::analysis::slow_dns::{self, BACKLOG, SlowServer, looks};
 use crate::diagnose::phrases::round_trip;
 use crate::model::{Endpoint, Onset, Reply, Wait};
@@ -146,13 +147,14 @@ fn evidence(server: &SlowServer) -> Fact {
 }
 
 fn about_the_cache<'a>(view: &View, suspicion: Suspicion<'a>) -> Suspicion<'a> {
-    suspicion.next_steps([
-        step("Read the CPU limit of the cache's pod on this node.").command(format!(
-            "kubectl -n kube-system describe pod -l k8s-app=node-local-dns --field-selector spec.nodeName={}",
-            shell_word(&view.node)
-        )),
-        step("Raise the limit, or find the pod on this node that sends the queries."),
-    ])
+    let busy_client = "find the pod on this node that sends the queries";
+    suspicion.next_steps(match node_cache::pod(view) {
+        Some(pod) => [
+            node_cache::describe_pod("Read the CPU limit of the cache's pod.", pod),
+            step(format!("Raise the limit, or {busy_client}.")),
+        ],
+        None => [node_cache::find_listener(view), step(format!("See whether it lacks CPU, and {busy_client}."))],
+    })
 }
 
 fn about_the_replicas<'a>(view: &View, suspicion: Suspicion<'a>) -> Suspicion<'a> {

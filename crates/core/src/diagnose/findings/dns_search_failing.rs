@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::dns::PAST_THE_CACHE;
+use super::shared::node_cache::may_live_on_memory;
 use crate::diagnose::phrases;
 
 pub static FINDING: Definition = Definition {
@@ -45,5 +46,11 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .shown_by([probe].into_iter().collect());
         Some(suspicion)
     };
-    view.probes.of(&[DnsWildcard]).dead().iter().filter_map(suspicion).collect()
+    view.probes
+        .of(&[DnsWildcard])
+        .dead()
+        .iter()
+        .filter(|probe| !may_live_on_memory(view, probe))
+        .filter_map(suspicion)
+        .collect()
 }

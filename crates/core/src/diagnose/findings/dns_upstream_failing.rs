@@ -4,7 +4,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::prelude::*;
 use super::shared::dns::{dns_pods, may_be_overloaded, same_way};
-use super::shared::upstream::{keeps_being, lookups, only_some_replicas, read_corefile, read_dns_log};
+use super::shared::node_cache::may_live_on_memory;
+use super::shared::upstream::{
+    keeps_being, lookups, only_some_replicas, read_corefile, read_dns_log, start_at_the_cache,
+};
 use crate::analysis::outside_names::{was_kept_waiting, witness};
 use crate::model::Wait;
 
@@ -27,7 +30,7 @@ const SETTING_UP: SignedDuration = SignedDuration::from_secs(10);
 
 fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let dead = dead_names(view);
-    let made_up = lookups(view, &[DnsLookup]);
+    let made_up = lookups(view, &[DnsLookup]).filter(|probe| !may_live_on_memory(view, probe));
     let is_open = view.is_open(&FINDING);
     if !is_open && view.probes.of(&[DnsUpstream]).iter().any(|probe| may_be_overloaded(view, probe)) {
         return Vec::new();
@@ -81,7 +84,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
 fn dead_names<'a>(view: &View<'a>) -> Probes<'a> {
     let cluster_names_resolve =
         |probe: &ProbeResult| same_way(view, probe).of(&[DnsService, DnsNameserver]).over(Protocol::Udp).any_passed();
-    view.probes.of(&[DnsUpstream]).dead().filter(cluster_names_resolve)
+    view.probes.of(&[DnsUpstream]).dead().filter(|it| cluster_names_resolve(it) && !may_live_on_memory(view, it))
 }
 
 /// For a question that cluster DNS has never answered. It says no at once where it is not meant to forward.
@@ -140,11 +143,12 @@ fn upstream<'a>(view: &View<'a>, suspicion: Suspicion<'a>, failing: Probes<'a>) 
     let behind_the_stub = answers
         .filter(IpAddr::is_loopback)
         .map(|_| step("On the node, compare that with the servers behind its stub.").command("resolvectl dns"));
+    let steps = start_at_the_cache(view, [read_dns_log(view), read_corefile(view)]);
     suspicion
         .facts(view.quote(&failing))
         .facts(own_resolver)
         .facts(change)
-        .next_steps([read_dns_log(view), read_corefile(view)].into_iter().chain(behind_the_stub).chain(renew))
+        .next_steps(steps.into_iter().chain(behind_the_stub).chain(renew))
         .shown_by(failing)
         .suspects([Hop::Upstream.spoils(Flows::ALL)])
 }

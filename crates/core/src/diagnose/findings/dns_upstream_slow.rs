@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::shared::samples::is_with_most_peers;
-use super::shared::upstream::{keeps_being, lookups, only_some_replicas, read_corefile};
+use super::shared::upstream::{keeps_being, lookups, only_some_replicas, read_corefile, start_at_the_cache};
 use crate::analysis::outside_names::{SLOW_UPSTREAM, slow_runs};
 use crate::diagnose::phrases::round_trip;
 
@@ -64,12 +64,15 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         .facts(cluster_name.map(|time| Fact::Probe(format!("a cluster name takes {time}"))))
         .facts(own_resolver)
         .fact("a pod pays that once for each of the node's search domains, and once more for the name itself")
-        .next_steps([
-            read_corefile(view),
-            step("On the node, time each of them with a name that no cache holds.")
-                .command(steps::dig_made_up_name("invalid")),
-            step("Repair or replace the slow one. More DNS replicas will not help."),
-        ])
+        .next_steps(start_at_the_cache(
+            view,
+            [
+                read_corefile(view),
+                step("On the node, time each of them with a name that no cache holds.")
+                    .command(steps::dig_made_up_name("invalid")),
+                step("Repair or replace the slow one. More DNS replicas will not help."),
+            ],
+        ))
         .shown_by(slow)
         .extends_to([Hop::Upstream.has(Effect::Delays, Flows::ALL)]);
     vec![suspicion]

@@ -2,6 +2,7 @@
 
 use super::prelude::*;
 use super::shared::dns::{dns_pods, lookups_end_on, servers_of};
+use super::shared::node_cache::{at_the_cache, read_forwarders};
 
 pub static FINDING: Definition = Definition {
     rank: Rank::ClusterDns,
@@ -31,14 +32,18 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         }
         None => "Pods cannot resolve cluster names: DNS replies, but not with the right address.".to_owned(),
     };
-    let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
-        .fact(format!("{name} should be {}", api.ip()))
-        .facts(view.quote(&failing))
-        .next_steps([
+    let steps = match !cluster_is_wrong && at_the_cache(view, &[DnsNameserver]).any() {
+        true => read_forwarders(view, "the cluster's names"),
+        false => vec![
             step("Check the kubernetes plugin and its zone in the Corefile.")
                 .command("kubectl -n kube-system get configmap coredns -o yaml"),
             step("Read the DNS pods' log.").command(format!("kubectl logs {} --tail 20", dns_pods(view))),
-        ])
+        ],
+    };
+    let suspicion = Suspicion::critical_if(fallback.is_none(), summary)
+        .fact(format!("{name} should be {}", api.ip()))
+        .facts(view.quote(&failing))
+        .next_steps(steps)
         .breaks(servers_of(&failing))
         .shown_by(failing);
     vec![suspicion]

@@ -1,5 +1,6 @@
 //! The findings, one a file. docs/dev/extending.md shows how to add one.
 
+pub mod apiserver_balancer_down;
 pub mod apiserver_cert_invalid;
 pub mod apiserver_endpoint_stale;
 pub mod apiserver_not_ready;
@@ -20,6 +21,7 @@ pub mod dns_lossy;
 pub mod dns_nameserver_wrong;
 pub mod dns_no_endpoints;
 pub mod dns_no_local_endpoint;
+pub mod dns_node_cache_cut_off;
 pub mod dns_node_cache_down;
 pub mod dns_overloaded;
 pub mod dns_port_blocked;
@@ -88,6 +90,7 @@ pub use super::definition::Definition;
 
 /// In any order: `graph` sorts them.
 pub(super) static ALL: &[&Definition] = &[
+    &apiserver_balancer_down::FINDING,
     &apiserver_cert_invalid::FINDING,
     &apiserver_endpoint_stale::FINDING,
     &apiserver_not_ready::FINDING,
@@ -108,6 +111,7 @@ pub(super) static ALL: &[&Definition] = &[
     &dns_nameserver_wrong::FINDING,
     &dns_no_endpoints::FINDING,
     &dns_no_local_endpoint::FINDING,
+    &dns_node_cache_cut_off::FINDING,
     &dns_node_cache_down::FINDING,
     &dns_overloaded::FINDING,
     &dns_port_blocked::FINDING,

@@ -49,12 +49,6 @@ pub fn plan(plan: &mut Plan) {
             asker.replicas(service, family, turn);
         }
     }
-    if let Some(cache) = snapshot.node_nameservers().next().filter(|_| service.is_some_and(Service::is_unserved)) {
-        // A cache may serve expired answers for hours. Only one with another source of names can deny a new one.
-        let name = format!("{}.default.svc.{}", made_up_label(snapshot), cluster_domain(asker.plan));
-        let question = Question::IsAbsent(Family::of(api));
-        asker.once(DnsUncached, cache, String::new(), name, question, Cadence::every(2, 0));
-    }
     let zone_server = service_addresses.first().or(snapshot.nameservers().first());
     if let Some(server) = zone_server {
         asker.once(DnsZone, *server, String::new(), String::new(), Question::ZoneOf(api), Cadence::InTrouble);
@@ -66,11 +60,13 @@ pub fn plan(plan: &mut Plan) {
 
 /// Every node makes up the same name for ten seconds, so the cache spares the upstream but does not go stale.
 pub fn made_up_label(snapshot: &Snapshot) -> String {
-    format!("nodenet-absent-{}", snapshot.taken.as_second() / 10 % 1000)
+    let turn = snapshot.taken.as_second() / 10;
+    // A cache on the node may keep an expired answer for days, so no name comes round again there.
+    format!("nodenet-absent-{}", if snapshot.node_nameservers().next().is_some() { turn } else { turn % 1000 })
 }
 
 /// What pods are told; failing that, what DNS says that it serves.
-fn cluster_domain<'a>(plan: &Plan<'a>) -> &'a str {
+pub(super) fn cluster_domain<'a>(plan: &Plan<'a>) -> &'a str {
     let served = plan.snapshot.probes.iter().find_map(|probe| match &probe.learnt {
         Some(Learnt::Name(zone)) if probe.id.kind == DnsZone => Some(zone.as_str()),
         _ => None,

@@ -87,7 +87,9 @@ fn domain(snapshot: &Snapshot) -> &str {
     let mut outside = snapshot.probes.iter().filter(|probe| probe.id.kind == DnsUpstream).peekable();
     let is_closed = outside.peek().is_some() && outside.all(|probe| !probe.ever_passed);
     let own = snapshot.pod_resolver().and_then(|resolver| resolver.inherited_domains().next());
-    own.filter(|_| is_closed).unwrap_or("invalid")
+    // Unbound denies every name under `invalid` by itself.
+    let nobodys = if snapshot.node_nameservers().next().is_some() { "example" } else { "invalid" };
+    own.filter(|_| is_closed).unwrap_or(nobodys)
 }
 
 /// A name that exists, since some resolvers go wrong only for those: the user's, or else a root server's.

@@ -6,6 +6,7 @@ mod host_ports;
 mod kube_proxy;
 mod lookups;
 mod mesh;
+mod node_cache;
 mod one_shot;
 mod service;
 mod sweep;
@@ -67,6 +68,7 @@ pub fn plan(snapshot: &Snapshot, context: Context) -> Vec<Planned> {
     if snapshot.in_cluster() {
         dns::plan(&mut plan);
         lookups::plan(&mut plan);
+        node_cache::plan(&mut plan);
         sweep::plan(&mut plan);
         service::plan(&mut plan);
         kube_proxy::plan(&mut plan);

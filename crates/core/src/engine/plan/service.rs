@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::{Cadence, Plan, probe_of};
 use crate::model::ProbeKind::*;
-use crate::model::{Family, Protocol, Vantage};
+use crate::model::{Family, ProbeResult, Protocol, Vantage};
 use crate::request::ProbeAction;
 
 /// Each vantage shakes hands once in this many rounds: three a minute together, at the default interval.
@@ -14,6 +14,7 @@ const CANARY_SETTLING_SECONDS: u64 = 8;
 
 pub fn plan(plan: &mut Plan) {
     api(plan);
+    balancers(plan);
     canary(plan);
 }
 
@@ -50,6 +51,19 @@ fn api(plan: &mut Plan) {
                 cadence,
             );
         }
+    }
+}
+
+fn balancers(plan: &mut Plan) {
+    let api = &plan.snapshot.cluster.api;
+    let Some(service) = api.service else { return };
+    for address in api.balancers.iter().copied().filter(|address| !api.servers.contains(address)) {
+        let id = |protocol| probe_of(ApiBalancer, Vantage::Host, protocol, address, None);
+        plan.add(id(Protocol::Tcp), ProbeAction::Connect { address }, Cadence::ALWAYS);
+        let has_stopped = |it: &ProbeResult| it.id == id(Protocol::Https) && it.ever_passed && !it.passed();
+        let is_in_doubt = plan.snapshot.probes.iter().any(has_stopped);
+        let cadence = if is_in_doubt { Cadence::ALWAYS } else { Cadence::every(HANDSHAKE_ROUNDS, 2) };
+        plan.add(id(Protocol::Https), ProbeAction::ApiReady { address, service: service.ip() }, cadence);
     }
 }
 

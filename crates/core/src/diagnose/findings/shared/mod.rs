@@ -8,6 +8,7 @@ pub mod drop_counters;
 pub mod full_links;
 pub mod idle_proxy;
 pub mod ipams;
+pub mod node_cache;
 pub mod overlay;
 pub mod peers;
 pub mod route_steps;

@@ -1,6 +1,7 @@
 //! What the findings about outside names share.
 
 use super::dns::dns_pods;
+use super::node_cache::read_forwarders;
 use crate::analysis::outside_names::cluster_names_resolve;
 use crate::diagnose::findings::prelude::*;
 use crate::model::Wait;
@@ -30,6 +31,15 @@ pub fn only_some_replicas(faulty: &Probes, sound: &Probes) -> Option<String> {
     let replicas =
         if faulty.filter(|probe| probe.id.node.is_some()).addresses().len() > 1 { "replicas" } else { "replica" };
     (!nodes.is_empty() && !sound.nodes().is_empty()).then(|| format!("the DNS {replicas} on {}", list(nodes, 3)))
+}
+
+/// A cache on the node may ask the outside by itself, and then these steps for cluster DNS lead nowhere.
+pub fn start_at_the_cache(view: &View, steps: impl IntoIterator<Item = NextStep>) -> Vec<NextStep> {
+    if view.node_nameservers().next().is_none() {
+        return steps.into_iter().collect();
+    }
+    let fork = step("If that is a resolver outside, ask it yourself. Go on only if it is cluster DNS.");
+    read_forwarders(view, "outside names").into_iter().chain([fork]).chain(steps).collect()
 }
 
 pub fn read_corefile(view: &View) -> NextStep {
