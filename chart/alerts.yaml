@@ -3,10 +3,10 @@
 alerts:
   - name: NodenetDnsFailing
     summary: Cluster DNS is failing
-    ids: dns-aaaa-failing|dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-down|dns-overloaded|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-upstream-slow|dns-wrong-answer
+    ids: dns-aaaa-failing|dns-domain-mismatch|dns-forward-loop|dns-host-unreachable|dns-lossy|dns-nameserver-wrong|dns-no-endpoints|dns-no-local-endpoint|dns-node-cache-cut-off|dns-node-cache-down|dns-overloaded|dns-port-blocked|dns-records-stale|dns-replica-failing|dns-search-failing|dns-search-hijacked|dns-service-missing|dns-upstream-failing|dns-upstream-slow|dns-wrong-answer
   - name: NodenetServiceNetworkFailing
     summary: The service network is failing
-    ids: apiserver-cert-invalid|apiserver-endpoint-stale|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted
+    ids: apiserver-balancer-down|apiserver-cert-invalid|apiserver-endpoint-stale|apiserver-not-ready|apiserver-unreachable|bridge-netfilter-off|conntrack-full|conntrack-stale|forward-blocked|hairpin-off|host-port-failing|ip-forwarding-off|kube-proxy-down|neighbour-table-full|pod-egress-failing|proxy-captures-cluster|service-route-missing|service-rules-stale|source-ports-exhausted
   - name: NodenetPoolExhausted
     summary: No pod address is left
     ids: pool-exhausted
@@ -62,6 +62,11 @@ findings:
     cause: nodenet's agent answers, and finishes no round of probes
     hurts: A network fault there would raise no alert
     first: kubectl -n NAMESPACE get pods -o wide --field-selector spec.nodeName=NODE
+  apiserver-balancer-down:
+    cause: The address in front of the API servers is dead
+    hurts: Kubelets and Service proxies that use it are cut off from the API
+    warning: The address that the agent was given for the API has never worked
+    first: kubectl get nodes
   apiserver-cert-invalid:
     cause: Pods cannot verify the API server's certificate
     hurts: Every in-cluster client fails at its next connection
@@ -145,11 +150,16 @@ findings:
     cause: The DNS Service keeps queries on the node, which has no ready replica
     hurts: Pods there resolve nothing
     first: kubectl get pods -A -o wide --field-selector spec.nodeName=NODE
+  dns-node-cache-cut-off:
+    cause: The node's DNS cache gets nothing from cluster DNS
+    hurts: Pods there cannot resolve names
+    warning: Pods there resolve only the cluster names that the cache remembers
+    onNode: ss -lnup 'sport = :53'
   dns-node-cache-down:
     cause: The node's DNS cache is silent
     hurts: Pods there resolve nothing
     warning: Lookups there work only through another nameserver
-    first: kubectl -n kube-system get pods -l k8s-app=node-local-dns -o wide
+    onNode: ss -lnup 'sport = :53'
   dns-overloaded:
     cause: DNS servers are overloaded
     hurts: Lookups time out
