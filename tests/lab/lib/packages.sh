@@ -23,9 +23,7 @@ apt_install() (
     "${missing[@]}" >/dev/null
   [[ -d /run/systemd/system ]] || return 0
   for package in "${missing[@]}"; do
-    [[ $package != prometheus* && $package != containerd && $package != haproxy ]] &&
-      [[ $package != keepalived && $package != unbound ]] ||
-      systemctl disable --now "$package"
+    [[ ! $package =~ ^(prometheus.*|containerd|haproxy|keepalived|unbound)$ ]] || systemctl disable --now "$package"
     [[ $package != bird2 ]] || systemctl disable --now bird
   done
 )

@@ -179,6 +179,10 @@ impl Efforts {
         Some(match failing {
             Some(_) if traits.tries == Tries::HalfBurst => BURST / 2,
             _ if !is_cheap => 1,
+            // Unbound has room for ten connections, so bursts would cause the failures that keep them going.
+            _ if (id.kind, id.protocol) == (ProbeKind::DnsNameserver, Protocol::Tcp) => {
+                1 + u32::from(failing.is_some())
+            }
             Some(last) if id.kind.is_informational() || (long_dead(last) && !picks_a_backend) => 2,
             Some(_) if turn == Turn::Watch && planned.cadence != Cadence::ALWAYS && !picks_a_backend => 2,
             Some(last) if long_dead(last) => BURST / 2,

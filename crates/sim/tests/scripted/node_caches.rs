@@ -83,3 +83,13 @@ fn remembered_outside_names_do_not_hide_a_dead_resolver() {
     assert_eq!(all_said(&mut agent, 45), only("dns-upstream-failing", Severity::Critical));
     assert!(agent.report.findings[0].advice[0].text.contains("listens on port 53"));
 }
+
+#[test]
+fn a_cache_that_closes_connections_gets_no_bursts_of_them() {
+    let mut agent = cached();
+    let is_connection = |id: &ProbeId| at_the_cache(id) && id.protocol == Protocol::Tcp;
+    agent.lose(Reason::NoReply, 7, is_connection);
+    agent.after(10);
+    let mut probes = agent.engine.snapshot().probes.iter().filter(|probe| is_connection(&probe.id)).peekable();
+    assert!(probes.peek().is_some() && probes.all(|probe| probe.sent <= 2));
+}
