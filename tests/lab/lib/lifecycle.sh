@@ -9,8 +9,10 @@ check_shape() {
   [[ $FAMILIES =~ ^(4|6|4 6|6 4)$ ]] || fail "FAMILIES must be 4, 6, '4 6' or '6 4', not '$FAMILIES'"
   [[ $PROXY =~ ^(iptables|nftables|ipvs)$ ]] || fail "PROXY must be iptables, nftables or ipvs, not '$PROXY'"
   [[ $PROXY != ipvs || -e /proc/net/ip_vs ]] || fail "this kernel has no IPVS loaded: see make vm-test"
-  [[ $NETWORK =~ ^(routes|vxlan|bgp|wireguard)$ ]] ||
-    fail "NETWORK must be routes, vxlan, bgp or wireguard, not '$NETWORK'"
+  [[ $NETWORK =~ ^(routes|vxlan|bgp|wireguard|ipip)$ ]] ||
+    fail "NETWORK must be routes, vxlan, bgp, wireguard or ipip, not '$NETWORK'"
+  [[ $NETWORK != ipip || -e /sys/class/net/tunl0 ]] || fail "this kernel has no IPIP loaded: see make vm-test"
+  [[ $NETWORK != ipip || $FAMILIES == 4 ]] || fail "IPIP carries only IPv4: set FAMILIES=4"
   [[ $CNI =~ ^(bridge|ptp|routed)$ ]] || fail "CNI must be bridge, ptp or routed, not '$CNI'"
   [[ $DNS_CACHES =~ ^((dnsmasq|unbound) ?)*$ ]] || fail "DNS_CACHES must be dnsmasq, unbound or both, not '$DNS_CACHES'"
   [[ -z $DNS_CACHES$API_BALANCER || $FAMILIES == 4* ]] || fail "DNS_CACHES and API_BALANCER need IPv4 as the first family"

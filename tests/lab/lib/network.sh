@@ -74,6 +74,7 @@ END
   net "$node" ip link set lo up
   net "$node" ip link set eth0 up
   [[ $NETWORK != vxlan ]] || create_tunnels "$node" "$i"
+  [[ $NETWORK != ipip ]] || raise_ipip "$node" "$i"
   rewire "$node"
 }
 
@@ -104,6 +105,12 @@ link add vxlan6 address 02:00:00:00:06:$i type vxlan id 6 local fd00:1::$i $opti
 addr add fd00:244:0:$i::/128 dev vxlan6 nodad
 link set vxlan6 up
 END
+}
+
+# As Calico does it: the kernel's own tunl0, which sends each packet to its route's gateway.
+raise_ipip() {
+  net "$1" ip addr add "10.244.$2.0/32" dev tunl0
+  net "$1" ip link set tunl0 up
 }
 
 # What flannel publishes on the Node.
@@ -137,6 +144,8 @@ route_range() {
     net "$node" bridge fdb replace "$mac" dev "$tunnel" dst "$address"
     net "$node" ip neigh replace "${range%/*}" lladdr "$mac" dev "$tunnel" nud permanent
     net "$node" ip route replace "$range" via "${range%/*}" dev "$tunnel" onlink
+  elif [[ $NETWORK == ipip ]]; then
+    net "$node" ip route replace "$range" via "$address" dev tunl0 onlink
   else
     net "$node" ip route replace "$range" via "$address"
   fi
@@ -146,6 +155,7 @@ pod_mtu() {
   case $NETWORK in
     vxlan) if has_family 6; then echo 1430; else echo 1450; fi ;;
     wireguard) echo 1420 ;;
+    ipip) echo 1480 ;;
     *) echo 1500 ;;
   esac
 }
