@@ -44,10 +44,7 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: NODENET_NODE_ADDRESSES
               valueFrom: {fieldRef: {fieldPath: status.hostIPs}}
-            # Gives large blocks back at once. With the most leases, glibc would keep 10 MB of freed ones.
-            # The threads take turns, so they share one heap and keep few blocks to themselves.
-            - name: GLIBC_TUNABLES
-              value: glibc.malloc.mmap_threshold=131072:glibc.malloc.arena_max=1:glibc.malloc.tcache_count=2
+            {{- include "nodenet.allocator" . | nindent 12 }}
             {{- if $data }}
             - name: NODENET_DATA_DIR
               value: /var/lib/nodenet

@@ -53,6 +53,7 @@ spec:
               value: {{ .Values.log.format }}
             - name: NODENET_LOG_LEVEL
               value: {{ .Values.log.level }}
+            {{- include "nodenet.allocator" . | nindent 12 }}
             {{- with .Values.canary.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

@@ -32,8 +32,7 @@ const QUEUE: usize = 256;
 
 struct Job {
     request: Request,
-    done: oneshot::Sender<Vec<Attempt>>,
-    late: mpsc::Sender<Attempt>,
+    done: oneshot::Sender<(Vec<Attempt>, LateAnswers)>,
 }
 
 #[derive(Clone)]
@@ -88,9 +87,9 @@ impl CanaryLink {
 
     /// No attempts at all if the canary went away first.
     pub async fn run(&self, request: Request) -> (Vec<Attempt>, LateAnswers) {
-        let ((done, attempts), (late, mut answers)) = (oneshot::channel(), mpsc::channel(BURST as usize));
-        let _ = self.jobs.send(Job { request, done, late }).await;
-        (attempts.await.unwrap_or_default(), stream::poll_fn(move |context| answers.poll_recv(context)).boxed())
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send(Job { request, done }).await;
+        outcome.await.unwrap_or_else(|_| (Vec::new(), stream::empty().boxed()))
     }
 }
 
@@ -245,12 +244,16 @@ impl Connection {
         self.heard = Instant::now();
         self.listening.retain(|_, (until, _)| *until > self.heard);
         attempts.truncate(BURST as usize);
-        if let Some((_, Job { done, late, .. })) = self.waiting.remove(&job) {
-            if attempts.iter().any(|attempt| attempt.failure.is_some()) {
-                self.listening.insert(job, (self.heard + LISTEN_ON + SILENCE, late));
-            }
-            let _ = done.send(attempts);
-        }
+        let Some((_, Job { done, .. })) = self.waiting.remove(&job) else { return };
+        let has_failed = attempts.iter().any(|attempt| attempt.failure.is_some());
+        let late = if has_failed { self.listen_on(job) } else { stream::empty().boxed() };
+        let _ = done.send((attempts, late));
+    }
+
+    fn listen_on(&mut self, job: u64) -> LateAnswers {
+        let (late, mut answers) = mpsc::channel(BURST as usize);
+        self.listening.insert(job, (self.heard + LISTEN_ON + SILENCE, late));
+        stream::poll_fn(move |context| answers.poll_recv(context)).boxed()
     }
 
     fn pass_on(&self, job: u64, answer: Attempt) {

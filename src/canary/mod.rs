@@ -96,8 +96,10 @@ async fn serve(
                 }
                 let mut messages = Vec::from_iter(visited(visitors));
                 for (job, (attempts, answers)) in finished.into_iter().flatten() {
+                    if attempts.iter().any(|attempt| attempt.failure.is_some()) {
+                        late.push(answers.map(move |attempt| ToAgent::Late { job, attempt }));
+                    }
                     messages.push(ToAgent::Done { job, attempts });
-                    late.push(answers.map(move |attempt| ToAgent::Late { job, attempt }));
                 }
                 writer.send(&messages).await?;
                 spoke = Instant::now();

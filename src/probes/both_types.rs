@@ -7,9 +7,9 @@ use hickory_resolver::proto::op::{Message, ResponseCode};
 use hickory_resolver::proto::rr::RecordType;
 use nodenet_core::model::{Attempt, Failure, Learnt, Reason};
 
-use super::dns::{self, LARGEST_DATAGRAM, MOST_STRAYS};
-use super::kernel_time::{self, Departure};
-use super::{Outcome, connect, failure, io_failure, stopwatch};
+use super::dns::{self, MOST_STRAYS};
+use super::exchange::{Answer, Exchange};
+use super::{Outcome, failure, io_failure, stopwatch};
 use crate::patience;
 
 /// Two queries for a name that no cache holds take about as long as each other.
@@ -50,23 +50,19 @@ async fn exchange(
     queries: &[Message; 2],
     timeout: Duration,
 ) -> Result<[Option<(Message, Duration)>; 2], Failure> {
-    let socket = connect::udp(server).await.map_err(io_failure)?;
-    socket.writable().await.map_err(io_failure)?;
-    let sent = Departure::now();
-    for query in queries {
-        socket.send(&dns::encode(query)?).await.map_err(io_failure)?;
-    }
-    let (mut replies, mut buffer) = ([None, None], [0; LARGEST_DATAGRAM]);
+    let [a, aaaa] = queries.each_ref().map(dns::encode);
+    let mut exchange = Exchange::send(server, &[a?, aaaa?]).await.map_err(io_failure)?;
+    exchange.let_answers_gather().await;
+    let mut replies = [None, None];
     for _ in 0..MOST_STRAYS {
-        let received = patience::by(sent.instant + timeout, kernel_time::receive(&socket, &mut buffer)).await;
-        let Some(arrival) = received.transpose().map_err(io_failure)? else {
-            stopwatch::note(sent.instant, timeout);
+        let received = patience::by(exchange.sent() + timeout, exchange.receive()).await;
+        let Some(Answer { bytes, took }) = received.transpose().map_err(io_failure)? else {
+            stopwatch::note(exchange.sent(), timeout);
             break;
         };
-        let (bytes, took) = (&buffer[..arrival.length], sent.until(&arrival));
-        stopwatch::note(sent.instant, took);
+        stopwatch::note(exchange.sent(), took);
         for (query, reply) in queries.iter().zip(&mut replies).filter(|(_, reply)| reply.is_none()) {
-            *reply = dns::reply_to(query, bytes).ok().map(|message| (message, took));
+            *reply = dns::reply_to(query, &bytes).ok().map(|message| (message, took));
         }
         if replies.iter().all(Option::is_some) {
             break;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,19 +22,19 @@ use super::{failure, fresh_port, io_failure, kernel_time, reserved, stopwatch, w
 /// After how long the kernel sends a SYN again, at the least.
 const SYN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Connected, so that an ICMP refusal is reported and a reply from another address is not taken.
-pub async fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
-    let socket = match reserved::take(address, Type::DGRAM) {
-        Some(socket) => UdpSocket::from_std(socket.into())?,
-        None => fresh_port::bind(Family::of(address.ip())).await?,
-    };
-    kernel_time::stamp_arrivals(&socket);
-    socket.connect(address).await?;
-    Ok(socket)
+pub fn udp(address: SocketAddr) -> io::Result<UdpSocket> {
+    UdpSocket::from_std(unwatched_udp(address)?)
+}
+
+/// Connected, so that an ICMP refusal is reported and a reply from another address is not taken. It never blocks.
+pub fn unwatched_udp(address: SocketAddr) -> io::Result<std::net::UdpSocket> {
+    let socket = reserved::take(address, Type::DGRAM).map_or_else(|| fresh_port::bind(Family::of(address.ip())), Ok)?;
+    socket.connect(&address.into())?;
+    Ok(socket.into())
 }
 
 pub async fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Failure> {
-    let connect = async {
+    let connect = pin!(async {
         let stream = match reserved::take(address, Type::STREAM) {
             Some(socket) => TcpSocket::from_std_stream(socket.into()).connect(address).await?,
             None => TcpStream::connect(address).await?,
@@ -42,7 +43,7 @@ pub async fn tcp(address: SocketAddr, timeout: Duration) -> Result<TcpStream, Fa
         stream.set_zero_linger()?;
         stream.set_nodelay(true)?;
         Ok(stream)
-    };
+    });
     let (began, silence) = (Instant::now(), || failure(Reason::Timeout, ""));
     let connected = stopwatch::answer(began, timeout, silence(), connect).await?;
     let mut took = began.elapsed();

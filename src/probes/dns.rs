@@ -1,6 +1,7 @@
 //! One DNS query on one socket. A resolver's own retries would hide the very loss that this is to find.
 
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
 use std::time::Duration;
 
 use hickory_resolver::proto::op::{Message, MessageType, Query, ResponseCode};
@@ -9,12 +10,11 @@ use nodenet_core::model::{Failure, Family, Learnt, Protocol, Reason};
 use nodenet_core::request::Question;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
+use super::exchange::{Answer, Exchange};
 use super::kernel_time::{self, Departure};
 use super::stopwatch::Stopwatch;
 use super::{Outcome, connect, failure, io_failure, stopwatch};
 
-/// Above the 512 bytes that a server may send without EDNS, to be lenient.
-pub const LARGEST_DATAGRAM: usize = 1500;
 /// Stray datagrams that one try puts up with.
 pub const MOST_STRAYS: usize = 16;
 
@@ -27,8 +27,13 @@ pub async fn ask(
 ) -> Outcome {
     let query = query(name, question)?;
     let mut reply = match protocol {
-        Protocol::Udp => over_udp(server, &query, timeout).await?,
-        _ => over_tcp(server, &query, timeout).await?,
+        Protocol::Udp => {
+            let exchange = send(server, &query).await?;
+            exchange.let_answers_gather().await;
+            await_reply(exchange, &query, timeout).await?
+        }
+        // Boxed, so that a burst of datagrams does not reserve the room of a connection for each.
+        _ => Box::pin(over_tcp(server, &query, timeout)).await?,
     };
     // An outside name may rightly have a long answer; the cluster's one address never does.
     if reply.metadata.truncation
@@ -120,20 +125,23 @@ pub fn reply_to(query: &Message, bytes: &[u8]) -> Result<Message, Failure> {
     }
 }
 
+/// Takes the answer as soon as it comes, for a step of a longer lookup.
 async fn over_udp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
-    let bytes = encode(query)?;
-    let socket = connect::udp(server).await.map_err(io_failure)?;
-    socket.writable().await.map_err(io_failure)?;
-    let sent = Departure::now();
-    socket.send(&bytes).await.map_err(io_failure)?;
-    let mut buffer = [0; LARGEST_DATAGRAM];
+    await_reply(send(server, query).await?, query, timeout).await
+}
+
+async fn send(server: SocketAddr, query: &Message) -> Result<Exchange, Failure> {
+    Exchange::send(server, &[encode(query)?]).await.map_err(io_failure)
+}
+
+async fn await_reply(mut exchange: Exchange, query: &Message, timeout: Duration) -> Result<Message, Failure> {
     let mut so_far = failure(Reason::Timeout, "");
     // As a stub resolver does, wait on past what is not the answer.
     for _ in 0..MOST_STRAYS {
-        let receive = kernel_time::receive(&socket, &mut buffer);
-        let arrival = stopwatch::answer(sent.instant, timeout, so_far, receive).await?.map_err(io_failure)?;
-        stopwatch::note(sent.instant, sent.until(&arrival));
-        match reply_to(query, &buffer[..arrival.length]) {
+        let received = stopwatch::answer(exchange.sent(), timeout, so_far, pin!(exchange.receive())).await?;
+        let Answer { bytes, took } = received.map_err(io_failure)?;
+        stopwatch::note(exchange.sent(), took);
+        match reply_to(query, &bytes) {
             Ok(reply) => return Ok(reply),
             Err(stray) => so_far = stray,
         }
@@ -148,19 +156,19 @@ pub async fn over_tcp(server: SocketAddr, query: &Message, timeout: Duration) ->
     kernel_time::stamp_arrivals(&stream);
     let sent = Departure::now();
     stream.write_all(&[&length.to_be_bytes(), &bytes[..]].concat()).await.map_err(io_failure)?;
-    let receive = async {
+    let receive = pin!(async {
         let arrival = kernel_time::peek(&stream).await?;
         stopwatch::note(sent.instant, sent.until(&arrival));
         let mut reply = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut reply).await?;
         Ok(reply)
-    };
+    });
     let received = stopwatch::answer(sent.instant, timeout, failure(Reason::NoReply, ""), receive).await?;
     reply_to(query, &received.map_err(io_failure)?)
 }
 
 async fn again_over_tcp(server: SocketAddr, query: &Message, timeout: Duration) -> Result<Message, Failure> {
-    over_tcp(server, query, timeout).await.map_err(|_| failure(Reason::Malformed, "truncated, and TCP fails"))
+    Box::pin(over_tcp(server, query, timeout)).await.map_err(|_| failure(Reason::Malformed, "truncated, and TCP fails"))
 }
 
 pub fn addresses(records: &[Record]) -> Vec<IpAddr> {

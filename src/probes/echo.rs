@@ -11,13 +11,14 @@
 //! The packet has no version. A responder that sends the padding back as it came thereby says that it held nothing.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::time::Duration;
 
 use nodenet_core::model::{Learnt, Protocol, Reason};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::time::Instant;
 
-use super::kernel_time::{self, Departure};
+use super::exchange::{Answer, Exchange};
 use super::{Outcome, connect, failure, io_failure, stopwatch};
 use crate::patience;
 
@@ -73,22 +74,23 @@ pub fn read_reply(request: &[u8; HEADER], packet: &[u8]) -> Outcome {
 }
 
 pub async fn ask(address: SocketAddr, protocol: Protocol, timeout: Duration) -> Outcome {
-    if protocol == Protocol::Udp { over_udp(address, timeout).await } else { over_tcp(address, timeout).await }
+    if protocol == Protocol::Udp {
+        over_udp(address, timeout).await
+    } else {
+        Box::pin(over_tcp(address, timeout)).await
+    }
 }
 
 async fn over_udp(address: SocketAddr, timeout: Duration) -> Outcome {
     let (request, mut packet) = (request(), [0; WITH_HELD_TIME]);
     packet[..HEADER].copy_from_slice(&request);
-    let socket = connect::udp(address).await.map_err(io_failure)?;
-    socket.writable().await.map_err(io_failure)?;
-    let sent = Departure::now();
-    socket.send(&packet).await.map_err(io_failure)?;
-    let receive = kernel_time::receive(&socket, &mut packet);
-    let arrival = stopwatch::answer(sent.instant, timeout, failure(Reason::Timeout, ""), receive).await?;
-    let arrival = arrival.map_err(io_failure)?;
-    let reply = &packet[..arrival.length];
-    stopwatch::note(sent.instant, sent.until(&arrival).saturating_sub(held(reply)));
-    read_reply(&request, reply)
+    let mut exchange = Exchange::send(address, &[packet]).await.map_err(io_failure)?;
+    exchange.let_answers_gather().await;
+    let reply =
+        stopwatch::answer(exchange.sent(), timeout, failure(Reason::Timeout, ""), pin!(exchange.receive())).await?;
+    let Answer { bytes, took } = reply.map_err(io_failure)?;
+    stopwatch::note(exchange.sent(), took.saturating_sub(held(&bytes)));
+    read_reply(&request, &bytes)
 }
 
 /// Its time is the handshake's alone, which the peer's kernel makes without the responder.

@@ -3,28 +3,33 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::sync::{Mutex, PoisonError};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use nodenet_core::model::Family;
-use tokio::net::UdpSocket;
+use socket2::{Domain, Socket, Type};
 
 /// More than an outage's bursts use in the 30 s for which conntrack keeps an entry.
 const REMEMBERED: usize = 4096;
 /// A narrow `ip_local_port_range` may have no fresh port.
 const MOST_DRAWS: usize = 8;
 
-static RECENT: Mutex<VecDeque<u16>> = Mutex::new(VecDeque::new());
+static RECENT: LazyLock<Mutex<VecDeque<u16>>> = LazyLock::new(|| VecDeque::with_capacity(REMEMBERED).into());
 
-pub async fn bind(family: Family) -> io::Result<UdpSocket> {
+pub fn bind(family: Family) -> io::Result<Socket> {
     let any: IpAddr = if family == Family::Ipv4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let any = SocketAddr::new(any, 0);
+    let draw = || {
+        let socket = Socket::new(Domain::for_address(any), Type::DGRAM.nonblocking(), None)?;
+        socket.bind(&any.into()).map(|()| socket)
+    };
     for _ in 1..MOST_DRAWS {
-        let socket = UdpSocket::bind((any, 0)).await?;
-        if claim(socket.local_addr()?.port()) {
+        let socket = draw()?;
+        if socket.local_addr()?.as_socket().is_some_and(|own| claim(own.port())) {
             return Ok(socket);
         }
     }
-    UdpSocket::bind((any, 0)).await
+    draw()
 }
 
 /// False if the port was used lately.
@@ -51,7 +56,7 @@ mod tests {
     async fn a_thousand_probes_have_a_thousand_ports() {
         let mut ports = BTreeSet::new();
         for _ in 0..1000 {
-            let socket = connect::udp("127.0.0.1:9".parse().unwrap()).await.unwrap();
+            let socket = connect::udp("127.0.0.1:9".parse().unwrap()).unwrap();
             ports.insert(socket.local_addr().unwrap().port());
         }
         assert_eq!(ports.len(), 1000);

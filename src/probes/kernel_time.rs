@@ -14,15 +14,15 @@ use tokio::io::Interest;
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::Instant;
 
-/// Has the kernel stamp what this socket receives. Where it will not, arrivals are timed as they are read.
-pub fn stamp_arrivals(socket: &impl AsFd) {
+/// Has the kernel stamp what this socket receives. False if it will not: arrivals are then timed as they are read.
+pub fn stamp_arrivals(socket: &impl AsFd) -> bool {
     // The kernel patches its own code when the first such socket opens and the last one closes, so one stays open.
     static KEPT: OnceLock<Option<OwnedFd>> = OnceLock::new();
     KEPT.get_or_init(|| {
         let kept = rustix::net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None).ok()?;
         setsockopt(&kept, sockopt::ReceiveTimestampns, &true).ok().map(|()| kept)
     });
-    let _ = setsockopt(socket, sockopt::ReceiveTimestampns, &true);
+    setsockopt(socket, sockopt::ReceiveTimestampns, &true).is_ok()
 }
 
 pub struct Arrival {
@@ -57,7 +57,12 @@ impl Departure {
 }
 
 pub async fn receive(socket: &UdpSocket, buffer: &mut [u8]) -> io::Result<Arrival> {
-    socket.async_io(Interest::READABLE | Interest::ERROR, || read(socket, buffer, MsgFlags::empty())).await
+    socket.async_io(Interest::READABLE | Interest::ERROR, || take(socket, buffer)).await
+}
+
+/// What has come already.
+pub fn take(socket: &impl AsRawFd, buffer: &mut [u8]) -> io::Result<Arrival> {
+    read(socket, buffer, MsgFlags::empty())
 }
 
 /// Waits for the next byte, and leaves it unread.

@@ -5,6 +5,7 @@ mod both_types;
 mod connect;
 pub mod dns;
 pub mod echo;
+mod exchange;
 mod fresh_port;
 mod http;
 mod kernel_time;
@@ -117,7 +118,7 @@ impl Prober {
             ProbeAction::Search { resolver, name, expected } => {
                 Box::pin(lookup::expect(resolver, name, *expected, timeout)).await
             }
-            ProbeAction::Connect { address } => connect::tcp(*address, timeout).await.map(|_| None),
+            ProbeAction::Connect { address } => Box::pin(connect::tcp(*address, timeout)).await.map(|_| None),
             ProbeAction::Get { address, path } => Box::pin(http::get_plain(*address, path, timeout)).await,
             ProbeAction::ApiHandshake { address, judge } => {
                 Box::pin(api_server::fresh(*address, *judge, &trust(), timeout)).await

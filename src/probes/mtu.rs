@@ -44,7 +44,7 @@ pub fn fail_if_blackholed(mut attempt: Attempt) -> Attempt {
 }
 
 pub async fn measure(address: SocketAddr, timeout: Duration) -> Outcome {
-    let mut path = Path::open(address, timeout).await.map_err(io_failure)?;
+    let mut path = Path::open(address, timeout).map_err(io_failure)?;
     for _ in 0..MOST_REFUSALS {
         match path.test().await {
             // A router said what fits, and the kernel has taken note: path MTU discovery works.
@@ -66,8 +66,8 @@ struct Path {
 }
 
 impl Path {
-    async fn open(address: SocketAddr, timeout: Duration) -> io::Result<Self> {
-        let socket = connect::udp(address).await?;
+    fn open(address: SocketAddr, timeout: Duration) -> io::Result<Self> {
+        let socket = connect::udp(address)?;
         if address.is_ipv4() {
             sockopt::set_ip_mtu_discover(&socket, Ipv4PathMtuDiscovery::DO)?;
         } else {

@@ -72,7 +72,7 @@ mod tests {
         let [tcp, udp] = [true, false].map(|is_tcp| Reserved::new(Family::Ipv4, is_tcp).unwrap());
         let stream = tcp.lend(connect::tcp(address, Duration::from_secs(5))).await.unwrap();
         assert!(stream.local_addr().unwrap().port() - tcp.first_port < AGENT_PORTS);
-        let port = udp.lend(connect::udp(address)).await.unwrap().local_addr().unwrap().port();
+        let port = udp.lend(async { connect::udp(address) }).await.unwrap().local_addr().unwrap().port();
         assert!(port - udp.first_port < AGENT_PORTS);
         assert!(std::net::UdpSocket::bind(("127.0.0.1", port)).is_err());
     }

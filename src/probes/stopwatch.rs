@@ -1,5 +1,6 @@
 //! Timing one try. Its time is that of its waits for the other end, and never that of the prober's own work.
 
+use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -93,9 +94,8 @@ pub async fn answer<T>(
     sent: Instant,
     timeout: Duration,
     silence: Failure,
-    work: impl Future<Output = T>,
+    mut work: Pin<&mut impl Future<Output = T>>,
 ) -> Result<T, Failure> {
-    let mut work = std::pin::pin!(work);
     if let Some(done) = patience::by(sent + timeout, &mut work).await {
         return Ok(done);
     }

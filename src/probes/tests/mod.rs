@@ -59,7 +59,7 @@ async fn the_responder_answers_and_passes_on_its_nodes_fault() {
 #[tokio::test]
 async fn the_responder_ignores_strangers_and_never_amplifies() {
     let (_responder, address) = responder(2);
-    let socket = connect::udp(address).await.unwrap();
+    let socket = connect::udp(address).unwrap();
     let request = echo::request();
     let mut a_reply = request;
     assert!(echo::answer(&mut a_reply, false));

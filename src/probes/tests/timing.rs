@@ -124,7 +124,7 @@ async fn the_time_for_which_a_responder_sat_on_an_echo_is_not_the_networks() {
 #[tokio::test]
 async fn a_request_with_no_room_for_the_held_time_gets_the_plain_reply() {
     let (_responder, address) = responder(4);
-    let (socket, mut reply) = (connect::udp(address).await.unwrap(), [0; 64]);
+    let (socket, mut reply) = (connect::udp(address).unwrap(), [0; 64]);
     socket.send(b"nodnet\0\x0012345678").await.unwrap();
     let length = socket.recv(&mut reply).await.unwrap();
     assert_eq!(&reply[..length], b"nodnet\x01\x0012345678");

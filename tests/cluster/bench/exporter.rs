@@ -1,13 +1,14 @@
 //! An agent and prometheus-blackbox-exporter, side by side on one node, making the same probes.
 
 use std::fs;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
 use super::client::Client;
+use super::floor::BareLoop;
 use super::install::Install;
 use super::process::Process;
 use super::{NODE, print_figure, window};
@@ -94,6 +95,9 @@ pub fn compare(lab: &Lab) -> Result<()> {
     let rounds = (window().as_secs() / ROUND.as_secs()) as u32;
     let (probes_before, first, start) = (agent_probes()?, (agent.usage()?, exporter.usage()?), Instant::now());
     let installs_before = installs.iter().map(Install::usage).collect::<Result<Vec<_>>>()?;
+    let bare_loop = BareLoop { server: DNS.parse()?, name: NAME, probes: PROBES, interval: ROUND, rounds };
+    // A thread stays in the network in which it was started.
+    let bare_loop = lab.in_network(NODE, || Ok(thread::spawn(move || bare_loop.run())))?;
     for round in 1..=rounds {
         exporter_round()?;
         if round % 3 == 0 {
@@ -112,6 +116,11 @@ pub fn compare(lab: &Lab) -> Result<()> {
     print_figure(&format!("Agent CPU, {} probes", probes.0), cpu.0, "millicores", None);
     print_figure(&format!("Exporter CPU, {} probes", probes.1), cpu.1, "millicores", None);
     print_figure("CPU for a probe, agent to exporter", (cpu.0 / probes.0) / (cpu.1 / probes.1), "", Some(0.15));
+    let floor = bare_loop.join().map_err(|_| anyhow!("the bare loop panicked"))??.as_secs_f64() * 1e6 / probes.1;
+    let micros_each = |millicores: f64, probes: f64| millicores * 1e3 * (ROUND * rounds).as_secs_f64() / probes;
+    print_figure("The exporter's CPU for a probe", micros_each(cpu.1, probes.1), "µs", None);
+    print_figure("A bare loop's, which is the floor", floor, "µs", None);
+    print_figure("  to the exporter's", floor / micros_each(cpu.1, probes.1), "", None);
     print_figure("Exporter's private memory", last.1.private_mb, "MB", None);
     let mut totals = Vec::new();
     for (install, (before, after)) in installs.iter().zip(installs_before.iter().zip(&installs_after)) {
@@ -119,6 +128,7 @@ pub fn compare(lab: &Lab) -> Result<()> {
         let (millicores, private) = (after.millicores_since(before), after.private_mb());
         let goal = |figure| totals.is_empty().then_some(figure);
         print_figure(&format!("{name}, agent and canary: CPU, {sent} probes"), millicores, "millicores", None);
+        print_figure("  CPU for a probe", micros_each(millicores, sent), "µs", None);
         print_figure("  CPU for a probe, to the exporter's", (millicores / sent) / (cpu.1 / probes.1), "", goal(0.25));
         print_figure("  private memory", private, "MB", None);
         print_figure("  private memory, to the exporter's", private / last.1.private_mb, "", goal(0.15));

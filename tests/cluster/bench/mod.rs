@@ -3,10 +3,12 @@
 mod client;
 mod cost;
 mod exporter;
+mod floor;
 mod install;
 mod leases;
 mod manifests;
 mod process;
+mod recovery;
 mod soak;
 
 use std::time::Duration;
@@ -23,6 +25,7 @@ pub fn tests() -> Vec<Test> {
     vec![
         Test::new("bench::at-rest", &shape::STANDARD, cost::at_rest).slow(),
         Test::new("bench::against-the-exporter", &shape::STANDARD, exporter::compare).slow(),
+        Test::new("bench::after-faults", &shape::STANDARD, recovery::measure).slow(),
         Test::new("bench::latency", &shape::STANDARD, cost::latency).slow(),
         Test::new("bench::first-verdict", &shape::STANDARD, cost::first_verdict).slow(),
         Test::new("bench::leases", &shape::API_ONLY, leases::measure).slow(),

@@ -12,7 +12,7 @@ use crate::harness::{Lab, PATIENCE, eventually};
 const NFT_MEND: &str = "nft delete table inet soak";
 
 /// How to cause each fault, and how to mend it.
-const FAULTS: [(&str, &str); 6] = [
+pub const FAULTS: [(&str, &str); 6] = [
     ("sysctl -qw net.ipv4.ip_forward=0", "sysctl -qw net.ipv4.ip_forward=1"),
     ("nft 'add table inet soak; add chain inet soak c { type filter hook forward priority 0; policy drop; }'", NFT_MEND),
     ("ip route add blackhole 10.244.10.0/25", "ip route del blackhole 10.244.10.0/25"),
@@ -70,7 +70,7 @@ pub fn run(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-fn come_and_go(lab: &Lab, cause: &str, mend: &str) -> Result<()> {
+pub fn come_and_go(lab: &Lab, cause: &str, mend: &str) -> Result<()> {
     let has_findings = |wanted: bool| {
         let report = lab.report(NODE)?;
         ensure!(report.findings.is_empty() != wanted, "{:?}", report.ids());
