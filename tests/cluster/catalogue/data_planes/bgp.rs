@@ -73,7 +73,7 @@ pub fn faults() -> Vec<Fault> {
         misconfigured(
             "bgp::blackhole-for-another-nodes-range",
             unrouted(CP, "w1").critical().ipv4().quoting("finds a blackhole route"),
-            "$a protocol static old_block { ipv4; route 10.244.11.0/24 blackhole; }",
+            "$a protocol static moved { ipv4; route 10.244.11.0/24 blackhole; }",
         )
         .others(Others::MayName("cp"))
         .confirm(marks("cp", &["route"]))
