@@ -63,6 +63,34 @@ fn each_kind_of_tunnel_is_marked_and_has_advice_of_its_own() {
     }
 }
 
+/// As Calico lays it out: no bridge, and each route through tunl0 has the far node as its gateway.
+#[test]
+fn ipip_by_a_gateway_is_quiet_until_its_protocol_is_dropped_or_its_link_is_down() {
+    let mut agent = Scripted::healthy();
+    agent.network().bridge = None;
+    let links = present(&mut agent.sources().host.links);
+    links.retain(|link| link.kind != "bridge");
+    links.push(Link { mtu: 1480, ..link(9, "tunl0", "ipip", "10.244.11.0/32") });
+    for (pod, node) in FAR_PODS.into_iter().zip([10, 12, 12]) {
+        let (range, gateway) = (format!("10.244.{node}.0/24"), format!("198.51.100.{node}"));
+        set_route(&mut agent, pod, found(&range, Some(&gateway), 9, true));
+    }
+    assert_eq!(ids(&agent.after(30)), [""; 0]);
+
+    agent.fail(Reason::Timeout, |id| is_to(id, "10.244.1") && !is_to(id, "10.244.11."));
+    let dropped = only_finding(agent.after(15), "peer-pods-unreachable");
+    assert_eq!(marked(&dropped), ["tunl0"]);
+    assert!(advice(&dropped).contains("IP protocol 4"), "{dropped:#?}");
+
+    present(&mut agent.sources().host.links).last_mut().unwrap().up = false;
+    for pod in FAR_PODS {
+        set_route(&mut agent, pod, found("0.0.0.0/0", Some("198.51.100.1"), 2, false));
+    }
+    let down = only_finding(agent.after(15), "tunnel-down");
+    let said = format!("{dropped:?} {down:?}").to_lowercase();
+    assert!(["vxlan", "bridge", "cni0"].iter().all(|absent| !said.contains(absent)), "{said}");
+}
+
 #[test]
 fn a_tunnel_is_no_suspect_once_the_far_node_owns_up() {
     let mut agent = through("wireguard");
