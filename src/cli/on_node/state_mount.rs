@@ -2,29 +2,19 @@
 //!
 //! A container keeps the deleted folder, in which no socket can be made or found. Only a new container mounts the new one.
 
-use std::future::{pending, poll_fn};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-const SHORTEST_GAP: Duration = Duration::from_secs(4);
+const LOOK_EVERY: Duration = Duration::from_secs(10);
 
 /// Resolves once `folder` is a mount of a deleted folder. Never, if it began as one: starting again would not help.
-///
-/// It sets no timer, and looks when its task is awake anyway: at each round, and at each try to connect.
 pub async fn deleted(folder: &Path) {
     let is_deleted = || std::fs::metadata(folder).is_ok_and(|metadata| metadata.nlink() == 0);
     if is_deleted() {
-        return pending().await;
+        return std::future::pending().await;
     }
-    let mut looked = Instant::now();
-    poll_fn(|_| {
-        if looked.elapsed() < SHORTEST_GAP {
-            return Poll::Pending;
-        }
-        looked = Instant::now();
-        if is_deleted() { Poll::Ready(()) } else { Poll::Pending }
-    })
-    .await;
+    while !is_deleted() {
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
 }

@@ -125,6 +125,16 @@ fn a_learnt_route_may_lead_by_a_router_and_not_by_another_node() {
 }
 
 #[test]
+fn an_unready_pod_on_another_network_needs_no_route_here() {
+    let mut agent = Scripted::running();
+    set_route(&mut agent, "10.244.11.3", found("10.244.11.3/32", None, 7, false));
+    set_route(&mut agent, "203.0.113.9", RouteLookup::Unusable(RouteLookup::NO_ROUTE.into()));
+    let pod = Pod { name: "a/vm".into(), addresses: all("203.0.113.9"), phase: Phase::Running, ..Pod::default() };
+    present(&mut agent.sources().cluster.pods).push(Pod { runs_unready: true, ..pod });
+    assert!(!ids(&agent.after(20)).contains(&"pod-route-missing"));
+}
+
+#[test]
 fn a_pod_under_the_nodes_blackhole_is_named_only_while_it_runs() {
     for (runs_unready, expected) in [(true, &["pod-route-missing"][..]), (false, &[])] {
         let mut agent = Scripted::running();

@@ -211,7 +211,9 @@ fn a_cloud_node_that_stays_short_of_spares_is_named_without_the_operators_word()
 
     let mut well_filled = eni(12);
     well_filled.own_node().max_pods = Some(18);
-    for mut agent in [eni(8), well_filled] {
+    let mut after_an_old_error = on_cilium(CiliumMode::Eni, "10.244.11.0/28", Some(10), Some(18), Some("long mended"));
+    after_an_old_error.own_node().max_pods = Some(18);
+    for mut agent in [eni(8), well_filled, after_an_old_error] {
         agent.after(130);
         quiet(&mut agent);
     }

@@ -85,7 +85,7 @@ fn kube_proxy_beside_such_a_cni_is_still_missed_but_not_installed_blindly() {
     let mut with_pod = beside_link("antrea-gw0");
     let pod = Pod { name: "kube-system/kube-proxy-a".into(), host_network: true, ready: true, ..Pod::default() };
     present(&mut with_pod.sources().cluster.pods).push(pod);
-    for mut agent in [with_pod, beside_link("cilium_host")] {
+    for mut agent in [with_pod, beside_link("antrea-gw0"), beside_link("cilium_host")] {
         stays_healthy(&mut agent, 30);
         let (id, advice) = after_it_stops(&mut agent);
         assert!(id == "kube-proxy-down" && !advice.contains("kubeadm"), "{id}: {advice}");
