@@ -30,7 +30,8 @@ pub async fn start(
         return Ok(named(name));
     }
     if let Some(doubt) = pull_rights::doubt(api, launcher.pull_secrets, &whole["spec"]).await {
-        return Err(Trouble::Refused(doubt.into()));
+        // A stand-in would have the same secrets.
+        return Err(Trouble::Failed(doubt.into()));
     }
     let name = container::new_name();
     let patch = json!({"spec": {"ephemeralContainers": [container::spec(&name, image, &args, &whole["spec"])]}});

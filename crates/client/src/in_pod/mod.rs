@@ -58,7 +58,7 @@ pub struct Task<'a> {
 
 #[derive(Debug)]
 pub enum Trouble {
-    /// The user's rights, the pod's or the cluster's admission rules forbid this way. Another may be open.
+    /// The user's rights or the cluster's admission rules forbid this way. Another may be open.
     Refused(Unread),
     Failed(Unread),
 }

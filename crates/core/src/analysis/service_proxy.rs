@@ -8,14 +8,14 @@ pub struct Replacement {
     pub name: &'static str,
     /// Part of its plugin's name, or the start of one of its links'.
     sign: &'static str,
-    /// It runs kube-proxy's own health server, so its answers look the same.
+    /// It runs kube-proxy's own health server, and the sign shows only where kube-proxy has been replaced.
     has_livez: bool,
 }
 
 const REPLACEMENTS: [Replacement; 5] = [
     Replacement { name: "Cilium", sign: "cilium", has_livez: false },
     Replacement { name: "OVN", sign: "ovn", has_livez: false },
-    Replacement { name: "Antrea", sign: "antrea", has_livez: true },
+    Replacement { name: "Antrea", sign: "antrea", has_livez: false },
     Replacement { name: "kube-router", sign: "kuberouter", has_livez: false },
     Replacement { name: "Calico", sign: "bpfin.cali", has_livez: true },
 ];

@@ -175,7 +175,8 @@ impl<'a> Reader<'a> {
     async fn check_group_if_due(&mut self) {
         if self.polls.is_multiple_of(POLLS_PER_GROUP_CHECK) {
             match self.has_blocks(V3).await {
-                // Calico's own API server may be down, which changes nothing.
+                Err(error) if error.is_passing() && self.polls == 0 => return,
+                // Calico's own API server may be down, which changes nothing once it has answered.
                 Err(error) if error.is_passing() => {}
                 answer => self.v3_has_blocks = answer.unwrap_or(false),
             }

@@ -27,7 +27,7 @@ pub fn read(client: &mut Client, drivers: &mut Drivers, query: &TrafficQuery) ->
         let Some(statistics) = statistics::of_link(client, link.index)? else { continue };
         let mut totals = decode(link.index, &statistics);
         // A tunnel's errors are packets for nodes that do not exist, which any pod can send.
-        if link.is_tunnel() {
+        if link.is_tunnel() && !(query.is_uplink)(link) {
             totals.counters.clear();
         }
         let root = queues::root(client, link.index)?;

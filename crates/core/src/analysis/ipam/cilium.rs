@@ -46,7 +46,7 @@ fn count_one(snapshot: &Snapshot, cilium: &Cilium, pool: &CiliumPool) -> PoolCou
     let used = pool.used.or(counted);
     let may_grow = cilium.mode != CiliumMode::ClusterPool && pool.ceiling.is_none_or(|ceiling| held < ceiling);
     // The error alone may be one that was mended long ago.
-    let is_short = match pool.needed {
+    let is_short = match pool.needed.filter(|_| cilium.mode != CiliumMode::Eni) {
         Some(needed) => needed > held,
         None => held == 0 || used.is_some_and(|used| is_nearly_full(snapshot, used, held)),
     };

@@ -100,7 +100,9 @@ fn to_one_own_pod<'a>(view: &View<'a>, family: Family) -> Option<Suspicion<'a>> 
     // Other pods may be on another network, which the default route serves.
     let is_leased_here = |ip| view.range_sets().iter().any(|set| set.can_lease(ip));
     let fault = |ip: IpAddr| match lookup(ip)? {
-        RouteLookup::Unusable(why) => Some(format!("the route lookup for {ip}, a pod on this node, finds {why}")),
+        unusable @ RouteLookup::Unusable(why) if unusable.discards() || is_leased_here(ip) => {
+            Some(format!("the route lookup for {ip}, a pod on this node, finds {why}"))
+        }
         RouteLookup::Found(route) if route.destination.prefix() == 0 && is_leased_here(ip) => {
             Some(format!("only the default route matches {ip}, a pod on this node"))
         }

@@ -63,7 +63,7 @@ pub fn carried<'a>(view: &View<'a>, link: &Link) -> Probes<'a> {
     let is_uplink = view.uplinks().any(|uplink| uplink.index == link.index);
     view.probes.of(&[Peer]).filter(|probe| match view.route_of(probe) {
         Some(RouteLookup::Found(route)) if route.link == Some(link.index) => true,
-        _ if link.is_tunnel() => false,
+        _ if link.is_tunnel() && !is_uplink => false,
         _ if link.addresses.is_empty() => true,
         Some(RouteLookup::Found(route)) => {
             is_uplink && view.host.links.items().iter().any(|by| Some(by.index) == route.link && by.is_tunnel())
@@ -74,8 +74,9 @@ pub fn carried<'a>(view: &View<'a>, link: &Link) -> Probes<'a> {
 
 /// The hop that the link is part of, unless only other traffic than the cluster's takes it.
 pub fn hop_of(view: &View, link: &Link) -> Option<Hop> {
-    let is_used = carried(view, link).any() || view.uplinks().any(|uplink| uplink.index == link.index);
-    is_used.then_some(if link.is_tunnel() { Hop::PodNetwork } else { Hop::Uplink })
+    let is_uplink = view.uplinks().any(|uplink| uplink.index == link.index);
+    let is_used = is_uplink || carried(view, link).any();
+    is_used.then_some(if link.is_tunnel() && !is_uplink { Hop::PodNetwork } else { Hop::Uplink })
 }
 
 /// The tries that these probes have sent and lost in this last while. A full queue loses whole bursts, so those count,
