@@ -59,7 +59,10 @@ fn about_the_address<'a>(view: &View<'a>, suspicion: Suspicion<'a>, probe: &Prob
         step("If none does, read there the log of the program that moves it."),
         step("Otherwise check the load balancer, and the firewall in between."),
     ]);
-    if is_on_the_link && !view.host.routing.neighbours.contains_key(&ip) {
+    // Old kernels show no neighbours, and a tunnel has none.
+    let neighbours = &view.host.routing.neighbours;
+    let is_seen = !neighbours.is_empty() && !view.link_toward(ip).is_some_and(Link::is_tunnel);
+    if is_on_the_link && is_seen && !neighbours.contains_key(&ip) {
         let fact = format!("no machine on this node's own network answers for {ip}, so nobody holds it");
         return suspicion.fact(fact).breaks([holder.drops(Flows::ALL)]);
     }

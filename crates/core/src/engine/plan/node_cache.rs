@@ -15,7 +15,8 @@ pub fn plan(plan: &mut Plan) {
     let (Some(cache), Some(service)) = (snapshot.node_nameservers().next(), snapshot.dns_service()) else { return };
     let Some(api) = snapshot.cluster.api.service else { return };
     let is_trouble = |probe: &ProbeResult| {
-        let is_dns = matches!(probe.id.kind, DnsUncached | DnsLookup) || probe.id.kind.traits().group == Group::Dns;
+        let is_dns = matches!(probe.id.kind, DnsUncached | DnsLookup | DnsWildcard)
+            || probe.id.kind.traits().group == Group::Dns;
         is_dns && probe.ever_passed && !probe.passed()
     };
     // In trouble, not even the name of a few seconds ago will do.
