@@ -25,7 +25,10 @@ fn an_address_may_move_and_must_be_held() {
     assert_eq!(all_said(&mut agent, 30), []);
     agent.fail(Reason::Timeout, to_a_balancer);
     assert_eq!(all_said(&mut agent, 15), only(FINDING, Severity::Critical));
-    assert!(hop_states(&agent.report.findings[0]).contains(&("host 198.51.100.100", HopState::Broken)));
+    assert!(hop_states(&agent.report.findings[0]).contains(&("host 198.51.100.100", HopState::Suspect)));
+    // Only beside other neighbours does a missing one show anything.
+    agent.sources().host.routing.neighbours.insert(parse("198.51.100.1"), Mac::of(&[2; 6]));
+    assert!(hop_states(&agent.after(5).findings[0]).contains(&("host 198.51.100.100", HopState::Broken)));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Routed pods, whose routes BIRD learns over BGP.
 
-use super::{advises, command_shows, marks, nobody_mentions};
 use crate::catalogue::churn::everything_in_turn;
 use crate::catalogue::expectation::{Expected, Others, on};
 use crate::catalogue::fault::{Fault, fault};
 use crate::catalogue::quiet::{Quiet, quiet};
+use crate::catalogue::reading::{advises, command_shows, marks, nobody_mentions};
 use crate::catalogue::shapes::BGP;
 use crate::catalogue::step::*;
 

@@ -1,10 +1,10 @@
 //! An overlay through wireguard-go.
 
-use super::{advises, command_shows, marks, nobody_mentions};
 use crate::catalogue::churn::everything_in_turn;
 use crate::catalogue::expectation::{Expected, Others, everywhere, on};
 use crate::catalogue::fault::{Fault, fault};
 use crate::catalogue::quiet::{Quiet, quiet};
+use crate::catalogue::reading::{advises, command_shows, marks, nobody_mentions};
 use crate::catalogue::shapes::WIREGUARD;
 use crate::catalogue::step::*;
 
