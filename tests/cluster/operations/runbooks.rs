@@ -27,7 +27,7 @@ pub fn confirm_commands_run(lab: &Lab) -> Result<()> {
     // As typed into a terminal, where only a pipe's last command counts.
     let setting = format!(
         "set +o pipefail; NODE=w1 NS=nodenet DNS=10.96.0.10 REPLICA={replica} API=198.51.100.10:6443 LEASES={LEASES}
-         RESOLVER=198.51.100.1 SERVICE=kubernetes SERVICE_NS=default NAMESPACE=default PORT=8088
+         CACHE=10.96.0.10 RESOLVER=198.51.100.1 SERVICE=kubernetes SERVICE_NS=default NAMESPACE=default PORT=8088
          CLUSTER_IP=10.96.0.10 DESTINATION=198.51.100.1 POD={pod} POD_NS=kube-system
          DOMAIN=upstream.example PEER=w2 PEER_ADDRESS=198.51.100.12 PEER_POD=10.244.12.1 MTU=1500 TUNNEL=eth0"
     );
