@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::effort::{Effort, Efforts, is_fresh};
+use super::effort::{Effort, Efforts, is_fresh, outage_began};
 use super::late;
 use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
@@ -70,6 +70,10 @@ impl Results {
         };
         let failing = self.results.values().filter(|result| !result.passed() && !is_usual(result));
         failing.map(|result| Efforts::called_for_by(result, now)).fold(Efforts::default(), Efforts::max)
+    }
+
+    pub fn outage_began(&self, now: Uptime) -> Option<Uptime> {
+        outage_began(self.results.values(), now)
     }
 
     /// True if the probe went from passing to failing, or back, or had not run before.

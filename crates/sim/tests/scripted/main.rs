@@ -16,6 +16,7 @@ mod many_replicas;
 mod nameservers;
 mod new_work;
 mod node_caches;
+mod old_passes;
 mod one_shot;
 mod other_proxies;
 mod outside;
