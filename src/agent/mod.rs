@@ -11,11 +11,12 @@ use std::convert::Infallible;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use incidents::IncidentStore;
 use nodenet_core::model::Snapshot;
 use nodenet_io::listen;
+use nodenet_sys::heap;
 pub use one_shot::OneShot;
 use shell::Shell;
 
@@ -28,6 +29,8 @@ use crate::sinks::http::{ReportCache, Server};
 /// Keeps the first verdict within a second, whatever does not answer.
 const START_PATIENCE: Duration = Duration::from_millis(600);
 const ONE_SHOT_PATIENCE: Duration = Duration::from_secs(3);
+/// Seldom, since a round takes some of that memory again.
+const TRIM_EVERY: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -52,7 +55,7 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
     tracing::info!(node = settings.node_name, port = settings.port, version = env!("CARGO_PKG_VERSION"), "started");
     cache.beat();
     tokio::join!(shell.settle(START_PATIENCE), incident_store.settle(START_PATIENCE));
-    let mut verdict = None;
+    let (mut verdict, mut trimmed) = (None, Instant::now());
     loop {
         let report = shell.next_report().await;
         if verdict.replace(report.verdict) != Some(report.verdict) {
@@ -70,6 +73,10 @@ pub async fn run(settings: Settings) -> Result<Infallible, Error> {
         server.listen_on(addresses);
         if let Err(error) = respond_on(&mut responder, addresses, mesh_port) {
             tracing::debug!(%error);
+        }
+        if trimmed.elapsed() >= TRIM_EVERY {
+            heap::trim();
+            trimmed = Instant::now();
         }
     }
 }

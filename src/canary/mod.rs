@@ -12,6 +12,7 @@ use futures_util::StreamExt;
 use futures_util::stream::SelectAll;
 use nodenet_core::model::CanaryPod;
 use nodenet_io::{clock, listen};
+use nodenet_sys::heap;
 use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, sleep_until, timeout_at};
@@ -115,6 +116,7 @@ async fn serve(
                     writer.send(&[ToAgent::Hello { protocol: PROTOCOL, pod: pod.clone() }]).await?;
                 }
                 described = pod;
+                heap::trim();
             }
         }
     }

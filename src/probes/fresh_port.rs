@@ -3,11 +3,12 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use nodenet_core::model::Family;
-use socket2::{Domain, Socket, Type};
+use socket2::{Socket, Type};
+
+use super::reserved::bound;
 
 /// More than an outage's bursts use in the 30 s for which conntrack keeps an entry.
 const REMEMBERED: usize = 4096;
@@ -17,12 +18,7 @@ const MOST_DRAWS: usize = 8;
 static RECENT: LazyLock<Mutex<VecDeque<u16>>> = LazyLock::new(|| VecDeque::with_capacity(REMEMBERED).into());
 
 pub fn bind(family: Family) -> io::Result<Socket> {
-    let any: IpAddr = if family == Family::Ipv4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let any = SocketAddr::new(any, 0);
-    let draw = || {
-        let socket = Socket::new(Domain::for_address(any), Type::DGRAM.nonblocking(), None)?;
-        socket.bind(&any.into()).map(|()| socket)
-    };
+    let draw = || bound(family, Type::DGRAM, 0);
     for _ in 1..MOST_DRAWS {
         let socket = draw()?;
         if socket.local_addr()?.as_socket().is_some_and(|own| claim(own.port())) {

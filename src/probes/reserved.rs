@@ -25,13 +25,7 @@ impl Reserved {
     /// [`AGENT_PORTS`] in a row, from one that the kernel picks.
     pub fn new(family: Family, is_tcp: bool) -> io::Result<Self> {
         let kind = if is_tcp { Type::STREAM } else { Type::DGRAM };
-        let any: IpAddr =
-            if family == Family::Ipv4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-        let bound = |port| {
-            let address = SocketAddr::new(any, port);
-            let socket = Socket::new(Domain::for_address(address), kind.nonblocking(), None)?;
-            socket.bind(&address.into()).map(|()| socket)
-        };
+        let bound = |port| bound(family, kind, port);
         let in_a_row = || {
             let first = bound(0)?;
             let first_port = first.local_addr()?.as_socket().map_or(0, |address| address.port());
@@ -47,6 +41,14 @@ impl Reserved {
         let copies = self.sockets.iter().filter_map(|socket| socket.try_clone().ok()).collect();
         LENT.scope(RefCell::new((self.family, self.kind, copies)), work).await
     }
+}
+
+/// For port 0, the kernel picks one.
+pub fn bound(family: Family, kind: Type, port: u16) -> io::Result<Socket> {
+    let any: IpAddr = if family == Family::Ipv4 { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+    let address = SocketAddr::new(any, port);
+    let socket = Socket::new(Domain::for_address(address), kind.nonblocking(), None)?;
+    socket.bind(&address.into()).map(|()| socket)
 }
 
 /// A socket for this destination, if the present task has been lent one.

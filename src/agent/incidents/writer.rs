@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nodenet_core::model::{INCIDENT_FORMAT, Part, WholeIncident};
+use nodenet_sys::heap;
 
 use super::folder::{self, Folder};
 use super::journal::{Evidence, LARGEST_INCIDENT};
@@ -33,6 +34,8 @@ impl IncidentWriter {
         if self.failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
             self.failed_at = (!self.write(false)).then(Instant::now);
         }
+        // Opening and writing an incident takes several copies of a snapshot.
+        heap::trim();
     }
 
     pub fn load(&self) {

@@ -165,7 +165,8 @@ impl Engine {
             let last = self.results.last(&planned.id);
             let burst = (is_measuring && measures_loss(&planned.id, last)).then_some(BURST);
             let wanted = efforts.tries(planned, last, turn, eager, now.uptime).max(to_time_it).max(burst);
-            let allowed = wanted.and_then(|tries| if spares_dns { sparing_dns(planned, last, turn, tries) } else { wanted });
+            let allowed =
+                wanted.and_then(|tries| if spares_dns { sparing_dns(planned, last, turn, tries) } else { wanted });
             let once_more = last.is_some_and(|last| predates(last, outage_began)).then_some(1);
             if let Some(tries) = allowed.or(once_more).filter(|_| !self.in_flight.contains(&planned.id)) {
                 actions.push(self.in_flight.launch(planned, tries, self.probe_timeout, now.uptime));

@@ -93,3 +93,20 @@ fn a_cache_that_closes_connections_gets_no_bursts_of_them() {
     let mut probes = agent.engine.snapshot().probes.iter().filter(|probe| is_connection(&probe.id)).peekable();
     assert!(probes.peek().is_some() && probes.all(|probe| probe.sent <= 2));
 }
+
+#[test]
+fn a_cache_that_waits_and_gives_up_by_turns_stays_cut_off_until_it_dies() {
+    let is_asked = |id: &ProbeId| at_the_cache(id) || id.kind == DnsSearch;
+    let mut agent = cached();
+    agent.fail(Reason::Servfail, is_asked);
+    agent.after(10);
+    for _ in 0..2 {
+        agent.fail(Reason::Timeout, is_asked);
+        agent.fail(Reason::NoReply, |id| at_the_cache(id) && id.protocol == Protocol::Tcp);
+        assert_eq!(all_said(&mut agent, 15), only("dns-node-cache-cut-off", Severity::Critical));
+        agent.fail(Reason::Servfail, is_asked);
+        assert_eq!(all_said(&mut agent, 5), only("dns-node-cache-cut-off", Severity::Critical));
+    }
+    agent.fail(Reason::Refused, is_asked);
+    assert_eq!(ids(&agent.after(10)), ["dns-node-cache-down"]);
+}

@@ -51,7 +51,8 @@ fn said(offset: u64, before: Change, outage: Change) -> Vec<(String, bool)> {
     outage(&mut agent);
     let findings = agent.during(15).into_iter().flat_map(|report| report.findings);
     let opened = |id: &str| agent.events[earlier..].contains(&(id.into(), Transition::Opened));
-    let new = findings.filter(|finding| opened(&finding.id) && !["dns-overloaded", "packet-loss"].contains(&&*finding.id));
+    let new =
+        findings.filter(|finding| opened(&finding.id) && !["dns-overloaded", "packet-loss"].contains(&&*finding.id));
     let mut said: Vec<_> = new.map(|finding| (finding.id, finding.summary.contains("possibly filtered"))).collect();
     said.dedup();
     said

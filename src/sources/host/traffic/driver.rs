@@ -32,12 +32,12 @@ impl Drivers {
 
     pub fn counters(&mut self, link: &Link) -> Counters {
         // Many drivers have no statistics, and say so by an error.
-        let learn = || Layout::of(&nodenet_ethtool::names(&link.name).unwrap_or_default());
+        let learn = || Layout::of(&nodenet_sys::ethtool::names(&link.name).unwrap_or_default());
         let layout = self.0.entry(link.index).or_insert_with(learn);
         if layout.places.is_empty() {
             return Counters::new();
         }
-        let Ok(values) = nodenet_ethtool::values(&link.name) else { return Counters::new() };
+        let Ok(values) = nodenet_sys::ethtool::values(&link.name) else { return Counters::new() };
         layout.pick(&values).unwrap_or_else(|| {
             self.0.remove(&link.index);
             Counters::new()

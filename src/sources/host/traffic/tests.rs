@@ -133,6 +133,6 @@ fn in_a_namespace_each_kind_of_queue_shows_its_drops_and_backlog() {
 fn in_a_namespace_a_real_driver_gives_its_statistics() {
     unshare(CloneFlags::CLONE_NEWNET).unwrap();
     shell("ip link add near index 7 type veth peer name far index 42");
-    let (names, values) = (nodenet_ethtool::names("near").unwrap(), nodenet_ethtool::values("near").unwrap());
+    let (names, values) = (nodenet_sys::ethtool::names("near").unwrap(), nodenet_sys::ethtool::values("near").unwrap());
     assert_eq!((names.len(), names[0].as_str(), values[0]), (values.len(), "peer_ifindex", 42));
 }

@@ -36,7 +36,10 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let steps = match (races, place.node) {
             (Some(_), _) => [
                 step("On the node, confirm that insert_failed rises.").command("conntrack -S"),
-                step("Avoid this race with NodeLocal DNSCache, or the resolver option single-request-reopen."),
+                step(match view.node_nameservers().next() {
+                    Some(_) => "Avoid this race with the resolver option single-request-reopen.",
+                    None => "Avoid this race with NodeLocal DNSCache, or the resolver option single-request-reopen.",
+                }),
             ],
             (None, Some(node)) => [
                 steps::ask_node(node),

@@ -33,7 +33,8 @@ fn suspicion<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
     let uncached = uncached.because(&GAVE_UP).and(&uncached.because(&[Reason::Timeout]));
     let cache = uncached.first()?.ip()?;
     let known = view.probes.of(&[DnsNameserver, DnsService]).to(cache).from(view.main_vantage()).over(Protocol::Udp);
-    let (remembers, failing) = (known.any_passed(), known.dead().because(&GAVE_UP));
+    let remembers = known.any_passed();
+    let failing = if waits_again(view) { known.dead() } else { known.dead().because(&GAVE_UP) };
     let witness = view.probes.of(&[DnsUncached]).without(&uncached).filter(ProbeResult::passed);
     if !(remembers || failing.any()) || witness.none() || !cluster_dns_is_sound(view, cache) {
         return None;
@@ -59,6 +60,13 @@ fn suspicion<'a>(view: &View<'a>) -> Option<Suspicion<'a>> {
             .next_steps(read_forwarders(view, "the cluster's names").into_iter().chain(compare_with_the_service(view)))
             .suspects(servers_of(&uncached)),
     })
+}
+
+/// Whether a cache that is known to be cut off still accepts connections. Unbound gives up on a silent server for a
+/// while and then tries it again, so its own silence is then no new fault.
+pub(super) fn waits_again(view: &View) -> bool {
+    let connections = at_the_cache(view, &[DnsNameserver, DnsService]).over(Protocol::Tcp);
+    view.is_open(&FINDING) && connections.reached().any()
 }
 
 /// Whether every query that a pod sends past the cache is answered.

@@ -31,6 +31,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
     let silent =
         cache.over(Protocol::Udp).from(Vantage::Host).without(&dns_host_unreachable::lost_by_the_host_alone(view));
     if !(silent.all_silent()
+        && !dns_node_cache_cut_off::waits_again(view)
         && (upstream_answers || stands_alone)
         && cache.over(Protocol::Tcp).from(Vantage::Host).iter().all(ProbeResult::all_failed))
     {

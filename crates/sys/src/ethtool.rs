@@ -1,8 +1,7 @@
 //! A driver's own statistics, as `ethtool -S` shows them. They need no capability.
 //!
-//! Netlink does not carry them, so this is nodenet's one raw system call. `below-ethtool` 0.9 makes the same call, but
-//! has the kernel write past the end of an allocation.
-#![cfg(target_os = "linux")]
+//! Netlink does not carry them, so this is a raw system call. `below-ethtool` 0.9 makes the same call, but has the
+//! kernel write past the end of an allocation.
 
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixDatagram;
