@@ -83,10 +83,10 @@ securityContext:
 
 {{/*
 Has glibc give memory back. Large blocks go at once: with the most leases, it would keep 10 MB of freed ones. The
-threads take turns, so they share one heap. Few freed blocks are set aside, since each keeps a page that an outage's
-bursts took.
+threads take turns, so they share one heap. Only the smallest freed blocks are set aside, since each keeps a page that
+an outage's bursts took.
 */}}
 {{- define "nodenet.allocator" -}}
 - name: GLIBC_TUNABLES
-  value: glibc.malloc.mmap_threshold=131072:glibc.malloc.arena_max=1:glibc.malloc.tcache_count=4:glibc.malloc.mxfast=0:glibc.malloc.top_pad=32768
+  value: glibc.malloc.mmap_threshold=131072:glibc.malloc.arena_max=1:glibc.malloc.tcache_max=128:glibc.malloc.mxfast=0:glibc.malloc.top_pad=32768
 {{- end }}

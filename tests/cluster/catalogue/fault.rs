@@ -177,7 +177,7 @@ impl Fault {
 
     fn break_and_mend(&self, lab: &Lab, row: &mut FaultRow) -> Result<()> {
         step::run(lab, &self.before)?;
-        lab.wait_healthy()?;
+        lab.wait_settled()?;
         let named = self.keeping_evidence(lab, step::run(lab, &self.cause).and_then(|()| self.watch(lab, row)));
         let cleared = match Repair::of(self.name).filter(|_| named.is_ok()) {
             Some(repair) => self.follow_runbook(lab, repair, row),

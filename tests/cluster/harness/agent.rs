@@ -12,6 +12,7 @@ use http::Request;
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
 use nix::sched::{CloneFlags, setns};
+use nodenet_core::model::Pending;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -119,6 +120,21 @@ impl Lab {
 
     pub fn wait_healthy(&self) -> Result<()> {
         eventually("every node is healthy", PATIENCE, || self.check_healthy())
+    }
+
+    /// Waits while an agent still weighs what an earlier case lost, so that no case depends on the one before it.
+    /// Some set-ups keep a suspicion for minutes, so after this long the case goes ahead.
+    pub fn wait_settled(&self) -> Result<()> {
+        const LOSS_IS_FORGOTTEN: Duration = Duration::from_secs(25);
+        self.wait_healthy()?;
+        let _ = eventually("nothing is pending", LOSS_IS_FORGOTTEN, || {
+            self.nodes().iter().try_for_each(|node| {
+                let pending: Pending = serde_json::from_value(self.report(node)?.rest["pending"].take())?;
+                ensure!(!pending.loss && pending.suspicions.is_empty());
+                Ok(())
+            })
+        });
+        self.wait_healthy()
     }
 
     /// Keeps what every agent sees under `LAB_FAILURES`, for `nodenet diagnose`. The first call for a name wins.
