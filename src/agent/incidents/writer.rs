@@ -33,9 +33,9 @@ impl IncidentWriter {
         self.shared.lock().is_asked = false;
         if self.failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
             self.failed_at = (!self.write(false)).then(Instant::now);
+            // Opening and writing an incident takes several copies of a snapshot.
+            heap::trim();
         }
-        // Opening and writing an incident takes several copies of a snapshot.
-        heap::trim();
     }
 
     pub fn load(&self) {

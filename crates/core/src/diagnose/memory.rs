@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use super::findings::dns_forward_loop;
 use crate::analysis::ipam::{is_leased, links_without_a_pod};
 use crate::analysis::{neighbours, next_pod, reverse_path, service_proxy, slow_dns, tunnels};
-use crate::model::{Family, Host, KUBE_PROXY_PORTS, Phase, ProbeKind, RouteLookup, Snapshot, Vantage};
+use crate::model::{Family, Host, KUBE_PROXY_PORTS, Phase, ProbeKind, ProbeResult, RouteLookup, Snapshot, Vantage};
 
 pub const CONNTRACK_DROPS: &str = "conntrack_drop";
 pub const CONNTRACK_INSERT_FAILURES: &str = "conntrack_insert_failed";
@@ -81,7 +81,14 @@ fn remember_routes(snapshot: &mut Snapshot) {
         let to_remote_pod =
             matches!((probe.id.kind, probe.id.vantage), (ProbeKind::DnsReplica, _) | (ProbeKind::Peer, Vantage::Pod))
                 && probe.id.node.as_ref().is_some_and(|node| *node != snapshot.node);
-        let Some(address) = probe.ip().filter(|_| to_remote_pod && probe.passed()) else { continue };
+        // The route may have changed since, if the way to that node has.
+        let is_lost_since = |other: &ProbeResult| {
+            (&other.id.node, other.id.family) == (&probe.id.node, probe.id.family)
+                && other.silent()
+                && other.failing_since > Some(probe.at)
+        };
+        let still_holds = || probe.passed() && !snapshot.probes.iter().any(is_lost_since);
+        let Some(address) = probe.ip().filter(|_| to_remote_pod && still_holds()) else { continue };
         if let Some(RouteLookup::Found(route)) = snapshot.host.routes.get(&address).and_then(|route| route.get()) {
             if route.learnt && route.destination.prefix() > 0 {
                 snapshot.history.routing.learnt_families.insert(Family::of(address));

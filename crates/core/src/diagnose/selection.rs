@@ -82,6 +82,12 @@ impl<'a> Probes<'a> {
         self.filter(|probe| !probe.silent())
     }
 
+    /// Without the answers that are older than every silence among these, and so say nothing against it.
+    pub fn since_the_silence_began(&self) -> Self {
+        let began = self.silent().iter().filter_map(|probe| probe.failing_since.max(probe.last_passed)).min();
+        self.filter(|probe| probe.silent() || Some(probe.at) >= began)
+    }
+
     pub fn because(&self, reasons: &[Reason]) -> Self {
         self.filter(|probe| probe.reason().is_some_and(|reason| reasons.contains(&reason)))
     }

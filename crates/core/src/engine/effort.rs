@@ -24,21 +24,6 @@ pub fn sparing_dns(planned: &Planned, last: Option<&ProbeResult>, turn: Turn, tr
     (is_new || matches!(turn, Turn::Round(round) if planned.cadence.is_due(round))).then_some(1)
 }
 
-/// When the latest outage outside DNS began, if it is still being compared with other probes.
-pub fn outage_began<'a>(results: impl Iterator<Item = &'a ProbeResult>, now: Uptime) -> Option<Uptime> {
-    let is_outage = |result: &&ProbeResult| {
-        result.silent()
-            && result.id.kind.traits().group != Group::Dns
-            && Efforts::called_for_by(result, now).core != Effort::Routine
-    };
-    results.filter(is_outage).filter_map(|result| result.failing_since.max(result.last_passed)).max()
-}
-
-/// However DNS is spared, a pass from before an outage is tried once more. It would seem to clear its whole way.
-pub fn predates(last: &ProbeResult, outage_began: Option<Uptime>) -> bool {
-    last.id.kind.traits().group == Group::Dns && !last.id.is_slow() && last.passed() && Some(last.at) <= outage_began
-}
-
 /// Whether the probe gets a burst while loss is being measured. These reach nothing but nodenet itself.
 pub fn measures_loss(id: &ProbeId, last: Option<&ProbeResult>) -> bool {
     id.protocol == Protocol::Udp

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use super::effort::{Efforts, Turn, measures_loss, predates, sparing_dns};
+use super::effort::{Efforts, Turn, measures_loss, sparing_dns};
 use super::plan::{self, Cadence, Planned};
 use super::schedule::Look;
 use super::vetting::Vetting;
@@ -159,7 +159,6 @@ impl Engine {
             || history.onsets.iter().any(|onset| onset.stage.is_restored());
         let spares_dns = slow_dns::is_strained(&self.snapshot);
         let is_measuring = self.measuring != Measuring::No && turn != Turn::Between;
-        let outage_began = self.results.outage_began(now.uptime);
         for planned in &self.plan {
             let to_time_it = self.delays.tries(&planned.id).filter(|_| matches!(turn, Turn::Round(_)));
             let last = self.results.last(&planned.id);
@@ -167,7 +166,7 @@ impl Engine {
             let wanted = efforts.tries(planned, last, turn, eager, now.uptime).max(to_time_it).max(burst);
             let allowed =
                 wanted.and_then(|tries| if spares_dns { sparing_dns(planned, last, turn, tries) } else { wanted });
-            let once_more = last.is_some_and(|last| predates(last, outage_began)).then_some(1);
+            let once_more = last.is_some_and(|last| self.results.outages.outdate(last)).then_some(1);
             if let Some(tries) = allowed.or(once_more).filter(|_| !self.in_flight.contains(&planned.id)) {
                 actions.push(self.in_flight.launch(planned, tries, self.probe_timeout, now.uptime));
             }

@@ -10,6 +10,7 @@ mod in_flight;
 mod inspecting;
 mod late;
 mod look;
+mod outages;
 pub mod plan;
 mod results;
 mod saving;

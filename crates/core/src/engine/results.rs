@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::effort::{Effort, Efforts, is_fresh, outage_began};
+use super::effort::{Effort, Efforts, is_fresh};
 use super::late;
+use super::outages::{self, Outages};
 use super::plan::{Cadence, Planned};
 use super::worked::WhatWorked;
 use crate::diagnose::LOSS_WINDOW;
@@ -22,13 +23,14 @@ const HOUR_MS: u64 = 3_600_000;
 pub struct Results {
     results: BTreeMap<ProbeId, ProbeResult>,
     pub worked: WhatWorked,
+    pub outages: Outages,
     /// When some probe last lost a try that was no part of an outage. The others' clean runs then count too.
     last_loss: Option<Uptime>,
 }
 
 impl Results {
     pub fn new(worked: WhatWorked) -> Self {
-        Self { results: BTreeMap::new(), worked, last_loss: None }
+        Self { results: BTreeMap::new(), worked, outages: Outages::default(), last_loss: None }
     }
 
     /// Adds what worked before a restart.
@@ -70,10 +72,6 @@ impl Results {
         };
         let failing = self.results.values().filter(|result| !result.passed() && !is_usual(result));
         failing.map(|result| Efforts::called_for_by(result, now)).fold(Efforts::default(), Efforts::max)
-    }
-
-    pub fn outage_began(&self, now: Uptime) -> Option<Uptime> {
-        outage_began(self.results.values(), now)
     }
 
     /// True if the probe went from passing to failing, or back, or had not run before.
@@ -120,6 +118,7 @@ impl Results {
         let last_passed = if some_passed { Some(at) } else { passed_before };
         let too_slow = last.as_ref().map_or(0, |last| last.too_slow);
         let (late, responder_stalled) = last.as_ref().map(|last| late::still_recent(last, at)).unwrap_or_default();
+        let was_out = last.as_ref().is_some_and(outages::is_out);
         let (failing_since, lost_before, mut recent) =
             last.map(|last| (last.failing_since, last.lost_in_a_row, last.recent)).unwrap_or_default();
         if !id.is_slow() && !id.kind.is_informational() && id.kind.traits().group != Group::Alone && !all_local {
@@ -162,6 +161,7 @@ impl Results {
             recent,
             waits,
         };
+        self.outages.note(was_out, &result);
         self.results.insert(id, result);
         changed
     }

@@ -1,4 +1,4 @@
-//! An outage is never judged by a pass from before it began.
+//! An outage is never judged by a pass from before it began, nor kept open by a failure from before its end.
 
 use std::time::Duration;
 
@@ -73,4 +73,22 @@ fn an_outage_is_named_the_same_whatever_came_just_before() {
         wrong.extend(others.map(|(offset, said)| format!("{id} after {past}, at {offset} s: {said:?}")));
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn an_outage_that_ends_while_dns_is_overloaded_leaves_nothing_behind() {
+    for offset in [0, 7, 14] {
+        let mut agent = Scripted::with(|script| script.interval = Duration::from_secs(5)).started();
+        let is_query = |id: &ProbeId| id.kind.to_string().starts_with("dns_");
+        agent.delay(300, is_query);
+        agent.after(60 + offset);
+        delete_the_route_to_w2(&mut agent);
+        assert!(ids(&agent.after(15)).contains(&"pod-route-missing"));
+        agent.mend();
+        agent.sources().host.routes = healthy().host.routes;
+        agent.delay(300, is_query);
+        agent.after(12);
+        let silent = Vec::from_iter(agent.engine.snapshot().probes.iter().filter(|probe| probe.silent()));
+        assert!(silent.is_empty(), "at {offset} s: {silent:#?}");
+    }
 }

@@ -24,7 +24,7 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
         let pods = to_remote_pods(view, family);
         let telling = pods.of(&[Peer, DnsReplica]);
         let is_unrouted = |node: &&str| {
-            let there = telling.on_node(node);
+            let there = telling.on_node(node).since_the_silence_began();
             let hosts = peer_hosts(view, family).on_node(node);
             let node_is_up = hosts.none() || machine_answers(&hosts) || !hosts.ever_passed();
             // Without a route of its own to lose, a mesh port that never answered may simply be filtered.
@@ -32,14 +32,14 @@ fn raise<'a>(view: &View<'a>) -> Vec<Suspicion<'a>> {
                 there.ever_passed() || there.of(&[DnsReplica]).any() || view.history.had_pod_routes.contains(&family);
             let no_way = there.iter().any(|probe| matches!(view.route_of(probe), Some(RouteLookup::Unusable(_))));
             there.all_silent()
-                && pods.on_node(node).of(&[CanaryPod]).reached().none()
+                && pods.on_node(node).since_the_silence_began().of(&[CanaryPod]).reached().none()
                 && node_is_up
                 && (has_worked || no_way)
                 && there.iter().any(|probe| view.may_blame(probe))
                 && there.all(|probe| route_fault(view, probe).is_some())
         };
         for nodes in groups(telling.nodes().into_iter().filter(is_unrouted).collect(), true) {
-            let failing = on_nodes(&telling, &nodes);
+            let failing = on_nodes(&telling, &nodes).silent();
             let Some(example) = failing.addresses().first().copied() else { continue };
             // A session that is down takes the routes at both its ends, so replies to pods here are lost there.
             let is_learnt = view.history.routing.learnt_families.contains(&family);
