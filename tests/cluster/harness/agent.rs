@@ -12,7 +12,7 @@ use http::Request;
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
 use nix::sched::{CloneFlags, setns};
-use nodenet_core::model::Pending;
+use nodenet_core::model::{Pending, Snapshot};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -131,6 +131,9 @@ impl Lab {
             self.nodes().iter().try_for_each(|node| {
                 let pending: Pending = serde_json::from_value(self.report(node)?.rest["pending"].take())?;
                 ensure!(!pending.loss && pending.suspicions.is_empty());
+                // Connections that an outage held up open as it ends, and then pass for a slow way.
+                let snapshot: Snapshot = serde_json::from_str(&self.get(node, "/snapshot")?.1)?;
+                ensure!(snapshot.probes.iter().all(|probe| probe.late.is_none()));
                 Ok(())
             })
         });
