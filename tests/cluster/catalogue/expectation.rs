@@ -47,7 +47,7 @@ impl Expected {
         Self { subject: Some(subject), ..self }
     }
 
-    /// Text that the summary or the evidence must hold.
+    /// Text that the summary or the evidence must hold, or several between `|`.
     pub fn quoting(self, quote: &'static str) -> Self {
         Self { quote: Some(quote), ..self }
     }
@@ -62,7 +62,7 @@ impl Expected {
             && self.severity.is_none_or(|severity| finding.severity == severity)
             && self.family.is_none_or(|family| finding.family == family)
             && self.subject.is_none_or(|subject| finding.subject == subject)
-            && self.quote.is_none_or(|quote| text.any(|line| line.contains(quote)))
+            && self.quote.is_none_or(|quote| text.any(|line| quote.split('|').any(|piece| line.contains(piece))))
             && !finding.evidence.is_empty()
             && !finding.next_step.is_empty()
     }

@@ -138,7 +138,7 @@ impl Fault {
         self
     }
 
-    /// Its rules drop only other programs' packets, which the inspector does not trace.
+    /// Its rules drop only large packets or other programs', which the inspector does not trace.
     pub fn sparing_the_probes(self) -> Self {
         Self { rules: Rules::default(), ..self }
     }

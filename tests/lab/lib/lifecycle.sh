@@ -68,6 +68,7 @@ join() {
   [[ $1 =~ ^w[1-9]$ && ! -e $STATE/$1 ]] || fail "'$1' is not a free name among w1 to w9"
   power_on "$1"
   connect
+  [[ $NETWORK != wireguard ]] || greet_by_wireguard "$1"
   start_containerd "$1"
   import_all "$1"
   register "$1"

@@ -36,3 +36,18 @@ connect_by_wireguard() {
   done
   for node in $(nodes); do configure_wireguard "$node"; done
 }
+
+# Agents that meet send at the same moment, and two handshakes that cross can cost the tunnel its first seconds.
+# So a new node greets the others first.
+greet_by_wireguard() {
+  wait_for "the handshakes of $1" has_greeted "$1"
+}
+
+has_greeted() {
+  local peer i
+  for peer in $(nodes); do
+    i=$(number "$peer")
+    [[ $peer == "$1" ]] || net "$1" bash -c "echo >/dev/udp/$(first "10.244.$i.0" "fd00:244:0:$i::")/9"
+  done
+  on "$1" wg show wg0 latest-handshakes | awk '$2 == 0 { exit 1 }'
+}

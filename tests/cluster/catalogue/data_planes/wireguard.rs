@@ -97,6 +97,7 @@ pub fn faults() -> Vec<Fault> {
         .bound(30)
         .before(set_every_mtu(1500))
         .firewall("switch", "forward", "ip frag-off and 0x3fff != 0 drop")
+        .sparing_the_probes()
         .confirm(marks("cp", &["wg0"]))
         .confirm(advises("cp", &["read the links' MTUs", "MTU of wg0 and of pods set to 1440", "Recreate the pods"]))
         .after(set_every_mtu(1420)),

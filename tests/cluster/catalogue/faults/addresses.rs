@@ -167,7 +167,7 @@ pub fn all() -> Vec<Fault> {
         old_rule("addresses::old-rule-for-dns", rules().critical().ipv4(), "prerouting", "ip daddr 10.96.0.10 dnat ip to 10.244.12.250"),
         old_rule(
             "addresses::old-rule-for-ipv6-dns-over-udp",
-            rules().critical().ipv6().quoting("over UDP"),
+            rules().critical().ipv6().quoting("over UDP|:53/udp to"),
             "prerouting",
             "ip6 daddr fd00:96::a udp dport 53 dnat ip6 to fd00:244:0:12::fa",
         ),
