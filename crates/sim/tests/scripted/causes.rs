@@ -1,5 +1,6 @@
 //! Faults that need a machine-wide setting, another platform, or more patience than a cluster test has.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use nodenet_core::diagnose::examine;
@@ -344,4 +345,13 @@ fn a_replica_that_accepts_and_then_stalls_is_no_blocked_port() {
     let mut agent = Scripted::running();
     agent.fail(Reason::NoReply, |id| (id.kind, id.protocol) == (DnsReplica, Protocol::Tcp) && on(id, "w2"));
     assert_eq!(ids(&agent.after(12)), ["dns-replica-failing"]);
+}
+
+/// As when firewalld starts: it flushes kube-proxy's rules, and rejects what pods send.
+#[test]
+fn service_rules_that_are_gone_are_named_beside_a_firewall_that_stops_pods() {
+    let mut agent = Scripted::running();
+    agent.fail(Reason::Timeout, |id| from_a_pod(id) || to_cluster_ip(id));
+    let said = BTreeSet::from_iter(agent.during(40).into_iter().flat_map(|report| report.findings).map(|it| it.id));
+    assert_eq!(Vec::from_iter(said), ["forward-blocked", "service-rules-stale"]);
 }

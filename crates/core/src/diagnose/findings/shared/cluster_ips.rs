@@ -9,19 +9,26 @@ pub const CLUSTER_IPS: [ProbeKind; 3] = [DnsService, ApiService, CanaryService];
 
 /// Whether the probes stop at a Service's translation, while packets like them reach its endpoints directly.
 pub fn is_at_the_translation(view: &View, stop: &Stop) -> bool {
-    let endpoints_answer = |probe: &ProbeResult| {
+    let to_endpoints = |probe: &ProbeResult| {
         let endpoints = view.probes.family(stop.family).of(&[behind(probe)]).over(probe.id.protocol);
         match probe.id.kind {
-            CanaryService => endpoints.on_node(&view.node).all_passed(),
-            _ => endpoints.from(probe.id.vantage).all_passed(),
+            CanaryService => endpoints.on_node(&view.node),
+            _ => endpoints.from(probe.id.vantage),
         }
     };
+    let lost = stop.probes.of(&CLUSTER_IPS);
+    // A second fault may stop pods on every way, and that takes nothing from what the host has seen since.
+    let host_shows_it = lost.from(Vantage::Host).any()
+        && lost.from(Vantage::Host).all(|probe| {
+            let endpoints = to_endpoints(probe);
+            endpoints.all_passed() && endpoints.all(|endpoint| Some(endpoint.at) > probe.failing_since)
+        });
     // Pods' packets cross more of this node than the host's, and any of that may be what loses them.
     let is_rival = |hop: &Hop| *hop != stop.hop && !matches!(hop, Hop::PodNetwork | Hop::FarPods(_));
     let is_sure = stop.probes.from(Vantage::Host).any() || !stop.equals().any(|candidate| is_rival(&candidate.hop));
     matches!(stop.hop, Hop::ServiceNat(_))
         && is_sure
-        && stop.probes.of(&CLUSTER_IPS).all(endpoints_answer)
+        && (host_shows_it || lost.all(|probe| to_endpoints(probe).all_passed()))
         && (!dns_host_unreachable::takes(view, stop) || leads_the_host_astray(view, stop))
 }
 
