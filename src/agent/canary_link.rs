@@ -108,7 +108,7 @@ struct Connection {
     /// Each with the time by which it must have ended.
     waiting: BTreeMap<u64, (Instant, Job)>,
     /// The jobs that may still get late answers, and until when.
-    listening: BTreeMap<u64, (Instant, mpsc::Sender<Attempt>)>,
+    listening: BTreeMap<u64, (Instant, futures_channel::mpsc::Sender<Attempt>)>,
     heard: Instant,
     next_job: u64,
 }
@@ -251,13 +251,14 @@ impl Connection {
     }
 
     fn listen_on(&mut self, job: u64) -> LateAnswers {
-        let (late, mut answers) = mpsc::channel(BURST as usize);
+        // Tokio's channel sets aside room for 32 answers, and most stay empty.
+        let (late, answers) = futures_channel::mpsc::channel(BURST as usize);
         self.listening.insert(job, (self.heard + LISTEN_ON + SILENCE, late));
-        stream::poll_fn(move |context| answers.poll_recv(context)).boxed()
+        answers.boxed()
     }
 
-    fn pass_on(&self, job: u64, answer: Attempt) {
-        if let Some((_, late)) = self.listening.get(&job) {
+    fn pass_on(&mut self, job: u64, answer: Attempt) {
+        if let Some((_, late)) = self.listening.get_mut(&job) {
             let _ = late.try_send(answer);
         }
     }

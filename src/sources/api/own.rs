@@ -62,7 +62,10 @@ pub async fn follow_pods(context: Arc<Context>) {
             });
             context.set(|cluster| &mut cluster.pods, listed);
             context.set(|cluster| &mut cluster.pods_listed_at, mirrored.confirmed_at);
-            sandbox::note_waiting(&stuck, mirrored.objects.get().into_iter().flat_map(|pods| pods.values()));
+            sandbox::note_waiting(
+                &stuck,
+                mirrored.objects.get().into_iter().flat_map(|pods| pods.values().map(Box::as_ref)),
+            );
         }
     };
     tokio::join!(publish, confirm_when_wished(&context, &confirm), sandbox::follow(&context, stuck.subscribe()));

@@ -114,7 +114,7 @@ struct Reader<'a> {
     context: &'a Context,
     bytes: usize,
     node: Option<Result<Option<Node>, Error>>,
-    pods: BTreeMap<String, Result<Option<PodFacts>, Error>>,
+    pods: BTreeMap<String, Result<Option<Box<PodFacts>>, Error>>,
 }
 
 impl Reader<'_> {
@@ -150,7 +150,7 @@ impl Reader<'_> {
         Ok((serving, found))
     }
 
-    async fn pod(&mut self, name: &str) -> Result<Option<PodFacts>, Error> {
+    async fn pod(&mut self, name: &str) -> Result<Option<Box<PodFacts>>, Error> {
         if let Some(read) = self.pods.get(name) {
             return read.clone();
         }

@@ -47,7 +47,7 @@ impl<'a> BareAgent<'a> {
         let tunables = lab.kubectl(&["-n", "nodenet", "get", "daemonset/nodenet-agent", "-o", TUNABLES])?;
         let agent = Self { lab, node, folder, tunables };
         agent.issue_token(&[])?;
-        lab.sh(node, "rm -rf /run/nodenet; mkdir /run/nodenet")?;
+        lab.sh(node, "rm -rf /run/nodenet /var/lib/nodenet; mkdir /run/nodenet /var/lib/nodenet")?;
         Ok(agent)
     }
 
@@ -69,6 +69,7 @@ impl<'a> BareAgent<'a> {
             "KUBERNETES_SERVICE_PORT=443".to_owned(),
             "NODENET_NAMESPACE=nodenet".to_owned(),
             "NODENET_HOST_ROOT=/".to_owned(),
+            "NODENET_DATA_DIR=/var/lib/nodenet".to_owned(),
             format!("GLIBC_TUNABLES={}", self.tunables),
             format!("NODENET_NODE_NAME={node}"),
             format!("NODENET_CONFIG={folder}/config.yaml"),

@@ -157,7 +157,8 @@ impl Engine {
         let eager = is_one_shot
             || history.starting == Some(true)
             || history.onsets.iter().any(|onset| onset.stage.is_restored());
-        let spares_dns = slow_dns::is_strained(&self.snapshot);
+        let spares_dns =
+            slow_dns::is_strained(&self.snapshot) || (turn == Turn::Watch && self.results.only_the_api_fails());
         let is_measuring = self.measuring != Measuring::No && turn != Turn::Between;
         for planned in &self.plan {
             let to_time_it = self.delays.tries(&planned.id).filter(|_| matches!(turn, Turn::Round(_)));

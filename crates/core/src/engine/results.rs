@@ -74,6 +74,12 @@ impl Results {
         failing.map(|result| Efforts::called_for_by(result, now)).fold(Efforts::default(), Efforts::max)
     }
 
+    /// Every node loses the API at once, so what one spends on DNS meanwhile, all do.
+    pub fn only_the_api_fails(&self) -> bool {
+        let mut failing = self.results.values().filter(|result| !result.passed() && result.ever_passed).peekable();
+        failing.peek().is_some() && failing.all(|result| result.id.kind.is_to_the_api())
+    }
+
     /// True if the probe went from passing to failing, or back, or had not run before.
     pub fn record(&mut self, id: ProbeId, at: Uptime, attempts: &[Attempt], slow: Duration, time: Timestamp) -> bool {
         // A try that never left this process says nothing beside those that did.

@@ -40,7 +40,8 @@ impl PodFacts {
 }
 
 impl Object for Pod {
-    type Slim = PodFacts;
+    /// A map of pods has many empty places, each as large as this.
+    type Slim = Box<PodFacts>;
 
     fn meta(&self) -> &Meta {
         &self.metadata
@@ -51,7 +52,7 @@ impl Object for Pod {
         self.status.start_time.is_none()
     }
 
-    fn slim(self) -> PodFacts {
+    fn slim(self) -> Self::Slim {
         let addresses = self.addresses();
         let Self { metadata, spec, status, .. } = self;
         let holds = |name| Condition::find(&status.conditions, name).is_some_and(Condition::holds);
@@ -80,13 +81,13 @@ impl Object for Pod {
             ..model::Pod::default()
         };
         let restarts = status.container_statuses.iter().filter(|container| container.restart_count > 0);
-        PodFacts {
+        Box::new(PodFacts {
             has_sandbox: !pod.addresses.is_empty() || holds("PodReadyToStartContainers"),
             restarted: restarts.filter_map(|container| container.state.running.as_ref()?.started_at).max(),
             uid: metadata.uid,
             proxy_exceptions: spec.proxy_exceptions(),
             pod,
-        }
+        })
     }
 }
 
@@ -182,7 +183,7 @@ mod tests {
     use crate::slim;
 
     fn with_container(container: Value) -> PodFacts {
-        slim::<Pod>(json!({"spec": {"containers": [container]}}))
+        *slim::<Pod>(json!({"spec": {"containers": [container]}}))
     }
 
     const API: SocketAddr = SocketAddr::new(IpAddr::V4(std::net::Ipv4Addr::new(10, 96, 0, 1)), 443);

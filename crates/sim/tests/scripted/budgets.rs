@@ -87,7 +87,7 @@ fn an_api_outage_is_not_passed_on_to_dns() {
         agent.after(100 - seconds);
         let sent: Vec<_> = agent.world.sent.into_iter().collect();
         let queries = dns_queries_a_second(&sent) * SECONDS as f64 / 100.0;
-        assert!(queries <= 6.0, "{reason:?} for {seconds} s: {queries} DNS queries a second");
+        assert!(queries <= 3.7, "{reason:?} for {seconds} s: {queries} DNS queries a second");
     }
 }
 

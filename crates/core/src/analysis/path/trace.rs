@@ -8,12 +8,16 @@ use crate::model::{Destination, Family, Hop, Machine, Topology, Vantage};
 /// Stands for the addresses beyond the cluster, in each family, which the default route serves.
 pub const OUTSIDE: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::UNSPECIFIED), IpAddr::V6(Ipv6Addr::UNSPECIFIED)];
 
+/// From a pod, through a Service, to another node's pod.
+const USUAL_STEPS: usize = 11;
+
 pub(super) fn outside(family: Family) -> IpAddr {
     OUTSIDE[usize::from(family == Family::Ipv6)]
 }
 
 pub fn trace(from: Class, to: &Destination, topology: &Topology) -> Path {
-    let tracer = Tracer { topology, class: from, steps: Vec::new(), crossing: Crossing::Sure, through_service: false };
+    let steps = Vec::with_capacity(USUAL_STEPS);
+    let tracer = Tracer { topology, class: from, steps, crossing: Crossing::Sure, through_service: false };
     let way = tracer.start().toward(to);
     Path { class: way.class, steps: way.steps }
 }
