@@ -314,3 +314,17 @@ fn a_filling_table_names_who_fills_it() {
     let evidence = agent.report.findings[0].evidence.join("\n");
     assert!(evidence.contains("pod kube-system/coredns (10.244.11.2) with 810 (90%)"), "{evidence}");
 }
+
+#[test]
+fn a_rule_that_only_pods_meet_is_not_blamed_for_services_that_the_host_has_lost_too() {
+    let (mut agent, reject) = (settled(), rule("FORWARD", Some(7), "reject", RuleOwner::Firewalld));
+    agent.fail(Reason::Timeout, |id| from_a_pod(id) || to_cluster_ip(id));
+    let is_a_pods = |flow: &ProbeFlow| matches!(flow.sender, ProbeSender::Canary(_));
+    let trace = |flow: &ProbeFlow| dropped_by(&reject, Hook::Forward)(flow).filter(|_| is_a_pods(flow));
+    run(&mut agent, 15, &Node { trace: &trace, ..QUIET });
+    assert_eq!(ids(&agent.report), ["forward-blocked", "service-rules-stale"]);
+    let [pods, services] = [0, 1].map(|index| &agent.report.findings[index]);
+    assert!(pods.summary.contains("firewalld"), "{pods:#?}");
+    assert!(services.summary.contains("out of date"), "{services:#?}");
+    assert!(services.advice.to_string().contains("kube-proxy"), "{services:#?}");
+}

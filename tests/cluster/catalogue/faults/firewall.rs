@@ -50,6 +50,8 @@ fn firewalld(name: &'static str, node: &'static [&'static str], settings: &str) 
     ]);
     program(fault, node[0], "firewalld", &start)
         .cause(until(node[0], has_both.clone()))
+        // Tries from before then are still timing out.
+        .cause(sh(node[0], "sleep 3"))
         .by_rule(node[0], "inet firewalld", "reject")
         // It flushes them again as it stops.
         .after(until(node[0], has_both))

@@ -15,7 +15,9 @@ pub use shut_out::{ShutOut, pods_shut_out};
 use super::definition::Definition;
 use super::suspicion::Suspicion;
 use super::view::View;
-use crate::model::{Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, Note, ProbeResult, Vantage, step};
+use crate::model::{
+    Aim, Fact, Family, FirewallRule, Headline, Hook, Journey, NextStep, Note, ProbeResult, Vantage, step,
+};
 use crate::prose::list;
 
 /// How a finding's summary takes the news of a rule.
@@ -67,7 +69,8 @@ pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Sus
 
     // A firewall that has always dropped one probe of many does not explain why the others fail now.
     let stopped = traced.iter().filter(|traced| !culprits_of(traced).is_empty()).count();
-    if definition.is_rate || stopped * 2 >= traced.len() {
+    let is_the_cause = stopped * 2 >= traced.len() && !culprits.iter().all(|it| meets_a_lost_packet(it, suspicion));
+    if definition.is_rate || is_the_cause {
         suspicion.summary = summary(&suspicion.summary, edit, &culprits, &traced);
         let began = traced.iter().filter_map(|(probe, _)| probe.failing_since).min();
         let families: Vec<Family> = culprits.iter().map(Culprit::family).collect();
@@ -82,6 +85,14 @@ pub fn explain<'a>(view: &View<'a>, definition: &Definition, suspicion: &mut Sus
     let named = distinct(&culprits);
     lead_with(suspicion, named.iter().map(Culprit::sentence).collect());
     suspicion.firewall = named.iter().map(|culprit| culprit.rule.clone()).collect();
+}
+
+/// Whether the packet came to FORWARD with its ClusterIP untranslated, and the host, which never passes that chain,
+/// cannot reach it either.
+fn meets_a_lost_packet(culprit: &Culprit, suspicion: &Suspicion) -> bool {
+    let lost =
+        suspicion.shown_by.from(Vantage::Host).dead().filter(|probe| probe.id.kind.traits().aim == Aim::ClusterIp);
+    culprit.blockage.is_some_and(|it| it.hook == Hook::Forward && lost.to(it.packet.destination).any())
 }
 
 fn lead_with(suspicion: &mut Suspicion, facts: Vec<String>) {
