@@ -73,9 +73,9 @@ impl Efforts {
     }
 
     /// For a round with this known trouble. Confirming the API's trouble takes no more of DNS than finding it did.
-    pub fn raised_to(self, at_least: Self) -> Self {
+    pub fn raised_to(self, at_least: Self, only_the_api_fails: bool) -> Self {
         let raised = self.max(at_least);
-        if self.dns < self.core { Self { dns: self.dns, ..raised } } else { raised }
+        if self.dns < self.core || only_the_api_fails { Self { dns: self.dns, ..raised } } else { raised }
     }
 
     pub fn of(self, id: &ProbeId) -> Effort {
@@ -97,7 +97,10 @@ impl Efforts {
         let own = if is_fresh { Effort::Bursts } else { Effort::Everything };
         let beside = if is_fresh { Effort::Everything } else { Effort::Routine };
         // Every node loses the API at once, or its peers in a rollout, and would flood DNS to learn nothing new.
-        let has_just_begun = result.failing_since.is_some_and(|since| result.at.since(since) < JUST_BEGUN);
+        // A slow probe's first failure stays its last result for several rounds.
+        let is_old_news = result.id.is_slow() && now.since(result.at) >= 2 * JUST_BEGUN;
+        let has_just_begun =
+            !is_old_news && result.failing_since.is_some_and(|since| result.at.since(since) < JUST_BEGUN);
         let at_first = if has_just_begun { beside } else { Effort::Routine };
         match result.id.kind.traits().calls_for {
             // The prober failed, or the server was reached and said what is wrong. The network needs no closer look.

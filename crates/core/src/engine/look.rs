@@ -135,7 +135,11 @@ impl Engine {
             AfterReading::Probe(turn, at_least) => {
                 actions.push(Action::Query(self.queries()));
                 let known = self.results.efforts(now.uptime);
-                let efforts = if matches!(turn, Turn::Round(_)) { known.raised_to(at_least) } else { at_least };
+                let efforts = if matches!(turn, Turn::Round(_)) {
+                    known.raised_to(at_least, self.results.only_the_api_fails())
+                } else {
+                    at_least
+                };
                 self.start_run(now, turn, efforts, Some(known.max(efforts)), actions);
             }
             AfterReading::GoOn(run) => self.phase = Phase::Probing(run),

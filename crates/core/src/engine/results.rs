@@ -77,7 +77,8 @@ impl Results {
     /// Every node loses the API at once, so what one spends on DNS meanwhile, all do.
     pub fn only_the_api_fails(&self) -> bool {
         let mut failing = self.results.values().filter(|result| !result.passed() && result.ever_passed).peekable();
-        failing.peek().is_some() && failing.all(|result| result.id.kind.is_to_the_api())
+        failing.peek().is_some()
+            && failing.all(|result| result.id.kind.is_to_the_api() || result.id.kind == ApiBalancer)
     }
 
     /// True if the probe went from passing to failing, or back, or had not run before.

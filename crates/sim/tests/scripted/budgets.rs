@@ -92,6 +92,29 @@ fn an_api_outage_is_not_passed_on_to_dns() {
 }
 
 #[test]
+fn nor_is_an_api_server_that_restarts_behind_a_balancer() {
+    // Some probes shake hands, and only once in four rounds.
+    for offset in [0, 5, 10, 15] {
+        let mut agent = Scripted::with(|script| {
+            script.interval = Duration::from_secs(5);
+            script.sources.cluster.api.balancers = all("198.51.100.100:8443");
+            set_replicas(&mut script.sources, 100);
+        });
+        agent.after(60 + offset);
+        agent.world.sent.clear();
+        agent.fail(Reason::Refused, |id| id.kind.is_to_the_api() || id.kind == ApiBalancer);
+        assert_eq!(ids(&agent.after(15)), ["apiserver-unreachable"]);
+        agent.mend();
+        agent.fail(Reason::Status, |id| id.protocol == Protocol::Https);
+        agent.after(20);
+        agent.mend();
+        agent.after(65);
+        let queries = dns_queries(&agent.world.sent);
+        assert!(queries <= 320, "{offset} s on: {queries} DNS queries in 100 s");
+    }
+}
+
+#[test]
 fn a_failing_replica_stays_in_view_while_the_others_rotate() {
     let is_the_one =
         |id: &ProbeId| id.address.is_some_and(|address| address.ip() == parse::<std::net::IpAddr>("10.244.99.5"));

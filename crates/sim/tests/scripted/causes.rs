@@ -355,3 +355,14 @@ fn service_rules_that_are_gone_are_named_beside_a_firewall_that_stops_pods() {
     let said = BTreeSet::from_iter(agent.during(40).into_iter().flat_map(|report| report.findings).map(|it| it.id));
     assert_eq!(Vec::from_iter(said), ["forward-blocked", "service-rules-stale"]);
 }
+
+#[test]
+fn a_host_that_never_had_cluster_dns_shows_nothing_of_the_service_rules() {
+    let mut agent = Scripted::with(|script| set_replicas(&mut script.sources, 1));
+    agent.fail(Reason::Timeout, |id| id.kind == DnsService && !from_a_pod(id));
+    assert_eq!(ids(&agent.after(90)), ["dns-host-unreachable"]);
+    agent.fail(Reason::Timeout, forwarded);
+    let reports = agent.during(40);
+    assert!(reports.iter().all(|report| !ids(report).contains(&"service-rules-stale")));
+    assert!(ids(&agent.report).contains(&"forward-blocked"));
+}

@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use nodenet_core::analysis::path;
-
 use super::budgets::dns_queries;
 use super::*;
 
@@ -146,17 +144,4 @@ fn slow_answers_bring_back_the_usual_queries() {
     let mut agent = among(50, true);
     agent.delay(120, |id| matches!(id.kind, DnsService | DnsReplica));
     assert_eq!(ids(&agent.after(60)), ["dns-overloaded"]);
-}
-
-#[test]
-fn a_sample_has_a_path_to_each_replica_that_is_probed_and_to_a_few_others() {
-    let agent = among(50, true);
-    let snapshot = agent.engine.snapshot();
-    let ipv4 = || snapshot.probes.iter().filter(|probe| probe.id.family == Some(Family::Ipv4));
-    let paths = path::paths(snapshot, ipv4().find(|probe| probe.id.kind == DnsService).unwrap());
-    let ends = BTreeSet::from_iter(paths.iter().map(|path| path.steps.last().unwrap().hop.clone()));
-    let probed = ipv4().filter(|probe| matches!(probe.id.kind, DnsReplica | ReplicaPod));
-    let probed = BTreeSet::from_iter(probed.map(|probe| Hop::Backend(probe.ip().unwrap())));
-    assert!(probed.len() >= 2 && probed.is_subset(&ends), "{probed:?}");
-    assert!((probed.len() + 1..30).contains(&ends.len()), "{} paths, {} probed", ends.len(), probed.len());
 }

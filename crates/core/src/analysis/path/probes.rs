@@ -1,6 +1,5 @@
 //! Where each probe goes, by what the snapshot shows of the node and the cluster.
 
-use std::collections::BTreeSet;
 use std::net::{IpAddr, SocketAddr};
 
 use super::{Class, Crossing, Path, trace};
@@ -151,25 +150,13 @@ fn service(snapshot: &Snapshot, dialled: SocketAddr) -> Vec<Destination> {
     } else if let Some(service) = service_at(snapshot, address) {
         let port = service.ports.iter().find(|port| port.port == dialled.port()).and_then(|port| port.endpoint_port);
         let to = |endpoint: &Endpoint| through(port, pod(snapshot, endpoint.address, endpoint.node.as_deref()));
-        let backends = snapshot.backends(service, family);
-        ways.extend(if service.polled { representatives(snapshot, backends) } else { backends }.into_iter().map(to));
+        ways.extend(snapshot.backends(service, family).into_iter().map(to));
         // A sample of a large Service may miss this node's endpoint.
         if ways.is_empty() && service.endpoints.get().is_some() && !(service.local && service.polled) {
             return vec![through(None, Destination::NoBackend(address))];
         }
     }
     if ways.is_empty() { vec![through(None, Destination::UnknownBackend(address))] } else { ways }
-}
-
-/// Nothing tells apart the backends on nodes that no probe goes to, so a few stand for all of a sample's.
-fn representatives<'s>(snapshot: &Snapshot, backends: Vec<&'s Endpoint>) -> Vec<&'s Endpoint> {
-    const MOST_UNPROBED: usize = 4;
-    let probed_nodes = snapshot.probes.iter().filter_map(|probe| probe.id.node.as_ref());
-    let known: BTreeSet<_> = probed_nodes.chain([&snapshot.node]).collect();
-    let (mut kept, unprobed): (Vec<_>, Vec<_>) =
-        backends.into_iter().partition(|backend| backend.node.as_ref().is_none_or(|node| known.contains(node)));
-    kept.extend(unprobed.into_iter().take(MOST_UNPROBED));
-    kept
 }
 
 fn nameservers(snapshot: &Snapshot) -> Vec<Destination> {

@@ -21,7 +21,9 @@ pub fn is_at_the_translation(view: &View, stop: &Stop) -> bool {
     let host_shows_it = lost.from(Vantage::Host).any()
         && lost.from(Vantage::Host).all(|probe| {
             let endpoints = to_endpoints(probe);
-            endpoints.all_passed() && endpoints.all(|endpoint| Some(endpoint.at) > probe.failing_since)
+            let is_news = |endpoint: &ProbeResult| Some(endpoint.at) > probe.failing_since;
+            // Some platforms never give the host cluster DNS.
+            (probe.ever_passed || probe.id.kind != DnsService) && endpoints.all_passed() && endpoints.all(is_news)
         });
     // Pods' packets cross more of this node than the host's, and any of that may be what loses them.
     let is_rival = |hop: &Hop| *hop != stop.hop && !matches!(hop, Hop::PodNetwork | Hop::FarPods(_));
